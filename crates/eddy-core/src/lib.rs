@@ -1,0 +1,1 @@
+//! QUIC v1 and VReverso without I/O.
