@@ -1,0 +1,84 @@
+//! This end's limits, and the SETTINGS frame that announces them (RFC 9114 §7.2.4).
+
+use std::hash::{BuildHasher, RandomState};
+
+use crate::{Code, Error, varint};
+
+const QPACK_MAX_TABLE_CAPACITY: u64 = 0x01;
+const MAX_FIELD_SECTION_SIZE: u64 = 0x06;
+const QPACK_BLOCKED_STREAMS: u64 = 0x07;
+
+/// What this end accepts from its peer.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Config {
+    /// The largest header or trailer section, both as sent and as decoded, where each field
+    /// counts 32 bytes more than its name and value. The default is 64 KiB.
+    pub max_field_section_size: u32,
+    /// The most bytes that the peer may keep in the QPACK dynamic table. The default is 4096.
+    pub qpack_table_capacity: u32,
+    /// The most streams that may wait for QPACK table entries at once. The default is 100.
+    pub qpack_blocked_streams: u16,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            max_field_section_size: 64 * 1024,
+            qpack_table_capacity: 4096,
+            qpack_blocked_streams: 100,
+        }
+    }
+}
+
+impl Config {
+    /// The payload of a SETTINGS frame, with a random reserved setting that keeps peers tolerant
+    /// of unknown ones (§7.2.4.1).
+    pub(crate) fn to_settings(&self) -> Vec<u8> {
+        let random = RandomState::new().hash_one(());
+        let mut payload = Vec::new();
+        for (id, value) in [
+            (QPACK_MAX_TABLE_CAPACITY, self.qpack_table_capacity.into()),
+            (MAX_FIELD_SECTION_SIZE, self.max_field_section_size.into()),
+            (QPACK_BLOCKED_STREAMS, self.qpack_blocked_streams.into()),
+            (0x1f * (random & 0xffff) + 0x21, random >> 48),
+        ] {
+            varint::put(&mut payload, id);
+            varint::put(&mut payload, value);
+        }
+        payload
+    }
+}
+
+/// Those of the peer's settings that bind this end.
+#[derive(Debug)]
+pub(crate) struct PeerSettings {
+    pub(crate) max_field_section_size: u64,
+}
+
+impl Default for PeerSettings {
+    fn default() -> Self {
+        Self { max_field_section_size: u64::MAX }
+    }
+}
+
+impl PeerSettings {
+    pub(crate) fn decode(mut payload: &[u8]) -> Result<Self, Error> {
+        let invalid = |reason| Err(Error::connection(Code::H3_SETTINGS_ERROR, reason));
+        let mut settings = Self::default();
+        let mut seen = Vec::new();
+        while !payload.is_empty() {
+            let (id, value) = varint::get(&mut payload)
+                .zip(varint::get(&mut payload))
+                .ok_or(Error::connection(Code::H3_FRAME_ERROR, "a setting is cut off"))?;
+            match id {
+                _ if seen.contains(&id) => return invalid("a setting is repeated"),
+                0x00 | 0x02..=0x05 => return invalid("a setting belongs to HTTP/2"),
+                MAX_FIELD_SECTION_SIZE => settings.max_field_section_size = value,
+                _ => {}
+            }
+            seen.push(id);
+        }
+        Ok(settings)
+    }
+}

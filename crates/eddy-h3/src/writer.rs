@@ -1,0 +1,122 @@
+//! The sending half of a request stream (RFC 9114 §4.1).
+
+use bytes::{Buf, Bytes, BytesMut};
+use http::{HeaderMap, Method, request, response};
+
+use crate::message::{self, Content};
+use crate::qpack::FieldRef;
+use crate::{Connection, Error, frame};
+
+const OUT_OF_ORDER: Error = Error::malformed("the parts of the message are out of order");
+
+#[derive(Debug)]
+enum Phase {
+    Head,
+    Content(Content),
+    Done,
+}
+
+/// Turns a request or response into the bytes of a request stream, and refuses a malformed one.
+///
+/// Fields that belong to an HTTP/1.1 connection, such as `transfer-encoding`, are left out.
+#[derive(Debug)]
+pub struct MessageWriter {
+    phase: Phase,
+    /// DATA frame headers are cut from here, so that many share an allocation.
+    headers: BytesMut,
+}
+
+impl Default for MessageWriter {
+    fn default() -> Self {
+        Self { phase: Phase::Head, headers: BytesMut::new() }
+    }
+}
+
+impl MessageWriter {
+    /// Encodes the head of a request. A `host` field takes the place of the URI's authority.
+    pub fn request(
+        &mut self,
+        head: &request::Parts,
+        connection: &mut Connection,
+    ) -> Result<Bytes, Error> {
+        let Phase::Head = self.phase else { return Err(OUT_OF_ORDER) };
+        let mut path = String::new();
+        let bytes = encode(message::request_fields(head, &mut path)?, connection)?;
+        self.phase = Phase::Content(Content::of_request(head)?);
+        Ok(bytes)
+    }
+
+    /// Encodes the head of an interim or final response to a request with `method`.
+    pub fn response(
+        &mut self,
+        head: &response::Parts,
+        method: &Method,
+        connection: &mut Connection,
+    ) -> Result<Bytes, Error> {
+        let Phase::Head = self.phase else { return Err(OUT_OF_ORDER) };
+        let bytes = encode(message::response_fields(head)?, connection)?;
+        if !head.status.is_informational() {
+            self.phase = Phase::Content(Content::of_response(head, method)?);
+        }
+        Ok(bytes)
+    }
+
+    /// Whether content may follow the head. It may not after a response to HEAD, a 204 or a 304.
+    pub fn allows_content(&self) -> bool {
+        matches!(&self.phase, Phase::Content(content) if !matches!(content, Content::Forbidden))
+    }
+
+    /// Frames content without copying it: the frame's header, then `data` itself.
+    pub fn data(&mut self, data: Bytes) -> Result<[Bytes; 2], Error> {
+        let Phase::Content(content) = &mut self.phase else { return Err(OUT_OF_ORDER) };
+        content.add(data.len() as u64)?;
+        if self.headers.capacity() < frame::MAX_HEADER {
+            self.headers.reserve(128);
+        }
+        frame::put_header(&mut self.headers, frame::DATA, data.len() as u64);
+        Ok([self.headers.split().freeze(), data])
+    }
+
+    /// Encodes the trailer section, which ends the message.
+    pub fn trailers(
+        &mut self,
+        trailers: &HeaderMap,
+        connection: &mut Connection,
+    ) -> Result<Bytes, Error> {
+        let Phase::Content(content) = &self.phase else { return Err(OUT_OF_ORDER) };
+        content.finish()?;
+        self.phase = Phase::Done;
+        encode(message::regular_fields(trailers), connection)
+    }
+
+    /// Checks that the message is whole. If it is not, the stream must be reset, not finished.
+    pub fn finish(&self) -> Result<(), Error> {
+        match &self.phase {
+            Phase::Head => Err(OUT_OF_ORDER),
+            Phase::Content(content) => content.finish(),
+            Phase::Done => Ok(()),
+        }
+    }
+}
+
+/// Builds a HEADERS frame, unless the peer has said that it would refuse it (§4.2.2).
+fn encode<'a>(
+    fields: impl Iterator<Item = FieldRef<'a>>,
+    connection: &mut Connection,
+) -> Result<Bytes, Error> {
+    // The frame header goes into this gap once the length is known.
+    let mut out = Vec::with_capacity(256);
+    out.resize(frame::MAX_HEADER, 0);
+    let size = connection.encoder.encode(fields, &mut out);
+    if connection.control.settings.as_ref().is_some_and(|s| size > s.max_field_section_size) {
+        return Err(Error::FIELDS_TOO_LARGE);
+    }
+    let length = (out.len() - frame::MAX_HEADER) as u64;
+    let mut gap = &mut out[..frame::MAX_HEADER];
+    frame::put_header(&mut gap, frame::HEADERS, length);
+    let unused = gap.len();
+    out.copy_within(..frame::MAX_HEADER - unused, unused);
+    let mut bytes = Bytes::from(out);
+    bytes.advance(unused);
+    Ok(bytes)
+}
