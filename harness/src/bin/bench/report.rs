@@ -1,0 +1,57 @@
+//! Interleaved sampling, medians and tables.
+
+use anyhow::Result;
+
+/// Samples every entrant once a round, each round starting one further on. Returns each one's
+/// samples in the order of the rounds.
+pub fn interleave<E, S>(
+    entrants: &mut [E],
+    rounds: usize,
+    mut sample: impl FnMut(&mut E) -> Result<S>,
+) -> Result<Vec<Vec<S>>> {
+    let mut samples: Vec<_> = entrants.iter().map(|_| Vec::new()).collect();
+    for round in 0..rounds {
+        for turn in 0..entrants.len() {
+            let index = (round + turn) % entrants.len();
+            samples[index].push(sample(&mut entrants[index])?);
+        }
+    }
+    Ok(samples)
+}
+
+pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
+    let mut values: Vec<_> = values.into_iter().collect();
+    values.sort_by(f64::total_cmp);
+    values[(values.len() - 1) / 2].midpoint(values[values.len() / 2])
+}
+
+/// The median of the ratios within each round, which a change in the machine's speed between
+/// rounds does not move.
+pub fn median_ratio<S>(samples: &[S], reference: &[S], value: impl Fn(&S) -> f64) -> f64 {
+    median(samples.iter().zip(reference).map(|(sample, other)| value(sample) / value(other)))
+}
+
+/// A Markdown table under a title. All columns but the first are aligned to the right.
+pub fn table<const N: usize>(
+    title: &str,
+    head: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> String {
+    let mut rows: Vec<_> = [head.map(String::from)].into_iter().chain(rows).collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].len()).max().unwrap_or(0));
+    let rule = |column| "-".repeat(widths[column] - 1) + if column == 0 { "-" } else { ":" };
+    rows.insert(1, std::array::from_fn(rule));
+    let mut text = format!("{title}\n\n");
+    for row in rows {
+        for (column, (cell, width)) in row.iter().zip(widths).enumerate() {
+            text += &if column == 0 {
+                format!("| {cell:width$} ")
+            } else {
+                format!("| {cell:>width$} ")
+            };
+        }
+        text += "|\n";
+    }
+    text
+}

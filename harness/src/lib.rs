@@ -1,0 +1,9 @@
+//! What the interop tests and the benchmark share: one way to drive every stack, test data, and
+//! the external programs.
+
+pub mod credentials;
+pub mod data;
+pub mod programs;
+pub mod relay;
+pub mod setup;
+pub mod stacks;

@@ -1,0 +1,180 @@
+//! Finds and runs the `eddy` binary and the external peers.
+
+use std::ffi::OsStr;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::process::{Child, ChildStdout, Command, Stdio};
+use std::time::{Duration, Instant};
+use std::{env, fs, thread};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::Deserialize;
+use tempfile::NamedTempFile;
+
+use crate::credentials::Credentials;
+use crate::setup::{LOOPBACK, PATIENCE};
+
+/// The `eddy` binary.
+pub fn eddy() -> Result<PathBuf> {
+    let path = env::var_os("EDDY_BIN");
+    path.map(PathBuf::from).context("EDDY_BIN is not set: use harness/run, which builds `eddy`")
+}
+
+/// A program that `scripts/install-peers` installs.
+pub fn peer(name: &str) -> Result<PathBuf> {
+    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let cache = variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
+    let folder = variable("EDDY_PEERS").or_else(|| Some(cache?.join("eddy-peers")));
+    let path = folder.unwrap_or_default().join("bin").join(name);
+    ensure!(path.is_file(), "{} is missing: run harness/scripts/install-peers", path.display());
+    Ok(path)
+}
+
+/// `eddy serve` for `folder`, on a free loopback port.
+pub fn eddy_serve(folder: &Path, credentials: &Credentials) -> Result<Command> {
+    let mut command = Command::new(eddy()?);
+    command.arg("serve").arg(folder).args(["--listen", &LOOPBACK.to_string()]);
+    command.arg("--cert").arg(&credentials.cert).arg("--key").arg(&credentials.key);
+    Ok(command)
+}
+
+/// `eddy get`, trusting `credentials` and writing its [`GetStats`] to `stats`.
+pub fn eddy_get(credentials: &Credentials, stats: &Path) -> Result<Command> {
+    let mut command = Command::new(eddy()?);
+    command.arg("get").arg("--cacert").arg(&credentials.cert).arg("--stats-json").arg(stats);
+    Ok(command)
+}
+
+/// What `eddy get --stats-json` reports.
+#[derive(Deserialize)]
+pub struct GetStats {
+    pub quic_version: String,
+    pub http_version: String,
+    pub bytes: u64,
+    pub seconds: f64,
+    pub stream_bytes_received: u64,
+    pub stream_bytes_copied: u64,
+}
+
+impl GetStats {
+    pub fn read(path: &Path) -> Result<Self> {
+        Ok(serde_json::from_slice(&fs::read(path)?)?)
+    }
+}
+
+/// A child process whose messages are kept, and which is killed when this is dropped.
+pub struct Process {
+    name: String,
+    child: Child,
+    log: NamedTempFile,
+    peak_rss: u64,
+}
+
+impl Process {
+    /// Starts `command` with both of its outputs going to the log.
+    pub fn start(command: &mut Command) -> Result<Self> {
+        Self::spawn(command, None)
+    }
+
+    /// Starts `command` with only its standard error going to the log.
+    pub fn start_with_output(command: &mut Command, output: impl Into<Stdio>) -> Result<Self> {
+        Self::spawn(command, Some(output.into()))
+    }
+
+    fn spawn(command: &mut Command, output: Option<Stdio>) -> Result<Self> {
+        let name = format!("{command:?}");
+        let log = NamedTempFile::new()?;
+        let to_log = || log.as_file().try_clone().map(Stdio::from);
+        command.stdin(Stdio::null()).stdout(output.map_or_else(to_log, Ok)?).stderr(to_log()?);
+        let child = command.spawn().with_context(|| format!("cannot start {name}"))?;
+        Ok(Self { name, child, log, peak_rss: 0 })
+    }
+
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    /// The reading end of a piped standard output.
+    pub fn take_output(&mut self) -> Option<ChildStdout> {
+        self.child.stdout.take()
+    }
+
+    /// What the process has printed so far.
+    pub fn log(&self) -> String {
+        String::from_utf8_lossy(&fs::read(self.log.path()).unwrap_or_default()).into_owned()
+    }
+
+    /// Waits for a successful exit.
+    pub fn wait(&mut self, limit: Duration) -> Result<()> {
+        let status = self.poll(limit, "did not finish", |process| {
+            process.peak_rss();
+            Ok(process.child.try_wait()?)
+        })?;
+        ensure!(status.success(), "{} ended with {status}:\n{}", self.name, self.log());
+        Ok(())
+    }
+
+    /// Waits until the process has printed a whole line that `wanted` accepts.
+    pub fn line(&mut self, wanted: impl Fn(&str) -> bool) -> Result<String> {
+        self.poll(PATIENCE, "did not print the expected line", |process| {
+            let log = process.log();
+            let lines = log.split_inclusive('\n').filter(|line| line.ends_with('\n'));
+            Ok(lines.map(str::trim).find(|line| wanted(line)).map(String::from))
+        })
+    }
+
+    /// Waits until the process has bound a UDP port. Letting a server choose leaves no race for it.
+    pub fn udp_address(&mut self) -> Result<SocketAddr> {
+        let port = self.poll(PATIENCE, "did not bind a UDP port", |p| Ok(udp_port(p.id())))?;
+        Ok((Ipv4Addr::LOCALHOST, port).into())
+    }
+
+    /// The most bytes that the process has had resident, as last seen while it lived.
+    ///
+    /// `wait4` is no substitute: its figure includes the parent's memory from before `exec`.
+    pub fn peak_rss(&mut self) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap_or_default();
+        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
+        let kib = line.and_then(|line| line.split_whitespace().next()?.parse::<u64>().ok());
+        self.peak_rss = self.peak_rss.max(kib.unwrap_or(0) * 1024);
+        self.peak_rss
+    }
+
+    fn poll<T>(
+        &mut self,
+        limit: Duration,
+        failure: &str,
+        mut probe: impl FnMut(&mut Self) -> Result<Option<T>>,
+    ) -> Result<T> {
+        let deadline = Instant::now() + limit;
+        loop {
+            let last_chance = self.child.try_wait()?.is_some() || Instant::now() > deadline;
+            if let Some(found) = probe(self)? {
+                return Ok(found);
+            }
+            if last_chance {
+                bail!("{} {failure}:\n{}", self.name, self.log());
+            }
+            thread::sleep(Duration::from_millis(10));
+        }
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+/// The port of the process's IPv4 UDP socket, found by its inode.
+fn udp_port(pid: u32) -> Option<u16> {
+    let descriptors = fs::read_dir(format!("/proc/{pid}/fd")).ok()?;
+    let open: Vec<_> = descriptors.filter_map(|fd| fs::read_link(fd.ok()?.path()).ok()).collect();
+    fs::read_to_string("/proc/net/udp").ok()?.lines().find_map(|row| {
+        let columns: Vec<_> = row.split_whitespace().collect();
+        let socket = format!("socket:[{}]", columns.get(9)?);
+        open.iter().find(|target| *target == OsStr::new(&socket))?;
+        u16::from_str_radix(columns[1].split_once(':')?.1, 16).ok()
+    })
+}

@@ -1,0 +1,95 @@
+//! The settings that every stack gets alike.
+
+use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4, UdpSocket};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use rustls::crypto::{CryptoProvider, aws_lc_rs};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use socket2::SockRef;
+
+use crate::credentials::Credentials;
+
+/// Any free port on loopback.
+pub const LOOPBACK: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 0));
+/// The UDP payload of a full datagram.
+pub const DATAGRAM: usize = 1350;
+/// The most full datagrams that one system call takes.
+pub const MAX_SEGMENTS: usize = 48;
+pub const SOCKET_BUFFER: usize = 4 << 20;
+/// The flow-control window of a stream in benchmarks.
+pub const STREAM_WINDOW: u32 = 4 << 20;
+/// The flow-control window of a connection in benchmarks.
+pub const CONNECTION_WINDOW: u32 = 2 * STREAM_WINDOW;
+/// How long a silent peer is waited for.
+pub const PATIENCE: Duration = Duration::from_secs(15);
+/// How long a connection or a client program may last. A stalled one need not be silent.
+pub const TIME_LIMIT: Duration = Duration::from_secs(60);
+
+/// What a connection is for, which decides its settings.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// Raw streams with each stack's defaults.
+    Streams,
+    /// HTTP/3 with each stack's defaults. A request is a path, and a reply is a body.
+    Http3,
+    /// Raw streams with AES-128-GCM, [`DATAGRAM`]-byte datagrams and equal, fixed windows.
+    Loopback,
+    /// As `Loopback`, with congestion control opened wide, so that every batch is full.
+    Pipe,
+}
+
+#[derive(Clone)]
+pub struct Setup {
+    pub credentials: Credentials,
+    pub purpose: Purpose,
+}
+
+impl Setup {
+    pub fn is_benchmark(&self) -> bool {
+        matches!(self.purpose, Purpose::Loopback | Purpose::Pipe)
+    }
+
+    pub fn alpn(&self) -> &'static [u8] {
+        if self.purpose == Purpose::Http3 { b"h3" } else { b"harness" }
+    }
+
+    pub fn rustls_server(&self) -> Result<Arc<rustls::ServerConfig>> {
+        let key = PrivateKeyDer::from_pem_file(&self.credentials.key)?;
+        let mut config = rustls::ServerConfig::builder_with_provider(self.provider())
+            .with_protocol_versions(&[&rustls::version::TLS13])?
+            .with_no_client_auth()
+            .with_single_cert(vec![CertificateDer::from_pem_file(&self.credentials.cert)?], key)?;
+        config.alpn_protocols = vec![self.alpn().to_vec()];
+        Ok(Arc::new(config))
+    }
+
+    pub fn rustls_client(&self) -> Result<Arc<rustls::ClientConfig>> {
+        let mut roots = rustls::RootCertStore::empty();
+        roots.add(CertificateDer::from_pem_file(&self.credentials.cert)?)?;
+        let mut config = rustls::ClientConfig::builder_with_provider(self.provider())
+            .with_protocol_versions(&[&rustls::version::TLS13])?
+            .with_root_certificates(roots)
+            .with_no_client_auth();
+        config.alpn_protocols = vec![self.alpn().to_vec()];
+        Ok(Arc::new(config))
+    }
+
+    fn provider(&self) -> Arc<CryptoProvider> {
+        let mut provider = aws_lc_rs::default_provider();
+        if self.is_benchmark() {
+            provider.cipher_suites = vec![aws_lc_rs::cipher_suite::TLS13_AES_128_GCM_SHA256];
+        }
+        Arc::new(provider)
+    }
+}
+
+/// A socket on a free loopback port, with buffers of [`SOCKET_BUFFER`] bytes.
+pub fn udp_socket() -> Result<UdpSocket> {
+    let socket = UdpSocket::bind(LOOPBACK)?;
+    SockRef::from(&socket).set_recv_buffer_size(SOCKET_BUFFER)?;
+    SockRef::from(&socket).set_send_buffer_size(SOCKET_BUFFER)?;
+    Ok(socket)
+}

@@ -1,0 +1,55 @@
+//! Every stack as a server and as a client on loopback sockets.
+
+mod asynchronous;
+mod exchange;
+pub mod quiche_like;
+pub mod quinn;
+mod tcp;
+
+use std::net::SocketAddr;
+
+use anyhow::Result;
+use bytes::Bytes;
+
+pub use self::exchange::{Fetched, Reply, Service, Version};
+use self::quiche_like::{Quiceh, Quiche};
+use self::quinn::Quinn;
+use crate::data::Sink;
+use crate::setup::Setup;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Stack {
+    Quinn,
+    Quiche,
+    /// The version is the client's; the server follows.
+    Quiceh(Version),
+    /// rustls over TCP, for one request.
+    Tcp,
+}
+
+impl Stack {
+    /// Serves one connection until the client closes it, and says which QUIC version it used.
+    pub fn serve(self, setup: &Setup, service: Service) -> Result<Option<Version>> {
+        match self {
+            Self::Quinn => asynchronous::serve(Quinn, setup, service).map(Some),
+            Self::Quiche => quiche_like::serve::<Quiche>(setup, Version::V1, service).map(Some),
+            Self::Quiceh(first) => quiche_like::serve::<Quiceh>(setup, first, service).map(Some),
+            Self::Tcp => tcp::serve(setup, service).map(|()| None),
+        }
+    }
+
+    /// Sends all `requests` at once, each on a stream of its own, and takes in the replies.
+    pub fn fetch<S: Sink>(
+        self,
+        setup: &Setup,
+        server: SocketAddr,
+        requests: &[Bytes],
+    ) -> Result<Fetched<S>> {
+        match self {
+            Self::Quinn => asynchronous::fetch(Quinn, setup, server, requests),
+            Self::Quiche => quiche_like::fetch::<Quiche, S>(setup, Version::V1, server, requests),
+            Self::Quiceh(first) => quiche_like::fetch::<Quiceh, S>(setup, first, server, requests),
+            Self::Tcp => tcp::fetch(setup, server, requests),
+        }
+    }
+}
