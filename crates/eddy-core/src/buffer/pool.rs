@@ -1,0 +1,134 @@
+//! The memory that streams receive into.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use bytes::BytesMut;
+
+/// A stream starts with the smallest block and moves up one size with each block that it fills.
+const SIZES: [usize; 4] = [4 << 10, 16 << 10, 64 << 10, 256 << 10];
+
+/// How many blocks of each size wait for reuse: 10 MB in all.
+const KEPT: [usize; 4] = [128, 96, 64, 16];
+
+/// An index into [`SIZES`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct SizeClass(u8);
+
+impl SizeClass {
+    fn size(self) -> usize {
+        SIZES[usize::from(self.0)]
+    }
+
+    pub(crate) fn larger(self) -> Self {
+        Self((self.0 + 1).min(SIZES.len() as u8 - 1))
+    }
+}
+
+/// Blocks that streams have finished with, shared by an endpoint's connections.
+///
+/// The application may still hold parts of a block. It is reused only when it has let go.
+#[derive(Debug, Default)]
+pub(crate) struct Pool(Mutex<[VecDeque<BytesMut>; SIZES.len()]>);
+
+impl Pool {
+    fn lock(&self) -> MutexGuard<'_, [VecDeque<BytesMut>; SIZES.len()]> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn take(&self, class: SizeClass) -> BytesMut {
+        let waiting = &mut self.lock()[usize::from(class.0)];
+        // The newest free block is the most likely to be in the processor's cache.
+        let free = waiting.iter_mut().rposition(|block| block.try_reclaim(class.size()));
+        match free.and_then(|index| waiting.remove(index)) {
+            Some(block) => refill(block, class.size()),
+            None => BytesMut::zeroed(class.size()),
+        }
+    }
+
+    fn put(&self, class: SizeClass, mut block: BytesMut) {
+        block.clear();
+        let waiting = &mut self.lock()[usize::from(class.0)];
+        if waiting.len() == KEPT[usize::from(class.0)] {
+            waiting.pop_front();
+        }
+        waiting.push_back(block);
+    }
+
+    pub(crate) fn clear(&self) {
+        *self.lock() = Default::default();
+    }
+}
+
+/// Gives a reclaimed block its full length again. Its old bytes are never exposed: a stream lends
+/// out only what it has received since.
+fn refill(mut block: BytesMut, size: usize) -> BytesMut {
+    block.resize(size, 0);
+    block
+}
+
+/// One connection's use of the pool.
+#[derive(Debug)]
+pub(crate) struct Allocator {
+    pool: Arc<Pool>,
+    /// The most that one packet can write past the data received before it.
+    pub(crate) slack: usize,
+    /// Beyond this many bytes held, streams get only the smallest blocks.
+    budget: usize,
+    held: usize,
+    /// Stream bytes that were moved in memory after decryption.
+    pub(crate) copied: u64,
+}
+
+impl Allocator {
+    pub(crate) fn new(pool: Arc<Pool>, slack: usize, budget: usize) -> Self {
+        Self { pool, slack, budget, held: 0, copied: 0 }
+    }
+
+    /// A block of about the `wanted` size, and of at least twice the slack.
+    pub(crate) fn take(&mut self, wanted: SizeClass) -> (SizeClass, BytesMut) {
+        let affordable = self.held + wanted.size() <= self.budget;
+        let mut class = if affordable { wanted } else { SizeClass::default() };
+        while class.size() < 2 * self.slack {
+            class = class.larger();
+        }
+        self.held += class.size();
+        (class, self.pool.take(class))
+    }
+
+    /// Takes back what is left of a block from [`take`](Self::take).
+    pub(crate) fn put(&mut self, class: SizeClass, block: BytesMut) {
+        self.held -= class.size();
+        self.pool.put(class, block);
+    }
+
+    /// The capacity of the blocks that streams hold.
+    pub(crate) fn held(&self) -> usize {
+        self.held
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_block_is_reused_only_when_the_application_has_let_go() {
+        let (pool, class) = (Pool::default(), SizeClass::default());
+        let mut block = pool.take(class);
+        let address = block.as_ptr();
+        let lent = block.split_to(10).freeze();
+        pool.put(class, block);
+        assert_ne!(pool.take(class).as_ptr(), address);
+        drop(lent);
+        let reused = pool.take(class);
+        assert_eq!((reused.as_ptr(), reused.len()), (address, class.size()));
+    }
+
+    #[test]
+    fn a_connection_over_its_budget_gets_small_blocks() {
+        let mut allocator = Allocator::new(Arc::default(), 1500, 300 << 10);
+        let sizes = [(); 2].map(|()| allocator.take(SizeClass(3)).1.len());
+        assert_eq!(sizes, [256 << 10, 4 << 10]);
+    }
+}

@@ -1,0 +1,164 @@
+//! Holds the application's bytes, uncopied, until the peer has acknowledged them.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use bytes::Bytes;
+
+use crate::range_set::RangeSet;
+
+#[derive(Debug, Default)]
+pub(crate) struct SendBuffer {
+    /// Each with its offset.
+    chunks: VecDeque<(u64, Bytes)>,
+    /// The chunk that held the last bytes sent. The next are usually there too.
+    hint: usize,
+    end: u64,
+    /// Everything below has been sent at least once.
+    sent: u64,
+    /// The end of the bytes acknowledged without a gap.
+    acked: u64,
+    acked_ahead: RangeSet,
+    lost: VecDeque<Range<u64>>,
+}
+
+impl SendBuffer {
+    pub(crate) fn push(&mut self, chunk: Bytes) {
+        if !chunk.is_empty() {
+            let offset = self.end;
+            self.end += chunk.len() as u64;
+            self.chunks.push_back((offset, chunk));
+        }
+    }
+
+    /// The offset after the last byte written.
+    pub(crate) fn end(&self) -> u64 {
+        self.end
+    }
+
+    pub(crate) fn sent(&self) -> u64 {
+        self.sent
+    }
+
+    pub(crate) fn unsent(&self) -> u64 {
+        self.end - self.sent
+    }
+
+    /// How many bytes are still held.
+    pub(crate) fn unacked(&self) -> u64 {
+        self.end - self.acked
+    }
+
+    pub(crate) fn has_pending(&self) -> bool {
+        self.sent < self.end || !self.lost.is_empty()
+    }
+
+    /// The bytes to send next: lost ones first, then new ones. Empty if there are none.
+    #[inline]
+    pub(crate) fn pending(&mut self) -> Range<u64> {
+        while let Some(lost) = self.lost.front_mut() {
+            lost.start = lost.start.max(self.acked);
+            if !lost.is_empty() && !self.acked_ahead.covers(lost.clone()) {
+                return lost.clone();
+            }
+            self.lost.pop_front();
+        }
+        self.sent..self.end
+    }
+
+    /// Notes that the start of [`pending`](Self::pending) has been sent.
+    #[inline]
+    pub(crate) fn on_sent(&mut self, range: Range<u64>) {
+        match self.lost.front_mut() {
+            Some(lost) if range.end < lost.end => lost.start = range.end,
+            Some(_) => _ = self.lost.pop_front(),
+            None => self.sent = range.end,
+        }
+        self.hint = self.chunk_of(range.start);
+    }
+
+    /// With `merge`, neighbouring losses become one range, to be cut into packets afresh.
+    pub(crate) fn on_lost(&mut self, range: Range<u64>, merge: bool) {
+        match self.lost.back_mut() {
+            Some(last) if merge && last.end == range.start => last.end = range.end,
+            _ if range.is_empty() => {}
+            _ => self.lost.push_back(range),
+        }
+    }
+
+    pub(crate) fn on_acked(&mut self, range: Range<u64>) {
+        if range.start > self.acked {
+            return self.acked_ahead.insert(range);
+        }
+        self.acked = self.acked_ahead.extend_run(self.acked.max(range.end));
+        while self.chunks.front().is_some_and(|(at, chunk)| at + chunk.len() as u64 <= self.acked) {
+            self.chunks.pop_front();
+            self.hint = self.hint.saturating_sub(1);
+        }
+    }
+
+    /// Drops all data. The stream's size is then what had been sent.
+    pub(crate) fn abandon(&mut self) {
+        *self = Self { end: self.sent, sent: self.sent, acked: self.sent, ..Self::default() };
+    }
+
+    #[inline]
+    fn chunk_of(&self, offset: u64) -> usize {
+        match self.chunks.get(self.hint) {
+            Some((at, chunk)) if (*at..at + chunk.len() as u64).contains(&offset) => self.hint,
+            _ => self.chunks.partition_point(|(at, _)| *at <= offset).saturating_sub(1),
+        }
+    }
+
+    /// The `len` bytes at `offset`, if they lie in one chunk.
+    #[inline]
+    pub(crate) fn slice(&self, offset: u64, len: usize) -> Option<&[u8]> {
+        let (at, chunk) = self.chunks.get(self.chunk_of(offset))?;
+        chunk.get((offset - at) as usize..)?.get(..len)
+    }
+
+    pub(crate) fn copy_to(&self, mut offset: u64, mut out: &mut [u8]) {
+        let mut chunks = self.chunks.range(self.chunk_of(offset)..);
+        while let Some((at, chunk)) = chunks.next().filter(|_| !out.is_empty()) {
+            let available = &chunk[(offset - at) as usize..];
+            let (filled, rest) = out.split_at_mut(available.len().min(out.len()));
+            filled.copy_from_slice(&available[..filled.len()]);
+            (offset, out) = (offset + filled.len() as u64, rest);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sent_buffer() -> SendBuffer {
+        let mut buffer = SendBuffer::default();
+        buffer.push(Bytes::from_static(b"hello "));
+        buffer.push(Bytes::from_static(b"world"));
+        buffer.on_sent(0..11);
+        buffer
+    }
+
+    #[test]
+    fn bytes_are_lent_within_a_chunk_and_gathered_across_two() {
+        let (buffer, mut gathered) = (sent_buffer(), [0; 5]);
+        assert_eq!(buffer.slice(7, 4), Some(&b"orld"[..]));
+        assert_eq!(buffer.slice(3, 5), None);
+        buffer.copy_to(3, &mut gathered);
+        assert_eq!(&gathered, b"lo wo");
+    }
+
+    #[test]
+    fn lost_bytes_are_not_resent_once_any_copy_is_acknowledged() {
+        let mut buffer = sent_buffer();
+        [0..3, 3..6, 6..11].into_iter().for_each(|range| buffer.on_lost(range, false));
+        buffer.on_acked(0..3);
+        buffer.on_acked(6..11);
+        assert_eq!(buffer.pending(), 3..6);
+        buffer.on_sent(3..6);
+        assert!(buffer.pending().is_empty());
+        buffer.on_acked(3..6);
+        assert_eq!((buffer.unacked(), buffer.chunks.len()), (0, 0));
+    }
+}

@@ -1,0 +1,314 @@
+//! What the application and the I/O loop see of a connection.
+
+use std::fmt;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use rustls::HandshakeKind;
+use rustls::pki_types::{CertificateDer, ServerName};
+
+use super::inbound::Inbound;
+use super::lifecycle::Farewell;
+use super::migration::{self, MigrateError};
+use super::outbound::Outbound;
+use super::setup::{self, FirstContact};
+use super::state::State;
+use super::timers;
+use crate::config::{ClientConfig, ServerConfig};
+use crate::datagram::SendDatagramError;
+use crate::error::{ConnectionError, ErrorCode};
+use crate::event::Event;
+use crate::handshake::Stage;
+use crate::io::{Batch, Transmit};
+use crate::observe::Observation;
+use crate::registry::{ConnectionHandle, Registry};
+use crate::stats::{Stats, ZeroRtt};
+use crate::stream::handles::{RecvStream, SendStream};
+use crate::types::{Dir, PacketKind, Route, Side, StreamId, VarInt};
+use crate::version::Version;
+
+/// One QUIC connection, without I/O. An [`Endpoint`](crate::Endpoint) makes it.
+///
+/// Its driver gives it datagrams with [`handle_batch`] and the passing of time with
+/// [`handle_timeout`]. After either, and after the application has used it, the driver calls
+/// [`poll_transmit`] and [`poll_event`] until they give `None`, and sets its timer to
+/// [`poll_timeout`]. The `now` of successive calls must not go back.
+///
+/// [`handle_batch`]: Self::handle_batch
+/// [`handle_timeout`]: Self::handle_timeout
+/// [`poll_transmit`]: Self::poll_transmit
+/// [`poll_event`]: Self::poll_event
+/// [`poll_timeout`]: Self::poll_timeout
+pub struct Connection {
+    pub(super) state: Box<State>,
+}
+
+/// Driving it.
+impl Connection {
+    pub(crate) fn client(
+        registry: Arc<Registry>,
+        config: ClientConfig,
+        name: ServerName<'static>,
+        route: Route,
+        now: Instant,
+    ) -> Result<Self, rustls::Error> {
+        Ok(Self { state: Box::new(setup::client(registry, config, name, route, now)?) })
+    }
+
+    /// `None` if the datagram holds no authentic packet.
+    pub(crate) fn server(
+        registry: Arc<Registry>,
+        config: Arc<ServerConfig>,
+        contact: FirstContact,
+        first: Batch<'_>,
+        now: Instant,
+    ) -> Option<Self> {
+        let mut state = Box::new(setup::server(registry, config, contact, now));
+        Inbound::receive(&mut state, first, now).then_some(Self { state })
+    }
+
+    /// The name under which the endpoint dispatches this connection's datagrams.
+    pub fn handle(&self) -> ConnectionHandle {
+        self.state.membership.handle
+    }
+
+    /// Processes datagrams. Larger batches cost less for each.
+    pub fn handle_batch(&mut self, now: Instant, batch: Batch<'_>) {
+        Inbound::receive(&mut self.state, batch, now);
+    }
+
+    /// Acts on the timers that have expired. Calling it early does no harm.
+    pub fn handle_timeout(&mut self, now: Instant) {
+        timers::expire(&mut self.state, now);
+    }
+
+    /// Writes a burst of up to `max_datagrams` to `buf`, which should hold 64 KiB. In less than
+    /// 1200 bytes nothing is written.
+    pub fn poll_transmit(
+        &mut self,
+        now: Instant,
+        max_datagrams: usize,
+        buf: &mut [u8],
+    ) -> Option<Transmit> {
+        Outbound::transmit(&mut self.state, buf, max_datagrams, now)
+    }
+
+    /// Whether there may be something to send or to report. If not, a driver need not be woken
+    /// after the application has used the connection.
+    pub fn needs_polling(&self) -> bool {
+        let state = &self.state;
+        !state.events.is_empty()
+            || state.sources.has_frames(PacketKind::OneRtt)
+            || state.sources.streams.has_events()
+            || state.path.deadline().is_some()
+    }
+
+    /// When [`handle_timeout`](Self::handle_timeout) is next needed.
+    pub fn poll_timeout(&self) -> Option<Instant> {
+        timers::next(&self.state)
+    }
+
+    /// The next thing that the application should know.
+    pub fn poll_event(&mut self) -> Option<Event> {
+        let state = &mut *self.state;
+        (state.events.pop_front())
+            .or_else(|| state.sources.streams.poll_event())
+            .or_else(|| state.sources.datagrams.take_space_signal().then_some(Event::DatagramSpace))
+    }
+
+    /// Whether the connection has ended and owes the peer nothing more. Its socket may be closed.
+    pub fn is_silent(&self) -> bool {
+        self.state.lifecycle.is_silent()
+    }
+
+    /// Whether the connection has ended and no late packet is expected. The driver is then done.
+    pub fn is_drained(&self) -> bool {
+        self.state.lifecycle.is_drained()
+    }
+}
+
+/// Using it.
+impl Connection {
+    /// Opens a stream. `None` if the peer allows no more for now, or has not been heard yet:
+    /// [`Event::Openable`] will follow.
+    pub fn open(&mut self, dir: Dir) -> Option<StreamId> {
+        self.state.sources.streams.open(dir)
+    }
+
+    /// Takes the next stream that the peer has opened.
+    pub fn accept(&mut self, dir: Dir) -> Option<StreamId> {
+        self.state.sources.streams.accept(dir)
+    }
+
+    /// The sending half of a stream.
+    pub fn send_stream(&mut self, id: StreamId) -> SendStream<'_> {
+        SendStream { streams: &mut self.state.sources.streams, id }
+    }
+
+    /// The receiving half of a stream. What has arrived can be read after the connection's end.
+    pub fn recv_stream(&mut self, id: StreamId) -> RecvStream<'_> {
+        RecvStream { streams: &mut self.state.sources.streams, id }
+    }
+
+    /// Queues an unreliable datagram (RFC 9221). Datagrams are sent ahead of stream data.
+    pub fn send_datagram(&mut self, data: Bytes) -> Result<(), SendDatagramError> {
+        let max_len = self.max_datagram_size();
+        self.state.sources.datagrams.send(data, max_len)
+    }
+
+    /// Takes the oldest unreliable datagram received.
+    pub fn recv_datagram(&mut self) -> Option<Bytes> {
+        self.state.sources.datagrams.receive()
+    }
+
+    /// The largest datagram that can be sent now. It follows the path's MTU.
+    pub fn max_datagram_size(&self) -> Option<usize> {
+        self.state.max_datagram_len()
+    }
+
+    /// Has the peer acknowledge something.
+    pub fn ping(&mut self) {
+        self.state.sources.ping = true;
+    }
+
+    /// Updates the keys (RFC 9001 §6). Returns false if it is too soon after the handshake or
+    /// the last update.
+    pub fn update_keys(&mut self, now: Instant) -> bool {
+        let state = &mut *self.state;
+        let keys = state
+            .keyring
+            .one_rtt
+            .as_mut()
+            .filter(|_| state.sources.handshake.stage == Stage::Confirmed);
+        let Some(keys) = keys else { return false };
+        let updated = keys.try_update(now, state.path.recovery.pto());
+        if updated {
+            state.hook.emit(now, || Observation::KeysUpdated(keys.updates()));
+        }
+        state.sources.ping = true;
+        updated
+    }
+
+    /// Sends to an unused connection ID from now on. Returns false if the peer has issued none.
+    pub fn rotate_connection_id(&mut self) -> bool {
+        let state = &mut *self.state;
+        state.stage() == Stage::Confirmed && state.sources.remote_ids.rotate(&mut state.membership)
+    }
+
+    /// Moves a client to another `local` address. It moves back if the server does not answer there.
+    pub fn migrate(&mut self, now: Instant, local: SocketAddr) -> Result<(), MigrateError> {
+        migration::move_client(&mut self.state, local, now)
+    }
+
+    /// Ends the connection at once: data that is not [flushed](Self::is_flushed) may be lost.
+    /// The peer gets the first 256 bytes of `reason`.
+    pub fn close(&mut self, now: Instant, code: VarInt, reason: &[u8]) {
+        self.state.close(
+            ConnectionError::LocallyClosed,
+            Some(Farewell::application(code, reason)),
+            now,
+        );
+    }
+
+    /// Ends a server's connection with CONNECTION_REFUSED.
+    pub fn refuse(&mut self, now: Instant) {
+        let farewell = Farewell::Transport(ErrorCode::CONNECTION_REFUSED, "");
+        self.state.close(ConnectionError::LocallyClosed, Some(farewell), now);
+    }
+}
+
+/// Looking at it.
+impl Connection {
+    /// Which end this is.
+    pub fn side(&self) -> Side {
+        self.state.side()
+    }
+
+    /// The version in use. It may change until the handshake is complete.
+    pub fn version(&self) -> Version {
+        self.state.sources.handshake.version()
+    }
+
+    /// The addresses that datagrams are sent between.
+    pub fn route(&self) -> Route {
+        self.state.path.route()
+    }
+
+    /// The smoothed round-trip time.
+    pub fn rtt(&self) -> Duration {
+        self.state.path.recovery.rtt.smoothed()
+    }
+
+    /// Whether the handshake has been completed.
+    pub fn is_connected(&self) -> bool {
+        self.state.stage() > Stage::Running
+    }
+
+    /// Whether the handshake is known to be complete at both ends (RFC 9001 §4.1.2).
+    pub fn is_confirmed(&self) -> bool {
+        self.state.stage() == Stage::Confirmed
+    }
+
+    /// What has become of early data. While it is pending or accepted, streams work before the
+    /// handshake is complete.
+    pub fn zero_rtt(&self) -> ZeroRtt {
+        self.state.sources.handshake.zero_rtt
+    }
+
+    /// Whether the peer has acknowledged all stream data written, and every finish and reset.
+    pub fn is_flushed(&self) -> bool {
+        self.state.sources.streams.is_flushed()
+    }
+
+    /// Why the connection has ended, if it has.
+    pub fn error(&self) -> Option<&ConnectionError> {
+        self.state.lifecycle.error()
+    }
+
+    /// The negotiated application protocol.
+    pub fn alpn(&self) -> Option<&[u8]> {
+        self.state.sources.handshake.tls()?.alpn_protocol()
+    }
+
+    /// On a server, the name that the client asked for.
+    pub fn server_name(&self) -> Option<&str> {
+        self.state.sources.handshake.server_name()
+    }
+
+    /// The peer's certificate chain, its own first.
+    pub fn peer_certificates(&self) -> Option<&[CertificateDer<'static>]> {
+        self.state.sources.handshake.tls()?.peer_certificates()
+    }
+
+    /// The negotiated cipher suite.
+    pub fn cipher_suite(&self) -> Option<rustls::CipherSuite> {
+        Some(self.state.sources.handshake.tls()?.negotiated_cipher_suite()?.suite())
+    }
+
+    /// The counters so far.
+    pub fn stats(&self) -> Stats {
+        let (state, handshake) = (&self.state, &self.state.sources.handshake);
+        Stats {
+            key_updates: state.keyring.one_rtt.as_ref().map_or(0, |keys| keys.updates()),
+            resumed: handshake.tls().and_then(|tls| tls.handshake_kind())
+                == Some(HandshakeKind::Resumed),
+            retried: handshake.ids.retry_source.is_some(),
+            zero_rtt: handshake.zero_rtt,
+            paths: vec![state.path.stats()],
+            ..state.sources.streams.stats()
+        }
+    }
+}
+
+impl fmt::Debug for Connection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (f.debug_struct("Connection"))
+            .field("handle", &self.handle())
+            .field("side", &self.side())
+            .field("version", &self.version())
+            .field("route", &self.route())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,201 @@
+//! How a connection stays alive and how it ends (RFC 9000 §10).
+
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+
+use crate::config::TransportConfig;
+use crate::error::{ConnectionError, ErrorCode};
+use crate::types::{PacketKind, VarInt, earliest};
+use crate::wire::frame::Frame;
+
+/// A reason is cut to this length, so that every packet of a coalesced close has room for it.
+const MAX_REASON: usize = 256;
+
+/// The CONNECTION_CLOSE frame that we send.
+#[derive(Clone, Debug)]
+pub(super) enum Farewell {
+    Transport(ErrorCode, &'static str),
+    Application(VarInt, Bytes),
+}
+
+impl Farewell {
+    pub(super) fn application(code: VarInt, reason: &[u8]) -> Self {
+        Self::Application(code, Bytes::copy_from_slice(&reason[..reason.len().min(MAX_REASON)]))
+    }
+
+    /// RFC 9000 §10.2.3: an application's words do not go in packets that others can read.
+    pub(super) fn frame(&self, kind: PacketKind) -> Frame<'_> {
+        let transport = |code, reason| Frame::TransportClose { code, frame_type: 0, reason };
+        match (self, kind) {
+            (Self::Transport(code, reason), _) => transport(*code, reason.as_bytes()),
+            (Self::Application(code, reason), PacketKind::OneRtt) => {
+                Frame::ApplicationClose { code: *code, reason }
+            }
+            (Self::Application(..), _) => transport(ErrorCode::APPLICATION_ERROR, b""),
+        }
+    }
+}
+
+#[derive(Debug)]
+enum State {
+    Open,
+    /// We have closed, and say so again if the peer seems not to know.
+    Closing {
+        until: Instant,
+        batches: u32,
+    },
+    /// The peer knows.
+    Draining {
+        until: Instant,
+    },
+    Drained,
+}
+
+#[derive(Debug)]
+pub(super) struct Lifecycle {
+    state: State,
+    error: Option<ConnectionError>,
+    farewell: Option<Farewell>,
+    farewell_due: bool,
+    handshake_deadline: Option<Instant>,
+    idle_timeout: Option<Duration>,
+    keep_alive: Option<Duration>,
+    last_activity: Instant,
+    /// Whether an ack-eliciting packet has been sent, or is due, since one was last received.
+    awaiting_reply: bool,
+}
+
+impl Lifecycle {
+    pub(super) fn new(config: &TransportConfig, now: Instant) -> Self {
+        Self {
+            state: State::Open,
+            error: None,
+            farewell: None,
+            farewell_due: false,
+            handshake_deadline: now.checked_add(config.handshake_timeout),
+            idle_timeout: config.idle_timeout,
+            keep_alive: config.keep_alive,
+            last_activity: now,
+            awaiting_reply: false,
+        }
+    }
+
+    #[inline]
+    pub(super) fn is_open(&self) -> bool {
+        matches!(self.state, State::Open)
+    }
+
+    /// Whether packets are still of interest.
+    pub(super) fn is_listening(&self) -> bool {
+        matches!(self.state, State::Open | State::Closing { .. })
+    }
+
+    /// Whether there is nothing left to tell the peer.
+    pub(super) fn is_silent(&self) -> bool {
+        !self.is_listening() && !self.farewell_due
+    }
+
+    pub(super) fn is_drained(&self) -> bool {
+        matches!(self.state, State::Drained)
+    }
+
+    pub(super) fn error(&self) -> Option<&ConnectionError> {
+        self.error.as_ref()
+    }
+
+    pub(super) fn on_peer_idle_timeout(&mut self, millis: u64) {
+        self.idle_timeout =
+            earliest(self.idle_timeout, (millis > 0).then(|| Duration::from_millis(millis)));
+    }
+
+    pub(super) fn on_handshake_complete(&mut self) {
+        self.handshake_deadline = None;
+    }
+
+    pub(super) fn on_received(&mut self, now: Instant) {
+        (self.last_activity, self.awaiting_reply) = (now, false);
+        if let State::Closing { batches, .. } = &mut self.state {
+            // RFC 9000 §10.2.1: answers become ever rarer.
+            *batches = batches.saturating_add(1);
+            self.farewell_due |= batches.is_power_of_two();
+        }
+    }
+
+    /// RFC 9000 §10.1.
+    pub(super) fn on_eliciting_sent(&mut self, now: Instant) {
+        if !std::mem::replace(&mut self.awaiting_reply, true) {
+            self.last_activity = now;
+        }
+    }
+
+    /// Ends an open connection, and has `farewell` sent until the peer answers or `until`.
+    pub(super) fn close(
+        &mut self,
+        error: ConnectionError,
+        farewell: Option<Farewell>,
+        until: Instant,
+    ) {
+        self.farewell_due = farewell.is_some();
+        self.state =
+            if self.farewell_due { State::Closing { until, batches: 0 } } else { State::Drained };
+        (self.error, self.farewell) = (Some(error), farewell);
+    }
+
+    /// The peer is known to have closed too. A farewell that is due is still sent, once.
+    pub(super) fn drain(&mut self) {
+        if let State::Closing { until, .. } = self.state {
+            self.state = State::Draining { until };
+        }
+    }
+
+    pub(super) fn take_farewell(&mut self) -> Option<Farewell> {
+        std::mem::take(&mut self.farewell_due).then(|| self.farewell.clone()).flatten()
+    }
+
+    fn idle_deadline(&self, pto: Duration) -> Option<Instant> {
+        self.last_activity.checked_add(self.idle_timeout?.max(3 * pto))
+    }
+
+    /// While a packet awaits its reply, loss recovery keeps the connection alive.
+    fn keep_alive_deadline(&self) -> Option<Instant> {
+        let interval = self
+            .keep_alive
+            .filter(|_| !self.awaiting_reply && self.handshake_deadline.is_none())?;
+        self.last_activity
+            .checked_add(self.idle_timeout.map_or(interval, |idle| interval.min(idle / 2)))
+    }
+
+    pub(super) fn deadline(&self, pto: Duration) -> Option<Instant> {
+        match self.state {
+            State::Open => earliest(
+                earliest(self.idle_deadline(pto), self.keep_alive_deadline()),
+                self.handshake_deadline,
+            ),
+            State::Closing { until, .. } | State::Draining { until } => Some(until),
+            State::Drained => None,
+        }
+    }
+
+    pub(super) fn on_timeout(&mut self, pto: Duration, now: Instant) -> Option<Expiry> {
+        let passed = |deadline: Option<Instant>| deadline.is_some_and(|deadline| deadline <= now);
+        if !passed(self.deadline(pto)) {
+            None
+        } else if !self.is_open() {
+            (self.state, self.farewell_due) = (State::Drained, false);
+            None
+        } else if self.handshake_deadline.is_some() {
+            Some(Expiry::Dead(ConnectionError::HandshakeTimedOut))
+        } else if passed(self.idle_deadline(pto)) {
+            Some(Expiry::Dead(ConnectionError::TimedOut))
+        } else {
+            self.on_eliciting_sent(now);
+            Some(Expiry::KeepAlive)
+        }
+    }
+}
+
+pub(super) enum Expiry {
+    KeepAlive,
+    Dead(ConnectionError),
+}

@@ -1,0 +1,21 @@
+//! One QUIC connection.
+//!
+//! `state` holds the parts. `inbound`, `outbound` and `timers` are the three ways in which they
+//! are set in motion, and `api` is what the application sees.
+
+mod api;
+mod frames;
+mod inbound;
+mod lifecycle;
+mod migration;
+mod outbound;
+mod packer;
+pub(crate) mod setup;
+mod sources;
+mod state;
+#[cfg(test)]
+mod tests;
+mod timers;
+
+pub use api::Connection;
+pub use migration::MigrateError;

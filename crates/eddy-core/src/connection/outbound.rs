@@ -1,0 +1,232 @@
+//! Makes one burst: decides how many datagrams may go, and which packets share each.
+
+use std::time::Instant;
+
+use super::packer::{Contents, Packer, Padding};
+use super::state::State;
+use crate::config::MAX_DATAGRAM;
+use crate::error::ErrorCode;
+use crate::handshake::Stage;
+use crate::io::Transmit;
+use crate::observe::Observation;
+use crate::packet::builder::PacketBuilder;
+use crate::path::Probe;
+use crate::types::{Ecn, Epoch, MIN_DATAGRAM, PacketKind, Route, Side};
+
+pub(super) struct Outbound<'a> {
+    packer: Packer<'a>,
+    /// The ack-eliciting bytes of this burst.
+    in_flight: u64,
+}
+
+impl<'a> Outbound<'a> {
+    pub(super) fn transmit(
+        state: &'a mut State,
+        buf: &mut [u8],
+        max_datagrams: usize,
+        now: Instant,
+    ) -> Option<Transmit> {
+        if buf.len() < MIN_DATAGRAM {
+            return None;
+        }
+        update_worn_keys(state, now);
+        let mut outbound = Self { packer: Packer { state, now, ecn_marked: false }, in_flight: 0 };
+        let transmit = if !outbound.state().lifecycle.is_open() {
+            outbound.farewell(buf)
+        } else if let Some(probe) = outbound.packer.state.path.next_probe(now) {
+            outbound.path_probe(probe, buf)
+        } else {
+            outbound.burst(buf, max_datagrams.max(1))
+        }?;
+        let state = outbound.packer.state;
+        if transmit.route == state.path.route() {
+            state.path.on_sent(transmit.len);
+        }
+        if outbound.in_flight > 0 {
+            state.path.recovery.throttle.on_burst_sent(outbound.in_flight, now);
+            state.lifecycle.on_eliciting_sent(now);
+        }
+        // RFC 9001 §4.9.1
+        if state.stage() != Stage::Confirmed
+            && state.side() == Side::Client
+            && state.sources.spaces[Epoch::Handshake].has_sent()
+        {
+            state.discard(Epoch::Initial, now);
+        }
+        Some(transmit)
+    }
+
+    fn state(&self) -> &State {
+        self.packer.state
+    }
+
+    fn describe(&self, route: Route, len: usize, segment_size: usize) -> Option<Transmit> {
+        let ecn = self.packer.ecn_marked.then_some(Ecn::Ect0);
+        (len > 0).then_some(Transmit { route, ecn, len, segment_size: segment_size.min(len) })
+    }
+
+    fn farewell(&mut self, buf: &mut [u8]) -> Option<Transmit> {
+        let farewell = self.packer.state.lifecycle.take_farewell()?;
+        if self.state().path.budget() < MIN_DATAGRAM {
+            return None;
+        }
+        // RFC 9000 §10.2.3: in every epoch, since we cannot know which keys the peer has.
+        let len = self.coalesce(Contents::Farewell(&farewell), &mut buf[..MIN_DATAGRAM]);
+        self.describe(self.state().path.route(), len, len)
+    }
+
+    fn path_probe(&mut self, probe: Probe, buf: &mut [u8]) -> Option<Transmit> {
+        let ids = &self.state().sources.remote_ids;
+        let id =
+            if probe.route == self.state().path.route() { *ids.current() } else { *ids.next() };
+        let padding = if probe.padded { Padding::Always } else { Padding::Optional };
+        let contents = Contents::PathProbe(probe.frame, id);
+        let len = self.packer.pack(Epoch::Data, contents, padding, &mut buf[..MIN_DATAGRAM])?.len;
+        self.describe(probe.route, len, len)
+    }
+
+    fn kind_of(&self, epoch: Epoch) -> Option<PacketKind> {
+        self.state().keyring.writer(epoch, self.state().side()).map(|(kind, _)| kind)
+    }
+
+    /// The epochs that may still have keys.
+    fn epochs(&self) -> &'static [Epoch] {
+        if self.state().stage() == Stage::Confirmed { &[Epoch::Data] } else { &Epoch::ALL }
+    }
+
+    /// Whether a packet in `epoch` would have such `contents`.
+    fn has_packet(&self, epoch: Epoch, contents: Contents<'_>) -> bool {
+        let (State { sources, path, .. }, Some(kind)) = (self.state(), self.kind_of(epoch)) else {
+            return false;
+        };
+        let ack_due = kind != PacketKind::ZeroRtt && sources.spaces[epoch].received.is_ack_due();
+        match contents {
+            Contents::Anything => {
+                ack_due || sources.has_frames(kind) || path.recovery.probes(epoch) > 0
+            }
+            Contents::AckOnly => ack_due,
+            _ => kind != PacketKind::ZeroRtt,
+        }
+    }
+
+    /// How many full datagrams of what size may go now. With none, acknowledgements still may.
+    fn allowance(&mut self) -> (usize, usize) {
+        let with_keys = || self.epochs().iter().filter_map(|&epoch| self.kind_of(epoch));
+        let probes = with_keys()
+            .map(|kind| self.state().path.recovery.probes(kind.epoch()))
+            .max()
+            .unwrap_or(0);
+        // Probes are small, so that they get through a path whose MTU has fallen.
+        if probes > 0 {
+            return (probes.into(), MIN_DATAGRAM);
+        }
+        let has_frames = with_keys().any(|kind| self.state().sources.has_frames(kind));
+        let (recovery, now) = (&mut self.packer.state.path.recovery, self.packer.now);
+        if !has_frames {
+            recovery.throttle.on_idle(now);
+            return (0, MIN_DATAGRAM);
+        }
+        (recovery.throttle.allowance(&recovery.rtt, now), recovery.mtu())
+    }
+
+    fn burst(&mut self, buf: &mut [u8], max_datagrams: usize) -> Option<Transmit> {
+        let (route, room) = (
+            self.state().path.route(),
+            buf.len().min(self.state().path.budget()).min(MAX_DATAGRAM),
+        );
+        if room < MIN_DATAGRAM {
+            return None;
+        }
+        let (allowed, size) = self.allowance();
+        let contents = if allowed > 0 { Contents::Anything } else { Contents::AckOnly };
+        if allowed == 0 && !self.epochs().iter().any(|&epoch| self.has_packet(epoch, contents)) {
+            return None;
+        }
+        let recovery = &mut self.packer.state.path.recovery;
+        if allowed > 0
+            && recovery.probes(Epoch::Data) == 0
+            && let Some(size) = recovery.mtu_probe_due(self.packer.now).filter(|&size| size <= room)
+        {
+            let len =
+                self.packet(Epoch::Data, Contents::MtuProbe, Padding::Always, &mut buf[..size]);
+            return self.describe(route, len, len);
+        }
+        self.packer.ecn_marked = recovery.marks_ecn();
+        let (size, established) = (size.min(room), self.state().stage() == Stage::Confirmed);
+        let mut len = 0;
+        for datagram in buf[..room].chunks_exact_mut(size).take(allowed.clamp(1, max_datagrams)) {
+            let written = match established {
+                true => self.packet(Epoch::Data, contents, Padding::Optional, datagram),
+                false => self.coalesce(contents, datagram),
+            };
+            len += written;
+            // Only the last datagram of a burst may be short.
+            if written < size {
+                break;
+            }
+        }
+        self.describe(route, len, size)
+    }
+
+    #[inline]
+    fn packet(
+        &mut self,
+        epoch: Epoch,
+        contents: Contents<'_>,
+        padding: Padding,
+        buf: &mut [u8],
+    ) -> usize {
+        let Some(packed) = self.packer.pack(epoch, contents, padding, buf) else { return 0 };
+        self.in_flight += if packed.ack_eliciting { packed.len as u64 } else { 0 };
+        packed.len
+    }
+
+    /// Fills a datagram with a packet of each epoch that has one (RFC 9000 §12.2).
+    #[inline(never)]
+    fn coalesce(&mut self, contents: Contents<'_>, datagram: &mut [u8]) -> usize {
+        let ready = Epoch::ALL.map(|epoch| self.has_packet(epoch, contents));
+        let (mut len, mut owes_padding) = (0, false);
+        for epoch in Epoch::ALL.into_iter().filter(|&epoch| ready[epoch as usize]) {
+            if datagram.len() - len < PacketBuilder::MIN_BUFFER {
+                break;
+            }
+            let is_last = !ready[epoch as usize + 1..].contains(&true);
+            // A server need not pad an Initial that only acknowledges, and its budget is tight.
+            let elicits = matches!(contents, Contents::Anything) && self.initial_elicits();
+            owes_padding |=
+                epoch == Epoch::Initial && (self.state().side() == Side::Client || elicits);
+            let padding = match (owes_padding, is_last) {
+                (false, _) => Padding::Optional,
+                (true, true) => Padding::Always,
+                (true, false) => Padding::UnlessRoomFor { next: PacketBuilder::MIN_BUFFER },
+            };
+            len += self.packet(epoch, contents, padding, &mut datagram[len..]);
+        }
+        len
+    }
+
+    fn initial_elicits(&self) -> bool {
+        self.state().sources.has_frames(PacketKind::Initial)
+            || self.state().path.recovery.probes(Epoch::Initial) > 0
+    }
+}
+
+/// RFC 9001 §6.6.
+fn update_worn_keys(state: &mut State, now: Instant) {
+    let (interval, confirmed) =
+        (state.config.key_update_interval.unwrap_or(u64::MAX), state.stage() == Stage::Confirmed);
+    let Some(keys) = state.keyring.one_rtt.as_mut().filter(|keys| keys.is_worn(interval)) else {
+        return;
+    };
+    if confirmed && keys.try_update(now, state.path.recovery.pto()) {
+        state.hook.emit(now, || Observation::KeysUpdated(keys.updates()));
+    } else if keys.is_exhausted() {
+        state.fail(
+            ErrorCode::AEAD_LIMIT_REACHED.because("the keys could not be updated in time"),
+            now,
+        );
+    } else {
+        // An end that only acknowledges must ask for the acknowledgement that allows an update.
+        state.sources.ping |= keys.take_ack_request();
+    }
+}

@@ -1,0 +1,284 @@
+//! How a connection comes to be: from its first packet until the handshake is confirmed.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rustls::pki_types::ServerName;
+
+use super::migration;
+use super::state::State;
+use crate::config::{ClientConfig, ServerConfig};
+use crate::crypto::keys::TAG_LEN;
+use crate::crypto::retry;
+use crate::error::{ConnectionError, ErrorCode, TransportError};
+use crate::event::Event;
+use crate::handshake::parameters::{self, HandshakeIds};
+use crate::handshake::{Handshake, Role, Stage};
+use crate::ids::{LocalIds, RemoteId, RemoteIds};
+use crate::observe::Observation;
+use crate::path::Path;
+use crate::path::validation::Budget;
+use crate::registry::{Address, Membership, Registry};
+use crate::stats::ZeroRtt;
+use crate::token::{Bearer, MAX_TOKEN_LEN};
+use crate::types::{ConnectionId, Epoch, Route, Side};
+use crate::version::{Version, reserved_version};
+use crate::wire::header::{Invariant, LongHeader, decode_versions};
+use crate::wire::params::{PreferredAddress, TransportParameters};
+
+/// What an endpoint has learnt from a client's first packet.
+pub(crate) struct FirstContact {
+    pub(crate) route: Route,
+    pub(crate) version: Version,
+    pub(crate) source: ConnectionId,
+    pub(crate) original_destination: ConnectionId,
+    pub(crate) retry_source: Option<ConnectionId>,
+    pub(crate) address_validated: bool,
+}
+
+pub(super) fn client(
+    registry: Arc<Registry>,
+    config: ClientConfig,
+    name: ServerName<'static>,
+    route: Route,
+    now: Instant,
+) -> Result<State, rustls::Error> {
+    let mut membership = Membership::new(registry);
+    let ids = HandshakeIds {
+        local: membership.new_id(),
+        remote: None,
+        original_destination: membership.registry.random().into(),
+        retry_source: None,
+    };
+    // Early data is in the first flight's version, and a ticket is for one version only.
+    let remembered = config.memory.version(&name.to_str());
+    let resumable = remembered
+        .filter(|version| config.tls.enable_early_data && config.versions.contains(version));
+    let (version, transport) =
+        (resumable.unwrap_or(config.first_version), config.transport.clone());
+    let mut config = Box::new(config);
+    if let Some(version) = resumable {
+        config.versions.sort_by_key(|&other| other != version);
+    }
+    let params = parameters::local(
+        Side::Client,
+        &transport,
+        &ids,
+        u16::from_le_bytes(membership.registry.random()),
+    );
+    let handshake = handshake(Role::Client { config, name }, version, ids, params, &membership);
+    let path = Path::new(route, Budget::Unlimited, &transport, now);
+    let mut state =
+        State::new(transport, membership, handshake, LocalIds::new([ids.local]), path, now);
+    start(&mut state, now)?;
+    Ok(state)
+}
+
+pub(super) fn server(
+    registry: Arc<Registry>,
+    config: Arc<ServerConfig>,
+    contact: FirstContact,
+    now: Instant,
+) -> State {
+    let mut membership = Membership::new(registry.clone());
+    let ids = HandshakeIds {
+        local: membership.new_id(),
+        remote: Some(contact.source),
+        original_destination: contact.original_destination,
+        retry_source: contact.retry_source,
+    };
+    membership.claim(Address::Id(ids.initial_key_id()));
+    let (v4, v6, transport) =
+        (config.preferred_address_v4, config.preferred_address_v6, config.transport.clone());
+    let preferred_id = (v4.is_some() || v6.is_some()).then(|| membership.new_id());
+    let params = TransportParameters {
+        reset_token: Some(registry.reset_token(&ids.local)),
+        disable_active_migration: !config.migration,
+        preferred_address: preferred_id.map(|id| PreferredAddress {
+            v4,
+            v6,
+            id,
+            reset_token: registry.reset_token(&id),
+        }),
+        ..parameters::local(Side::Server, &transport, &ids, u16::from_le_bytes(registry.random()))
+    };
+    let handshake = handshake(Role::Server(config), contact.version, ids, params, &membership);
+    let budget = if contact.address_validated { Budget::Unlimited } else { Budget::Bytes(0) };
+    let path = Path::new(contact.route, budget, &transport, now);
+    let local_ids = LocalIds::new([ids.local].into_iter().chain(preferred_id));
+    let mut state = State::new(transport, membership, handshake, local_ids, path, now);
+    state.keyring.install_initial(contact.version, &ids.initial_key_id(), Side::Server);
+    state
+}
+
+fn handshake(
+    role: Role,
+    first: Version,
+    ids: HandshakeIds,
+    params: TransportParameters,
+    membership: &Membership,
+) -> Handshake {
+    let registry = &membership.registry;
+    let grease = params.grease.map(|_| reserved_version(u32::from_le_bytes(registry.random())));
+    Handshake::new(role, first, ids, params, grease, registry.pool.clone())
+}
+
+/// Queues a client's first flight, and opens the way for early data if there can be any.
+fn start(state: &mut State, now: Instant) -> Result<(), rustls::Error> {
+    if let Some(remembered) = state.sources.handshake.start(&mut state.keyring)? {
+        // RFC 9000 §7.4.1: only these may be used from memory.
+        let TransportParameters { limits, reverso_conforming, .. } = remembered;
+        let limits =
+            crate::wire::params::Limits { ack_delay_exponent: 3, max_ack_delay: 25, ..limits };
+        adopt_limits(
+            state,
+            TransportParameters { limits, reverso_conforming, ..Default::default() },
+            now,
+        );
+    }
+    Ok(())
+}
+
+fn adopt_limits(state: &mut State, params: TransportParameters, now: Instant) {
+    if !state.sources.streams.configure(state.sources.handshake.version(), &params) {
+        state.withdraw(ConnectionError::EarlyDataRejected, now);
+    }
+    *state.peer = params;
+}
+
+/// RFC 9000 §6.2.
+pub(super) fn on_version_negotiation(state: &mut State, packet: &Invariant<'_>, now: Instant) {
+    let handshake = &mut state.sources.handshake;
+    let echoes_ours = *packet.destination == *handshake.ids.local
+        && *packet.source == *handshake.ids.original_destination;
+    let Ok(listed) = decode_versions(packet.rest) else { return };
+    if !(handshake.is_unanswered() && echoes_ours && handshake.versions.heeds(&listed)) {
+        return;
+    }
+    let Some(version) = handshake.renegotiate(&listed) else {
+        return state.close(ConnectionError::VersionMismatch, None, now);
+    };
+    tracing::debug!(connection = %handshake.ids.local, %version, "starting again in another version");
+    state.resend(Epoch::Initial, now);
+    state.resend(Epoch::Data, now);
+    if let Err(error) = start(state, now) {
+        state.close(TransportError::from_tls(error, None).into(), None, now);
+    }
+}
+
+/// RFC 9000 §17.2.5.2.
+pub(super) fn on_retry(state: &mut State, header: &LongHeader<'_>, packet: &[u8], now: Instant) {
+    let handshake = &mut state.sources.handshake;
+    let Some((token, tag)) = header.token.split_last_chunk::<TAG_LEN>() else { return };
+    let original = handshake.ids.original_destination;
+    if handshake.is_unanswered()
+        && header.version == handshake.version()
+        && header.source != original
+        && (1..=MAX_TOKEN_LEN).contains(&token.len())
+        && *tag == retry::tag(header.version, &original, &packet[..packet.len() - TAG_LEN])
+    {
+        handshake.on_retry(header.source, token, &mut state.keyring);
+        state.sources.remote_ids = RemoteIds::new(header.source);
+        state.resend(Epoch::Initial, now);
+        state.resend(Epoch::Data, now);
+    }
+}
+
+/// Returns whether there are new keys.
+pub(super) fn on_crypto(
+    state: &mut State,
+    epoch: Epoch,
+    offset: u64,
+    data: &[u8],
+    now: Instant,
+) -> Result<bool, TransportError> {
+    let progress = state.sources.handshake.on_crypto(epoch, offset, data, &mut state.keyring)?;
+    if let Some(params) = progress.peer_params {
+        on_peer_params(state, params, now)?;
+    }
+    if progress.completed && state.lifecycle.is_open() {
+        on_complete(state, now);
+    }
+    Ok(progress.new_keys)
+}
+
+fn on_peer_params(
+    state: &mut State,
+    params: TransportParameters,
+    now: Instant,
+) -> Result<(), TransportError> {
+    let (sources, membership, limits) = (&mut state.sources, &mut state.membership, params.limits);
+    state.lifecycle.on_peer_idle_timeout(limits.max_idle_timeout);
+    state.path.recovery.peer_max_ack_delay = Duration::from_millis(limits.max_ack_delay);
+    sources.remote_ids.set_first_token(params.reset_token, membership);
+    if let Some(PreferredAddress { id, reset_token, .. }) = params.preferred_address {
+        sources.remote_ids.on_new(
+            RemoteId { sequence: 1, id, reset_token: Some(reset_token) },
+            0,
+            membership,
+        )?;
+    }
+    if let Some(min_delay) = params.min_ack_delay.filter(|_| state.config.ack_frequency) {
+        sources.ack_requests.enable(min_delay, limits.max_ack_delay * 1000);
+    }
+    if params.grease_quic_bit && state.config.grease {
+        state.fixed_bits = u64::from_le_bytes(membership.registry.random());
+    }
+    match (sources.handshake.side(), sources.handshake.zero_rtt) {
+        (Side::Server, ZeroRtt::Accepted) => state.tell_app(Event::EarlyDataAccepted),
+        (Side::Client, ZeroRtt::Accepted) if limits.is_below(&state.peer.limits) => {
+            return Err(
+                ErrorCode::PROTOCOL_VIOLATION.because("early data was accepted under lower limits")
+            );
+        }
+        (Side::Client, ZeroRtt::Rejected) => state.resend(Epoch::Data, now),
+        _ => {}
+    }
+    adopt_limits(state, params, now);
+    Ok(())
+}
+
+fn on_complete(state: &mut State, now: Instant) {
+    let handshake = &state.sources.handshake;
+    let (version, alpn) =
+        (handshake.version(), handshake.tls().and_then(|tls| tls.alpn_protocol()));
+    tracing::debug!(connection = %handshake.ids.local, %version, "connected");
+    state.hook.emit(now, || Observation::Connected { version, alpn });
+    state.lifecycle.on_handshake_complete();
+    state.membership.end_handshake();
+    state
+        .sources
+        .local_ids
+        .replenish(state.peer.limits.active_connection_id_limit, &mut state.membership);
+    state.tell_app(Event::Connected);
+    if let Role::Server(config) = &state.sources.handshake.role {
+        let registry = &state.membership.registry;
+        let bearer = bearer(config, state.path.route(), version);
+        let token = bearer.map(|bearer| registry.token_key.new_token(registry.random(), bearer));
+        state.sources.handshake.announce_done(token);
+        confirm(state, now);
+    }
+}
+
+/// Who a token is for. Its time comes from the clock that TLS checks certificates against.
+pub(crate) fn bearer(config: &ServerConfig, route: Route, version: Version) -> Option<Bearer> {
+    Some(Bearer {
+        address: route.remote,
+        version,
+        time: config.tls.time_provider.current_time()?.as_secs(),
+    })
+}
+
+/// RFC 9001 §4.1.2.
+pub(super) fn confirm(state: &mut State, now: Instant) {
+    if state.stage() != Stage::Complete {
+        return;
+    }
+    state.sources.handshake.stage = Stage::Confirmed;
+    state.peer_validated_us = true;
+    state.discard(Epoch::Initial, now);
+    state.discard(Epoch::Handshake, now);
+    let peer_max_datagram = state.peer.limits.max_udp_payload_size.try_into().unwrap_or(usize::MAX);
+    state.path.recovery.explore(&state.config, peer_max_datagram);
+    migration::try_preferred_address(state, now);
+}

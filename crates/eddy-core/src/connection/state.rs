@@ -1,0 +1,201 @@
+//! The parts of a connection, and the few changes that concern several of them at once.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::lifecycle::{Farewell, Lifecycle};
+use super::sources::{Dispatcher, Sources};
+use crate::config::TransportConfig;
+use crate::crypto::keyring::Keyring;
+use crate::datagram::Datagrams;
+use crate::error::{ConnectionError, ErrorCode, TransportError};
+use crate::event::Event;
+use crate::handshake::{Handshake, Stage};
+use crate::ids::{LocalIds, RemoteIds};
+use crate::observe::{Hook, Observation};
+use crate::packet::record::SentFrame;
+use crate::path::Path;
+use crate::recovery::ProbeRules;
+use crate::registry::Membership;
+use crate::space::NumberSpace;
+use crate::space::frequency::AckRequests;
+use crate::space::received::Received;
+use crate::stream::Streams;
+use crate::types::{Ecn, Epoch, PerEpoch, Side};
+use crate::wire::params::TransportParameters;
+
+/// The most that a 1-RTT packet adds to one DATAGRAM frame's data, beside the connection ID:
+/// the header's first byte and fields, the frame's type and length, and the tag.
+const DATAGRAM_OVERHEAD: usize = 1 + 6 + 5 + 16;
+
+pub(super) struct State {
+    pub(super) config: Arc<TransportConfig>,
+    pub(super) membership: Membership,
+    pub(super) lifecycle: Lifecycle,
+    pub(super) keyring: Keyring,
+    pub(super) path: Path,
+    pub(super) sources: Sources,
+    /// Remembered ones during early data, and the defaults until any are known.
+    pub(super) peer: Box<TransportParameters>,
+    /// Whether a client knows that the server has validated its address (RFC 9002 §6.2.2.1).
+    pub(super) peer_validated_us: bool,
+    /// Packets that came before their keys.
+    pub(super) early_packets: Vec<(Vec<u8>, Option<Ecn>)>,
+    /// The frames of the packet being built. Kept for its allocation.
+    pub(super) records: Vec<SentFrame>,
+    /// The next values of the fixed bit, once the peer lets it vary (RFC 9287).
+    pub(super) fixed_bits: u64,
+    pub(super) events: VecDeque<Event>,
+    pub(super) hook: Hook,
+}
+
+impl State {
+    pub(super) fn new(
+        config: Arc<TransportConfig>,
+        membership: Membership,
+        handshake: Handshake,
+        local_ids: LocalIds,
+        path: Path,
+        now: Instant,
+    ) -> Self {
+        let (side, ids, registry) = (handshake.side(), handshake.ids, &membership.registry);
+        let first_skip = 64 + u64::from(registry.random::<1>()[0]);
+        let space = |epoch| match epoch {
+            Epoch::Data => NumberSpace::new(Received::new(true), first_skip),
+            _ => NumberSpace::new(Received::new(false), u64::MAX),
+        };
+        let observer = config
+            .observer
+            .as_ref()
+            .and_then(|factory| factory.observer(side, ids.original_destination, now));
+        let mut hook = Hook(observer);
+        hook.emit(now, || Observation::RouteChosen(path.route()));
+        Self {
+            sources: Sources {
+                spaces: PerEpoch::from_fn(space),
+                handshake,
+                local_ids,
+                remote_ids: RemoteIds::new(ids.remote.unwrap_or(ids.original_destination)),
+                ack_requests: AckRequests::default(),
+                datagrams: Datagrams::new(config.datagram_buffer),
+                streams: Streams::new(side, &config, registry.pool.clone()),
+                ping: false,
+            },
+            lifecycle: Lifecycle::new(&config, now),
+            keyring: Keyring::default(),
+            path,
+            peer: Box::default(),
+            peer_validated_us: side == Side::Server,
+            early_packets: Vec::new(),
+            records: Vec::new(),
+            fixed_bits: u64::MAX,
+            events: VecDeque::new(),
+            hook,
+            membership,
+            config,
+        }
+    }
+
+    #[inline]
+    pub(super) fn side(&self) -> Side {
+        self.sources.handshake.side()
+    }
+
+    #[inline]
+    pub(super) fn stage(&self) -> Stage {
+        self.sources.handshake.stage
+    }
+
+    /// The path, and where it reports the fate of frames.
+    pub(super) fn path_and_owner(&mut self, now: Instant) -> (&mut Path, Dispatcher<'_>) {
+        (&mut self.path, Dispatcher { sources: &mut self.sources, hook: &mut self.hook, now })
+    }
+
+    pub(super) fn tell_app(&mut self, event: Event) {
+        if !self.events.contains(&event) {
+            self.events.push_back(event);
+        }
+    }
+
+    pub(super) fn max_datagram_len(&self) -> Option<usize> {
+        let frame_limit = Some(self.peer.limits.max_datagram_frame_size)
+            .filter(|_| self.config.datagram_buffer > 0)?;
+        // A long header, for early data, adds a version, two lengths, our ID and a length.
+        let long_header = if self.keyring.one_rtt.is_none() { 16 } else { 0 };
+        let overhead = DATAGRAM_OVERHEAD + self.sources.remote_ids.current().len() + long_header;
+        Some(
+            (self.path.recovery.mtu() - overhead)
+                .min(frame_limit.checked_sub(5)?.min(1 << 16) as usize),
+        )
+    }
+
+    pub(super) fn probe_rules(&self) -> ProbeRules {
+        let has_keys = |epoch| self.keyring.writer(epoch, self.side()).is_some();
+        let unblocking_epoch =
+            || if has_keys(Epoch::Handshake) { Epoch::Handshake } else { Epoch::Initial };
+        ProbeRules {
+            confirmed: self.stage() == Stage::Confirmed,
+            unblock_server: (!self.peer_validated_us).then(unblocking_epoch),
+            can_send: self.path.budget() >= crate::types::MIN_DATAGRAM,
+        }
+    }
+
+    /// Has all that is in flight in `epoch` sent again, since the peer has thrown it away.
+    pub(super) fn resend(&mut self, epoch: Epoch, now: Instant) {
+        let (path, mut owner) = self.path_and_owner(now);
+        path.recovery.abandon(epoch, &mut owner);
+    }
+
+    /// RFC 9001 §4.9.
+    pub(super) fn discard(&mut self, epoch: Epoch, now: Instant) {
+        if self.keyring.discard(epoch) {
+            self.resend(epoch, now);
+            self.sources.handshake.discard(epoch);
+            self.sources.spaces[epoch].received = Received::new(false);
+        }
+    }
+
+    pub(super) fn observe_path(&mut self, now: Instant) {
+        if self.hook.is_set() {
+            let stats = self.path.stats();
+            self.hook.emit(now, || Observation::PathUpdated(&stats));
+        }
+    }
+
+    /// Ends the connection if it is open. Without a `farewell` the peer is not told.
+    pub(super) fn close(
+        &mut self,
+        error: ConnectionError,
+        farewell: Option<Farewell>,
+        now: Instant,
+    ) {
+        if !self.lifecycle.is_open() {
+            return;
+        }
+        tracing::debug!(connection = %self.sources.handshake.ids.local, %error, "closed");
+        self.hook.emit(now, || Observation::Closed(&error));
+        // A peer's absurd delays must not keep a closed connection around.
+        let linger = (3 * self.path.recovery.pto()).min(Duration::from_secs(10));
+        self.lifecycle.close(error, farewell, now + linger);
+        self.early_packets = Vec::new();
+        self.tell_app(Event::Closed);
+        self.leave_if_drained();
+    }
+
+    pub(super) fn fail(&mut self, error: TransportError, now: Instant) {
+        let farewell = Farewell::Transport(error.code(), error.reason());
+        self.close(error.into(), Some(farewell), now);
+    }
+
+    /// Ends the connection for a reason that is no fault of the peer's.
+    pub(super) fn withdraw(&mut self, error: ConnectionError, now: Instant) {
+        self.close(error, Some(Farewell::Transport(ErrorCode::NO_ERROR, "")), now);
+    }
+
+    pub(super) fn leave_if_drained(&mut self) {
+        if self.lifecycle.is_drained() {
+            self.membership.leave();
+        }
+    }
+}

@@ -1,0 +1,231 @@
+//! The keys that a connection holds at one time, and key updates (RFC 9001 §4.9 and §6).
+
+use std::time::{Duration, Instant};
+
+use super::keys::{HeaderKey, Keys, PacketKey, Secret};
+use crate::error::{ErrorCode, TransportError};
+use crate::types::{Epoch, PacketKind, Side};
+use crate::version::Version;
+
+struct KeyPair {
+    read: Keys,
+    write: Keys,
+}
+
+#[derive(Default)]
+pub(crate) struct Keyring {
+    initial: Option<Box<KeyPair>>,
+    /// Reads Initials of the first version, once negotiation has chosen another (RFC 9369 §4.1).
+    superseded_initial: Option<(Version, Box<Keys>)>,
+    handshake: Option<Box<KeyPair>>,
+    /// A client writes with these and a server reads with them.
+    zero_rtt: Option<Box<Keys>>,
+    pub(crate) one_rtt: Option<OneRttKeys>,
+}
+
+impl Keyring {
+    pub(crate) fn install_initial(&mut self, version: Version, destination: &[u8], side: Side) {
+        let keys = |sender| Secret::initial(version, destination, sender).keys();
+        self.initial = Some(Box::new(KeyPair { read: keys(!side), write: keys(side) }));
+    }
+
+    /// Moves the Initial keys from one version to another, and goes on reading the old one.
+    pub(crate) fn switch_initial(
+        &mut self,
+        versions: [Version; 2],
+        destination: &[u8],
+        side: Side,
+    ) {
+        let [old, new] = versions;
+        if old.recipe() != new.recipe() {
+            self.superseded_initial = self.initial.take().map(|pair| (old, Box::new(pair.read)));
+            self.install_initial(new, destination, side);
+        }
+    }
+
+    pub(crate) fn install_handshake(&mut self, read: &Secret, write: &Secret) {
+        self.handshake = Some(Box::new(KeyPair { read: read.keys(), write: write.keys() }));
+    }
+
+    pub(crate) fn set_zero_rtt(&mut self, secret: Option<&Secret>) {
+        self.zero_rtt = secret.map(|secret| Box::new(secret.keys()));
+    }
+
+    /// Forgets the keys of Initial or Handshake packets. Returns whether there were any.
+    pub(crate) fn discard(&mut self, epoch: Epoch) -> bool {
+        self.superseded_initial = None;
+        let keys = if epoch == Epoch::Initial { &mut self.initial } else { &mut self.handshake };
+        keys.take().is_some()
+    }
+
+    /// The keys that open long-header packets of this kind and version.
+    pub(crate) fn long_reader(&self, kind: PacketKind, version: Version) -> Option<&Keys> {
+        match (kind, &self.superseded_initial) {
+            (PacketKind::Initial, Some((old, keys))) if *old == version => Some(keys),
+            (PacketKind::Initial, _) => self.initial.as_ref().map(|pair| &pair.read),
+            (PacketKind::Handshake, _) => self.handshake.as_ref().map(|pair| &pair.read),
+            (PacketKind::ZeroRtt, _) => self.zero_rtt.as_deref(),
+            (PacketKind::OneRtt, _) => None,
+        }
+    }
+
+    /// The kind of packet that `side` can send in `epoch`, with its keys.
+    #[inline]
+    pub(crate) fn writer(&self, epoch: Epoch, side: Side) -> Option<(PacketKind, &Keys)> {
+        match (epoch, &self.one_rtt) {
+            (Epoch::Data, Some(keys)) => Some((PacketKind::OneRtt, &keys.write)),
+            (Epoch::Data, None) if side == Side::Server => None,
+            (Epoch::Data, None) => Some((PacketKind::ZeroRtt, self.zero_rtt.as_ref()?)),
+            (Epoch::Handshake, _) => Some((PacketKind::Handshake, &self.handshake.as_ref()?.write)),
+            (Epoch::Initial, _) => Some((PacketKind::Initial, &self.initial.as_ref()?.write)),
+        }
+    }
+}
+
+/// Which of the 1-RTT keys a packet claims to be sealed with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Generation {
+    Previous,
+    Current,
+    Next,
+}
+
+pub(crate) struct OneRttKeys {
+    read: Keys,
+    write: Keys,
+    previous_read: Option<PacketKey>,
+    /// Derived ahead of time, so that timing does not reveal an update (RFC 9001 §6.3).
+    next_read: PacketKey,
+    next_read_secret: Secret,
+    write_secret: Secret,
+    updates: u64,
+    phase: Phase,
+    forgeries: u64,
+}
+
+/// What has happened under the current keys.
+#[derive(Default)]
+struct Phase {
+    first_received: Option<u64>,
+    first_sent: Option<u64>,
+    sealed: u64,
+    /// When the peer first acknowledged a packet of this phase.
+    acknowledged: Option<Instant>,
+    ack_requested: bool,
+}
+
+impl OneRttKeys {
+    pub(crate) fn new(read: &Secret, write: Secret) -> Self {
+        let next_read_secret = read.next();
+        Self {
+            read: read.keys(),
+            write: write.keys(),
+            previous_read: None,
+            next_read: next_read_secret.packet_key(),
+            next_read_secret,
+            write_secret: write,
+            updates: 0,
+            phase: Phase::default(),
+            forgeries: 0,
+        }
+    }
+
+    pub(crate) fn updates(&self) -> u64 {
+        self.updates
+    }
+
+    pub(crate) fn phase_bit(&self) -> bool {
+        self.updates & 1 == 1
+    }
+
+    pub(crate) fn header_reader(&self) -> &HeaderKey {
+        &self.read.header
+    }
+
+    /// RFC 9001 §6.5: packets of the previous phase have lower numbers than any of this one.
+    #[inline]
+    pub(crate) fn reader(&self, phase_bit: bool, number: u64) -> (Generation, &PacketKey) {
+        if phase_bit == self.phase_bit() {
+            return (Generation::Current, &self.read.packet);
+        }
+        match &self.previous_read {
+            Some(key) if self.phase.first_received.is_none_or(|first| number < first) => {
+                (Generation::Previous, key)
+            }
+            _ => (Generation::Next, &self.next_read),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn on_opened(&mut self, generation: Generation, number: u64) {
+        if generation == Generation::Next {
+            self.advance();
+        }
+        if generation != Generation::Previous {
+            self.phase.first_received.get_or_insert(number);
+        }
+    }
+
+    pub(crate) fn on_forgery(&mut self) -> Result<(), TransportError> {
+        self.forgeries += 1;
+        match self.forgeries > self.write_secret.suite().integrity_limit() {
+            true => Err(ErrorCode::AEAD_LIMIT_REACHED.because("too many forged packets")),
+            false => Ok(()),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn on_sealed(&mut self, number: u64) {
+        self.phase.first_sent.get_or_insert(number);
+        self.phase.sealed += 1;
+    }
+
+    pub(crate) fn on_acknowledged(&mut self, largest: u64, now: Instant, pto: Duration) {
+        if self.phase.first_sent.is_some_and(|first| first <= largest) {
+            self.phase.acknowledged.get_or_insert(now);
+        }
+        if self.previous_read.is_some() && self.has_settled(now, pto) {
+            self.previous_read = None;
+        }
+    }
+
+    /// Whether no packet of the previous phase can be on its way any more (RFC 9001 §6.5).
+    fn has_settled(&self, now: Instant, pto: Duration) -> bool {
+        self.phase.acknowledged.is_some_and(|at| at + 3 * pto <= now)
+    }
+
+    /// Whether to ask for the acknowledgement that an update needs. True once for each phase.
+    pub(crate) fn take_ack_request(&mut self) -> bool {
+        self.phase.acknowledged.is_none() && !std::mem::replace(&mut self.phase.ack_requested, true)
+    }
+
+    /// Whether the write key has sealed `interval` packets or is nearing its limit.
+    pub(crate) fn is_worn(&self, interval: u64) -> bool {
+        self.phase.sealed >= interval.min(self.write_secret.suite().confidentiality_limit() / 2)
+    }
+
+    /// Whether too little is left of the key's limit for another burst and a close.
+    pub(crate) fn is_exhausted(&self) -> bool {
+        self.phase.sealed + 1024 >= self.write_secret.suite().confidentiality_limit()
+    }
+
+    /// Starts a key update if the peer has had time to finish the last (RFC 9001 §6.1, §6.5).
+    pub(crate) fn try_update(&mut self, now: Instant, pto: Duration) -> bool {
+        let ready = self.updates == 0 || self.has_settled(now, pto);
+        if ready {
+            self.advance();
+        }
+        ready
+    }
+
+    #[cold]
+    fn advance(&mut self) {
+        self.next_read_secret = self.next_read_secret.next();
+        let current = std::mem::replace(&mut self.next_read, self.next_read_secret.packet_key());
+        self.previous_read = Some(std::mem::replace(&mut self.read.packet, current));
+        self.write_secret = self.write_secret.next();
+        self.write.packet = self.write_secret.packet_key();
+        self.updates += 1;
+        self.phase = Phase::default();
+    }
+}

@@ -1,0 +1,285 @@
+//! Secrets and the keys that are derived from them (RFC 9001 §5).
+
+use std::fmt;
+
+use aws_lc_rs::aead::{self, Aad, LessSafeKey, Nonce, UnboundKey};
+use aws_lc_rs::cipher::{self, EncryptingKey, EncryptionContext, UnboundCipherKey};
+use aws_lc_rs::hkdf;
+use chacha20::cipher::{KeyIvInit, StreamCipherCore};
+use chacha20::variants::Ietf;
+use chacha20::{ChaChaCore, R20};
+use zeroize::Zeroizing;
+
+use crate::types::Side;
+use crate::version::Version;
+
+pub(crate) const TAG_LEN: usize = 16;
+pub(crate) const SAMPLE_LEN: usize = 16;
+
+/// aws-lc fails only on sizes that do not suit the algorithm, and ours are constants.
+const SIZES_FIT: &str = "key, nonce and buffer sizes suit the algorithm";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Suite {
+    Aes128Gcm,
+    Aes256Gcm,
+    ChaCha20Poly1305,
+}
+
+impl Suite {
+    pub(crate) fn from_tls(suite: rustls::CipherSuite) -> Option<Self> {
+        match suite {
+            rustls::CipherSuite::TLS13_AES_128_GCM_SHA256 => Some(Self::Aes128Gcm),
+            rustls::CipherSuite::TLS13_AES_256_GCM_SHA384 => Some(Self::Aes256Gcm),
+            rustls::CipherSuite::TLS13_CHACHA20_POLY1305_SHA256 => Some(Self::ChaCha20Poly1305),
+            _ => None,
+        }
+    }
+
+    fn aead(self) -> &'static aead::Algorithm {
+        match self {
+            Self::Aes128Gcm => &aead::AES_128_GCM,
+            Self::Aes256Gcm => &aead::AES_256_GCM,
+            Self::ChaCha20Poly1305 => &aead::CHACHA20_POLY1305,
+        }
+    }
+
+    fn hkdf(self) -> hkdf::Algorithm {
+        match self {
+            Self::Aes256Gcm => hkdf::HKDF_SHA384,
+            Self::Aes128Gcm | Self::ChaCha20Poly1305 => hkdf::HKDF_SHA256,
+        }
+    }
+
+    /// How many packets one key may seal (RFC 9001 §6.6).
+    pub(crate) fn confidentiality_limit(self) -> u64 {
+        if self == Self::ChaCha20Poly1305 { 1 << 62 } else { 1 << 23 }
+    }
+
+    /// How many forgeries a connection may see (RFC 9001 §6.6).
+    pub(crate) fn integrity_limit(self) -> u64 {
+        if self == Self::ChaCha20Poly1305 { 1 << 36 } else { 1 << 52 }
+    }
+}
+
+/// A traffic secret for one direction. It is wiped when dropped.
+pub(crate) struct Secret {
+    suite: Suite,
+    version: Version,
+    bytes: Zeroizing<Vec<u8>>,
+}
+
+impl Secret {
+    pub(crate) fn new(suite: Suite, version: Version, bytes: Zeroizing<Vec<u8>>) -> Self {
+        Self { suite, version, bytes }
+    }
+
+    /// The secret of the Initial packets that `sender` sends (RFC 9001 §5.2).
+    pub(crate) fn initial(version: Version, client_destination: &[u8], sender: Side) -> Self {
+        let salt = hkdf::Salt::new(hkdf::HKDF_SHA256, &version.recipe().initial_salt);
+        let label = if sender == Side::Client { b"client " } else { b"server " };
+        let bytes = expand_label(&salt.extract(client_destination), [label, b"in"], 32);
+        Self::new(Suite::Aes128Gcm, version, bytes)
+    }
+
+    pub(crate) fn suite(&self) -> Suite {
+        self.suite
+    }
+
+    fn expand(&self, label: &[u8], len: usize) -> Zeroizing<Vec<u8>> {
+        let prk = hkdf::Prk::new_less_safe(self.suite.hkdf(), &self.bytes);
+        expand_label(&prk, [self.version.recipe().label_prefix, label], len)
+    }
+
+    /// The secret of the next key phase (RFC 9001 §6.1).
+    pub(crate) fn next(&self) -> Self {
+        Self::new(self.suite, self.version, self.expand(b"ku", self.bytes.len()))
+    }
+
+    pub(crate) fn keys(&self) -> Keys {
+        Keys { header: self.header_key(), packet: self.packet_key() }
+    }
+
+    pub(crate) fn packet_key(&self) -> PacketKey {
+        let algorithm = self.suite.aead();
+        let key = UnboundKey::new(algorithm, &self.expand(b"key", algorithm.key_len()));
+        let iv = self.expand(b"iv", 12).iter().fold(0, |iv, &byte| iv << 8 | u128::from(byte));
+        PacketKey { key: LessSafeKey::new(key.expect(SIZES_FIT)), iv: Zeroizing::new(iv) }
+    }
+
+    fn header_key(&self) -> HeaderKey {
+        let bytes = self.expand(b"hp", self.suite.aead().key_len());
+        let aes = |algorithm| {
+            let key = UnboundCipherKey::new(algorithm, &bytes).and_then(EncryptingKey::ecb);
+            HeaderKey::Aes(Box::new(key.expect(SIZES_FIT)))
+        };
+        match self.suite {
+            Suite::Aes128Gcm => aes(&cipher::AES_128),
+            Suite::Aes256Gcm => aes(&cipher::AES_256),
+            Suite::ChaCha20Poly1305 => {
+                HeaderKey::ChaCha20(Zeroizing::new(bytes[..].try_into().expect(SIZES_FIT)))
+            }
+        }
+    }
+}
+
+/// HKDF-Expand-Label with an empty context (RFC 8446 §7.1). The label is given in two parts.
+fn expand_label(prk: &hkdf::Prk, label: [&[u8]; 2], len: usize) -> Zeroizing<Vec<u8>> {
+    struct Len(usize);
+    impl hkdf::KeyType for Len {
+        fn len(&self) -> usize {
+            self.0
+        }
+    }
+    const PREFIX: &[u8] = b"tls13 ";
+    let lengths = [0, len as u8, (PREFIX.len() + label[0].len() + label[1].len()) as u8];
+    let mut out = Zeroizing::new(vec![0; len]);
+    let info = [&lengths, PREFIX, label[0], label[1], &[0]];
+    prk.expand(&info, Len(len)).and_then(|okm| okm.fill(&mut out)).expect(SIZES_FIT);
+    out
+}
+
+/// The keys of one direction.
+pub(crate) struct Keys {
+    pub(crate) header: HeaderKey,
+    pub(crate) packet: PacketKey,
+}
+
+impl fmt::Debug for Keys {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Keys(..)")
+    }
+}
+
+pub(crate) enum HeaderKey {
+    Aes(Box<EncryptingKey>),
+    ChaCha20(Zeroizing<[u8; 32]>),
+}
+
+impl HeaderKey {
+    /// RFC 9001 §5.4.3 and §5.4.4, not cut to five bytes.
+    #[inline]
+    pub(crate) fn mask(&self, mut sample: [u8; SAMPLE_LEN]) -> [u8; 16] {
+        match self {
+            Self::Aes(key) => {
+                key.less_safe_encrypt(&mut sample, EncryptionContext::None).expect(SIZES_FIT);
+                sample
+            }
+            Self::ChaCha20(key) => chacha20_mask(key, sample),
+        }
+    }
+}
+
+fn chacha20_mask(key: &[u8; 32], sample: [u8; SAMPLE_LEN]) -> [u8; 16] {
+    let [a, b, c, d, nonce @ ..] = sample;
+    // The core, unlike the stream wrapper, takes every counter value that a peer can send.
+    let mut core = ChaChaCore::<R20, Ietf>::new(key.into(), &nonce.into());
+    core.set_block_pos(u32::from_le_bytes([a, b, c, d]));
+    let mut block = Default::default();
+    core.write_keystream_block(&mut block);
+    std::array::from_fn(|i| block[i])
+}
+
+/// Identifies a packet under its key.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct PacketId {
+    /// Tells apart number spaces that share a key. Zero gives the nonce of RFC 9001 §5.3.
+    pub(crate) space: u32,
+    pub(crate) number: u64,
+}
+
+/// The packet was not sealed with this key, or has been changed.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct BadTag;
+
+pub(crate) struct PacketKey {
+    key: LessSafeKey,
+    iv: Zeroizing<u128>,
+}
+
+impl PacketKey {
+    #[inline]
+    fn nonce(&self, id: PacketId) -> Nonce {
+        let unique = u128::from(id.space) << 64 | u128::from(id.number);
+        let [_, _, _, _, nonce @ ..] = (*self.iv ^ unique).to_be_bytes();
+        Nonce::assume_unique_for_key(nonce)
+    }
+
+    /// Decrypts `sealed`, which ends with the tag, and leaves the plaintext at its start.
+    #[inline]
+    pub(crate) fn open(
+        &self,
+        id: PacketId,
+        header: &[u8],
+        sealed: &mut [u8],
+    ) -> Result<(), BadTag> {
+        let opened = self.key.open_in_place(self.nonce(id), Aad::from(header), sealed);
+        opened.map(drop).map_err(|_| BadTag)
+    }
+
+    /// Decrypts `sealed` into `out`. A bad tag wipes all of `out`.
+    #[inline]
+    pub(crate) fn open_into(
+        &self,
+        id: PacketId,
+        header: &[u8],
+        sealed: &[u8],
+        out: &mut [u8],
+    ) -> Result<(), BadTag> {
+        let (ciphertext, tag) = sealed.split_at_checked(out.len()).ok_or(BadTag)?;
+        let (nonce, aad) = (self.nonce(id), Aad::from(header));
+        self.key.open_separate_gather(nonce, aad, ciphertext, tag, out).map_err(|_| BadTag)
+    }
+
+    /// Seals a plaintext of which `out` already holds all but `suffix`, and appends the tag.
+    #[inline]
+    pub(crate) fn seal(&self, id: PacketId, header: &[u8], suffix: &[u8], out: &mut [u8]) {
+        let (held, rest) = out.split_at_mut(out.len() - suffix.len() - TAG_LEN);
+        let (nonce, aad) = (self.nonce(id), Aad::from(header));
+        self.key.seal_in_place_scatter(nonce, aad, held, suffix, rest).expect(SIZES_FIT);
+    }
+
+    /// Seals the two `parts` as one plaintext into `out`, and appends the tag.
+    #[inline]
+    pub(crate) fn seal_from(&self, id: PacketId, header: &[u8], parts: [&[u8]; 2], out: &mut [u8]) {
+        let (first, rest) = out.split_at_mut(parts[0].len());
+        let (nonce, aad) = (self.nonce(id), Aad::from(header));
+        self.key
+            .seal_out_of_place_scatter(nonce, aad, parts[0], first, parts[1], rest)
+            .expect(SIZES_FIT);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use hex_literal::hex;
+
+    #[test]
+    fn initial_secrets_match_rfc_9001_a_1() {
+        let secret = |side| Secret::initial(Version::V1, &hex!("8394c8f03e515708"), side);
+        let (client, server) = (secret(Side::Client), secret(Side::Server));
+        assert_eq!(client.expand(b"key", 16)[..], hex!("1f369613dd76d5467730efcbe3b1a22d"));
+        assert_eq!(client.expand(b"iv", 12)[..], hex!("fa044b2f42a3fd3b46fb255c"));
+        assert_eq!(client.expand(b"hp", 16)[..], hex!("9f50449e04a0e810283a1e9933adedd2"));
+        assert_eq!(server.expand(b"key", 16)[..], hex!("cf3a5331653c364c88f0f379b6067e37"));
+        assert_eq!(server.expand(b"iv", 12)[..], hex!("0ac1493ca1905853b0bba03e"));
+        assert_eq!(server.expand(b"hp", 16)[..], hex!("c206b8d9b9f0f37644430b490eeaa314"));
+    }
+
+    #[test]
+    fn updated_secrets_match_rfc_9001_and_rfc_9369_a_5() {
+        let bytes = hex!("9ac312a7f877468ebe69422748ad00a15443f18203a07d6060f688f30f21632b");
+        let next = |v| Secret::new(Suite::ChaCha20Poly1305, v, bytes.to_vec().into()).next().bytes;
+        let v1 = hex!("1223504755036d556342ee9361d253421a826c9ecdf3c7148684b36b714881f9");
+        let v2 = hex!("c69374c49e3d2a9466fa689e49d476db5d0dfbc87d32ceeaa6343fd0ae4c7d88");
+        assert_eq!(next(Version::V1)[..], v1);
+        assert_eq!(next(Version::V2)[..], v2);
+    }
+
+    #[test]
+    fn the_highest_chacha20_counter_gives_a_mask() {
+        let oracle = aead::quic::HeaderProtectionKey::new(&aead::quic::CHACHA20, &[7; 32]).unwrap();
+        assert_eq!(chacha20_mask(&[7; 32], [0xff; 16])[..5], oracle.new_mask(&[0xff; 16]).unwrap());
+    }
+}

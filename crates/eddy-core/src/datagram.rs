@@ -1,0 +1,118 @@
+//! Unreliable datagrams (RFC 9221).
+
+use std::collections::VecDeque;
+
+use bytes::Bytes;
+
+use crate::error::{ErrorCode, TransportError};
+use crate::packet::builder::PacketBuilder;
+use crate::wire::frame::Frame;
+
+/// Why a datagram was not queued.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum SendDatagramError {
+    /// One of the ends does not take datagrams.
+    #[error("datagrams are not enabled on both ends")]
+    Unsupported,
+    /// It does not fit in a packet.
+    #[error("the datagram exceeds the present limit of {0} bytes")]
+    TooLarge(usize),
+    /// The queue is full. [`Event::DatagramSpace`](crate::Event::DatagramSpace) will follow.
+    #[error("the queue of datagrams is full")]
+    Blocked,
+}
+
+/// Datagrams, with a count of their memory.
+#[derive(Default)]
+struct Queue {
+    items: VecDeque<Bytes>,
+    memory: usize,
+}
+
+impl Queue {
+    /// What an entry costs beside its bytes, so that empty datagrams fill the queue too.
+    const OVERHEAD: usize = 64;
+
+    fn push(&mut self, datagram: Bytes) {
+        self.memory += datagram.len() + Self::OVERHEAD;
+        self.items.push_back(datagram);
+    }
+
+    fn pop(&mut self) -> Option<Bytes> {
+        self.items.pop_front().inspect(|datagram| self.memory -= datagram.len() + Self::OVERHEAD)
+    }
+}
+
+pub(crate) struct Datagrams {
+    capacity: usize,
+    incoming: Queue,
+    outgoing: Queue,
+    sender_waits: bool,
+}
+
+impl Datagrams {
+    pub(crate) fn new(capacity: usize) -> Self {
+        Self {
+            capacity,
+            incoming: Queue::default(),
+            outgoing: Queue::default(),
+            sender_waits: false,
+        }
+    }
+
+    /// Drops the oldest to make room. Returns whether the queue was empty.
+    pub(crate) fn on_received(&mut self, data: &[u8]) -> Result<bool, TransportError> {
+        if self.capacity == 0 {
+            return Err(ErrorCode::PROTOCOL_VIOLATION.because("datagrams were not offered"));
+        }
+        let was_empty = self.incoming.items.is_empty();
+        while self.incoming.memory >= self.capacity {
+            self.incoming.pop();
+        }
+        self.incoming.push(Bytes::copy_from_slice(data));
+        Ok(was_empty)
+    }
+
+    pub(crate) fn receive(&mut self) -> Option<Bytes> {
+        self.incoming.pop()
+    }
+
+    pub(crate) fn send(
+        &mut self,
+        data: Bytes,
+        max_len: Option<usize>,
+    ) -> Result<(), SendDatagramError> {
+        let max_len = max_len.ok_or(SendDatagramError::Unsupported)?;
+        if data.len() > max_len {
+            return Err(SendDatagramError::TooLarge(max_len));
+        }
+        if self.outgoing.memory >= self.capacity {
+            self.sender_waits = true;
+            return Err(SendDatagramError::Blocked);
+        }
+        self.outgoing.push(data);
+        Ok(())
+    }
+
+    /// Whether a blocked sender should try again. True once for each time that it was blocked.
+    pub(crate) fn take_space_signal(&mut self) -> bool {
+        let ready = self.sender_waits && self.outgoing.memory < self.capacity;
+        self.sender_waits &= !ready;
+        ready
+    }
+
+    pub(crate) fn has_frames(&self) -> bool {
+        !self.outgoing.items.is_empty()
+    }
+
+    /// Drops those above `max_len`, which falls when the path's MTU does.
+    pub(crate) fn write_frames(&mut self, packet: &mut PacketBuilder<'_>, max_len: Option<usize>) {
+        while let Some(next) = self.outgoing.items.front() {
+            if Some(next.len()) <= max_len && !packet.push(Frame::Datagram(next)) {
+                break;
+            }
+            self.outgoing.pop();
+        }
+    }
+}

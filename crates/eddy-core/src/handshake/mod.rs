@@ -1,0 +1,11 @@
+//! The handshake: TLS over CRYPTO frames, transport parameters and the version (RFC 9001 §4).
+
+mod client_hello;
+mod crypto_stream;
+pub(crate) mod negotiation;
+pub(crate) mod parameters;
+mod state;
+mod tickets;
+mod tls;
+
+pub(crate) use state::{Handshake, Role, Stage};

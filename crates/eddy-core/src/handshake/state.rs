@@ -1,0 +1,380 @@
+//! Moves the handshake on as CRYPTO frames arrive, and installs the keys that it yields.
+
+use std::sync::Arc;
+
+use rustls::CommonState;
+use rustls::pki_types::ServerName;
+
+use super::crypto_stream::CryptoStream;
+use super::negotiation::Negotiation;
+use super::parameters::HandshakeIds;
+use super::tls::{NewEpoch, Tls};
+use super::{client_hello, tickets};
+use crate::buffer::pool::{Allocator, Pool};
+use crate::config::{ClientConfig, ServerConfig};
+use crate::crypto::keyring::{Keyring, OneRttKeys};
+use crate::error::{ErrorCode, TransportError};
+use crate::packet::builder::PacketBuilder;
+use crate::packet::record::SentFrame;
+use crate::stats::ZeroRtt;
+use crate::token::MAX_TOKEN_LEN;
+use crate::types::{ConnectionId, Epoch, MIN_DATAGRAM, PacketKind, PerEpoch, Side};
+use crate::version::Version;
+use crate::wire::frame::Frame;
+use crate::wire::params::TransportParameters;
+
+pub(crate) enum Role {
+    Client { config: Box<ClientConfig>, name: ServerName<'static> },
+    Server(Arc<ServerConfig>),
+}
+
+/// RFC 9001 §4.1.1 and §4.1.2.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Stage {
+    Running,
+    Complete,
+    Confirmed,
+}
+
+/// What a CRYPTO frame has brought about.
+#[derive(Default)]
+pub(crate) struct Progress {
+    pub(crate) new_keys: bool,
+    /// Checked, and reported once.
+    pub(crate) peer_params: Option<TransportParameters>,
+    pub(crate) completed: bool,
+}
+
+pub(crate) struct Handshake {
+    pub(crate) role: Role,
+    pub(crate) ids: HandshakeIds,
+    pub(crate) versions: Negotiation,
+    pub(crate) stage: Stage,
+    pub(crate) zero_rtt: ZeroRtt,
+    /// What a client puts in its Initial packets, or what a server gives for next time.
+    pub(crate) token: Vec<u8>,
+    params: Box<TransportParameters>,
+    /// A server has none until it has collected the whole ClientHello in `hello`.
+    tls: Option<Box<Tls>>,
+    hello: Vec<u8>,
+    streams: Box<PerEpoch<CryptoStream>>,
+    allocator: Allocator,
+    read_epoch: Epoch,
+    write_epoch: Epoch,
+    send_done: bool,
+    send_token: bool,
+}
+
+impl Handshake {
+    pub(crate) fn new(
+        role: Role,
+        first: Version,
+        ids: HandshakeIds,
+        params: TransportParameters,
+        grease_version: Option<u32>,
+        pool: Arc<Pool>,
+    ) -> Self {
+        let allowed = match &role {
+            Role::Client { config, .. } => &config.versions,
+            Role::Server(config) => &config.versions,
+        };
+        Self {
+            versions: Negotiation::new(first, allowed, grease_version),
+            role,
+            ids,
+            stage: Stage::Running,
+            zero_rtt: ZeroRtt::Unused,
+            token: Vec::new(),
+            params: Box::new(params),
+            tls: None,
+            hello: Vec::new(),
+            streams: Box::default(),
+            allocator: Allocator::new(pool, MIN_DATAGRAM, 0),
+            read_epoch: Epoch::Initial,
+            write_epoch: Epoch::Initial,
+            send_done: false,
+            send_token: false,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn side(&self) -> Side {
+        if matches!(self.role, Role::Client { .. }) { Side::Client } else { Side::Server }
+    }
+
+    #[inline]
+    pub(crate) fn version(&self) -> Version {
+        self.versions.current
+    }
+
+    /// The version in the header of packets of this kind. Early data cannot wait for negotiation.
+    #[inline]
+    pub(crate) fn version_of(&self, kind: PacketKind) -> Version {
+        if kind == PacketKind::ZeroRtt { self.versions.first } else { self.versions.current }
+    }
+
+    pub(crate) fn tls(&self) -> Option<&CommonState> {
+        self.tls.as_deref().map(Tls::state)
+    }
+
+    pub(crate) fn server_name(&self) -> Option<&str> {
+        self.tls.as_ref()?.server_name()
+    }
+
+    fn encoded_params(&mut self) -> Vec<u8> {
+        self.params.versions = Some(self.versions.information());
+        self.params.encode()
+    }
+
+    /// Writes a client's first flight. Returns the server's remembered parameters if early data
+    /// can be sent.
+    pub(crate) fn start(
+        &mut self,
+        keyring: &mut Keyring,
+    ) -> Result<Option<TransportParameters>, rustls::Error> {
+        let (version, params) = (self.version(), self.encoded_params());
+        keyring.install_initial(version, &self.ids.initial_key_id(), self.side());
+        let Role::Client { config, name } = &self.role else { return Ok(None) };
+        let mut tls = Tls::client((*config.tls).clone(), name.clone(), params)?;
+        self.token = config.memory.take_token(&name.to_str(), version).unwrap_or_default();
+
+        let mut hello = Vec::new();
+        // No epoch can begin before the server has spoken.
+        _ = tls.write(&mut hello, version);
+        self.streams[Epoch::Initial] = CryptoStream::default();
+        self.streams[Epoch::Initial].outgoing.push(hello.into());
+
+        let issued_under =
+            |params: &TransportParameters| params.versions.as_ref().map(|v| v.chosen);
+        let remembered = (tls.peer_params())
+            .and_then(|params| TransportParameters::decode(params, Side::Server).ok())
+            .filter(|params| issued_under(params).is_none_or(|issued| issued == version.number()));
+        let early = remembered.zip(tls.early_secret(version));
+        keyring.set_zero_rtt(early.as_ref().map(|(_, secret)| secret));
+        self.zero_rtt = if early.is_some() { ZeroRtt::Pending } else { ZeroRtt::Unused };
+        self.tls = Some(Box::new(tls));
+        Ok(early.map(|(params, _)| params))
+    }
+
+    /// Picks a version from a Version Negotiation packet, after which the client starts again.
+    pub(crate) fn renegotiate(&mut self, listed: &[u32]) -> Option<Version> {
+        self.versions.restart(listed)
+    }
+
+    /// Whether a client has yet to hear anything that it could act on.
+    pub(crate) fn is_unanswered(&self) -> bool {
+        self.ids.remote.is_none() && self.ids.retry_source.is_none()
+    }
+
+    /// RFC 9000 §17.2.5.2. The same ClientHello is sent again under new keys.
+    pub(crate) fn on_retry(&mut self, source: ConnectionId, token: &[u8], keyring: &mut Keyring) {
+        (self.ids.retry_source, self.token) = (Some(source), token.to_vec());
+        keyring.install_initial(self.version(), &source, Side::Client);
+    }
+
+    /// Whether an Initial packet in `version` would be the server's switch to it (RFC 9369 §4.1).
+    pub(crate) fn may_switch_to(&self, version: Version) -> bool {
+        let undecided =
+            self.version() == self.versions.first && self.streams[Epoch::Initial].is_new(1);
+        self.side() == Side::Client && undecided && self.versions.allows(version)
+    }
+
+    pub(crate) fn switch_to(&mut self, version: Version, keyring: &mut Keyring) {
+        self.versions.current = version;
+        keyring.switch_initial(
+            [self.versions.first, version],
+            &self.ids.initial_key_id(),
+            self.side(),
+        );
+    }
+
+    pub(crate) fn on_crypto(
+        &mut self,
+        epoch: Epoch,
+        offset: u64,
+        data: &[u8],
+        keyring: &mut Keyring,
+    ) -> Result<Progress, TransportError> {
+        let mut progress = Progress::default();
+        if !self.streams[epoch].is_new(offset + data.len() as u64) {
+            return Ok(progress);
+        }
+        self.streams[epoch].insert(offset, data, &mut self.allocator)?;
+        loop {
+            let data = self.streams[epoch].read(&mut self.allocator);
+            // RFC 9001 §4.1.3
+            if epoch != self.read_epoch {
+                return Err(
+                    ErrorCode::PROTOCOL_VIOLATION.because("handshake data in the wrong epoch")
+                );
+            }
+            let Some(data) = data else { break };
+            self.feed(epoch, &data, keyring)?;
+        }
+        self.drain_tls(keyring, &mut progress)?;
+        Ok(progress)
+    }
+
+    fn feed(
+        &mut self,
+        epoch: Epoch,
+        data: &[u8],
+        keyring: &mut Keyring,
+    ) -> Result<(), TransportError> {
+        if let Some(tls) = &mut self.tls {
+            return tls.read(epoch, data);
+        }
+        self.hello.extend_from_slice(data);
+        if !client_hello::is_complete(&self.hello) {
+            return Ok(());
+        }
+        let hello = std::mem::take(&mut self.hello);
+        self.answer(&hello, keyring)?;
+        self.tls.as_mut().map_or(Ok(()), |tls| tls.read(epoch, &hello))
+    }
+
+    /// A server picks the version, and only then can start TLS.
+    fn answer(&mut self, hello: &[u8], keyring: &mut Keyring) -> Result<(), TransportError> {
+        let Role::Server(config) = &self.role else { return Ok(()) };
+        let mut tls = (*config.tls).clone();
+        if let Ok(params) = client_hello::transport_parameters(hello)
+            && let Some(offer) = TransportParameters::decode(params, Side::Client)?.versions
+        {
+            self.versions.choose(&offer);
+            self.switch_to(self.version(), keyring);
+        }
+        tickets::bind(&mut tls, self.version(), &self.params.limits);
+        let tls = Tls::server(tls, self.encoded_params(), self.version() == self.versions.first);
+        self.tls = Some(Box::new(tls.map_err(|error| TransportError::from_tls(error, None))?));
+        Ok(())
+    }
+
+    /// Queues what TLS has written, and follows it into new epochs.
+    fn drain_tls(
+        &mut self,
+        keyring: &mut Keyring,
+        progress: &mut Progress,
+    ) -> Result<(), TransportError> {
+        let version = self.version();
+        while let Some(tls) = &mut self.tls {
+            let mut out = Vec::new();
+            let next = tls.write(&mut out, version)?;
+            let (idle, handshaking) = (out.is_empty(), tls.state().is_handshaking());
+            self.streams[self.write_epoch].outgoing.push(out.into());
+            match next {
+                Some(next) => self.enter(next, keyring, progress)?,
+                None if !idle => {}
+                None if self.stage == Stage::Running && !handshaking => {
+                    self.complete(keyring, progress)?
+                }
+                None => break,
+            }
+        }
+        Ok(())
+    }
+
+    fn enter(
+        &mut self,
+        next: NewEpoch,
+        keyring: &mut Keyring,
+        progress: &mut Progress,
+    ) -> Result<(), TransportError> {
+        (self.write_epoch, progress.new_keys) = (next.epoch, true);
+        if next.epoch == Epoch::Data {
+            keyring.one_rtt = Some(OneRttKeys::new(&next.read, next.write));
+            return Ok(());
+        }
+        keyring.install_handshake(&next.read, &next.write);
+        self.read_epoch = Epoch::Handshake;
+        if self.side() == Side::Server {
+            progress.peer_params = Some(self.peer_params()?);
+            if let Some(secret) = self.tls.as_ref().and_then(|tls| tls.early_secret(self.version()))
+            {
+                keyring.set_zero_rtt(Some(&secret));
+                self.zero_rtt = ZeroRtt::Accepted;
+            }
+        }
+        Ok(())
+    }
+
+    fn complete(
+        &mut self,
+        keyring: &mut Keyring,
+        progress: &mut Progress,
+    ) -> Result<(), TransportError> {
+        if let Role::Client { config, name } = &self.role {
+            progress.peer_params = Some(self.peer_params()?);
+            config.memory.remember(&name.to_str(), self.version(), None);
+            keyring.set_zero_rtt(None);
+        }
+        if self.zero_rtt == ZeroRtt::Pending {
+            let accepted = self.tls.as_ref().is_some_and(|tls| tls.server_accepted_early_data());
+            self.zero_rtt = if accepted { ZeroRtt::Accepted } else { ZeroRtt::Rejected };
+        }
+        (self.stage, self.read_epoch) = (Stage::Complete, Epoch::Data);
+        (progress.new_keys, progress.completed) = (true, true);
+        Ok(())
+    }
+
+    fn peer_params(&self) -> Result<TransportParameters, TransportError> {
+        let missing = ErrorCode::from_tls_alert(rustls::AlertDescription::MissingExtension.into());
+        let encoded = self.tls.as_ref().and_then(|tls| tls.peer_params());
+        let encoded = encoded.ok_or_else(|| missing.because("no transport parameters"))?;
+        let params = TransportParameters::decode(encoded, !self.side())?;
+        self.ids.check(&params, !self.side())?;
+        match self.side() {
+            Side::Client => self.versions.check_server(params.versions.as_ref())?,
+            Side::Server => self.versions.check_client(params.versions.as_ref())?,
+        }
+        Ok(params)
+    }
+
+    /// A server tells the client that it is done, and gives it a `token` for next time.
+    pub(crate) fn announce_done(&mut self, token: Option<Vec<u8>>) {
+        (self.send_done, self.send_token) = (true, token.is_some());
+        self.token = token.unwrap_or_default();
+    }
+
+    pub(crate) fn on_new_token(&self, token: &[u8]) {
+        if let (Role::Client { config, name }, ..=MAX_TOKEN_LEN) = (&self.role, token.len()) {
+            config.memory.remember(&name.to_str(), self.version(), Some(token));
+        }
+    }
+
+    pub(crate) fn discard(&mut self, epoch: Epoch) {
+        self.streams[epoch] = CryptoStream::default();
+    }
+
+    pub(crate) fn on_acked(&mut self, epoch: Epoch, frame: SentFrame) {
+        if let SentFrame::Crypto { offset, len } = frame {
+            self.streams[epoch].outgoing.on_acked(offset..offset + u64::from(len));
+        }
+    }
+
+    pub(crate) fn on_lost(&mut self, epoch: Epoch, frame: SentFrame) {
+        match frame {
+            SentFrame::Crypto { offset, len } => {
+                self.streams[epoch].outgoing.on_lost(offset..offset + u64::from(len), true);
+            }
+            SentFrame::HandshakeDone => self.send_done = true,
+            SentFrame::NewToken => self.send_token = true,
+            _ => {}
+        }
+    }
+
+    #[inline]
+    pub(crate) fn has_frames(&self, epoch: Epoch) -> bool {
+        self.streams[epoch].outgoing.has_pending()
+            || (epoch == Epoch::Data && (self.send_done || self.send_token))
+    }
+
+    pub(crate) fn write_frames(&mut self, packet: &mut PacketBuilder<'_>) {
+        if packet.kind() == PacketKind::OneRtt {
+            self.send_done = self.send_done
+                && !packet.push_tracked(Frame::HandshakeDone, SentFrame::HandshakeDone);
+            self.send_token = self.send_token
+                && !packet.push_tracked(Frame::NewToken(&self.token), SentFrame::NewToken);
+        }
+        self.streams[packet.kind().epoch()].write_frames(packet);
+    }
+}

@@ -1,0 +1,215 @@
+//! Issuing and retiring connection IDs (RFC 9000 §5.1).
+
+use std::collections::VecDeque;
+
+use aws_lc_rs::constant_time::verify_slices_are_equal;
+
+use crate::error::{ErrorCode, TransportError};
+use crate::packet::builder::PacketBuilder;
+use crate::packet::record::SentFrame;
+use crate::registry::{Address, Membership};
+use crate::types::{ConnectionId, ResetToken};
+use crate::wire::frame::Frame;
+
+/// How many IDs are active each way, at most.
+pub(crate) const ACTIVE_ID_LIMIT: u64 = 5;
+
+/// How many retirements may be unacknowledged (RFC 9000 §5.1.2).
+const MAX_RETIRING: usize = 64;
+
+/// The IDs by which the peer reaches us.
+pub(crate) struct LocalIds {
+    active: Vec<(u64, ConnectionId)>,
+    next_sequence: u64,
+    to_announce: VecDeque<u64>,
+}
+
+impl LocalIds {
+    /// Starts with IDs that the handshake announces.
+    pub(crate) fn new(known: impl IntoIterator<Item = ConnectionId>) -> Self {
+        let active: Vec<_> = (0..).zip(known).collect();
+        Self { next_sequence: active.len() as u64, active, to_announce: VecDeque::new() }
+    }
+
+    /// Issues IDs until the peer has as many as it takes.
+    pub(crate) fn replenish(&mut self, peer_limit: u64, membership: &mut Membership) {
+        while (self.active.len() as u64) < peer_limit.min(ACTIVE_ID_LIMIT) {
+            self.active.push((self.next_sequence, membership.new_id()));
+            self.to_announce.push_back(self.next_sequence);
+            self.next_sequence += 1;
+        }
+    }
+
+    pub(crate) fn on_retire(
+        &mut self,
+        sequence: u64,
+        membership: &mut Membership,
+    ) -> Result<(), TransportError> {
+        if sequence >= self.next_sequence {
+            return Err(ErrorCode::PROTOCOL_VIOLATION.because("retired an ID that was not issued"));
+        }
+        if let Some(index) = self.active.iter().position(|&(active, _)| active == sequence) {
+            let count = self.active.len() as u64;
+            membership.release(Address::Id(self.active.remove(index).1));
+            self.to_announce.retain(|&queued| queued != sequence);
+            self.replenish(count, membership);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn on_lost(&mut self, sequence: u64) {
+        if !self.to_announce.contains(&sequence) {
+            self.to_announce.push_back(sequence);
+        }
+    }
+
+    pub(crate) fn has_frames(&self) -> bool {
+        !self.to_announce.is_empty()
+    }
+
+    pub(crate) fn write_frames(&mut self, packet: &mut PacketBuilder<'_>, membership: &Membership) {
+        self.to_announce.retain(|&sequence| {
+            let Some(&(_, id)) = self.active.iter().find(|&&(active, _)| active == sequence) else {
+                return false;
+            };
+            let reset_token = membership.registry.reset_token(&id);
+            let frame = Frame::NewConnectionId { sequence, retire_prior_to: 0, id, reset_token };
+            !packet.push_tracked(frame, SentFrame::NewConnectionId(sequence))
+        });
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct RemoteId {
+    pub(crate) sequence: u64,
+    pub(crate) id: ConnectionId,
+    pub(crate) reset_token: Option<ResetToken>,
+}
+
+/// The IDs by which we reach the peer. They are used in the order of their sequence numbers.
+pub(crate) struct RemoteIds {
+    current: RemoteId,
+    spare: VecDeque<RemoteId>,
+    to_retire: VecDeque<u64>,
+    /// Retirements that are queued or on their way.
+    retiring: Vec<u64>,
+}
+
+impl RemoteIds {
+    pub(crate) fn new(id: ConnectionId) -> Self {
+        Self {
+            current: RemoteId { sequence: 0, id, reset_token: None },
+            spare: VecDeque::new(),
+            to_retire: VecDeque::new(),
+            retiring: Vec::new(),
+        }
+    }
+
+    pub(crate) fn current(&self) -> &ConnectionId {
+        &self.current.id
+    }
+
+    /// The ID for probing other addresses, which becomes current on moving there (RFC 9000 §9.5).
+    pub(crate) fn next(&self) -> &ConnectionId {
+        &self.spare.front().unwrap_or(&self.current).id
+    }
+
+    /// Whether a move to other addresses would leave no link to the old ones.
+    pub(crate) fn can_rotate(&self) -> bool {
+        self.current.id.is_empty()
+            || (!self.spare.is_empty() && self.retiring.len() < MAX_RETIRING / 2)
+    }
+
+    pub(crate) fn set_first_token(
+        &mut self,
+        token: Option<ResetToken>,
+        membership: &mut Membership,
+    ) {
+        self.switch_to(RemoteId { reset_token: token, ..self.current }, membership);
+    }
+
+    /// RFC 9000 §10.3.1.
+    pub(crate) fn is_stateless_reset(&self, datagram_end: &ResetToken) -> bool {
+        self.current
+            .reset_token
+            .is_some_and(|token| verify_slices_are_equal(&token, datagram_end).is_ok())
+    }
+
+    /// RFC 9000 §19.15.
+    pub(crate) fn on_new(
+        &mut self,
+        new: RemoteId,
+        retire_prior_to: u64,
+        membership: &mut Membership,
+    ) -> Result<(), TransportError> {
+        if self.current.id.is_empty() {
+            return Err(ErrorCode::PROTOCOL_VIOLATION.because("a new ID beside an empty one"));
+        }
+        let mut known = self.spare.iter().copied().chain(Some(self.current));
+        match known.find(|known| known.sequence == new.sequence || known.id == new.id) {
+            Some(known) if known == new => {}
+            Some(_) => return Err(ErrorCode::PROTOCOL_VIOLATION.because("an ID was issued twice")),
+            None if new.sequence < self.current.sequence => self.retire(new.sequence),
+            None => {
+                let at = self.spare.partition_point(|spare| spare.sequence < new.sequence);
+                self.spare.insert(at, new);
+            }
+        }
+        while self.current.sequence < retire_prior_to && self.advance(membership) {}
+        if self.spare.len() as u64 >= ACTIVE_ID_LIMIT || self.retiring.len() > MAX_RETIRING {
+            return Err(ErrorCode::CONNECTION_ID_LIMIT_ERROR.because("too many connection IDs"));
+        }
+        Ok(())
+    }
+
+    /// Moves to an unused ID, if there is one.
+    pub(crate) fn rotate(&mut self, membership: &mut Membership) -> bool {
+        self.can_rotate() && self.advance(membership)
+    }
+
+    fn advance(&mut self, membership: &mut Membership) -> bool {
+        let Some(next) = self.spare.pop_front() else { return false };
+        self.retire(self.current.sequence);
+        self.switch_to(next, membership);
+        true
+    }
+
+    fn switch_to(&mut self, next: RemoteId, membership: &mut Membership) {
+        if let Some(token) = self.current.reset_token {
+            membership.release(Address::Reset(token));
+        }
+        if let Some(token) = next.reset_token {
+            membership.claim(Address::Reset(token));
+        }
+        self.current = next;
+    }
+
+    fn retire(&mut self, sequence: u64) {
+        if !self.retiring.contains(&sequence) {
+            self.retiring.push(sequence);
+            self.to_retire.push_back(sequence);
+        }
+    }
+
+    pub(crate) fn on_acked(&mut self, sequence: u64) {
+        self.retiring.retain(|&retiring| retiring != sequence);
+        self.to_retire.retain(|&queued| queued != sequence);
+    }
+
+    pub(crate) fn on_lost(&mut self, sequence: u64) {
+        if self.retiring.contains(&sequence) && !self.to_retire.contains(&sequence) {
+            self.to_retire.push_back(sequence);
+        }
+    }
+
+    pub(crate) fn has_frames(&self) -> bool {
+        !self.to_retire.is_empty()
+    }
+
+    pub(crate) fn write_frames(&mut self, packet: &mut PacketBuilder<'_>) {
+        self.to_retire.retain(|&sequence| {
+            let frame = Frame::RetireConnectionId(sequence);
+            !packet.push_tracked(frame, SentFrame::RetireConnectionId(sequence))
+        });
+    }
+}

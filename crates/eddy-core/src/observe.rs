@@ -1,0 +1,111 @@
+//! Watching a connection packet by packet, for logs and metrics.
+
+use std::fmt;
+use std::time::Instant;
+
+use crate::error::ConnectionError;
+use crate::stats::PathStats;
+use crate::types::{ConnectionId, PacketKind, Route, Side};
+use crate::version::Version;
+pub use crate::wire::ack::{Ack, EcnCounts};
+use crate::wire::cursor::{Backward, Forward, Reader};
+pub use crate::wire::frame::{AckFrequency, Frame, StreamSpan};
+
+/// Watches one connection. Without one, each hook costs a predictable branch.
+pub trait Observer: Send {
+    /// Called as things happen, with the connection locked: it should be quick.
+    fn observe(&mut self, now: Instant, observation: &Observation<'_>);
+}
+
+/// Makes an [`Observer`] for each connection.
+pub trait ObserverFactory: Send + Sync + fmt::Debug {
+    /// `id` is the destination of the client's first packet, which both ends know.
+    fn observer(&self, side: Side, id: ConnectionId, now: Instant) -> Option<Box<dyn Observer>>;
+}
+
+/// Something that happened on a connection.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Observation<'a> {
+    /// A packet is about to be sealed.
+    PacketSent(Packet<'a>),
+    /// An authentic, new packet is about to be processed.
+    PacketReceived(Packet<'a>),
+    /// A packet was declared lost.
+    PacketLost {
+        /// Early data counts as [`PacketKind::OneRtt`], whose numbers it shares.
+        kind: PacketKind,
+        /// Its packet number.
+        number: u64,
+    },
+    /// A packet was discarded.
+    PacketDropped {
+        /// Its size.
+        size: usize,
+        /// Why.
+        reason: &'static str,
+    },
+    /// An acknowledgement or a timer has updated the path's recovery state.
+    PathUpdated(&'a PathStats),
+    /// The path now runs between these addresses. Also reported at the start.
+    RouteChosen(Route),
+    /// The handshake is complete.
+    Connected {
+        /// The negotiated version.
+        version: Version,
+        /// The negotiated application protocol.
+        alpn: Option<&'a [u8]>,
+    },
+    /// The keys have been updated this many times.
+    KeysUpdated(u64),
+    /// The connection has ended.
+    Closed(&'a ConnectionError),
+}
+
+/// A packet, in the clear.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Packet<'a> {
+    /// Its kind.
+    pub kind: PacketKind,
+    /// Its packet number.
+    pub number: u64,
+    /// Its size on the wire.
+    pub size: usize,
+    pub(crate) reversed: bool,
+    pub(crate) frames: &'a [u8],
+    /// A STREAM frame that follows `frames` and whose data lies elsewhere.
+    pub(crate) tail: Option<StreamSpan>,
+}
+
+impl<'a> Packet<'a> {
+    /// Its frames, up to the first that is malformed.
+    pub fn frames(&self) -> impl Iterator<Item = Frame<'a>> + use<'a> {
+        fn next<'a, R: Reader<'a>>(rest: &mut &'a [u8]) -> Option<Frame<'a>> {
+            let mut reader = R::new(rest);
+            let frame = Frame::decode(&mut reader).ok()?;
+            *rest = reader.rest();
+            Some(frame)
+        }
+        let next = if self.reversed { next::<Backward<'a>> } else { next::<Forward<'a>> };
+        let mut rest = self.frames;
+        std::iter::from_fn(move || next(&mut rest))
+            .chain(self.tail.map(|span| Frame::Stream(span, &[])))
+    }
+}
+
+/// A connection's observer, if it has one.
+pub(crate) struct Hook(pub(crate) Option<Box<dyn Observer>>);
+
+impl Hook {
+    pub(crate) fn is_set(&self) -> bool {
+        self.0.is_some()
+    }
+
+    #[inline]
+    pub(crate) fn emit<'a>(&mut self, now: Instant, make: impl FnOnce() -> Observation<'a>) {
+        if let Some(observer) = &mut self.0 {
+            observer.observe(now, &make());
+        }
+    }
+}

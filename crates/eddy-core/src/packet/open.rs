@@ -1,0 +1,85 @@
+//! Decrypts a packet, if possible straight to where its stream data belongs.
+
+use crate::buffer::recv::Landing;
+use crate::crypto::keys::{BadTag, PacketId, PacketKey, TAG_LEN};
+use crate::types::StreamId;
+use crate::wire::cursor::{Backward, Reader};
+use crate::wire::frame::{Frame, StreamSpan};
+
+/// A packet whose header protection has been removed.
+pub(crate) struct Sealed<'a> {
+    pub(crate) id: PacketId,
+    pub(crate) header: &'a [u8],
+    /// The ciphertext and the tag.
+    pub(crate) payload: &'a mut [u8],
+}
+
+/// The contents of an authentic packet.
+#[derive(Debug)]
+pub(crate) struct Plaintext<'a> {
+    /// The STREAM frame whose data already lies in its stream's buffer.
+    pub(crate) placed: Option<StreamSpan>,
+    /// All other frames.
+    pub(crate) frames: &'a [u8],
+}
+
+impl<'a> Sealed<'a> {
+    pub(crate) fn plaintext_len(&self) -> usize {
+        self.payload.len().saturating_sub(TAG_LEN)
+    }
+
+    #[inline]
+    pub(crate) fn open(self, key: &PacketKey) -> Result<Plaintext<'a>, BadTag> {
+        let len = self.plaintext_len();
+        key.open(self.id, self.header, self.payload)?;
+        Ok(Plaintext { placed: None, frames: &self.payload[..len] })
+    }
+
+    /// Decrypts to the `landing` of the data at `offset` in `stream`, as the header suggested.
+    ///
+    /// Other frames move to the packet's own buffer, so nothing in the landing is needed once it
+    /// is dropped. If the header was wrong, the whole plaintext moves, and `copied` counts it.
+    #[inline]
+    pub(crate) fn open_at(
+        self,
+        key: &PacketKey,
+        landing: Landing<'_>,
+        (stream, offset): (StreamId, u64),
+        copied: &mut u64,
+    ) -> Result<Plaintext<'a>, BadTag> {
+        key.open_into(self.id, self.header, self.payload, landing.memory)?;
+        let (placed, others) = match leftmost_stream_frame(landing.memory) {
+            Some((span, end)) if (span.id, span.offset) == (stream, offset) => {
+                (Some(span), &landing.memory[end..])
+            }
+            misplaced => {
+                *copied += misplaced.map_or(0, |(span, _)| u64::from(span.len));
+                (None, &landing.memory[..])
+            }
+        };
+        let frames = &mut self.payload[..others.len()];
+        if !others.is_empty() {
+            frames.copy_from_slice(others);
+        }
+        Ok(Plaintext { placed, frames })
+    }
+}
+
+/// The STREAM frame whose data starts a reversed plaintext, and the index where that frame ends.
+#[inline]
+fn leftmost_stream_frame(plaintext: &[u8]) -> Option<(StreamSpan, usize)> {
+    let mut rest = plaintext;
+    loop {
+        let mut reader = Backward::new(rest);
+        match StreamSpan::try_decode(&mut reader) {
+            Some(span) if reader.rest().is_empty() => return Some((span, rest.len())),
+            _ => rest = skip_frame(rest)?,
+        }
+    }
+}
+
+#[inline(never)]
+fn skip_frame(plaintext: &[u8]) -> Option<&[u8]> {
+    let mut reader = Backward::new(plaintext);
+    Frame::decode(&mut reader).ok().map(|_| reader.rest())
+}

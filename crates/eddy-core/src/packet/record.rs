@@ -1,0 +1,30 @@
+//! What is remembered of a sent frame, to act on its acknowledgement or its loss.
+
+use crate::types::{Dir, StreamId, VarInt};
+use crate::wire::frame::StreamSpan;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum SentFrame {
+    Stream(StreamSpan),
+    StreamControl(StreamControl),
+    Crypto { offset: u64, len: u32 },
+    Ack { largest: u64 },
+    NewConnectionId(u64),
+    RetireConnectionId(u64),
+    HandshakeDone,
+    NewToken,
+    AckFrequency,
+}
+
+/// A frame that manages streams. Limits are filled in when it is sent, so they are never stale.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum StreamControl {
+    MaxData,
+    MaxStreamData(StreamId),
+    MaxStreams(Dir),
+    StopSending(StreamId, VarInt),
+    Reset(StreamId),
+    DataBlocked,
+    StreamDataBlocked(StreamId),
+    StreamsBlocked(Dir),
+}

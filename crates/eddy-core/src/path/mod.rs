@@ -1,0 +1,244 @@
+//! A path: its addresses, whether they are proven, and how it moves (RFC 9000 §8 and §9).
+//!
+//! A path outlives a change of addresses. Its packets stay in one log, so those lost on the old
+//! addresses are found and resent like any others.
+
+pub(crate) mod validation;
+
+use std::collections::VecDeque;
+use std::net::SocketAddr;
+use std::time::Instant;
+
+use crate::config::TransportConfig;
+use crate::recovery::Recovery;
+use crate::stats::PathStats;
+use crate::types::{MIN_DATAGRAM, Route, earliest};
+use crate::wire::frame::Frame;
+use validation::{Budget, Challenge};
+
+/// How many answers to challenges may wait. The oldest makes way; its sender will ask again.
+const MAX_QUEUED_PROBES: usize = 4;
+/// Enough for a short header with any connection ID, one probing frame and the tag.
+const SMALL_PROBE: usize = 56;
+
+/// A datagram that holds one PATH_CHALLENGE or PATH_RESPONSE.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Probe {
+    pub(crate) route: Route,
+    pub(crate) frame: Frame<'static>,
+    /// Whether the budget allows padding it to the minimum datagram size.
+    pub(crate) padded: bool,
+}
+
+/// What the answer to a challenge has shown.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Answer {
+    Unrelated,
+    Validated,
+    /// The peer is there, but a full-sized datagram has yet to get through (RFC 9000 §8.2.1).
+    ValidatedSmall,
+    /// The server can be reached at its preferred address.
+    Preferred(Route),
+}
+
+pub(crate) struct Path {
+    route: Route,
+    /// Where datagrams arrive. It says more than the route of a client bound to any address.
+    seen_local: SocketAddr,
+    budget: Budget,
+    challenge: Option<Challenge>,
+    /// The last validated route, while the present one is not.
+    fallback: Option<Route>,
+    /// The server's preferred address, while it is being tried.
+    candidate: Option<(Route, Challenge)>,
+    probes: VecDeque<Probe>,
+    pub(crate) recovery: Recovery,
+    bytes_received: u64,
+    bytes_sent: u64,
+    migrations: u64,
+}
+
+impl Path {
+    pub(crate) fn new(
+        route: Route,
+        budget: Budget,
+        config: &TransportConfig,
+        now: Instant,
+    ) -> Self {
+        Self {
+            route,
+            seen_local: route.local,
+            budget,
+            challenge: None,
+            fallback: None,
+            candidate: None,
+            probes: VecDeque::new(),
+            recovery: Recovery::new(config, now),
+            bytes_received: 0,
+            bytes_sent: 0,
+            migrations: 0,
+        }
+    }
+
+    pub(crate) fn route(&self) -> Route {
+        self.route
+    }
+
+    /// Whether a client expects the server's packets from `remote` (RFC 9000 §9).
+    pub(crate) fn knows_server_at(&self, remote: SocketAddr) -> bool {
+        let routes = [Some(self.route), self.fallback, self.candidate.map(|(route, _)| route)];
+        routes.into_iter().flatten().any(|route| route.remote == remote)
+    }
+
+    /// How many bytes the amplification limit allows.
+    pub(crate) fn budget(&self) -> usize {
+        self.budget.available()
+    }
+
+    pub(crate) fn validate(&mut self) {
+        self.budget = Budget::Unlimited;
+    }
+
+    pub(crate) fn on_received(&mut self, bytes: usize, local: SocketAddr) {
+        self.bytes_received += bytes as u64;
+        self.seen_local = local;
+        self.budget.on_received(bytes);
+    }
+
+    pub(crate) fn on_sent(&mut self, bytes: usize) {
+        self.bytes_sent += bytes as u64;
+        self.budget.on_sent(bytes);
+    }
+
+    /// Moves to `route`. Unless the `challenge` is answered there, it will move back.
+    pub(crate) fn migrate(
+        &mut self,
+        route: Route,
+        budget: Budget,
+        challenge: Option<Challenge>,
+        config: &TransportConfig,
+        now: Instant,
+    ) {
+        let old = self.route;
+        // RFC 9000 §9.3.3: if an attacker has forwarded a packet, this makes the peer speak again
+        // from its true address.
+        if let (Budget::Unlimited, Budget::Bytes(_), Some(challenge)) =
+            (self.budget, budget, challenge)
+        {
+            let data = challenge.data.map(|byte| !byte);
+            self.queue(Probe { route: old, frame: Frame::PathChallenge(data), padded: true });
+        }
+        let validated = if self.budget == Budget::Unlimited { Some(old) } else { self.fallback };
+        self.fallback = if challenge.is_some() { validated } else { Some(old) };
+        (self.budget, self.challenge) = (budget, challenge);
+        self.move_to(route, config, now);
+    }
+
+    fn move_to(&mut self, route: Route, config: &TransportConfig, now: Instant) {
+        let old = std::mem::replace(&mut self.route, route);
+        self.migrations += 1;
+        // RFC 9000 §9.4: a new port alone is a NAT's doing, and the network is the same.
+        if (old.local.ip(), old.remote.ip()) != (route.local.ip(), route.remote.ip()) {
+            self.recovery.on_new_network(config, now);
+        }
+    }
+
+    /// Whether the peer has been shown to be at `remote` already.
+    pub(crate) fn has_validated(&self, remote: SocketAddr) -> bool {
+        match self.budget {
+            Budget::Unlimited => self.route.remote == remote,
+            Budget::Bytes(_) => self.fallback.is_some_and(|route| route.remote == remote),
+        }
+    }
+
+    pub(crate) fn try_preferred(&mut self, remote: SocketAddr, challenge: Challenge) {
+        self.candidate = Some((Route { remote, ..self.route }, challenge));
+    }
+
+    pub(crate) fn challenge_again(&mut self, challenge: Challenge) {
+        self.challenge = Some(challenge);
+    }
+
+    /// Answers a challenge that came over `route` in a datagram of `size` (RFC 9000 §8.2.2).
+    pub(crate) fn on_challenge(&mut self, data: [u8; 8], route: Route, size: usize) {
+        let padded =
+            self.has_validated(route.remote) || Budget::earned_by(size).available() >= MIN_DATAGRAM;
+        self.queue(Probe { route, frame: Frame::PathResponse(data), padded });
+    }
+
+    fn queue(&mut self, probe: Probe) {
+        if self.probes.len() == MAX_QUEUED_PROBES {
+            self.probes.pop_front();
+        }
+        self.probes.push_back(probe);
+    }
+
+    pub(crate) fn on_response(&mut self, data: [u8; 8]) -> Answer {
+        if let Some((route, _)) = self.candidate.take_if(|(_, challenge)| challenge.data == data) {
+            return Answer::Preferred(route);
+        }
+        let Some(challenge) = self.challenge.take_if(|challenge| challenge.data == data) else {
+            return Answer::Unrelated;
+        };
+        (self.budget, self.fallback) = (Budget::Unlimited, None);
+        if challenge.sent_small { Answer::ValidatedSmall } else { Answer::Validated }
+    }
+
+    #[inline]
+    pub(crate) fn next_probe(&mut self, now: Instant) -> Option<Probe> {
+        if self.probes.is_empty() && self.challenge.is_none() && self.candidate.is_none() {
+            return None;
+        }
+        let budget = self.budget();
+        while let Some(probe) = self.probes.pop_front() {
+            match probe.route == self.route {
+                true if budget < SMALL_PROBE => continue,
+                true => return Some(Probe { padded: budget >= MIN_DATAGRAM, ..probe }),
+                false => return Some(probe),
+            }
+        }
+        let current =
+            self.challenge.as_mut().filter(|_| budget >= SMALL_PROBE).map(|c| (self.route, c));
+        let candidate = self.candidate.as_mut().map(|(route, challenge)| (*route, challenge));
+        let (route, challenge) =
+            [current, candidate].into_iter().flatten().find(|(_, c)| c.is_due())?;
+        let padded = budget >= MIN_DATAGRAM;
+        challenge.on_sent(!padded, now);
+        Some(Probe { route, frame: Frame::PathChallenge(challenge.data), padded })
+    }
+
+    pub(crate) fn deadline(&self) -> Option<Instant> {
+        earliest(
+            self.challenge.as_ref().map(Challenge::deadline),
+            self.candidate.as_ref().map(|(_, challenge)| challenge.deadline()),
+        )
+    }
+
+    /// Returns whether validation has failed and the path has moved back (RFC 9000 §9.3.2).
+    pub(crate) fn on_timeout(&mut self, config: &TransportConfig, now: Instant) -> bool {
+        self.candidate.take_if(|(_, challenge)| challenge.on_timeout(now));
+        let failed = self.challenge.take_if(|challenge| challenge.on_timeout(now)).is_some();
+        let Some(route) = self.fallback.take_if(|_| failed) else { return false };
+        self.budget = Budget::Unlimited;
+        self.move_to(route, config, now);
+        true
+    }
+
+    pub(crate) fn stats(&self) -> PathStats {
+        let recovery = &self.recovery;
+        PathStats {
+            local: self.seen_local,
+            remote: self.route.remote,
+            bytes_received: self.bytes_received,
+            bytes_sent: self.bytes_sent,
+            migrations: self.migrations,
+            rtt: recovery.rtt.smoothed(),
+            min_rtt: recovery.rtt.min(),
+            window: recovery.throttle.window(),
+            in_flight: recovery.throttle.in_flight(),
+            mtu: recovery.mtu() as u16,
+            ecn: recovery.has_ecn(),
+            packets: recovery.counts,
+        }
+    }
+}

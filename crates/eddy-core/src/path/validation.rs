@@ -1,0 +1,75 @@
+//! Proving that a peer is at an address (RFC 9000 §8).
+
+use std::time::{Duration, Instant};
+
+/// Until an address is validated, it gets at most three times what came from it (RFC 9000 §8.1).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Budget {
+    Unlimited,
+    Bytes(usize),
+}
+
+impl Budget {
+    pub(crate) fn earned_by(received: usize) -> Self {
+        Self::Bytes(3 * received)
+    }
+
+    pub(crate) fn available(self) -> usize {
+        match self {
+            Self::Unlimited => usize::MAX,
+            Self::Bytes(bytes) => bytes,
+        }
+    }
+
+    pub(super) fn on_received(&mut self, received: usize) {
+        if let Self::Bytes(bytes) = self {
+            *bytes = bytes.saturating_add(3 * received);
+        }
+    }
+
+    pub(super) fn on_sent(&mut self, sent: usize) {
+        if let Self::Bytes(bytes) = self {
+            *bytes = bytes.saturating_sub(sent);
+        }
+    }
+}
+
+/// A PATH_CHALLENGE that is repeated until it is answered or time is up (RFC 9000 §8.2).
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Challenge {
+    pub(super) data: [u8; 8],
+    /// `None` while it is due.
+    resend_at: Option<Instant>,
+    interval: Duration,
+    give_up_at: Instant,
+    /// Whether a copy went in a datagram too small to show that the path carries QUIC.
+    pub(super) sent_small: bool,
+}
+
+impl Challenge {
+    /// `pto` is the path's, and `initial_pto` that of an unknown one (RFC 9000 §8.2.4).
+    pub(crate) fn new(data: [u8; 8], pto: Duration, initial_pto: Duration, now: Instant) -> Self {
+        let give_up_at = now + 3 * pto.max(initial_pto);
+        Self { data, resend_at: None, interval: pto, give_up_at, sent_small: false }
+    }
+
+    pub(super) fn is_due(&self) -> bool {
+        self.resend_at.is_none()
+    }
+
+    pub(super) fn on_sent(&mut self, small: bool, now: Instant) {
+        self.resend_at = Some(now + self.interval);
+        self.interval += self.interval / 2;
+        self.sent_small |= small;
+    }
+
+    pub(super) fn deadline(&self) -> Instant {
+        self.resend_at.map_or(self.give_up_at, |resend| resend.min(self.give_up_at))
+    }
+
+    /// Returns whether validation has failed.
+    pub(super) fn on_timeout(&mut self, now: Instant) -> bool {
+        self.resend_at = self.resend_at.filter(|&resend| resend > now);
+        self.give_up_at <= now
+    }
+}

@@ -1,0 +1,227 @@
+//! The packets that one path has sent in one number space and whose fate is open.
+//!
+//! Loss is judged by a packet's position in this log, not by its number. Skipped numbers, and
+//! numbers used on other paths, therefore do not count towards the reordering threshold.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::time::Instant;
+
+use crate::packet::record::SentFrame;
+
+/// A peer need not acknowledge packets that only acknowledge, so their number is bounded here.
+const MAX_PASSIVE: usize = 128;
+/// How many lost packets are remembered in case they arrive after all.
+const MAX_LOST: usize = 8192;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct SentPacket {
+    pub(crate) number: u64,
+    pub(crate) time: Instant,
+    /// What it adds to the bytes in flight: zero unless it is ack-eliciting.
+    pub(crate) size: u16,
+    pub(crate) ack_eliciting: bool,
+    pub(crate) ecn_marked: bool,
+    pub(crate) mtu_probe: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Entry {
+    packet: SentPacket,
+    /// The end of its frames, counted over all frames ever logged.
+    frames_end: u64,
+    acked: bool,
+}
+
+/// A packet that was declared lost, or one of its frames.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Lost {
+    pub(super) number: u64,
+    pub(super) declared: Instant,
+    /// How far it was behind the newest packet acknowledged.
+    pub(super) position: u64,
+    pub(super) frame: Option<SentFrame>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct SentLog {
+    entries: VecDeque<Entry>,
+    frames: VecDeque<SentFrame>,
+    /// The positions of the first entry and of the first frame.
+    first_entry: u64,
+    first_frame: u64,
+    /// One more than the position of the newest packet acknowledged.
+    acked_end: u64,
+    eliciting: usize,
+    passive: usize,
+    pub(super) last_eliciting: Option<Instant>,
+    lost: VecDeque<Lost>,
+}
+
+/// The oldest packet of a log.
+pub(super) struct Oldest {
+    pub(super) packet: SentPacket,
+    pub(super) acked: bool,
+    /// How many packets after it the newest acknowledged one was sent.
+    pub(super) overtaken_by: u64,
+}
+
+impl SentLog {
+    #[inline]
+    pub(super) fn push(&mut self, packet: SentPacket, frames: &[SentFrame]) {
+        if packet.ack_eliciting {
+            self.eliciting += 1;
+            self.last_eliciting = Some(packet.time);
+        } else if self.make_room_for_passive() {
+            self.passive += 1;
+        } else {
+            return;
+        }
+        frames.iter().for_each(|&frame| self.frames.push_back(frame));
+        let frames_end = self.first_frame + self.frames.len() as u64;
+        self.entries.push_back(Entry { packet, frames_end, acked: false });
+    }
+
+    fn make_room_for_passive(&mut self) -> bool {
+        if self.passive == MAX_PASSIVE
+            && self.entries.front().is_some_and(|e| !e.packet.ack_eliciting)
+        {
+            self.pop(drop);
+        }
+        self.passive < MAX_PASSIVE
+    }
+
+    /// Whether an ack-eliciting packet is in flight.
+    pub(super) fn awaits_ack(&self) -> bool {
+        self.eliciting > 0
+    }
+
+    /// The index of the first entry with at least this number.
+    fn index_of(&self, number: u64) -> usize {
+        match self.entries.front() {
+            Some(first) if first.packet.number < number => {
+                self.entries.partition_point(|entry| entry.packet.number < number)
+            }
+            _ => 0,
+        }
+    }
+
+    fn frames_of(&self, index: usize) -> Range<usize> {
+        let end_of = |index: usize| (self.entries[index].frames_end - self.first_frame) as usize;
+        index.checked_sub(1).map_or(0, end_of)..end_of(index)
+    }
+
+    fn settle(&mut self, packet: &SentPacket) {
+        *if packet.ack_eliciting { &mut self.eliciting } else { &mut self.passive } -= 1;
+    }
+
+    /// Reports the packets in `numbers` that were not acknowledged before, and their frames.
+    #[inline]
+    pub(super) fn acknowledge(
+        &mut self,
+        numbers: Range<u64>,
+        mut on_packet: impl FnMut(&SentPacket),
+        mut on_frame: impl FnMut(SentFrame),
+    ) {
+        for index in self.index_of(numbers.start)..self.entries.len() {
+            let entry = &mut self.entries[index];
+            if entry.packet.number >= numbers.end {
+                break;
+            }
+            if !std::mem::replace(&mut entry.acked, true) {
+                let packet = entry.packet;
+                self.settle(&packet);
+                self.acked_end = self.acked_end.max(self.first_entry + index as u64 + 1);
+                on_packet(&packet);
+                self.frames_of(index).for_each(|frame| on_frame(self.frames[frame]));
+            }
+        }
+    }
+
+    /// Removes what is remembered of lost packets in `numbers`. Each comes with the number of
+    /// packets that had overtaken it.
+    pub(super) fn recover(
+        &mut self,
+        numbers: Range<u64>,
+    ) -> impl Iterator<Item = (Lost, u64)> + '_ {
+        let index = |number| self.lost.partition_point(|lost| lost.number < number);
+        let (found, acked_end) = (index(numbers.start)..index(numbers.end), self.acked_end);
+        self.lost.drain(found).map(move |lost| (lost, acked_end.saturating_sub(lost.position + 1)))
+    }
+
+    pub(super) fn remembers_losses(&self) -> bool {
+        !self.lost.is_empty()
+    }
+
+    pub(super) fn forget_losses(&mut self, is_old: impl Fn(Instant) -> bool) {
+        while self
+            .lost
+            .front()
+            .is_some_and(|lost| is_old(lost.declared) || self.lost.len() > MAX_LOST)
+        {
+            self.lost.pop_front();
+        }
+    }
+
+    /// Removes the acknowledged packets at the front. Returns whether there were any.
+    pub(super) fn pop_acked(&mut self) -> bool {
+        let count = self.entries.iter().take_while(|entry| entry.acked).count();
+        let Some(last) = count.checked_sub(1) else { return false };
+        let frames = self.frames_of(last).end;
+        self.entries.drain(..count);
+        self.frames.drain(..frames);
+        self.first_entry += count as u64;
+        self.first_frame += frames as u64;
+        true
+    }
+
+    pub(super) fn oldest(&self) -> Option<Oldest> {
+        let overtaken_by = self.acked_end.saturating_sub(self.first_entry + 1);
+        self.entries.front().map(|entry| Oldest {
+            packet: entry.packet,
+            acked: entry.acked,
+            overtaken_by,
+        })
+    }
+
+    /// Removes the oldest packet, and reports its frames unless it was acknowledged.
+    pub(super) fn pop(&mut self, mut on_frame: impl FnMut(SentFrame)) {
+        let Some(entry) = self.entries.pop_front() else { return };
+        if !entry.acked {
+            self.settle(&entry.packet);
+        }
+        let frames = self.frames.drain(..(entry.frames_end - self.first_frame) as usize);
+        frames.filter(|_| !entry.acked).for_each(&mut on_frame);
+        (self.first_entry, self.first_frame) = (self.first_entry + 1, entry.frames_end);
+    }
+
+    /// Like [`pop`](Self::pop), but remembers the packet and its stream data.
+    pub(super) fn pop_lost(&mut self, now: Instant, mut on_frame: impl FnMut(SentFrame)) {
+        let Some(number) = self.entries.front().map(|entry| entry.packet.number) else { return };
+        let packet = Lost { number, declared: now, position: self.first_entry, frame: None };
+        let mut lost = std::mem::take(&mut self.lost);
+        lost.push_back(packet);
+        self.pop(|frame| {
+            if matches!(frame, SentFrame::Stream(_)) {
+                lost.push_back(Lost { frame: Some(frame), ..packet });
+            }
+            on_frame(frame);
+        });
+        self.lost = lost;
+    }
+
+    /// The frames of the `count` oldest ack-eliciting packets in flight.
+    pub(super) fn oldest_frames(&self, count: usize) -> impl Iterator<Item = SentFrame> + '_ {
+        let open =
+            |&index: &usize| self.entries[index].packet.ack_eliciting && !self.entries[index].acked;
+        let packets = (0..self.entries.len()).filter(open).take(count);
+        packets.flat_map(|index| self.frames.range(self.frames_of(index)).copied())
+    }
+
+    /// Keeps the packets for their frames' sake, but no longer counts them for the path.
+    pub(super) fn disown(&mut self) {
+        for Entry { packet, .. } in &mut self.entries {
+            (packet.size, packet.ecn_marked, packet.mtu_probe) = (0, false, false);
+        }
+    }
+}

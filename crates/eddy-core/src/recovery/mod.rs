@@ -1,0 +1,381 @@
+//! One path's loss detection, and all that its acknowledgements steer (RFC 9002).
+
+mod ecn;
+pub(crate) mod log;
+mod loss;
+mod mtu;
+mod pacer;
+mod throttle;
+
+use std::time::{Duration, Instant};
+
+use crate::config::TransportConfig;
+use crate::congestion::Cause;
+use crate::packet::record::SentFrame;
+use crate::rtt::Rtt;
+use crate::stats::PacketCounts;
+use crate::types::{Epoch, MIN_DATAGRAM, PerEpoch, earliest};
+use crate::wire::ack::Ack;
+use ecn::EcnValidation;
+use log::{SentLog, SentPacket};
+use loss::{LossRun, Thresholds};
+use mtu::Mtu;
+pub(crate) use throttle::Throttle;
+
+/// RFC 9002 §6.2.4.
+const PROBES: u8 = 2;
+/// Backoff stops doubling here. The idle timeout usually strikes long before.
+const MAX_BACKOFF: u32 = 16;
+
+/// Hears what became of frames. Retransmission is the connection's business, not the path's.
+pub(crate) trait FrameOwner {
+    fn on_acked(&mut self, epoch: Epoch, frame: SentFrame);
+    fn on_lost(&mut self, epoch: Epoch, frame: SentFrame);
+    fn on_packet_lost(&mut self, epoch: Epoch, number: u64);
+}
+
+/// How the state of the handshake bears on the probe timeout (RFC 9002 §6.2.1, §6.2.2.1).
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct ProbeRules {
+    pub(crate) confirmed: bool,
+    /// A client that the server may be waiting for probes here even with nothing in flight.
+    pub(crate) unblock_server: Option<Epoch>,
+    pub(crate) can_send: bool,
+}
+
+/// What one ACK frame newly acknowledges.
+#[derive(Default)]
+struct Delivery {
+    bytes: u64,
+    any_eliciting: bool,
+    ecn_marked: u64,
+    newest: Option<(u64, Instant)>,
+    newest_large: Option<Instant>,
+    mtu_probe: Option<usize>,
+}
+
+impl Delivery {
+    #[inline]
+    fn add(&mut self, packet: &SentPacket) {
+        self.bytes += u64::from(packet.size);
+        self.any_eliciting |= packet.ack_eliciting;
+        self.ecn_marked += u64::from(packet.ecn_marked);
+        if self.newest.is_none_or(|(number, _)| number < packet.number) {
+            self.newest = Some((packet.number, packet.time));
+        }
+        if usize::from(packet.size) > MIN_DATAGRAM {
+            self.newest_large = Some(packet.time).max(self.newest_large);
+            self.mtu_probe = packet.mtu_probe.then_some(packet.size.into()).or(self.mtu_probe);
+        }
+    }
+}
+
+pub(crate) struct Recovery {
+    logs: PerEpoch<SentLog>,
+    loss_times: PerEpoch<Option<Instant>>,
+    probes: PerEpoch<u8>,
+    backoff: u32,
+    thresholds: Thresholds,
+    /// When a packet was last sent or acknowledged.
+    last_activity: Instant,
+    /// Packets sent before this went over another network.
+    network_since: Instant,
+    first_sample: Option<Instant>,
+    largest_ecn_report: Option<u64>,
+    pub(crate) rtt: Rtt,
+    pub(crate) peer_max_ack_delay: Duration,
+    pub(crate) throttle: Throttle,
+    mtu: Mtu,
+    ecn: EcnValidation,
+    pub(crate) counts: PacketCounts,
+}
+
+impl Recovery {
+    pub(crate) fn new(config: &TransportConfig, now: Instant) -> Self {
+        Self {
+            logs: PerEpoch::default(),
+            loss_times: PerEpoch::default(),
+            probes: PerEpoch::default(),
+            backoff: 0,
+            thresholds: Thresholds::default(),
+            last_activity: now,
+            network_since: now,
+            first_sample: None,
+            largest_ecn_report: None,
+            rtt: Rtt::new(config.initial_rtt.min(Duration::from_secs(60))),
+            peer_max_ack_delay: Duration::ZERO,
+            throttle: Throttle::new(config, MIN_DATAGRAM, now),
+            mtu: Mtu::new(),
+            ecn: EcnValidation::new(),
+            counts: PacketCounts::default(),
+        }
+    }
+
+    /// Starts looking for larger datagrams and for ECN, which could have harmed the handshake.
+    pub(crate) fn explore(&mut self, config: &TransportConfig, peer_max_datagram: usize) {
+        self.mtu.raise(config.max_datagram().min(peer_max_datagram), config.mtu_discovery);
+        self.throttle.set_datagram_size(self.mtu.current());
+        if config.ecn {
+            self.ecn.start();
+        }
+    }
+
+    /// Forgets all that was learnt about the network (RFC 9000 §9.4).
+    pub(crate) fn on_new_network(&mut self, config: &TransportConfig, now: Instant) {
+        self.logs[Epoch::Data].disown();
+        self.mtu.reset();
+        let fresh = Self::new(config, now);
+        (self.rtt, self.thresholds, self.backoff) = (fresh.rtt, fresh.thresholds, 0);
+        (self.network_since, self.first_sample) = (now, None);
+        self.throttle = Throttle::new(config, self.mtu.current(), now);
+        if config.ecn {
+            self.ecn.start();
+        }
+    }
+
+    pub(crate) fn mtu(&self) -> usize {
+        self.mtu.current()
+    }
+
+    #[inline]
+    pub(crate) fn mtu_probe_due(&mut self, now: Instant) -> Option<usize> {
+        self.mtu.probe_due(now)
+    }
+
+    pub(crate) fn marks_ecn(&self) -> bool {
+        self.ecn.should_mark()
+    }
+
+    pub(crate) fn has_ecn(&self) -> bool {
+        self.ecn.is_working()
+    }
+
+    /// The probe timeout without backoff, which many other timers are multiples of.
+    pub(crate) fn pto(&self) -> Duration {
+        self.rtt.probe_timeout() + self.peer_max_ack_delay
+    }
+
+    /// How many probes are to be sent, whatever the window says.
+    #[inline]
+    pub(crate) fn probes(&self, epoch: Epoch) -> u8 {
+        self.probes[epoch]
+    }
+
+    #[inline]
+    pub(crate) fn on_sent(&mut self, epoch: Epoch, packet: SentPacket, frames: &[SentFrame]) {
+        self.logs[epoch].push(packet, frames);
+        self.counts.sent += 1;
+        if packet.ack_eliciting {
+            self.probes[epoch] = self.probes[epoch].saturating_sub(1);
+            self.last_activity = packet.time;
+        }
+        if packet.ecn_marked {
+            self.ecn.on_marked_sent();
+        }
+        if packet.mtu_probe {
+            self.mtu.on_probe_sent();
+        }
+    }
+
+    /// RFC 9002 A.7. `delay` is the peer's, already limited to what it promised.
+    pub(crate) fn on_ack(
+        &mut self,
+        epoch: Epoch,
+        ack: &Ack<'_>,
+        delay: Duration,
+        now: Instant,
+        owner: &mut impl FrameOwner,
+    ) -> bool {
+        let mut delivery = Delivery::default();
+        for range in ack.ranges() {
+            let on_frame = |frame| owner.on_acked(epoch, frame);
+            self.logs[epoch].acknowledge(range, |packet| delivery.add(packet), on_frame);
+        }
+        if self.logs[epoch].remembers_losses() {
+            self.recover_spurious_losses(epoch, ack, now, owner);
+        }
+        let Some((newest, sent)) = delivery.newest else { return false };
+        self.last_activity = now;
+        self.throttle.remove(delivery.bytes);
+        if newest == ack.largest && delivery.any_eliciting && sent >= self.network_since {
+            self.rtt.update(now.saturating_duration_since(sent), delay);
+            self.first_sample.get_or_insert(now);
+        }
+        self.learn_from(&delivery, now);
+        if epoch == Epoch::Data && self.largest_ecn_report < Some(ack.largest) {
+            self.largest_ecn_report = Some(ack.largest);
+            let marks = self.ecn.on_ack(delivery.ecn_marked, ack.ecn);
+            if marks > 0 {
+                self.counts.ce_marked += marks;
+                self.throttle.on_congestion(Cause::Ecn, sent, (0, 0), now);
+            }
+        }
+        self.detect_losses(epoch, now, owner);
+        self.throttle.on_delivered(delivery.bytes, sent, &self.rtt, now);
+        true
+    }
+
+    fn learn_from(&mut self, delivery: &Delivery, now: Instant) {
+        if let Some(sent) = delivery.newest_large {
+            self.mtu.on_large_acked(sent);
+        }
+        if let Some(size) = delivery.mtu_probe {
+            self.mtu.on_probe_acked(size, now);
+            self.throttle.set_datagram_size(self.mtu.current());
+        }
+    }
+
+    /// An acknowledgement shows that the peer is there (RFC 9002 §6.2.1).
+    pub(crate) fn reset_backoff(&mut self) {
+        self.backoff = 0;
+    }
+
+    fn recover_spurious_losses(
+        &mut self,
+        epoch: Epoch,
+        ack: &Ack<'_>,
+        now: Instant,
+        owner: &mut impl FrameOwner,
+    ) {
+        for range in ack.ranges() {
+            for (lost, overtaken_by) in self.logs[epoch].recover(range) {
+                match lost.frame {
+                    Some(frame) => owner.on_acked(epoch, frame),
+                    None => {
+                        self.counts.spuriously_lost += 1;
+                        self.thresholds.tolerate(overtaken_by);
+                        self.throttle.on_spurious_loss(lost.declared);
+                    }
+                }
+            }
+        }
+        let memory = 3 * self.pto();
+        self.logs[epoch].forget_losses(|declared| declared + memory < now);
+    }
+
+    /// RFC 9002 §6.1.
+    fn detect_losses(&mut self, epoch: Epoch, now: Instant, owner: &mut impl FrameOwner) {
+        let mut run = LossRun::default();
+        self.loss_times[epoch] = None;
+        loop {
+            if self.logs[epoch].pop_acked() {
+                run.interrupt();
+            }
+            let Some(oldest) = self.logs[epoch].oldest().filter(|oldest| oldest.overtaken_by > 0)
+            else {
+                break;
+            };
+            let packet = oldest.packet;
+            let lost_at = packet.time + self.thresholds.delay(&self.rtt);
+            if oldest.overtaken_by < self.thresholds.packets() && now < lost_at {
+                self.loss_times[epoch] = Some(lost_at);
+                break;
+            }
+            self.declare_lost(epoch, &packet, now, owner);
+            if packet.size > 0 && !packet.mtu_probe {
+                run.add(&packet, self.first_sample);
+            }
+        }
+        if let Some(sent) = run.newest {
+            let persistent = run.longest_outage > 3 * self.pto();
+            let cause = if persistent { Cause::PersistentLoss } else { Cause::Loss };
+            self.throttle.on_congestion(cause, sent, (run.packets, run.bytes), now);
+        }
+        if let Some(sent) = run.newest_large {
+            self.mtu.on_large_lost(sent);
+            self.throttle.set_datagram_size(self.mtu.current());
+        }
+    }
+
+    fn declare_lost(
+        &mut self,
+        epoch: Epoch,
+        packet: &SentPacket,
+        now: Instant,
+        owner: &mut impl FrameOwner,
+    ) {
+        self.throttle.remove(packet.size.into());
+        if packet.mtu_probe {
+            self.mtu.on_probe_lost(packet.size.into(), now);
+        } else if packet.ecn_marked {
+            self.ecn.on_marked_lost();
+        }
+        if packet.mtu_probe || !packet.ack_eliciting {
+            return self.logs[epoch].pop(drop);
+        }
+        self.counts.lost += 1;
+        owner.on_packet_lost(epoch, packet.number);
+        self.logs[epoch].pop_lost(now, |frame| owner.on_lost(epoch, frame));
+    }
+
+    /// Gives up on all packets of `epoch` without blaming the network, because their keys are
+    /// gone or the peer has thrown them away (RFC 9002 §6.3, §6.4).
+    pub(crate) fn abandon(&mut self, epoch: Epoch, owner: &mut impl FrameOwner) {
+        let mut log = std::mem::take(&mut self.logs[epoch]);
+        while let Some(oldest) = log.oldest() {
+            self.throttle.remove(if oldest.acked { 0 } else { oldest.packet.size.into() });
+            log.pop(|frame| owner.on_lost(epoch, frame));
+        }
+        (self.loss_times[epoch], self.probes[epoch], self.backoff) = (None, 0, 0);
+    }
+
+    fn loss_time(&self) -> Option<(Instant, Epoch)> {
+        Epoch::ALL.into_iter().filter_map(|epoch| Some((self.loss_times[epoch]?, epoch))).min()
+    }
+
+    /// RFC 9002 A.8.
+    fn probe_time(&self, rules: ProbeRules) -> Option<(Instant, Epoch)> {
+        if !rules.can_send {
+            return None;
+        }
+        let timeout = |epoch| {
+            let delay = if epoch == Epoch::Data { self.peer_max_ack_delay } else { Duration::ZERO };
+            (self.rtt.probe_timeout() + delay) * (1 << self.backoff)
+        };
+        let armed = |&epoch: &Epoch| {
+            self.logs[epoch].awaits_ack() && (epoch != Epoch::Data || rules.confirmed)
+        };
+        let expiry = |epoch| Some((self.logs[epoch].last_eliciting? + timeout(epoch), epoch));
+        let in_flight = Epoch::ALL.into_iter().filter(armed).filter_map(expiry).min();
+        in_flight.or_else(|| {
+            rules.unblock_server.map(|epoch| (self.last_activity + timeout(epoch), epoch))
+        })
+    }
+
+    pub(crate) fn deadline(&self, rules: ProbeRules) -> Option<Instant> {
+        let probe_time = || self.probe_time(rules).filter(|&(_, epoch)| self.probes[epoch] == 0);
+        let recovery = self.loss_time().or_else(probe_time).map(|(time, _)| time);
+        earliest(recovery, self.throttle.deadline())
+    }
+
+    /// RFC 9002 A.9. Returns whether probes are now due.
+    pub(crate) fn on_timeout(
+        &mut self,
+        rules: ProbeRules,
+        now: Instant,
+        owner: &mut impl FrameOwner,
+    ) -> bool {
+        self.throttle.on_timeout(now);
+        if let Some((time, epoch)) = self.loss_time() {
+            if time <= now {
+                self.detect_losses(epoch, now, owner);
+            }
+            return false;
+        }
+        let due =
+            self.probe_time(rules).filter(|&(time, epoch)| time <= now && self.probes[epoch] == 0);
+        let Some((_, epoch)) = due else { return false };
+        self.backoff = (self.backoff + 1).min(MAX_BACKOFF);
+        self.probes[epoch] = if self.logs[epoch].awaits_ack() { PROBES } else { 1 };
+        // The peer may have the keys of only one of the two.
+        if epoch == Epoch::Initial && self.logs[Epoch::Handshake].awaits_ack() {
+            self.probes[Epoch::Handshake] = PROBES;
+        }
+        true
+    }
+
+    /// Has the contents of the oldest packets in flight sent again, to fill the probes.
+    pub(crate) fn requeue_oldest(&self, epoch: Epoch, count: usize, owner: &mut impl FrameOwner) {
+        self.logs[epoch].oldest_frames(count).for_each(|frame| owner.on_lost(epoch, frame));
+    }
+}

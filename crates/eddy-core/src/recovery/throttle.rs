@@ -1,0 +1,151 @@
+//! How much a path may send now: the congestion controller, the bytes in flight and the pacer.
+
+use std::time::Instant;
+
+use super::pacer::Pacer;
+use crate::config::TransportConfig;
+use crate::congestion::{Acked, Cause, Congestion, Controller};
+use crate::rtt::Rtt;
+
+pub(crate) struct Throttle {
+    controller: Box<dyn Controller>,
+    datagram_size: usize,
+    in_flight: u64,
+    pacer: Option<Pacer>,
+    paced_until: Option<Instant>,
+    /// When the window or the pacer last held data back.
+    last_limited: Option<Instant>,
+    round: Option<CongestionRound>,
+}
+
+/// The losses among the packets that were in flight when congestion was noticed.
+struct CongestionRound {
+    start: Instant,
+    /// How many of them have not turned up since. `None` once the congestion is certain.
+    missing: Option<u64>,
+}
+
+impl Throttle {
+    pub(super) fn new(config: &TransportConfig, datagram_size: usize, now: Instant) -> Self {
+        Self {
+            controller: config.congestion.controller(datagram_size as u64),
+            datagram_size,
+            in_flight: 0,
+            pacer: config.pacing.then(|| Pacer::new(now)),
+            paced_until: None,
+            last_limited: None,
+            round: None,
+        }
+    }
+
+    pub(crate) fn window(&self) -> u64 {
+        self.controller.window().max(2 * self.datagram_size as u64)
+    }
+
+    pub(crate) fn in_flight(&self) -> u64 {
+        self.in_flight
+    }
+
+    pub(super) fn set_datagram_size(&mut self, size: usize) {
+        if std::mem::replace(&mut self.datagram_size, size) != size {
+            self.controller.on_datagram_size(size as u64);
+        }
+    }
+
+    fn window_room(&self) -> usize {
+        (self.window().saturating_sub(self.in_flight) / self.datagram_size as u64) as usize
+    }
+
+    /// How many datagrams may go now, given that there is something to send.
+    pub(crate) fn allowance(&mut self, rtt: &Rtt, now: Instant) -> usize {
+        self.paced_until = None;
+        let mut datagrams = self.window_room();
+        if let Some(pacer) = self.pacer.as_mut().filter(|_| datagrams > 0) {
+            match pacer.allowance(now, self.controller.pacing_rate(rtt), self.datagram_size) {
+                Ok(paced) => datagrams = datagrams.min(paced),
+                Err(later) => (datagrams, self.paced_until) = (0, Some(later)),
+            }
+        }
+        if datagrams == 0 {
+            self.last_limited = Some(now);
+        }
+        datagrams
+    }
+
+    /// There is nothing to send.
+    pub(crate) fn on_idle(&mut self, now: Instant) {
+        self.paced_until = None;
+        match self.window_room() {
+            0 => self.last_limited = Some(now),
+            _ => self.controller.on_idle(self.in_flight),
+        }
+    }
+
+    pub(crate) fn on_burst_sent(&mut self, bytes: u64, now: Instant) {
+        if bytes > 0 {
+            self.controller.on_sent(now, bytes, self.in_flight);
+            self.pacer.iter_mut().for_each(|pacer| pacer.on_sent(bytes));
+            self.in_flight += bytes;
+        }
+    }
+
+    /// Packets are no longer in flight.
+    pub(super) fn remove(&mut self, bytes: u64) {
+        self.in_flight -= bytes;
+    }
+
+    pub(super) fn on_delivered(&mut self, bytes: u64, sent: Instant, rtt: &Rtt, now: Instant) {
+        if bytes > 0 {
+            let app_limited = self.last_limited < Some(sent);
+            let in_flight = self.in_flight;
+            self.controller.on_ack(&Acked { now, bytes, sent, in_flight, rtt: *rtt, app_limited });
+        }
+    }
+
+    /// `lost` is a number of packets and their size.
+    pub(super) fn on_congestion(
+        &mut self,
+        cause: Cause,
+        sent: Instant,
+        lost: (u64, u64),
+        now: Instant,
+    ) {
+        let (lost_packets, lost_bytes) = lost;
+        let ongoing = self.round.take().filter(|round| sent <= round.start);
+        let is_new_round = ongoing.is_none();
+        let mut round = ongoing.unwrap_or(CongestionRound { start: now, missing: Some(0) });
+        round.missing =
+            round.missing.filter(|_| cause != Cause::Ecn).map(|missing| missing + lost_packets);
+        self.round = Some(round);
+        let in_flight = self.in_flight;
+        self.controller.on_congestion(&Congestion {
+            now,
+            sent,
+            lost_bytes,
+            in_flight,
+            is_new_round,
+            cause,
+        });
+    }
+
+    /// A packet that was `declared` lost at that time has arrived.
+    pub(super) fn on_spurious_loss(&mut self, declared: Instant) {
+        if let Some(CongestionRound { start, missing: Some(missing) }) = &mut self.round
+            && declared >= *start
+        {
+            *missing = missing.saturating_sub(1);
+            if *missing == 0 {
+                self.round = None;
+                self.controller.on_spurious_loss();
+            }
+        }
+    }
+
+    pub(super) fn deadline(&self) -> Option<Instant> {
+        self.paced_until
+    }
+
+    pub(super) fn on_timeout(&mut self, now: Instant) {
+        self.paced_until = self.paced_until.filter(|&until| until > now);
+    }
+}

@@ -1,0 +1,84 @@
+//! Estimating the round-trip time (RFC 9002 §5).
+
+use std::time::Duration;
+
+/// What timers can keep to (RFC 9002 §6.1.2).
+pub(crate) const GRANULARITY: Duration = Duration::from_millis(1);
+
+/// What is known of a path's round-trip time.
+#[derive(Clone, Copy, Debug)]
+pub struct Rtt {
+    latest: Duration,
+    smoothed: Duration,
+    variation: Duration,
+    min: Duration,
+    measured: bool,
+}
+
+impl Rtt {
+    /// An estimate that stands until the first sample.
+    pub fn new(initial: Duration) -> Self {
+        Self {
+            latest: initial,
+            smoothed: initial,
+            variation: initial / 2,
+            min: initial,
+            measured: false,
+        }
+    }
+
+    /// The latest sample.
+    pub fn latest(&self) -> Duration {
+        self.latest
+    }
+
+    /// The moving average, without the time that the peer held its acknowledgements.
+    pub fn smoothed(&self) -> Duration {
+        self.smoothed
+    }
+
+    /// The lowest sample.
+    pub fn min(&self) -> Duration {
+        self.min
+    }
+
+    /// Whether there has been a sample.
+    pub fn is_measured(&self) -> bool {
+        self.measured
+    }
+
+    /// Takes a sample of which the peer spent `ack_delay` waiting.
+    pub fn update(&mut self, sample: Duration, ack_delay: Duration) {
+        if !self.measured {
+            *self = Self { measured: true, ..Self::new(sample) };
+            return;
+        }
+        self.latest = sample;
+        self.min = self.min.min(sample);
+        let adjusted = if sample - self.min >= ack_delay { sample - ack_delay } else { sample };
+        self.variation = (self.variation * 3 + self.smoothed.abs_diff(adjusted)) / 4;
+        self.smoothed = (self.smoothed * 7 + adjusted) / 8;
+    }
+
+    /// The probe timeout, without the peer's delay and without backoff (RFC 9002 §6.2.1).
+    pub(crate) fn probe_timeout(&self) -> Duration {
+        self.smoothed + (self.variation * 4).max(GRANULARITY)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_peers_delay_is_taken_off_but_never_below_the_minimum() {
+        let ms = Duration::from_millis;
+        let mut rtt = Rtt::new(ms(333));
+        rtt.update(ms(80), ms(5));
+        assert_eq!((rtt.smoothed(), rtt.probe_timeout()), (ms(80), ms(240)));
+        rtt.update(ms(100), ms(20));
+        assert_eq!(rtt.smoothed(), ms(80));
+        rtt.update(ms(88), ms(20));
+        assert_eq!((rtt.smoothed(), rtt.min()), (ms(81), ms(80)));
+    }
+}

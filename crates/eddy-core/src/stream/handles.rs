@@ -1,0 +1,211 @@
+//! The application's view of one stream.
+
+use bytes::{Bytes, BytesMut};
+
+use super::recv_half::ReadError;
+use super::send_half::WriteError;
+use super::set::Streams;
+use crate::buffer::pool::Allocator;
+use crate::buffer::recv::RecvBuffer;
+use crate::types::{StreamId, VarInt};
+
+/// The receiving half of a stream, borrowed from its connection.
+///
+/// The same calls work under every version. Under VReverso the bytes that they give have been
+/// decrypted where they lie; under the others they have been copied there once.
+///
+/// A stream is freed when a call has reported its end or its reset, or when it is stopped.
+#[derive(Debug)]
+pub struct RecvStream<'a> {
+    pub(crate) streams: &'a mut Streams,
+    pub(crate) id: StreamId,
+}
+
+impl RecvStream<'_> {
+    fn access<T>(
+        &mut self,
+        access: impl FnOnce(&mut RecvBuffer, &mut Allocator, bool) -> Result<Option<T>, ReadError>,
+    ) -> Result<Option<T>, ReadError> {
+        let (result, outcome) =
+            self.streams.inflow.read(self.id, &mut self.streams.signals, access);
+        self.streams.after_receiving(self.id, outcome);
+        result
+    }
+
+    /// Runs `take` if there is at least one byte to take.
+    fn take<T>(
+        &mut self,
+        take: impl FnOnce(&mut RecvBuffer, &mut Allocator) -> T,
+    ) -> Result<Option<T>, ReadError> {
+        self.access(|buffer, allocator, complete| {
+            buffer.await_any();
+            match buffer.position() < buffer.prefix() {
+                true => Ok(Some(take(buffer, allocator))),
+                false if complete => Ok(None),
+                false => Err(ReadError::Blocked),
+            }
+        })
+    }
+
+    /// Takes up to `max` bytes without copying them. `None` at the end of the stream.
+    ///
+    /// The bytes keep their block of up to 256 KiB alive: copy small pieces that are kept long.
+    pub fn read(&mut self, max: usize) -> Result<Option<Bytes>, ReadError> {
+        self.take(|buffer, allocator| buffer.read(max, allocator))
+    }
+
+    /// Copies bytes to `out` and returns how many. `None` at the end of the stream.
+    pub fn read_slice(&mut self, out: &mut [u8]) -> Result<Option<usize>, ReadError> {
+        self.take(|buffer, allocator| {
+            let mut filled = 0;
+            while filled < out.len() && buffer.position() < buffer.prefix() {
+                let piece = buffer.read(out.len() - filled, allocator);
+                out[filled..filled + piece.len()].copy_from_slice(&piece);
+                filled += piece.len();
+            }
+            allocator.copied += filled as u64;
+            filled
+        })
+    }
+
+    /// Shows the next bytes without consuming or copying them. `None` at the end of the stream.
+    ///
+    /// It shows the same bytes until they are consumed. To see more at once, [`gather`] them.
+    ///
+    /// [`gather`]: Self::gather
+    pub fn peek(&mut self) -> Result<Option<Bytes>, ReadError> {
+        self.take(|buffer, allocator| buffer.peek(allocator).clone())
+    }
+
+    /// Consumes up to `len` of the bytes that [`peek`](Self::peek) has shown.
+    pub fn consume(&mut self, len: usize) {
+        // A reset is left for the next read to report.
+        if self.streams.inflow.halves.get(&self.id).is_some_and(|half| half.is_open()) {
+            _ = self.access(|buffer, _, _| Ok(Some(buffer.consume(len))));
+        }
+    }
+
+    /// Has the next `len` bytes arrive as one piece, however small the windows are.
+    ///
+    /// It is `Blocked` until they are there or the stream has ended. The next [`read`] or
+    /// [`peek`] then gives them all. This may allocate `len` bytes at once, so check a length that
+    /// came from the peer. Bytes that had already arrived may be copied.
+    ///
+    /// [`read`]: Self::read
+    /// [`peek`]: Self::peek
+    pub fn gather(&mut self, len: usize) -> Result<(), ReadError> {
+        self.access(|buffer, allocator, complete| {
+            let available = (buffer.prefix() - buffer.position()) as usize;
+            let len = if complete { len.min(available) } else { len };
+            buffer.gather(len, allocator);
+            if available >= len { Ok(Some(())) } else { Err(ReadError::Blocked) }
+        })
+        .map(drop)
+    }
+
+    /// Has the next `buffer.len()` bytes arrive in `buffer`. [`take_filled`] gives it back.
+    ///
+    /// [`take_filled`]: Self::take_filled
+    pub fn fill(&mut self, buffer: BytesMut) -> Result<(), ReadError> {
+        let len = buffer.len();
+        self.access(|stream, allocator, _| Ok(Some(stream.adopt(buffer, len, allocator)))).map(drop)
+    }
+
+    /// Takes back the buffer of `len` bytes that was given to [`fill`](Self::fill), once it is
+    /// full. It is shorter if the stream ended first.
+    pub fn take_filled(&mut self, len: usize) -> Result<BytesMut, ReadError> {
+        self.gather(len)?;
+        let filled =
+            self.access(|buffer, allocator, _| Ok(Some(buffer.read_mut(len, allocator))))?;
+        Ok(filled.unwrap_or_default())
+    }
+
+    /// Discards the rest of the stream and asks the peer to stop sending it.
+    pub fn stop(&mut self, code: VarInt) {
+        let outcome = self.streams.inflow.stop(self.id, code, &mut self.streams.signals);
+        self.streams.after_receiving(self.id, outcome);
+    }
+
+    /// Whether the stream was opened by 0-RTT data, which an attacker may have replayed.
+    pub fn is_early_data(&self) -> bool {
+        self.streams.inflow.halves.get(&self.id).is_some_and(|half| half.early)
+    }
+}
+
+/// The sending half of a stream, borrowed from its connection.
+///
+/// A stream is freed when it has been finished or reset, or a call has reported that the peer
+/// stopped it, and the peer has acknowledged that.
+#[derive(Debug)]
+pub struct SendStream<'a> {
+    pub(crate) streams: &'a mut Streams,
+    pub(crate) id: StreamId,
+}
+
+impl SendStream<'_> {
+    fn write_from(
+        &mut self,
+        source: impl FnMut(usize) -> Option<Bytes>,
+    ) -> Result<usize, WriteError> {
+        let result = self.streams.outflow.write(self.id, &mut self.streams.signals, source);
+        self.settled(result)
+    }
+
+    fn settled<T>(&mut self, result: Result<T, WriteError>) -> Result<T, WriteError> {
+        if let Err(WriteError::Stopped(_)) = result {
+            self.streams.after_sending(self.id);
+        }
+        result
+    }
+
+    /// Takes as much of `chunks` as there is room for, without copying, and returns how much.
+    /// What was taken is removed from them.
+    pub fn write_chunks(&mut self, chunks: &mut [Bytes]) -> Result<usize, WriteError> {
+        let mut chunks = chunks.iter_mut();
+        self.write_from(|room| {
+            let chunk = chunks.next()?;
+            Some(if chunk.len() <= room { std::mem::take(chunk) } else { chunk.split_to(room) })
+        })
+    }
+
+    /// Copies as much of `data` as there is room for, and returns how much.
+    pub fn write(&mut self, data: &[u8]) -> Result<usize, WriteError> {
+        let mut data = Some(data);
+        self.write_from(|room| {
+            data.take().map(|data| Bytes::copy_from_slice(&data[..room.min(data.len())]))
+        })
+    }
+
+    /// Ends the stream after what has been written.
+    pub fn finish(&mut self) -> Result<(), WriteError> {
+        let result = self.streams.outflow.finish(self.id);
+        self.settled(result)
+    }
+
+    /// Abandons the stream, also after [`finish`](Self::finish). Data not yet delivered is lost.
+    pub fn reset(&mut self, code: VarInt) {
+        self.streams.outflow.reset(self.id, code, &mut self.streams.signals);
+        self.streams
+            .outflow
+            .halves
+            .get_mut(&self.id)
+            .into_iter()
+            .for_each(|half| half.released = true);
+        self.streams.after_sending(self.id);
+    }
+
+    /// Streams of higher priority send first, and equals take turns. The default is 0.
+    pub fn set_priority(&mut self, priority: i32) {
+        self.streams.outflow.set_priority(self.id, priority);
+    }
+
+    /// The code with which the peer has asked for no more of the stream, if it has.
+    pub fn stopped(&self) -> Result<Option<VarInt>, WriteError> {
+        self.streams
+            .outflow
+            .halves
+            .get(&self.id)
+            .map(|half| half.stopped)
+            .ok_or(WriteError::ClosedStream)
+    }
+}

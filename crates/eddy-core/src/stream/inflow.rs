@@ -1,0 +1,239 @@
+//! The receiving halves of all streams, and what they share.
+
+use std::time::{Duration, Instant};
+
+use rustc_hash::FxHashMap;
+
+use super::recv_half::{ReadError, RecvHalf, State};
+use super::signals::Signals;
+use super::window::RecvWindow;
+use crate::buffer::pool::Allocator;
+use crate::buffer::recv::{Landing, RecvBuffer};
+use crate::config::Window;
+use crate::error::{ErrorCode, TransportError};
+use crate::event::Event;
+use crate::packet::numbering::Truncated;
+use crate::packet::record::StreamControl;
+use crate::types::{StreamId, VarInt};
+use crate::wire::frame::{Frame, StreamSpan};
+
+/// A stream that gets nothing for between one and two of these gives its empty blocks back.
+const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
+
+/// A place for a packet's plaintext, with what is needed to use it.
+pub(crate) struct Destination<'a> {
+    pub(crate) landing: Landing<'a>,
+    pub(crate) offset: u64,
+    /// The count of copied bytes.
+    pub(crate) copied: &'a mut u64,
+}
+
+/// What became of a frame.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Outcome {
+    Handled,
+    /// The half is gone now.
+    Freed,
+    /// There is no such half, yet or any more.
+    Unknown,
+}
+
+#[derive(Debug)]
+pub(super) struct Inflow {
+    pub(super) halves: FxHashMap<StreamId, Box<RecvHalf>>,
+    window: RecvWindow,
+    stream_window: Window,
+    pub(super) allocator: Allocator,
+    pub(super) bytes_received: u64,
+    sweep_at: Option<Instant>,
+}
+
+impl Inflow {
+    pub(super) fn new(window: Window, stream_window: Window, allocator: Allocator) -> Self {
+        let (halves, window) = (FxHashMap::default(), RecvWindow::new(window));
+        Self { halves, window, stream_window, allocator, bytes_received: 0, sweep_at: None }
+    }
+
+    pub(super) fn open(&mut self, id: StreamId, early: bool) {
+        self.halves.insert(id, Box::new(RecvHalf::new(self.stream_window, early)));
+    }
+
+    /// Where to decrypt a packet whose unauthenticated header names this stream and offset.
+    #[inline]
+    pub(super) fn destination(
+        &mut self,
+        id: StreamId,
+        offset: Truncated,
+        len: usize,
+    ) -> Option<Destination<'_>> {
+        let buffer = &mut self.halves.get_mut(&id)?.buffer;
+        let offset = offset.expand(buffer.prefix());
+        let landing = buffer.landing(offset, len, &mut self.allocator)?;
+        Some(Destination { landing, offset, copied: &mut self.allocator.copied })
+    }
+
+    /// Takes a STREAM frame. Without `data`, that lies at its [`destination`](Self::destination).
+    #[inline]
+    pub(super) fn on_data(
+        &mut self,
+        span: StreamSpan,
+        data: Option<&[u8]>,
+        signals: &mut Signals,
+    ) -> Result<Outcome, TransportError> {
+        let Some(half) = self.halves.get_mut(&span.id) else { return Ok(Outcome::Unknown) };
+        half.admit(span.end(), span.fin, &mut self.window)?;
+        self.bytes_received += u64::from(span.len);
+        if half.state != State::Open {
+            return Ok(self.settle(span.id, signals));
+        }
+        match data {
+            None => half.buffer.commit(span.offset..span.end(), &mut self.allocator),
+            Some(data) => half.buffer.insert(span.offset, data, &mut self.allocator),
+        }
+        if half.buffer.is_too_fragmented() {
+            return Err(ErrorCode::PROTOCOL_VIOLATION.because("too many gaps in a stream"));
+        }
+        if half.final_size.is_none() {
+            half.buffer.prepare_for_more(&mut self.allocator);
+        }
+        half.active = true;
+        if !half.announced && half.is_readable() {
+            half.announced = true;
+            signals.tell_app(Event::Readable(span.id));
+        }
+        if half.buffer.awaited() > span.offset || self.window.remaining() == 0 {
+            half.release(&mut self.window);
+            self.update_window(true, signals);
+        }
+        Ok(Outcome::Handled)
+    }
+
+    pub(super) fn on_reset(
+        &mut self,
+        id: StreamId,
+        code: VarInt,
+        final_size: u64,
+        signals: &mut Signals,
+    ) -> Result<Outcome, TransportError> {
+        let Some(half) = self.halves.get_mut(&id) else { return Ok(Outcome::Unknown) };
+        // RFC 9000 §3.2: a stream that has arrived whole may still be delivered.
+        let was_complete = half.is_complete();
+        half.admit(final_size, true, &mut self.window)?;
+        if half.state == State::Open && !was_complete {
+            half.state = State::Reset(code);
+            half.buffer.discard(&mut self.allocator);
+            if !std::mem::replace(&mut half.announced, true) {
+                signals.tell_app(Event::Readable(id));
+            }
+        }
+        Ok(self.settle(id, signals))
+    }
+
+    pub(super) fn update_window(&mut self, starving: bool, signals: &mut Signals) {
+        if self.window.take_update(starving) {
+            signals.tell_peer(StreamControl::MaxData);
+        }
+    }
+
+    /// Gives back credit, and frees the half if both ends are done with it.
+    fn settle(&mut self, id: StreamId, signals: &mut Signals) -> Outcome {
+        let Some(half) = self.halves.get_mut(&id) else { return Outcome::Unknown };
+        half.release(&mut self.window);
+        let open = half.state == State::Open;
+        if open && half.final_size.is_none() && half.window.take_update(false) {
+            signals.tell_peer(StreamControl::MaxStreamData(id));
+        }
+        if !half.active {
+            half.buffer.shrink(&mut self.allocator);
+        }
+        let (starving, done) = (
+            !open || !half.is_readable() || half.is_complete(),
+            half.state == State::Released && half.final_size.is_some(),
+        );
+        self.update_window(starving, signals);
+        if done {
+            self.halves.remove(&id).map_or(Outcome::Unknown, |_| Outcome::Freed)
+        } else {
+            Outcome::Handled
+        }
+    }
+
+    /// Lets `access` at the buffer of an open stream. It is told whether all data has arrived,
+    /// and returns `Ok(None)` for the end of the stream.
+    pub(super) fn read<T>(
+        &mut self,
+        id: StreamId,
+        signals: &mut Signals,
+        access: impl FnOnce(&mut RecvBuffer, &mut Allocator, bool) -> Result<Option<T>, ReadError>,
+    ) -> (Result<Option<T>, ReadError>, Outcome) {
+        let Some(half) = self.halves.get_mut(&id) else {
+            return (Err(ReadError::ClosedStream), Outcome::Unknown);
+        };
+        let complete = half.is_complete();
+        let result = match half.state {
+            State::Open => access(&mut half.buffer, &mut self.allocator, complete),
+            State::Reset(code) => Err(ReadError::Reset(code)),
+            State::Released => Err(ReadError::ClosedStream),
+        };
+        if matches!(result, Ok(None) | Err(ReadError::Reset(_))) {
+            half.state = State::Released;
+            half.buffer.discard(&mut self.allocator);
+        }
+        (result, self.settle(id, signals))
+    }
+
+    pub(super) fn stop(&mut self, id: StreamId, code: VarInt, signals: &mut Signals) -> Outcome {
+        let Some(half) = self.halves.get_mut(&id).filter(|half| half.state != State::Released)
+        else {
+            return Outcome::Unknown;
+        };
+        if half.state == State::Open && !half.is_complete() {
+            signals.tell_peer(StreamControl::StopSending(id, code));
+        }
+        half.state = State::Released;
+        half.buffer.discard(&mut self.allocator);
+        self.settle(id, signals)
+    }
+
+    pub(super) fn max_data_frame(&mut self, rtt: Duration, now: Instant) -> Frame<'static> {
+        Frame::MaxData(self.window.announce(rtt, now))
+    }
+
+    pub(super) fn max_stream_data_frame(
+        &mut self,
+        id: StreamId,
+        rtt: Duration,
+        now: Instant,
+    ) -> Option<Frame<'static>> {
+        let half = self
+            .halves
+            .get_mut(&id)
+            .filter(|half| half.state == State::Open && half.final_size.is_none())?;
+        let limit = half.window.announce(rtt, now);
+        // One stream alone should not be able to fill the connection's window.
+        self.window.grow_to(half.window.size() * 3 / 2);
+        Some(Frame::MaxStreamData { id, limit })
+    }
+
+    pub(super) fn arm_sweep(&mut self, now: Instant) {
+        if self.sweep_at.is_none() && self.allocator.held() > 0 {
+            self.sweep_at = Some(now + SWEEP_INTERVAL);
+        }
+    }
+
+    pub(super) fn deadline(&self) -> Option<Instant> {
+        self.sweep_at
+    }
+
+    pub(super) fn on_timeout(&mut self, now: Instant) {
+        if self.sweep_at.take_if(|at| *at <= now).is_none() {
+            return;
+        }
+        for half in self.halves.values_mut() {
+            match std::mem::take(&mut half.active) {
+                true => self.sweep_at = Some(now + SWEEP_INTERVAL),
+                false => half.buffer.shrink(&mut self.allocator),
+            }
+        }
+    }
+}

@@ -1,0 +1,279 @@
+//! The sending halves of all streams, and what they share.
+
+use bytes::Bytes;
+use rustc_hash::FxHashMap;
+
+use super::schedule::Schedule;
+use super::send_half::{Fin, SendHalf, State, Wait, WriteError};
+use super::signals::Signals;
+use super::window::Credit;
+use crate::event::Event;
+use crate::packet::builder::{PacketBuilder, Tail};
+use crate::packet::record::{SentFrame, StreamControl};
+use crate::types::{StreamId, VarInt};
+use crate::wire::frame::{Frame, StreamFields, StreamSpan};
+
+/// Less room than this is not worth another STREAM frame.
+const MIN_FRAME: usize = 32;
+
+#[derive(Debug, Default)]
+pub(super) struct Outflow {
+    pub(super) halves: FxHashMap<StreamId, Box<SendHalf>>,
+    schedule: Schedule,
+    /// Flow control applies as data is written, so whatever is buffered may be sent.
+    pub(super) credit: Credit,
+    buffer_limit: u64,
+    unacked: u64,
+    /// The streams whose writers wait for the connection.
+    starved: Vec<StreamId>,
+    /// One STREAM frame a packet, always resent as it was: what quiceh needs.
+    pub(super) cautious: bool,
+    pub(super) bytes_sent: u64,
+    pub(super) bytes_resent: u64,
+}
+
+impl Outflow {
+    pub(super) fn new(buffer_limit: u64) -> Self {
+        Self { buffer_limit: buffer_limit.max(1), ..Self::default() }
+    }
+
+    fn capacity(&self) -> u64 {
+        self.credit.remaining().min(self.buffer_limit - self.unacked)
+    }
+
+    /// Whether the peer has acknowledged all data written, and every finish and reset.
+    pub(super) fn is_flushed(&self) -> bool {
+        self.unacked == 0
+            && self.halves.values().all(|half| half.state == State::Open || half.is_delivered())
+    }
+
+    fn open_half(&mut self, id: StreamId) -> Result<&mut SendHalf, WriteError> {
+        let half = self.halves.get_mut(&id).ok_or(WriteError::ClosedStream)?;
+        match (half.stopped, half.state) {
+            (Some(code), _) => {
+                half.released = true;
+                Err(WriteError::Stopped(code))
+            }
+            (None, State::Open) => Ok(half),
+            (None, _) => Err(WriteError::ClosedStream),
+        }
+    }
+
+    /// Appends the chunks that `source` gives when it is told how many bytes still fit.
+    pub(super) fn write(
+        &mut self,
+        id: StreamId,
+        signals: &mut Signals,
+        mut source: impl FnMut(usize) -> Option<Bytes>,
+    ) -> Result<usize, WriteError> {
+        let shared = self.capacity();
+        let half = self.open_half(id)?;
+        let capacity = half.capacity().min(shared) as usize;
+        if capacity == 0 {
+            self.block(id, signals);
+            return Err(WriteError::Blocked);
+        }
+        let mut written = 0;
+        while let Some(chunk) = (written < capacity).then(|| source(capacity - written)).flatten() {
+            written += chunk.len();
+            half.buffer.push(chunk);
+        }
+        half.credit.used += written as u64;
+        self.credit.used += written as u64;
+        self.unacked += written as u64;
+        self.enqueue(id);
+        Ok(written)
+    }
+
+    fn block(&mut self, id: StreamId, signals: &mut Signals) {
+        let Some(half) = self.halves.get_mut(&id) else { return };
+        if half.credit.take_complaint() {
+            signals.tell_peer(StreamControl::StreamDataBlocked(id));
+        }
+        if self.credit.take_complaint() {
+            signals.tell_peer(StreamControl::DataBlocked);
+        }
+        let wait = if half.capacity() == 0 { Wait::Stream } else { Wait::Connection };
+        if half.wait.replace(wait) != Some(wait) && wait == Wait::Connection {
+            self.starved.push(id);
+        }
+    }
+
+    /// Wakes the writers that wait for the connection, if it has room.
+    pub(super) fn wake_starved(&mut self, signals: &mut Signals) {
+        if self.starved.is_empty() || self.capacity() == 0 {
+            return;
+        }
+        for id in self.starved.drain(..) {
+            if self.halves.get_mut(&id).is_some_and(|half| half.wait.take().is_some()) {
+                signals.tell_app(Event::Writable(id));
+            }
+        }
+    }
+
+    fn enqueue(&mut self, id: StreamId) {
+        if let Some(half) =
+            self.halves.get_mut(&id).filter(|half| !half.scheduled && half.has_pending())
+        {
+            half.scheduled = true;
+            self.schedule.push(half.priority, id);
+        }
+    }
+
+    pub(super) fn finish(&mut self, id: StreamId) -> Result<(), WriteError> {
+        let half = self.open_half(id)?;
+        (half.state, half.released) = (State::Finished(Fin::Due), true);
+        self.enqueue(id);
+        Ok(())
+    }
+
+    /// Abandons the stream unless it has been reset already.
+    pub(super) fn reset(&mut self, id: StreamId, code: VarInt, signals: &mut Signals) {
+        let Some(half) = self.halves.get_mut(&id) else { return };
+        if matches!(half.state, State::Reset { .. }) {
+            return;
+        }
+        // The peer will not count the bytes that were never sent.
+        self.credit.used -= half.buffer.unsent();
+        self.unacked -= half.buffer.unacked();
+        half.buffer.abandon();
+        half.state = State::Reset { code, acked: false };
+        if std::mem::take(&mut half.scheduled) {
+            self.schedule.remove(half.priority, id);
+        }
+        if half.wait.take().is_some() {
+            self.starved.retain(|&starved| starved != id);
+        }
+        signals.tell_peer(StreamControl::Reset(id));
+    }
+
+    pub(super) fn set_priority(&mut self, id: StreamId, priority: i32) {
+        let Some(half) = self.halves.get_mut(&id) else { return };
+        let old = std::mem::replace(&mut half.priority, priority);
+        if half.scheduled && old != priority {
+            self.schedule.remove(old, id);
+            self.schedule.push(priority, id);
+        }
+    }
+
+    /// RFC 9000 §3.5.
+    pub(super) fn on_stop_sending(&mut self, id: StreamId, code: VarInt, signals: &mut Signals) {
+        if let Some(half) = self.halves.get_mut(&id).filter(|half| half.stopped.is_none()) {
+            half.stopped = Some(code);
+            signals.tell_app(Event::Stopped(id, code));
+            self.reset(id, code, signals);
+        }
+    }
+
+    pub(super) fn on_max_stream_data(&mut self, id: StreamId, limit: u64, signals: &mut Signals) {
+        if let Some(half) = self.halves.get_mut(&id) {
+            half.credit.raise(limit);
+            wake_if_worth_it(id, half, signals);
+        }
+    }
+
+    /// Returns whether the half may be done with.
+    #[inline]
+    pub(super) fn on_acked(&mut self, span: StreamSpan) -> bool {
+        let Some(half) = self.halves.get_mut(&span.id) else { return false };
+        let before = half.buffer.unacked();
+        half.on_acked(span);
+        self.unacked -= before - half.buffer.unacked();
+        half.is_delivered()
+    }
+
+    pub(super) fn on_reset_acked(&mut self, id: StreamId) {
+        if let Some(SendHalf { state: State::Reset { acked, .. }, .. }) =
+            self.halves.get_mut(&id).map(Box::as_mut)
+        {
+            *acked = true;
+        }
+    }
+
+    pub(super) fn on_lost(&mut self, span: StreamSpan) {
+        if let Some(half) = self.halves.get_mut(&span.id) {
+            half.on_lost(span, !self.cautious);
+            self.enqueue(span.id);
+        }
+    }
+
+    /// Frees the half if both the peer and the application are done with it.
+    pub(super) fn free_if_done(&mut self, id: StreamId, signals: &mut Signals) -> bool {
+        let Some(half) = self.halves.get(&id).filter(|half| half.released && half.is_delivered())
+        else {
+            return false;
+        };
+        if half.scheduled {
+            self.schedule.remove(half.priority, id);
+        }
+        self.halves.remove(&id);
+        signals.tell_app(Event::Finished(id));
+        true
+    }
+
+    pub(super) fn reset_frame(&self, id: StreamId) -> Option<Frame<'static>> {
+        let half = self.halves.get(&id)?;
+        let State::Reset { code, acked: false } = half.state else { return None };
+        Some(Frame::ResetStream { id, code, final_size: half.buffer.end() })
+    }
+
+    #[inline]
+    pub(super) fn has_data(&self) -> bool {
+        self.schedule.current().is_some()
+    }
+
+    /// Fills the packet. Small frames are copied into it; the last is returned instead.
+    #[inline]
+    pub(super) fn write_data(
+        &mut self,
+        packet: &mut PacketBuilder<'_>,
+        signals: &mut Signals,
+    ) -> Option<Tail<'_>> {
+        if self.cautious && !packet.is_empty() {
+            return None;
+        }
+        let span = loop {
+            let id = self.schedule.current()?;
+            let half = self.halves.get_mut(&id)?;
+            let Some(pending) = half.pending() else {
+                half.scheduled = false;
+                self.schedule.remove(half.priority, id);
+                continue;
+            };
+            let (wanted, room) =
+                ((pending.end - pending.start) as usize, packet.tail_room(id, pending.start)?);
+            if room < wanted.min(MIN_FRAME) {
+                return None;
+            }
+            let is_resend = pending.start < half.buffer.sent();
+            let span = half.take(id, pending.start, wanted.min(room));
+            packet.record(SentFrame::Stream(span));
+            self.bytes_sent += u64::from(span.len);
+            self.bytes_resent += if is_resend { span.len.into() } else { 0 };
+            wake_if_worth_it(id, half, signals);
+            half.scheduled = half.has_pending();
+            match half.scheduled {
+                true => self.schedule.on_sent(span.len),
+                false => self.schedule.remove(half.priority, id),
+            }
+            if self.cautious || room < wanted + MIN_FRAME || self.schedule.current().is_none() {
+                break span;
+            }
+            packet.push_data(
+                &StreamFields { span, with_len: true },
+                &half.buffer,
+                span.offset,
+                wanted,
+            );
+        };
+        self.halves.get(&span.id).map(|half| Tail { span, source: &half.buffer })
+    }
+}
+
+#[inline]
+fn wake_if_worth_it(id: StreamId, half: &mut SendHalf, signals: &mut Signals) {
+    if half.is_worth_waking() {
+        half.wait = None;
+        signals.tell_app(Event::Writable(id));
+    }
+}

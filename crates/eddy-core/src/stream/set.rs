@@ -1,0 +1,383 @@
+//! All streams of a connection: routes frames to their halves and keeps count.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::ids::StreamIds;
+use super::inflow::{Destination, Inflow, Outcome};
+use super::outflow::Outflow;
+use super::send_half::SendHalf;
+use super::signals::Signals;
+use crate::buffer::pool::{Allocator, Pool};
+use crate::config::TransportConfig;
+use crate::error::{ErrorCode, TransportError};
+use crate::event::Event;
+use crate::packet::builder::{PacketBuilder, Tail};
+use crate::packet::numbering::Truncated;
+use crate::packet::record::{SentFrame, StreamControl};
+use crate::stats::Stats;
+use crate::types::{Dir, Side, StreamId};
+use crate::version::Version;
+use crate::wire::frame::{Frame, StreamSpan};
+use crate::wire::params::{Limits, TransportParameters};
+
+/// The longest frame that a [`StreamControl`] can become: a type and three 8-byte integers.
+const MAX_CONTROL_FRAME: usize = 25;
+
+#[derive(Debug)]
+pub(crate) struct Streams {
+    pub(super) ids: StreamIds,
+    pub(super) inflow: Inflow,
+    pub(super) outflow: Outflow,
+    pub(super) signals: Signals,
+    peer: Limits,
+    /// Whether an `Incoming` and an `Openable` event are queued, for each kind.
+    incoming_queued: [bool; 2],
+    openable_queued: [bool; 2],
+}
+
+/// Which half of a stream a frame is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Half {
+    Receiving,
+    Sending,
+}
+
+impl Streams {
+    pub(crate) fn new(side: Side, config: &TransportConfig, pool: Arc<Pool>) -> Self {
+        let budget = config.connection_window.clamped().max.try_into().unwrap_or(usize::MAX);
+        let allocator = Allocator::new(pool, config.max_datagram(), budget);
+        Self {
+            ids: StreamIds::new(side, [config.max_bidi_streams, config.max_uni_streams]),
+            inflow: Inflow::new(config.connection_window, config.stream_window, allocator),
+            outflow: Outflow::new(config.send_buffer),
+            signals: Signals::default(),
+            peer: Limits::default(),
+            incoming_queued: [false; 2],
+            openable_queued: [false; 2],
+        }
+    }
+
+    /// Takes the peer's parameters. They may replace those remembered for early data. Returns
+    /// false if streams opened under the old ones are not valid under the new.
+    pub(crate) fn configure(&mut self, version: Version, params: &TransportParameters) -> bool {
+        let limits = params.limits;
+        if self.has_opened()
+            && (version.is_reversed() != self.ids.reserves_zero || limits.is_below(&self.peer))
+        {
+            return false;
+        }
+        if !self.has_opened() {
+            (self.ids.local, self.outflow.credit) = Default::default();
+        }
+        let cautious = version.is_reversed() && !params.reverso_conforming;
+        (self.ids.reserves_zero, self.ids.cautious, self.outflow.cautious) =
+            (version.is_reversed(), cautious, cautious);
+        self.peer = limits;
+        self.outflow.credit.raise(limits.max_data);
+        self.on_max_streams(Dir::Bi, limits.max_streams_bidi);
+        self.on_max_streams(Dir::Uni, limits.max_streams_uni);
+        for id in self.outflow.halves.keys().copied().collect::<Vec<_>>() {
+            self.outflow.on_max_stream_data(id, self.initial_send_limit(id), &mut self.signals);
+        }
+        true
+    }
+
+    /// Whether this end has ever opened a stream.
+    pub(crate) fn has_opened(&self) -> bool {
+        self.ids.local.iter().any(|credit| credit.used > 0)
+    }
+
+    /// Whether the peer needs the workarounds for quiceh.
+    #[inline]
+    pub(crate) fn is_cautious(&self) -> bool {
+        self.outflow.cautious
+    }
+
+    pub(crate) fn is_flushed(&self) -> bool {
+        self.outflow.is_flushed()
+    }
+
+    fn initial_send_limit(&self, id: StreamId) -> u64 {
+        match (id.dir(), self.ids.is_local(id)) {
+            (Dir::Uni, _) => self.peer.max_stream_data_uni,
+            (Dir::Bi, true) => self.peer.max_stream_data_bidi_remote,
+            (Dir::Bi, false) => self.peer.max_stream_data_bidi_local,
+        }
+    }
+
+    fn has_half(&self, id: StreamId, half: Half) -> bool {
+        id.dir() == Dir::Bi || self.ids.is_local(id) == (half == Half::Sending)
+    }
+
+    fn create(&mut self, id: StreamId, early: bool) {
+        if self.has_half(id, Half::Receiving) {
+            self.inflow.open(id, early);
+        }
+        if self.has_half(id, Half::Sending) {
+            self.outflow.halves.insert(id, Box::new(SendHalf::new(self.initial_send_limit(id))));
+        }
+    }
+
+    pub(crate) fn open(&mut self, dir: Dir) -> Option<StreamId> {
+        let id = self.ids.open(dir);
+        match id {
+            Some(id) => self.create(id, false),
+            None if self.ids.local[dir as usize].take_complaint() => {
+                self.signals.tell_peer(StreamControl::StreamsBlocked(dir));
+            }
+            None => {}
+        }
+        id
+    }
+
+    pub(crate) fn accept(&mut self, dir: Dir) -> Option<StreamId> {
+        self.ids.accept(dir)
+    }
+
+    /// Checks that a frame may be for this half of `id`, and opens the streams that it implies.
+    fn admit(&mut self, id: StreamId, half: Half, early: bool) -> Result<(), TransportError> {
+        if !self.has_half(id, half) {
+            return Err(
+                ErrorCode::STREAM_STATE_ERROR.because("a frame against a stream's direction")
+            );
+        }
+        for new in self.ids.admit(id)? {
+            self.create(new, early);
+            if !std::mem::replace(&mut self.incoming_queued[id.dir() as usize], true) {
+                self.signals.tell_app(Event::Incoming(id.dir()));
+            }
+        }
+        self.update_stream_limit(id.dir());
+        Ok(())
+    }
+
+    fn update_stream_limit(&mut self, dir: Dir) {
+        if self.ids.take_update(dir) {
+            self.signals.tell_peer(StreamControl::MaxStreams(dir));
+        }
+    }
+
+    /// Counts the stream as closed if its receiving half was the last to go.
+    pub(super) fn after_receiving(&mut self, id: StreamId, outcome: Outcome) {
+        if outcome == Outcome::Freed && !self.outflow.halves.contains_key(&id) {
+            self.on_closed(id);
+        }
+    }
+
+    /// Frees the sending half if it is done, and counts the stream as closed if that was the last.
+    pub(super) fn after_sending(&mut self, id: StreamId) {
+        if self.outflow.free_if_done(id, &mut self.signals) && !self.inflow.halves.contains_key(&id)
+        {
+            self.on_closed(id);
+        }
+    }
+
+    fn on_closed(&mut self, id: StreamId) {
+        self.ids.on_closed(id);
+        self.update_stream_limit(id.dir());
+    }
+
+    #[inline]
+    pub(crate) fn destination(
+        &mut self,
+        id: StreamId,
+        offset: Truncated,
+        len: usize,
+    ) -> Option<Destination<'_>> {
+        self.inflow.destination(id, offset, len)
+    }
+
+    /// Takes a STREAM frame. Without `data`, that lies at its [`destination`](Self::destination).
+    #[inline]
+    pub(crate) fn on_data(
+        &mut self,
+        span: StreamSpan,
+        data: Option<&[u8]>,
+        early: bool,
+    ) -> Result<(), TransportError> {
+        match self.inflow.on_data(span, data, &mut self.signals)? {
+            Outcome::Handled => Ok(()),
+            outcome => self.on_data_at_either_end(span, data, early, outcome),
+        }
+    }
+
+    /// The rare frame that opens a stream, ends a stopped one or comes after the end.
+    #[inline(never)]
+    fn on_data_at_either_end(
+        &mut self,
+        span: StreamSpan,
+        data: Option<&[u8]>,
+        early: bool,
+        mut outcome: Outcome,
+    ) -> Result<(), TransportError> {
+        if outcome == Outcome::Unknown {
+            self.admit(span.id, Half::Receiving, early)?;
+            outcome = self.inflow.on_data(span, data, &mut self.signals)?;
+        }
+        self.after_receiving(span.id, outcome);
+        Ok(())
+    }
+
+    /// Takes any frame that manages streams.
+    pub(crate) fn on_control(
+        &mut self,
+        frame: Frame<'_>,
+        early: bool,
+    ) -> Result<(), TransportError> {
+        match frame {
+            Frame::ResetStream { id, code, final_size } => {
+                self.admit(id, Half::Receiving, early)?;
+                let outcome = self.inflow.on_reset(id, code, final_size, &mut self.signals)?;
+                self.after_receiving(id, outcome);
+            }
+            Frame::StopSending { id, code } => {
+                self.admit(id, Half::Sending, early)?;
+                self.outflow.on_stop_sending(id, code, &mut self.signals);
+            }
+            Frame::MaxStreamData { id, limit } => {
+                self.admit(id, Half::Sending, early)?;
+                self.outflow.on_max_stream_data(id, limit, &mut self.signals);
+            }
+            Frame::StreamDataBlocked { id, .. } => self.admit(id, Half::Receiving, early)?,
+            Frame::MaxData(limit) => _ = self.outflow.credit.raise(limit),
+            Frame::MaxStreams { dir, limit } => self.on_max_streams(dir, limit),
+            Frame::DataBlocked(_) => self.inflow.update_window(true, &mut self.signals),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn on_max_streams(&mut self, dir: Dir, limit: u64) {
+        let credit = &mut self.ids.local[dir as usize];
+        let was_blocked = credit.remaining() == 0;
+        if credit.raise(limit)
+            && was_blocked
+            && !std::mem::replace(&mut self.openable_queued[dir as usize], true)
+        {
+            self.signals.tell_app(Event::Openable(dir));
+        }
+    }
+
+    #[inline]
+    pub(crate) fn on_data_acked(&mut self, span: StreamSpan) {
+        if self.outflow.on_acked(span) {
+            self.after_sending(span.id);
+        }
+    }
+
+    pub(crate) fn on_data_lost(&mut self, span: StreamSpan) {
+        self.outflow.on_lost(span);
+    }
+
+    pub(crate) fn on_control_acked(&mut self, control: StreamControl) {
+        if let StreamControl::Reset(id) = control {
+            self.outflow.on_reset_acked(id);
+            self.after_sending(id);
+        }
+    }
+
+    pub(crate) fn on_control_lost(&mut self, control: StreamControl) {
+        self.signals.tell_peer(control);
+    }
+
+    #[inline]
+    pub(crate) fn has_control(&self) -> bool {
+        !self.signals.frames.is_empty()
+    }
+
+    #[inline]
+    pub(crate) fn has_data(&self) -> bool {
+        self.outflow.has_data()
+    }
+
+    pub(crate) fn write_control(
+        &mut self,
+        packet: &mut PacketBuilder<'_>,
+        rtt: Duration,
+        now: Instant,
+    ) {
+        while packet.room() >= MAX_CONTROL_FRAME {
+            let Some(control) = self.signals.frames.pop_front() else { return };
+            if let Some(frame) = self.control_frame(control, rtt, now) {
+                packet.push_tracked(frame, SentFrame::StreamControl(control));
+            }
+        }
+    }
+
+    /// `None` if the frame is no longer needed (RFC 9000 §13.3).
+    fn control_frame(
+        &mut self,
+        control: StreamControl,
+        rtt: Duration,
+        now: Instant,
+    ) -> Option<Frame<'static>> {
+        Some(match control {
+            StreamControl::MaxData => self.inflow.max_data_frame(rtt, now),
+            StreamControl::MaxStreamData(id) => self.inflow.max_stream_data_frame(id, rtt, now)?,
+            StreamControl::MaxStreams(dir) => {
+                Frame::MaxStreams { dir, limit: self.ids.announce(dir) }
+            }
+            StreamControl::Reset(id) => self.outflow.reset_frame(id)?,
+            StreamControl::StopSending(id, code) => {
+                self.inflow.halves.contains_key(&id).then_some(Frame::StopSending { id, code })?
+            }
+            StreamControl::DataBlocked => Frame::DataBlocked(self.outflow.credit.blocked_at()?),
+            StreamControl::StreamDataBlocked(id) => Frame::StreamDataBlocked {
+                id,
+                limit: self.outflow.halves.get(&id)?.credit.blocked_at()?,
+            },
+            StreamControl::StreamsBlocked(dir) => {
+                Frame::StreamsBlocked { dir, limit: self.ids.local[dir as usize].blocked_at()? }
+            }
+        })
+    }
+
+    #[inline]
+    pub(crate) fn write_data(&mut self, packet: &mut PacketBuilder<'_>) -> Option<Tail<'_>> {
+        self.outflow.write_data(packet, &mut self.signals)
+    }
+
+    pub(crate) fn has_events(&self) -> bool {
+        !self.signals.events.is_empty()
+    }
+
+    pub(crate) fn poll_event(&mut self) -> Option<Event> {
+        self.outflow.wake_starved(&mut self.signals);
+        let event = self.signals.events.pop_front()?;
+        match event {
+            Event::Readable(id) => {
+                self.inflow.halves.get_mut(&id).into_iter().for_each(|half| half.announced = false)
+            }
+            Event::Incoming(dir) => self.incoming_queued[dir as usize] = false,
+            Event::Openable(dir) => self.openable_queued[dir as usize] = false,
+            _ => {}
+        }
+        Some(event)
+    }
+
+    /// Called after each batch of packets.
+    pub(crate) fn on_batch(&mut self, now: Instant) {
+        self.inflow.arm_sweep(now);
+    }
+
+    pub(crate) fn deadline(&self) -> Option<Instant> {
+        self.inflow.deadline()
+    }
+
+    pub(crate) fn on_timeout(&mut self, now: Instant) {
+        self.inflow.on_timeout(now);
+    }
+
+    /// The counters that concern streams.
+    pub(crate) fn stats(&self) -> Stats {
+        Stats {
+            stream_bytes_received: self.inflow.bytes_received,
+            stream_bytes_copied: self.inflow.allocator.copied,
+            stream_bytes_sent: self.outflow.bytes_sent,
+            stream_bytes_resent: self.outflow.bytes_resent,
+            receive_memory: self.inflow.allocator.held(),
+            ..Stats::default()
+        }
+    }
+}

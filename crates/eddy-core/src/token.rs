@@ -1,0 +1,154 @@
+//! Address tokens, for Retry and NEW_TOKEN (RFC 9000 §8.1).
+
+use std::net::{IpAddr, SocketAddr};
+
+use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
+use aws_lc_rs::hmac;
+
+use crate::types::ConnectionId;
+use crate::version::Version;
+use crate::wire::cursor::{Forward, Reader, Writer};
+
+/// A client ignores longer tokens: its Initial packets would have no room for anything else.
+pub(crate) const MAX_TOKEN_LEN: usize = 900;
+
+const RETRY: u8 = 0xe0;
+const NEW_TOKEN: u8 = 0xe1;
+const RETRY_LIFETIME_SECS: u64 = 15;
+const NEW_TOKEN_LIFETIME_SECS: u64 = 3600;
+
+/// Makes each token's key unique, so that no nonce needs counting.
+pub(crate) type Salt = [u8; 16];
+
+/// What a client's token shows.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Proof {
+    None,
+    /// It has answered our Retry to an Initial that was sent to this ID.
+    Retry {
+        original_destination: ConnectionId,
+    },
+    /// It had this address on an earlier connection.
+    Earlier(Salt),
+    /// It is our Retry token, but late or from elsewhere. The client will not take another.
+    StaleRetry,
+}
+
+/// The client, and the time in seconds since 1970.
+#[derive(Clone, Copy)]
+pub(crate) struct Bearer {
+    pub(crate) address: SocketAddr,
+    pub(crate) version: Version,
+    pub(crate) time: u64,
+}
+
+impl Bearer {
+    /// What a NEW_TOKEN token is bound to. The port will differ next time.
+    fn host(&self) -> Vec<u8> {
+        let ip = match self.address.ip() {
+            IpAddr::V4(ip) => ip.to_ipv6_mapped(),
+            IpAddr::V6(ip) => ip,
+        };
+        [&ip.octets()[..], self.version.recipe().label_prefix].concat()
+    }
+
+    /// What a Retry token is bound to.
+    fn attempt(&self, retry_source: &[u8]) -> Vec<u8> {
+        [&self.host()[..], &self.address.port().to_be_bytes(), retry_source].concat()
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct TokenKey(pub(crate) hmac::Key);
+
+impl TokenKey {
+    pub(crate) fn retry(
+        &self,
+        salt: Salt,
+        bearer: Bearer,
+        original: &[u8],
+        source: &[u8],
+    ) -> Vec<u8> {
+        self.seal(RETRY, salt, bearer.time, &bearer.attempt(source), original)
+    }
+
+    pub(crate) fn new_token(&self, salt: Salt, bearer: Bearer) -> Vec<u8> {
+        self.seal(NEW_TOKEN, salt, bearer.time, &bearer.host(), &[])
+    }
+
+    fn key(&self, salt: &Salt) -> (LessSafeKey, Nonce) {
+        let key = UnboundKey::new(&AES_256_GCM, hmac::sign(&self.0, salt).as_ref());
+        let key = key.expect("SHA-256 gives the 32 bytes of an AES-256 key");
+        (LessSafeKey::new(key), Nonce::assume_unique_for_key([0; NONCE_LEN]))
+    }
+
+    fn seal(&self, kind: u8, salt: Salt, time: u64, binding: &[u8], content: &[u8]) -> Vec<u8> {
+        let mut sealed = time.to_be_bytes().to_vec();
+        sealed.short_counted(binding);
+        sealed.bytes(content);
+        let (key, nonce) = self.key(&salt);
+        key.seal_in_place_append_tag(nonce, Aad::from([kind]), &mut sealed)
+            .expect("tokens are short");
+        [&[kind][..], &salt, &sealed].concat()
+    }
+
+    /// Checks the token of an Initial packet that was sent to `destination`.
+    pub(crate) fn check(&self, token: &[u8], bearer: Bearer, destination: &[u8]) -> Proof {
+        self.open(token, bearer, destination).unwrap_or(Proof::None)
+    }
+
+    fn open(&self, token: &[u8], bearer: Bearer, destination: &[u8]) -> Option<Proof> {
+        let mut r = Forward::new(token);
+        let (kind, salt, mut sealed) = (r.u8().ok()?, r.array().ok()?, r.rest().to_vec());
+        let (key, nonce) = self.key(&salt);
+        let mut r = Forward::new(key.open_in_place(nonce, Aad::from([kind]), &mut sealed).ok()?);
+        let age = bearer.time.abs_diff(u64::from_be_bytes(r.array().ok()?));
+        let binding = r.short_counted().ok()?;
+        match kind {
+            RETRY if age <= RETRY_LIFETIME_SECS && binding == bearer.attempt(destination) => {
+                Some(Proof::Retry { original_destination: ConnectionId::new(r.rest())? })
+            }
+            RETRY => Some(Proof::StaleRetry),
+            _ => (age <= NEW_TOKEN_LIFETIME_SECS && binding == bearer.host())
+                .then_some(Proof::Earlier(salt)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn key(secret: u8) -> TokenKey {
+        TokenKey(hmac::Key::new(hmac::HMAC_SHA256, &[secret; 32]))
+    }
+
+    fn bearer(address: &str, time: u64) -> Bearer {
+        Bearer { address: address.parse().unwrap(), version: Version::V1, time }
+    }
+
+    #[test]
+    fn a_retry_token_is_bound_to_one_attempt() {
+        let client = bearer("192.0.2.1:5", 100);
+        let token = key(1).retry([0; 16], client, &[7; 8], b"source");
+        let proof = Proof::Retry { original_destination: [7; 8].into() };
+        assert_eq!(key(1).check(&token, bearer("192.0.2.1:5", 115), b"source"), proof);
+        assert_eq!(key(1).check(&token, bearer("192.0.2.1:5", 116), b"source"), Proof::StaleRetry);
+        assert_eq!(key(1).check(&token, bearer("192.0.2.1:6", 100), b"source"), Proof::StaleRetry);
+        assert_eq!(key(1).check(&token, client, b"other"), Proof::StaleRetry);
+        assert_eq!(key(2).check(&token, client, b"source"), Proof::None);
+        for len in 0..token.len() {
+            assert_eq!(key(1).check(&token[..len], client, b"source"), Proof::None);
+        }
+    }
+
+    #[test]
+    fn a_new_token_is_bound_to_a_host() {
+        let token = key(1).new_token([3; 16], bearer("192.0.2.1:5", 0));
+        let check = |bearer| key(1).check(&token, bearer, b"any");
+        assert_eq!(check(bearer("192.0.2.1:6", 3600)), Proof::Earlier([3; 16]));
+        assert_eq!(check(bearer("192.0.2.1:5", 3601)), Proof::None);
+        assert_eq!(check(bearer("192.0.2.2:5", 0)), Proof::None);
+        assert_eq!(check(Bearer { version: Version::V2, ..bearer("192.0.2.1:5", 0) }), Proof::None);
+    }
+}

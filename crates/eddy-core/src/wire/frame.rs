@@ -1,0 +1,472 @@
+//! Frames (RFC 9000 §19, RFC 9221 and the ACK frequency draft), for both directions.
+
+use super::ack::{ACK, ACK_ECN, Ack, OutgoingAck};
+use super::cursor::{Encode, Malformed, Reader, Writer};
+use crate::error::{ErrorCode, TransportError};
+use crate::types::{ConnectionId, Dir, PacketKind, StreamId, VarInt};
+
+const PADDING: u64 = 0x00;
+const PING: u64 = 0x01;
+const RESET_STREAM: u64 = 0x04;
+const STOP_SENDING: u64 = 0x05;
+const CRYPTO: u64 = 0x06;
+const NEW_TOKEN: u64 = 0x07;
+const STREAM: u64 = 0x08;
+const STREAM_FIN: u64 = 0x01;
+const STREAM_LEN: u64 = 0x02;
+const STREAM_OFF: u64 = 0x04;
+const STREAM_LAST: u64 = 0x0f;
+const MAX_DATA: u64 = 0x10;
+const MAX_STREAM_DATA: u64 = 0x11;
+const MAX_STREAMS_BI: u64 = 0x12;
+const MAX_STREAMS_UNI: u64 = 0x13;
+const DATA_BLOCKED: u64 = 0x14;
+const STREAM_DATA_BLOCKED: u64 = 0x15;
+const STREAMS_BLOCKED_BI: u64 = 0x16;
+const STREAMS_BLOCKED_UNI: u64 = 0x17;
+const NEW_CONNECTION_ID: u64 = 0x18;
+const RETIRE_CONNECTION_ID: u64 = 0x19;
+const PATH_CHALLENGE: u64 = 0x1a;
+const PATH_RESPONSE: u64 = 0x1b;
+const TRANSPORT_CLOSE: u64 = 0x1c;
+const APPLICATION_CLOSE: u64 = 0x1d;
+const HANDSHAKE_DONE: u64 = 0x1e;
+const IMMEDIATE_ACK: u64 = 0x1f;
+const DATAGRAM: u64 = 0x30;
+const DATAGRAM_LEN: u64 = 0x31;
+const ACK_FREQUENCY: u64 = 0xaf;
+
+/// No more streams of one kind can exist (RFC 9000 §4.6).
+pub(crate) const MAX_STREAM_COUNT: u64 = 1 << 60;
+
+/// A frame, as an [`Observer`](crate::observe::Observer) sees it. Names follow RFC 9000 §19.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum Frame<'a> {
+    /// A run of this many PADDING frames.
+    Padding(usize),
+    Ping,
+    Ack(Ack<'a>),
+    ResetStream {
+        id: StreamId,
+        code: VarInt,
+        final_size: u64,
+    },
+    StopSending {
+        id: StreamId,
+        code: VarInt,
+    },
+    Crypto {
+        offset: u64,
+        data: &'a [u8],
+    },
+    NewToken(&'a [u8]),
+    /// The data is empty here if it was encrypted or decrypted where it lay.
+    Stream(StreamSpan, &'a [u8]),
+    MaxData(u64),
+    MaxStreamData {
+        id: StreamId,
+        limit: u64,
+    },
+    MaxStreams {
+        dir: Dir,
+        limit: u64,
+    },
+    DataBlocked(u64),
+    StreamDataBlocked {
+        id: StreamId,
+        limit: u64,
+    },
+    StreamsBlocked {
+        dir: Dir,
+        limit: u64,
+    },
+    NewConnectionId {
+        sequence: u64,
+        retire_prior_to: u64,
+        id: ConnectionId,
+        reset_token: [u8; 16],
+    },
+    RetireConnectionId(u64),
+    PathChallenge([u8; 8]),
+    PathResponse([u8; 8]),
+    TransportClose {
+        code: ErrorCode,
+        frame_type: u64,
+        reason: &'a [u8],
+    },
+    ApplicationClose {
+        code: VarInt,
+        reason: &'a [u8],
+    },
+    HandshakeDone,
+    ImmediateAck,
+    Datagram(&'a [u8]),
+    AckFrequency(AckFrequency),
+}
+
+/// Which bytes of which stream a STREAM frame carries.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct StreamSpan {
+    /// The stream.
+    pub id: StreamId,
+    /// The offset of the first byte.
+    pub offset: u64,
+    /// The number of bytes.
+    pub len: u32,
+    /// Whether the stream ends with these bytes.
+    pub fin: bool,
+}
+
+/// A request to acknowledge more or less often.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct AckFrequency {
+    /// Only the request with the highest sequence number counts.
+    pub sequence: u64,
+    /// How many ack-eliciting packets may go unacknowledged.
+    pub threshold: u64,
+    /// The longest delay, in microseconds.
+    pub max_delay: u64,
+    /// How much reordering calls for an acknowledgement at once; 0 for none.
+    pub reordering: u64,
+}
+
+impl StreamSpan {
+    pub(crate) fn end(&self) -> u64 {
+        self.offset + u64::from(self.len)
+    }
+
+    #[inline]
+    fn decode<'a, R: Reader<'a>>(ty: u64, r: &mut R) -> Result<(Self, &'a [u8]), Malformed> {
+        let id = StreamId(r.varint()?);
+        let offset = if ty & STREAM_OFF != 0 { r.varint()? } else { 0 };
+        let data = if ty & STREAM_LEN != 0 { r.counted()? } else { r.take_rest()? };
+        at_most(offset + data.len() as u64, VarInt::MAX.0)?;
+        Ok((Self { id, offset, len: data.len() as u32, fin: ty & STREAM_FIN != 0 }, data))
+    }
+
+    /// Decodes a STREAM frame, if that is what comes next and it is well-formed.
+    #[inline]
+    pub(crate) fn try_decode<'a, R: Reader<'a>>(r: &mut R) -> Option<Self> {
+        let ty = r.varint().ok().filter(|ty| (STREAM..=STREAM_LAST).contains(ty))?;
+        Some(Self::decode(ty, r).ok()?.0)
+    }
+}
+
+/// The fields of a STREAM frame that precede its data.
+pub(crate) struct StreamFields {
+    pub(crate) span: StreamSpan,
+    /// Without a length the data takes the rest of the packet.
+    pub(crate) with_len: bool,
+}
+
+impl Encode for StreamFields {
+    #[inline]
+    fn encode<W: Writer>(&self, w: &mut W) {
+        let StreamSpan { id, offset, len, fin } = self.span;
+        let flag = |set: bool, bit: u64| if set { bit } else { 0 };
+        let flags = flag(offset != 0, STREAM_OFF) | flag(self.with_len, STREAM_LEN);
+        w.varints([STREAM | flags | flag(fin, STREAM_FIN), id.0]);
+        if offset != 0 {
+            w.varint(offset);
+        }
+        if self.with_len {
+            w.varint(len.into());
+        }
+    }
+}
+
+/// The fields of a CRYPTO frame that precede its data.
+pub(crate) struct CryptoFields {
+    pub(crate) offset: u64,
+    pub(crate) len: usize,
+}
+
+impl Encode for CryptoFields {
+    fn encode<W: Writer>(&self, w: &mut W) {
+        w.varints([CRYPTO, self.offset, self.len as u64]);
+    }
+}
+
+fn at_most(value: u64, max: u64) -> Result<u64, Malformed> {
+    if value <= max { Ok(value) } else { Err(Malformed) }
+}
+
+fn dir_of(ty: u64) -> Dir {
+    if ty & 1 == 0 { Dir::Bi } else { Dir::Uni }
+}
+
+impl<'a> Frame<'a> {
+    #[inline]
+    pub(crate) fn decode<R: Reader<'a>>(r: &mut R) -> Result<Self, TransportError> {
+        match r.varint().and_then(|ty| Self::decode_fields(ty, r)) {
+            Ok(Some(frame)) => Ok(frame),
+            Ok(None) => Err(ErrorCode::FRAME_ENCODING_ERROR.because("unknown frame type")),
+            Err(Malformed) => Err(ErrorCode::FRAME_ENCODING_ERROR.because("malformed frame")),
+        }
+    }
+
+    #[inline]
+    fn decode_fields<R: Reader<'a>>(ty: u64, r: &mut R) -> Result<Option<Self>, Malformed> {
+        let stream = |r: &mut R| r.varint().map(StreamId);
+        let code = |r: &mut R| r.varint().map(VarInt);
+        let count = |r: &mut R| at_most(r.varint()?, MAX_STREAM_COUNT);
+        Ok(Some(match ty {
+            STREAM..=STREAM_LAST => {
+                let (span, data) = StreamSpan::decode(ty, r)?;
+                Self::Stream(span, data)
+            }
+            PADDING => Self::Padding(1 + skip_zeros(r)?),
+            PING => Self::Ping,
+            ACK | ACK_ECN => Self::Ack(Ack::decode(r, ty == ACK_ECN)?),
+            RESET_STREAM => {
+                Self::ResetStream { id: stream(r)?, code: code(r)?, final_size: r.varint()? }
+            }
+            STOP_SENDING => Self::StopSending { id: stream(r)?, code: code(r)? },
+            CRYPTO => {
+                let (offset, data) = (r.varint()?, r.counted()?);
+                at_most(offset + data.len() as u64, VarInt::MAX.0)?;
+                Self::Crypto { offset, data }
+            }
+            NEW_TOKEN => Self::NewToken(not_empty(r.counted()?)?),
+            MAX_DATA => Self::MaxData(r.varint()?),
+            MAX_STREAM_DATA => Self::MaxStreamData { id: stream(r)?, limit: r.varint()? },
+            MAX_STREAMS_BI | MAX_STREAMS_UNI => {
+                Self::MaxStreams { dir: dir_of(ty), limit: count(r)? }
+            }
+            DATA_BLOCKED => Self::DataBlocked(r.varint()?),
+            STREAM_DATA_BLOCKED => Self::StreamDataBlocked { id: stream(r)?, limit: r.varint()? },
+            STREAMS_BLOCKED_BI | STREAMS_BLOCKED_UNI => {
+                Self::StreamsBlocked { dir: dir_of(ty), limit: count(r)? }
+            }
+            NEW_CONNECTION_ID => {
+                let sequence = r.varint()?;
+                let retire_prior_to = at_most(r.varint()?, sequence)?;
+                let id = ConnectionId::new(not_empty(r.short_counted()?)?).ok_or(Malformed)?;
+                Self::NewConnectionId { sequence, retire_prior_to, id, reset_token: r.array()? }
+            }
+            RETIRE_CONNECTION_ID => Self::RetireConnectionId(r.varint()?),
+            PATH_CHALLENGE => Self::PathChallenge(r.array()?),
+            PATH_RESPONSE => Self::PathResponse(r.array()?),
+            TRANSPORT_CLOSE => Self::TransportClose {
+                code: ErrorCode(r.varint()?),
+                frame_type: r.varint()?,
+                reason: r.counted()?,
+            },
+            APPLICATION_CLOSE => Self::ApplicationClose { code: code(r)?, reason: r.counted()? },
+            HANDSHAKE_DONE => Self::HandshakeDone,
+            IMMEDIATE_ACK => Self::ImmediateAck,
+            DATAGRAM => Self::Datagram(r.take_rest()?),
+            DATAGRAM_LEN => Self::Datagram(r.counted()?),
+            ACK_FREQUENCY => Self::AckFrequency(AckFrequency {
+                sequence: r.varint()?,
+                threshold: r.varint()?,
+                max_delay: r.varint()?,
+                reordering: r.varint()?,
+            }),
+            _ => return Ok(None),
+        }))
+    }
+
+    /// RFC 9000 §13.2.
+    pub(crate) fn is_ack_eliciting(&self) -> bool {
+        use Frame::*;
+        !matches!(self, Padding(_) | Ack(_) | TransportClose { .. } | ApplicationClose { .. })
+    }
+
+    /// Whether the frame may come from a new address without moving the connection
+    /// (RFC 9000 §9.1).
+    pub(crate) fn is_probing(&self) -> bool {
+        use Frame::*;
+        matches!(self, Padding(_) | PathChallenge(_) | PathResponse(_) | NewConnectionId { .. })
+    }
+
+    /// RFC 9000 §12.4 and §12.5.
+    pub(crate) fn is_allowed_in(&self, kind: PacketKind) -> bool {
+        use Frame::*;
+        match kind {
+            PacketKind::OneRtt => true,
+            PacketKind::Initial | PacketKind::Handshake => {
+                matches!(self, Padding(_) | Ping | Ack(_) | Crypto { .. } | TransportClose { .. })
+            }
+            PacketKind::ZeroRtt => !matches!(
+                self,
+                Ack(_)
+                    | Crypto { .. }
+                    | HandshakeDone
+                    | NewToken(_)
+                    | PathResponse(_)
+                    | RetireConnectionId(_)
+            ),
+        }
+    }
+}
+
+fn not_empty(bytes: &[u8]) -> Result<&[u8], Malformed> {
+    if bytes.is_empty() { Err(Malformed) } else { Ok(bytes) }
+}
+
+fn skip_zeros<'a, R: Reader<'a>>(r: &mut R) -> Result<usize, Malformed> {
+    let zeros = match R::REVERSED {
+        true => r.rest().iter().rev().take_while(|&&byte| byte == 0).count(),
+        false => r.rest().iter().take_while(|&&byte| byte == 0).count(),
+    };
+    Ok(r.bytes(zeros)?.len())
+}
+
+impl Encode for Frame<'_> {
+    fn encode<W: Writer>(&self, w: &mut W) {
+        match *self {
+            Self::Padding(len) => (0..len).for_each(|_| w.varint(PADDING)),
+            Self::Ping => w.varint(PING),
+            Self::Ack(ack) => {
+                OutgoingAck { ranges: ack.ranges(), delay: ack.delay, ecn: ack.ecn }.encode(w);
+            }
+            Self::ResetStream { id, code, final_size } => {
+                w.varints([RESET_STREAM, id.0, code.0, final_size]);
+            }
+            Self::StopSending { id, code } => w.varints([STOP_SENDING, id.0, code.0]),
+            Self::Crypto { offset, data } => {
+                CryptoFields { offset, len: data.len() }.encode(w);
+                w.bytes(data);
+            }
+            Self::NewToken(token) => {
+                w.varint(NEW_TOKEN);
+                w.counted(token);
+            }
+            Self::Stream(span, data) => {
+                StreamFields { span, with_len: true }.encode(w);
+                w.bytes(data);
+            }
+            Self::MaxData(limit) => w.varints([MAX_DATA, limit]),
+            Self::MaxStreamData { id, limit } => w.varints([MAX_STREAM_DATA, id.0, limit]),
+            Self::MaxStreams { dir, limit } => w.varints([MAX_STREAMS_BI + dir as u64, limit]),
+            Self::DataBlocked(limit) => w.varints([DATA_BLOCKED, limit]),
+            Self::StreamDataBlocked { id, limit } => w.varints([STREAM_DATA_BLOCKED, id.0, limit]),
+            Self::StreamsBlocked { dir, limit } => {
+                w.varints([STREAMS_BLOCKED_BI + dir as u64, limit]);
+            }
+            Self::NewConnectionId { sequence, retire_prior_to, id, reset_token } => {
+                w.varints([NEW_CONNECTION_ID, sequence, retire_prior_to]);
+                w.short_counted(&id);
+                w.bytes(&reset_token);
+            }
+            Self::RetireConnectionId(sequence) => w.varints([RETIRE_CONNECTION_ID, sequence]),
+            Self::PathChallenge(data) => {
+                w.varint(PATH_CHALLENGE);
+                w.bytes(&data);
+            }
+            Self::PathResponse(data) => {
+                w.varint(PATH_RESPONSE);
+                w.bytes(&data);
+            }
+            Self::TransportClose { code, frame_type, reason } => {
+                w.varints([TRANSPORT_CLOSE, code.0, frame_type]);
+                w.counted(reason);
+            }
+            Self::ApplicationClose { code, reason } => {
+                w.varints([APPLICATION_CLOSE, code.0]);
+                w.counted(reason);
+            }
+            Self::HandshakeDone => w.varint(HANDSHAKE_DONE),
+            Self::ImmediateAck => w.varint(IMMEDIATE_ACK),
+            Self::Datagram(data) => {
+                w.varint(DATAGRAM_LEN);
+                w.counted(data);
+            }
+            Self::AckFrequency(AckFrequency { sequence, threshold, max_delay, reordering }) => {
+                w.varints([ACK_FREQUENCY, sequence, threshold, max_delay, reordering]);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::wire::ack::EcnCounts;
+    use crate::wire::cursor::{Append, Backward, Forward, Prepend};
+    use hex_literal::hex;
+    use proptest::prelude::*;
+
+    fn decode_all<'a, R: Reader<'a>>(wire: &'a [u8]) -> Vec<Frame<'a>> {
+        let mut reader = R::new(wire);
+        std::iter::from_fn(|| Frame::decode(&mut reader).ok()).collect()
+    }
+
+    fn encode(frame: &impl Encode, reversed: bool) -> Vec<u8> {
+        let mut wire = vec![0xff; frame.encoded_len()];
+        match reversed {
+            true => frame.encode(&mut Prepend(&mut wire)),
+            false => frame.encode(&mut Append(&mut wire)),
+        }
+        wire
+    }
+
+    #[test]
+    fn reversed_frames_match_the_vreverso_vectors() {
+        let span = StreamSpan { id: StreamId(4), offset: 0, len: 5, fin: true };
+        let wire = hex!("68656c6c6f 0015 00 10 3c");
+        assert_eq!(decode_all::<Backward<'_>>(&wire), [Frame::Stream(span, b"hello")]);
+
+        let wire = hex!("101112131415161718191a1b1c1d1e1f 0102030405060708 08 00 04 60");
+        let frame = Frame::NewConnectionId {
+            sequence: 1,
+            retire_prior_to: 0,
+            id: hex!("0102030405060708").into(),
+            reset_token: hex!("101112131415161718191a1b1c1d1e1f"),
+        };
+        assert_eq!(decode_all::<Backward<'_>>(&wire), [frame]);
+        assert_eq!(encode(&frame, true), wire);
+
+        let wire = hex!("4242 0009 c4 41 0005 c4");
+        let datagrams = [Frame::Datagram(b"A"), Frame::Datagram(b"BB")];
+        assert_eq!(decode_all::<Backward<'_>>(&wire), datagrams);
+
+        let wire = hex!("627965 0c 00 28 70 0000");
+        let close = Frame::TransportClose { code: ErrorCode(10), frame_type: 0, reason: b"bye" };
+        assert_eq!(decode_all::<Backward<'_>>(&wire), [Frame::Padding(2), close]);
+        assert_eq!(encode(&close, true), wire[..7]);
+    }
+
+    #[test]
+    fn reversed_acks_match_the_vreverso_vectors() {
+        let counts = Some(EcnCounts { ect0: 7, ect1: 0, ce: 1 });
+        let vectors = [
+            (&hex!("00 04 08 08 04 08 10 28 08")[..], vec![9..11, 3..6, 0..1], 4, None),
+            (&hex!("04 00 1c 10 0c 08 04 14 0191 0c")[..], vec![98..101, 89..94], 5, counts),
+        ];
+        for (wire, ranges, delay, ecn) in vectors {
+            let [Frame::Ack(ack)] = decode_all::<Backward<'_>>(wire)[..] else { panic!() };
+            assert_eq!(ack.ranges().collect::<Vec<_>>(), ranges);
+            assert_eq!((ack.delay, ack.ecn), (delay, ecn));
+            assert_eq!(encode(&OutgoingAck { ranges: ranges.into_iter(), delay, ecn }, true), wire);
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig::with_cases(4096))]
+
+        /// Whatever decodes, in either direction, means the same after a trip through the other.
+        #[test]
+        fn any_frame_survives_both_formats(
+            ty in prop_oneof![0..0x32u64, Just(ACK_FREQUENCY)],
+            fields in prop::collection::vec(prop_oneof![0..9u8, any::<u8>()], 0..60),
+        ) {
+            let mut wire = Vec::new();
+            wire.varint(ty);
+            wire.extend(fields);
+            let frames = [decode_all::<Forward<'_>>(&wire), decode_all::<Backward<'_>>(&wire)];
+            for frame in frames.concat() {
+                let reversed = encode(&frame, true);
+                let decoded = decode_all::<Backward<'_>>(&reversed);
+                prop_assert_eq!(decoded.len(), 1);
+                prop_assert_eq!(encode(&decoded[0], false), encode(&frame, false));
+                if !matches!(frame, Frame::Ack(_)) {
+                    prop_assert_eq!(decoded[0], frame);
+                }
+            }
+        }
+    }
+}
