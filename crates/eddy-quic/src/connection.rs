@@ -1,0 +1,210 @@
+//! An established connection.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use eddy_core::{ConnectionError, Dir, MigrateError, Side, Stats, StreamId, VarInt, Version};
+use rustls::pki_types::CertificateDer;
+
+use crate::recv_stream::RecvStream;
+use crate::send_stream::SendStream;
+use crate::shared::{DeferredClose, Owner, Shared, Signal};
+
+/// A QUIC connection. Clones are the same connection.
+///
+/// When the last clone and the last stream are dropped, it delivers what was written and finished,
+/// for up to 30 seconds, and closes with code 0. All its futures are cancel-safe.
+#[derive(Clone, Debug)]
+pub struct Connection(Arc<Owner>);
+
+/// Why a datagram was not queued.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum SendDatagramError {
+    /// One of the ends does not take datagrams.
+    #[error("datagrams are not enabled on both ends")]
+    Unsupported,
+    /// It does not fit in a packet.
+    #[error("the datagram exceeds the present limit of {0} bytes")]
+    TooLarge(usize),
+    /// The connection has ended.
+    #[error(transparent)]
+    ConnectionLost(#[from] ConnectionError),
+}
+
+impl Connection {
+    pub(crate) fn new(shared: Arc<Shared>) -> Self {
+        Self(Arc::new(Owner(shared)))
+    }
+
+    /// Waits for an `attempt` to give something. What arrived before the end is still given.
+    async fn next<T>(
+        &self,
+        signal: Signal,
+        mut attempt: impl FnMut(&mut eddy_core::Connection) -> Option<T>,
+    ) -> Result<T, ConnectionError> {
+        let outcome = |core: &mut eddy_core::Connection| {
+            attempt(core).map(Ok).or_else(|| core.error().cloned().map(Err))
+        };
+        let mut outcome = outcome;
+        self.0.wait(signal, |state| outcome(&mut state.core)).await
+    }
+
+    async fn open(&self, dir: Dir) -> Result<StreamId, ConnectionError> {
+        self.next(Signal::Openable, |core| core.error().is_none().then(|| core.open(dir))?).await
+    }
+
+    async fn accept(&self, dir: Dir) -> Result<StreamId, ConnectionError> {
+        self.next(Signal::incoming(dir), |core| core.accept(dir)).await
+    }
+
+    fn both_halves(&self, id: StreamId) -> (SendStream, RecvStream) {
+        (SendStream::new(self.0.clone(), id), RecvStream::new(self.0.clone(), id))
+    }
+
+    /// Opens a stream both ways, once the peer allows one. The peer learns of it with the first write.
+    pub async fn open_bi(&self) -> Result<(SendStream, RecvStream), ConnectionError> {
+        Ok(self.both_halves(self.open(Dir::Bi).await?))
+    }
+
+    /// Opens a stream to the peer, once it allows one.
+    pub async fn open_uni(&self) -> Result<SendStream, ConnectionError> {
+        Ok(SendStream::new(self.0.clone(), self.open(Dir::Uni).await?))
+    }
+
+    /// The next stream that the peer opens both ways.
+    pub async fn accept_bi(&self) -> Result<(SendStream, RecvStream), ConnectionError> {
+        Ok(self.both_halves(self.accept(Dir::Bi).await?))
+    }
+
+    /// The next stream that the peer opens towards us.
+    pub async fn accept_uni(&self) -> Result<RecvStream, ConnectionError> {
+        Ok(RecvStream::new(self.0.clone(), self.accept(Dir::Uni).await?))
+    }
+
+    /// Sends an unreliable datagram (RFC 9221), once there is room in the queue.
+    pub async fn send_datagram(&self, data: Bytes) -> Result<(), SendDatagramError> {
+        use eddy_core::SendDatagramError::{Blocked, TooLarge};
+        let attempt = |core: &mut eddy_core::Connection| match core
+            .error()
+            .is_none()
+            .then(|| core.send_datagram(data.clone()))?
+        {
+            Ok(()) => Some(Ok(())),
+            Err(Blocked) => None,
+            Err(TooLarge(limit)) => Some(Err(SendDatagramError::TooLarge(limit))),
+            Err(_) => Some(Err(SendDatagramError::Unsupported)),
+        };
+        self.next(Signal::DatagramSpace, attempt).await?
+    }
+
+    /// The next unreliable datagram. If they are not read in time, the oldest are dropped.
+    pub async fn read_datagram(&self) -> Result<Bytes, ConnectionError> {
+        self.next(Signal::Datagram, eddy_core::Connection::recv_datagram).await
+    }
+
+    /// The largest datagram that can be sent now, if any can. It follows the path's MTU.
+    pub fn max_datagram_size(&self) -> Option<usize> {
+        self.0.lock().core.max_datagram_size()
+    }
+
+    /// Waits until the handshake is complete. Only a connection
+    /// [with early data](crate::Connecting::with_early_data) has to wait.
+    pub async fn handshake(&self) -> Result<(), ConnectionError> {
+        self.next(Signal::Handshake, |core| core.is_connected().then_some(())).await
+    }
+
+    /// Ends the connection at once. Data that the peer has not acknowledged may be lost.
+    pub fn close(&self, code: VarInt, reason: &[u8]) {
+        self.0.act(|state| state.core.close(Instant::now(), code, reason));
+    }
+
+    /// Ends the connection once the peer has acknowledged all that has been written, finished or
+    /// reset. It fails if the connection is lost before that.
+    pub async fn close_gracefully(
+        &self,
+        code: VarInt,
+        reason: &[u8],
+    ) -> Result<(), ConnectionError> {
+        let close = DeferredClose { code, reason: reason.to_vec(), give_up_at: None };
+        self.0.act(|state| state.deferred_close = Some(close));
+        let error = self.closed().await;
+        if self.0.lock().core.is_flushed() { Ok(()) } else { Err(error) }
+    }
+
+    /// Waits until the connection has ended, and says why.
+    pub async fn closed(&self) -> ConnectionError {
+        self.0.wait(Signal::Closed, |state| state.core.error().cloned()).await
+    }
+
+    /// Why the connection has ended, if it has.
+    pub fn close_reason(&self) -> Option<ConnectionError> {
+        self.0.lock().core.error().cloned()
+    }
+
+    /// Moves a client to another of its endpoint's sockets. See [`Endpoint::bind`]. It moves back
+    /// if the server does not answer there.
+    ///
+    /// [`Endpoint::bind`]: crate::Endpoint::bind
+    pub fn migrate(&self, local: SocketAddr) -> Result<(), MigrateError> {
+        self.0.act(|state| state.core.migrate(Instant::now(), local))
+    }
+
+    /// Updates the keys now, rather than when they are worn. Returns false if it is too soon after
+    /// the handshake or the last update.
+    pub fn update_keys(&self) -> bool {
+        self.0.act(|state| state.core.update_keys(Instant::now()))
+    }
+
+    /// Sends to an unused connection ID from now on. Returns false if the peer has issued none.
+    pub fn rotate_connection_id(&self) -> bool {
+        self.0.act(|state| state.core.rotate_connection_id())
+    }
+
+    /// Which end this is.
+    pub fn side(&self) -> Side {
+        self.0.lock().core.side()
+    }
+
+    /// The peer's present address.
+    pub fn remote_address(&self) -> SocketAddr {
+        self.0.lock().core.route().remote
+    }
+
+    /// The negotiated version.
+    pub fn version(&self) -> Version {
+        self.0.lock().core.version()
+    }
+
+    /// The negotiated application protocol.
+    pub fn alpn(&self) -> Option<Vec<u8>> {
+        self.0.lock().core.alpn().map(Vec::from)
+    }
+
+    /// On a server, the name that the client asked for.
+    pub fn server_name(&self) -> Option<String> {
+        self.0.lock().core.server_name().map(String::from)
+    }
+
+    /// The peer's certificate chain, its own first.
+    pub fn peer_certificates(&self) -> Option<Vec<CertificateDer<'static>>> {
+        self.0.lock().core.peer_certificates().map(Vec::from)
+    }
+
+    /// The negotiated cipher suite.
+    pub fn cipher_suite(&self) -> Option<rustls::CipherSuite> {
+        self.0.lock().core.cipher_suite()
+    }
+
+    /// The smoothed round-trip time.
+    pub fn rtt(&self) -> Duration {
+        self.0.lock().core.rtt()
+    }
+
+    /// The counters so far.
+    pub fn stats(&self) -> Stats {
+        self.0.lock().core.stats()
+    }
+}

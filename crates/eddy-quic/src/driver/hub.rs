@@ -1,0 +1,101 @@
+//! The state of an endpoint that its handles and the driver share.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use eddy_core::{ClientConfig, VarInt};
+use tokio::sync::Notify;
+
+use crate::shared::{Inbox, Shared, lock};
+use crate::socket::{Binding, Socket, SocketOptions};
+
+#[derive(Debug)]
+pub(crate) struct HubState {
+    pub(crate) core: eddy_core::Endpoint,
+    pub(crate) client_config: Option<ClientConfig>,
+    pub(crate) bindings: Vec<Binding>,
+    /// Accepted by the core, and not yet by the application.
+    pub(crate) incoming: VecDeque<Arc<Shared>>,
+    /// Made by handles, and not yet adopted by the driver.
+    pub(crate) new_connections: Vec<Arc<Shared>>,
+    pub(crate) new_sockets: Vec<Socket>,
+    /// How many connections still have something to say.
+    pub(crate) talking: usize,
+    /// A close that the driver has yet to pass on to the connections.
+    pub(crate) close: Option<(VarInt, Vec<u8>)>,
+    pub(crate) closed: bool,
+    /// Whether the application has dropped its last `Endpoint`.
+    pub(crate) abandoned: bool,
+}
+
+impl HubState {
+    /// Takes no more connections. Those that nobody has accepted are refused.
+    pub(crate) fn stop_accepting(&mut self) {
+        self.closed = true;
+        self.core.set_server_config(None);
+        for connection in self.incoming.drain(..) {
+            connection.act(|state| state.core.refuse(std::time::Instant::now()));
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Hub {
+    state: Mutex<HubState>,
+    pub(crate) inbox: Arc<Inbox>,
+    pub(crate) options: SocketOptions,
+    /// Signalled when a connection comes in, when the last falls silent, and on closing.
+    pub(crate) changed: Notify,
+}
+
+impl Hub {
+    pub(crate) fn new(
+        core: eddy_core::Endpoint,
+        sockets: Vec<Socket>,
+        options: SocketOptions,
+    ) -> Arc<Self> {
+        let state = HubState {
+            core,
+            client_config: None,
+            bindings: sockets.iter().map(|socket| socket.binding).collect(),
+            incoming: VecDeque::new(),
+            new_connections: Vec::new(),
+            new_sockets: sockets,
+            talking: 0,
+            close: None,
+            closed: false,
+            abandoned: false,
+        };
+        Arc::new(Self {
+            state: Mutex::new(state),
+            inbox: Arc::default(),
+            options,
+            changed: Notify::new(),
+        })
+    }
+
+    /// A connection's lock may be taken under this one, never the other way round.
+    pub(crate) fn lock(&self) -> MutexGuard<'_, HubState> {
+        lock(&self.state)
+    }
+
+    /// Changes the state on behalf of the application, and tells everyone.
+    pub(crate) fn act<T>(&self, action: impl FnOnce(&mut HubState) -> T) -> T {
+        let result = action(&mut self.lock());
+        self.inbox.ring(None);
+        self.changed.notify_waiters();
+        result
+    }
+
+    /// Makes an `attempt` now and after each change, until one gives something.
+    pub(crate) async fn wait<T>(&self, mut attempt: impl FnMut(&mut HubState) -> Option<T>) -> T {
+        loop {
+            let changed = self.changed.notified();
+            let result = attempt(&mut self.lock());
+            match result {
+                Some(result) => return result,
+                None => changed.await,
+            }
+        }
+    }
+}

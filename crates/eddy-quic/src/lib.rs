@@ -1,0 +1,35 @@
+//! Async QUIC on tokio.
+//!
+//! An [`Endpoint`] owns sockets and makes [`Connection`]s, which carry [`SendStream`]s and
+//! [`RecvStream`]s. Two Eddy ends agree on VReverso by themselves, and then decrypt straight into
+//! the memory that [`RecvStream`] hands out. With any other peer they speak standard QUIC.
+//!
+//! ```
+#![doc = include_str!("../examples/echo.rs")]
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod connecting;
+mod connection;
+mod driver;
+mod endpoint;
+mod recv_stream;
+mod send_stream;
+mod shared;
+mod socket;
+pub mod tls;
+
+pub use bytes::{Bytes, BytesMut};
+pub use connecting::{Connecting, Incoming};
+pub use connection::{Connection, SendDatagramError};
+pub use eddy_core::{
+    ClientConfig, ConnectError, ConnectionError, ConnectionId, EndpointConfig, ErrorCode,
+    MigrateError, PacketCounts, PacketKind, PathStats, Route, ServerConfig, Side, Stats, StreamId,
+    TransportConfig, TransportError, UnknownVersion, VarInt, VarIntTooLarge, Version, Window,
+    ZeroRtt, congestion, observe,
+};
+pub use endpoint::{Endpoint, EndpointBuilder};
+pub use recv_stream::{ReadError, RecvStream};
+pub use rustls;
+pub use send_stream::{SendStream, WriteError};

@@ -1,0 +1,259 @@
+//! The receiving half of a stream.
+
+use std::future::poll_fn;
+use std::io;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use bytes::{Buf, Bytes, BytesMut};
+use eddy_core::{ConnectionError, StreamId, VarInt};
+use tokio::io::{AsyncBufRead, AsyncRead, ReadBuf};
+
+use crate::shared::Owner;
+
+/// Why a read failed.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum ReadError {
+    /// The peer has abandoned the stream.
+    #[error("the peer reset the stream with code {0}")]
+    Reset(VarInt),
+    /// The connection ended before the stream did.
+    #[error(transparent)]
+    ConnectionLost(#[from] ConnectionError),
+    /// The stream has been stopped.
+    #[error("the stream is closed")]
+    ClosedStream,
+    /// The stream ended this many bytes into an exact read. They can still be read.
+    #[error("the stream ended early, after {0} more bytes")]
+    FinishedEarly(usize),
+    /// The stream is longer than the limit given to [`RecvStream::read_to_end`].
+    #[error("the stream is longer than {0} bytes")]
+    TooLong(usize),
+}
+
+impl From<ReadError> for io::Error {
+    fn from(error: ReadError) -> Self {
+        let kind = match error {
+            ReadError::Reset(_) => io::ErrorKind::ConnectionReset,
+            ReadError::ConnectionLost(_) => io::ErrorKind::ConnectionAborted,
+            ReadError::ClosedStream => io::ErrorKind::NotConnected,
+            ReadError::FinishedEarly(_) => io::ErrorKind::UnexpectedEof,
+            ReadError::TooLong(_) => io::ErrorKind::InvalidData,
+        };
+        Self::new(kind, error)
+    }
+}
+
+/// The receiving half of a stream.
+///
+/// Under VReverso, [`read_chunk`], [`peek`], [`read_contiguous`] and [`read_into`] give bytes that
+/// were decrypted where they lie. Under other versions they have been copied there once.
+///
+/// Every read is cancel-safe. Dropping the stream before its end stops it with code 0.
+///
+/// [`read_chunk`]: Self::read_chunk
+/// [`peek`]: Self::peek
+/// [`read_contiguous`]: Self::read_contiguous
+/// [`read_into`]: Self::read_into
+#[derive(Debug)]
+pub struct RecvStream {
+    connection: Arc<Owner>,
+    id: StreamId,
+    early: bool,
+    /// What `peek` has shown and is not consumed. The core has it too.
+    peeked: Bytes,
+    /// What a cancelled `read_to_end` had read.
+    collected: Vec<u8>,
+    /// How the stream ended, once the core has said so and forgotten it.
+    end: Option<Result<(), ReadError>>,
+}
+
+type CoreResult<T> = Result<Option<T>, eddy_core::ReadError>;
+
+impl RecvStream {
+    pub(crate) fn new(connection: Arc<Owner>, id: StreamId) -> Self {
+        let early = connection.lock().core.recv_stream(id).is_early_data();
+        Self { connection, id, early, peeked: Bytes::new(), collected: Vec::new(), end: None }
+    }
+
+    /// The stream's ID.
+    pub fn id(&self) -> StreamId {
+        self.id
+    }
+
+    /// Whether the stream was opened by 0-RTT data, which an attacker may have replayed.
+    pub fn is_early_data(&self) -> bool {
+        self.early
+    }
+
+    /// Runs an `operation` of the core, which gives `None` at the end of the stream.
+    fn attempt<T>(
+        &mut self,
+        cx: &mut Context<'_>,
+        operation: impl FnOnce(eddy_core::RecvStream<'_>) -> CoreResult<T>,
+    ) -> Poll<Result<Option<T>, ReadError>> {
+        self.peeked = Bytes::new();
+        if let Some(end) = &self.end {
+            return Poll::Ready(end.clone().map(|()| None));
+        }
+        let result =
+            ready!(self.connection.act(|state| match operation(state.core.recv_stream(self.id)) {
+                Ok(value) => Poll::Ready(Ok(value)),
+                Err(eddy_core::ReadError::Blocked) => match state.core.error() {
+                    Some(error) => Poll::Ready(Err(ReadError::ConnectionLost(error.clone()))),
+                    None => {
+                        state.readers.insert(self.id, cx.waker().clone());
+                        Poll::Pending
+                    }
+                },
+                Err(eddy_core::ReadError::Reset(code)) => Poll::Ready(Err(ReadError::Reset(code))),
+                Err(_) => Poll::Ready(Err(ReadError::ClosedStream)),
+            }));
+        match &result {
+            Ok(None) => self.end = Some(Ok(())),
+            Err(error @ ReadError::Reset(_)) => self.end = Some(Err(error.clone())),
+            _ => {}
+        }
+        Poll::Ready(result)
+    }
+
+    /// Takes up to `max` bytes without copying them. `None` at the end of the stream.
+    ///
+    /// The bytes keep their block of up to 256 KiB alive: copy small pieces that are kept long.
+    pub async fn read_chunk(&mut self, max: usize) -> Result<Option<Bytes>, ReadError> {
+        poll_fn(|cx| self.poll_read_chunk(cx, max)).await
+    }
+
+    /// The polling form of [`read_chunk`](Self::read_chunk).
+    pub fn poll_read_chunk(
+        &mut self,
+        cx: &mut Context<'_>,
+        max: usize,
+    ) -> Poll<Result<Option<Bytes>, ReadError>> {
+        self.attempt(cx, |mut stream| stream.read(max))
+    }
+
+    /// Copies bytes to `out` and returns how many. `None` at the end of the stream.
+    pub async fn read(&mut self, out: &mut [u8]) -> Result<Option<usize>, ReadError> {
+        poll_fn(|cx| self.attempt(cx, |mut stream| stream.read_slice(out))).await
+    }
+
+    /// Shows the next bytes without consuming or copying them. Empty at the end of the stream.
+    pub async fn peek(&mut self) -> Result<&[u8], ReadError> {
+        poll_fn(|cx| self.poll_peek(cx)).await?;
+        Ok(&self.peeked)
+    }
+
+    fn poll_peek(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), ReadError>> {
+        if self.peeked.is_empty() {
+            self.peeked = ready!(self.attempt(cx, |mut stream| stream.peek()))?.unwrap_or_default();
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    /// Like [`peek`](Self::peek), but shows at least `len` bytes. They may exceed the windows.
+    ///
+    /// This may allocate `len` bytes at once, so check a length that came from the peer.
+    pub async fn peek_at_least(&mut self, len: usize) -> Result<&[u8], ReadError> {
+        if self.peeked.len() < len {
+            let gathered = |mut stream: eddy_core::RecvStream<'_>| {
+                stream.gather(len).and_then(|()| stream.peek())
+            };
+            self.peeked = poll_fn(|cx| self.attempt(cx, gathered)).await?.unwrap_or_default();
+        }
+        match self.peeked.len() {
+            available if available < len => Err(ReadError::FinishedEarly(available)),
+            _ => Ok(&self.peeked),
+        }
+    }
+
+    /// Consumes up to `len` of the bytes that the last peek has shown.
+    pub fn consume(&mut self, len: usize) {
+        let len = len.min(self.peeked.len());
+        self.peeked.advance(len);
+        self.connection.act(|state| state.core.recv_stream(self.id).consume(len));
+    }
+
+    /// Takes the next `len` bytes in one piece. See [`peek_at_least`](Self::peek_at_least).
+    pub async fn read_contiguous(&mut self, len: usize) -> Result<Bytes, ReadError> {
+        self.peek_at_least(len).await?;
+        let piece = self.peeked.slice(..len);
+        self.consume(len);
+        Ok(piece)
+    }
+
+    /// Fills `out`, or reads nothing.
+    pub async fn read_exact(&mut self, out: &mut [u8]) -> Result<(), ReadError> {
+        self.peek_at_least(out.len()).await?;
+        out.copy_from_slice(&self.peeked[..out.len()]);
+        self.consume(out.len());
+        Ok(())
+    }
+
+    /// Has the next `buffer.len()` bytes arrive in `buffer`, and gives it back. It is shorter only
+    /// if the stream ended first. If this is cancelled, later reads give what the buffer got.
+    pub async fn read_into(&mut self, buffer: BytesMut) -> Result<BytesMut, ReadError> {
+        let (len, mut buffer) = (buffer.len(), Some(buffer));
+        let filled = poll_fn(|cx| {
+            self.attempt(cx, |mut stream| {
+                buffer.take().map_or(Ok(()), |buffer| stream.fill(buffer))?;
+                stream.take_filled(len).map(Some)
+            })
+        });
+        Ok(filled.await?.unwrap_or_default())
+    }
+
+    /// Copies the rest of the stream, if it is at most `limit` bytes long. If this is cancelled or
+    /// fails, what it had read is kept for the next call to it.
+    pub async fn read_to_end(&mut self, limit: usize) -> Result<Vec<u8>, ReadError> {
+        while self.collected.len() <= limit {
+            match self.read_chunk(usize::MAX).await? {
+                Some(chunk) => self.collected.extend_from_slice(&chunk),
+                None => return Ok(std::mem::take(&mut self.collected)),
+            }
+        }
+        Err(ReadError::TooLong(limit))
+    }
+
+    /// Discards the rest of the stream and asks the peer to stop sending it.
+    pub fn stop(&mut self, code: VarInt) {
+        self.peeked = Bytes::new();
+        self.connection.act(|state| {
+            state.readers.remove(&self.id);
+            state.core.recv_stream(self.id).stop(code);
+        });
+    }
+}
+
+impl AsyncRead for RecvStream {
+    fn poll_read(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        out: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let read =
+            self.get_mut().attempt(cx, |mut stream| stream.read_slice(out.initialize_unfilled()));
+        out.advance(ready!(read)?.unwrap_or(0));
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl AsyncBufRead for RecvStream {
+    fn poll_fill_buf(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<&[u8]>> {
+        let stream = self.get_mut();
+        ready!(stream.poll_peek(cx))?;
+        Poll::Ready(Ok(&stream.peeked))
+    }
+
+    fn consume(self: Pin<&mut Self>, len: usize) {
+        self.get_mut().consume(len);
+    }
+}
+
+impl Drop for RecvStream {
+    fn drop(&mut self) {
+        self.stop(VarInt::default());
+    }
+}

@@ -1,0 +1,199 @@
+//! The sending half of a stream.
+
+use std::future::poll_fn;
+use std::io;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use bytes::Bytes;
+use eddy_core::{ConnectionError, StreamId, VarInt};
+use tokio::io::AsyncWrite;
+
+use crate::shared::{Owner, State};
+
+/// Why a stream takes no more data.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum WriteError {
+    /// The peer wants no more, and the stream has been reset.
+    #[error("the peer stopped the stream with code {0}")]
+    Stopped(VarInt),
+    /// The connection has ended.
+    #[error(transparent)]
+    ConnectionLost(#[from] ConnectionError),
+    /// The stream has been finished or reset.
+    #[error("the stream is closed")]
+    ClosedStream,
+}
+
+impl From<WriteError> for io::Error {
+    fn from(error: WriteError) -> Self {
+        let kind = match error {
+            WriteError::Stopped(_) => io::ErrorKind::ConnectionReset,
+            WriteError::ConnectionLost(_) => io::ErrorKind::ConnectionAborted,
+            WriteError::ClosedStream => io::ErrorKind::BrokenPipe,
+        };
+        Self::new(kind, error)
+    }
+}
+
+/// The sending half of a stream.
+///
+/// Dropping it without [`finish`](Self::finish) resets the stream with code 0, so that cut-off
+/// data never looks complete.
+#[derive(Debug)]
+pub struct SendStream {
+    connection: Arc<Owner>,
+    id: StreamId,
+    finished: bool,
+}
+
+type CoreResult<T> = Result<T, eddy_core::WriteError>;
+
+impl SendStream {
+    pub(crate) fn new(connection: Arc<Owner>, id: StreamId) -> Self {
+        Self { connection, id, finished: false }
+    }
+
+    /// The stream's ID.
+    pub fn id(&self) -> StreamId {
+        self.id
+    }
+
+    /// Runs an `operation` of the core. If that is blocked, `cx` is woken when to try again.
+    fn attempt<T>(
+        &self,
+        cx: Option<&mut Context<'_>>,
+        operation: impl FnOnce(eddy_core::SendStream<'_>) -> CoreResult<T>,
+    ) -> Poll<Result<T, WriteError>> {
+        self.connection.act(|State { core, senders, .. }| {
+            let sender = senders.entry(self.id).or_default();
+            if let Some(error) = core.error().filter(|_| sender.stopped.is_none()) {
+                return Poll::Ready(Err(error.clone().into()));
+            }
+            Poll::Ready(match operation(core.send_stream(self.id)) {
+                Ok(value) => Ok(value),
+                Err(eddy_core::WriteError::Blocked) => {
+                    sender.waker = cx.map(|cx| cx.waker().clone());
+                    return Poll::Pending;
+                }
+                Err(eddy_core::WriteError::Stopped(code)) => {
+                    Err(WriteError::Stopped(*sender.stopped.insert(code)))
+                }
+                Err(_) => Err(sender.stopped.map_or(WriteError::ClosedStream, WriteError::Stopped)),
+            })
+        })
+    }
+
+    /// Copies some of `data` to the stream and returns how much. Cancel-safe.
+    pub async fn write(&mut self, data: &[u8]) -> Result<usize, WriteError> {
+        poll_fn(|cx| self.attempt(Some(cx), |mut stream| stream.write(data))).await
+    }
+
+    /// Copies all of `data` to the stream. If this is cancelled, a first part may have been
+    /// written; [`write_all_chunks`](Self::write_all_chunks) keeps track of how much.
+    pub async fn write_all(&mut self, mut data: &[u8]) -> Result<(), WriteError> {
+        while !data.is_empty() {
+            data = &data[self.write(data).await?..];
+        }
+        Ok(())
+    }
+
+    /// Like [`write_all`](Self::write_all), but without copying.
+    pub async fn write_chunk(&mut self, chunk: Bytes) -> Result<(), WriteError> {
+        self.write_all_chunks(&mut [chunk]).await
+    }
+
+    /// Writes all `chunks` without copying them. Cancel-safe: they hold what is left to write.
+    pub async fn write_all_chunks(&mut self, mut chunks: &mut [Bytes]) -> Result<(), WriteError> {
+        while let Some(first) = chunks.iter().position(|chunk| !chunk.is_empty()) {
+            chunks = &mut chunks[first..];
+            poll_fn(|cx| self.poll_write_chunks(cx, chunks)).await?;
+        }
+        Ok(())
+    }
+
+    /// Takes as much of `chunks` as there is room for, without copying, and returns how much.
+    /// What was taken is removed from them.
+    pub fn poll_write_chunks(
+        &mut self,
+        cx: &mut Context<'_>,
+        chunks: &mut [Bytes],
+    ) -> Poll<Result<usize, WriteError>> {
+        self.attempt(Some(cx), |mut stream| stream.write_chunks(chunks))
+    }
+
+    /// Ends the stream after what has been written. It is delivered even if this handle is dropped.
+    pub fn finish(&mut self) -> Result<(), WriteError> {
+        let Poll::Ready(result) = self.attempt(None, |mut stream| stream.finish()) else {
+            return Err(WriteError::ClosedStream);
+        };
+        self.finished |= result.is_ok();
+        result
+    }
+
+    /// Abandons the stream, also after [`finish`](Self::finish). Data not yet delivered is lost.
+    pub fn reset(&mut self, code: VarInt) {
+        self.connection.act(|state| state.core.send_stream(self.id).reset(code));
+    }
+
+    /// Streams of higher priority send first, and equals take turns. The default is 0.
+    pub fn set_priority(&self, priority: i32) {
+        self.connection.lock().core.send_stream(self.id).set_priority(priority);
+    }
+
+    /// Waits until the peer stops the stream, and gives its code, or until it has acknowledged
+    /// the stream's end, and gives `None`. Cancel-safe.
+    pub async fn stopped(&mut self) -> Result<Option<VarInt>, ConnectionError> {
+        poll_fn(|cx| self.poll_stopped(cx)).await
+    }
+
+    /// The polling form of [`stopped`](Self::stopped).
+    pub fn poll_stopped(
+        &mut self,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<Option<VarInt>, ConnectionError>> {
+        let State { core, senders, .. } = &mut *self.connection.lock();
+        let sender = senders.entry(self.id).or_default();
+        match (core.send_stream(self.id).stopped(), sender.stopped, core.error()) {
+            (Ok(Some(code)), ..) | (_, Some(code), _) => Poll::Ready(Ok(Some(code))),
+            (Err(_), ..) => Poll::Ready(Ok(None)),
+            (.., Some(error)) => Poll::Ready(Err(error.clone())),
+            _ => {
+                sender.waker = Some(cx.waker().clone());
+                Poll::Pending
+            }
+        }
+    }
+}
+
+impl AsyncWrite for SendStream {
+    fn poll_write(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        data: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        self.attempt(Some(cx), |mut stream| stream.write(data)).map_err(Into::into)
+    }
+
+    /// What has been written is sent without further ado.
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(if self.finished { Ok(()) } else { self.finish().map_err(Into::into) })
+    }
+}
+
+impl Drop for SendStream {
+    fn drop(&mut self) {
+        self.connection.act(|state| {
+            state.senders.remove(&self.id);
+            if !self.finished {
+                state.core.send_stream(self.id).reset(VarInt::default());
+            }
+        });
+    }
+}

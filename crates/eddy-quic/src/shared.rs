@@ -1,0 +1,233 @@
+//! The state of a connection that its handles and the driver share.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::task::Waker;
+use std::time::{Duration, Instant};
+
+use eddy_core::{ConnectionHandle, Dir, Event, StreamId, VarInt};
+use rustc_hash::FxHashMap;
+use tokio::sync::Notify;
+
+/// How long a connection without handles goes on delivering what was written.
+const LINGER: Duration = Duration::from_secs(30);
+
+/// The state under these locks stays consistent even if a holder panics.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Where handles ask for the driver's attention.
+#[derive(Debug, Default)]
+pub(crate) struct Inbox(Mutex<InboxState>);
+
+#[derive(Debug, Default)]
+struct InboxState {
+    connections: Vec<ConnectionHandle>,
+    rung: bool,
+    driver: Option<Waker>,
+}
+
+impl Inbox {
+    /// Wakes the driver, for the sake of one connection or of the endpoint.
+    pub(crate) fn ring(&self, connection: Option<ConnectionHandle>) {
+        let mut state = lock(&self.0);
+        state.connections.extend(connection);
+        state.rung = true;
+        let driver = state.driver.take();
+        drop(state);
+        driver.into_iter().for_each(Waker::wake);
+    }
+
+    /// Returns whether it has rung. If not, `driver` is woken when it does.
+    pub(crate) fn has_rung(&self, driver: &Waker) -> bool {
+        let mut state = lock(&self.0);
+        if !state.rung {
+            state.driver = Some(driver.clone());
+        }
+        state.rung
+    }
+
+    /// Swaps the connections that want attention with an empty list.
+    pub(crate) fn collect(&self, connections: &mut Vec<ConnectionHandle>) {
+        let mut state = lock(&self.0);
+        (state.rung, state.driver) = (false, None);
+        std::mem::swap(&mut state.connections, connections);
+    }
+}
+
+/// What several tasks may wait for at once. The end of the connection signals all.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Signal {
+    Handshake,
+    IncomingBi,
+    IncomingUni,
+    Openable,
+    Datagram,
+    DatagramSpace,
+    Closed,
+}
+
+impl Signal {
+    const COUNT: usize = 7;
+
+    pub(crate) fn incoming(dir: Dir) -> Self {
+        if dir == Dir::Bi { Self::IncomingBi } else { Self::IncomingUni }
+    }
+}
+
+/// Who is to be woken once the lock is released.
+#[derive(Debug, Default)]
+pub(crate) struct Wakeups {
+    tasks: Vec<Waker>,
+    signals: [bool; Signal::COUNT],
+}
+
+/// What is kept for a `SendStream` that has waited or finished.
+#[derive(Debug, Default)]
+pub(crate) struct Sender {
+    pub(crate) waker: Option<Waker>,
+    /// The core forgets this when it frees the stream.
+    pub(crate) stopped: Option<VarInt>,
+}
+
+/// A close that waits until the peer has acknowledged what was written.
+#[derive(Debug)]
+pub(crate) struct DeferredClose {
+    pub(crate) code: VarInt,
+    pub(crate) reason: Vec<u8>,
+    pub(crate) give_up_at: Option<Instant>,
+}
+
+#[derive(Debug)]
+pub(crate) struct State {
+    pub(crate) core: eddy_core::Connection,
+    pub(crate) readers: FxHashMap<StreamId, Waker>,
+    pub(crate) senders: FxHashMap<StreamId, Sender>,
+    pub(crate) deferred_close: Option<DeferredClose>,
+    /// Whether the driver is going to look at this connection anyway.
+    pub(crate) attended: bool,
+}
+
+impl State {
+    pub(crate) fn close_if_flushed(&mut self, now: Instant) {
+        let is_due = |close: &mut DeferredClose| {
+            self.core.is_flushed() || close.give_up_at.is_some_and(|at| at <= now)
+        };
+        if let Some(close) = self.deferred_close.take_if(is_due) {
+            self.core.close(now, close.code, &close.reason);
+        }
+    }
+
+    pub(crate) fn collect_wakeups(&mut self, wakeups: &mut Wakeups) {
+        while let Some(event) = self.core.poll_event() {
+            let mut signal = |signal: Signal| wakeups.signals[signal as usize] = true;
+            match event {
+                Event::Readable(id) => wakeups.tasks.extend(self.readers.remove(&id)),
+                Event::Writable(id) | Event::Finished(id) | Event::Stopped(id, _) => {
+                    let Some(sender) = self.senders.get_mut(&id) else { continue };
+                    if let Event::Stopped(_, code) = event {
+                        sender.stopped = Some(code);
+                    }
+                    wakeups.tasks.extend(sender.waker.take());
+                }
+                Event::Connected | Event::EarlyDataAccepted => signal(Signal::Handshake),
+                Event::Incoming(dir) => signal(Signal::incoming(dir)),
+                Event::Openable(_) => signal(Signal::Openable),
+                Event::DatagramReceived => signal(Signal::Datagram),
+                Event::DatagramSpace => signal(Signal::DatagramSpace),
+                Event::Closed => {
+                    wakeups.signals.fill(true);
+                    wakeups.tasks.extend(self.readers.drain().map(|(_, waker)| waker));
+                    wakeups
+                        .tasks
+                        .extend(self.senders.values_mut().filter_map(|sender| sender.waker.take()));
+                }
+                _ => {}
+            }
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Shared {
+    state: Mutex<State>,
+    signals: [Notify; Signal::COUNT],
+    inbox: Arc<Inbox>,
+}
+
+impl Shared {
+    pub(crate) fn new(core: eddy_core::Connection, inbox: Arc<Inbox>) -> Arc<Self> {
+        let state = State {
+            core,
+            readers: FxHashMap::default(),
+            senders: FxHashMap::default(),
+            deferred_close: None,
+            attended: true,
+        };
+        Arc::new(Self { state: Mutex::new(state), signals: Default::default(), inbox })
+    }
+
+    pub(crate) fn lock(&self) -> MutexGuard<'_, State> {
+        lock(&self.state)
+    }
+
+    /// Changes the state on behalf of the application, and wakes the driver if that made work.
+    pub(crate) fn act<T>(&self, action: impl FnOnce(&mut State) -> T) -> T {
+        let mut state = self.lock();
+        let result = action(&mut state);
+        if !state.attended && (state.core.needs_polling() || state.deferred_close.is_some()) {
+            state.attended = true;
+            let handle = state.core.handle();
+            drop(state);
+            self.inbox.ring(Some(handle));
+        }
+        result
+    }
+
+    /// Makes an `attempt` now and after each `signal`, until one gives something.
+    pub(crate) async fn wait<T>(
+        &self,
+        signal: Signal,
+        mut attempt: impl FnMut(&mut State) -> Option<T>,
+    ) -> T {
+        loop {
+            let signalled = self.signals[signal as usize].notified();
+            match self.act(&mut attempt) {
+                Some(result) => return result,
+                None => signalled.await,
+            }
+        }
+    }
+
+    pub(crate) fn wake(&self, wakeups: &mut Wakeups) {
+        wakeups.tasks.drain(..).for_each(Waker::wake);
+        for (notify, signalled) in self.signals.iter().zip(std::mem::take(&mut wakeups.signals)) {
+            if signalled {
+                notify.notify_waiters();
+            }
+        }
+    }
+}
+
+/// The application's hold on a connection. When it goes, the connection is closed.
+#[derive(Debug)]
+pub(crate) struct Owner(pub(crate) Arc<Shared>);
+
+impl std::ops::Deref for Owner {
+    type Target = Shared;
+
+    fn deref(&self) -> &Shared {
+        &self.0
+    }
+}
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        self.act(|state| {
+            let give_up_at = Some(Instant::now() + LINGER);
+            let unexplained =
+                DeferredClose { code: VarInt::default(), reason: Vec::new(), give_up_at };
+            state.deferred_close.get_or_insert(unexplained).give_up_at = give_up_at;
+        });
+    }
+}

@@ -1,0 +1,267 @@
+//! A UDP socket that sends and receives in batches, with fallbacks where the system cannot.
+
+use std::collections::VecDeque;
+use std::io::{self, IoSliceMut};
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Once;
+use std::task::Context;
+
+use eddy_core::{Batch, Ecn, Route};
+use quinn_udp::{EcnCodepoint, RecvMeta, UdpSocketState};
+use socket2::{Domain, Protocol, Type};
+use tokio::io::Interest;
+
+/// What one GRO batch or one datagram can be.
+pub(crate) const BATCH_BYTES: usize = 1 << 16;
+/// How many of those one call receives.
+const BATCHES_PER_CALL: usize = 8;
+/// How many bursts wait for a full socket. More are dropped, as a full queue would drop them.
+const MAX_BACKLOG: usize = 64;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct SocketOptions {
+    pub(crate) gso: bool,
+    pub(crate) buffer_size: usize,
+}
+
+/// Which addresses a socket serves.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Binding {
+    pub(crate) address: SocketAddr,
+    /// An IPv6 socket that also carries IPv4. The core sees plain IPv4 addresses.
+    dual_stack: bool,
+}
+
+impl Binding {
+    pub(crate) fn reaches(&self, other: SocketAddr) -> bool {
+        self.address.is_ipv4() == other.is_ipv4() || self.dual_stack
+    }
+
+    pub(crate) fn owns(&self, local: SocketAddr) -> bool {
+        let ip = self.address.ip();
+        self.address.port() == local.port()
+            && (ip == local.ip() || (ip.is_unspecified() && self.reaches(local)))
+    }
+
+    fn native(&self, ip: IpAddr) -> IpAddr {
+        match ip {
+            IpAddr::V4(v4) if self.dual_stack => v4.to_ipv6_mapped().into(),
+            _ => ip,
+        }
+    }
+}
+
+/// An IPv4-mapped address as the IPv4 address that it stands for.
+pub(crate) fn canonical(mut address: SocketAddr) -> SocketAddr {
+    address.set_ip(address.ip().to_canonical());
+    address
+}
+
+/// Datagrams to send in one call.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Burst<D> {
+    pub(crate) route: Route,
+    pub(crate) ecn: Option<Ecn>,
+    pub(crate) segment_size: usize,
+    pub(crate) data: D,
+}
+
+impl<D> Burst<D> {
+    fn with<E>(&self, data: E) -> Burst<E> {
+        Burst { route: self.route, ecn: self.ecn, segment_size: self.segment_size, data }
+    }
+}
+
+/// The memory that a driver receives into. Pages that no datagram has reached are never touched.
+pub(crate) struct ReceiveBuffer {
+    memory: Vec<u8>,
+    metadata: [RecvMeta; BATCHES_PER_CALL],
+}
+
+impl ReceiveBuffer {
+    pub(crate) fn new() -> Self {
+        Self { memory: vec![0; BATCHES_PER_CALL * BATCH_BYTES], metadata: Default::default() }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Socket {
+    io: tokio::net::UdpSocket,
+    state: UdpSocketState,
+    pub(crate) binding: Binding,
+    gso: bool,
+    backlog: VecDeque<Burst<Vec<u8>>>,
+}
+
+impl Socket {
+    /// With `dual_stack`, a socket on the unspecified IPv6 address carries IPv4 too, if it can.
+    pub(crate) fn bind(
+        address: SocketAddr,
+        dual_stack: bool,
+        options: SocketOptions,
+    ) -> io::Result<Self> {
+        let socket =
+            socket2::Socket::new(Domain::for_address(address), Type::DGRAM, Some(Protocol::UDP))?;
+        let wildcard_v6 = address.is_ipv6() && address.ip().is_unspecified();
+        let dual_stack = wildcard_v6 && socket.set_only_v6(!dual_stack).is_ok() && dual_stack;
+        socket.bind(&address.into())?;
+        raise_buffers(&socket, options.buffer_size);
+        let state = UdpSocketState::new((&socket).into())?;
+        let io = tokio::net::UdpSocket::from_std(socket.into())?;
+        let binding = Binding { address: io.local_addr()?, dual_stack };
+        Ok(Self { io, state, binding, gso: options.gso, backlog: VecDeque::new() })
+    }
+
+    /// Whether there is something to receive, or room for the backlog.
+    pub(crate) fn is_ready(&self, cx: &mut Context<'_>) -> bool {
+        self.io.poll_recv_ready(cx).is_ready()
+            || (self.is_blocked() && self.io.poll_send_ready(cx).is_ready())
+    }
+
+    pub(crate) fn is_blocked(&self) -> bool {
+        !self.backlog.is_empty()
+    }
+
+    /// What has arrived, in one call.
+    pub(crate) fn receive<'b>(
+        &self,
+        buffer: &'b mut ReceiveBuffer,
+    ) -> impl Iterator<Item = Batch<'b>> + use<'b> {
+        let mut count = 0;
+        let result = self.io.try_io(Interest::READABLE, || {
+            let mut parts = buffer.memory.chunks_mut(BATCH_BYTES);
+            let mut slices =
+                [(); BATCHES_PER_CALL].map(|()| IoSliceMut::new(parts.next().unwrap_or_default()));
+            count = self.state.recv((&self.io).into(), &mut slices, &mut buffer.metadata)?;
+            // A call that left room has emptied the socket, and another need not find that out.
+            let emptied = cfg!(target_os = "linux") && count < BATCHES_PER_CALL;
+            if emptied { Err(io::ErrorKind::WouldBlock.into()) } else { Ok(()) }
+        });
+        if let Some(error) = result.err().filter(|error| error.kind() != io::ErrorKind::WouldBlock)
+        {
+            tracing::debug!(%error, "receiving failed");
+        }
+        let bound = self.binding.address;
+        buffer.memory.chunks_mut(BATCH_BYTES).zip(&buffer.metadata[..count]).map(
+            move |(data, meta)| {
+                let local =
+                    SocketAddr::new(meta.dst_ip.unwrap_or(bound.ip()).to_canonical(), bound.port());
+                let ecn = meta.ecn.map(|mark| match mark {
+                    EcnCodepoint::Ect0 => Ecn::Ect0,
+                    EcnCodepoint::Ect1 => Ecn::Ect1,
+                    EcnCodepoint::Ce => Ecn::Ce,
+                });
+                let route = Route { local, remote: canonical(meta.addr) };
+                Batch::new(route, ecn, &mut data[..meta.len.min(BATCH_BYTES)], meta.stride)
+            },
+        )
+    }
+
+    /// Sends a burst, or keeps what the socket has no room for. Returns whether all of it went.
+    pub(crate) fn send(&mut self, burst: Burst<&[u8]>) -> bool {
+        let sent = if self.is_blocked() { 0 } else { self.send_now(burst) };
+        if sent < burst.data.len() && self.backlog.len() < MAX_BACKLOG {
+            self.backlog.push_back(burst.with(burst.data[sent..].to_vec()));
+        }
+        !self.is_blocked()
+    }
+
+    pub(crate) fn flush(&mut self) {
+        while let Some(mut burst) = self.backlog.pop_front() {
+            let sent = self.send_now(burst.with(&burst.data));
+            if sent < burst.data.len() {
+                burst.data.drain(..sent);
+                return self.backlog.push_front(burst);
+            }
+        }
+    }
+
+    fn send_now(&self, burst: Burst<&[u8]>) -> usize {
+        let max_segments = || if self.gso { self.state.max_gso_segments() } else { 1 };
+        send_in_calls(burst.data, burst.segment_size, max_segments, |contents| {
+            self.call(burst.with(contents))
+        })
+    }
+
+    fn call(&self, burst: Burst<&[u8]>) -> io::Result<()> {
+        let (Route { local, remote: mut destination }, binding) = (burst.route, self.binding);
+        destination.set_ip(binding.native(destination.ip()));
+        // A socket on every address must answer from the one that was spoken to.
+        let picks_source = binding.address.ip().is_unspecified() && !local.ip().is_unspecified();
+        let transmit = quinn_udp::Transmit {
+            destination,
+            ecn: burst.ecn.map(|_| EcnCodepoint::Ect0),
+            contents: burst.data,
+            segment_size: Some(burst.segment_size),
+            src_ip: picks_source.then(|| binding.native(local.ip())),
+        };
+        self.io.try_io(Interest::WRITABLE, || self.state.try_send((&self.io).into(), &transmit))
+    }
+}
+
+/// Passes `data` to `call` in as few pieces as GSO allows. Returns how much is dealt with.
+fn send_in_calls(
+    data: &[u8],
+    segment_size: usize,
+    max_segments: impl Fn() -> usize,
+    mut call: impl FnMut(&[u8]) -> io::Result<()>,
+) -> usize {
+    let mut sent = 0;
+    while sent < data.len() {
+        let segments = max_segments();
+        let contents = &data[sent..data.len().min(sent + segments * segment_size)];
+        match call(contents) {
+            Ok(()) => {}
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => break,
+            // The driver has turned out to lack GSO: the same again, one datagram at a time.
+            Err(_) if max_segments() < segments => continue,
+            // To QUIC this is loss, and for an MTU probe it is the answer.
+            Err(error) => tracing::debug!(%error, "sending failed"),
+        }
+        sent += contents.len();
+    }
+    sent
+}
+
+fn raise_buffers(socket: &socket2::Socket, size: usize) {
+    static WARNING: Once = Once::new();
+    let set = socket.set_recv_buffer_size(size).and(socket.set_send_buffer_size(size));
+    let granted = set.and_then(|()| socket.recv_buffer_size()).unwrap_or(0);
+    if granted < size {
+        WARNING.call_once(|| {
+            tracing::warn!(wanted = size, granted, "small UDP buffers will slow fast transfers; on Linux raise net.core.rmem_max and net.core.wmem_max");
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::cell::Cell;
+
+    #[test]
+    fn a_burst_that_gso_refuses_is_resent_unsegmented_at_once() {
+        let (max_segments, mut calls) = (Cell::new(64), Vec::new());
+        let sent = send_in_calls(
+            &[0; 25],
+            10,
+            || max_segments.get(),
+            |contents| {
+                calls.push(contents.len());
+                match max_segments.replace(1) {
+                    1 => Ok(()),
+                    _ => Err(io::Error::other("EIO")),
+                }
+            },
+        );
+        assert_eq!((sent, calls), (25, vec![25, 10, 10, 5]));
+    }
+
+    #[test]
+    fn a_full_socket_keeps_the_rest_but_another_error_is_only_loss() {
+        let mut results =
+            [Err(io::Error::other("EPERM")), Ok(()), Err(io::ErrorKind::WouldBlock.into())]
+                .into_iter();
+        assert_eq!(send_in_calls(&[0; 40], 10, || 1, |_| results.next().unwrap()), 20);
+    }
+}

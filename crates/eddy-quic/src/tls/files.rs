@@ -1,0 +1,119 @@
+//! Reads certificates and keys from PEM or DER files, however an editor has saved them.
+
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::ParsedCertificate;
+
+/// Far more than any bundle of roots.
+const MAX_FILE: u64 = 16 << 20;
+const DER_SEQUENCE: u8 = 0x30;
+
+/// Why certificates or keys could not be used.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A file could not be read.
+    #[error("cannot read {path:?}: {cause}")]
+    Read {
+        /// The file.
+        path: PathBuf,
+        /// What the system said.
+        cause: io::Error,
+    },
+    /// A file does not hold what it should.
+    #[error("{path:?} {problem}")]
+    Contents {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong with it, and what would be right.
+        problem: &'static str,
+    },
+    /// The key is not the one that the first certificate names.
+    #[error(
+        "the key in {key:?} does not belong to the first certificate in {certificate:?}; give the key that the certificate was made with, and put the server's own certificate first"
+    )]
+    KeyMismatch {
+        /// The certificate's file.
+        certificate: PathBuf,
+        /// The key's file.
+        key: PathBuf,
+    },
+    /// A self-signed certificate could not be made.
+    #[error("cannot make a certificate: {0}")]
+    Generate(String),
+    /// rustls refused the settings.
+    #[error(transparent)]
+    Tls(#[from] rustls::Error),
+}
+
+pub(super) fn problem(path: &Path, problem: &'static str) -> Error {
+    Error::Contents { path: path.into(), problem }
+}
+
+enum Contents {
+    Pem(String),
+    Der(Vec<u8>),
+}
+
+fn read(path: &Path) -> Result<Contents, Error> {
+    let mut bytes = Vec::new();
+    let read =
+        std::fs::File::open(path).and_then(|file| file.take(MAX_FILE + 1).read_to_end(&mut bytes));
+    if read.map_err(|cause| Error::Read { path: path.into(), cause })? as u64 > MAX_FILE {
+        return Err(problem(path, "is too large to hold certificates or a key"));
+    }
+    // PEM is ASCII, so this undoes UTF-16, byte-order marks and odd spaces alike.
+    let ascii = bytes.iter().filter(|byte| matches!(byte, 1..0x80)).map(|&byte| char::from(byte));
+    let text: String = ascii.collect();
+    if bytes.first() == Some(&DER_SEQUENCE) && !text.contains("-----BEGIN") {
+        return Ok(Contents::Der(bytes));
+    }
+    Ok(Contents::Pem(
+        text.split(['\r', '\n']).map(str::trim).flat_map(|line| [line, "\n"]).collect(),
+    ))
+}
+
+const DAMAGED: &str =
+    "has a damaged or cut-off PEM section; copy it again from its BEGIN to its END line";
+
+pub(super) fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, Error> {
+    let certificates: Vec<_> = match read(path)? {
+        Contents::Der(der) => vec![der.into()],
+        Contents::Pem(text) => CertificateDer::pem_slice_iter(text.as_bytes())
+            .collect::<Result<_, _>>()
+            .map_err(|_| problem(path, DAMAGED))?,
+    };
+    let is_usable = |der| {
+        ParsedCertificate::try_from(der).is_ok() || webpki::anchor_from_trusted_cert(der).is_ok()
+    };
+    match certificates.iter().any(is_usable) {
+        true => Ok(certificates),
+        false => {
+            Err(problem(path, "holds no certificate; give an X.509 certificate in PEM or DER form"))
+        }
+    }
+}
+
+pub(super) fn key(path: &Path) -> Result<PrivateKeyDer<'static>, Error> {
+    let none = || {
+        problem(path, "holds no private key; give a PKCS#8, SEC1 or PKCS#1 key in PEM or DER form")
+    };
+    match read(path)? {
+        Contents::Der(der) => der.try_into().map_err(|_| none()),
+        Contents::Pem(text)
+            if text.contains("ENCRYPTED PRIVATE KEY") || text.contains(",ENCRYPTED") =>
+        {
+            Err(problem(
+                path,
+                "holds an encrypted key; decrypt it first with `openssl pkey -in FILE -out NEW_FILE`",
+            ))
+        }
+        Contents::Pem(text) => match PrivateKeyDer::pem_slice_iter(text.as_bytes()).next() {
+            Some(key) => key.map_err(|_| problem(path, DAMAGED)),
+            None => Err(none()),
+        },
+    }
+}

@@ -1,0 +1,85 @@
+//! A certificate chain with its private key.
+
+use std::fmt;
+use std::path::Path;
+
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::CertifiedKey;
+
+use super::files::{self, Error};
+
+/// A certificate chain with its private key.
+pub struct Identity {
+    certificates: Vec<CertificateDer<'static>>,
+    key: PrivateKeyDer<'static>,
+}
+
+impl Identity {
+    /// Reads a chain and its key, each PEM or DER. The key may be PKCS#8, SEC1 or PKCS#1, and
+    /// both may be in one PEM file.
+    pub fn from_files(certificate: impl AsRef<Path>, key: impl AsRef<Path>) -> Result<Self, Error> {
+        let (certificate, key) = (certificate.as_ref(), key.as_ref());
+        let identity =
+            Self { certificates: files::certificates(certificate)?, key: files::key(key)? };
+        let signer = rustls::crypto::aws_lc_rs::sign::any_supported_type(&identity.key).map_err(|_| {
+            files::problem(key, "holds a key that TLS 1.3 cannot use; give an ECDSA, Ed25519 or RSA key of 2048 bits or more")
+        })?;
+        match CertifiedKey::new(identity.certificates.clone(), signer).keys_match() {
+            Ok(()) => Ok(identity),
+            Err(rustls::Error::InconsistentKeys(_)) => {
+                Err(Error::KeyMismatch { certificate: certificate.into(), key: key.into() })
+            }
+            Err(_) => Err(files::problem(
+                certificate,
+                "does not start with a valid X.509 version 3 certificate",
+            )),
+        }
+    }
+
+    /// Makes an ECDSA P-256 key and a certificate for `names`, which are DNS names or IP addresses.
+    pub fn self_signed(names: &[&str]) -> Result<Self, Error> {
+        let names: Vec<String> = names.iter().map(|&name| name.into()).collect();
+        let made = rcgen::generate_simple_self_signed(names)
+            .map_err(|error| Error::Generate(error.to_string()))?;
+        let key = PrivateKeyDer::Pkcs8(made.signing_key.serialize_der().into());
+        Ok(Self { certificates: vec![made.cert.into()], key })
+    }
+
+    /// The chain, this end's own certificate first.
+    pub fn certificates(&self) -> &[CertificateDer<'static>] {
+        &self.certificates
+    }
+
+    /// The private key.
+    pub fn key(&self) -> &PrivateKeyDer<'static> {
+        &self.key
+    }
+
+    /// The chain as the text of a PEM file.
+    pub fn certificate_pem(&self) -> String {
+        self.certificates.iter().map(|der| to_pem("CERTIFICATE", der)).collect()
+    }
+
+    /// The private key as the text of a PEM file.
+    pub fn key_pem(&self) -> String {
+        let label = match self.key {
+            PrivateKeyDer::Pkcs1(_) => "RSA PRIVATE KEY",
+            PrivateKeyDer::Sec1(_) => "EC PRIVATE KEY",
+            _ => "PRIVATE KEY",
+        };
+        to_pem(label, self.key.secret_der())
+    }
+}
+
+fn to_pem(label: &str, der: &[u8]) -> String {
+    let config = pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF);
+    pem::encode_config(&pem::Pem::new(label, der), config)
+}
+
+impl fmt::Debug for Identity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Identity")
+            .field("certificates", &self.certificates.len())
+            .finish_non_exhaustive()
+    }
+}

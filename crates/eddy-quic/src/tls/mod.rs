@@ -1,0 +1,45 @@
+//! Certificates, and rustls configurations that suit QUIC.
+//!
+//! These need no process-wide crypto provider. Any other rustls configuration with TLS 1.3 works
+//! as well.
+
+mod files;
+mod identity;
+mod trust;
+
+use std::sync::Arc;
+
+pub use files::Error;
+pub use identity::Identity;
+pub use trust::Trust;
+
+/// A server configuration that presents `identity` and speaks one of the `alpn` protocols.
+pub fn server(identity: &Identity, alpn: &[&str]) -> Result<rustls::ServerConfig, Error> {
+    let mut config = rustls::ServerConfig::builder_with_provider(provider())
+        .with_protocol_versions(&[&rustls::version::TLS13])?
+        .with_no_client_auth()
+        .with_single_cert(identity.certificates().to_vec(), identity.key().clone_key())?;
+    config.alpn_protocols = alpn.iter().map(|&name| name.into()).collect();
+    Ok(config)
+}
+
+/// A client configuration that believes `trust` and offers the `alpn` protocols.
+pub fn client(trust: Trust, alpn: &[&str]) -> Result<rustls::ClientConfig, Error> {
+    let provider = provider();
+    let mut config = rustls::ClientConfig::builder_with_provider(provider.clone())
+        .with_protocol_versions(&[&rustls::version::TLS13])?
+        .dangerous()
+        .with_custom_certificate_verifier(trust.verifier(provider)?)
+        .with_no_client_auth();
+    config.alpn_protocols = alpn.iter().map(|&name| name.into()).collect();
+    Ok(config)
+}
+
+/// aws-lc-rs, with the fastest cipher first.
+fn provider() -> Arc<rustls::crypto::CryptoProvider> {
+    let mut provider = rustls::crypto::aws_lc_rs::default_provider();
+    provider
+        .cipher_suites
+        .sort_by_key(|suite| suite.suite() != rustls::CipherSuite::TLS13_AES_128_GCM_SHA256);
+    Arc::new(provider)
+}
