@@ -157,64 +157,39 @@ impl Controller for Cubic {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use std::time::Duration;
-
-    const RTT: Duration = Duration::from_millis(100);
-
-    /// Acknowledges one window a round trip later.
-    fn round(cubic: &mut Cubic, now: &mut Instant, app_limited: bool) {
-        let sent = *now + Duration::from_micros(1);
-        *now += RTT;
-        let (bytes, rtt) = (cubic.window(), Rtt::new(RTT));
-        cubic.on_ack(&Acked { now: *now, bytes, sent, in_flight: 0, rtt, app_limited });
-    }
-
-    fn congest(cubic: &mut Cubic, now: Instant, cause: Cause, is_new_round: bool) {
-        cubic.on_congestion(&Congestion {
-            now,
-            sent: now,
-            lost_bytes: 1,
-            in_flight: 0,
-            is_new_round,
-            cause,
-        });
-    }
+    use crate::congestion::rounds::Rounds;
 
     /// A controller with a window of 1280 datagrams of 1000 bytes.
-    fn grown() -> (Cubic, Instant) {
-        let (mut cubic, mut now) = (Cubic::new(1000), Instant::now());
-        (0..7).for_each(|_| round(&mut cubic, &mut now, false));
-        assert_eq!(cubic.window(), 1_280_000);
-        (cubic, now)
+    fn grown() -> Rounds<Cubic> {
+        let mut cubic = Rounds::new(Cubic::new(1000));
+        assert_eq!(cubic.run(7), 1_280_000);
+        cubic
     }
 
     #[test]
     fn the_window_returns_to_its_plateau_after_k_seconds() {
-        let (mut cubic, mut now) = grown();
-        congest(&mut cubic, now, Cause::Loss, true);
-        congest(&mut cubic, now, Cause::Loss, false);
-        assert_eq!(cubic.window(), 896_000);
-        // K is the cube root of 384 / 0.4: 9.9 seconds.
-        (0..99).for_each(|_| round(&mut cubic, &mut now, false));
-        assert!(cubic.window().abs_diff(1_280_000) < 1000, "{}", cubic.window());
-        (0..99).for_each(|_| round(&mut cubic, &mut now, false));
-        assert!(cubic.window().abs_diff(1_664_000) < 20_000, "{}", cubic.window());
+        for cause in [Cause::Loss, Cause::Ecn] {
+            let mut cubic = grown();
+            assert_eq!(cubic.congest(cause, true), 896_000);
+            assert_eq!(cubic.congest(cause, false), 896_000);
+            // K is the cube root of 384 / 0.4: 9.9 seconds.
+            let (at_k, at_2k) = (cubic.run(99), cubic.run(99));
+            assert!(at_k.abs_diff(1_280_000) < 1000, "{at_k}");
+            assert!(at_2k.abs_diff(1_664_000) < 20_000, "{at_2k}");
+        }
     }
 
     #[test]
     fn an_unused_window_does_not_grow() {
-        let (mut cubic, mut now) = grown();
-        round(&mut cubic, &mut now, true);
-        assert_eq!(cubic.window(), 1_280_000);
+        assert_eq!(grown().round(true), 1_280_000);
     }
 
     #[test]
     fn a_spurious_loss_is_undone_and_a_persistent_one_starts_over() {
-        let (mut cubic, now) = grown();
-        congest(&mut cubic, now, Cause::Loss, true);
-        cubic.on_spurious_loss();
-        assert_eq!(cubic.window(), 1_280_000);
-        congest(&mut cubic, now, Cause::PersistentLoss, true);
-        assert_eq!(cubic.window(), 2000);
+        let mut cubic = grown();
+        cubic.congest(Cause::Loss, true);
+        cubic.controller.on_spurious_loss();
+        assert_eq!(cubic.controller.window(), 1_280_000);
+        assert_eq!(cubic.congest(Cause::PersistentLoss, true), 2000);
     }
 }

@@ -1,0 +1,74 @@
+//! Choosing one of Eddy's own controllers.
+
+use std::fmt;
+use std::str::FromStr;
+
+use super::controller::{Controller, ControllerFactory};
+use super::cubic::Cubic;
+use super::new_reno::NewReno;
+
+/// The controllers that come with Eddy.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Algorithm {
+    /// `cubic`: Cubic (RFC 9438) with HyStart++ (RFC 9406).
+    #[default]
+    Cubic,
+    /// `newreno`: NewReno (RFC 9002 §7).
+    NewReno,
+}
+
+impl Algorithm {
+    /// Every one of them.
+    pub const ALL: &[Self] = &[Self::Cubic, Self::NewReno];
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Cubic => "cubic",
+            Self::NewReno => "newreno",
+        }
+    }
+}
+
+impl ControllerFactory for Algorithm {
+    fn controller(&self, datagram_size: u64) -> Box<dyn Controller> {
+        match self {
+            Self::Cubic => Box::new(Cubic::new(datagram_size)),
+            Self::NewReno => Box::new(NewReno::new(datagram_size)),
+        }
+    }
+}
+
+impl fmt::Display for Algorithm {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// A name that is not one of an [`Algorithm`].
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("unknown congestion controller {0:?}: expected cubic or newreno")]
+pub struct UnknownAlgorithm(String);
+
+impl FromStr for Algorithm {
+    type Err = UnknownAlgorithm;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        let found = Self::ALL.iter().find(|algorithm| algorithm.name().eq_ignore_ascii_case(name));
+        found.copied().ok_or_else(|| UnknownAlgorithm(name.to_owned()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_parse_back_and_the_error_lists_them() {
+        let error = "vegas".parse::<Algorithm>().unwrap_err().to_string();
+        for algorithm in Algorithm::ALL {
+            assert_eq!(algorithm.to_string().parse(), Ok(*algorithm));
+            assert!(error.contains(algorithm.name()), "{error}");
+        }
+    }
+}

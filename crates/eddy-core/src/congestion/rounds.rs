@@ -1,0 +1,40 @@
+//! Drives a window-based controller in tests, a whole round trip at a time.
+
+use std::time::{Duration, Instant};
+
+use super::controller::{Acked, Cause, Congestion, Controller};
+use crate::rtt::Rtt;
+
+const RTT: Duration = Duration::from_millis(100);
+
+/// Each method returns the window that results.
+pub(super) struct Rounds<C> {
+    pub(super) controller: C,
+    now: Instant,
+}
+
+impl<C: Controller> Rounds<C> {
+    pub(super) fn new(controller: C) -> Self {
+        Self { controller, now: Instant::now() }
+    }
+
+    /// Acknowledges one window a round trip later.
+    pub(super) fn round(&mut self, app_limited: bool) -> u64 {
+        let sent = self.now + Duration::from_micros(1);
+        self.now += RTT;
+        let (now, bytes, rtt) = (self.now, self.controller.window(), Rtt::new(RTT));
+        self.controller.on_ack(&Acked { now, bytes, sent, in_flight: 0, rtt, app_limited });
+        self.controller.window()
+    }
+
+    pub(super) fn run(&mut self, rounds: usize) -> u64 {
+        (0..rounds).fold(0, |_, _| self.round(false))
+    }
+
+    pub(super) fn congest(&mut self, cause: Cause, is_new_round: bool) -> u64 {
+        let (now, sent, lost_bytes) = (self.now, self.now, u64::from(cause != Cause::Ecn));
+        let congestion = Congestion { now, sent, lost_bytes, in_flight: 0, is_new_round, cause };
+        self.controller.on_congestion(&congestion);
+        self.controller.window()
+    }
+}
