@@ -37,7 +37,7 @@ pub enum Purpose {
     Http3,
     /// Raw streams with AES-128-GCM, [`DATAGRAM`]-byte datagrams and equal, fixed windows.
     Loopback,
-    /// As `Loopback`, with congestion control opened wide, so that every batch is full.
+    /// As `Loopback`, without pacing, so that every batch is full.
     Pipe,
 }
 

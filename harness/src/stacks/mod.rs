@@ -1,6 +1,7 @@
 //! Every stack as a server and as a client on loopback sockets.
 
 mod asynchronous;
+pub mod eddy;
 mod exchange;
 pub mod quiche_like;
 pub mod quinn;
@@ -11,6 +12,8 @@ use std::net::SocketAddr;
 use anyhow::Result;
 use bytes::Bytes;
 
+use self::eddy::Eddy;
+pub use self::eddy::Offer;
 pub use self::exchange::{Fetched, Reply, Service, Version};
 use self::quiche_like::{Quiceh, Quiche};
 use self::quinn::Quinn;
@@ -19,6 +22,7 @@ use crate::setup::Setup;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Stack {
+    Eddy(Offer),
     Quinn,
     Quiche,
     /// The version is the client's; the server follows.
@@ -31,6 +35,7 @@ impl Stack {
     /// Serves one connection until the client closes it, and says which QUIC version it used.
     pub fn serve(self, setup: &Setup, service: Service) -> Result<Option<Version>> {
         match self {
+            Self::Eddy(offer) => asynchronous::serve(Eddy(offer), setup, service).map(Some),
             Self::Quinn => asynchronous::serve(Quinn, setup, service).map(Some),
             Self::Quiche => quiche_like::serve::<Quiche>(setup, Version::V1, service).map(Some),
             Self::Quiceh(first) => quiche_like::serve::<Quiceh>(setup, first, service).map(Some),
@@ -46,6 +51,7 @@ impl Stack {
         requests: &[Bytes],
     ) -> Result<Fetched<S>> {
         match self {
+            Self::Eddy(offer) => asynchronous::fetch(Eddy(offer), setup, server, requests),
             Self::Quinn => asynchronous::fetch(Quinn, setup, server, requests),
             Self::Quiche => quiche_like::fetch::<Quiche, S>(setup, Version::V1, server, requests),
             Self::Quiceh(first) => quiche_like::fetch::<Quiceh, S>(setup, first, server, requests),

@@ -4,3 +4,4 @@ mod external;
 mod fixture;
 mod http3;
 mod peers;
+mod streams;

@@ -1,10 +1,13 @@
 //! Who takes part.
 
 use clap::ValueEnum;
-use harness::stacks::{Stack, Version};
+use harness::stacks::{Offer, Stack, Version};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Contender {
+    /// Eddy speaking VReverso
+    Eddy,
+    EddyV1,
     Quinn,
     /// quinn-proto handing out packet-sized chunks instead of contiguous bytes (pipe only)
     QuinnChunks,
@@ -25,6 +28,8 @@ impl Contender {
     /// The stack that stands for it on sockets.
     pub fn stack(self) -> Option<Stack> {
         match self {
+            Self::Eddy => Some(Stack::Eddy(Offer::Default)),
+            Self::EddyV1 => Some(Stack::Eddy(Offer::OnlyV1)),
             Self::Quinn => Some(Stack::Quinn),
             Self::QuinnChunks => None,
             Self::Quiche => Some(Stack::Quiche),
@@ -37,7 +42,7 @@ impl Contender {
     /// The QUIC version that it must turn out to use.
     pub fn version(self) -> Option<Version> {
         match self {
-            Self::Quiceh => Some(Version::Reverso),
+            Self::Eddy | Self::Quiceh => Some(Version::Reverso),
             Self::Tcp => None,
             _ => Some(Version::V1),
         }

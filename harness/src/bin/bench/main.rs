@@ -26,7 +26,7 @@ struct Options {
     /// Run for a few seconds: enough to show that everything works, too short to quote
     #[arg(long)]
     quick: bool,
-    /// How many samples each median is taken over [default: 200 in the pipe, otherwise 5]
+    /// How many samples each median is taken over [default: 600 in the pipe, otherwise 5]
     #[arg(long, value_parser = clap::value_parser!(u32).range(1..))]
     rounds: Option<u32>,
     /// The datagrams in a batch of the pipe
@@ -105,7 +105,7 @@ fn main() -> Result<()> {
     let mut results = Results::default();
     if options.runs(Part::Pipe) {
         for &batch in &options.batches {
-            let rows = pipe::measure(&credentials, &contenders, batch.into(), options.rounds(200))?;
+            let rows = pipe::measure(&credentials, &contenders, batch.into(), options.rounds(600))?;
             show(pipe::table(&rows));
             results.pipe.extend(rows);
         }

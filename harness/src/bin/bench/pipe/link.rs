@@ -61,34 +61,37 @@ impl Source {
 #[derive(Default)]
 pub struct Bursts {
     buffers: Vec<Vec<u8>>,
-    segments: Vec<usize>,
+    /// For each buffer in use, its length and the size of its datagrams.
+    sizes: Vec<(usize, usize)>,
 }
 
 impl Bursts {
     /// Collects at most `limit` datagrams and says how many. `transmit` writes at most the given
-    /// number into an empty buffer and returns their size.
+    /// number over the buffer's contents, and returns their total size and the size of each.
     pub fn fill(
         &mut self,
         limit: usize,
-        mut transmit: impl FnMut(&mut Vec<u8>, usize) -> Option<usize>,
+        mut transmit: impl FnMut(&mut Vec<u8>, usize) -> Option<(usize, usize)>,
     ) -> usize {
         let mut count = 0;
         while count < limit {
-            if self.buffers.len() == self.segments.len() {
-                self.buffers.push(Vec::new());
+            if self.buffers.len() == self.sizes.len() {
+                self.buffers.push(vec![0; 1 << 16]);
             }
-            let buffer = &mut self.buffers[self.segments.len()];
-            buffer.clear();
-            let Some(segment) = transmit(buffer, MAX_SEGMENTS.min(limit - count)) else { break };
-            count += buffer.len().div_ceil(segment);
-            self.segments.push(segment);
+            let buffer = &mut self.buffers[self.sizes.len()];
+            let Some((len, segment)) = transmit(buffer, MAX_SEGMENTS.min(limit - count)) else {
+                break;
+            };
+            count += len.div_ceil(segment);
+            self.sizes.push((len, segment));
         }
         count
     }
 
     /// Takes out each burst, with the size of its datagrams.
     pub fn drain(&mut self) -> impl Iterator<Item = (&mut [u8], usize)> {
-        self.buffers.iter_mut().map(Vec::as_mut_slice).zip(self.segments.drain(..))
+        let bursts = self.buffers.iter_mut().zip(self.sizes.drain(..));
+        bursts.map(|(buffer, (len, segment))| (&mut buffer[..len], segment))
     }
 }
 

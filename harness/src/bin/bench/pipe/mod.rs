@@ -1,5 +1,6 @@
 //! The perfect pipe: an established connection in memory, timed one batch at a time.
 
+mod eddy;
 mod floor;
 mod link;
 mod quiche_like;
@@ -16,10 +17,11 @@ use self::link::{Application, Link, Source, Stopwatch};
 use crate::contender::Contender;
 use crate::report::{self, interleave, median, median_ratio};
 
-/// A sample lasts a few milliseconds, so that a round sees one speed of the machine.
-const PACKETS_PER_SAMPLE: usize = 3000;
-/// Unrecorded rounds, in which windows, pools and buffers reach their steady size.
-const WARM_UP_ROUNDS: usize = 5;
+/// A sample lasts about a millisecond, so that few are interrupted and a round sees one speed of
+/// the machine.
+const PACKETS_PER_SAMPLE: usize = 700;
+/// Enough for congestion windows, pools and buffers to reach their steady size.
+const WARM_UP_PACKETS: usize = 20_000;
 /// The most bytes of a datagram that may be anything but stream data, on average.
 const MAX_OVERHEAD: usize = 60;
 
@@ -69,9 +71,11 @@ pub fn measure(
         entrants.extend(link.map(|link| entrant(contender.name(), link)));
     }
 
+    for entrant in &mut entrants {
+        entrant.run(batch, WARM_UP_PACKETS / batch).with_context(|| entrant.name.clone())?;
+    }
     let sample =
         |entrant: &mut Entrant| entrant.sample(batch).with_context(|| entrant.name.clone());
-    interleave(&mut entrants, WARM_UP_ROUNDS, sample)?;
     let samples = interleave(&mut entrants, rounds, sample)?;
     let floor = &samples[0];
     let row = |(entrant, own): (Entrant, &Vec<Sample>)| Row {
@@ -106,6 +110,8 @@ pub fn table(rows: &[Row]) -> String {
 fn connect(contender: Contender, setup: &Setup) -> Result<Option<Box<dyn Link>>> {
     use {quiche_like::Pair, quinn::Delivery};
     Ok(Some(match contender {
+        Contender::Eddy => Box::new(eddy::Pair::new(setup, Version::Reverso)?),
+        Contender::EddyV1 => Box::new(eddy::Pair::new(setup, Version::V1)?),
         Contender::Quinn => Box::new(quinn::Pair::new(setup, Delivery::Contiguous)?),
         Contender::QuinnChunks => Box::new(quinn::Pair::new(setup, Delivery::Chunks)?),
         Contender::Quiche => Box::new(Pair::<Quiche>::new(setup, Version::V1)?),
@@ -119,18 +125,25 @@ impl Entrant {
     fn sample(&mut self, batch: usize) -> Result<Sample> {
         // The first batch brings this contender back into the caches.
         self.run(batch, 1)?;
-        self.run(batch, PACKETS_PER_SAMPLE / batch)
+        let batches = PACKETS_PER_SAMPLE / batch;
+        let before = self.application.check.verified()?;
+        let (sent, sample) = self.run(batch, batches)?;
+        ensure!(sent == batch * batches, "{batches} batches of {batch} held {sent} datagrams");
+        let delivered = (self.application.check.verified()? - before) as usize;
+        let least = sent * (DATAGRAM - MAX_OVERHEAD);
+        ensure!(delivered >= least, "{sent} datagrams delivered only {delivered} bytes");
+        Ok(sample)
     }
 
-    fn run(&mut self, batch: usize, batches: usize) -> Result<Sample> {
+    /// Also returns how many datagrams were sent.
+    fn run(&mut self, batch: usize, batches: usize) -> Result<(usize, Sample)> {
         let Self { link, source, application, .. } = self;
         let (mut send, mut acknowledge) = (Stopwatch::default(), Stopwatch::default());
         application.stopwatch = Stopwatch::default();
-        let before = application.check.verified()?;
+        let mut sent = 0;
         for _ in 0..batches {
             source.delivered = application.check.verified()?;
-            let sent = send.time(|| link.send(batch, source))?;
-            ensure!(sent == batch, "the sender wrote {sent} datagrams for a batch of {batch}");
+            sent += send.time(|| link.send(batch, source))?;
             link.carry();
             application.stopwatch.start();
             link.receive(application)?;
@@ -139,16 +152,8 @@ impl Entrant {
             link.carry();
             send.time(|| link.handle_acks())?;
         }
-
-        let packets = batch * batches;
-        let delivered = (application.check.verified()? - before) as usize;
-        let least = packets * (DATAGRAM - MAX_OVERHEAD);
-        ensure!(delivered >= least, "{packets} datagrams delivered only {delivered} bytes");
-        let per_packet = |stopwatch: &Stopwatch| stopwatch.nanoseconds() / packets as f64;
-        Ok(Sample {
-            receive: per_packet(&application.stopwatch),
-            acknowledge: per_packet(&acknowledge),
-            send: per_packet(&send),
-        })
+        let [receive, acknowledge, send] = [&application.stopwatch, &acknowledge, &send]
+            .map(|stopwatch| stopwatch.nanoseconds() / sent as f64);
+        Ok((sent, Sample { receive, acknowledge, send }))
     }
 }

@@ -123,8 +123,9 @@ impl End {
         let (_, connection) = self.connection.as_mut().context("no connection")?;
         let now = Instant::now();
         Ok(self.written.fill(limit, |buffer, most| {
+            buffer.clear();
             let transmit = connection.poll_transmit(now, most, buffer)?;
-            Some(transmit.segment_size.unwrap_or(transmit.size))
+            Some((transmit.size, transmit.segment_size.unwrap_or(transmit.size)))
         }))
     }
 
