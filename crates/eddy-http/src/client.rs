@@ -1,0 +1,136 @@
+//! The client's end of a connection.
+
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use eddy_h3::{Code, Config, MessageReader, Part, Role};
+use eddy_quic::{Connection, Endpoint};
+use http::{Request, Response};
+use http_body::Body;
+use tokio::sync::oneshot;
+
+use crate::error::wire;
+use crate::send::{Sender, announce_length, unless_aborted};
+use crate::session::Handle;
+use crate::{BoxError, Error, RecvBody, driver};
+
+/// An HTTP/3 connection to one server. It is also a tower service.
+///
+/// Clones share the connection, which closes when they and all bodies have been dropped.
+#[derive(Clone, Debug)]
+pub struct ClientConnection {
+    handle: Handle,
+    /// Set if the endpoint was made for this connection alone.
+    pub(crate) endpoint: Option<Endpoint>,
+}
+
+impl ClientConnection {
+    /// Starts HTTP/3 on a connection that has negotiated [`ALPN`](crate::ALPN).
+    pub fn new(quic: Connection, config: &Config) -> Self {
+        Self { handle: driver::start(quic, Role::Client, config), endpoint: None }
+    }
+
+    /// The connection underneath, for its addresses, version and statistics.
+    pub fn quic(&self) -> &Connection {
+        &self.handle.session.quic
+    }
+
+    /// Whether new requests can start: the connection is alive and the server has sent no GOAWAY.
+    pub fn is_open(&self) -> bool {
+        self.handle.goaway.borrow().is_none() && self.quic().close_reason().is_none()
+    }
+
+    /// Ends the connection at once, with any requests in flight. If a [`Connector`](crate::Connector)
+    /// made it, this waits until the server has been told, so the program can exit.
+    pub async fn close(&self) {
+        self.quic().close(wire(Code::H3_NO_ERROR), b"");
+        if let Some(endpoint) = &self.endpoint {
+            endpoint.wait_idle().await;
+        }
+    }
+
+    /// Sends a request, and waits for the head of the final response.
+    ///
+    /// The request's body is sent in the background, also after the response has begun. Dropping
+    /// this future, or the response's body before its end, cancels the request.
+    pub async fn send<B>(&self, request: Request<B>) -> Result<Response<RecvBody>, Error>
+    where
+        B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
+    {
+        let (mut head, body) = request.into_parts();
+        if !(body.is_end_stream() && head.method.is_safe()) {
+            announce_length(&mut head.headers, &body);
+        }
+        // RFC 9114 §5.2: after any GOAWAY no request starts, and those from its ID on are void.
+        let open = async { self.quic().open_bi().await.map_err(|e| self.handle.session.lost(e)) };
+        let (send, recv) = self.unless_excluded(u64::MAX, open).await?;
+        let id = send.id().into();
+        let mut sender = Sender::new(self.handle.clone(), send, Code::H3_REQUEST_CANCELLED);
+        let reader = MessageReader::response(id, head.method.clone());
+        let (mut response, aborted) = RecvBody::new(self.handle.clone(), recv, reader);
+
+        let exchange = async {
+            match sender.fields(|writer, h3| writer.request(&head, h3)).await {
+                Ok(()) if body.is_end_stream() => sender.finish()?,
+                Ok(()) => _ = tokio::spawn(upload(sender, body, aborted, response.watch_upload())),
+                // §4.1: a server that stops reading may still answer.
+                Err(Error::Aborted(_)) => drop(sender),
+                Err(error) => return Err(error),
+            }
+            response
+                .head(|part| if let Part::Response(head) = part { Some(head) } else { None })
+                .await
+        };
+        match self.unless_excluded(id, exchange).await {
+            Ok(head) => Ok(Response::from_parts(head, response)),
+            Err(Error::Aborted(Code::H3_REQUEST_REJECTED)) => Err(Error::Rejected),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Waits for `work`, unless a GOAWAY excludes the request on stream `id`.
+    async fn unless_excluded<T>(
+        &self,
+        id: u64,
+        work: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
+        let mut goaway = self.handle.goaway.clone();
+        tokio::select! {
+            biased;
+            _ = goaway.wait_for(|limit| limit.is_some_and(|limit| id >= limit)) => Err(Error::Rejected),
+            result = work => result,
+        }
+    }
+}
+
+async fn upload(
+    mut sender: Sender,
+    body: impl Body<Error: Into<BoxError>>,
+    aborted: oneshot::Receiver<Code>,
+    failure: oneshot::Sender<Error>,
+) {
+    match unless_aborted(aborted, sender.body(body)).await {
+        Err(code) => sender.reset(code),
+        Ok(Err(error @ (Error::Application(_) | Error::Unsendable(_)))) => _ = failure.send(error),
+        // What the server or the network did, the response will tell.
+        Ok(_) => {}
+    }
+}
+
+impl<B> tower_service::Service<Request<B>> for ClientConnection
+where
+    B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
+{
+    type Response = Response<RecvBody>;
+    type Error = Error;
+    type Future = Pin<Box<dyn Future<Output = Result<Self::Response, Error>> + Send>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Request<B>) -> Self::Future {
+        let this = self.clone();
+        Box::pin(async move { this.send(request).await })
+    }
+}

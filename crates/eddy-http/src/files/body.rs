@@ -1,0 +1,144 @@
+//! Streams a range of a file.
+
+use std::fs::{File, Metadata};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+use http_body::{Body, Frame, SizeHint};
+use tokio::task::{JoinHandle, spawn_blocking};
+
+use super::pool::{Buffer, CHUNK, Pool};
+
+/// The body of a response from [`ServeFiles`](super::ServeFiles).
+///
+/// It fails if the file is modified while it is read, so that no client gets a mix of two versions.
+#[derive(Debug, Default)]
+pub struct FileBody {
+    source: Option<Arc<Source>>,
+    range: Range<u64>,
+    reading: Option<JoinHandle<io::Result<Buffer>>>,
+}
+
+impl FileBody {
+    pub(super) fn new(file: File, opened: Metadata, range: Range<u64>, pool: Arc<Pool>) -> Self {
+        let cache = cache::Reader::new(&file);
+        let source = Source { file, opened, cache, pool };
+        Self { source: Some(Arc::new(source)), range, reading: None }
+    }
+
+    /// What the page cache holds is read on the spot. Only a wait for the disk takes a thread.
+    fn poll_read(&mut self, source: Arc<Source>, cx: &mut Context<'_>) -> Poll<io::Result<Buffer>> {
+        let reading = match &mut self.reading {
+            Some(reading) => reading,
+            idle => {
+                let Range { start, end } = self.range;
+                let mut buffer = source.pool.take((end - start).min(CHUNK as u64) as usize);
+                let is_last = start + buffer.bytes.len() as u64 == end;
+                if source.cache.fill(&source.file, &mut buffer.bytes, start) {
+                    return Poll::Ready(source.checked(buffer, is_last));
+                }
+                idle.insert(spawn_blocking(move || {
+                    (&source.file).seek(SeekFrom::Start(start))?;
+                    (&source.file).read_exact(&mut buffer.bytes)?;
+                    source.checked(buffer, is_last)
+                }))
+            }
+        };
+        let result = ready!(Pin::new(reading).poll(cx));
+        self.reading = None;
+        Poll::Ready(result?)
+    }
+}
+
+impl Body for FileBody {
+    type Data = Bytes;
+    type Error = io::Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
+        let Some(source) = self.source.clone().filter(|_| !self.is_end_stream()) else {
+            return Poll::Ready(None);
+        };
+        let buffer = ready!(self.poll_read(source, cx))?;
+        self.range.start += buffer.bytes.len() as u64;
+        Poll::Ready(Some(Ok(Frame::data(Bytes::from_owner(buffer)))))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.range.is_empty()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        SizeHint::with_exact(self.range.end - self.range.start)
+    }
+}
+
+#[derive(Debug)]
+struct Source {
+    file: File,
+    opened: Metadata,
+    cache: cache::Reader,
+    pool: Arc<Pool>,
+}
+
+impl Source {
+    /// Holds back the last chunk of a file that has changed.
+    fn checked(&self, buffer: Buffer, is_last: bool) -> io::Result<Buffer> {
+        let version = |metadata: &Metadata| (metadata.len(), metadata.modified().ok());
+        if is_last && version(&self.file.metadata()?) != version(&self.opened) {
+            return Err(io::Error::other("the file changed while it was being sent"));
+        }
+        Ok(buffer)
+    }
+}
+
+#[cfg(target_os = "linux")]
+mod cache {
+    use std::fs::File;
+    use std::io::IoSliceMut;
+
+    use rustix::io::{ReadWriteFlags, preadv2};
+
+    const TMPFS_MAGIC: rustix::fs::FsWord = 0x0102_1994;
+
+    #[derive(Debug)]
+    pub(super) struct Reader(ReadWriteFlags);
+
+    impl Reader {
+        pub(super) fn new(file: &File) -> Self {
+            // tmpfs refuses the flag, and has no disk to wait for.
+            let in_memory = rustix::fs::fstatfs(file).is_ok_and(|fs| fs.f_type == TMPFS_MAGIC);
+            Self(if in_memory { ReadWriteFlags::empty() } else { ReadWriteFlags::NOWAIT })
+        }
+
+        /// Whether all of `buffer` could be filled without waiting.
+        pub(super) fn fill(&self, file: &File, buffer: &mut [u8], offset: u64) -> bool {
+            preadv2(file, &mut [IoSliceMut::new(buffer)], offset, self.0) == Ok(buffer.len())
+        }
+    }
+}
+
+/// Other systems have no read that refuses to wait.
+#[cfg(not(target_os = "linux"))]
+mod cache {
+    use std::fs::File;
+
+    #[derive(Debug)]
+    pub(super) struct Reader;
+
+    impl Reader {
+        pub(super) fn new(_: &File) -> Self {
+            Self
+        }
+
+        pub(super) fn fill(&self, _: &File, _: &mut [u8], _: u64) -> bool {
+            false
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! A service for the files in a folder.
+//!
+//! tower-http decides the status and the headers. Opening and reading are done here: the first to
+//! keep requests inside the folder, the second to avoid a copy and a thread hand-off per chunk.
+
+mod body;
+mod lookup;
+mod pool;
+mod root;
+
+use std::convert::Infallible;
+use std::io;
+use std::path::Path;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use http::{
+    HeaderMap, HeaderValue, Method, Request, Response, StatusCode, header, request, response,
+};
+use tower_http::services::ServeDir;
+use tower_service::Service;
+
+pub use body::FileBody;
+use lookup::Lookup;
+use pool::Pool;
+use root::{Entry, Root};
+
+/// Serves the files in a folder, with content types, `index.html`, HEAD, single ranges and
+/// conditional requests.
+///
+/// Nothing outside the folder can be reached: a symbolic link is followed only if its target could
+/// be requested by its own name. Dot files and anything but regular files are not found.
+#[derive(Clone, Debug)]
+pub struct ServeFiles {
+    root: Arc<Root>,
+    pool: Arc<Pool>,
+}
+
+impl ServeFiles {
+    /// Fails unless `folder` is a folder.
+    pub fn new(folder: impl AsRef<Path>) -> io::Result<Self> {
+        Ok(Self { root: Arc::new(Root::new(folder.as_ref())?), pool: Arc::default() })
+    }
+
+    /// Whether to serve files and folders whose names start with a dot. The default is false.
+    #[must_use]
+    pub fn dot_files(mut self, serve: bool) -> Self {
+        Arc::make_mut(&mut self.root).dot_files = serve;
+        self
+    }
+
+    /// Never serves this file, or anything in this folder. Fails if it does not exist.
+    pub fn hide(&mut self, path: impl AsRef<Path>) -> io::Result<()> {
+        Arc::make_mut(&mut self.root).hidden.push(path.as_ref().canonicalize()?);
+        Ok(())
+    }
+
+    /// Whether a request can reach this path, which is relative to the folder. This blocks.
+    pub fn serves(&self, path: impl AsRef<Path>) -> bool {
+        self.root.open(path.as_ref()).is_ok()
+    }
+
+    async fn respond(self, mut request: request::Parts) -> Response<FileBody> {
+        let lookup = Lookup::new(self.root);
+        let is_get = request.method == Method::GET;
+        if is_get {
+            request.method = Method::HEAD;
+        }
+        let range = request.headers.remove(header::RANGE).filter(|_| is_get);
+        let mut head = describe(&lookup, request.clone()).await;
+        if let Some(range) = range.filter(|range| range_applies(range, &request.headers, &head)) {
+            let is_suffix = range.as_bytes().starts_with(b"bytes=-");
+            request.headers.insert(header::RANGE, range);
+            let partial = describe(&lookup, request).await;
+            // RFC 9110 §14.1.2: a suffix that is longer than the file means all of it.
+            if !(is_suffix && partial.status == StatusCode::RANGE_NOT_SATISFIABLE) {
+                head = partial;
+            }
+        }
+        let body = match (lookup.into_entry(), extent(&head.headers)) {
+            _ if !head.status.is_success() => FileBody::default(),
+            (Some(Entry { file: Some(file), metadata }), Some((start, length))) => {
+                let length = if is_get { length } else { 0 };
+                FileBody::new(file, metadata, start..start + length, self.pool)
+            }
+            // `index.html` is a folder.
+            _ => {
+                (head.status, head.headers) = (StatusCode::NOT_FOUND, HeaderMap::new());
+                FileBody::default()
+            }
+        };
+        Response::from_parts(head, body)
+    }
+}
+
+impl<B> Service<Request<B>> for ServeFiles {
+    type Response = Response<FileBody>;
+    type Error = Infallible;
+    type Future = Pin<Box<dyn Future<Output = Result<Self::Response, Infallible>> + Send>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Request<B>) -> Self::Future {
+        let response = self.clone().respond(request.into_parts().0);
+        Box::pin(async { Ok(response.await) })
+    }
+}
+
+async fn describe(lookup: &Lookup, request: request::Parts) -> response::Parts {
+    let mut service = ServeDir::with_backend("", lookup.clone()).ignore_multi_range_requests(true);
+    let Ok(response) = service.call(Request::from_parts(request, ())).await;
+    response.into_parts().0
+}
+
+/// RFC 9110 §14.2, and §13.1.5 for `if-range`, which tower-http ignores.
+fn range_applies(range: &HeaderValue, request: &HeaderMap, whole: &response::Parts) -> bool {
+    let is_current = |validator| {
+        [header::ETAG, header::LAST_MODIFIED]
+            .iter()
+            .any(|name| whole.headers.get(name) == Some(validator))
+    };
+    whole.status == StatusCode::OK
+        && range.as_bytes().starts_with(b"bytes=")
+        && extent(&whole.headers).is_some_and(|(_, length)| length > 0)
+        && request.get(header::IF_RANGE).is_none_or(is_current)
+}
+
+/// The start and length of the content that these headers announce.
+fn extent(headers: &HeaderMap) -> Option<(u64, u64)> {
+    let start = match headers.get(header::CONTENT_RANGE) {
+        Some(range) => {
+            range.to_str().ok()?.strip_prefix("bytes ")?.split_once('-')?.0.parse().ok()?
+        }
+        None => 0,
+    };
+    Some((start, headers.get(header::CONTENT_LENGTH)?.to_str().ok()?.parse().ok()?))
+}

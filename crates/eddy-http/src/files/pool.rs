@@ -1,0 +1,45 @@
+//! Read buffers that come back once QUIC has no more use for them.
+
+use std::sync::{Arc, Mutex};
+
+/// The size of one read.
+pub(super) const CHUNK: usize = 256 * 1024;
+/// The most idle buffers that are kept.
+const MAX_IDLE: usize = 32;
+
+#[derive(Debug, Default)]
+pub(super) struct Pool {
+    idle: Mutex<Vec<Vec<u8>>>,
+}
+
+impl Pool {
+    /// A buffer of `length` bytes, with old contents. Only whole chunks are reused, so that a small
+    /// file does not hold a large buffer.
+    pub(super) fn take(self: &Arc<Self>, length: usize) -> Buffer {
+        let reused = (length == CHUNK).then(|| self.idle.lock().ok()?.pop()).flatten();
+        Buffer { bytes: reused.unwrap_or_else(|| vec![0; length]), pool: self.clone() }
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Buffer {
+    pub(super) bytes: Vec<u8>,
+    pool: Arc<Pool>,
+}
+
+impl AsRef<[u8]> for Buffer {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        if self.bytes.len() == CHUNK
+            && let Ok(mut idle) = self.pool.idle.lock()
+            && idle.len() < MAX_IDLE
+        {
+            idle.push(std::mem::take(&mut self.bytes));
+        }
+    }
+}

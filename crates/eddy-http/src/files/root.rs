@@ -1,0 +1,112 @@
+//! Decides which files a request can reach, and opens them.
+
+use std::fs::{File, Metadata};
+use std::io::{self, ErrorKind};
+use std::path::{Component, Path, PathBuf};
+
+#[derive(Clone, Debug)]
+pub(super) struct Root {
+    /// Canonical, like the paths in `hidden`.
+    folder: PathBuf,
+    pub(super) hidden: Vec<PathBuf>,
+    pub(super) dot_files: bool,
+}
+
+/// A folder or a regular file, as it was when it was opened.
+#[derive(Debug)]
+pub(super) struct Entry {
+    /// `None` for a folder.
+    pub(super) file: Option<File>,
+    pub(super) metadata: Metadata,
+}
+
+impl Root {
+    pub(super) fn new(folder: &Path) -> io::Result<Self> {
+        let folder = folder.canonicalize()?;
+        if !folder.is_dir() {
+            return Err(ErrorKind::NotADirectory.into());
+        }
+        Ok(Self { folder, hidden: Vec::new(), dot_files: false })
+    }
+
+    /// What may not be served is not found, so that the answer does not reveal it.
+    pub(super) fn open(&self, requested: &Path) -> io::Result<Entry> {
+        let target = self.resolve(requested).ok_or(ErrorKind::NotFound)?;
+        // Opening a pipe or a device can block, or have effects.
+        let metadata = target.symlink_metadata()?;
+        if metadata.is_dir() {
+            return Ok(Entry { file: None, metadata });
+        }
+        let file = metadata
+            .is_file()
+            .then(|| open_without_links(&target))
+            .ok_or(ErrorKind::NotFound)??;
+        let metadata =
+            Some(file.metadata()?).filter(Metadata::is_file).ok_or(ErrorKind::NotFound)?;
+        Ok(Entry { file: Some(file), metadata })
+    }
+
+    /// Both the name that was asked for and the one that links lead to must be visible.
+    fn resolve(&self, requested: &Path) -> Option<PathBuf> {
+        if !self.is_visible(requested) {
+            return None;
+        }
+        let target = self.folder.join(requested).canonicalize().ok()?;
+        let allowed = self.is_visible(target.strip_prefix(&self.folder).ok()?)
+            && !self.hidden.iter().any(|hidden| target.starts_with(hidden));
+        allowed.then_some(target)
+    }
+
+    fn is_visible(&self, relative: &Path) -> bool {
+        relative.components().all(|component| match component {
+            Component::Normal(name) => self.dot_files || !name.as_encoded_bytes().starts_with(b"."),
+            other => other == Component::CurDir,
+        })
+    }
+}
+
+/// Opens a canonical path step by step, so that a link swapped in since the check is refused.
+#[cfg(unix)]
+fn open_without_links(path: &Path) -> io::Result<File> {
+    use rustix::fs::{CWD, Mode, OFlags, openat};
+
+    // Passing through a folder must not need the right to list it.
+    #[cfg(target_os = "linux")]
+    const FOLDER: OFlags = OFlags::DIRECTORY.union(OFlags::PATH);
+    #[cfg(not(target_os = "linux"))]
+    const FOLDER: OFlags = OFlags::DIRECTORY;
+
+    let always = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    let mut opened = openat(CWD, "/", always | FOLDER, Mode::empty())?;
+    let mut names = path.iter().skip(1).peekable();
+    while let Some(name) = names.next() {
+        let flags = if names.peek().is_some() { FOLDER } else { OFlags::NONBLOCK };
+        opened = openat(&opened, name, always | flags, Mode::empty())?;
+    }
+    Ok(opened.into())
+}
+
+#[cfg(not(unix))]
+fn open_without_links(path: &Path) -> io::Result<File> {
+    File::open(path)
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use std::fs;
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    #[test]
+    fn a_link_that_appears_after_the_check_is_not_followed() {
+        let folder = tempfile::tempdir().unwrap();
+        let base = folder.path().canonicalize().unwrap();
+        fs::write(base.join("file"), "").unwrap();
+        symlink(&base, base.join("folder-link")).unwrap();
+        symlink(base.join("file"), base.join("file-link")).unwrap();
+        open_without_links(&base.join("file")).unwrap();
+        open_without_links(&base.join("file-link")).unwrap_err();
+        open_without_links(&base.join("folder-link/file")).unwrap_err();
+    }
+}

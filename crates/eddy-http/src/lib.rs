@@ -1,0 +1,35 @@
+//! An HTTP/3 client and server for tokio, on the `http`, `http-body` and tower traits.
+//!
+//! A [`Server`] runs any tower service, such as an axum router. A [`Connector`] makes a
+//! [`ClientConnection`], which sends requests. Bodies stream both ways at once, without a copy.
+//!
+//! ```
+#![doc = include_str!("../examples/hello.rs")]
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod client;
+mod connect;
+mod driver;
+mod error;
+#[cfg(feature = "files")]
+mod files;
+mod recv;
+mod respond;
+mod send;
+mod server;
+mod session;
+
+pub use client::ClientConnection;
+pub use connect::{ConnectError, Connector};
+pub use eddy_h3::{Code, Config};
+pub use error::{BoxError, Error};
+#[cfg(feature = "files")]
+pub use files::{FileBody, ServeFiles};
+pub use recv::RecvBody;
+pub use respond::HttpService;
+pub use server::Server;
+
+/// The ALPN protocol list that selects HTTP/3, for the TLS settings of both ends.
+pub const ALPN: &[&str] = &["h3"];

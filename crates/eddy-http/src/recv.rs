@@ -1,0 +1,204 @@
+//! Receives one request or response.
+
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::task::{Context, Poll, Waker, ready};
+
+use bytes::Bytes;
+use eddy_h3::{Code, MessageReader, Part, Role};
+use eddy_quic::{ReadError, RecvStream};
+use http_body::{Body, Frame, SizeHint};
+use tokio::sync::oneshot;
+
+use crate::error::{Error, wire};
+use crate::session::Handle;
+
+/// The body of a received request or response.
+///
+/// Its data are slices of the buffers that QUIC decrypted into, and the peer can send only as fast
+/// as they are taken. It ends without an error only if the message is whole. Dropping it early
+/// tells the peer to stop.
+#[derive(Debug)]
+pub struct RecvBody {
+    stream: RecvStream,
+    reader: MessageReader,
+    input: Bytes,
+    outcome: Option<Result<(), Error>>,
+    /// Makes the sending half of the stream reset itself.
+    abort_sender: Option<oneshot::Sender<Code>>,
+    /// Brings the failure of the request's body to whoever reads the response.
+    upload_failure: Option<oneshot::Receiver<Error>>,
+    handle: Handle,
+}
+
+impl RecvBody {
+    /// Also returns where the sending half learns that it must reset the stream.
+    pub(crate) fn new(
+        handle: Handle,
+        stream: RecvStream,
+        reader: MessageReader,
+    ) -> (Self, oneshot::Receiver<Code>) {
+        let (abort_sender, aborted) = oneshot::channel();
+        let (input, abort_sender) = (Bytes::new(), Some(abort_sender));
+        let body = Self {
+            stream,
+            reader,
+            input,
+            outcome: None,
+            abort_sender,
+            upload_failure: None,
+            handle,
+        };
+        (body, aborted)
+    }
+
+    pub(crate) fn watch_upload(&mut self) -> oneshot::Sender<Error> {
+        let (sender, receiver) = oneshot::channel();
+        self.upload_failure = Some(receiver);
+        sender
+    }
+
+    /// Waits for the part that `pick` takes, and skips those before it.
+    pub(crate) async fn head<T>(&mut self, pick: fn(Part) -> Option<T>) -> Result<T, Error> {
+        loop {
+            // A reader reports an error, not the end, until it has seen a head.
+            if let Some(head) = poll_fn(|cx| self.poll_part(cx)).await?.and_then(pick) {
+                self.look_for_end();
+                return Ok(head);
+            }
+        }
+    }
+
+    /// Notices an end that has already arrived, so that an unread empty body cancels nothing.
+    fn look_for_end(&mut self) {
+        if self.outcome.is_none()
+            && self.input.is_empty()
+            && !self.reader.is_blocked()
+            && let Poll::Ready(Err(error)) =
+                self.poll_input(&mut Context::from_waker(Waker::noop()))
+        {
+            self.fail(error);
+        }
+    }
+
+    fn poll_part(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Part>, Error>> {
+        loop {
+            if let Some(outcome) = &self.outcome {
+                return Poll::Ready(outcome.clone().map(|()| None));
+            }
+            match ready!(self.poll_step(cx)) {
+                Ok(None) => {}
+                Ok(part) => return Poll::Ready(Ok(part)),
+                Err(error) => self.fail(error),
+            }
+        }
+    }
+
+    /// Takes a part from the input, or else fetches more input.
+    fn poll_step(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Part>, Error>> {
+        if let Some(failure) = &mut self.upload_failure
+            && let Poll::Ready(result) = Pin::new(failure).poll(cx)
+        {
+            self.upload_failure = None;
+            result.map_or(Ok(()), Err)?;
+        }
+        if self.input.is_empty() && !self.reader.is_blocked() {
+            ready!(self.poll_input(cx))?;
+        }
+        self.handle.session.update(|state| {
+            let part = self.reader.read(&mut self.input, &mut state.h3).map_err(Error::Protocol)?;
+            if !self.reader.is_blocked() {
+                return Poll::Ready(Ok(part));
+            }
+            if let Some(error) = &state.ended {
+                return Poll::Ready(Err(error.clone()));
+            }
+            state.blocked.insert(self.stream.id().into(), cx.waker().clone());
+            Poll::Pending
+        })
+    }
+
+    fn poll_input(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        match ready!(self.stream.poll_read_chunk(cx, usize::MAX)) {
+            Ok(Some(chunk)) => self.input = chunk,
+            Ok(None) => {
+                self.reader.finish().map_err(Error::Protocol)?;
+                self.outcome = Some(Ok(()));
+            }
+            Err(ReadError::Reset(code)) => Err(Error::aborted(code))?,
+            Err(ReadError::ConnectionLost(reason)) => Err(self.handle.session.lost(reason))?,
+            Err(other) => Err(Error::application(other))?,
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    fn fail(&mut self, error: Error) {
+        match error {
+            Error::Protocol(error) if error.closes_connection => self.handle.session.fail(error),
+            Error::Protocol(error) => self.abort(error.code),
+            _ => self.abort(Code::H3_REQUEST_CANCELLED),
+        }
+        self.outcome = Some(Err(error));
+    }
+
+    /// Stops reading, and has the sending half reset unless `code` says that all is well.
+    pub(crate) fn abort(&mut self, code: Code) {
+        self.stream.stop(wire(code));
+        self.input = Bytes::new();
+        self.outcome = Some(Err(Error::Aborted(code)));
+        if let Some(sender) = self.abort_sender.take().filter(|_| code != Code::H3_NO_ERROR) {
+            _ = sender.send(code);
+        }
+        let abandoned = self.handle.session.update(|state| {
+            state.blocked.remove(&self.stream.id().into());
+            self.reader.abandon(&mut state.h3)
+        });
+        if let Err(error) = abandoned {
+            self.handle.session.fail(error);
+        }
+    }
+}
+
+impl Body for RecvBody {
+    type Data = Bytes;
+    type Error = Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
+        Poll::Ready(match ready!(self.poll_part(cx))? {
+            Some(Part::Data(data)) => Some(Ok(Frame::data(data))),
+            Some(Part::Trailers(trailers)) => {
+                // Consumers take trailers for the end, and may not ask again.
+                self.look_for_end();
+                Some(Ok(Frame::trailers(trailers)))
+            }
+            // No head follows the final one.
+            _ => None,
+        })
+    }
+
+    fn is_end_stream(&self) -> bool {
+        matches!(self.outcome, Some(Ok(())))
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        let remaining =
+            if self.is_end_stream() { Some(0) } else { self.reader.remaining_content() };
+        remaining.map(SizeHint::with_exact).unwrap_or_default()
+    }
+}
+
+impl Drop for RecvBody {
+    fn drop(&mut self) {
+        self.look_for_end();
+        if self.outcome.is_none() {
+            // RFC 9114 §4.1: a server may answer without reading the whole request.
+            self.abort(match self.handle.session.role {
+                Role::Server => Code::H3_NO_ERROR,
+                Role::Client => Code::H3_REQUEST_CANCELLED,
+            });
+        }
+    }
+}

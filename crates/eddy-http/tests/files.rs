@@ -1,0 +1,201 @@
+//! The file service, called directly.
+#![cfg(unix)]
+
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::os::unix::net::UnixListener;
+use std::path::PathBuf;
+
+use bytes::Bytes;
+use eddy_http::{FileBody, ServeFiles};
+use http::{Request, Response, response};
+use http_body_util::BodyExt;
+use tempfile::TempDir;
+use tower::ServiceExt;
+
+/// A served folder, beside a file that must stay out of reach.
+struct Folder {
+    root: PathBuf,
+    service: ServeFiles,
+    _parent: TempDir,
+}
+
+impl Folder {
+    fn new() -> Self {
+        let parent = TempDir::new().unwrap();
+        let root = parent.path().join("root");
+        for (name, text) in [
+            ("../root-secret/key", "secret"),
+            ("digits.txt", "0123456789"),
+            ("empty", ""),
+            ("sub/index.html", "<p>"),
+            ("a b+ä.css", "css"),
+            (".env", "secret"),
+            (".git/config", "secret"),
+        ] {
+            fs::create_dir_all(root.join(name).parent().unwrap()).unwrap();
+            fs::write(root.join(name), text).unwrap();
+        }
+        Self { service: ServeFiles::new(&root).unwrap(), root, _parent: parent }
+    }
+
+    async fn call(&self, method: &str, path: &str, headers: &[(&str, &str)]) -> Response<FileBody> {
+        let request = Request::builder().method(method).uri(path);
+        let request =
+            headers.iter().fold(request, |request, &(name, value)| request.header(name, value));
+        self.service.clone().oneshot(request.body(()).unwrap()).await.unwrap()
+    }
+
+    async fn get(&self, path: &str, headers: &[(&str, &str)]) -> (response::Parts, Bytes) {
+        let (head, body) = self.call("GET", path, headers).await.into_parts();
+        (head, body.collect().await.unwrap().to_bytes())
+    }
+
+    /// The status and the body.
+    async fn summary(&self, path: &str, headers: &[(&str, &str)]) -> String {
+        let (head, body) = self.get(path, headers).await;
+        format!("{} {}", head.status.as_u16(), String::from_utf8_lossy(&body))
+    }
+}
+
+#[tokio::test]
+async fn types_indexes_and_methods() {
+    let folder = Folder::new();
+    assert_eq!(
+        folder.get("/a%20b+%C3%A4.css?v=1", &[]).await.0.headers["content-type"],
+        "text/css"
+    );
+    assert_eq!(folder.summary("/sub/", &[]).await, "200 <p>");
+    assert_eq!(folder.get("/sub", &[]).await.0.headers["location"], "/sub/");
+    assert_eq!(folder.call("PUT", "/digits.txt", &[]).await.status(), 405);
+
+    let head = folder.call("HEAD", "/digits.txt", &[]).await;
+    assert_eq!(head.headers()["content-length"], "10");
+    assert_eq!(head.collect().await.unwrap().to_bytes(), "");
+
+    fs::create_dir(folder.root.join("index.html")).unwrap();
+    for path in ["/", "/missing", "/digits.txt/", "/digits.txt/x", &format!("/{}", "n".repeat(300))]
+    {
+        assert_eq!(folder.summary(path, &[]).await, "404 ", "{path}");
+    }
+}
+
+#[tokio::test]
+async fn ranges() {
+    let folder = Folder::new();
+    for (range, expected) in [
+        ("bytes=2-4", "206 234"),
+        ("bytes=8-", "206 89"),
+        ("bytes=8-99", "206 89"),
+        ("bytes=-3", "206 789"),
+        ("bytes=-99", "200 0123456789"),
+        ("bytes=10-", "416 "),
+        ("bytes=0-1,4-5", "200 0123456789"),
+        ("lines=1-2", "200 0123456789"),
+    ] {
+        assert_eq!(folder.summary("/digits.txt", &[("range", range)]).await, expected, "{range}");
+    }
+    assert_eq!(folder.summary("/empty", &[("range", "bytes=0-")]).await, "200 ");
+}
+
+#[tokio::test]
+async fn conditions() {
+    let folder = Folder::new();
+    let headers = folder.get("/digits.txt", &[]).await.0.headers;
+    let [etag, date] = ["etag", "last-modified"].map(|name| headers[name].to_str().unwrap());
+    for (condition, expected) in [
+        (("if-none-match", etag), "304 "),
+        (("if-modified-since", date), "304 "),
+        (("if-match", "\"other\""), "412 "),
+        (("if-range", etag), "206 89"),
+        (("if-range", date), "206 89"),
+        (("if-range", "\"other\""), "200 0123456789"),
+    ] {
+        let summary = folder.summary("/digits.txt", &[condition, ("range", "bytes=8-")]).await;
+        assert_eq!(summary, expected, "{condition:?}");
+    }
+}
+
+#[tokio::test]
+async fn nothing_outside_the_folder_is_reachable() {
+    let mut folder = Folder::new();
+    folder.service = folder.service.dot_files(true);
+    let outside = folder.root.with_file_name("root-secret");
+    symlink(&outside, folder.root.join("folder-link")).unwrap();
+    symlink("../root-secret/key", folder.root.join("index.html")).unwrap();
+    symlink("loop", folder.root.join("loop")).unwrap();
+    let _socket = UnixListener::bind(folder.root.join("socket")).unwrap();
+    for path in [
+        "/../root-secret/key",
+        "/sub/../../root-secret/key",
+        "/%2e%2e/root-secret/key",
+        "/..%2froot-secret%2fkey",
+        "/%252e%252e/root-secret/key",
+        "/..%5croot-secret%5ckey",
+        "/%c0%ae%c0%ae/root-secret/key",
+        "/digits.txt%00",
+        &format!("/{}/key", outside.display()),
+        &format!("/%2f{}/key", outside.display()),
+        "/folder-link",
+        "/folder-link/key",
+        "/",
+        "/index.html",
+        "/loop",
+        "/socket",
+    ] {
+        assert_eq!(folder.summary(path, &[]).await, "404 ", "{path}");
+    }
+}
+
+#[tokio::test]
+async fn links_within_the_folder_work() {
+    let folder = Folder::new();
+    symlink("../digits.txt", folder.root.join("sub/relative")).unwrap();
+    symlink(folder.root.join("sub"), folder.root.join("absolute")).unwrap();
+    assert_eq!(folder.summary("/absolute/relative", &[]).await, "200 0123456789");
+}
+
+#[tokio::test]
+async fn dot_files_and_hidden_paths_are_not_found_under_any_name() {
+    let mut folder = Folder::new();
+    symlink(".env", folder.root.join("env")).unwrap();
+    symlink("sub", folder.root.join("alias")).unwrap();
+    folder.service.hide(folder.root.join("sub")).unwrap();
+    for path in ["/.env", "/%2eenv", "/.git", "/.git/config", "/env", "/sub/", "/alias/index.html"]
+    {
+        assert_eq!(folder.summary(path, &[]).await, "404 ", "{path}");
+    }
+    folder.service = folder.service.dot_files(true);
+    assert_eq!(folder.summary("/.git/config", &[]).await, "200 secret");
+    assert_eq!(folder.summary("/sub/", &[]).await, "404 ");
+}
+
+#[tokio::test]
+async fn a_large_file_is_read_through_reused_buffers() {
+    let folder = Folder::new();
+    let data: Vec<u8> = (0..3_000_000u32).map(|index| (index % 251) as u8).collect();
+    fs::write(folder.root.join("large"), &data).unwrap();
+    // Dropping the file from the cache sends the first reads to the disk.
+    #[cfg(target_os = "linux")]
+    {
+        let file = fs::File::open(folder.root.join("large")).unwrap();
+        file.sync_all().unwrap();
+        rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::DontNeed).unwrap();
+    }
+    assert!(folder.get("/large", &[]).await.1 == data);
+    assert!(folder.get("/large", &[("range", "bytes=7-")]).await.1 == data[7..]);
+}
+
+#[tokio::test]
+async fn a_file_that_changes_fails_and_one_that_is_replaced_does_not() {
+    let folder = Folder::new();
+    let path = folder.root.join("digits.txt");
+    let response = folder.call("GET", "/digits.txt", &[]).await;
+    fs::rename(folder.root.join("a b+ä.css"), &path).unwrap();
+    assert_eq!(response.collect().await.unwrap().to_bytes(), "0123456789");
+    for rewritten in ["longer", "short"] {
+        let response = folder.call("GET", "/digits.txt", &[]).await;
+        fs::write(&path, rewritten).unwrap();
+        response.collect().await.unwrap_err();
+    }
+}

@@ -1,0 +1,168 @@
+//! Peers that the test plays itself, to send what Eddy never would.
+
+use bytes::Bytes;
+use eddy_http::{Code, Error};
+use eddy_quic::{Connection, ConnectionError, ReadError, RecvStream, SendStream, VarInt};
+
+use crate::setup::{Site, content, echo, get, run};
+
+/// A HEADERS frame: `POST https://a/`, and `content-length: 0`.
+const EMPTY_POST: &[u8] = b"\x01\x09\0\0\xd4\xd7\xc1\x50\x01a\xc4";
+
+async fn uni(quic: &Connection, bytes: &[u8]) -> SendStream {
+    let mut stream = quic.open_uni().await.unwrap();
+    stream.write_all(bytes).await.unwrap();
+    stream
+}
+
+async fn request(quic: &Connection, bytes: &[u8]) -> RecvStream {
+    let (mut send, recv) = quic.open_bi().await.unwrap();
+    // The server may stop the stream at any point.
+    _ = send.write_all(bytes).await;
+    _ = send.finish();
+    recv
+}
+
+async fn close_code(quic: &Connection) -> Code {
+    match quic.closed().await {
+        ConnectionError::PeerApplication { code, .. } => Code(code.into_inner()),
+        other => panic!("{other}"),
+    }
+}
+
+#[test]
+fn violations_close_the_connection_with_their_code() {
+    run(async {
+        let site = Site::serving(echo());
+        for (bytes, code) in [
+            (&b"\x00\x07\x01\x00"[..], Code::H3_MISSING_SETTINGS),
+            (b"\x00\x04\x00", Code::H3_CLOSED_CRITICAL_STREAM),
+            (b"\x02\x3f\xe2\x1f", Code::QPACK_ENCODER_STREAM_ERROR),
+            (b"\x03\x00", Code::QPACK_DECODER_STREAM_ERROR),
+        ] {
+            let quic = site.quic().await.unwrap();
+            _ = uni(&quic, bytes).await.finish();
+            assert_eq!(close_code(&quic).await, code);
+        }
+        for (bytes, code) in [
+            (&b"\x00\x01x"[..], Code::H3_FRAME_UNEXPECTED),
+            (b"\x01\x04\0\0\xff\x24", Code::QPACK_DECOMPRESSION_FAILED),
+        ] {
+            let quic = site.quic().await.unwrap();
+            let _response = request(&quic, bytes).await;
+            assert_eq!(close_code(&quic).await, code);
+        }
+    });
+}
+
+#[test]
+fn stopping_a_critical_stream_closes_the_connection() {
+    run(async {
+        let quic = Site::serving(echo()).quic().await.unwrap();
+        quic.accept_uni().await.unwrap().stop(VarInt::from_u32(0));
+        assert_eq!(close_code(&quic).await, Code::H3_CLOSED_CRITICAL_STREAM);
+    });
+}
+
+#[test]
+fn bad_requests_and_unknown_streams_cost_only_their_stream() {
+    run(async {
+        let quic = Site::serving(echo()).quic().await.unwrap();
+        let stopped = uni(&quic, b"\x21grease").await.stopped().await.unwrap();
+        assert_eq!(stopped.map(VarInt::into_inner), Some(Code::H3_STREAM_CREATION_ERROR.0));
+        for (bytes, expected) in [
+            (&b"\x01\x03\0\0\xd1"[..], Code::H3_MESSAGE_ERROR),
+            (&[EMPTY_POST, b"\x00\x01x"].concat(), Code::H3_MESSAGE_ERROR),
+            (b"", Code::H3_REQUEST_INCOMPLETE),
+        ] {
+            let mut response = request(&quic, bytes).await;
+            let error = loop {
+                match response.read_chunk(usize::MAX).await {
+                    Ok(chunk) => assert!(chunk.is_some(), "the response looks whole"),
+                    Err(error) => break error,
+                }
+            };
+            assert!(
+                matches!(error, ReadError::Reset(code) if code.into_inner() == expected.0),
+                "{error}"
+            );
+        }
+        assert_eq!(status(request(&quic, EMPTY_POST).await).await, 200);
+    });
+}
+
+async fn status(mut response: RecvStream) -> u16 {
+    let mut wire = Bytes::from(response.read_to_end(1000).await.unwrap());
+    let mut h3 = eddy_h3::Connection::new(eddy_h3::Role::Client, &Default::default());
+    match eddy_h3::MessageReader::response(0, http::Method::GET).read(&mut wire, &mut h3) {
+        Ok(Some(eddy_h3::Part::Response(head))) => head.status.as_u16(),
+        other => panic!("{other:?}"),
+    }
+}
+
+#[test]
+fn oversized_headers_get_431() {
+    run(async {
+        let quic = Site::serving(echo()).quic().await.unwrap();
+        assert_eq!(status(request(&quic, b"\x01\x80\x10\0\0").await).await, 431);
+    });
+}
+
+#[test]
+fn a_request_waits_for_its_table_entry() {
+    run(async {
+        let quic = Site::serving(echo()).quic().await.unwrap();
+        let blocked = request(&quic, b"\x01\x06\x02\0\xd1\xd7\xc1\x80").await;
+        assert_eq!(status(request(&quic, EMPTY_POST).await).await, 200);
+        let _encoder = uni(&quic, b"\x02\x3f\x61\xc0\x01a").await;
+        assert_eq!(status(blocked).await, 200);
+    });
+}
+
+#[test]
+fn the_client_skips_interim_responses_and_checks_the_length() {
+    run(async {
+        let (client, server) = Site::new().pair().await;
+        let answer = async |bytes: &[u8]| {
+            let (response, _request) = tokio::join!(client.send(get()), async {
+                let (mut send, recv) = server.accept_bi().await.unwrap();
+                send.write_all(bytes).await.unwrap();
+                send.finish().unwrap();
+                recv
+            });
+            content(response).await
+        };
+        assert_eq!(answer(b"\x01\x03\0\0\xd8\x01\x03\0\0\xd9\x00\x02ok").await.unwrap(), "ok");
+        let error = answer(b"\x01\x06\0\0\xd9\x54\x013\x00\x02ok").await.unwrap_err();
+        assert!(matches!(error, Error::Protocol(e) if e.code == Code::H3_MESSAGE_ERROR), "{error}");
+    });
+}
+
+#[test]
+fn goaway_fails_a_request_that_it_excludes() {
+    run(async {
+        let (client, server) = Site::new().pair().await;
+        let (response, _streams) = tokio::join!(client.send(get()), async {
+            (server.accept_bi().await.unwrap(), uni(&server, b"\x00\x04\x00\x07\x01\x00").await)
+        });
+        assert!(matches!(response, Err(Error::Rejected)));
+    });
+}
+
+#[test]
+fn a_blocked_response_fails_when_the_server_breaks_a_rule() {
+    run(async {
+        let (client, server) = Site::new().pair().await;
+        let (response, _streams) = tokio::join!(client.send(get()), async {
+            let (mut send, recv) = server.accept_bi().await.unwrap();
+            send.write_all(b"\x01\x03\x02\0\x80").await.unwrap();
+            let mut unwanted = server.open_bi().await.unwrap();
+            unwanted.0.write_all(b"x").await.unwrap();
+            (send, recv, unwanted)
+        });
+        assert!(
+            matches!(response, Err(Error::Protocol(e)) if e.code == Code::H3_STREAM_CREATION_ERROR)
+        );
+        assert_eq!(close_code(&server).await, Code::H3_STREAM_CREATION_ERROR);
+    });
+}
