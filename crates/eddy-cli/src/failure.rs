@@ -1,0 +1,62 @@
+//! How a command fails: one line and an exit code.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::path::Path;
+use std::process::ExitCode;
+
+/// The exit codes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Exit {
+    /// A file, a key or a socket of this machine.
+    Local = 1,
+    Usage = 2,
+    Unreachable = 3,
+    Untrusted = 4,
+    HttpStatus = 5,
+    Transfer = 6,
+    Interrupted = 130,
+}
+
+impl Exit {
+    pub(crate) fn with(self, message: impl Display) -> Failure {
+        Failure { exit: self, message: message.to_string() }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Failure {
+    exit: Exit,
+    message: String,
+}
+
+impl Failure {
+    /// "cannot `verb` `path`: `cause`".
+    pub(crate) fn file(verb: &str, path: &Path, cause: impl Display) -> Self {
+        Exit::Local.with(format_args!("cannot {verb} {}: {cause}", path.display()))
+    }
+
+    /// Adds what the user can do.
+    pub(crate) fn advise(self, advice: impl Display) -> Self {
+        self.exit.with(format_args!("{}; {advice}", self.message))
+    }
+
+    pub(crate) fn report(self) -> ExitCode {
+        note(self.message);
+        ExitCode::from(self.exit as u8)
+    }
+}
+
+/// Prints one line on standard error. Text from a peer or a file name cannot add another line or
+/// steer the terminal.
+pub(crate) fn note(message: impl Display) {
+    let mut line = String::from("eddy: ");
+    for character in message.to_string().chars() {
+        if character.is_control() {
+            line.extend(character.escape_default());
+        } else {
+            line.push(character);
+        }
+    }
+    _ = writeln!(io::stderr(), "{line}");
+}

@@ -1,0 +1,117 @@
+//! Where the bodies go.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, IsTerminal};
+use std::path::{Path, PathBuf};
+
+use bytes::Bytes;
+
+use super::partial::Partial;
+use super::resume::Source;
+use super::writer::Writer;
+use crate::failure::Failure;
+use crate::os;
+
+/// A regular file, which is replaced at the end, or a stream that is written as it is.
+#[derive(Debug)]
+pub(super) struct Output {
+    name: PathBuf,
+    partial: Option<Partial>,
+    writer: Writer,
+    is_terminal: bool,
+}
+
+impl Output {
+    pub(super) fn open(path: Option<&Path>) -> Result<Self, Failure> {
+        let path = path.filter(|&path| path != Path::new("-"));
+        let name = path.unwrap_or("standard output".as_ref());
+        let open = || {
+            let (file, partial) = path.map_or_else(|| Ok((os::stdout()?, None)), open_path)?;
+            let is_terminal = file.is_terminal();
+            io::Result::Ok(Self {
+                name: name.into(),
+                partial,
+                writer: Writer::new(file)?,
+                is_terminal,
+            })
+        };
+        open().map_err(|error| {
+            Failure::file("write to", name, error).advise("choose another place with -o")
+        })
+    }
+
+    pub(super) fn partial(&self) -> Option<&Partial> {
+        self.partial.as_ref()
+    }
+
+    pub(super) fn is_terminal(&self) -> bool {
+        self.is_terminal
+    }
+
+    /// Forgets an earlier partial download. This or `resume_at` comes before the first write.
+    pub(super) fn restart(&mut self, source: Option<Source>) -> Result<(), Failure> {
+        let result = self.partial.as_mut().map_or(Ok(()), |partial| partial.restart(source));
+        result.map_err(|error| self.failed(error))
+    }
+
+    pub(super) fn resume_at(&mut self, offset: u64) -> Result<(), Failure> {
+        let result = self.partial.as_mut().map_or(Ok(()), |partial| partial.truncate(offset));
+        result.map_err(|error| self.failed(error))
+    }
+
+    pub(super) async fn write(&mut self, data: Bytes) -> Result<(), Failure> {
+        self.writer.write(data).await.map_err(|error| self.failed(error))
+    }
+
+    /// Waits until everything is written. No write may follow.
+    pub(super) async fn flush(&mut self) -> Result<(), Failure> {
+        self.writer.finish().await.map_err(|error| self.failed(error))
+    }
+
+    /// Replaces the target if the download succeeded.
+    pub(super) fn close(mut self, download: Result<(), Failure>) -> Result<(), Failure> {
+        let Some(partial) = self.partial.take() else { return download };
+        match download {
+            Ok(()) => partial.commit().map_err(|error| self.failed(error)),
+            Err(failure) if partial.abandon() => Err(failure.advise("use --continue to resume")),
+            Err(failure) => Err(failure),
+        }
+    }
+
+    fn failed(&self, error: io::Error) -> Failure {
+        Failure::file("write to", &self.name, error)
+    }
+}
+
+fn open_path(path: &Path) -> io::Result<(File, Option<Partial>)> {
+    if path.is_dir() || path.to_string_lossy().ends_with(std::path::is_separator) {
+        return Err(ErrorKind::IsADirectory.into());
+    }
+    match file_to_replace(path)? {
+        Some(target) => {
+            Partial::open(target).and_then(|partial| Ok((partial.handle()?, Some(partial))))
+        }
+        None => Ok((File::options().append(true).open(path)?, None)),
+    }
+}
+
+/// Follows symbolic links to a regular file or a free name. Anything else cannot be replaced:
+/// a device, a pipe, or an open descriptor such as `/dev/stdout`.
+fn file_to_replace(path: &Path) -> io::Result<Option<PathBuf>> {
+    const MAX_LINKS: usize = 40;
+    let mut path = path.to_owned();
+    for _ in 0..MAX_LINKS {
+        if path.starts_with("/dev/fd") || path.starts_with("/proc") {
+            return Ok(None);
+        }
+        match path.symlink_metadata() {
+            Ok(metadata) if metadata.is_symlink() => {
+                path = path.with_file_name("").join(fs::read_link(&path)?)
+            }
+            Ok(metadata) => return Ok(metadata.is_file().then_some(path)),
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Some(path)),
+            Err(error) => return Err(error),
+        }
+    }
+    Err(io::Error::other("too many symbolic links"))
+}

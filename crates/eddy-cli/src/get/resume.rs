@@ -1,0 +1,124 @@
+//! Decides whether a response continues the very version that a partial download holds.
+
+use std::time::Duration;
+
+use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode, header};
+use serde::{Deserialize, Serialize};
+
+use super::url::Url;
+
+/// The version of a resource that a download began with.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Source {
+    url: String,
+    length: u64,
+    validator: Validator,
+}
+
+/// A strong validator: it changes whenever a byte does (RFC 9110 §8.8.1).
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Validator {
+    Etag(String),
+    LastModified(String),
+}
+
+impl Source {
+    /// `None` if the response does not identify its version, and so cannot be resumed.
+    pub(super) fn of(url: &Url, headers: &HeaderMap) -> Option<Self> {
+        let date = |name| httpdate::parse_http_date(text(headers, name)?).ok();
+        // RFC 9110 §13.1.5, §8.8.2.2
+        let validator = match text(headers, header::ETAG) {
+            Some(etag) if etag.starts_with("W/") => return None,
+            Some(etag) => Validator::Etag(etag.into()),
+            None if date(header::LAST_MODIFIED)? + Duration::from_secs(1) > date(header::DATE)? => {
+                return None;
+            }
+            None => Validator::LastModified(text(headers, header::LAST_MODIFIED)?.into()),
+        };
+        Some(Self { url: url.to_string(), length: content_length(headers)?, validator })
+    }
+
+    /// How to go on towards `url` from `held` bytes of this version.
+    pub(super) fn resumption(self, url: &Url, held: u64) -> Option<Resumption> {
+        let (name, value) = match &self.validator {
+            Validator::Etag(value) => (header::ETAG, value),
+            Validator::LastModified(value) => (header::LAST_MODIFIED, value),
+        };
+        let validator = (name, value.parse().ok()?);
+        // If nothing is missing, asking for the last byte still proves the version.
+        let offset = held.min(self.length.checked_sub(1)?);
+        let usable = self.url == url.to_string() && (1..=self.length).contains(&held);
+        usable.then_some(Resumption { offset, length: self.length, validator })
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Resumption {
+    pub(super) offset: u64,
+    length: u64,
+    validator: (HeaderName, HeaderValue),
+}
+
+impl Resumption {
+    pub(super) fn request_headers(&self) -> HeaderMap {
+        let range =
+            format!("bytes={}-", self.offset).parse().ok().map(|range| (header::RANGE, range));
+        range.into_iter().chain([(header::IF_RANGE, self.validator.1.clone())]).collect()
+    }
+
+    /// Whether `response` holds all the rest of the same version.
+    pub(super) fn is_continued_by<B>(&self, response: &Response<B>) -> bool {
+        let Self { offset, length, validator: (name, value) } = self;
+        let headers = response.headers();
+        response.status() == StatusCode::PARTIAL_CONTENT
+            && headers.get(name) == Some(value)
+            && text(headers, header::CONTENT_RANGE)
+                == Some(&format!("bytes {offset}-{}/{length}", length - 1))
+            && content_length(headers) == Some(length - offset)
+    }
+}
+
+pub(super) fn content_length(headers: &HeaderMap) -> Option<u64> {
+    text(headers, header::CONTENT_LENGTH)?.parse().ok()
+}
+
+fn text(headers: &HeaderMap, name: HeaderName) -> Option<&str> {
+    headers.get(name)?.to_str().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn resumption(fields: &[(&'static str, &str)], url: &str, held: u64) -> Option<Resumption> {
+        let fields =
+            [fields, &[("content-length", "10"), ("date", "Mon, 01 Jan 2024 00:00:09 GMT")]]
+                .concat();
+        let headers =
+            fields.iter().map(|(n, v)| (HeaderName::from_static(n), v.parse().unwrap())).collect();
+        Source::of(&"a.test/f".parse().unwrap(), &headers)?.resumption(&url.parse().unwrap(), held)
+    }
+
+    #[test]
+    fn only_a_strong_validator_allows_resuming() {
+        let old = ("last-modified", "Mon, 01 Jan 2024 00:00:00 GMT");
+        let fresh = ("last-modified", "Mon, 01 Jan 2024 00:00:09 GMT");
+        let resumes = |fields| resumption(fields, "a.test/f", 4).is_some();
+        let (strong, weak) = ([("etag", "\"1\"")], [("etag", "W/\"1\""), old]);
+        assert_eq!(
+            [&strong[..], &[old], &weak, &[fresh], &[]].map(resumes),
+            [true, true, false, false, false]
+        );
+    }
+
+    #[test]
+    fn the_partial_file_must_fit_the_source() {
+        let offset = |url, held| resumption(&[("etag", "\"1\"")], url, held).map(|r| r.offset);
+        assert_eq!(
+            [0, 4, 10, 11].map(|held| offset("a.test/f", held)),
+            [None, Some(4), Some(9), None]
+        );
+        assert_eq!(offset("a.test/other", 4), None);
+    }
+}

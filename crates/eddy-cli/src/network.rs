@@ -1,0 +1,40 @@
+//! The network settings and the runtime that the commands share.
+
+use eddy_quic::TransportConfig;
+
+use crate::failure::{Exit, Failure};
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Network")]
+pub(crate) struct NetworkArgs {
+    /// The largest UDP payload to send
+    #[arg(long, value_name = "BYTES", value_parser = clap::value_parser!(u16).range(1200..=65507))]
+    max_udp_payload: Option<u16>,
+    /// Do not use segmentation offload, which merges packets in captures
+    #[arg(long)]
+    no_gso: bool,
+}
+
+impl NetworkArgs {
+    pub(crate) fn transport(&self) -> TransportConfig {
+        let mut transport = TransportConfig::default();
+        transport.max_udp_payload = self.max_udp_payload.unwrap_or(transport.max_udp_payload);
+        transport
+    }
+
+    pub(crate) fn gso(&self) -> bool {
+        !self.no_gso
+    }
+}
+
+/// Runs all tasks on this thread: a chunk then goes from the socket to its task, or back, without
+/// waking another thread or leaving the core's cache.
+pub(crate) fn block_on(work: impl Future<Output = Result<(), Failure>>) -> Result<(), Failure> {
+    let mut builder = tokio::runtime::Builder::new_current_thread();
+    let runtime = builder.enable_all().max_blocking_threads(16).build();
+    let runtime = runtime.map_err(|e| Exit::Local.with(format_args!("cannot start: {e}")))?;
+    let result = runtime.block_on(work);
+    // A name lookup or a read that hangs must not delay the exit.
+    runtime.shutdown_background();
+    result
+}

@@ -1,0 +1,109 @@
+//! What differs between operating systems.
+
+#[cfg(unix)]
+pub(crate) use unix::*;
+#[cfg(windows)]
+pub(crate) use windows::*;
+
+#[cfg(unix)]
+mod unix {
+    use std::fs::{DirBuilder, File};
+    use std::io;
+    use std::os::fd::AsFd;
+    use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+    use std::path::Path;
+
+    use rustix::fs::{FlockOperation, Mode, OFlags};
+    use rustix::process::{Resource, getrlimit, setrlimit};
+    use tokio::signal::unix::{SignalKind, signal};
+
+    /// Catches SIGINT and SIGTERM from now on, and completes at the next one.
+    pub(crate) fn interrupted() -> impl Future<Output = ()> {
+        let signals = (signal(SignalKind::interrupt()), signal(SignalKind::terminate()));
+        async {
+            let (Ok(mut interrupt), Ok(mut terminate)) = signals else {
+                return std::future::pending().await;
+            };
+            tokio::select! {
+                _ = interrupt.recv() => {}
+                _ = terminate.recv() => {}
+            }
+        }
+    }
+
+    /// Standard output without its line buffer.
+    pub(crate) fn stdout() -> io::Result<File> {
+        io::stdout().as_fd().try_clone_to_owned().map(File::from)
+    }
+
+    /// Opens or creates a file that no other `eddy` has open. If one has, the error is `WouldBlock`.
+    pub(crate) fn open_exclusive(path: &Path) -> io::Result<File> {
+        let flags = OFlags::RDWR | OFlags::CREATE | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        let file = File::from(rustix::fs::open(path, flags, Mode::from_raw_mode(0o666))?);
+        // A file system without locks is still usable.
+        let locked = rustix::fs::flock(&file, FlockOperation::NonBlockingLockExclusive);
+        // The last holder may have renamed the file before it let go.
+        let inode = file.metadata()?.ino();
+        if locked == Err(rustix::io::Errno::WOULDBLOCK)
+            || !path.metadata().is_ok_and(|m| m.ino() == inode)
+        {
+            return Err(io::ErrorKind::WouldBlock.into());
+        }
+        Ok(file)
+    }
+
+    pub(crate) fn create_private_folder(path: &Path) -> io::Result<()> {
+        DirBuilder::new().recursive(true).mode(0o700).create(path)
+    }
+
+    /// Each response in flight holds a file open, and the usual soft limit is 1024.
+    pub(crate) fn allow_many_files() {
+        let mut limit = getrlimit(Resource::Nofile);
+        limit.current = limit.maximum;
+        _ = setrlimit(Resource::Nofile, limit);
+    }
+
+    /// If `output` is a pipe, lets it take more than 64 KB between two switches of process.
+    pub(crate) fn widen_pipe(_output: &File) {
+        #[cfg(target_os = "linux")]
+        let _ = rustix::pipe::fcntl_setpipe_size(_output, 1 << 20);
+    }
+}
+
+#[cfg(windows)]
+mod windows {
+    use std::fs::{self, File};
+    use std::io;
+    use std::os::windows::fs::OpenOptionsExt;
+    use std::os::windows::io::AsHandle;
+    use std::path::Path;
+
+    pub(crate) async fn interrupted() {
+        if tokio::signal::ctrl_c().await.is_err() {
+            std::future::pending().await
+        }
+    }
+
+    pub(crate) fn stdout() -> io::Result<File> {
+        io::stdout().as_handle().try_clone_to_owned().map(File::from)
+    }
+
+    pub(crate) fn open_exclusive(path: &Path) -> io::Result<File> {
+        const FILE_SHARE_DELETE: u32 = 4;
+        const ERROR_SHARING_VIOLATION: i32 = 32;
+        let mut options = File::options();
+        options.read(true).write(true).create(true).share_mode(FILE_SHARE_DELETE);
+        options.open(path).map_err(|error| match error.raw_os_error() {
+            Some(ERROR_SHARING_VIOLATION) => io::ErrorKind::WouldBlock.into(),
+            _ => error,
+        })
+    }
+
+    pub(crate) fn create_private_folder(path: &Path) -> io::Result<()> {
+        fs::create_dir_all(path)
+    }
+
+    pub(crate) fn allow_many_files() {}
+
+    pub(crate) fn widen_pipe(_: &File) {}
+}

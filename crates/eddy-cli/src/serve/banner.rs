@@ -1,0 +1,117 @@
+//! What the server prints when it starts: where it is, and commands that fetch from it.
+
+use std::collections::VecDeque;
+use std::io::{self, Write};
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use eddy_http::ServeFiles;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use super::listen;
+
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'/');
+
+/// How many directory entries the search for an example looks at.
+const MAX_ENTRIES: usize = 1000;
+
+pub(super) struct Banner<'a> {
+    pub(super) folder: &'a Path,
+    pub(super) files: &'a ServeFiles,
+    /// The self-signed certificate, if that is in use.
+    pub(super) cacert: Option<PathBuf>,
+}
+
+impl Banner<'_> {
+    pub(super) fn print(&self, bound: &[SocketAddr]) {
+        let origins: Vec<_> = bound
+            .iter()
+            .flat_map(|bound| {
+                listen::reachable(bound.ip()).into_iter().map(|ip| (ip, bound.port()))
+            })
+            .map(|address| format!("https://{}/", SocketAddr::from(address)))
+            .collect();
+        let mut text = format!("Serving {} over HTTP/3 at\n", self.folder.display());
+        origins.iter().for_each(|origin| text += &format!("  {origin}\n"));
+        if let (Some(cacert), Some(origin)) = (&self.cacert, origins.first()) {
+            text += &self.commands(cacert, origin);
+        }
+        // The server is of use even if nobody reads this.
+        _ = io::stdout().write_all(text.as_bytes());
+    }
+
+    fn commands(&self, cacert: &Path, origin: &str) -> String {
+        let (advice, file) = match self.example() {
+            Some(file) => ("Try", file),
+            None => ("Put an index.html into the folder, then try", "index.html".into()),
+        };
+        let path = if file == "index.html" { "" } else { &file };
+        let url = format!("{origin}{}", utf8_percent_encode(path, ESCAPED));
+        let mut arguments =
+            format!("--cacert {} {}", quote(&cacert.to_string_lossy()), quote(&url));
+        if !suits_a_terminal(&self.folder.join(&file)) {
+            // Not the file's own name: the command may well be run in the served folder.
+            let name = file.rsplit('/').next().unwrap_or_default();
+            arguments += &format!(" -o {}", quote(&format!("copy-of-{name}")));
+        }
+        format!(
+            "\nThe certificate is self-signed, so clients need its file. {advice}:\n  \
+             {} get {arguments}\n  curl --http3-only {arguments}\n",
+            quote(&program()),
+        )
+    }
+
+    /// A file that is served: `index.html`, or the smallest in the nearest folder that has any.
+    fn example(&self) -> Option<String> {
+        let mut folders = VecDeque::from([String::new()]);
+        let mut budget = MAX_ENTRIES;
+        while let Some(prefix) = folders.pop_front() {
+            let mut files = Vec::new();
+            let entries = fs::read_dir(self.folder.join(&prefix)).into_iter().flatten().flatten();
+            for entry in entries.take(budget) {
+                budget -= 1;
+                let name =
+                    entry.file_name().into_string().ok().filter(|n| !n.contains(char::is_control));
+                let path =
+                    name.map(|name| format!("{prefix}{name}")).filter(|p| self.files.serves(p));
+                match (path, entry.path().metadata()) {
+                    (Some(path), Ok(metadata)) if metadata.is_dir() => {
+                        folders.push_back(path + "/")
+                    }
+                    (Some(path), Ok(metadata)) => {
+                        files.push((path != "index.html", metadata.len(), path))
+                    }
+                    _ => {}
+                }
+            }
+            if let Some((_, _, path)) = files.into_iter().min() {
+                return Some(path);
+            }
+        }
+        None
+    }
+}
+
+fn suits_a_terminal(file: &Path) -> bool {
+    let is_text = |text: String| !text.contains(|c: char| c.is_control() && !c.is_whitespace());
+    file.metadata()
+        .ok()
+        .is_none_or(|m| m.len() <= 16 * 1024 && fs::read_to_string(file).is_ok_and(is_text))
+}
+
+/// "eddy" if the shell would find this very program by that name, or else its path.
+fn program() -> String {
+    let Ok(this) = env::current_exe() else { return "eddy".into() };
+    let path = env::var_os("PATH").unwrap_or_default();
+    let found = env::split_paths(&path).find_map(|folder| folder.join("eddy").canonicalize().ok());
+    if found.as_ref() == Some(&this) { "eddy".into() } else { this.to_string_lossy().into() }
+}
+
+/// Makes `word` one argument in a POSIX shell.
+fn quote(word: &str) -> String {
+    if word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:".contains(c)) {
+        return word.into();
+    }
+    format!("'{}'", word.replace('\'', r"'\''"))
+}

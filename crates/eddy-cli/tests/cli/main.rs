@@ -1,0 +1,8 @@
+//! Runs the `eddy` binary on loopback.
+#![cfg(unix)]
+
+mod certificate;
+mod errors;
+mod resume;
+mod setup;
+mod transfer;
