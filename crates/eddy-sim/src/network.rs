@@ -1,0 +1,238 @@
+//! Addresses, the links behind them, NAT, and the datagrams under way.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use eddy_core::{Ecn, Route};
+use fastrand::Rng;
+
+use crate::link::{Cargo, Link, LinkStats, Pipe};
+
+/// The most that GRO hands over at once.
+const MAX_BATCH: usize = 65_535;
+
+/// Names a link of a [`Network`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LinkId(usize);
+
+/// Names a host: one QUIC endpoint, with one address or more.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct HostId(pub(crate) usize);
+
+/// The links between an address and the middle of the network, in the order that datagrams cross
+/// them. Addresses that name the same link share it. The default is no link at all.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Access {
+    /// What the address sends through.
+    pub up: Vec<LinkId>,
+    /// What the address receives through.
+    pub down: Vec<LinkId>,
+}
+
+impl Access {
+    /// Sends through `up` and receives through `down`.
+    pub fn new(up: impl Into<Vec<LinkId>>, down: impl Into<Vec<LinkId>>) -> Self {
+        Self { up: up.into(), down: down.into() }
+    }
+}
+
+/// A datagram that a host is sending, as [`Network::inspect`] shows it.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Datagram<'a> {
+    /// The virtual time.
+    pub at: Duration,
+    /// Its source, after NAT.
+    pub from: SocketAddr,
+    /// Its destination.
+    pub to: SocketAddr,
+    /// Its ECN mark.
+    pub ecn: Option<Ecn>,
+    /// Its UDP payload.
+    pub payload: &'a [u8],
+}
+
+/// What an inspector decides.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Fate {
+    /// The datagram goes on to the links.
+    Pass,
+    /// The datagram is lost.
+    Drop,
+}
+
+struct Interface {
+    host: HostId,
+    address: SocketAddr,
+    /// What the others see: `address`, unless there is a NAT.
+    public: SocketAddr,
+    access: Access,
+}
+
+#[derive(Clone)]
+struct Parcel {
+    /// Indices of interfaces.
+    sender: usize,
+    receiver: usize,
+    /// Public addresses.
+    from: SocketAddr,
+    to: SocketAddr,
+    links_crossed: usize,
+    cargo: Cargo,
+}
+
+/// Datagrams that reach a host together, end to end.
+pub(crate) struct Delivery {
+    pub(crate) host: HostId,
+    pub(crate) route: Route,
+    pub(crate) cargo: Cargo,
+    pub(crate) segment_size: usize,
+}
+
+type Inspector = Box<dyn FnMut(&Datagram<'_>) -> Fate>;
+
+/// A star: a datagram crosses its sender's uplinks and then its receiver's downlinks.
+pub struct Network {
+    rng: Rng,
+    pipes: Vec<Pipe>,
+    interfaces: Vec<Interface>,
+    inspector: Option<Inspector>,
+    /// By the time at which they leave their link, and then by the order in which they entered.
+    under_way: BTreeMap<(Duration, u64), Box<Parcel>>,
+    serial: u64,
+}
+
+impl Network {
+    pub(crate) fn new(rng: Rng) -> Self {
+        let (pipes, interfaces, under_way) = Default::default();
+        Self { rng, pipes, interfaces, inspector: None, under_way, serial: 0 }
+    }
+
+    /// Adds one direction of a link.
+    pub fn add_link(&mut self, link: Link) -> LinkId {
+        self.pipes.push(Pipe::new(link, self.rng.fork()));
+        LinkId(self.pipes.len() - 1)
+    }
+
+    /// Adds a link with the same properties in both directions.
+    pub fn add_duplex(&mut self, link: Link) -> Access {
+        Access::new([self.add_link(link.clone())], [self.add_link(link)])
+    }
+
+    /// A link's properties. A change affects the datagrams that enter from now on.
+    pub fn link_mut(&mut self, id: LinkId) -> &mut Link {
+        &mut self.pipes[id.0].link
+    }
+
+    /// What a link has done so far.
+    pub fn link_stats(&self, id: LinkId) -> LinkStats {
+        self.pipes[id.0].stats
+    }
+
+    /// Gives a host another address.
+    ///
+    /// # Panics
+    /// If the address is taken.
+    pub fn attach(&mut self, host: HostId, address: SocketAddr, access: Access) {
+        assert!(self.host_at(address).is_none(), "{address} is attached already");
+        self.interfaces.push(Interface { host, address, public: address, access });
+    }
+
+    /// Has a NAT show `address` as `public` from now on, without telling its host. What is sent
+    /// to the earlier mapping is lost, also if it is under way.
+    ///
+    /// # Panics
+    /// If no host has the address.
+    pub fn rebind(&mut self, address: SocketAddr, public: SocketAddr) {
+        let interface = self.interfaces.iter_mut().find(|it| it.address == address);
+        interface.unwrap_or_else(|| panic!("no host has the address {address}")).public = public;
+    }
+
+    /// Shows `inspector` every datagram as it is sent, and lets it drop some. It replaces the
+    /// previous one.
+    pub fn inspect(&mut self, inspector: impl FnMut(&Datagram<'_>) -> Fate + 'static) {
+        self.inspector = Some(Box::new(inspector));
+    }
+
+    pub(crate) fn host_at(&self, address: SocketAddr) -> Option<HostId> {
+        self.interfaces.iter().find(|it| it.address == address).map(|it| it.host)
+    }
+
+    /// A datagram from or to an unknown address is lost.
+    pub(crate) fn send(&mut self, now: Duration, route: Route, cargo: Cargo) {
+        let Some(sender) = self.interfaces.iter().position(|it| it.address == route.local) else {
+            return;
+        };
+        let (from, to) = (self.interfaces[sender].public, route.remote);
+        let datagram = Datagram { at: now, from, to, ecn: cargo.ecn, payload: &cargo.payload };
+        let fate = self.inspector.as_mut().map_or(Fate::Pass, |inspect| inspect(&datagram));
+        let receiver = self.interfaces.iter().position(|it| it.public == to);
+        if let (Fate::Pass, Some(receiver)) = (fate, receiver) {
+            let parcel = Parcel { sender, receiver, from, to, links_crossed: 0, cargo };
+            self.forward(now, Box::new(parcel));
+        }
+    }
+
+    fn next_link(&self, parcel: &Parcel) -> Option<LinkId> {
+        let up = &self.interfaces[parcel.sender].access.up;
+        let down = &self.interfaces[parcel.receiver].access.down;
+        let crossed = parcel.links_crossed;
+        up.get(crossed).or_else(|| down.get(crossed - up.len())).copied()
+    }
+
+    fn forward(&mut self, now: Duration, mut parcel: Box<Parcel>) {
+        let Some(link) = self.next_link(&parcel) else { return self.schedule(now, parcel) };
+        let overhead = if parcel.to.is_ipv4() { 20 + 8 } else { 40 + 8 };
+        let Some(exit) = self.pipes[link.0].carry(now, &mut parcel.cargo, overhead) else { return };
+        parcel.links_crossed += 1;
+        if exit.twice {
+            self.schedule(exit.at, parcel.clone());
+        }
+        self.schedule(exit.at, parcel);
+    }
+
+    fn schedule(&mut self, at: Duration, parcel: Box<Parcel>) {
+        self.serial += 1;
+        self.under_way.insert((at, self.serial), parcel);
+    }
+
+    /// When [`advance`](Self::advance) is next needed.
+    pub(crate) fn deadline(&self) -> Option<Duration> {
+        self.under_way.first_key_value().map(|(&(at, _), _)| at)
+    }
+
+    /// Moves the next datagram on: into its next link, or to its host.
+    pub(crate) fn advance(&mut self) -> Option<Delivery> {
+        let ((now, _), mut parcel) = self.under_way.pop_first()?;
+        if self.next_link(&parcel).is_some() {
+            self.forward(now, parcel);
+            return None;
+        }
+        let segment_size = parcel.cargo.payload.len();
+        while let Some(next) = self.take_follower(now, &parcel, segment_size) {
+            parcel.cargo.payload.extend_from_slice(&next.cargo.payload);
+        }
+        let Interface { host, address, public, .. } = self.interfaces[parcel.receiver];
+        let route = Route { local: address, remote: parcel.from };
+        (public == parcel.to).then_some(Delivery { host, route, cargo: parcel.cargo, segment_size })
+    }
+
+    /// The next datagram, if GRO would add it to `batch`.
+    fn take_follower(&mut self, now: Duration, batch: &Parcel, size: usize) -> Option<Box<Parcel>> {
+        let (_, next) = self.under_way.first_key_value().filter(|((at, _), _)| *at == now)?;
+        let kind = |it: &Parcel| (it.from, it.to, it.links_crossed, it.cargo.ecn);
+        let (held, added) = (batch.cargo.payload.len(), next.cargo.payload.len());
+        let fits = held.is_multiple_of(size) && added <= size && held + added <= MAX_BATCH;
+        (fits && kind(next) == kind(batch)).then(|| self.under_way.pop_first())?.map(|(_, it)| it)
+    }
+}
+
+impl fmt::Debug for Network {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Network").field("under_way", &self.under_way.len()).finish_non_exhaustive()
+    }
+}

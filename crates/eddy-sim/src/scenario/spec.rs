@@ -1,0 +1,85 @@
+//! What a scenario consists of.
+
+use std::time::Duration;
+
+use eddy_core::{TransportConfig, Version};
+
+use crate::link::Link;
+
+/// Downloads through one bottleneck, each between a client and a server of its own.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Scenario {
+    /// Decides every random choice. Default: 0.
+    pub seed: u64,
+    /// The bottleneck from the servers to the clients, which carries the data.
+    pub down: Link,
+    /// The way back.
+    pub up: Link,
+    /// The downloads. Default: none.
+    pub flows: Vec<Flow>,
+    /// When the NAT in front of the clients forgets its mappings. Default: never.
+    pub rebinds: Vec<Rebind>,
+    /// The run ends at this virtual time if the flows have not ended before. Default: one hour.
+    pub duration: Duration,
+}
+
+impl Scenario {
+    /// A bottleneck that is `link` in both directions, without flows.
+    pub fn new(link: Link) -> Self {
+        let (up, duration) = (link.clone(), Duration::from_secs(3600));
+        Self { seed: 0, down: link, up, flows: Vec::new(), rebinds: Vec::new(), duration }
+    }
+}
+
+/// One download on one connection.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Flow {
+    /// Its bytes. With `u64::MAX` it lasts for the scenario's `duration`.
+    pub size: u64,
+    /// When the client connects. Default: at once.
+    pub start: Duration,
+    /// What this flow's round trip takes beyond the bottleneck's. Default: nothing.
+    pub extra_rtt: Duration,
+    /// The QUIC version. Default: VReverso.
+    pub version: Version,
+    /// The settings of both ends.
+    pub transport: TransportConfig,
+    /// Whether the client has met the server before, and asks in 0-RTT. Default: false.
+    pub zero_rtt: bool,
+    /// Whether the server asks new clients to prove their address first. Default: false.
+    pub retry: bool,
+}
+
+impl Flow {
+    /// A download of `size` bytes with default settings.
+    pub fn new(size: u64) -> Self {
+        Self {
+            size,
+            start: Duration::ZERO,
+            extra_rtt: Duration::ZERO,
+            version: Version::Reverso,
+            transport: TransportConfig::default(),
+            zero_rtt: false,
+            retry: false,
+        }
+    }
+}
+
+/// A change of all the clients' public addresses, at a virtual time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Rebind {
+    /// The port changes.
+    Port(Duration),
+    /// The IP address and the port change.
+    Address(Duration),
+}
+
+impl Rebind {
+    pub(super) fn at(self) -> Duration {
+        let (Self::Port(at) | Self::Address(at)) = self;
+        at
+    }
+}
