@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bytes::BytesMut;
 
-/// A stream starts with the smallest block and moves up one size with each block that it fills.
+/// A stream starts with the smallest block, and earns larger ones by receiving.
 const SIZES: [usize; 4] = [4 << 10, 16 << 10, 64 << 10, 256 << 10];
 
 /// How many blocks of each size wait for reuse: 10 MB in all.
@@ -20,8 +20,9 @@ impl SizeClass {
         SIZES[usize::from(self.0)]
     }
 
-    pub(crate) fn larger(self) -> Self {
-        Self((self.0 + 1).min(SIZES.len() as u8 - 1))
+    /// The largest of at most `bytes`, or else the smallest.
+    fn within(bytes: u64) -> Self {
+        Self(SIZES[1..].iter().filter(|&&size| size as u64 <= bytes).count() as u8)
     }
 }
 
@@ -85,13 +86,11 @@ impl Allocator {
         Self { pool, slack, budget, held: 0, copied: 0 }
     }
 
-    /// A block of about the `wanted` size, and of at least twice the slack.
-    pub(crate) fn take(&mut self, wanted: SizeClass) -> (SizeClass, BytesMut) {
-        let affordable = self.held + wanted.size() <= self.budget;
-        let mut class = if affordable { wanted } else { SizeClass::default() };
-        while class.size() < 2 * self.slack {
-            class = class.larger();
-        }
+    /// A block of up to `wanted` bytes, and of at least twice the slack.
+    pub(crate) fn take(&mut self, wanted: u64) -> (SizeClass, BytesMut) {
+        let affordable = wanted.min(self.budget.saturating_sub(self.held) as u64);
+        // Sizes are a factor of four apart.
+        let class = SizeClass::within(affordable.max(8 * self.slack as u64 - 1));
         self.held += class.size();
         (class, self.pool.take(class))
     }
@@ -127,8 +126,8 @@ mod tests {
 
     #[test]
     fn a_connection_over_its_budget_gets_small_blocks() {
-        let mut allocator = Allocator::new(Arc::default(), 1500, 300 << 10);
-        let sizes = [(); 2].map(|()| allocator.take(SizeClass(3)).1.len());
+        let mut allocator = Allocator::new(Arc::default(), 1500, 260 << 10);
+        let sizes = [(); 2].map(|()| allocator.take(u64::MAX).1.len());
         assert_eq!(sizes, [256 << 10, 4 << 10]);
     }
 }

@@ -56,7 +56,8 @@ pub(crate) struct RecvBuffer {
     ahead: RangeSet,
     /// The application waits for the bytes up to here, in one piece.
     awaited: u64,
-    next_class: SizeClass,
+    /// How much has arrived since the stream was last idle.
+    recent: u64,
 }
 
 /// A place to decrypt to. Dropping it puts back the received bytes that it covered.
@@ -171,7 +172,7 @@ impl RecvBuffer {
     fn copy_in(&mut self, mut offset: u64, mut data: &[u8], allocator: &mut Allocator) {
         allocator.copied += data.len() as u64;
         while self.reach() < offset + data.len() as u64 {
-            self.add_block(allocator);
+            self.add_block(offset.saturating_sub(self.reach()), allocator);
         }
         let first = self.block_of(offset);
         for block in self.blocks.range_mut(first..) {
@@ -187,6 +188,7 @@ impl RecvBuffer {
 
     #[inline]
     fn mark(&mut self, received: Range<u64>) {
+        self.recent += received.end - received.start;
         match received.start <= self.prefix {
             true => self.prefix = self.ahead.extend_run(self.prefix.max(received.end)),
             false => self.ahead.insert(received),
@@ -197,11 +199,12 @@ impl RecvBuffer {
     #[inline]
     pub(crate) fn prepare_for_more(&mut self, allocator: &mut Allocator) {
         if self.reach() < self.highest() + allocator.slack as u64 {
-            self.add_block(allocator);
+            self.add_block(0, allocator);
         }
     }
 
-    fn add_block(&mut self, allocator: &mut Allocator) {
+    /// The block is sized by the `gap` that it has to bridge, or by what has really arrived.
+    fn add_block(&mut self, gap: u64, allocator: &mut Allocator) {
         let with_slack = self.reach().saturating_sub(allocator.slack as u64);
         let mut start = with_slack.max(self.highest()).max(self.awaited).min(self.reach());
         if let Some(last) = self.blocks.back_mut() {
@@ -211,8 +214,7 @@ impl RecvBuffer {
                 self.blocks.pop_back().into_iter().for_each(|block| block.release(allocator));
             }
         }
-        let (class, memory) = allocator.take(self.next_class);
-        self.next_class = class.larger();
+        let (class, memory) = allocator.take(gap.max(8 * self.recent));
         let owns = start..start + memory.len() as u64;
         self.blocks.push_back(Block { owns, memory, class: Some(class) });
     }
@@ -321,7 +323,7 @@ impl RecvBuffer {
     pub(crate) fn shrink(&mut self, allocator: &mut Allocator) {
         if self.highest().max(self.awaited) <= self.taken {
             self.release_blocks(allocator);
-            self.next_class = SizeClass::default();
+            self.recent = 0;
         }
     }
 
@@ -480,7 +482,7 @@ mod tests {
             let mut reader = Reader::new();
             steps.into_iter().for_each(|step| apply(&mut reader, step));
             // Only the gaps are filled, so that damage to data received earlier shows.
-            while let Some(gap_end) = reader.buffer.ahead.iter().next().map(|range| range.start).filter(|_| true) {
+            while let Some(gap_end) = reader.buffer.ahead.first_reaching(0).map(|range| range.start) {
                 let start = reader.buffer.prefix();
                 reader.packet(start, start..gap_end.min(start + 1300), 9, true);
             }

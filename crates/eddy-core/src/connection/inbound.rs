@@ -300,7 +300,9 @@ impl<'a> Inbound<'a> {
                 (summary.ack_eliciting, summary.non_probing) = (true, true);
             }
             None if frames.is_empty() => {
-                return Err(ErrorCode::PROTOCOL_VIOLATION.because("a packet without frames").into());
+                return Err(ErrorCode::PROTOCOL_VIOLATION
+                    .because("a packet without frames")
+                    .into());
             }
             _ => {}
         }

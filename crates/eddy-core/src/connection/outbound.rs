@@ -122,7 +122,7 @@ impl<'a> Outbound<'a> {
         }
         let has_frames = with_keys().any(|kind| self.state().sources.has_frames(kind));
         let (recovery, now) = (&mut self.packer.state.path.recovery, self.packer.now);
-        if !has_frames {
+        if !has_frames && recovery.mtu_probe_due(now).is_none() {
             recovery.throttle.on_idle(now);
             return (0, MIN_DATAGRAM);
         }

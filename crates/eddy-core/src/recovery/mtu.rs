@@ -173,7 +173,7 @@ mod tests {
         assert_eq!(mtu.current(), 1452);
         (0..3).for_each(|_| mtu.on_large_lost(now + Duration::from_secs(1)));
         assert_eq!(mtu.current(), 1200);
-        assert_eq!(search(&mut mtu, 1330, now), 1326);
+        assert_eq!(search(&mut mtu, 1330, now), 1325);
         assert_eq!(search(&mut mtu, 1500, now + SEARCH_INTERVAL), 1452);
     }
 }

@@ -1,1 +1,11 @@
+//! Two whole connections, joined by a pipe in memory.
 
+mod closing;
+mod extensions;
+mod handshakes;
+mod moving;
+mod pair;
+mod resumption;
+mod reverso;
+mod streams;
+mod violations;

@@ -1,0 +1,124 @@
+//! Rebinding, migration and connection IDs.
+
+use std::cell::RefCell;
+use std::collections::HashSet;
+use std::net::SocketAddr;
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::pair::*;
+use crate::*;
+
+/// From now on the client appears at `public`, and its old address is dead.
+fn rebind(pair: &mut Pair, public: SocketAddr) {
+    let private = pair.client().route().local;
+    pair.filter = Box::new(move |datagram| match datagram.sender {
+        Side::Client => std::mem::replace(&mut datagram.from, public) == private,
+        Side::Server => std::mem::replace(&mut datagram.to, private) == public,
+    });
+}
+
+#[test]
+fn a_new_port_keeps_the_window_and_a_new_address_does_not() {
+    for (version, public, keeps_window) in
+        [(Version::V1, "192.0.2.1:2000", true), (Version::Reverso, "192.0.2.9:1000", false)]
+    {
+        let mut pair = Configs::only(version).connect();
+        pair.transfer(Side::Server, 500_000);
+        pair.settle();
+        rebind(&mut pair, address(public));
+        pair.client().ping();
+        pair.settle();
+        let path = pair.server().stats().paths.remove(0);
+        assert_eq!(
+            (path.remote, path.migrations, path.window > 100_000),
+            (address(public), 1, keeps_window)
+        );
+        pair.transfer(Side::Server, 100_000);
+    }
+}
+
+#[test]
+fn a_migrating_client_shows_no_connection_id_on_two_routes() {
+    let mut pair = Configs::new().connect();
+    let seen = Rc::new(RefCell::new(HashSet::new()));
+    let log = seen.clone();
+    pair.filter = Box::new(move |datagram| {
+        log.borrow_mut().insert((datagram.data[1..9].to_vec(), datagram.from, datagram.to));
+        true
+    });
+    for host in 10..20 {
+        let (now, local) = (pair.now, address(&format!("192.0.2.{host}:1000")));
+        pair.client().migrate(now, local).unwrap();
+        pair.transfer(Side::Server, 30_000);
+        pair.settle();
+        assert_eq!(pair.server().route().remote, local);
+    }
+    let from_client: Vec<_> = seen.take().into_iter().filter(|(.., to)| to.port() == 443).collect();
+    let ids: HashSet<_> = from_client.iter().map(|(id, ..)| id).collect();
+    assert_eq!(ids.len(), from_client.len());
+}
+
+#[test]
+fn a_client_returns_from_an_address_that_does_not_work() {
+    let mut pair = Configs::new().connect();
+    let (now, home, dead) = (pair.now, pair.client().route(), address("192.0.2.66:1"));
+    pair.filter = Box::new(move |datagram| datagram.from != dead);
+    pair.client().migrate(now, dead).unwrap();
+    pair.transfer(Side::Client, 30_000);
+    assert_eq!(pair.client().route(), home);
+}
+
+#[test]
+fn a_packet_with_a_forged_source_neither_floods_a_victim_nor_steals_the_connection() {
+    let (mut pair, victim) = (Configs::new().connect(), address("192.0.2.66:1"));
+    pair.client().ping();
+    let stolen = Datagram { from: victim, ..pair.collect(Side::Client).remove(0) };
+    let mut budget = 3 * stolen.data.len();
+    pair.filter = Box::new(move |datagram| {
+        budget = budget
+            .checked_sub(if datagram.to == victim { datagram.data.len() } else { 0 })
+            .unwrap();
+        datagram.to != victim
+    });
+    pair.deliver(stolen);
+    assert_eq!(pair.server().route().remote, victim);
+    pair.transfer(Side::Server, 100_000);
+    assert_eq!(pair.server().route().remote, pair.client().route().local);
+}
+
+#[test]
+fn a_client_moves_to_the_preferred_address_only_if_it_answers() {
+    for answers in [true, false] {
+        let (mut configs, preferred) = (Configs::new(), address("192.0.2.3:443"));
+        configs.server.preferred_address_v4 = Some("192.0.2.3:443".parse().unwrap());
+        let mut pair = configs.start();
+        pair.filter = Box::new(move |datagram| answers || datagram.to != preferred);
+        pair.run(Duration::from_secs(2));
+        pair.transfer(Side::Server, 30_000);
+        let (client, server) = (pair.client().route(), pair.server().route());
+        assert_eq!((client.remote == preferred, server.local == preferred), (answers, answers));
+    }
+}
+
+#[test]
+fn migration_can_be_refused() {
+    let mut configs = Configs::new();
+    configs.server.migration = false;
+    let (mut pair, elsewhere) = (configs.start(), address("192.0.2.9:1"));
+    let now = pair.now;
+    assert_eq!(pair.client().migrate(now, elsewhere), Err(MigrateError::NotEstablished));
+    pair.settle();
+    assert_eq!(pair.client().migrate(now, elsewhere), Err(MigrateError::Disallowed));
+    assert_eq!(pair.server().migrate(now, elsewhere), Err(MigrateError::NotClient));
+}
+
+#[test]
+fn retired_connection_ids_are_replaced() {
+    let mut pair = Configs::new().connect();
+    for _ in 0..5 {
+        assert_eq!((0..9).filter(|_| pair.client().rotate_connection_id()).count(), 4);
+        pair.transfer(Side::Client, 10);
+        pair.settle();
+    }
+}

@@ -1,0 +1,69 @@
+use crate::*;
+
+#[tokio::test]
+async fn one_server_serves_ipv4_and_ipv6_without_gso() {
+    let (config, server) = configs(|_| {});
+    let both = || Endpoint::builder().gso(false).bind(address(LOOPBACK)).bind(address("[::1]:0"));
+    let ends = Ends {
+        client: both().build().unwrap(),
+        server: both().server_config(server).build().unwrap(),
+        config,
+    };
+    for to in ends.server.local_addrs() {
+        let (client, server) = ends.connect_to(to).await;
+        transfer(&server, &client, 500_000).await;
+        assert_eq!(server.remote_address().is_ipv6(), to.is_ipv6());
+    }
+}
+
+/// A client takes packets only from the address that it spoke to.
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_wildcard_socket_answers_from_the_address_spoken_to() {
+    for wildcard in ["0.0.0.0:0", "[::]:0"] {
+        let (config, mut server) = configs(|_| {});
+        server.retry_above = 0;
+        let server = Endpoint::server(server, address(wildcard)).unwrap();
+        let ends = Ends { client: Endpoint::client(address(wildcard)).unwrap(), server, config };
+        let to = SocketAddr::new([127, 0, 0, 77].into(), ends.server.local_addr().unwrap().port());
+        let (client, server) = ends.connect_to(to).await;
+        transfer(&server, &client, 100_000).await;
+        assert!(client.stats().retried);
+        assert_eq!(server.stats().paths[0].local, to);
+        assert_eq!(client.stats().paths[0].local, server.remote_address());
+    }
+}
+
+#[tokio::test]
+async fn tiny_socket_buffers_only_slow_a_transfer() {
+    let (config, server) = configs(|_| {});
+    let tiny = || Endpoint::builder().socket_buffer(4096).bind(address(LOOPBACK));
+    let ends = Ends {
+        client: tiny().build().unwrap(),
+        server: tiny().server_config(server).build().unwrap(),
+        config,
+    };
+    let (client, server) = ends.connect().await;
+    transfer(&server, &client, 500_000).await;
+}
+
+#[tokio::test]
+async fn bad_addresses_get_clear_errors() {
+    let ends = Ends::new(configs(|_| {}));
+    let taken = ends.server.local_addr().unwrap();
+    let error = Endpoint::client(taken).unwrap_err();
+    assert!(
+        error.kind() == std::io::ErrorKind::AddrInUse
+            && error.to_string().contains(&taken.to_string())
+    );
+
+    let connect = |to, name| ends.client.connect_with(ends.config.clone(), to, name).unwrap_err();
+    for to in ["[::1]:9", "127.0.0.1:0", "0.0.0.0:9"].map(address) {
+        assert_eq!(connect(to, "localhost"), ConnectError::InvalidRemoteAddress(to));
+    }
+    assert_eq!(connect(taken, "no name"), ConnectError::InvalidServerName("no name".into()));
+    assert_eq!(
+        ends.client.connect(taken, "localhost").unwrap_err(),
+        ConnectError::NoDefaultClientConfig
+    );
+}
