@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use super::bbr::Bbr;
 use super::controller::{Controller, ControllerFactory};
 use super::cubic::Cubic;
 use super::new_reno::NewReno;
@@ -16,16 +17,19 @@ pub enum Algorithm {
     Cubic,
     /// `newreno`: NewReno (RFC 9002 §7).
     NewReno,
+    /// `bbr`: BBRv3 (draft-ietf-ccwg-bbr). It relies on pacing.
+    Bbr,
 }
 
 impl Algorithm {
     /// Every one of them.
-    pub const ALL: &[Self] = &[Self::Cubic, Self::NewReno];
+    pub const ALL: &[Self] = &[Self::Cubic, Self::NewReno, Self::Bbr];
 
     fn name(self) -> &'static str {
         match self {
             Self::Cubic => "cubic",
             Self::NewReno => "newreno",
+            Self::Bbr => "bbr",
         }
     }
 }
@@ -35,6 +39,7 @@ impl ControllerFactory for Algorithm {
         match self {
             Self::Cubic => Box::new(Cubic::new(datagram_size)),
             Self::NewReno => Box::new(NewReno::new(datagram_size)),
+            Self::Bbr => Box::new(Bbr::new(datagram_size)),
         }
     }
 }
@@ -47,7 +52,7 @@ impl fmt::Display for Algorithm {
 
 /// A name that is not one of an [`Algorithm`].
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("unknown congestion controller {0:?}: expected cubic or newreno")]
+#[error("unknown congestion controller {0:?}: expected cubic, newreno or bbr")]
 pub struct UnknownAlgorithm(String);
 
 impl FromStr for Algorithm {

@@ -23,7 +23,7 @@ pub trait Controller: Send + Debug {
         let _ = (now, bytes, in_flight);
     }
 
-    /// There was nothing to send, although the window and the pacer allowed it.
+    /// There was nothing to send, although the window had room.
     fn on_idle(&mut self, in_flight: u64) {
         let _ = in_flight;
     }

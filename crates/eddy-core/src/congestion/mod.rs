@@ -1,6 +1,7 @@
 //! Congestion control: the trait that a path drives, and Eddy's own controllers.
 
 mod algorithm;
+mod bbr;
 mod controller;
 mod cubic;
 mod hystart;
