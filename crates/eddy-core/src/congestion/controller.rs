@@ -61,8 +61,8 @@ pub struct Acked {
     pub in_flight: u64,
     /// The round-trip time, with this frame's sample.
     pub rtt: Rtt,
-    /// Whether neither the window nor the pacer has held the sender back since `sent`. The window
-    /// should then not grow (RFC 9002 §7.8).
+    /// Whether the window has been underused since `sent`: never full, nor half full while the
+    /// pacer held data back. It should then not grow (RFC 9002 §7.8).
     pub app_limited: bool,
 }
 

@@ -113,6 +113,8 @@ impl Controller for Cubic {
 
     fn on_ack(&mut self, acked: &Acked) {
         if acked.app_limited || self.state.recovery_start.is_some_and(|start| acked.sent <= start) {
+            // §4.2: the curve stands still meanwhile.
+            self.state.epoch.iter_mut().for_each(|epoch| epoch.last_ack = acked.now);
             return;
         }
         match self.state.window < self.state.threshold {
@@ -182,6 +184,20 @@ mod tests {
     #[test]
     fn an_unused_window_does_not_grow() {
         assert_eq!(grown().round(true), 1_280_000);
+    }
+
+    #[test]
+    fn time_in_which_the_window_is_unused_does_not_count() {
+        let window_after = |pauses: usize| {
+            let mut cubic = grown();
+            cubic.congest(Cause::Loss, true);
+            for _ in 0..20 {
+                cubic.run(1);
+                (0..pauses).for_each(|_| _ = cubic.round(true));
+            }
+            cubic.controller.window()
+        };
+        assert_eq!(window_after(3), window_after(0));
     }
 
     #[test]

@@ -13,7 +13,7 @@ pub(crate) struct Throttle {
     in_flight: u64,
     pacer: Option<Pacer>,
     paced_until: Option<Instant>,
-    /// When the window or the pacer last held data back.
+    /// When data was last held back with at least half of the window in use.
     last_limited: Option<Instant>,
     round: Option<CongestionRound>,
 }
@@ -66,7 +66,8 @@ impl Throttle {
                 Err(later) => (datagrams, self.paced_until) = (0, Some(later)),
             }
         }
-        if datagrams == 0 {
+        // The pacer also holds back short flights, which say nothing of the window (RFC 9002 §7.8).
+        if datagrams == 0 && 2 * (self.in_flight + self.datagram_size as u64) > self.window() {
             self.last_limited = Some(now);
         }
         datagrams
@@ -147,5 +148,54 @@ impl Throttle {
 
     pub(super) fn on_timeout(&mut self, now: Instant) {
         self.paced_until = self.paced_until.filter(|&until| until > now);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::time::Duration;
+
+    const RTT: Duration = Duration::from_millis(100);
+
+    fn throttle(now: Instant) -> Throttle {
+        Throttle::new(&TransportConfig::default(), 1000, now)
+    }
+
+    #[test]
+    fn a_paced_flight_of_fixed_size_stops_the_window_growing() {
+        let (mut now, rtt) = (Instant::now(), Rtt::new(RTT));
+        let mut throttle = throttle(now);
+        for _ in 0..50 {
+            let start = now;
+            while throttle.in_flight() < 50_000 {
+                let datagrams = throttle.allowance(&rtt, now) as u64;
+                throttle.on_burst_sent((datagrams * 1000).min(50_000 - throttle.in_flight()), now);
+                match throttle.deadline() {
+                    Some(later) => now = later,
+                    None if datagrams == 0 => break,
+                    None => {}
+                }
+            }
+            now += RTT;
+            let bytes = throttle.in_flight();
+            throttle.remove(bytes);
+            throttle.on_delivered(bytes, start, &rtt, now);
+        }
+        assert!((50_000..200_000).contains(&throttle.window()), "{}", throttle.window());
+    }
+
+    #[test]
+    fn a_round_is_undone_only_if_all_its_losses_turn_up_and_nothing_was_marked() {
+        for (marked, found, window) in [(false, 2, 10_000), (false, 1, 7000), (true, 2, 7000)] {
+            let sent = Instant::now();
+            let (mut throttle, now) = (throttle(sent), sent + RTT);
+            throttle.on_congestion(Cause::Loss, sent, (2, 2000), now);
+            if marked {
+                throttle.on_congestion(Cause::Ecn, sent, (0, 0), now);
+            }
+            (0..found).for_each(|_| throttle.on_spurious_loss(now));
+            assert_eq!(throttle.window(), window);
+        }
     }
 }
