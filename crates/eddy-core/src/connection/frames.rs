@@ -74,6 +74,10 @@ impl FrameHandler<'_> {
         match frame {
             Frame::Padding(_) | Frame::Ping => {}
             Frame::Ack(ack) => self.on_ack(&ack)?,
+            // An earlier frame of this packet has ended the handshake, and the stream is gone.
+            Frame::Crypto { .. }
+                if self.kind != PacketKind::OneRtt
+                    && sources.handshake.stage == Stage::Confirmed => {}
             Frame::Crypto { offset, data } => {
                 self.summary.new_keys |=
                     setup::on_crypto(state, self.kind.epoch(), offset, data, now)?;

@@ -121,6 +121,13 @@ impl<'a> Outbound<'a> {
             return (probes.into(), MIN_DATAGRAM);
         }
         let has_frames = with_keys().any(|kind| self.state().sources.has_frames(kind));
+        // Early data may fill the window, and cannot be acknowledged before the handshake goes on.
+        let State { sources, path, .. } = self.state();
+        let handshake_starves = path.recovery.is_full_of_early_data()
+            && with_keys().any(|kind| kind.epoch() != Epoch::Data && sources.has_frames(kind));
+        if handshake_starves {
+            return (2, MIN_DATAGRAM);
+        }
         let (recovery, now) = (&mut self.packer.state.path.recovery, self.packer.now);
         if !has_frames && recovery.mtu_probe_due(now).is_none() {
             recovery.throttle.on_idle(now);
@@ -151,7 +158,8 @@ impl<'a> Outbound<'a> {
                 self.packet(Epoch::Data, Contents::MtuProbe, Padding::Always, &mut buf[..size]);
             return self.describe(route, len, len);
         }
-        self.packer.ecn_marked = recovery.marks_ecn();
+        // Nothing would notice that a path has begun to drop marked acknowledgements.
+        self.packer.ecn_marked = allowed > 0 && recovery.marks_ecn();
         let (size, established) = (size.min(room), self.state().stage() == Stage::Confirmed);
         let mut len = 0;
         for datagram in buf[..room].chunks_exact_mut(size).take(allowed.clamp(1, max_datagrams)) {

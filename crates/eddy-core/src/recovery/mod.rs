@@ -26,6 +26,9 @@ pub(crate) use throttle::Throttle;
 const PROBES: u8 = 2;
 /// Backoff stops doubling here. The idle timeout usually strikes long before.
 const MAX_BACKOFF: u32 = 16;
+/// After so many probe timeouts the path may be dropping ECN marks: probes go without, and the
+/// marks are tested anew (RFC 9000 §13.4.2).
+const ECN_SUSPECT_BACKOFF: u32 = 2;
 
 /// Hears what became of frames. Retransmission is the connection's business, not the path's.
 pub(crate) trait FrameOwner {
@@ -143,7 +146,14 @@ impl Recovery {
     }
 
     pub(crate) fn marks_ecn(&self) -> bool {
-        self.ecn.should_mark()
+        self.ecn.should_mark() && self.backoff < ECN_SUSPECT_BACKOFF
+    }
+
+    /// Whether the window is full although no handshake packet is in flight.
+    pub(crate) fn is_full_of_early_data(&self) -> bool {
+        self.throttle.in_flight() + self.mtu() as u64 > self.throttle.window()
+            && !self.logs[Epoch::Initial].awaits_ack()
+            && !self.logs[Epoch::Handshake].awaits_ack()
     }
 
     pub(crate) fn has_ecn(&self) -> bool {
@@ -366,6 +376,9 @@ impl Recovery {
             self.probe_time(rules).filter(|&(time, epoch)| time <= now && self.probes[epoch] == 0);
         let Some((_, epoch)) = due else { return false };
         self.backoff = (self.backoff + 1).min(MAX_BACKOFF);
+        if self.backoff == ECN_SUSPECT_BACKOFF && self.ecn.is_working() {
+            self.ecn.start();
+        }
         self.probes[epoch] = if self.logs[epoch].awaits_ack() { PROBES } else { 1 };
         // The peer may have the keys of only one of the two.
         if epoch == Epoch::Initial && self.logs[Epoch::Handshake].awaits_ack() {
