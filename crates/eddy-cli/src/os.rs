@@ -7,10 +7,10 @@ pub(crate) use windows::*;
 
 #[cfg(unix)]
 mod unix {
-    use std::fs::{DirBuilder, File};
+    use std::fs::{self, DirBuilder, File, Metadata};
     use std::io;
     use std::os::fd::AsFd;
-    use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+    use std::os::unix::fs::{DirBuilderExt, FileTypeExt, MetadataExt};
     use std::path::Path;
 
     use rustix::fs::{FlockOperation, Mode, OFlags};
@@ -54,6 +54,13 @@ mod unix {
 
     pub(crate) fn create_private_folder(path: &Path) -> io::Result<()> {
         DirBuilder::new().recursive(true).mode(0o700).create(path)
+    }
+
+    pub(crate) fn is_null(file: &File) -> bool {
+        let device = |metadata: io::Result<Metadata>| {
+            metadata.ok().filter(|m| m.file_type().is_char_device()).map(|m| m.rdev())
+        };
+        device(file.metadata()).is_some_and(|ours| Some(ours) == device(fs::metadata("/dev/null")))
     }
 
     /// Each response in flight holds a file open, and the usual soft limit is 1024.
@@ -101,6 +108,10 @@ mod windows {
 
     pub(crate) fn create_private_folder(path: &Path) -> io::Result<()> {
         fs::create_dir_all(path)
+    }
+
+    pub(crate) fn is_null(_: &File) -> bool {
+        false
     }
 
     pub(crate) fn allow_many_files() {}

@@ -15,6 +15,7 @@ use crate::failure::{Exit, Failure};
 use crate::network::NetworkArgs;
 
 const USER_AGENT: &str = concat!("eddy/", env!("CARGO_PKG_VERSION"));
+const GIVE_IT: &str = "give the server's certificate or its CA with --cacert FILE";
 
 #[derive(Debug, clap::Args)]
 pub(super) struct ClientArgs {
@@ -56,9 +57,11 @@ impl ClientArgs {
             Some(path) => Trust::from_file(path),
             None => Ok(Trust::Platform),
         };
-        let mut tls = trust.and_then(|trust| tls::client(trust, ALPN)).map_err(|error| {
-            Exit::Local.with(error).advise("give the server's certificate or its CA with --cacert")
-        })?;
+        let mut tls =
+            trust.and_then(|trust| tls::client(trust, ALPN)).map_err(|error| match error {
+                tls::Error::Contents { .. } => Exit::Local.with(error),
+                _ => Exit::Local.with(error).advise(GIVE_IT),
+            })?;
         tls.key_log = Arc::new(KeyLogFile::new());
         Ok(tls)
     }
@@ -168,9 +171,11 @@ fn explain(origin: &Origin, error: &ConnectError) -> Failure {
 fn distrust(origin: &Origin, problem: &CertificateError) -> Failure {
     use CertificateError::*;
 
-    const GIVE_IT: &str = "give the server's certificate or its CA with --cacert FILE";
     let (cause, advice) = match problem {
         UnknownIssuer | BadSignature => ("no trusted authority signed it".into(), GIVE_IT),
+        NotValidForNameContext { presented, .. } if presented.is_empty() => {
+            ("it names no host".into(), "make one with the host in its subjectAltName")
+        }
         NotValidForName | NotValidForNameContext { .. } => {
             (problem.to_string(), "use a name in the URL that the certificate covers")
         }

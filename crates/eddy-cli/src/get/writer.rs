@@ -1,5 +1,4 @@
-//! Writes chunks on a thread of its own, so that a stalled disk or reader holds up the transfer
-//! through flow control while the connection stays alive.
+//! Writes chunks to a file, a pipe or a device.
 
 use std::fs::File;
 use std::io::{self, ErrorKind, IoSlice, Write};
@@ -15,29 +14,42 @@ use crate::os;
 const QUEUE: usize = 16;
 
 #[derive(Debug)]
-pub(super) struct Writer {
-    /// The queue, and the thread's result. `None` once that has been collected.
-    thread: Option<(mpsc::Sender<Bytes>, oneshot::Receiver<io::Result<()>>)>,
+pub(super) enum Writer {
+    /// Where a write is quick, it saves a hand-off and finds the chunk still in the core's cache.
+    Direct(File),
+    /// A stalled reader holds up the transfer through flow control, and the connection stays alive.
+    Thread(mpsc::Sender<Bytes>, oneshot::Receiver<io::Result<()>>),
+    Finished,
 }
 
 impl Writer {
     pub(super) fn new(file: File) -> io::Result<Self> {
+        // Filling the page cache is worth a thread only if that can have a core to itself.
+        let has_spare_core = thread::available_parallelism().is_ok_and(|cores| cores.get() > 2);
+        if os::is_null(&file) || (!has_spare_core && file.metadata().is_ok_and(|m| m.is_file())) {
+            return Ok(Self::Direct(file));
+        }
         os::widen_pipe(&file);
         let (queue, chunks) = mpsc::channel(QUEUE);
         let (report, result) = oneshot::channel();
         thread::Builder::new().name("writer".into()).spawn(|| report.send(drain(chunks, file)))?;
-        Ok(Self { thread: Some((queue, result)) })
+        Ok(Self::Thread(queue, result))
     }
 
     pub(super) async fn write(&mut self, data: Bytes) -> io::Result<()> {
-        match &self.thread {
-            Some((queue, _)) if queue.send(data).await.is_ok() => Ok(()),
-            _ => self.finish().await.and(Err(ErrorKind::BrokenPipe.into())),
-        }
+        let taken = match self {
+            Self::Direct(file) => return file.write_all(&data),
+            Self::Thread(queue, _) => queue.send(data).await.is_ok(),
+            Self::Finished => false,
+        };
+        // The thread ends early only with an error.
+        if taken { Ok(()) } else { self.finish().await.and(Err(ErrorKind::BrokenPipe.into())) }
     }
 
     pub(super) async fn finish(&mut self) -> io::Result<()> {
-        let Some((queue, result)) = self.thread.take() else { return Ok(()) };
+        let Self::Thread(queue, result) = std::mem::replace(self, Self::Finished) else {
+            return Ok(());
+        };
         drop(queue);
         result.await.map_err(io::Error::other)?
     }

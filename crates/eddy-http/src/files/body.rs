@@ -43,8 +43,10 @@ impl FileBody {
                 }
                 idle.insert(spawn_blocking(move || {
                     (&source.file).seek(SeekFrom::Start(start))?;
-                    (&source.file).read_exact(&mut buffer.bytes)?;
-                    source.checked(buffer, is_last)
+                    let read = (&source.file).read_exact(&mut buffer.bytes);
+                    // A file that has shrunk is the likely cause of a failure, and the clearer one.
+                    let buffer = source.checked(buffer, is_last || read.is_err())?;
+                    read.map(|()| buffer)
                 }))
             }
         };
