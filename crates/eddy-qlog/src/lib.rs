@@ -1,0 +1,97 @@
+//! Writes a qlog file for each connection.
+//!
+//! ```
+//! use std::sync::Arc;
+//!
+//! let mut transport = eddy_core::TransportConfig::default();
+//! if let Some(qlog) = eddy_qlog::Qlog::from_env()? {
+//!     transport.observer = Some(Arc::new(qlog));
+//! }
+//! # std::io::Result::Ok(())
+//! ```
+//!
+//! # Format
+//!
+//! Files are JSON text sequences (RFC 7464) in the schema that version 0.18 of Cloudflare's `qlog`
+//! crate reads; tools that know only qlog 0.3 will not. Times are milliseconds since the connection
+//! began.
+//!
+//! | Event, after `quic:` | When |
+//! |---|---|
+//! | `connection_started`, `tuple_assigned` | the first addresses, and each move to others |
+//! | `version_information`, `alpn_information` | the handshake is complete |
+//! | `packet_sent`, `packet_received` | each packet, with its frames |
+//! | `packet_lost`, `packet_dropped` | a packet is declared lost, or is discarded on arrival |
+//! | `recovery_metrics_updated` | the round-trip time, the window or the bytes in flight change |
+//! | `mtu_updated` | the largest datagram changes |
+//! | `key_updated` | each key update, once for each direction |
+//! | `connection_closed` | the connection ends |
+//!
+//! Two things go beyond the schema. ACK frames have `encoded_ack_delay`, the field as it is on
+//! the wire, in place of `ack_delay`. ACK_FREQUENCY and IMMEDIATE_ACK appear as `unknown` frames
+//! with their type and `name`, and the first with its fields.
+//!
+//! Keys, tokens and the contents of streams and datagrams are never written. Addresses,
+//! connection IDs and the reason for closing are.
+//!
+//! # Files
+//!
+//! A file is named `MILLISECONDS-PROCESS-COUNT-SIDE.sqlog`, from the Unix time, the process ID and
+//! a counter. The peer has no say in it, and an existing file is never replaced. The two ends of a
+//! connection have the same `group_id` in their first record.
+//!
+//! Records are appended when 32 KiB have gathered, about once a second while events keep coming,
+//! and at the close. That happens on the connection's own thread, so a slow disk slows it. No file
+//! stays open in between. If a write fails, that log ends, `tracing` gets one warning, and the
+//! connection goes on.
+//!
+//! Nothing limits the size or number of files, and on a server any client can add to them: each
+//! packet takes a few hundred bytes, and more if it has many frames.
+
+mod event;
+mod file;
+mod frame;
+mod trace;
+
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Instant;
+
+use eddy_core::observe::{Observer, ObserverFactory};
+use eddy_core::{ConnectionId, Side};
+
+use file::Folder;
+use trace::Trace;
+
+/// Logs connections into a folder. It goes in `TransportConfig::observer`.
+#[derive(Clone, Debug)]
+pub struct Qlog {
+    folder: Arc<Folder>,
+}
+
+impl Qlog {
+    /// Logs into `dir`. Fails if that is not a folder and cannot be made one.
+    pub fn new(dir: impl AsRef<Path>) -> io::Result<Self> {
+        let dir = dir.as_ref();
+        let folder = Folder::create(dir).map_err(|error| {
+            io::Error::new(error.kind(), format!("cannot use {dir:?} for qlog files: {error}"))
+        })?;
+        Ok(Self { folder: Arc::new(folder) })
+    }
+
+    /// Logs into the folder that `QLOGDIR` names. `None` if it is unset or empty.
+    pub fn from_env() -> io::Result<Option<Self>> {
+        std::env::var_os("QLOGDIR").filter(|dir| !dir.is_empty()).map(Self::new).transpose()
+    }
+}
+
+impl ObserverFactory for Qlog {
+    fn observer(&self, side: Side, id: ConnectionId, now: Instant) -> Option<Box<dyn Observer>> {
+        let side = match side {
+            Side::Client => "client",
+            Side::Server => "server",
+        };
+        Some(Box::new(Trace::new(self.folder.new_file(side)?, side, id, now)))
+    }
+}

@@ -1,0 +1,139 @@
+//! Turns what one connection reports into qlog events.
+
+use std::time::{Duration, Instant};
+
+use eddy_core::observe::{Observation, Observer};
+use eddy_core::{ConnectionId, PathStats, Route};
+use serde::Serialize;
+use serde_json::json;
+
+use crate::event::{self, Header, LoggedPacket, Metrics};
+use crate::file::LogFile;
+use crate::frame::Raw;
+
+/// So that a quiet connection can be followed while it runs.
+const FLUSH_INTERVAL: Duration = Duration::from_secs(1);
+
+#[derive(Serialize)]
+struct Record<D> {
+    time: f64,
+    name: &'static str,
+    data: D,
+}
+
+pub(crate) struct Trace {
+    file: LogFile,
+    start: Instant,
+    /// Both count from `start`.
+    time: Duration,
+    next_flush: Duration,
+    routes: u64,
+    metrics: Option<Metrics>,
+    mtu: Option<u16>,
+    is_closed: bool,
+}
+
+impl Trace {
+    pub(crate) fn new(mut file: LogFile, side: &str, id: ConnectionId, start: Instant) -> Self {
+        file.push(&json!({
+            "file_schema": "urn:ietf:params:qlog:file:sequential",
+            "serialization_format": "application/qlog+json-seq",
+            "trace": {
+                "vantage_point": { "name": concat!("eddy ", env!("CARGO_PKG_VERSION")), "type": side },
+                "event_schemas": ["urn:ietf:params:qlog:events:quic-12"],
+                "common_fields": {
+                    "group_id": id.to_string(),
+                    "time_format": "relative_to_epoch",
+                    "reference_time": { "clock_type": "monotonic", "epoch": "unknown" },
+                },
+            },
+        }));
+        let (time, next_flush) = (Duration::ZERO, Duration::ZERO);
+        Self {
+            file,
+            start,
+            time,
+            next_flush,
+            routes: 0,
+            metrics: None,
+            mtu: None,
+            is_closed: false,
+        }
+    }
+
+    fn log(&mut self, name: &'static str, data: impl Serialize) {
+        self.file.push(&Record { time: event::millis(self.time), name, data });
+    }
+
+    fn on_route(&mut self, route: Route) {
+        let (local, remote) = (event::address(route.local), event::address(route.remote));
+        match self.routes {
+            0 => self.log("quic:connection_started", json!({ "local": local, "remote": remote })),
+            id => self.log(
+                "quic:tuple_assigned",
+                json!({ "tuple_id": id.to_string(), "tuple_local": local, "tuple_remote": remote }),
+            ),
+        }
+        self.routes += 1;
+    }
+
+    fn on_path(&mut self, path: &PathStats) {
+        let metrics = Metrics::new(path);
+        if self.metrics.replace(metrics) != Some(metrics) {
+            self.log("quic:recovery_metrics_updated", metrics);
+        }
+        if let Some(old) = self.mtu.replace(path.mtu).filter(|&old| old != path.mtu) {
+            self.log("quic:mtu_updated", json!({ "old": old, "new": path.mtu }));
+        }
+    }
+
+    fn record(&mut self, observation: &Observation<'_>) {
+        match *observation {
+            Observation::PacketSent(ref packet) => {
+                self.log("quic:packet_sent", LoggedPacket::new(packet));
+            }
+            Observation::PacketReceived(ref packet) => {
+                self.log("quic:packet_received", LoggedPacket::new(packet));
+            }
+            Observation::PacketLost { kind, number } => {
+                self.log("quic:packet_lost", json!({ "header": Header::new(kind, number) }));
+            }
+            Observation::PacketDropped { size, reason } => {
+                let data = json!({ "raw": Raw::whole(size), "details": reason });
+                self.log("quic:packet_dropped", data);
+            }
+            Observation::PathUpdated(path) => self.on_path(path),
+            Observation::RouteChosen(route) => self.on_route(route),
+            Observation::Connected { version, alpn } => {
+                let version = format!("{:08x}", version.number());
+                self.log("quic:version_information", json!({ "chosen_version": version }));
+                if let Some(alpn) = alpn {
+                    self.log("quic:alpn_information", json!({ "chosen_alpn": event::alpn(alpn) }));
+                }
+            }
+            Observation::KeysUpdated(phase) => {
+                for key in ["client_1rtt_secret", "server_1rtt_secret"] {
+                    self.log("quic:key_updated", json!({ "key_type": key, "key_phase": phase }));
+                }
+            }
+            Observation::Closed(error) => {
+                self.is_closed = true;
+                self.log("quic:connection_closed", event::closed(error));
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Observer for Trace {
+    fn observe(&mut self, now: Instant, observation: &Observation<'_>) {
+        // Two threads may read the clock in one order and lock the connection in the other.
+        self.time = self.time.max(now.saturating_duration_since(self.start));
+        self.record(observation);
+        // A program may exit right after closing, without dropping the connection.
+        if self.is_closed || self.time >= self.next_flush {
+            self.next_flush = self.time + FLUSH_INTERVAL;
+            self.file.flush();
+        }
+    }
+}
