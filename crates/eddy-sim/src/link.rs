@@ -259,3 +259,84 @@ impl Pipe {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MS: Duration = Duration::from_millis(1);
+    const COUNT: u32 = 100_000;
+
+    fn cargo() -> Cargo {
+        Cargo { payload: vec![0; 972], ecn: Some(Ecn::Ect0) }
+    }
+
+    /// When each of `count` packets of 1000 bytes leaves, if they enter one `gap` apart.
+    fn exits(link: Link, count: u32, gap: Duration) -> (Vec<Option<Duration>>, LinkStats) {
+        let mut pipe = Pipe::new(link, Rng::with_seed(1));
+        let carry = |index| pipe.carry(gap * index, &mut cargo(), 28).map(|exit| exit.at);
+        ((0..count).map(carry).collect(), pipe.stats)
+    }
+
+    #[track_caller]
+    fn assert_share(count: u64, share: f64) {
+        let ratio = count as f64 / f64::from(COUNT) / share;
+        assert!((0.9..1.1).contains(&ratio), "{count} for a share of {share}");
+    }
+
+    #[test]
+    fn a_burst_is_spread_at_the_rate_and_its_tail_dropped() {
+        let ecn = EcnPolicy::MarkAbove(MS);
+        let link = Link { queue: 3000, ecn, ..Link::new(8_000_000, 10 * MS) };
+        let (exits, stats) = exits(link, 4, Duration::ZERO);
+        assert_eq!(exits, [Some(11 * MS), Some(12 * MS), Some(13 * MS), None]);
+        assert_eq!((stats.overflowed, stats.marked, stats.max_queue_delay), (1, 1, 2 * MS));
+    }
+
+    #[test]
+    fn each_harm_has_its_share() {
+        let link = Link { reorder: 0.02, duplicate: 0.03, corrupt: 0.04, ..Link::default() };
+        let (exits, stats) = exits(Link { loss: 0.01, ..link }, COUNT, MS / 2);
+        let arrivals: Vec<_> = exits.iter().flatten().collect();
+        assert_share(u64::from(COUNT) - arrivals.len() as u64, 0.01);
+        assert_share(arrivals.windows(2).filter(|pair| pair[0] > pair[1]).count() as u64, 0.02);
+        assert_share(stats.duplicated, 0.03);
+        assert_share(stats.corrupted, 0.04);
+    }
+
+    #[test]
+    fn bursts_of_loss_have_their_share_and_length() {
+        let link = Link { burst_loss: 0.2, burst_length: 5.0, ..Link::default() };
+        let (exits, stats) = exits(link, COUNT, MS);
+        assert_share(stats.lost, 0.2);
+        let bursts = exits.split(Option::is_some).filter(|burst| !burst.is_empty());
+        assert_share(bursts.count() as u64, 0.2 / 5.0);
+    }
+
+    #[test]
+    fn jitter_keeps_the_order_and_aggregation_makes_batches() {
+        let (jittery, _) = exits(Link { jitter: 5 * MS, ..Link::default() }, 1000, MS);
+        let delays = || (0..).zip(jittery.iter().flatten()).map(|(index, at)| *at - MS * index);
+        assert!(jittery.is_sorted() && delays().all(|delay| delay <= 5 * MS));
+        assert!(delays().any(|delay| delay < MS) && delays().any(|delay| delay > 4 * MS));
+        let (batched, _) = exits(Link { aggregation: 2 * MS, ..Link::default() }, 5, MS);
+        assert_eq!(batched, [0, 2, 2, 4, 4].map(|millis| Some(MS * millis)));
+    }
+
+    #[test]
+    fn the_mtu_counts_the_headers_and_an_outage_has_an_end() {
+        let passes = |mtu| exits(Link { mtu, ..Link::default() }, 1, MS).0[0].is_some();
+        assert_eq!([999, 1000].map(passes), [false, true]);
+        let (exits, _) = exits(Link { outages: vec![MS..3 * MS], ..Link::default() }, 4, MS);
+        assert_eq!(exits, [Some(Duration::ZERO), None, None, Some(3 * MS)]);
+    }
+
+    #[test]
+    fn corruption_flips_one_bit() {
+        let mut pipe = Pipe::new(Link { corrupt: 1.0, ..Link::default() }, Rng::with_seed(1));
+        for mut cargo in vec![cargo(); 100] {
+            pipe.carry(MS, &mut cargo, 28);
+            assert_eq!(cargo.payload.iter().map(|byte| byte.count_ones()).sum::<u32>(), 1);
+        }
+    }
+}

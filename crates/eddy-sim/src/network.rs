@@ -45,7 +45,7 @@ impl Access {
 pub struct Datagram<'a> {
     /// The virtual time.
     pub at: Duration,
-    /// Its source, after NAT.
+    /// Its source, before any NAT.
     pub from: SocketAddr,
     /// Its destination.
     pub to: SocketAddr,
@@ -73,15 +73,19 @@ struct Interface {
     access: Access,
 }
 
+/// The access links that a datagram is on, by the index of their interface.
+#[derive(Clone, Copy, PartialEq)]
+enum Leg {
+    Up(usize),
+    Down(usize),
+}
+
 #[derive(Clone)]
 struct Parcel {
-    /// Indices of interfaces.
-    sender: usize,
-    receiver: usize,
-    /// Public addresses.
+    leg: Leg,
+    links_crossed: usize,
     from: SocketAddr,
     to: SocketAddr,
-    links_crossed: usize,
     cargo: Cargo,
 }
 
@@ -142,8 +146,8 @@ impl Network {
         self.interfaces.push(Interface { host, address, public: address, access });
     }
 
-    /// Has a NAT show `address` as `public` from now on, without telling its host. What is sent
-    /// to the earlier mapping is lost, also if it is under way.
+    /// Has a NAT show `address` as `public` from now on, without telling its host. The NAT is
+    /// beyond the address's links, and drops what is sent to the earlier mapping.
     ///
     /// # Panics
     /// If no host has the address.
@@ -167,24 +171,31 @@ impl Network {
         let Some(sender) = self.interfaces.iter().position(|it| it.address == route.local) else {
             return;
         };
-        let (from, to) = (self.interfaces[sender].public, route.remote);
+        let (from, to) = (route.local, route.remote);
         let datagram = Datagram { at: now, from, to, ecn: cargo.ecn, payload: &cargo.payload };
-        let fate = self.inspector.as_mut().map_or(Fate::Pass, |inspect| inspect(&datagram));
-        let receiver = self.interfaces.iter().position(|it| it.public == to);
-        if let (Fate::Pass, Some(receiver)) = (fate, receiver) {
-            let parcel = Parcel { sender, receiver, from, to, links_crossed: 0, cargo };
+        if self.inspector.as_mut().is_none_or(|inspect| inspect(&datagram) == Fate::Pass) {
+            let parcel = Parcel { leg: Leg::Up(sender), links_crossed: 0, from, to, cargo };
             self.forward(now, Box::new(parcel));
         }
     }
 
     fn next_link(&self, parcel: &Parcel) -> Option<LinkId> {
-        let up = &self.interfaces[parcel.sender].access.up;
-        let down = &self.interfaces[parcel.receiver].access.down;
-        let crossed = parcel.links_crossed;
-        up.get(crossed).or_else(|| down.get(crossed - up.len())).copied()
+        let links = match parcel.leg {
+            Leg::Up(sender) => &self.interfaces[sender].access.up,
+            Leg::Down(receiver) => &self.interfaces[receiver].access.down,
+        };
+        links.get(parcel.links_crossed).copied()
     }
 
     fn forward(&mut self, now: Duration, mut parcel: Box<Parcel>) {
+        if let (Leg::Up(sender), None) = (parcel.leg, self.next_link(&parcel)) {
+            // The middle of the network, where NAT applies.
+            let receiver = self.interfaces.iter().position(|it| it.public == parcel.to);
+            let Some(receiver) = receiver else { return };
+            (parcel.from, parcel.to) =
+                (self.interfaces[sender].public, self.interfaces[receiver].address);
+            (parcel.leg, parcel.links_crossed) = (Leg::Down(receiver), 0);
+        }
         let Some(link) = self.next_link(&parcel) else { return self.schedule(now, parcel) };
         let overhead = if parcel.to.is_ipv4() { 20 + 8 } else { 40 + 8 };
         let Some(exit) = self.pipes[link.0].carry(now, &mut parcel.cargo, overhead) else { return };
@@ -208,23 +219,23 @@ impl Network {
     /// Moves the next datagram on: into its next link, or to its host.
     pub(crate) fn advance(&mut self) -> Option<Delivery> {
         let ((now, _), mut parcel) = self.under_way.pop_first()?;
-        if self.next_link(&parcel).is_some() {
+        let (Leg::Down(receiver), None) = (parcel.leg, self.next_link(&parcel)) else {
             self.forward(now, parcel);
             return None;
-        }
+        };
         let segment_size = parcel.cargo.payload.len();
         while let Some(next) = self.take_follower(now, &parcel, segment_size) {
             parcel.cargo.payload.extend_from_slice(&next.cargo.payload);
         }
-        let Interface { host, address, public, .. } = self.interfaces[parcel.receiver];
-        let route = Route { local: address, remote: parcel.from };
-        (public == parcel.to).then_some(Delivery { host, route, cargo: parcel.cargo, segment_size })
+        let (host, route) =
+            (self.interfaces[receiver].host, Route { local: parcel.to, remote: parcel.from });
+        Some(Delivery { host, route, cargo: parcel.cargo, segment_size })
     }
 
     /// The next datagram, if GRO would add it to `batch`.
     fn take_follower(&mut self, now: Duration, batch: &Parcel, size: usize) -> Option<Box<Parcel>> {
         let (_, next) = self.under_way.first_key_value().filter(|((at, _), _)| *at == now)?;
-        let kind = |it: &Parcel| (it.from, it.to, it.links_crossed, it.cargo.ecn);
+        let kind = |it: &Parcel| (it.from, it.leg, it.links_crossed, it.cargo.ecn);
         let (held, added) = (batch.cargo.payload.len(), next.cargo.payload.len());
         let fits = held.is_multiple_of(size) && added <= size && held + added <= MAX_BATCH;
         (fits && kind(next) == kind(batch)).then(|| self.under_way.pop_first())?.map(|(_, it)| it)

@@ -56,7 +56,7 @@ pub struct FlowReport {
     pub client: Stats,
     /// The sender's counters. Empty if the server never heard the client.
     pub server: Stats,
-    /// Its course: every 10 ms, or as much less often as keeps a run under 4096 samples.
+    /// Its course: every millisecond, or as much less often as keeps a run under 4096 samples.
     pub samples: Vec<Sample>,
 }
 
@@ -88,7 +88,7 @@ impl FlowReport {
     }
 }
 
-/// A flow at one moment. All but `received` is the sender's view.
+/// A flow at one moment. All but `received` and `arrived` is the sender's view.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Sample {
@@ -96,6 +96,8 @@ pub struct Sample {
     pub at: Duration,
     /// The bytes that the client has read so far.
     pub received: u64,
+    /// The stream bytes that have reached it so far, in order or not, duplicates included.
+    pub arrived: u64,
     /// The congestion window, in bytes.
     pub window: u64,
     /// The bytes in flight.

@@ -15,7 +15,7 @@ use crate::node::NodeId;
 use crate::simulation::Simulation;
 use crate::transfer::{Download, Serve};
 
-const FIRST_INTERVAL: Duration = Duration::from_millis(10);
+const FIRST_INTERVAL: Duration = Duration::from_millis(1);
 const MAX_SAMPLES: u32 = 4096;
 
 impl Scenario {
@@ -181,6 +181,7 @@ impl<'a> Running<'a> {
         self.report.samples.push(Sample {
             at: sim.elapsed(),
             received: sim.application::<Download>(node).received(),
+            arrived: sim.connection(node).stats().stream_bytes_received,
             window: path.window,
             in_flight: path.in_flight,
             rtt: path.rtt,

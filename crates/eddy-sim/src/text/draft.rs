@@ -1,0 +1,157 @@
+//! The parts of a scenario while their settings are still coming in.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use eddy_core::Window;
+use eddy_core::congestion::Algorithm;
+
+use super::units::{self, BadSetting, Parsed, expected};
+use crate::link::{EcnPolicy, Link};
+use crate::scenario::Flow;
+
+const MAX_QUEUE: u64 = 1_000_000_000;
+pub(super) const MAX_FLOWS: u64 = 100;
+
+pub(super) fn unknown(name: &str) -> BadSetting {
+    expected("the name of a setting", name)
+}
+
+/// A queue's size may depend on settings that come later.
+#[derive(Clone, Copy, Debug)]
+enum Queue {
+    Usual,
+    Bytes(u64),
+    Time(Duration),
+    Products(f64),
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct LinkDraft {
+    pub(super) link: Link,
+    queue: Queue,
+}
+
+impl Default for LinkDraft {
+    fn default() -> Self {
+        Self { link: Link::new(100_000_000, Duration::from_millis(25)), queue: Queue::Usual }
+    }
+}
+
+impl LinkDraft {
+    pub(super) fn set(&mut self, name: &str, value: &str) -> Parsed<()> {
+        let link = &mut self.link;
+        match name {
+            "rate" => link.rate = Some(units::rate(value)?),
+            "rtt" => link.delay = units::time(value)? / 2,
+            "delay" => link.delay = units::time(value)?,
+            "jitter" => link.jitter = units::time(value)?,
+            "aggregation" => link.aggregation = units::time(value)?,
+            "queue" => self.queue = queue(value)?,
+            "loss" => link.loss = units::share(value)?,
+            "burst_loss" => link.burst_loss = units::share(value)?,
+            "burst_length" => {
+                let length = units::multiple(value, "", 1.0..=10_000.0);
+                link.burst_length = length.ok_or_else(|| expected("1 to 10000", value))?;
+            }
+            "reorder" => link.reorder = units::share(value)?,
+            "reorder_delay" => link.reorder_delay = units::time(value)?,
+            "duplicate" => link.duplicate = units::share(value)?,
+            "corrupt" => link.corrupt = units::share(value)?,
+            "mtu" => link.mtu = units::size(value, 576..=65_535)? as u16,
+            "ecn" => link.ecn = ecn(value)?,
+            "outage" => link.outages.push(units::period(value)?),
+            _ => return Err(unknown(name)),
+        }
+        Ok(())
+    }
+
+    pub(super) fn finish(&self, rtt: Duration) -> Link {
+        let rate = self.link.rate.unwrap_or_default();
+        let bytes_in = |time: Duration| rate as f64 / 8.0 * time.as_secs_f64();
+        let queue = match self.queue {
+            Queue::Usual => Link::new(rate, rtt / 2).queue,
+            Queue::Bytes(bytes) => bytes,
+            Queue::Time(time) => bytes_in(time).round() as u64,
+            Queue::Products(count) => (count * bytes_in(rtt)).round() as u64,
+        };
+        Link { queue, ..self.link.clone() }
+    }
+}
+
+/// A bare number could be packets or bytes, so it is refused.
+fn queue(text: &str) -> Parsed<Queue> {
+    let has_unit = text.contains(char::is_alphabetic);
+    (units::multiple(text, "bdp", 0.0..=1000.0).map(Queue::Products))
+        .or_else(|| units::time(text).ok().map(Queue::Time))
+        .or_else(|| units::size(text, 0..=MAX_QUEUE).ok().filter(|_| has_unit).map(Queue::Bytes))
+        .ok_or_else(|| expected("a size up to 1GB, a time, or a multiple such as 2bdp", text))
+}
+
+fn ecn(text: &str) -> Parsed<EcnPolicy> {
+    match &*text.trim().to_ascii_lowercase() {
+        "pass" => Ok(EcnPolicy::Pass),
+        "bleach" => Ok(EcnPolicy::Bleach),
+        "drop" => Ok(EcnPolicy::Drop),
+        _ => units::time(text).map(EcnPolicy::MarkAbove).map_err(|_| {
+            expected("pass, bleach, drop, or the queueing delay above which to mark", text)
+        }),
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct FlowDraft {
+    flow: Flow,
+    size: Option<u64>,
+    pub(super) algorithm: Algorithm,
+    pub(super) count: u64,
+}
+
+impl Default for FlowDraft {
+    fn default() -> Self {
+        Self { flow: Flow::new(0), size: None, algorithm: Algorithm::default(), count: 1 }
+    }
+}
+
+impl FlowDraft {
+    pub(super) fn set(&mut self, name: &str, value: &str) -> Parsed<()> {
+        let (flow, word) = (&mut self.flow, value.trim());
+        match name {
+            "size" => self.size = Some(units::size(value, 0..=1_000_000_000_000)?),
+            "flows" => self.count = units::whole(value, 1..=MAX_FLOWS)?,
+            "start" => flow.start = units::time(value)?,
+            "extra_rtt" => flow.extra_rtt = units::time(value)?,
+            "cc" => {
+                self.algorithm =
+                    word.parse().map_err(|_| expected("cubic, newreno or bbr", value))?
+            }
+            "quic_version" => {
+                flow.version = word.parse().map_err(|_| expected("v1, v2 or reverso", value))?
+            }
+            "zero_rtt" => flow.zero_rtt = units::switch(value)?,
+            "retry" => flow.retry = units::switch(value)?,
+            "max_udp_payload" => {
+                flow.transport.max_udp_payload = units::size(value, 1200..=65_507)? as u16
+            }
+            "window" => {
+                let (transport, size) = (&mut flow.transport, units::size(value, 1..=1 << 30)?);
+                (transport.stream_window, transport.connection_window) =
+                    (Window::fixed(size), Window::fixed(size));
+                transport.send_buffer = transport.send_buffer.max(size);
+            }
+            "keep_alive" => {
+                let interval = Some(units::time(value)?).filter(|it| it.as_millis() > 0);
+                flow.transport.keep_alive =
+                    Some(interval.ok_or_else(|| expected("1ms or more", value))?);
+            }
+            _ => return Err(unknown(name)),
+        }
+        Ok(())
+    }
+
+    pub(super) fn finish(&self, usual_size: u64) -> Flow {
+        let mut flow = Flow { size: self.size.unwrap_or(usual_size), ..self.flow.clone() };
+        flow.transport.congestion = Arc::new(self.algorithm);
+        flow
+    }
+}
