@@ -1,0 +1,11 @@
+//! The transport on simulated networks, and the simulator itself.
+
+mod interop_cases;
+mod latency;
+mod pair;
+mod paths;
+mod receiving;
+mod scenario_files;
+mod simulator;
+mod sweep;
+mod trace;

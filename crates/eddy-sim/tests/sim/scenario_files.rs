@@ -1,0 +1,115 @@
+//! Scenario files, good and bad.
+
+use eddy_sim::quic::congestion::Algorithm;
+use eddy_sim::text::{Description, PRESETS, SETTINGS};
+use eddy_sim::{Rebind, Scenario};
+
+use crate::pair::{MBIT, ms};
+
+const EXAMPLE: &str = include_str!("../../scenarios/competing.toml");
+
+fn scenario(file: impl AsRef<[u8]>) -> Scenario {
+    Description::from_toml(file.as_ref()).unwrap().scenario()
+}
+
+#[test]
+fn the_example_says_what_it_seems_to() {
+    let Scenario { seed, down, up, flows, rebinds, duration, .. } = scenario(EXAMPLE);
+    assert_eq!((seed, duration, rebinds), (1, ms(30_000), vec![Rebind::Port(ms(12_000))]));
+    assert_eq!(
+        (down.rate, down.delay, down.queue, down.loss),
+        (Some(50 * MBIT), ms(20), 500_000, 0.0)
+    );
+    assert_eq!((up.rate, up.delay, up.queue, up.loss), (Some(10 * MBIT), ms(20), 100_000, 0.005));
+    assert_eq!(
+        [down.outages, up.outages].concat(),
+        [ms(20_000)..ms(20_500), ms(20_000)..ms(20_500)]
+    );
+    assert_eq!((flows[0].size, flows[1].start, flows[1].zero_rtt), (u64::MAX, ms(5000), true));
+    let algorithms = Description::from_toml(EXAMPLE.as_bytes()).unwrap().algorithms();
+    assert_eq!(algorithms, [Algorithm::Cubic, Algorithm::Bbr]);
+}
+
+#[test]
+fn it_reads_the_same_as_windows_saves_it() {
+    let windows = format!("\u{feff}{}", EXAMPLE.replace('\n', "\r\n"));
+    let utf16 = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let latin1 = [b"# Z\xfcrich\n", EXAMPLE.as_bytes()].concat();
+    for file in [windows.into_bytes(), utf16, latin1] {
+        assert_eq!(format!("{:?}", scenario(file)), format!("{:?}", scenario(EXAMPLE)));
+    }
+}
+
+#[test]
+fn the_particular_overrides_the_general_wherever_it_stands() {
+    let scenario = scenario("preset = 'usa'\n[down]\nloss = '5%'\n[link]\nloss = '3%'");
+    assert_eq!((scenario.down.loss, scenario.up.loss, scenario.up.delay), (0.05, 0.03, ms(25)));
+}
+
+#[test]
+fn the_presets_include_the_three_regions() {
+    let link = |name| scenario(format!("preset = '{name}'")).down;
+    let regions = ["south-korea", "usa", "india"].map(link).map(|it| (2 * it.delay, it.loss));
+    assert_eq!(regions, [(ms(38), 0.01), (ms(50), 0.02), (ms(188), 0.08)]);
+    for preset in PRESETS {
+        let report = scenario(format!("preset = '{}'\n[[flow]]\nsize = '50kB'", preset.name)).run();
+        assert!(report.unwrap().flows[0].complete, "{}", preset.name);
+    }
+}
+
+#[test]
+fn every_listed_setting_has_an_effect() {
+    let usual = format!("{:?}", Description::default().scenario());
+    for setting in SETTINGS {
+        let values = ["7ms", "7%", "7Mbit", "7", "7000", "7s..8s", "true", "bbr", "v2", "usa"];
+        let mut description = Description::default();
+        assert!(
+            values.iter().any(|value| description.set(setting.name, value).is_ok()),
+            "{setting:?}"
+        );
+        assert_ne!(format!("{:?}", description.scenario()), usual, "{setting:?}");
+    }
+}
+
+#[test]
+fn a_bad_file_gets_its_line_and_the_cause() {
+    let cases = [
+        ("seed = 1\n[link\n", 2, "expected `]`"),
+        ("[link]\n\nrate = 10Mbit # fast", 3, "needs quotes: \"10Mbit\""),
+        ("[link]\nrate = 10", 2, "rate: expected a rate"),
+        ("[link]\nloss = 0.01", 2, "loss: expected a percentage"),
+        ("[link]\nqueue = 25", 2, "queue: expected a size"),
+        ("[link]\nrtt = '1s'\nrtt = '2s'", 3, "duplicate key"),
+        ("[link]\nrtt = '1s'\ndelay = '2s'", 3, "delay: rtt has set this already"),
+        ("[up]\nbandwidth = '1Mbit'", 2, "unknown setting \"bandwidth\": expected one of rate,"),
+        ("[link]\nseed = 1", 2, "seed belongs at the top"),
+        ("\nrate = '1Mbit'", 2, "rate belongs under [link]"),
+        ("[link]\noutage = [\n'1s..2s',\n'2s..1s']", 4, "outage: expected a period"),
+        ("[link]\nmtu = [1500]", 2, "expected one value, found array"),
+        ("preset = 'mars'", 1, "one of south-korea, usa"),
+        ("[[flow]]\n[[flow]]\ncc = 'vegas'", 3, "cc: expected cubic, newreno or bbr"),
+        ("[[flow]]\nflows = 60\n[[flow]]\nflows = 60", 3, "120 flows"),
+        ("flow = []", 1, "there must be a flow"),
+        ("link = 5", 1, "expected a table"),
+    ];
+    for (file, line, cause) in cases {
+        let error = Description::from_toml(file.as_bytes()).unwrap_err();
+        assert!(error.line == line && error.cause.contains(cause), "{file:?}: {error}");
+    }
+}
+
+#[test]
+fn no_damage_to_a_file_panics() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    for _ in 0..2000 {
+        let mut file = EXAMPLE.as_bytes().to_vec();
+        for _ in 0..rng.u8(1..4) {
+            let at = rng.usize(..file.len());
+            file[at] = rng.u8(..);
+        }
+        match Description::from_toml(&file) {
+            Ok(description) => assert!(!description.scenario().flows.is_empty()),
+            Err(error) => assert!(error.line <= file.split(|&byte| byte == b'\n').count()),
+        }
+    }
+}

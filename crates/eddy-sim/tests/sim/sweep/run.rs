@@ -1,0 +1,245 @@
+//! One seed: builds its world, disturbs it, and checks how it ends.
+
+use std::collections::BTreeMap;
+use std::hash::{Hash, Hasher};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use eddy_sim::quic::{ClientConfig, ConnectionError, ServerConfig, Version, ZeroRtt};
+use eddy_sim::transfer::{Download, Serve};
+use eddy_sim::{Access, Fate, HostId, LinkId, NodeId, Simulation};
+
+use super::chaos::Chaos;
+use super::dice::Dice;
+use super::ledger::Shared;
+use super::world;
+
+/// Far more than the worst of these networks needs.
+const LIMIT: Duration = Duration::from_secs(6 * 3600);
+
+/// In how many runs each feature came up.
+pub(super) type Coverage = BTreeMap<&'static str, u32>;
+
+pub(super) struct Outcome {
+    pub(super) digest: u64,
+    pub(super) coverage: Coverage,
+}
+
+pub(super) fn run(seed: u64) -> Outcome {
+    let mut run = Run::new(seed);
+    if run.dice.one_in(2) {
+        run.visit();
+    }
+    let (client, server) = run.connect();
+    run.disturb(client);
+    run.finish(client, server);
+    let coverage = run.coverage(client, server);
+    run.close(client, server);
+    Outcome { digest: run.ledger.borrow().digest.finish(), coverage }
+}
+
+struct Run {
+    sim: Simulation,
+    dice: Dice,
+    ledger: Shared,
+    ipv6: bool,
+    rebinds: bool,
+    links: Vec<LinkId>,
+    server_host: HostId,
+    client: ClientConfig,
+    server: ServerConfig,
+}
+
+const SERVER: u8 = 1;
+const PREFERRED: u8 = 2;
+const CLIENTS: [u8; 3] = [10, 11, 12];
+
+fn address(ipv6: bool, host: u8, port: u16) -> SocketAddr {
+    match ipv6 {
+        true => (Ipv6Addr::new(0x2001, 0xdb8, 0, 0, 0, 0, 0, host.into()), port).into(),
+        false => (Ipv4Addr::new(192, 0, 2, host), port).into(),
+    }
+}
+
+impl Run {
+    fn new(seed: u64) -> Self {
+        let (mut sim, mut dice) = (Simulation::new(seed), Dice(fastrand::Rng::with_seed(!seed)));
+        let (ipv6, rebinds, ledger) = (dice.one_in(3), dice.one_in(4), Shared::default());
+        let server_host = sim.add_host(address(ipv6, SERVER, 443), Access::default());
+        sim.network().attach(server_host, address(ipv6, PREFERRED, 443), Access::default());
+        let (mut links, mut client_host) = (Vec::new(), None);
+        for host in CLIENTS {
+            let [up, down] = [(); 2].map(|()| sim.network().add_link(world::link(&mut dice)));
+            links.extend([up, down]);
+            let (address, access) = (address(ipv6, host, 443), Access::new([up], [down]));
+            match client_host {
+                None => client_host = Some(sim.add_host(address, access)),
+                Some(host) => sim.network().attach(host, address, access),
+            }
+        }
+        let seen = ledger.clone();
+        sim.network().inspect(move |it| {
+            let summary = (it.at, it.from, it.to, it.ecn.is_some(), it.payload.len());
+            summary.hash(&mut seen.borrow_mut().digest);
+            Fate::Pass
+        });
+        let (client, server) =
+            (sim.tls().client(), sim.tls().server_with_chain(dice.scale(0, 12_000) as usize));
+        let mut run = Self { sim, dice, ledger, ipv6, rebinds, links, server_host, client, server };
+        run.configure();
+        run
+    }
+
+    fn configure(&mut self) {
+        let Self { dice, client, server, .. } = self;
+        let (mut near, mut far) = (world::transport(dice), world::transport(dice));
+        // Behind a NAT that has forgotten it, only a client that speaks can be found again.
+        near.keep_alive = self.rebinds.then_some(Duration::from_secs(5));
+        near.observer = crate::trace::from_env();
+        far.observer = near.observer.clone();
+        (client.transport, server.transport) = (Arc::new(near), Arc::new(far));
+        let common = dice.pick(&[Version::V1, Version::V2, Version::Reverso, Version::Reverso]);
+        (client.versions, server.versions) =
+            (world::versions(dice, common), world::versions(dice, common));
+        // Nothing protects a Version Negotiation packet, so a flipped bit in one is rightly fatal.
+        let corrupts = self.sim.network().link_mut(self.links[1]).corrupt > 0.0;
+        client.first_version = if corrupts { common } else { dice.pick(&client.versions) };
+        if dice.one_in(4) {
+            server.retry_above = 0;
+        }
+        match address(self.ipv6, PREFERRED, 443) {
+            _ if !dice.one_in(5) => {}
+            SocketAddr::V4(preferred) => server.preferred_address_v4 = Some(preferred),
+            SocketAddr::V6(preferred) => server.preferred_address_v6 = Some(preferred),
+        }
+    }
+
+    fn address(&self, host: u8) -> SocketAddr {
+        address(self.ipv6, host, 443)
+    }
+
+    /// An earlier connection, which leaves a ticket that the server may then forget.
+    fn visit(&mut self) {
+        self.sim.listen(self.server_host, self.server.clone(), Serve::default);
+        let (from, to) = (self.address(CLIENTS[0]), self.address(SERVER));
+        let node = self.sim.connect(from, to, self.client.clone(), Download::new([20]));
+        let ended = |sim: &Simulation| {
+            sim.application::<Download>(node).is_done() || sim.connection(node).error().is_some()
+        };
+        self.sim.run_until(LIMIT, ended).unwrap();
+        assert_eq!(self.sim.connection(node).error(), None);
+        self.sim.act(node, |cx| cx.connection.close(cx.now(), 0.into(), b""));
+        // Its server would otherwise wait for ever if that close were lost.
+        for node in self.sim.accepted(self.server_host).to_vec() {
+            self.sim.act(node, |cx| cx.connection.close(cx.now(), 0.into(), b""));
+        }
+        self.sim.run_for(Duration::from_secs(2)).unwrap();
+        if self.dice.one_in(3) {
+            self.server.tls = self.sim.tls().server().tls;
+        }
+    }
+
+    /// Returns when both ends know the handshake to be complete.
+    fn connect(&mut self) -> (NodeId, NodeId) {
+        let ends = [&*self.client.transport, &*self.server.transport];
+        let max_size = world::max_stream_size(&mut self.dice, ends);
+        let (mut dice, ledger) = (self.dice.fork(), self.ledger.clone());
+        let make = move || Chaos::new(dice.fork(), ledger.clone(), max_size, Vec::new());
+        self.sim.listen(self.server_host, self.server.clone(), make);
+        let mut addresses = CLIENTS.map(|host| self.address(host)).to_vec();
+        addresses.truncate(self.dice.pick(&[0, 3]));
+        let chaos = Chaos::new(self.dice.fork(), self.ledger.clone(), max_size, addresses);
+        let earlier = self.sim.accepted(self.server_host).len();
+        let (from, to) = (self.address(CLIENTS[0]), self.address(SERVER));
+        let client = self.sim.connect(from, to, self.client.clone(), chaos);
+        let settled = |sim: &Simulation| {
+            sim.connection(client).is_confirmed() || sim.connection(client).error().is_some()
+        };
+        self.sim.run_until(LIMIT, settled).unwrap();
+        assert_eq!(self.sim.connection(client).error(), None);
+        let mut servers = self.sim.accepted(self.server_host)[earlier..].iter().copied();
+        (client, servers.find(|&node| self.sim.connection(node).is_connected()).unwrap())
+    }
+
+    /// Changes the network under the connection a few times.
+    fn disturb(&mut self, client: NodeId) {
+        for turn in 0..self.dice.scale(0, 5) as u16 {
+            self.sim.run_for(self.dice.time(2000)).unwrap();
+            let (link, local) =
+                (self.dice.pick(&self.links), self.sim.connection(client).route().local);
+            if self.rebinds {
+                let public = address(self.ipv6, self.dice.pick(&[CLIENTS[0], 99]), 5000 + turn);
+                self.sim.network().rebind(local, public);
+            } else if self.dice.one_in(2) {
+                self.links
+                    .iter()
+                    .for_each(|&it| self.sim.network().link_mut(it).mtu = world::MIN_MTU);
+            } else {
+                *self.sim.network().link_mut(link) = world::link(&mut self.dice);
+            }
+        }
+    }
+
+    fn finish(&mut self, client: NodeId, server: NodeId) {
+        let (ends, ledger) = ([client, server], &self.ledger);
+        let ended = |sim: &Simulation| {
+            let done = ends.iter().all(|&node| sim.application::<Chaos>(node).is_done());
+            (done && ledger.borrow().records().all(|record| record.received))
+                || ends.iter().any(|&node| sim.connection(node).error().is_some())
+        };
+        if let Err(failure) = self.sim.run_until(LIMIT, ended) {
+            let [client, server] = ends.map(|node| self.sim.application::<Chaos>(node).backlog());
+            let paths = ends.map(|node| self.sim.connection(node).stats().paths);
+            let links =
+                self.links.iter().map(|&it| format!("{:?}", self.sim.network().link_mut(it)));
+            let links = links.collect::<Vec<_>>().join("\n");
+            panic!("{failure}\nclient: {client}\nserver: {server}\n{paths:?}\n{links}");
+        }
+        assert_eq!(ends.map(|node| self.sim.connection(node).error()), [None, None]);
+        for connection in ends.map(|node| self.sim.connection(node)) {
+            assert!(connection.is_flushed(), "{connection:?} is not flushed");
+            assert_eq!(connection.stats().receive_memory, 0, "{connection:?} holds memory");
+        }
+    }
+
+    /// The peer hears the code unless the network loses it, and both ends come to rest.
+    fn close(&mut self, client: NodeId, server: NodeId) {
+        let (closer, other) = self.dice.pick(&[(client, server), (server, client)]);
+        self.sim.act(closer, |cx| cx.connection.close(cx.now(), 7.into(), b"bye"));
+        self.sim.run_until(LIMIT, |sim| sim.connection(closer).is_drained()).unwrap();
+        self.sim.act(other, |cx| cx.connection.close(cx.now(), 8.into(), b""));
+        self.sim.run_until(LIMIT, |sim| sim.connection(other).is_drained()).unwrap();
+        match self.sim.connection(other).error() {
+            Some(ConnectionError::PeerApplication { code, reason }) => {
+                assert_eq!((code.into_inner(), &reason[..]), (7, &b"bye"[..]));
+            }
+            Some(ConnectionError::LocallyClosed | ConnectionError::Reset) => {}
+            other => panic!("ended with {other:?}"),
+        }
+    }
+
+    fn coverage(&self, client: NodeId, server: NodeId) -> Coverage {
+        let (connection, ledger) = (self.sim.connection(client), self.ledger.borrow());
+        let (near, far) = (connection.stats(), self.sim.connection(server).stats());
+        let features = [
+            ("v1", connection.version() == Version::V1),
+            ("v2", connection.version() == Version::V2),
+            ("VReverso", connection.version() == Version::Reverso),
+            ("version changed", connection.version() != self.client.first_version),
+            ("Retry", near.retried),
+            ("0-RTT accepted", near.zero_rtt == ZeroRtt::Accepted),
+            ("0-RTT rejected", near.zero_rtt == ZeroRtt::Rejected),
+            ("key update", near.key_updates > 0),
+            ("migration", near.paths[0].migrations > 0),
+            ("rebinding", self.rebinds && far.paths[0].remote.port() != 443),
+            ("preferred address", connection.route().remote == self.address(PREFERRED)),
+            ("CE mark", far.paths[0].packets.ce_marked > 0),
+            ("spurious loss", far.paths[0].packets.spuriously_lost > 0),
+            ("datagram", !ledger.datagrams_received.is_empty()),
+            ("reset", ledger.records().any(|record| record.reset.is_some())),
+            ("stop", ledger.records().any(|record| record.stopped.is_some())),
+        ];
+        features.into_iter().map(|(feature, seen)| (feature, seen.into())).collect()
+    }
+}
