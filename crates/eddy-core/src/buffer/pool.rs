@@ -63,8 +63,16 @@ impl Pool {
 
 /// Gives a reclaimed block its full length again. Its old bytes are never exposed: a stream lends
 /// out only what it has received since.
+///
+/// The safe way, `resize`, would write zeros over every byte, and so costs as much as the copy
+/// that VReverso saves: 8 % of the time to decrypt, in the pipe benchmark.
+#[allow(unsafe_code)]
 fn refill(mut block: BytesMut, size: usize) -> BytesMut {
-    block.resize(size, 0);
+    assert!(block.capacity() == size);
+    // SAFETY: the pool holds only what is left of `BytesMut::zeroed(size)`, so a capacity of `size`
+    // is that whole allocation, which was initialised then. Since then it has only been split, and
+    // written through `&mut [u8]`; the application gets its parts only as immutable `Bytes`.
+    unsafe { block.set_len(size) };
     block
 }
 
