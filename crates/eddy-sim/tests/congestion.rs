@@ -1,7 +1,7 @@
 //! The congestion controllers on a simulated bottleneck.
 
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use eddy_sim::quic::Version;
 use eddy_sim::quic::congestion::{
@@ -33,9 +33,9 @@ fn bottleneck(rate: u64, controller: impl ControllerFactory + 'static, time: Dur
     scenario
 }
 
-fn lossy(algorithm: Algorithm, time: Duration) -> Scenario {
+fn lossy(algorithm: Algorithm, loss: f64, time: Duration) -> Scenario {
     let mut scenario = bottleneck(RATE, algorithm, time);
-    (scenario.down.loss, scenario.up.loss) = (0.01, 0.01);
+    (scenario.down.loss, scenario.up.loss) = (loss, loss);
     scenario
 }
 
@@ -84,7 +84,7 @@ fn two_cubic_flows_share_fairly() {
 
 #[test]
 fn bbr_keeps_three_quarters_under_random_loss() {
-    let share = utilization(&run(&lossy(Algorithm::Bbr, secs(30))), RATE);
+    let share = utilization(&run(&lossy(Algorithm::Bbr, 0.01, secs(30))), RATE);
     assert!(share >= 0.75, "{share}");
 }
 
@@ -187,7 +187,7 @@ impl Controller for Watched<Box<dyn Controller>> {
         self.0.pacing_rate(rtt)
     }
 
-    fn on_sent(&mut self, now: std::time::Instant, bytes: u64, in_flight: u64) {
+    fn on_sent(&mut self, now: Instant, bytes: u64, in_flight: u64) {
         self.0.on_sent(now, bytes, in_flight);
     }
 
@@ -251,7 +251,7 @@ fn a_spurious_loss_is_undone() {
     }
 }
 
-/// Prints the tables of docs/congestion.md.
+/// Prints the figures of docs/congestion.md.
 #[test]
 #[ignore = "a measurement, for a release build"]
 fn figures() {
@@ -260,12 +260,16 @@ fn figures() {
         let clean = run(&bottleneck(RATE, algorithm, time));
         let (share, rtt) = (utilization(&clean, RATE), mean_rtt(&clean.flows[0]));
         println!("{algorithm}: {share:.3} of the link, mean RTT {rtt:.0?}");
-        let shares = (0..5).map(|seed| {
-            let mut scenario = lossy(algorithm, time);
-            scenario.seed = seed;
-            utilization(&run(&scenario), RATE)
-        });
-        println!("  1 % loss, by seed: {:.3?}", shares.collect::<Vec<_>>());
+        for (loss, seeds) in [(0.01, 20), (0.02, 3), (0.08, 3)] {
+            let share = |seed| {
+                let mut scenario = lossy(algorithm, loss, time);
+                scenario.seed = seed;
+                utilization(&run(&scenario), RATE)
+            };
+            let shares: Vec<_> = (0..seeds).map(share).collect();
+            let mean = shares.iter().sum::<f64>() / seeds as f64;
+            println!("  loss {loss}: {mean:.3}, from {shares:.3?}");
+        }
         let indices = [ms(0), ms(100), secs(1), secs(5)].map(|start| {
             let mut scenario = shared(algorithm, algorithm, time + start);
             scenario.flows[1].start = start;
