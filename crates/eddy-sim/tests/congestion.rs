@@ -277,6 +277,9 @@ fn figures() {
         });
         println!("  Jain index, the second flow 0, 0.1, 1 and 5 s later: {indices:.3?}");
     }
+    let mut late = shared(Algorithm::Cubic, Algorithm::Cubic, 5 * time);
+    late.flows[1].start = secs(5);
+    println!("cubic 5 s apart, over 300 s: {:.3}", run(&late).fairness().unwrap());
     let mixed = run(&shared(Algorithm::Cubic, Algorithm::Bbr, time));
     let rates: Vec<_> = mixed.flows.iter().map(|flow| flow.goodput() / 1e6).collect();
     println!("cubic, and bbr 1 s later: {rates:.1?} Mbit/s");
