@@ -56,7 +56,7 @@ pub struct FlowReport {
     pub client: Stats,
     /// The sender's counters. Empty if the server never heard the client.
     pub server: Stats,
-    /// Its course: every millisecond, or as much less often as keeps a run under 4096 samples.
+    /// Its course after the handshake: every millisecond, or as much less often as keeps a run under 4096 samples.
     pub samples: Vec<Sample>,
 }
 
@@ -74,6 +74,12 @@ impl FlowReport {
             }
             false => 0.0,
         }
+    }
+
+    /// The mean of the sender's smoothed round-trip time. `None` if the server never heard of it.
+    pub fn mean_rtt(&self) -> Option<Duration> {
+        let sum: Duration = self.samples.iter().map(|sample| sample.rtt).sum();
+        sum.checked_div(self.samples.len() as u32)
     }
 
     /// Interpolates between the samples.

@@ -4,7 +4,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use eddy_core::{ClientConfig, Route, ServerConfig, Stats, VarInt};
+use eddy_core::{ClientConfig, Connection, Route, ServerConfig, Stats, VarInt};
 
 use super::report::{FlowReport, Report, Sample};
 use super::spec::{Flow, Rebind, Scenario};
@@ -54,7 +54,11 @@ impl Scenario {
                 return Ok(());
             }
             if now >= next_sample {
-                flows.iter_mut().for_each(|flow| flow.sample(sim));
+                // Before that, a server's round-trip time is a guess.
+                let established = flows
+                    .iter_mut()
+                    .filter(|flow| flow.server(sim).is_some_and(Connection::is_connected));
+                established.for_each(|flow| flow.sample(sim));
                 if now >= interval * (MAX_SAMPLES - 2) {
                     interval *= 2;
                     flows.iter_mut().for_each(|flow| flow.thin_samples(interval));
@@ -169,10 +173,13 @@ impl<'a> Running<'a> {
         self.phase = Phase::Ended;
     }
 
-    fn server_stats(&self, sim: &Simulation) -> Stats {
+    fn server<'s>(&self, sim: &'s Simulation) -> Option<&'s Connection> {
         let earlier_visits = usize::from(self.flow.zero_rtt);
-        let node = sim.accepted(self.server_host).get(earlier_visits);
-        node.map(|&node| sim.connection(node).stats()).unwrap_or_default()
+        sim.accepted(self.server_host).get(earlier_visits).map(|&node| sim.connection(node))
+    }
+
+    fn server_stats(&self, sim: &Simulation) -> Stats {
+        self.server(sim).map(Connection::stats).unwrap_or_default()
     }
 
     fn sample(&mut self, sim: &Simulation) {

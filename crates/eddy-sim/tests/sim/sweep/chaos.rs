@@ -222,6 +222,7 @@ impl Application for Chaos {
 
     fn on_event(&mut self, cx: &mut Context<'_>, event: Event) {
         (cx.elapsed(), format!("{event:?}")).hash(&mut self.ledger.borrow_mut().digest);
+        self.ledger.borrow_mut().last_event = cx.elapsed();
         match event {
             Event::Connected | Event::EarlyDataAccepted => self.begin(cx),
             Event::Openable(dir) => self.open(cx, dir),

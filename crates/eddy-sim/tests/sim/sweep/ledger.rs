@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::DefaultHasher;
 use std::rc::Rc;
+use std::time::Duration;
 
 use eddy_sim::quic::{Side, StreamId, VarInt};
 use eddy_sim::transfer::Content;
@@ -16,6 +17,8 @@ pub(super) struct Ledger {
     /// The length of each datagram, by its number.
     pub(super) datagrams_sent: Vec<usize>,
     pub(super) datagrams_received: BTreeSet<usize>,
+    /// When either application last had an event.
+    pub(super) last_event: Duration,
     /// Of every datagram on the network and every event.
     pub(super) digest: DefaultHasher,
 }

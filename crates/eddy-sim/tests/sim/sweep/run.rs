@@ -18,6 +18,9 @@ use super::world;
 /// Far more than the worst of these networks needs.
 const LIMIT: Duration = Duration::from_secs(6 * 3600);
 
+/// So long without an event is a stall, even if a probe would end it at last.
+const MAX_PAUSE: Duration = Duration::from_secs(300);
+
 /// In how many runs each feature came up.
 pub(super) type Coverage = BTreeMap<&'static str, u32>;
 
@@ -183,20 +186,21 @@ impl Run {
 
     fn finish(&mut self, client: NodeId, server: NodeId) {
         let (ends, ledger) = ([client, server], &self.ledger);
-        let ended = |sim: &Simulation| {
-            let done = ends.iter().all(|&node| sim.application::<Chaos>(node).is_done());
-            (done && ledger.borrow().records().all(|record| record.received))
-                || ends.iter().any(|&node| sim.connection(node).error().is_some())
+        let done = |sim: &Simulation| {
+            ends.iter().all(|&node| sim.application::<Chaos>(node).is_done())
+                && ledger.borrow().records().all(|record| record.received)
         };
-        if let Err(failure) = self.sim.run_until(LIMIT, ended) {
+        let stuck = |sim: &Simulation| sim.elapsed() - ledger.borrow().last_event > MAX_PAUSE;
+        self.sim.run_at_most(LIMIT, |sim| done(sim) || stuck(sim)).unwrap();
+        assert_eq!(ends.map(|node| self.sim.connection(node).error()), [None, None]);
+        if !done(&self.sim) {
             let [client, server] = ends.map(|node| self.sim.application::<Chaos>(node).backlog());
             let paths = ends.map(|node| self.sim.connection(node).stats().paths);
             let links =
                 self.links.iter().map(|&it| format!("{:?}", self.sim.network().link_mut(it)));
             let links = links.collect::<Vec<_>>().join("\n");
-            panic!("{failure}\nclient: {client}\nserver: {server}\n{paths:?}\n{links}");
+            panic!("a stall\nclient: {client}\nserver: {server}\n{paths:?}\n{links}");
         }
-        assert_eq!(ends.map(|node| self.sim.connection(node).error()), [None, None]);
         for connection in ends.map(|node| self.sim.connection(node)) {
             assert!(connection.is_flushed(), "{connection:?} is not flushed");
             assert_eq!(connection.stats().receive_memory, 0, "{connection:?} holds memory");

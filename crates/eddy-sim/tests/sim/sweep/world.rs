@@ -74,7 +74,8 @@ pub(super) fn max_stream_size(dice: &mut Dice, ends: [&TransportConfig; 2]) -> u
     let limits =
         |it: &TransportConfig| [it.stream_window.max, it.connection_window.max, it.send_buffer];
     let narrowest = ends.into_iter().flat_map(limits).min().unwrap();
-    dice.scale(20_000, 1_000_000).min(100 * narrowest)
+    let longest = if dice.one_in(30) { 4_000_000 } else { dice.scale(20_000, 1_000_000) };
+    longest.min(100 * narrowest)
 }
 
 /// Some versions, in some order, with `common` among them.
