@@ -7,6 +7,7 @@ mod get;
 mod network;
 mod os;
 mod serve;
+mod sim;
 
 use std::process::ExitCode;
 
@@ -31,6 +32,8 @@ enum Command {
     Serve(serve::Args),
     /// Download URLs over HTTP/3
     Get(get::Args),
+    /// Run downloads over a simulated network
+    Sim(sim::Args),
 }
 
 fn main() -> ExitCode {
@@ -40,6 +43,7 @@ fn main() -> ExitCode {
     let result = match command {
         Command::Serve(args) => serve::run(args),
         Command::Get(args) => get::run(args),
+        Command::Sim(args) => sim::run(args),
     };
     result.map_or_else(failure::Failure::report, |()| ExitCode::SUCCESS)
 }

@@ -5,4 +5,5 @@ mod certificate;
 mod errors;
 mod resume;
 mod setup;
+mod sim;
 mod transfer;

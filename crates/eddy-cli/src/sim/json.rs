@@ -1,0 +1,82 @@
+//! The results for scripts, which rely on these names.
+
+use std::time::Duration;
+
+use eddy_sim::quic::ZeroRtt;
+use eddy_sim::quic::congestion::Algorithm;
+use eddy_sim::{FlowReport, LinkStats, Sample};
+use serde_json::{Value, json};
+
+use super::Outcome;
+
+pub(super) fn render(Outcome { algorithms, report, .. }: &Outcome) -> String {
+    let results = json!({
+        "seed": report.seed,
+        "seconds": report.elapsed.as_secs_f64(),
+        "fairness": report.fairness(),
+        "flows": report.flows.iter().zip(algorithms).map(flow).collect::<Value>(),
+        "down": link(&report.down),
+        "up": link(&report.up),
+    });
+    format!("{results:#}\n")
+}
+
+fn millis(time: Duration) -> f64 {
+    time.as_nanos() as f64 / 1e6
+}
+
+fn flow((flow, algorithm): (&FlowReport, &Algorithm)) -> Value {
+    let path = flow.server.paths.first();
+    let packets = path.map(|path| path.packets).unwrap_or_default();
+    json!({
+        "cc": algorithm.to_string(),
+        "quic_version": flow.version.to_string(),
+        "complete": flow.complete,
+        "error": flow.error.as_ref().map(ToString::to_string),
+        "bytes": flow.received,
+        "start_seconds": flow.start.as_secs_f64(),
+        "seconds": (flow.end - flow.start).as_secs_f64(),
+        "goodput_mbps": flow.goodput() / 1e6,
+        "first_byte_ms": flow.first_byte.map(millis),
+        "mean_rtt_ms": flow.mean_rtt().map(millis),
+        "min_rtt_ms": path.map(|path| millis(path.min_rtt)),
+        "max_udp_payload": path.map(|path| path.mtu),
+        "migrations": path.map(|path| path.migrations),
+        "zero_rtt": flow.client.zero_rtt == ZeroRtt::Accepted,
+        "retried": flow.client.retried,
+        "packets_sent": packets.sent,
+        "packets_lost": packets.lost,
+        "packets_spuriously_lost": packets.spuriously_lost,
+        "packets_ce_marked": packets.ce_marked,
+        "stream_bytes_received": flow.client.stream_bytes_received,
+        "stream_bytes_copied": flow.client.stream_bytes_copied,
+        "samples": flow.samples.iter().map(sample).collect::<Value>(),
+    })
+}
+
+fn sample(sample: &Sample) -> Value {
+    json!({
+        "seconds": sample.at.as_secs_f64(),
+        "bytes": sample.received,
+        "stream_bytes_received": sample.arrived,
+        "window": sample.window,
+        "in_flight": sample.in_flight,
+        "rtt_ms": millis(sample.rtt),
+        "packets_lost": sample.lost,
+    })
+}
+
+fn link(link: &LinkStats) -> Value {
+    json!({
+        "datagrams": link.datagrams,
+        "overflowed": link.overflowed,
+        "lost": link.lost,
+        "blacked_out": link.blacked_out,
+        "too_large": link.too_large,
+        "reordered": link.reordered,
+        "duplicated": link.duplicated,
+        "corrupted": link.corrupted,
+        "marked": link.marked,
+        "max_queue_delay_ms": millis(link.max_queue_delay),
+    })
+}

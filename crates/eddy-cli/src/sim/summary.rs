@@ -1,0 +1,107 @@
+//! The results for people.
+
+use std::time::Duration;
+
+use eddy_sim::{FlowReport, Link, LinkStats, Scenario};
+
+use super::Outcome;
+
+const COLUMNS: [&str; 9] =
+    ["flow", "received", "time", "goodput", "first byte", "mean RTT", "lost", "copied", "outcome"];
+
+pub(super) fn render(outcome: &Outcome) -> String {
+    let Outcome { scenario, report, .. } = outcome;
+    let mut rows = vec![COLUMNS.map(String::from)];
+    rows.extend(
+        labels(outcome).into_iter().zip(&report.flows).map(|(label, flow)| row(label, flow)),
+    );
+    let mut text = format!("{}\n\n{}\n", headline(scenario), table(&rows));
+    text += &format!("down: {}\nup:   {}\n", fates(&report.down), fates(&report.up));
+    if let Some(index) = report.fairness().filter(|_| report.flows.len() > 1) {
+        text += &format!("fairness (Jain) while all flows ran: {index:.3}\n");
+    }
+    text
+}
+
+pub(super) fn headline(scenario: &Scenario) -> String {
+    let Link { rate, delay, queue, loss, .. } = scenario.down;
+    let (rate, queue) = (scaled(rate.unwrap_or(0) as f64, "bit/s"), scaled(queue as f64, "B"));
+    let (rtt, loss) = (time(delay + scenario.up.delay), short(100.0 * loss));
+    format!("{rate}, RTT {rtt}, queue {queue}, random loss {loss} %, seed {}", scenario.seed)
+}
+
+pub(super) fn labels(outcome: &Outcome) -> Vec<String> {
+    let flows = (1..).zip(&outcome.algorithms).zip(&outcome.report.flows);
+    flows.map(|((number, cc), flow)| format!("{number}: {cc}, {}", flow.version)).collect()
+}
+
+fn row(label: String, flow: &FlowReport) -> [String; COLUMNS.len()] {
+    let packets = flow.server.paths.first().map(|path| path.packets).unwrap_or_default();
+    let ending = match (flow.complete, &flow.error) {
+        (true, _) => "complete",
+        (false, None) => "time was up",
+        (false, Some(_)) => "failed",
+    };
+    [
+        label,
+        scaled(flow.received as f64, "B"),
+        time(flow.end - flow.start),
+        scaled(flow.goodput(), "bit/s"),
+        flow.first_byte.map_or("-".into(), time),
+        flow.mean_rtt().map_or("-".into(), time),
+        percent(packets.lost, packets.sent),
+        percent(flow.client.stream_bytes_copied, flow.client.stream_bytes_received),
+        ending.into(),
+    ]
+}
+
+fn table(rows: &[[String; COLUMNS.len()]]) -> String {
+    let width = |column: usize| rows.iter().map(|row| row[column].len()).max().unwrap_or(0);
+    let cell = |(column, text): (usize, &String)| match column {
+        0 => format!("{text:<0$}", width(0)),
+        _ if column == COLUMNS.len() - 1 => format!("  {text}\n"),
+        _ => format!("  {text:>0$}", width(column)),
+    };
+    rows.iter().flat_map(|row| row.iter().enumerate().map(cell)).collect()
+}
+
+/// What a link did, leaving out what it never did.
+fn fates(link: &LinkStats) -> String {
+    let counts = [
+        (link.overflowed, "overflowed the queue"),
+        (link.lost, "lost"),
+        (link.blacked_out, "lost in outages"),
+        (link.too_large, "over the MTU"),
+        (link.reordered, "reordered"),
+        (link.duplicated, "duplicated"),
+        (link.corrupted, "corrupted"),
+        (link.marked, "marked CE"),
+    ];
+    let fates = counts.iter().filter(|(count, _)| *count > 0);
+    let fates: String = fates.map(|(count, fate)| format!(", {count} {fate}")).collect();
+    format!("{} datagrams{fates}; queued for up to {}", link.datagrams, time(link.max_queue_delay))
+}
+
+/// Three significant digits or the whole part, without trailing zeros.
+fn short(number: f64) -> String {
+    let decimals = (2.0 - number.log10().floor()).clamp(0.0, 6.0) as i32;
+    let scale = 10f64.powi(decimals);
+    ((number * scale).round() / scale).to_string()
+}
+
+fn scaled(number: f64, unit: &str) -> String {
+    let prefixes = [(1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")];
+    let (factor, prefix) = prefixes.into_iter().find(|it| number >= it.0).unwrap_or((1.0, ""));
+    format!("{} {prefix}{unit}", short(number / factor))
+}
+
+fn time(time: Duration) -> String {
+    match time.as_secs_f64() {
+        seconds @ ..1.0 => format!("{} ms", short(seconds * 1e3)),
+        seconds => format!("{} s", short(seconds)),
+    }
+}
+
+fn percent(part: u64, whole: u64) -> String {
+    format!("{:.2} %", 100.0 * part as f64 / whole.max(1) as f64)
+}

@@ -1,0 +1,58 @@
+//! `eddy sim`.
+
+use serde_json::Value;
+
+use crate::setup::{Home, fails, succeeds};
+
+fn json(home: &Home, arguments: &str) -> Value {
+    serde_json::from_slice(&succeeds(home.run(&format!("sim --json - {arguments}")))).unwrap()
+}
+
+#[test]
+fn a_run_gives_a_summary_json_and_a_plot() {
+    let home = Home::new();
+    let run = "sim --preset usa --size 200kB --flows 2 --cc bbr --json run.json --plot run.svg";
+    let summary = String::from_utf8(succeeds(home.run(run))).unwrap();
+    for phrase in ["RTT 50 ms", "random loss 2 %", "2: bbr, reverso", "200 kB", "complete", "Jain"]
+    {
+        assert!(summary.contains(phrase), "{summary}");
+    }
+    let results: Value = serde_json::from_slice(&home.read("run.json")).unwrap();
+    let samples = results["flows"][1]["samples"].as_array().unwrap();
+    assert_eq!(samples.last().unwrap()["bytes"], 200_000);
+    let plot = String::from_utf8(home.read("run.svg")).unwrap();
+    assert_eq!(plot.matches("<polyline").count(), 2 * 3);
+}
+
+#[test]
+fn flags_override_the_file_and_a_seed_repeats_the_run() {
+    let home = Home::new();
+    home.write(
+        "net.toml",
+        "[link]\nrtt = '10ms'\nloss = '5%'\n[[flow]]\nsize = '300kB'\ncc = 'bbr'",
+    );
+    let runs = [1, 1, 2]
+        .map(|seed| json(&home, &format!("net.toml --cc newreno --zero-rtt --seed {seed}")));
+    assert!(runs[0] == runs[1] && runs[0]["flows"] != runs[2]["flows"]);
+    let flow = &runs[0]["flows"][0];
+    assert!(flow["cc"] == "newreno" && flow["bytes"] == 300_000 && flow["zero_rtt"] == true);
+}
+
+#[test]
+fn bad_settings_are_named() {
+    let home = Home::new();
+    home.write("net.toml", "[link]\n\nloss = 5");
+    fails(home.run("sim net.toml"), 2, &["net.toml, line 3", "loss: expected a percentage"]);
+    fails(home.run("sim --burst-loss 5"), 2, &["--burst-loss: expected a percentage"]);
+    fails(home.run("sim missing.toml"), 1, &["cannot read missing.toml"]);
+    fails(home.run("sim /dev/zero"), 2, &["over 1 MiB"]);
+}
+
+#[test]
+fn a_dead_connection_fails_the_command_and_names_the_seed() {
+    let output = Home::new().run("sim --outage 0.2s..1h --seed 9");
+    let message = String::from_utf8_lossy(&output.stderr);
+    assert_eq!(output.status.code(), Some(6));
+    assert!(message.contains("flow 1 failed") && message.contains("--seed 9 replays"), "{message}");
+    assert!(String::from_utf8_lossy(&output.stdout).contains("lost in outages"));
+}
