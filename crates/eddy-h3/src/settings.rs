@@ -17,7 +17,9 @@ pub struct Config {
     pub max_field_section_size: u32,
     /// The most bytes that the peer may keep in the QPACK dynamic table. The default is 4096.
     pub qpack_table_capacity: u32,
-    /// The most streams that may wait for QPACK table entries at once. The default is 100.
+    /// The most streams that may wait for QPACK table entries at once. The default is 0:
+    /// the peer then refers only to entries that have arrived, so no message waits for another
+    /// stream. curl 8.14 sometimes never sends its entries, and such a wait would not end.
     pub qpack_blocked_streams: u16,
 }
 
@@ -26,7 +28,7 @@ impl Default for Config {
         Self {
             max_field_section_size: 64 * 1024,
             qpack_table_capacity: 4096,
-            qpack_blocked_streams: 100,
+            qpack_blocked_streams: 0,
         }
     }
 }

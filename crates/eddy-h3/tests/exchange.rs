@@ -128,6 +128,14 @@ fn a_blocked_stream_takes_no_input_until_its_entry_arrives() {
     assert_eq!(client.poll_transmit(CriticalStream::Decoder).unwrap(), [0x03, 0x84][..]);
 }
 
+#[test]
+fn by_default_no_stream_may_block() {
+    let mut client = Connection::new(Role::Client, &Config::default());
+    let mut wire = Bytes::from(frame(1, &[2, 0, 0x80]));
+    let error = MessageReader::response(4, Method::GET).read(&mut wire, &mut client).unwrap_err();
+    assert_eq!(error.code, Code::QPACK_DECOMPRESSION_FAILED);
+}
+
 fn header_map() -> impl Strategy<Value = HeaderMap> {
     vec(("x-[a-z]{1,8}|accept|etag", "([!-~]([ -~]{0,200}[!-~])?)?"), 0..8).prop_map(|fields| {
         fields.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect()

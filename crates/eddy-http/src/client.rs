@@ -53,6 +53,9 @@ impl ClientConnection {
     ///
     /// The request's body is sent in the background, also after the response has begun. Dropping
     /// this future, or the response's body before its end, cancels the request.
+    ///
+    /// On a connection with early data, only a request with a safe method goes out before the
+    /// handshake is complete. If it gets status 425, send it again after the handshake.
     pub async fn send<B>(&self, request: Request<B>) -> Result<Response<RecvBody>, Error>
     where
         B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
@@ -60,6 +63,10 @@ impl ClientConnection {
         let (mut head, body) = request.into_parts();
         if !(body.is_end_stream() && head.method.is_safe()) {
             announce_length(&mut head.headers, &body);
+        }
+        // RFC 8470 §4: early data can be replayed.
+        if !head.method.is_safe() {
+            self.quic().handshake().await.map_err(|error| self.handle.session.lost(error))?;
         }
         // RFC 9114 §5.2: after any GOAWAY no request starts, and those from its ID on are void.
         let open = async { self.quic().open_bi().await.map_err(|e| self.handle.session.lost(e)) };
@@ -82,7 +89,12 @@ impl ClientConnection {
                 .await
         };
         match self.unless_excluded(id, exchange).await {
-            Ok(head) => Ok(Response::from_parts(head, response)),
+            Ok(answer) => {
+                let (method, path, status) =
+                    (&head.method, head.uri.path(), answer.status.as_u16());
+                tracing::debug!(%method, ?path, status, "got a response");
+                Ok(Response::from_parts(answer, response))
+            }
             Err(Error::Aborted(Code::H3_REQUEST_REJECTED)) => Err(Error::Rejected),
             Err(error) => Err(error),
         }

@@ -4,7 +4,7 @@ use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
-use eddy_quic::{ClientConfig, ConnectionError, Endpoint};
+use eddy_quic::{ClientConfig, Connecting, Connection, ConnectionError, Endpoint};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
@@ -61,7 +61,7 @@ impl Connector {
 
     /// Connects to the first address of `host` that answers. `host` is written as in a URL.
     pub async fn connect(&self, host: &str, port: u16) -> Result<ClientConnection, ConnectError> {
-        let name = host.strip_prefix('[').and_then(|h| h.strip_suffix(']')).unwrap_or(host);
+        let name = without_brackets(host);
         let addresses = resolve(name, port).await.map_err(ConnectError::Resolve)?;
         let mut attempts = JoinSet::new();
         let mut delay = Duration::ZERO;
@@ -75,6 +75,19 @@ impl Connector {
         first_success(attempts).await
     }
 
+    /// Connects to an address at which `host` has answered before.
+    ///
+    /// If the TLS settings have `enable_early_data` and the server's ticket allows it, this returns
+    /// at once and requests go out in 0-RTT. A failed handshake then shows in their results.
+    pub async fn resume(
+        &self,
+        host: &str,
+        address: SocketAddr,
+    ) -> Result<ClientConnection, ConnectError> {
+        let (endpoint, connecting) = self.start(address, without_brackets(host))?;
+        self.finish(endpoint, connecting.with_early_data().await)
+    }
+
     async fn attempt(
         self,
         address: SocketAddr,
@@ -84,6 +97,15 @@ impl Connector {
         if !delay.is_zero() {
             sleep(delay).await;
         }
+        let (endpoint, connecting) = self.start(address, &name)?;
+        self.finish(endpoint, connecting.await)
+    }
+
+    fn start(
+        &self,
+        address: SocketAddr,
+        name: &str,
+    ) -> Result<(Endpoint, Connecting), ConnectError> {
         let any: IpAddr = if address.is_ipv4() {
             Ipv4Addr::UNSPECIFIED.into()
         } else {
@@ -91,13 +113,24 @@ impl Connector {
         };
         let endpoint = Endpoint::builder().bind(SocketAddr::new(any, 0)).gso(self.gso).build();
         let endpoint = endpoint.map_err(ConnectError::Socket)?;
-        let connecting = endpoint.connect_with(self.quic, address, &name);
-        let quic =
-            connecting.map_err(ConnectError::Start)?.await.map_err(ConnectError::Handshake)?;
+        let connecting = endpoint.connect_with(self.quic.clone(), address, name);
+        Ok((endpoint, connecting.map_err(ConnectError::Start)?))
+    }
+
+    fn finish(
+        &self,
+        endpoint: Endpoint,
+        quic: Result<Connection, ConnectionError>,
+    ) -> Result<ClientConnection, ConnectError> {
+        let quic = quic.map_err(ConnectError::Handshake)?;
         let mut connection = ClientConnection::new(quic, &self.http);
         connection.endpoint = Some(endpoint);
         Ok(connection)
     }
+}
+
+fn without_brackets(host: &str) -> &str {
+    host.strip_prefix('[').and_then(|host| host.strip_suffix(']')).unwrap_or(host)
 }
 
 async fn resolve(name: &str, port: u16) -> io::Result<Vec<SocketAddr>> {

@@ -28,7 +28,7 @@ pub use error::{BoxError, Error};
 #[cfg(feature = "files")]
 pub use files::{FileBody, ServeFiles};
 pub use recv::RecvBody;
-pub use respond::HttpService;
+pub use respond::{EarlyData, HttpService};
 pub use server::Server;
 
 /// The ALPN protocol list that selects HTTP/3, for the TLS settings of both ends.

@@ -34,13 +34,22 @@ where
     type Body = B;
 }
 
+/// In the extensions of a request that came in 0-RTT, of which an attacker may have sent a copy to
+/// another server (RFC 8470). A service that must not act twice answers with status 425.
+///
+/// See [`Server::early_data`](crate::Server::early_data).
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct EarlyData;
+
 pub(crate) async fn respond(
     handle: Handle,
     (send, recv): (SendStream, RecvStream),
     admitted: Result<(), eddy_h3::Error>,
+    allow_early: bool,
     service: impl HttpService,
 ) {
-    let id = recv.id().into();
+    let (id, is_early) = (recv.id().into(), recv.is_early_data());
     let mut sender = Sender::new(handle.clone(), send, Code::H3_INTERNAL_ERROR);
     let (mut body, aborted) = RecvBody::new(handle, recv, MessageReader::request(id));
     if let Err(error) = admitted {
@@ -50,7 +59,12 @@ pub(crate) async fn respond(
 
     let head = body.head(|part| if let Part::Request(head) = part { Some(head) } else { None });
     let result = match sender.unless_stopped(head).await.and_then(|head| head) {
-        Ok(head) => {
+        // RFC 8470 §5.2
+        Ok(_) if is_early && !allow_early => refuse(StatusCode::TOO_EARLY, &mut sender).await,
+        Ok(mut head) => {
+            if is_early {
+                head.extensions.insert(EarlyData);
+            }
             let work = call(service, Request::from_parts(head, body), &mut sender);
             match unless_aborted(aborted, work).await {
                 Ok(result) => result,
@@ -59,9 +73,7 @@ pub(crate) async fn respond(
         }
         // RFC 9114 §4.2.2
         Err(Error::Protocol(error)) if error.is_fields_too_large() => {
-            let mut response = Response::new(String::new());
-            *response.status_mut() = StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE;
-            send_response(response, &Method::GET, &mut sender).await
+            refuse(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, &mut sender).await
         }
         Err(error) => Err(error),
     };
@@ -75,17 +87,27 @@ pub(crate) async fn respond(
     }
 }
 
+async fn refuse(status: StatusCode, sender: &mut Sender) -> Result<(), Error> {
+    let mut response = Response::new(String::new());
+    *response.status_mut() = status;
+    send_response(response, &Method::GET, sender).await
+}
+
 async fn call(
     mut service: impl HttpService,
     request: Request<RecvBody>,
     sender: &mut Sender,
 ) -> Result<(), Error> {
     let method = request.method().clone();
+    let logged = tracing::enabled!(tracing::Level::DEBUG).then(|| request.uri().path().to_owned());
     let response = async move {
         poll_fn(|cx| service.poll_ready(cx).map_err(Error::application)).await?;
         service.call(request).await.map_err(Error::application)
     };
     let response = sender.unless_stopped(response).await??;
+    if let Some(path) = logged {
+        tracing::debug!(%method, ?path, status = response.status().as_u16(), "answering");
+    }
     send_response(response, &method, sender).await
 }
 

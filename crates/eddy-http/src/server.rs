@@ -22,18 +22,27 @@ use crate::{HttpService, driver};
 pub struct Server {
     endpoint: Endpoint,
     config: Config,
+    early_data: bool,
 }
 
 impl Server {
     /// Takes over an endpoint whose TLS settings offer [`ALPN`](crate::ALPN).
     pub fn new(endpoint: Endpoint) -> Self {
-        Self { endpoint, config: Config::default() }
+        Self { endpoint, config: Config::default(), early_data: false }
     }
 
     /// Replaces the default HTTP/3 limits.
     #[must_use]
     pub fn with_config(self, config: Config) -> Self {
         Self { config, ..self }
+    }
+
+    /// Whether requests that came in 0-RTT reach the service, marked with
+    /// [`EarlyData`](crate::EarlyData). By default they get status 425. There are none unless the
+    /// TLS settings have a `max_early_data_size`.
+    #[must_use]
+    pub fn early_data(self, early_data: bool) -> Self {
+        Self { early_data, ..self }
     }
 
     /// Serves until the endpoint is closed.
@@ -56,7 +65,7 @@ impl Server {
                 incoming = self.endpoint.accept() => match incoming {
                     Some(incoming) if !*draining.borrow() => {
                         let (config, draining) = (self.config.clone(), draining.subscribe());
-                        connections.spawn(serve_connection(incoming, config, service.clone(), draining));
+                        connections.spawn(serve_connection(incoming, config, self.early_data, service.clone(), draining));
                     }
                     Some(refused) => refused.refuse(),
                     None => break,
@@ -71,10 +80,11 @@ impl Server {
 async fn serve_connection(
     incoming: Incoming,
     config: Config,
+    early_data: bool,
     service: impl HttpService,
     draining: watch::Receiver<bool>,
 ) {
-    let quic = match incoming.await {
+    let quic = match incoming.accept().with_early_data().await {
         Ok(quic) => quic,
         Err(error) => return tracing::debug!(%error, "a handshake failed"),
     };
@@ -92,7 +102,7 @@ async fn serve_connection(
             streams = quic.accept_bi() => {
                 let Ok(streams) = streams else { return };
                 let admitted = session.update(|state| state.h3.accept_request(streams.0.id().into()));
-                requests.spawn(respond(handle.clone(), streams, admitted, service.clone()));
+                requests.spawn(respond(handle.clone(), streams, admitted, early_data, service.clone()));
             }
         }
     }

@@ -11,7 +11,9 @@ pub(crate) const GET: Fields<'_> =
     &[(":method", "GET"), (":scheme", "https"), (":authority", "a.test"), (":path", "/")];
 
 pub(crate) fn connection(role: Role) -> Connection {
-    Connection::new(role, &Config::default())
+    let mut config = Config::default();
+    config.qpack_blocked_streams = 100;
+    Connection::new(role, &config)
 }
 
 pub(crate) fn frame(kind: u8, payload: &[u8]) -> Vec<u8> {

@@ -18,21 +18,30 @@ pub(crate) struct Site {
     pub(crate) endpoint: Endpoint,
     pub(crate) address: SocketAddr,
     pub(crate) config: ClientConfig,
+    pub(crate) identity: Identity,
 }
 
 impl Site {
     pub(crate) fn new() -> Self {
+        Self::with_early_data(false)
+    }
+
+    pub(crate) fn with_early_data(enabled: bool) -> Self {
         let identity = Identity::self_signed(&["localhost"]).unwrap();
-        let config = ServerConfig::new(tls::server(&identity, ALPN).unwrap());
+        let mut server = tls::server(&identity, ALPN).unwrap();
+        server.max_early_data_size = if enabled { u32::MAX } else { 0 };
+        let config = ServerConfig::new(server);
         let endpoint = Endpoint::server(config, "127.0.0.1:0".parse().unwrap()).unwrap();
         let trust = Trust::Certificates(identity.certificates().to_vec());
-        let config = ClientConfig::new(tls::client(trust, ALPN).unwrap());
-        Self { address: endpoint.local_addr().unwrap(), endpoint, config }
+        let mut client = tls::client(trust, ALPN).unwrap();
+        client.enable_early_data = enabled;
+        let config = ClientConfig::new(client);
+        Self { address: endpoint.local_addr().unwrap(), endpoint, config, identity }
     }
 
     pub(crate) fn serving(service: impl HttpService) -> Self {
         let site = Self::new();
-        tokio::spawn(Server::new(site.endpoint.clone()).serve(service));
+        tokio::spawn(Server::new(site.endpoint.clone()).with_config(limits()).serve(service));
         site
     }
 
@@ -43,13 +52,20 @@ impl Site {
     }
 
     pub(crate) async fn client(&self) -> ClientConnection {
-        ClientConnection::new(self.quic().await.unwrap(), &Config::default())
+        ClientConnection::new(self.quic().await.unwrap(), &limits())
     }
 
     /// A client, and the other end of its connection for the test to play the server.
     pub(crate) async fn pair(&self) -> (ClientConnection, Connection) {
         tokio::join!(self.client(), async { self.endpoint.accept().await.unwrap().await.unwrap() })
     }
+}
+
+/// The default limits, except that streams may wait for QPACK table entries.
+fn limits() -> Config {
+    let mut config = Config::default();
+    config.qpack_blocked_streams = 100;
+    config
 }
 
 /// A service that hands each request to the test, with a way to answer it.
