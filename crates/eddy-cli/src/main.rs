@@ -12,6 +12,7 @@ mod sim;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use tracing::Level;
 
 /// Serve and fetch files over HTTP/3.
 #[derive(Debug, Parser)]
@@ -19,6 +20,9 @@ use clap::{Parser, Subcommand};
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    /// Log connections and requests on standard error; twice for dropped packets too
+    #[arg(short, long, global = true, action = clap::ArgAction::Count)]
+    verbose: u8,
 }
 
 const EXAMPLES: &str = "\
@@ -37,13 +41,23 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let command = Cli::parse().command;
-    let warnings = tracing_subscriber::fmt().with_max_level(tracing::Level::WARN);
-    warnings.with_writer(std::io::stderr).with_target(false).without_time().init();
+    let Cli { command, verbose } = Cli::parse();
+    start_logging(verbose);
     let result = match command {
         Command::Serve(args) => serve::run(args),
         Command::Get(args) => get::run(args),
         Command::Sim(args) => sim::run(args),
     };
     result.map_or_else(failure::Failure::report, |()| ExitCode::SUCCESS)
+}
+
+fn start_logging(verbose: u8) {
+    // The report of a failed write would itself panic if standard error is closed.
+    let log = tracing_subscriber::fmt().log_internal_errors(false);
+    let log = log.with_writer(std::io::stderr).with_target(false);
+    match verbose {
+        0 => log.with_max_level(Level::WARN).without_time().init(),
+        1 => log.with_max_level(Level::DEBUG).init(),
+        _ => log.with_max_level(Level::TRACE).init(),
+    }
 }

@@ -1,6 +1,10 @@
 //! The network settings and the runtime that the commands share.
 
+use std::sync::Arc;
+
+use eddy_qlog::Qlog;
 use eddy_quic::TransportConfig;
+use eddy_quic::congestion::Algorithm;
 
 use crate::failure::{Exit, Failure};
 
@@ -13,13 +17,20 @@ pub(crate) struct NetworkArgs {
     /// Do not use segmentation offload, which merges packets in captures
     #[arg(long)]
     no_gso: bool,
+    /// The congestion controller for what this end sends: cubic, newreno or bbr
+    #[arg(long, value_name = "NAME", default_value_t)]
+    cc: Algorithm,
 }
 
 impl NetworkArgs {
-    pub(crate) fn transport(&self) -> TransportConfig {
+    pub(crate) fn transport(&self) -> Result<TransportConfig, Failure> {
         let mut transport = TransportConfig::default();
         transport.max_udp_payload = self.max_udp_payload.unwrap_or(transport.max_udp_payload);
-        transport
+        transport.congestion = Arc::new(self.cc);
+        let qlog = Qlog::from_env()
+            .map_err(|error| Exit::Local.with(error).advise("change or unset QLOGDIR"))?;
+        transport.observer = qlog.map(|qlog| Arc::new(qlog) as _);
+        Ok(transport)
     }
 
     pub(crate) fn gso(&self) -> bool {

@@ -8,7 +8,7 @@ use eddy_http::{ALPN, ClientConnection, ConnectError, Connector, Error, RecvBody
 use eddy_quic::rustls::{self, CertificateError, KeyLogFile};
 use eddy_quic::tls::{self, Trust};
 use eddy_quic::{ClientConfig, Connection, ConnectionError, Version};
-use http::{HeaderMap, HeaderValue, Request, Response, header};
+use http::{HeaderMap, HeaderValue, Request, Response, StatusCode, header};
 
 use super::url::{Origin, Url};
 use crate::failure::{Exit, Failure};
@@ -41,6 +41,8 @@ enum VersionChoice {
     Auto,
     /// Only v1
     V1,
+    /// Start in v1, and switch to v2 during the handshake if the server has it
+    V2,
     /// Start in VReverso, and fall back if the server lacks it
     Reverso,
 }
@@ -63,22 +65,25 @@ impl ClientArgs {
                 _ => Exit::Local.with(error).advise(GIVE_IT),
             })?;
         tls.key_log = Arc::new(KeyLogFile::new());
+        tls.enable_early_data = true;
         Ok(tls)
     }
 
     fn quic(&self) -> Result<ClientConfig, Failure> {
-        let mut transport = self.network.transport();
+        let mut transport = self.network.transport()?;
         let idle_timeout = self.timeout.unwrap_or(Duration::from_secs(30));
         transport.handshake_timeout = self.timeout.unwrap_or(Duration::from_secs(10));
         transport.idle_timeout = Some(idle_timeout);
-        // While a slow reader holds the transfer up, nothing else is sent.
-        transport.keep_alive = Some((idle_timeout / 4).min(Duration::from_secs(2)));
+        // While a slow reader holds the transfer up, nothing else is sent. And after a NAT has
+        // rebound, the server learns the new address only from a packet of ours.
+        transport.keep_alive = Some((idle_timeout / 4).min(Duration::from_secs(1)));
 
         let mut config = ClientConfig::new(self.tls()?);
         config.transport = Arc::new(transport);
         match self.quic_version {
             VersionChoice::Auto => {}
             VersionChoice::V1 => config.versions = vec![Version::V1],
+            VersionChoice::V2 => config.versions = vec![Version::V2, Version::V1],
             VersionChoice::Reverso => config.first_version = Version::Reverso,
         }
         Ok(config)
@@ -108,14 +113,37 @@ impl Client {
         headers.insert(header::ACCEPT, HeaderValue::from_static("*/*"));
         let mut request = Request::new(String::new());
         (*request.uri_mut(), *request.headers_mut()) = (url.uri.clone(), headers);
-        let mut result = self.connection(&url.origin).await?.send(request.clone()).await;
-        // Servers end a connection after so many requests, and one may have crossed the GOAWAY.
-        if let Err(Error::Rejected) = result {
+        let connection = match self.resume(&url.origin).await {
+            Some(resumed) => resumed,
+            None => self.connection(&url.origin).await?,
+        };
+        let mut result = connection.send(request.clone()).await;
+        let try_again = match &result {
+            // Servers end a connection after so many requests, and one may have crossed the GOAWAY.
+            Err(Error::Rejected) => true,
+            // The server may have left the address at which we tried to resume.
+            Err(_) => connection.quic().handshake().await.is_err(),
+            // RFC 8470 §5.2
+            Ok(response) => {
+                response.status() == StatusCode::TOO_EARLY
+                    && connection.quic().handshake().await.is_ok()
+            }
+        };
+        if try_again {
             result = self.connection(&url.origin).await?.send(request).await;
         }
         result.map_err(|error| {
             Exit::Transfer.with(format_args!("{url}: no response: {}", cause(&error)))
         })
+    }
+
+    /// A successor, with early data, to a connection that the server has ended.
+    async fn resume(&mut self, origin: &Origin) -> Option<ClientConnection> {
+        let (_, last) = self.connections.iter().rfind(|(o, _)| o == origin)?;
+        let address = (!last.is_open()).then(|| last.quic().remote_address())?;
+        let connection = self.connector.resume(&origin.host, address).await.ok()?;
+        self.connections.push((origin.clone(), connection.clone()));
+        Some(connection)
     }
 
     async fn connection(&mut self, origin: &Origin) -> Result<ClientConnection, Failure> {

@@ -26,7 +26,7 @@ Examples:
   eddy get https://example.com/big.iso -o big.iso --continue  resume if it was cut off
   eddy get --cacert cert.pem https://localhost:4433/big.iso -o /dev/null --stats-json stats.json
 
-Set SSLKEYLOGFILE to a file name to log TLS secrets for Wireshark.";
+Set SSLKEYLOGFILE to a file to log TLS secrets for Wireshark, and QLOGDIR to a folder for qlog.";
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::path::Path;
 use std::time::Duration;
 
-use eddy_quic::Connection;
+use eddy_quic::{Connection, ZeroRtt};
 use serde::Serialize;
 
 use crate::failure::Failure;
@@ -13,6 +13,7 @@ use crate::failure::Failure;
 pub(super) struct Stats {
     quic_version: String,
     http_version: &'static str,
+    zero_rtt: bool,
     bytes: u64,
     seconds: f64,
     stream_bytes_received: u64,
@@ -47,6 +48,7 @@ impl Stats {
         Some(Self {
             quic_version,
             http_version: "3",
+            zero_rtt: all.iter().any(|stats| stats.zero_rtt == ZeroRtt::Accepted),
             bytes,
             seconds: elapsed.as_secs_f64(),
             stream_bytes_received: all.iter().map(|stats| stats.stream_bytes_received).sum(),

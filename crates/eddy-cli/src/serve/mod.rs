@@ -4,6 +4,7 @@ mod banner;
 mod certificate;
 mod listen;
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -30,7 +31,7 @@ Examples:
   eddy serve ./public --listen 0.0.0.0:4433    for other machines too
   eddy serve /srv/www --listen [::]:443 --cert fullchain.pem --key key.pem
 
-Set SSLKEYLOGFILE to a file name to log TLS secrets for Wireshark.";
+Set SSLKEYLOGFILE to a file to log TLS secrets for Wireshark, and QLOGDIR to a folder for qlog.";
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -50,6 +51,12 @@ pub(crate) struct Args {
     /// Also serve files and folders whose names start with a dot
     #[arg(long)]
     dot_files: bool,
+    /// Make every client prove its address with a Retry, not only under load
+    #[arg(long)]
+    retry: bool,
+    /// Answer a returning client's requests in 0-RTT, a round trip sooner
+    #[arg(long)]
+    early_data: bool,
     #[command(flatten)]
     network: NetworkArgs,
 }
@@ -70,12 +77,18 @@ pub(crate) fn run(args: Args) -> Result<(), Failure> {
         (Some(_), None) => Err(Exit::Usage.with("--cert needs its private key; add --key FILE"))?,
         (None, Some(_)) => Err(Exit::Usage.with("--key needs its certificate; add --cert FILE"))?,
     };
-    let config = server_config(&identity, &args.network)?;
+    let config = server_config(&identity, &args)?;
 
     let key_log = std::env::var_os("SSLKEYLOGFILE").map(PathBuf::from);
     for secret in [store.map(Store::into_folder), args.key, key_log].into_iter().flatten() {
         // This fails only for a path that leads to no file, and so cannot be served.
         _ = files.hide(secret);
+    }
+    // Logs name other clients. A QLOGDIR that holds the whole site cannot be hidden, though.
+    if let Some(logs) = std::env::var_os("QLOGDIR").and_then(|logs| fs::canonicalize(logs).ok())
+        && args.dir.canonicalize().is_ok_and(|dir| !dir.starts_with(&logs))
+    {
+        _ = files.hide(logs);
     }
     os::allow_many_files();
     network::block_on(async {
@@ -98,11 +111,17 @@ fn load(cert: &Path, key: &Path) -> Result<Identity, Failure> {
     })
 }
 
-fn server_config(identity: &Identity, network: &NetworkArgs) -> Result<ServerConfig, Failure> {
+fn server_config(identity: &Identity, args: &Args) -> Result<ServerConfig, Failure> {
     let mut tls = tls::server(identity, ALPN).map_err(|error| Exit::Local.with(error))?;
     tls.key_log = Arc::new(KeyLogFile::new());
+    if args.early_data {
+        tls.max_early_data_size = u32::MAX;
+    }
     let mut config = ServerConfig::new(tls);
-    config.transport = Arc::new(network.transport());
+    config.transport = Arc::new(args.network.transport()?);
+    if args.retry {
+        config.retry_above = 0;
+    }
     Ok(config)
 }
 
@@ -121,8 +140,10 @@ async fn serve(endpoint: Endpoint, files: ServeFiles, interrupted: impl Future<O
         endpoint.close(VarInt::from_u32(Code::H3_NO_ERROR.0 as u32), b"the server was stopped");
         _ = timeout(Duration::from_secs(1), endpoint.wait_idle()).await;
     };
+    // Reading a file twice does no harm. Whether there is early data at all, TLS decides.
+    let server = Server::new(endpoint.clone()).early_data(true);
     tokio::select! {
-        () = Server::new(endpoint.clone()).serve_until(files, async { _ = draining.await }) => {}
+        () = server.serve_until(files, async { _ = draining.await }) => {}
         () = deadline => {}
     }
 }

@@ -3,7 +3,9 @@
 
 mod certificate;
 mod errors;
+mod nat;
 mod resume;
 mod setup;
 mod sim;
 mod transfer;
+mod transport;

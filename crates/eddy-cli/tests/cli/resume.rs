@@ -174,6 +174,21 @@ fn two_downloads_cannot_share_a_file_and_a_silent_server_times_out() {
 }
 
 #[test]
+fn a_download_outlives_the_rebinding_of_a_nat_while_the_client_has_nothing_to_say() {
+    let mut script = Script::new();
+    let server = script.url.split('/').nth(2).unwrap().parse().unwrap();
+    let (nat, rebind) = script.runtime.block_on(crate::nat::start(server));
+    script.url = format!("https://{nat}/file");
+    let (client, mut body) = script.stall("");
+    // The last acknowledgements must be out of the way.
+    std::thread::sleep(Duration::from_millis(300));
+    rebind.blocking_send(()).unwrap();
+    script.runtime.block_on(body.send_data("456789".into())).unwrap();
+    drop(body);
+    script.expect(client, "0123456789");
+}
+
+#[test]
 fn reverso_falls_back_to_a_server_without_it() {
     let script = Script::new();
     let client = script.get("--quic-version reverso --stats-json stats.json");

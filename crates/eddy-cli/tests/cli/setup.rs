@@ -57,7 +57,8 @@ impl Home {
         command
             .current_dir(self.0.path())
             .env("XDG_DATA_HOME", self.path(DATA))
-            .env_remove("SSLKEYLOGFILE");
+            .env_remove("SSLKEYLOGFILE")
+            .env_remove("QLOGDIR");
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }

@@ -14,7 +14,9 @@ fn a_file_arrives_in_every_version_with_its_statistics() {
     let (home, data) = (Home::new(), pattern(20_000_003));
     home.write("www/big", &data);
     let server = home.serve("");
-    for (choice, version) in [("auto", "reverso"), ("v1", "v1"), ("reverso", "reverso")] {
+    for (choice, version) in
+        [("auto", "reverso"), ("v1", "v1"), ("v2", "v2"), ("reverso", "reverso")]
+    {
         let url = &server.url;
         succeeds(home.run(&format!(
             "get -k {url}big -o out --quic-version {choice} --stats-json stats.json"
@@ -24,11 +26,12 @@ fn a_file_arrives_in_every_version_with_its_statistics() {
         let stats = home.stats();
         assert_eq!([&stats["quic_version"], &stats["http_version"]], [version, "3"]);
         assert_eq!(stats["bytes"], data.len());
+        assert_eq!(stats["zero_rtt"], false);
         let number = |pointer| stats.pointer(pointer).unwrap().as_f64().unwrap();
         assert!(number("/seconds") > 0.0 && number("/paths/0/rtt_ms") > 0.0);
         assert!(number("/stream_bytes_received") > number("/bytes"));
         assert!(number("/paths/0/bytes_received") > number("/bytes"));
-        assert!(version == "v1" || number("/stream_bytes_copied") < number("/bytes") / 10.0);
+        assert!(version != "reverso" || number("/stream_bytes_copied") < number("/bytes") / 10.0);
         assert_eq!(stats["paths"][0]["remote"], server.address());
         assert!(stats["paths"][0]["local"].is_string());
     }
