@@ -5,6 +5,7 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
+use std::time::{Duration, UNIX_EPOCH};
 
 use bytes::Bytes;
 use eddy_http::{FileBody, ServeFiles};
@@ -197,5 +198,14 @@ async fn a_file_that_changes_fails_and_one_that_is_replaced_does_not() {
         let response = folder.call("GET", "/digits.txt", &[]).await;
         fs::write(&path, rewritten).unwrap();
         response.collect().await.unwrap_err();
+    }
+}
+
+#[tokio::test]
+async fn a_file_with_a_date_that_http_cannot_express_is_served() {
+    let (folder, far) = (Folder::new(), Duration::from_secs(1 << 38));
+    for time in [UNIX_EPOCH - Duration::from_secs(1), UNIX_EPOCH + far] {
+        fs::File::open(folder.root.join("digits.txt")).unwrap().set_modified(time).unwrap();
+        assert_eq!(folder.summary("/digits.txt", &[]).await, "200 0123456789");
     }
 }

@@ -9,8 +9,8 @@ use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
-use tokio::task::{JoinHandle, spawn_blocking};
 
+use super::blocking::Blocking;
 use super::pool::{Buffer, CHUNK, Pool};
 
 /// The body of a response from [`ServeFiles`](super::ServeFiles).
@@ -20,7 +20,7 @@ use super::pool::{Buffer, CHUNK, Pool};
 pub struct FileBody {
     source: Option<Arc<Source>>,
     range: Range<u64>,
-    reading: Option<JoinHandle<io::Result<Buffer>>>,
+    reading: Option<Blocking<Buffer>>,
 }
 
 impl FileBody {
@@ -41,7 +41,7 @@ impl FileBody {
                 if source.cache.fill(&source.file, &mut buffer.bytes, start) {
                     return Poll::Ready(source.checked(buffer, is_last));
                 }
-                idle.insert(spawn_blocking(move || {
+                idle.insert(Blocking::spawn(move || {
                     (&source.file).seek(SeekFrom::Start(start))?;
                     let read = (&source.file).read_exact(&mut buffer.bytes);
                     // A file that has shrunk is the likely cause of a failure, and the clearer one.
@@ -52,7 +52,7 @@ impl FileBody {
         };
         let result = ready!(Pin::new(reading).poll(cx));
         self.reading = None;
-        Poll::Ready(result?)
+        Poll::Ready(result)
     }
 }
 

@@ -1,15 +1,19 @@
 //! The file system as tower-http sees it during one request.
 
-use std::fs::Metadata;
+use std::fs;
 use std::future::{Ready, ready};
 use std::io;
 use std::path::PathBuf;
 use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::{Duration, SystemTime};
 
+use tokio::io::{AsyncRead, AsyncSeek, ReadBuf};
 use tokio::sync::Mutex;
-use tower_http::services::fs::{Backend, TokioFile};
+use tower_http::services::fs::{self as tower, Backend};
 
+use super::blocking::Blocking;
 use super::root::{Entry, Root};
 
 /// Answers questions about a path by opening it, and keeps what it opened last. So the headers and
@@ -35,17 +39,17 @@ impl Lookup {
             Some(known) if known.0 == path => known,
             _ => {
                 let open = move || self.root.open(&path).map(|entry| (path, entry));
-                tokio::task::spawn_blocking(open).await??
+                Blocking::spawn(open).await?
             }
         };
-        Ok(last.insert((path, entry)).1.metadata.clone())
+        Ok(Metadata(last.insert((path, entry)).1.metadata.clone()))
     }
 }
 
 impl Backend for Lookup {
-    type File = TokioFile;
+    type File = NoFile;
     type Metadata = Metadata;
-    type OpenFuture = Ready<io::Result<TokioFile>>;
+    type OpenFuture = Ready<io::Result<NoFile>>;
     type MetadataFuture = Pin<Box<dyn Future<Output = io::Result<Metadata>> + Send>>;
 
     /// tower-http is only ever given HEAD requests, for which it opens nothing.
@@ -55,5 +59,59 @@ impl Backend for Lookup {
 
     fn metadata(&self, path: PathBuf) -> Self::MetadataFuture {
         Box::pin(self.clone().look_up(path))
+    }
+}
+
+/// Keeps back a time that HTTP cannot express, at which tower-http would panic.
+#[derive(Debug)]
+pub(super) struct Metadata(fs::Metadata);
+
+impl tower::Metadata for Metadata {
+    fn is_dir(&self) -> bool {
+        self.0.is_dir()
+    }
+
+    fn len(&self) -> u64 {
+        self.0.len()
+    }
+
+    fn modified(&self) -> io::Result<SystemTime> {
+        const YEAR_10000: Duration = Duration::from_secs(253_402_300_800);
+        let time = self.0.modified()?;
+        let fits = time.duration_since(SystemTime::UNIX_EPOCH).is_ok_and(|age| age < YEAR_10000);
+        if fits { Ok(time) } else { Err(io::ErrorKind::InvalidData.into()) }
+    }
+}
+
+/// The type of the files that are never opened.
+#[derive(Debug)]
+pub(super) enum NoFile {}
+
+impl tower::File for NoFile {
+    type Metadata = Metadata;
+    type MetadataFuture<'a> = Ready<io::Result<Metadata>>;
+
+    fn metadata(&self) -> Self::MetadataFuture<'_> {
+        match *self {}
+    }
+}
+
+impl AsyncRead for NoFile {
+    fn poll_read(
+        self: Pin<&mut Self>,
+        _: &mut Context<'_>,
+        _: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        match *self {}
+    }
+}
+
+impl AsyncSeek for NoFile {
+    fn start_seek(self: Pin<&mut Self>, _: io::SeekFrom) -> io::Result<()> {
+        match *self {}
+    }
+
+    fn poll_complete(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<u64>> {
+        match *self {}
     }
 }

@@ -3,6 +3,7 @@
 //! tower-http decides the status and the headers. Opening and reading are done here: the first to
 //! keep requests inside the folder, the second to avoid a copy and a thread hand-off per chunk.
 
+mod blocking;
 mod body;
 mod lookup;
 mod pool;
