@@ -7,10 +7,10 @@ pub(crate) use windows::*;
 
 #[cfg(unix)]
 mod unix {
-    use std::fs::{self, DirBuilder, File, Metadata};
+    use std::fs::{self, DirBuilder, File, Metadata, Permissions};
     use std::io;
     use std::os::fd::AsFd;
-    use std::os::unix::fs::{DirBuilderExt, FileTypeExt, MetadataExt};
+    use std::os::unix::fs::{DirBuilderExt, FileTypeExt, MetadataExt, PermissionsExt};
     use std::path::Path;
 
     use rustix::fs::{FlockOperation, Mode, OFlags};
@@ -54,6 +54,11 @@ mod unix {
 
     pub(crate) fn create_private_folder(path: &Path) -> io::Result<()> {
         DirBuilder::new().recursive(true).mode(0o700).create(path)
+    }
+
+    /// What came from the network must not inherit set-user-ID.
+    pub(crate) fn without_special_bits(permissions: Permissions) -> Permissions {
+        Permissions::from_mode(permissions.mode() & 0o777)
     }
 
     pub(crate) fn is_null(file: &File) -> bool {
@@ -108,6 +113,10 @@ mod windows {
 
     pub(crate) fn create_private_folder(path: &Path) -> io::Result<()> {
         fs::create_dir_all(path)
+    }
+
+    pub(crate) fn without_special_bits(permissions: fs::Permissions) -> fs::Permissions {
+        permissions
     }
 
     pub(crate) fn is_null(_: &File) -> bool {

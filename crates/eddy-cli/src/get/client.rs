@@ -4,11 +4,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use eddy_http::{ALPN, ClientConnection, ConnectError, Connector, Error, RecvBody};
+use bytes::Bytes;
+use eddy_http::{ALPN, ClientConnection, Code, ConnectError, Connector, Error, RecvBody};
 use eddy_quic::rustls::{self, CertificateError, KeyLogFile};
 use eddy_quic::tls::{self, Trust};
 use eddy_quic::{ClientConfig, Connection, ConnectionError, Version};
 use http::{HeaderMap, HeaderValue, Request, Response, StatusCode, header};
+use http_body_util::BodyExt;
 
 use super::url::{Origin, Url};
 use crate::failure::{Exit, Failure};
@@ -28,7 +30,8 @@ pub(super) struct ClientArgs {
     /// The QUIC version
     #[arg(long, value_name = "VERSION", default_value = "auto")]
     quic_version: VersionChoice,
-    /// Give up when the server is silent for this long [default: 10 to connect, then 30]
+    /// Give up when the server is silent for this long [default: 10 to connect, then 30, or 300 if
+    /// it keeps the connection alive]
     #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
     timeout: Option<Duration>,
     #[command(flatten)]
@@ -95,13 +98,17 @@ impl ClientArgs {
 pub(super) struct Client {
     connector: Connector,
     connections: Vec<(Origin, ClientConnection)>,
+    /// How long a response may make no progress. QUIC's own timeout does not notice that, because
+    /// the server acknowledges our keep-alives.
+    patience: Duration,
 }
 
 impl Client {
     pub(super) fn new(args: &ClientArgs) -> Result<Self, Failure> {
         let mut connector = Connector::new(args.quic()?);
         connector.gso = args.network.gso();
-        Ok(Self { connector, connections: Vec::new() })
+        let patience = args.timeout.unwrap_or(Duration::from_secs(300));
+        Ok(Self { connector, connections: Vec::new(), patience })
     }
 
     pub(super) async fn get(
@@ -117,7 +124,7 @@ impl Client {
             Some(resumed) => resumed,
             None => self.connection(&url.origin).await?,
         };
-        let mut result = connection.send(request.clone()).await;
+        let mut result = self.patiently(connection.send(request.clone())).await;
         let try_again = match &result {
             // Servers end a connection after so many requests, and one may have crossed the GOAWAY.
             Err(Error::Rejected) => true,
@@ -130,11 +137,27 @@ impl Client {
             }
         };
         if try_again {
-            result = self.connection(&url.origin).await?.send(request).await;
+            let connection = self.connection(&url.origin).await?;
+            result = self.patiently(connection.send(request)).await;
         }
         result.map_err(|error| {
             Exit::Transfer.with(format_args!("{url}: no response: {}", cause(&error)))
         })
+    }
+
+    /// The next content of a response, or `None` at its end.
+    pub(super) async fn read(&self, body: &mut RecvBody) -> Result<Option<Bytes>, Error> {
+        while let Some(frame) = self.patiently(async { body.frame().await.transpose() }).await? {
+            if let Ok(data) = frame.into_data() {
+                return Ok(Some(data));
+            }
+        }
+        Ok(None)
+    }
+
+    async fn patiently<T>(&self, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+        let result = tokio::time::timeout(self.patience, work).await;
+        result.unwrap_or(Err(Error::Connection(ConnectionError::TimedOut)))
     }
 
     /// A successor, with early data, to a connection that the server has ended.
@@ -172,6 +195,11 @@ impl Client {
 pub(super) fn cause(error: &Error) -> String {
     match error {
         Error::Connection(ConnectionError::TimedOut) => "the server stopped answering".into(),
+        Error::Connection(ConnectionError::PeerApplication { code, .. })
+            if code.into_inner() == Code::H3_NO_ERROR.0 =>
+        {
+            "the server shut down".into()
+        }
         Error::Aborted(code) => format!("the server aborted the response ({code})"),
         other => other.to_string(),
     }

@@ -4,7 +4,6 @@ use std::io::{self, IsTerminal};
 
 use eddy_http::RecvBody;
 use http::{HeaderMap, Response, StatusCode, header};
-use http_body_util::BodyExt;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
 use super::client::{self, Client};
@@ -16,7 +15,7 @@ use crate::failure::{Exit, Failure, note};
 pub(super) struct Download<'a> {
     client: &'a mut Client,
     output: &'a mut Output,
-    /// The content received in this run.
+    /// The content written in this run.
     bytes: u64,
 }
 
@@ -50,23 +49,39 @@ impl<'a> Download<'a> {
     }
 
     async fn resumable(&mut self, url: &Url, resume: bool) -> Result<(), Failure> {
-        let earlier = self.output.partial().and_then(|partial| partial.resumption(url));
+        let mut had_start = false;
+        if resume
+            && self.output.resumption(url).is_none()
+            && let Some(prefix) = self.output.prefix()?
+        {
+            had_start = true;
+            match prefix.source(self.client, url).await? {
+                Some(source) if source.length == prefix.length => {
+                    self.output.keep_target();
+                    return Ok(());
+                }
+                Some(source) => self.output.adopt(prefix, source).await?,
+                None => {}
+            }
+        }
         let mut response = None;
-        if let Some(earlier) = earlier.filter(|_| resume) {
+        if let Some(earlier) = self.output.resumption(url).filter(|_| resume) {
+            had_start = true;
             let answer = self.client.get(url, earlier.request_headers()).await?;
             if earlier.is_continued_by(&answer) {
                 self.output.resume_at(earlier.offset)?;
                 return self.copy(url, answer, earlier.offset).await;
             }
             // A server may ignore `if-range`, and send a range of another version.
-            let is_range = matches!(answer.status().as_u16(), 206 | 416);
-            response = if is_range { None } else { Some(whole(url, answer)?) };
-            note("the file has changed or the server cannot resume, so the download starts again");
+            response = Some(answer).filter(|answer| !matches!(answer.status().as_u16(), 206 | 416));
         }
         let response = match response {
-            Some(response) => response,
+            Some(response) => whole(url, response)?,
             None => whole(url, self.client.get(url, HeaderMap::new()).await?)?,
         };
+        if had_start {
+            note("the file has changed or the server cannot resume, so the download starts again");
+        }
         self.output.restart(Source::of(url, response.headers()))?;
         self.copy(url, response, 0).await
     }
@@ -83,14 +98,13 @@ impl<'a> Download<'a> {
             .then(|| progress_bar(offset, total));
         let mut body = response.into_body();
         let mut position = offset;
-        while let Some(frame) = body.frame().await {
-            let frame = frame.map_err(|error| {
+        while let Some(data) = self.client.read(&mut body).await.transpose() {
+            let data = data.map_err(|error| {
                 let of_total = total.map(|total| format!(" of {total}")).unwrap_or_default();
                 let cause = client::cause(&error);
                 Exit::Transfer
                     .with(format_args!("{url}: cut off after {position}{of_total} bytes: {cause}"))
             })?;
-            let Ok(data) = frame.into_data() else { continue };
             position += data.len() as u64;
             self.bytes += data.len() as u64;
             self.output.write(data).await?;

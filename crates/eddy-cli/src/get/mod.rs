@@ -4,6 +4,7 @@ mod client;
 mod download;
 mod output;
 mod partial;
+mod prefix;
 mod resume;
 mod stats;
 mod url;
@@ -37,10 +38,10 @@ pub(crate) struct Args {
     /// Write to FILE, which is replaced only by a whole download [default: standard output]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// Resume an unfinished download to FILE, if the server still has the same version
+    /// Resume an unfinished download to FILE, or a partial FILE, if the server has the same version
     #[arg(short = 'c', long = "continue", requires = "output")]
     resume: bool,
-    /// Write the transfer's statistics to FILE
+    /// Write the transfer's statistics to FILE, or with - to standard output
     #[arg(long, value_name = "FILE")]
     stats_json: Option<PathBuf>,
     #[command(flatten)]
@@ -51,9 +52,14 @@ pub(crate) fn run(args: Args) -> Result<(), Failure> {
     if args.resume && args.urls.len() > 1 {
         return Err(Exit::Usage.with("--continue takes one URL; run eddy get once for each"));
     }
+    if let (Some(output), Some(stats)) = (&args.output, &args.stats_json)
+        && output::is_same_file(output, stats)
+    {
+        return Err(Exit::Usage.with("the statistics would replace the download; name two files"));
+    }
     let mut client = Client::new(&args.client)?;
     let mut output = Output::open(args.output.as_deref())?;
-    if args.resume && output.partial().is_none() {
+    if args.resume && !output.is_regular_file() {
         return Err(Exit::Usage.with("--continue needs a regular file; name one with -o"));
     }
     network::block_on(async {

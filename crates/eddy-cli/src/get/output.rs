@@ -1,13 +1,16 @@
 //! Where the bodies go.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, IsTerminal};
+use std::io::{self, ErrorKind, IsTerminal, Read};
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
+use tokio::task::spawn_blocking;
 
 use super::partial::Partial;
-use super::resume::Source;
+use super::prefix::Prefix;
+use super::resume::{Resumption, Source};
+use super::url::Url;
 use super::writer::Writer;
 use crate::failure::Failure;
 use crate::os;
@@ -40,8 +43,34 @@ impl Output {
         })
     }
 
-    pub(super) fn partial(&self) -> Option<&Partial> {
-        self.partial.as_ref()
+    pub(super) fn is_regular_file(&self) -> bool {
+        self.partial.is_some()
+    }
+
+    /// How to go on with an unfinished download of `url`, if there is one.
+    pub(super) fn resumption(&self, url: &Url) -> Option<Resumption> {
+        self.partial.as_ref()?.resumption(url)
+    }
+
+    /// What the file to be replaced holds.
+    pub(super) fn prefix(&self) -> Result<Option<Prefix>, Failure> {
+        Prefix::open(&self.name).map_err(|error| Failure::file("read", &self.name, error))
+    }
+
+    /// Makes a copy of `prefix` the unfinished download, so that a failure leaves the original.
+    pub(super) async fn adopt(&mut self, prefix: Prefix, source: Source) -> Result<(), Failure> {
+        self.restart(Some(source))?;
+        let Some(partial) = &self.partial else { return Ok(()) };
+        let mut copy = partial.handle().map_err(|error| self.failed(error))?;
+        // The connection must stay alive meanwhile.
+        let copied =
+            spawn_blocking(move || io::copy(&mut prefix.file.take(prefix.length), &mut copy));
+        copied.await.unwrap_or_else(|error| Err(error.into())).map(drop).map_err(|e| self.failed(e))
+    }
+
+    /// Leaves the file as it is, because it is whole.
+    pub(super) fn keep_target(&mut self) {
+        self.partial.take().iter().for_each(Partial::discard);
     }
 
     pub(super) fn is_terminal(&self) -> bool {
@@ -81,6 +110,16 @@ impl Output {
     fn failed(&self, error: io::Error) -> Failure {
         Failure::file("write to", &self.name, error)
     }
+}
+
+/// Whether both paths lead to one regular file, which need not exist yet.
+pub(super) fn is_same_file(first: &Path, second: &Path) -> bool {
+    let locate = |path: &Path| {
+        let path = file_to_replace(path).ok().flatten().filter(|_| path != Path::new("-"))?;
+        let folder = std::path::absolute(&path).ok()?.parent()?.canonicalize().ok()?;
+        Some(folder.join(path.file_name()?))
+    };
+    locate(first).is_some_and(|first| Some(first) == locate(second))
 }
 
 fn open_path(path: &Path) -> io::Result<(File, Option<Partial>)> {

@@ -35,7 +35,7 @@ impl Partial {
         })?;
         if let Some(permissions) = replaced {
             // Some file systems have no permissions to keep.
-            _ = file.set_permissions(permissions);
+            _ = file.set_permissions(os::without_special_bits(permissions));
         }
         Ok(Self { file, path, source, target })
     }
@@ -74,6 +74,11 @@ impl Partial {
 
     /// Puts the whole download in the target's place.
     pub(super) fn commit(self) -> io::Result<()> {
+        // A power cut must not leave a hollow file where a good one was. A new file has nothing to
+        // lose, and is spared the wait for the disk.
+        if self.target.metadata().is_ok_and(|old| old.len() > 0) {
+            self.file.sync_data().inspect_err(|_| self.discard())?;
+        }
         _ = fs::remove_file(&self.source);
         fs::rename(&self.path, &self.target)
     }
@@ -82,9 +87,13 @@ impl Partial {
     pub(super) fn abandon(self) -> bool {
         let keep = self.held() > 0 && self.source.exists();
         if !keep {
-            _ = (fs::remove_file(&self.source), fs::remove_file(&self.path));
+            self.discard();
         }
         keep
+    }
+
+    pub(super) fn discard(&self) {
+        _ = (fs::remove_file(&self.source), fs::remove_file(&self.path));
     }
 
     fn held(&self) -> u64 {
@@ -101,4 +110,21 @@ fn sibling(target: &Path, suffix: &str) -> PathBuf {
     }
     name.push(suffix);
     target.with_file_name(name)
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_download_that_cannot_be_synced_replaces_nothing() {
+        let folder = tempfile::tempdir().unwrap();
+        let target = folder.path().join("out");
+        fs::write(&target, "good").unwrap();
+        let mut partial = Partial::open(target.clone()).unwrap();
+        // Linux refuses to sync this.
+        partial.file = File::open("/dev/null").unwrap();
+        partial.commit().unwrap_err();
+        assert_eq!(fs::read(target).unwrap(), b"good");
+    }
 }

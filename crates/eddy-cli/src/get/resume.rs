@@ -1,6 +1,8 @@
 //! Decides whether a response continues the very version that a partial download holds.
 
-use std::time::Duration;
+use std::fmt::Display;
+use std::ops::Range;
+use std::time::{Duration, SystemTime};
 
 use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode, header};
 use serde::{Deserialize, Serialize};
@@ -8,15 +10,15 @@ use serde::{Deserialize, Serialize};
 use super::url::Url;
 
 /// The version of a resource that a download began with.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Source {
     url: String,
-    length: u64,
+    pub(super) length: u64,
     validator: Validator,
 }
 
 /// A strong validator: it changes whenever a byte does (RFC 9110 §8.8.1).
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Validator {
     Etag(String),
@@ -26,7 +28,24 @@ enum Validator {
 impl Source {
     /// `None` if the response does not identify its version, and so cannot be resumed.
     pub(super) fn of(url: &Url, headers: &HeaderMap) -> Option<Self> {
-        let date = |name| httpdate::parse_http_date(text(headers, name)?).ok();
+        Self::with_length(url, headers, content_length(headers)?)
+    }
+
+    /// The same for a response that should hold just `range`, and `None` if it does not.
+    pub(super) fn of_range<B>(
+        url: &Url,
+        response: &Response<B>,
+        range: &Range<u64>,
+    ) -> Option<Self> {
+        let headers = response.headers();
+        let expected = format!("bytes {}-{}/", range.start, range.end - 1);
+        let length = text(headers, header::CONTENT_RANGE)?.strip_prefix(&expected)?.parse().ok()?;
+        let fits = response.status() == StatusCode::PARTIAL_CONTENT && length >= range.end;
+        Self::with_length(url, headers, length).filter(|_| fits)
+    }
+
+    fn with_length(url: &Url, headers: &HeaderMap, length: u64) -> Option<Self> {
+        let date = |name| date(headers, name);
         // RFC 9110 §13.1.5, §8.8.2.2
         let validator = match text(headers, header::ETAG) {
             Some(etag) if etag.starts_with("W/") => return None,
@@ -36,7 +55,7 @@ impl Source {
             }
             None => Validator::LastModified(text(headers, header::LAST_MODIFIED)?.into()),
         };
-        Some(Self { url: url.to_string(), length: content_length(headers)?, validator })
+        Some(Self { url: url.to_string(), length, validator })
     }
 
     /// How to go on towards `url` from `held` bytes of this version.
@@ -62,9 +81,9 @@ pub(super) struct Resumption {
 
 impl Resumption {
     pub(super) fn request_headers(&self) -> HeaderMap {
-        let range =
-            format!("bytes={}-", self.offset).parse().ok().map(|range| (header::RANGE, range));
-        range.into_iter().chain([(header::IF_RANGE, self.validator.1.clone())]).collect()
+        let mut headers = range_header(format_args!("{}-", self.offset));
+        headers.insert(header::IF_RANGE, self.validator.1.clone());
+        headers
     }
 
     /// Whether `response` holds all the rest of the same version.
@@ -77,6 +96,14 @@ impl Resumption {
                 == Some(&format!("bytes {offset}-{}/{length}", length - 1))
             && content_length(headers) == Some(length - offset)
     }
+}
+
+pub(super) fn range_header(range: impl Display) -> HeaderMap {
+    format!("bytes={range}").parse().map(|range| (header::RANGE, range)).into_iter().collect()
+}
+
+pub(super) fn date(headers: &HeaderMap, name: HeaderName) -> Option<SystemTime> {
+    httpdate::parse_http_date(text(headers, name)?).ok()
 }
 
 pub(super) fn content_length(headers: &HeaderMap) -> Option<u64> {

@@ -1,5 +1,6 @@
 //! The file that `--stats-json` writes. Scripts rely on these names.
 
+use std::io::{self, Write};
 use std::net::SocketAddr;
 use std::path::Path;
 use std::time::Duration;
@@ -58,8 +59,11 @@ impl Stats {
     }
 
     pub(super) fn save(&self, path: &Path) -> Result<(), Failure> {
-        let json = serde_json::to_string_pretty(self).map_err(std::io::Error::from);
-        let saved = json.and_then(|json| std::fs::write(path, json + "\n"));
+        let json = serde_json::to_string_pretty(self).map_err(io::Error::from);
+        let saved = json.and_then(|json| match path.to_str() {
+            Some("-") => writeln!(io::stdout(), "{json}"),
+            _ => std::fs::write(path, json + "\n"),
+        });
         saved.map_err(|error| Failure::file("write the statistics to", path, error))
     }
 }

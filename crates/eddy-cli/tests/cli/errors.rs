@@ -93,6 +93,7 @@ fn an_output_that_cannot_be_written() {
     fails(home.run(&format!("{get} -o absent/out")), 1, &["absent/out", "-o"]);
     fails(home.run(&format!("{get} -o out --stats-json absent/s")), 1, &["statistics", "absent/s"]);
     fails(home.eddy(&get).args(["-o", "a\nb/c"]).output().unwrap(), 1, &["a\\nb/c"]);
+    fails(home.run(&format!("{get} -o new --stats-json www/../new")), 2, &["two files"]);
     fails(home.run(&format!("{get} -o - --continue")), 2, &["regular file"]);
     fails(home.run(&format!("{get} {} -o out --continue", server.url)), 2, &["one URL"]);
 

@@ -1,10 +1,11 @@
 //! Transfers that are cut off, and `--continue`.
 
 use std::convert::Infallible;
+use std::fs::File;
 use std::io;
 use std::process::Child;
 use std::sync::mpsc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use bytes::Bytes;
 use eddy_http::{ALPN, RecvBody, Server};
@@ -62,7 +63,7 @@ impl Script {
     ) -> Sender<Bytes, io::Error> {
         let (request, reply) = self.requests.recv_timeout(Duration::from_secs(30)).unwrap();
         assert_eq!(request.get("range").map(|value| value.to_str().unwrap()), range);
-        assert_eq!(request.contains_key("if-range"), range.is_some());
+        assert_eq!(request.contains_key("if-range"), range.is_some_and(|r| r.ends_with('-')));
         let (mut sender, body) = Body::new(1);
         self.runtime.block_on(sender.send_data(data.into())).unwrap();
         let response =
@@ -110,7 +111,7 @@ fn a_download_resumes_however_it_was_stopped() {
         match signal {
             None => script.cut_off(),
             Some(signal) => {
-                let (mut client, _body) = script.stall("--continue");
+                let (mut client, _body) = script.stall("");
                 kill_process(Pid::from_child(&client), signal).unwrap();
                 assert_eq!(client.wait().unwrap().code(), (signal == Signal::INT).then_some(130));
             }
@@ -171,6 +172,55 @@ fn two_downloads_cannot_share_a_file_and_a_silent_server_times_out() {
     fails(client.wait_with_output().unwrap(), 6, &["stopped answering"]);
     assert_eq!(script.home.read("out"), b"good");
     drop(body);
+}
+
+#[test]
+fn a_server_that_is_alive_but_sends_nothing_times_out() {
+    let script = Script::new();
+    let (client, _body) = script.stall("--timeout 2");
+    fails(client.wait_with_output().unwrap(), 6, &["after 4 of 10", "stopped answering"]);
+    fails(script.get("--timeout 2").wait_with_output().unwrap(), 6, &["no response"]);
+}
+
+#[test]
+fn a_partial_file_stays_as_it_is_when_its_continuation_fails() {
+    let script = Script::new();
+    let client = script.get("--continue");
+    script.answer(Some("bytes=0-3"), 206, &[V1, ("content-range", "bytes 0-3/10")], "good");
+    script.answer(Some("bytes=4-"), 206, &[V1, REST[0], REST[1]], "45");
+    fails(client.wait_with_output().unwrap(), 6, &["--continue"]);
+    assert_eq!(script.home.read("out"), b"good");
+}
+
+#[test]
+fn a_partial_file_is_continued_only_if_it_passes_for_the_start() {
+    let (home, data) = (Home::new(), pattern(1 << 20));
+    home.write("www/big", &data);
+    let server = home.serve("");
+    let get = format!("get -k {}big -o out -c --stats-json stats.json", server.url);
+    let fetched = || {
+        succeeds(home.run(&get));
+        assert!(home.read("out") == data && home.leftovers() == 0);
+        home.stats()["bytes"].as_u64().unwrap() as usize
+    };
+    assert_eq!(fetched(), data.len());
+    for held in [0, 1, 16_384, 20_000, 500_000, data.len()] {
+        home.write("out", &data[..held]);
+        assert_eq!(fetched(), data.len() - held);
+    }
+    for changed in [0, 499_999] {
+        let mut other = data[..500_000].to_vec();
+        other[changed] ^= 1;
+        home.write("out", other);
+        assert_eq!(fetched(), data.len());
+    }
+    home.write("out", [&data[..], b"more"].concat());
+    assert_eq!(fetched(), data.len());
+
+    home.write("out", &data[..500_000]);
+    let older = SystemTime::now() - Duration::from_secs(3600);
+    File::open(home.path("out")).unwrap().set_modified(older).unwrap();
+    assert_eq!(fetched(), data.len());
 }
 
 #[test]

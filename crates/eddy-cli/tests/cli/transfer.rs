@@ -1,13 +1,14 @@
 //! Transfers that succeed, to every kind of output.
 
 use std::fs::{self, File, Permissions};
-use std::io::Read;
+use std::io::{BufRead, BufReader, Read};
 use std::os::unix::fs::{FileTypeExt, PermissionsExt, symlink};
+use std::process::Output;
 use std::time::Duration;
 
 use rustix::process::Signal;
 
-use crate::setup::{Home, Process, Server, pattern, succeeds};
+use crate::setup::{Home, Process, Server, fails, pattern, succeeds};
 
 #[test]
 fn a_file_arrives_in_every_version_with_its_statistics() {
@@ -103,11 +104,11 @@ fn a_replaced_file_keeps_its_links_and_mode_and_may_have_a_long_name() {
     let server = home.serve("");
     let name = "n".repeat(255);
     home.write(&name, "old");
-    fs::set_permissions(home.path(&name), Permissions::from_mode(0o700)).unwrap();
+    fs::set_permissions(home.path(&name), Permissions::from_mode(0o4700)).unwrap();
     symlink(&name, home.path("link")).unwrap();
     succeeds(home.run(&format!("get -k {}hello.txt -o link", server.url)));
     assert_eq!(home.read(&name), b"hello");
-    assert_eq!(home.path(&name).metadata().unwrap().permissions().mode() & 0o777, 0o700);
+    assert_eq!(home.path(&name).metadata().unwrap().permissions().mode() & 0o7777, 0o700);
 }
 
 #[test]
@@ -127,6 +128,22 @@ fn a_reader_that_stalls_beyond_the_timeout_and_a_shutdown_lose_nothing() {
 }
 
 #[test]
+fn a_second_signal_cuts_a_transfer_off_and_the_client_says_why() {
+    let home = Home::new();
+    File::create(home.path("www/big")).unwrap().set_len(200 << 20).unwrap();
+    let mut server = home.serve("");
+    let mut client = home.eddy(&format!("get -k {}big", server.url)).spawn().unwrap();
+    client.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+    server.process.signal(Signal::INT);
+    let mut notes = BufReader::new(server.process.0.stderr.take().unwrap()).lines();
+    assert!(notes.any(|line| line.unwrap().contains("interrupt again")));
+    server.process.signal(Signal::INT);
+    assert!(server.process.0.wait().unwrap().success());
+    let output = Output { stdout: Vec::new(), ..client.wait_with_output().unwrap() };
+    fails(output, 6, &["cut off", "the server shut down"]);
+}
+
+#[test]
 fn both_ends_log_their_keys_and_the_log_is_not_served() {
     let home = Home::new();
     let server =
@@ -138,6 +155,14 @@ fn both_ends_log_their_keys_and_the_log_is_not_served() {
         ["keys", "www/keys"].map(|name| String::from_utf8(home.read(name)).unwrap());
     let secret = ours.lines().find(|line| line.starts_with("SERVER_TRAFFIC_SECRET_0")).unwrap();
     assert!(theirs.contains(secret));
+}
+
+#[test]
+fn statistics_can_go_to_standard_output() {
+    let home = Home::new();
+    let server = home.serve("");
+    let json = succeeds(home.run(&format!("get -k {}hello.txt -o out --stats-json -", server.url)));
+    assert_eq!(serde_json::from_slice::<serde_json::Value>(&json).unwrap()["bytes"], 5);
 }
 
 #[test]
