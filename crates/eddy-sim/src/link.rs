@@ -11,6 +11,8 @@ const MIN_DEFAULT_QUEUE: u64 = 16 * 1500;
 /// Half of the corruption falls on so many leading bytes, which steer a receiver before it can
 /// check them.
 const HEADER_BYTES: usize = 48;
+/// A burst of loss is counted in datagrams, so on an idle link it would otherwise last for ever.
+const BURST_MEMORY: Duration = Duration::from_secs(1);
 
 /// The properties of one direction of a link.
 ///
@@ -33,7 +35,7 @@ pub struct Link {
     /// The share of datagrams that are lost in bursts, by Gilbert's model. At most
     /// `burst_length / (burst_length + 1)` takes effect.
     pub burst_loss: f64,
-    /// The mean number of datagrams in such a burst. Default: 4.
+    /// The mean number of datagrams in such a burst. A second of silence ends it too. Default: 4.
     pub burst_length: f64,
     /// The share of datagrams that are held back, so that later ones overtake them.
     pub reorder: f64,
@@ -177,6 +179,7 @@ impl Pipe {
             return None;
         }
         self.stats.max_queue_delay = self.stats.max_queue_delay.max(wait);
+        self.in_burst &= now < self.busy_until + BURST_MEMORY;
         self.busy_until = now + wait + self.link.time_to_send(size);
         if self.loses() || !self.treat_mark(&mut cargo.ecn, wait) {
             self.stats.lost += 1;
