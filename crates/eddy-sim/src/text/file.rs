@@ -49,6 +49,9 @@ impl Description {
 
     fn read(&mut self, text: &str) -> Result<(), Fault> {
         let root = DeTable::parse(text).map_err(|error| syntax_fault(text, &error))?.into_inner();
+        if root.is_empty() {
+            return Err(Fault(0, "the file has no settings".into()));
+        }
         let table_of =
             |key: &Key<'_>| TABLES.into_iter().find(|it| key.get_ref().eq_ignore_ascii_case(it));
         let plain = root.iter().filter(|(key, _)| table_of(key).is_none());

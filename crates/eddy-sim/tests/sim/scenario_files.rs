@@ -90,6 +90,7 @@ fn a_bad_file_gets_its_line_and_the_cause() {
         ("[[flow]]\n[[flow]]\ncc = 'vegas'", 3, "cc: expected cubic, newreno or bbr"),
         ("[[flow]]\nflows = 60\n[[flow]]\nflows = 60", 3, "120 flows"),
         ("flow = []", 1, "there must be a flow"),
+        ("", 1, "no settings"),
         ("link = 5", 1, "expected a table"),
     ];
     for (file, line, cause) in cases {
