@@ -8,7 +8,7 @@ use crate::error::{ErrorCode, TransportError};
 use crate::packet::builder::PacketBuilder;
 use crate::packet::record::SentFrame;
 use crate::registry::{Address, Membership};
-use crate::types::{ConnectionId, ResetToken};
+use crate::types::{ConnectionId, ResetToken, Route};
 use crate::wire::frame::Frame;
 
 /// How many IDs are active each way, at most.
@@ -22,13 +22,17 @@ pub(crate) struct LocalIds {
     active: Vec<(u64, ConnectionId)>,
     next_sequence: u64,
     to_announce: VecDeque<u64>,
+    /// The last few still lead here. A late packet to one would otherwise draw a stateless reset,
+    /// which ngtcp2 obeys even for an ID that it has retired.
+    retired: VecDeque<ConnectionId>,
 }
 
 impl LocalIds {
     /// Starts with IDs that the handshake announces.
     pub(crate) fn new(known: impl IntoIterator<Item = ConnectionId>) -> Self {
         let active: Vec<_> = (0..).zip(known).collect();
-        Self { next_sequence: active.len() as u64, active, to_announce: VecDeque::new() }
+        let (to_announce, retired) = Default::default();
+        Self { next_sequence: active.len() as u64, active, to_announce, retired }
     }
 
     /// Issues IDs until the peer has as many as it takes.
@@ -50,7 +54,10 @@ impl LocalIds {
         }
         if let Some(index) = self.active.iter().position(|&(active, _)| active == sequence) {
             let count = self.active.len() as u64;
-            membership.release(Address::Id(self.active.remove(index).1));
+            self.retired.push_front(self.active.remove(index).1);
+            for id in self.retired.drain(self.retired.len().min(ACTIVE_ID_LIMIT as usize)..) {
+                membership.release(Address::Id(id));
+            }
             self.to_announce.retain(|&queued| queued != sequence);
             self.replenish(count, membership);
         }
@@ -90,6 +97,10 @@ pub(crate) struct RemoteId {
 pub(crate) struct RemoteIds {
     current: RemoteId,
     spare: VecDeque<RemoteId>,
+    /// The spare ID that has been used for probes, and their route.
+    lent: Option<(u64, Route)>,
+    /// IDs up to here are retired, although they may be above the current one.
+    skipped: Option<u64>,
     to_retire: VecDeque<u64>,
     /// Retirements that are queued or on their way.
     retiring: Vec<u64>,
@@ -100,6 +111,8 @@ impl RemoteIds {
         Self {
             current: RemoteId { sequence: 0, id, reset_token: None },
             spare: VecDeque::new(),
+            lent: None,
+            skipped: None,
             to_retire: VecDeque::new(),
             retiring: Vec::new(),
         }
@@ -109,9 +122,24 @@ impl RemoteIds {
         &self.current.id
     }
 
-    /// The ID for probing other addresses, which becomes current on moving there (RFC 9000 §9.5).
-    pub(crate) fn next(&self) -> &ConnectionId {
-        &self.spare.front().unwrap_or(&self.current).id
+    /// The ID for probing another `route`, which becomes current on moving there. No ID is to be
+    /// seen on two routes (RFC 9000 §9.5), unless the peer has left us no choice.
+    pub(crate) fn lend(&mut self, route: Route) -> ConnectionId {
+        self.skip_lent_elsewhere(route);
+        let Some(spare) = self.spare.front() else { return self.current.id };
+        self.lent = Some((spare.sequence, route));
+        spare.id
+    }
+
+    fn skip_lent_elsewhere(&mut self, route: Route) {
+        if let Some((sequence, _)) = self.lent.take_if(|(_, probed)| *probed != route)
+            && self.can_rotate()
+            && self.spare.front().is_some_and(|spare| spare.sequence == sequence)
+        {
+            self.spare.pop_front();
+            self.skipped = Some(sequence);
+            self.retire(sequence);
+        }
     }
 
     /// Whether a move to other addresses would leave no link to the old ones.
@@ -149,7 +177,9 @@ impl RemoteIds {
         match known.find(|known| known.sequence == new.sequence || known.id == new.id) {
             Some(known) if known == new => {}
             Some(_) => return Err(ErrorCode::PROTOCOL_VIOLATION.because("an ID was issued twice")),
-            None if new.sequence < self.current.sequence => self.retire(new.sequence),
+            None if new.sequence < self.current.sequence || Some(new.sequence) <= self.skipped => {
+                self.retire(new.sequence)
+            }
             None => {
                 let at = self.spare.partition_point(|spare| spare.sequence < new.sequence);
                 self.spare.insert(at, new);
@@ -162,8 +192,9 @@ impl RemoteIds {
         Ok(())
     }
 
-    /// Moves to an unused ID, if there is one.
-    pub(crate) fn rotate(&mut self, membership: &mut Membership) -> bool {
+    /// Moves to an ID that no other route than `route` has seen, if there is one.
+    pub(crate) fn rotate(&mut self, route: Route, membership: &mut Membership) -> bool {
+        self.skip_lent_elsewhere(route);
         self.can_rotate() && self.advance(membership)
     }
 

@@ -164,3 +164,17 @@ impl Drop for Membership {
         self.leave();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::hash::BuildHasher;
+
+    #[test]
+    fn a_peer_cannot_predict_where_its_ids_hash_even_with_a_seed() {
+        let config = EndpointConfig { secret: Some([0; 32]), seed: Some(0) };
+        let hash =
+            || Registry::new(&config).lock().routes.hasher().hash_one(Address::Id([0; 8].into()));
+        assert_ne!(hash(), hash());
+    }
+}

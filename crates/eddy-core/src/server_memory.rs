@@ -12,6 +12,7 @@ const MAX_SERVERS: usize = 256;
 struct Entry {
     name: String,
     version: Version,
+    alpn: Option<Vec<u8>>,
     token: Option<Vec<u8>>,
 }
 
@@ -23,12 +24,33 @@ impl ServerMemory {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Notes the version that `name` negotiated, and the token that it gave, if any.
-    pub(crate) fn remember(&self, name: &str, version: Version, token: Option<&[u8]>) {
+    /// Notes what `name` has negotiated, and returns the protocol that it chose before.
+    pub(crate) fn remember(
+        &self,
+        name: &str,
+        version: Version,
+        alpn: Option<&[u8]>,
+    ) -> Option<Vec<u8>> {
         let mut entries = self.lock();
-        entries.retain(|entry| entry.name != name);
+        let old = entries
+            .iter()
+            .position(|entry| entry.name == name)
+            .and_then(|index| entries.remove(index));
         entries.truncate(MAX_SERVERS - 1);
-        entries.push_front(Entry { name: name.into(), version, token: token.map(Vec::from) });
+        entries.push_front(Entry {
+            name: name.into(),
+            version,
+            alpn: alpn.map(Vec::from),
+            token: None,
+        });
+        old?.alpn
+    }
+
+    pub(crate) fn store_token(&self, name: &str, version: Version, token: &[u8]) {
+        let suits = |entry: &&mut Entry| entry.name == name && entry.version == version;
+        if let Some(entry) = self.lock().iter_mut().find(suits) {
+            entry.token = Some(token.into());
+        }
     }
 
     pub(crate) fn version(&self, name: &str) -> Option<Version> {

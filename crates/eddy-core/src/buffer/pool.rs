@@ -133,6 +133,16 @@ mod tests {
     }
 
     #[test]
+    fn the_pool_is_bounded_and_can_be_emptied() {
+        let (pool, class) = (Pool::default(), SizeClass(3));
+        let blocks: Vec<_> = (0..99).map(|_| pool.take(class)).collect();
+        blocks.into_iter().for_each(|block| pool.put(class, block));
+        assert_eq!(pool.lock()[3].len(), KEPT[3]);
+        pool.clear();
+        assert!(pool.lock().iter().all(VecDeque::is_empty));
+    }
+
+    #[test]
     fn a_connection_over_its_budget_gets_small_blocks() {
         let mut allocator = Allocator::new(Arc::default(), 1500, 260 << 10);
         let sizes = [(); 2].map(|()| allocator.take(u64::MAX).1.len());

@@ -7,7 +7,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use bytes::{Buf, Bytes, BytesMut};
+use bytes::{Bytes, BytesMut};
 
 use super::pool::{Allocator, SizeClass};
 use crate::range_set::RangeSet;
@@ -238,11 +238,11 @@ impl RecvBuffer {
         &self.peeked
     }
 
-    /// Consumes up to `len` of the bytes that [`peek`](Self::peek) has shown.
-    pub(crate) fn consume(&mut self, len: usize) {
-        match len < self.peeked.len() {
-            true => self.peeked.advance(len),
-            false => self.peeked = Bytes::new(),
+    /// Consumes up to `len` bytes, and drops them.
+    pub(crate) fn consume(&mut self, len: usize, allocator: &mut Allocator) {
+        let end = self.position().saturating_add(len as u64).min(self.prefix);
+        while self.position() < end {
+            self.read((end - self.position()) as usize, allocator);
         }
     }
 
@@ -461,7 +461,7 @@ mod tests {
                 buffer.await_any();
                 let shown = buffer.peek(allocator).clone();
                 pieces.push(shown.slice(..len.min(shown.len())));
-                buffer.consume(len);
+                buffer.consume(len.min(shown.len()), allocator);
             }
             Step::Gather(len) => buffer.gather(len, allocator),
             Step::Adopt(len) => buffer.adopt(BytesMut::zeroed(len), len, allocator),

@@ -44,9 +44,11 @@ impl SendBuffer {
         self.end - self.sent
     }
 
-    /// How many bytes are still held.
-    pub(crate) fn unacked(&self) -> u64 {
-        self.end - self.acked
+    /// The memory held: zero once all is acknowledged. Each chunk costs a little beside its bytes,
+    /// since a peer that gives credit byte by byte decides their size.
+    #[inline]
+    pub(crate) fn held(&self) -> u64 {
+        self.end - self.acked + 64 * self.chunks.len() as u64
     }
 
     pub(crate) fn has_pending(&self) -> bool {
@@ -159,6 +161,6 @@ mod tests {
         buffer.on_sent(3..6);
         assert!(buffer.pending().is_empty());
         buffer.on_acked(3..6);
-        assert_eq!((buffer.unacked(), buffer.chunks.len()), (0, 0));
+        assert_eq!((buffer.held(), buffer.chunks.len()), (0, 0));
     }
 }

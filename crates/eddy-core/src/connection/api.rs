@@ -194,7 +194,8 @@ impl Connection {
     /// Sends to an unused connection ID from now on. Returns false if the peer has issued none.
     pub fn rotate_connection_id(&mut self) -> bool {
         let state = &mut *self.state;
-        state.stage() == Stage::Confirmed && state.sources.remote_ids.rotate(&mut state.membership)
+        state.stage() == Stage::Confirmed
+            && state.sources.remote_ids.rotate(state.path.route(), &mut state.membership)
     }
 
     /// Moves a client to another `local` address. It moves back if the server does not answer there.
@@ -260,6 +261,11 @@ impl Connection {
     /// Whether the peer has acknowledged all stream data written, and every finish and reset.
     pub fn is_flushed(&self) -> bool {
         self.state.sources.streams.is_flushed()
+    }
+
+    /// Whether unreliable datagrams wait to be sent.
+    pub fn has_unsent_datagrams(&self) -> bool {
+        self.state.sources.datagrams.has_frames()
     }
 
     /// Why the connection has ended, if it has.

@@ -97,7 +97,7 @@ impl FrameHandler<'_> {
                 sources.local_ids.on_retire(sequence, &mut state.membership)?
             }
             Frame::PathChallenge(data) => {
-                state.path.on_challenge(data, self.route, self.datagram_size)
+                state.path.on_challenge(data, self.route, std::mem::take(&mut self.datagram_size))
             }
             Frame::PathResponse(data) => migration::on_path_response(state, data, now),
             Frame::ImmediateAck => sources.spaces[Epoch::Data].received.hurry(now),

@@ -8,16 +8,16 @@ use super::frames::{FrameHandler, Summary};
 use super::state::State;
 use super::{migration, setup};
 use crate::crypto::keyring::Generation;
-use crate::crypto::keys::{BadTag, PacketId, PacketKey, Secret};
+use crate::crypto::keys::{BadTag, PacketId, PacketKey};
 use crate::error::{ConnectionError, ErrorCode, TransportError};
 use crate::handshake::Stage;
 use crate::ids::RemoteIds;
 use crate::io::Batch;
 use crate::observe::{Observation, Packet};
 use crate::packet::numbering::{self, Unmasked};
-use crate::packet::open::{Plaintext, Sealed};
+use crate::packet::open::{Plaintext, Sealed, is_authentic_initial};
 use crate::stream::Streams;
-use crate::types::{Ecn, Epoch, MIN_DATAGRAM, PacketKind, ResetToken, Route, Side};
+use crate::types::{ConnectionId, Ecn, Epoch, MIN_DATAGRAM, PacketKind, ResetToken, Route, Side};
 use crate::version::Version;
 use crate::wire::cursor::{Backward, Forward};
 use crate::wire::header::{self, Invariant, KEY_PHASE, LongHeader};
@@ -53,6 +53,13 @@ struct Opened<'a> {
     number: u64,
     size: usize,
     plaintext: Plaintext<'a>,
+}
+
+impl Opened<'_> {
+    fn observed(&self) -> Packet<'_> {
+        let Self { kind, number, size, plaintext: Plaintext { placed, frames }, .. } = *self;
+        Packet { kind, number, size, reversed: self.version.is_reversed(), frames, tail: placed }
+    }
 }
 
 pub(super) struct Inbound<'a> {
@@ -165,7 +172,7 @@ impl<'a> Inbound<'a> {
         let keys = keyring.one_rtt.as_mut().filter(|_| sources.handshake.stage > Stage::Running);
         let keys = keys.ok_or(Refusal::TooEarly)?;
         let (kind, version, size) = (PacketKind::OneRtt, sources.handshake.version(), packet.len());
-        let number_offset = 1 + crate::types::ConnectionId::LOCAL_LEN;
+        let number_offset = 1 + ConnectionId::LOCAL_LEN;
         let header = numbering::unmask(
             keys.header_reader(),
             packet,
@@ -194,15 +201,17 @@ impl<'a> Inbound<'a> {
     #[inline(never)]
     fn long_packet(&mut self, packet: &mut [u8]) -> Result<(), Refusal> {
         let Ok(long) = LongHeader::decode(packet) else {
-            return match Invariant::decode(packet) {
-                Ok(list) if list.is_version_negotiation() && self.state.lifecycle.is_open() => {
-                    Ok(setup::on_version_negotiation(self.state, &list, self.now))
-                }
-                _ => Err(Refusal::Drop("malformed")),
-            };
+            let list = Invariant::decode(packet).ok().filter(Invariant::is_version_negotiation);
+            setup::on_version_negotiation(
+                self.state,
+                &list.ok_or(Refusal::Drop("malformed"))?,
+                self.now,
+            );
+            return Ok(());
         };
         let Some(kind) = long.kind else {
-            return Ok(setup::on_retry(self.state, &long, packet, self.now));
+            setup::on_retry(self.state, &long, packet, self.now);
+            return Ok(());
         };
         self.screen(&long, kind, packet)?;
         let LongHeader { version, source, number_offset, .. } = long;
@@ -258,7 +267,12 @@ impl<'a> Inbound<'a> {
                 Err(Refusal::Drop("another version"))
             }
             (PacketKind::Initial, _)
-                if is_servers_initial(long, packet, &handshake.ids.initial_key_id()) =>
+                if is_authentic_initial(
+                    long,
+                    packet,
+                    &handshake.ids.initial_key_id(),
+                    Side::Server,
+                ) =>
             {
                 handshake.switch_to(long.version, &mut self.state.keyring);
                 Ok(())
@@ -268,69 +282,60 @@ impl<'a> Inbound<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn process(&mut self, opened: Opened<'_>) -> Result<(), Refusal> {
-        let Opened { kind, version, header, number, size, plaintext: Plaintext { placed, frames } } =
-            opened;
-        let (state, now, reversed) = (&mut *self.state, self.now, version.is_reversed());
-        let received = &state.sources.spaces[kind.epoch()].received;
+        let (epoch, number) = (opened.kind.epoch(), opened.number);
+        let received = &self.state.sources.spaces[epoch].received;
         let is_newest = number >= received.expected();
         if !is_newest && received.is_duplicate(number) {
             return Err(Refusal::Drop("duplicate"));
         }
         self.any_authentic = true;
-        state.hook.emit(now, || {
-            Observation::PacketReceived(Packet {
-                kind,
-                number,
-                size,
-                reversed,
-                frames,
-                tail: placed,
-            })
-        });
-        if header.has_reserved_bits() {
-            return Err(ErrorCode::PROTOCOL_VIOLATION.because("reserved bits are set").into());
+        self.state.hook.emit(self.now, || Observation::PacketReceived(opened.observed()));
+        let summary = self.handle_frames(&opened)?;
+        self.new_keys |= summary.new_keys;
+        // What comes after the close is not acted on, so the close must not acknowledge it.
+        if !self.state.lifecycle.is_open() {
+            return Ok(());
         }
-        let mut summary = Summary::default();
-        match placed {
-            // First, before another frame can move the stream's memory.
-            Some(span) if state.lifecycle.is_open() => {
-                state.sources.streams.on_data(span, None, kind == PacketKind::ZeroRtt)?;
-                (summary.ack_eliciting, summary.non_probing) = (true, true);
-            }
-            None if frames.is_empty() => {
-                return Err(ErrorCode::PROTOCOL_VIOLATION
-                    .because("a packet without frames")
-                    .into());
-            }
-            _ => {}
-        }
-        if !frames.is_empty() {
-            let (route, datagram_size) = (self.route, self.datagram_size);
-            let handler = FrameHandler { state, now, kind, route, datagram_size, summary };
-            summary = match reversed {
-                true => handler.handle_all::<Backward<'_>>(frames)?,
-                false => handler.handle_all::<Forward<'_>>(frames)?,
-            };
-            self.new_keys |= summary.new_keys;
-        }
-        state.sources.spaces[kind.epoch()].received.insert(
-            number,
-            summary.ack_eliciting,
-            self.ecn,
-            now,
-        );
-        if !self.on_path && is_newest && summary.non_probing && state.side() == Side::Server {
-            migration::follow_client(state, self.route, self.datagram_size, now);
-            self.on_path = true;
+        let received = &mut self.state.sources.spaces[epoch].received;
+        received.insert(number, summary.ack_eliciting, self.ecn, self.now);
+        if !self.on_path && is_newest && summary.non_probing && self.state.side() == Side::Server {
+            migration::follow_client(self.state, self.route, self.datagram_size, self.now);
+            self.on_path = self.route == self.state.path.route();
         }
         Ok(())
+    }
+
+    #[inline(always)]
+    fn handle_frames(&mut self, opened: &Opened<'_>) -> Result<Summary, TransportError> {
+        let (Plaintext { placed, frames }, kind) = (opened.plaintext, opened.kind);
+        if opened.header.has_reserved_bits() {
+            return Err(ErrorCode::PROTOCOL_VIOLATION.because("reserved bits are set"));
+        }
+        if placed.is_none() && frames.is_empty() {
+            return Err(ErrorCode::PROTOCOL_VIOLATION.because("a packet without frames"));
+        }
+        let mut summary = Summary::default();
+        // First, before another frame can move the stream's memory.
+        if let Some(span) = placed.filter(|_| self.state.lifecycle.is_open()) {
+            self.state.sources.streams.on_data(span, None, kind == PacketKind::ZeroRtt)?;
+            (summary.ack_eliciting, summary.non_probing) = (true, true);
+        }
+        if frames.is_empty() {
+            return Ok(summary);
+        }
+        let Self { now, route, datagram_size, .. } = *self;
+        let handler = FrameHandler { state: self.state, now, kind, route, datagram_size, summary };
+        match opened.version.is_reversed() {
+            true => handler.handle_all::<Backward<'_>>(frames),
+            false => handler.handle_all::<Forward<'_>>(frames),
+        }
     }
 }
 
 /// Decrypts a packet to the place that its header names if that is usable, and otherwise in place.
-#[inline]
+#[inline(always)]
 fn open<'p>(
     packet: &'p mut [u8],
     header: &Unmasked,
@@ -346,15 +351,4 @@ fn open<'p>(
         return sealed.open_at(key, place.landing, (stream, place.offset), place.copied);
     }
     sealed.open(key)
-}
-
-/// Whether `packet` opens with the server's Initial keys of its own version. It is left as it is.
-fn is_servers_initial(long: &LongHeader<'_>, packet: &[u8], key_id: &[u8]) -> bool {
-    let (keys, mut copy) =
-        (Secret::initial(long.version, key_id, Side::Server).keys(), packet.to_vec());
-    numbering::unmask(&keys.header, &mut copy, long.number_offset, false).is_some_and(|unmasked| {
-        let (header, payload) = copy.split_at_mut(unmasked.header_len);
-        let id = PacketId { space: 0, number: unmasked.number.expand(0) };
-        Sealed { id, header, payload }.open(&keys.packet).is_ok()
-    })
 }

@@ -1,7 +1,7 @@
 //! Moving a connection to other addresses (RFC 9000 §9).
 
 use std::net::SocketAddr;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::state::State;
 use crate::handshake::{Role, Stage};
@@ -9,7 +9,7 @@ use crate::observe::Observation;
 use crate::path::Answer;
 use crate::path::validation::{Budget, Challenge};
 use crate::rtt::Rtt;
-use crate::types::{Route, Side};
+use crate::types::{Epoch, Route, Side};
 
 /// Why a client cannot move to another local address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -30,8 +30,10 @@ pub enum MigrateError {
 }
 
 fn challenge(state: &State, now: Instant) -> Challenge {
-    let unknown_path =
-        Rtt::new(state.config.initial_rtt.min(std::time::Duration::from_secs(60))).probe_timeout();
+    // RFC 9000 §8.2.4: never less than kInitialRtt, or a long path could never be validated.
+    let assumed =
+        state.config.initial_rtt.clamp(Duration::from_millis(333), Duration::from_secs(60));
+    let unknown_path = Rtt::new(assumed).probe_timeout();
     Challenge::new(state.membership.registry.random(), state.path.recovery.pto(), unknown_path, now)
 }
 
@@ -42,9 +44,7 @@ fn migrate(
     challenge: Option<Challenge>,
     now: Instant,
 ) {
-    state.path.migrate(route, budget, challenge, &state.config, now);
-    // RFC 9000 §9.5: a new ID keeps an observer from linking the two routes.
-    state.sources.remote_ids.rotate(&mut state.membership);
+    state.path.migrate(route, budget, challenge);
     on_moved(state, now);
 }
 
@@ -52,8 +52,19 @@ pub(super) fn on_moved(state: &mut State, now: Instant) {
     let route = state.path.route();
     tracing::debug!(connection = %state.sources.handshake.ids.local, %route.local, %route.remote, "moved");
     state.hook.emit(now, || Observation::RouteChosen(route));
+    // RFC 9000 §9.5: a new ID keeps an observer from linking the two routes.
+    state.sources.remote_ids.rotate(route, &mut state.membership);
     // Only a packet that is not a probe makes the peer follow.
     state.sources.ping = true;
+    start_afresh_on_a_new_network(state, now);
+}
+
+/// What is still in flight on the old network is sent again.
+fn start_afresh_on_a_new_network(state: &mut State, now: Instant) {
+    if state.path.take_network_change() {
+        state.resend(Epoch::Data, now);
+        state.path.recovery.on_new_network(&state.config, now);
+    }
 }
 
 /// RFC 9000 §9.2.
@@ -88,9 +99,17 @@ pub(super) fn server_accepts(state: &State, route: Route) -> bool {
 
 /// A server follows the client's newest packet, which came in a datagram of `size` (§9.3).
 pub(super) fn follow_client(state: &mut State, route: Route, size: usize, now: Instant) {
-    match state.path.has_validated(route.remote) {
-        true => migrate(state, route, Budget::Unlimited, None, now),
-        false => migrate(state, route, Budget::earned_by(size), Some(challenge(state, now)), now),
+    let challenge = challenge(state, now);
+    if !state.path.has_validated(route.remote) {
+        // These bytes must say nothing about the other challenge: the client gets to see them.
+        let data = state.membership.registry.random();
+        state.path.challenge_on_leaving(data, *state.sources.remote_ids.current());
+        migrate(state, route, Budget::earned_by(size), Some(challenge), now);
+    } else if route.local != state.path.route().local {
+        // §9.6.2
+        state.path.try_route(route, challenge);
+    } else {
+        migrate(state, route, Budget::Unlimited, None, now);
     }
 }
 
@@ -115,7 +134,7 @@ pub(super) fn try_preferred_address(state: &mut State, now: Instant) {
     };
     if let Some(remote) = preferred_address(state).filter(is_plausible) {
         let challenge = challenge(state, now);
-        state.path.try_preferred(remote, challenge);
+        state.path.try_route(Route { remote, ..state.path.route() }, challenge);
     }
 }
 
@@ -126,6 +145,7 @@ pub(super) fn on_path_response(state: &mut State, data: [u8; 8], now: Instant) {
             let challenge = challenge(state, now);
             state.path.challenge_again(challenge);
         }
-        Answer::Preferred(route) => migrate(state, route, Budget::Unlimited, None, now),
+        Answer::Candidate(route) => migrate(state, route, Budget::Unlimited, None, now),
     }
+    start_afresh_on_a_new_network(state, now);
 }

@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use super::packer::{Contents, Packer, Padding};
+use super::sources::Sources;
 use super::state::State;
 use crate::config::MAX_DATAGRAM;
 use crate::error::ErrorCode;
@@ -76,17 +77,16 @@ impl<'a> Outbound<'a> {
     }
 
     fn path_probe(&mut self, probe: Probe, buf: &mut [u8]) -> Option<Transmit> {
-        let ids = &self.state().sources.remote_ids;
-        let id =
-            if probe.route == self.state().path.route() { *ids.current() } else { *ids.next() };
+        let State { sources: Sources { remote_ids: ids, .. }, path, .. } = &mut *self.packer.state;
+        let id = match probe.id {
+            Some(id) => id,
+            None if probe.route == path.route() => *ids.current(),
+            None => ids.lend(probe.route),
+        };
         let padding = if probe.padded { Padding::Always } else { Padding::Optional };
         let contents = Contents::PathProbe(probe.frame, id);
         let len = self.packer.pack(Epoch::Data, contents, padding, &mut buf[..MIN_DATAGRAM])?.len;
         self.describe(probe.route, len, len)
-    }
-
-    fn kind_of(&self, epoch: Epoch) -> Option<PacketKind> {
-        self.state().keyring.writer(epoch, self.state().side()).map(|(kind, _)| kind)
     }
 
     /// The epochs that may still have keys.
@@ -96,7 +96,9 @@ impl<'a> Outbound<'a> {
 
     /// Whether a packet in `epoch` would have such `contents`.
     fn has_packet(&self, epoch: Epoch, contents: Contents<'_>) -> bool {
-        let (State { sources, path, .. }, Some(kind)) = (self.state(), self.kind_of(epoch)) else {
+        let (State { sources, path, .. }, Some(kind)) =
+            (self.state(), self.state().sendable(epoch))
+        else {
             return false;
         };
         let ack_due = kind != PacketKind::ZeroRtt && sources.spaces[epoch].received.is_ack_due();
@@ -111,7 +113,7 @@ impl<'a> Outbound<'a> {
 
     /// How many full datagrams of what size may go now. With none, acknowledgements still may.
     fn allowance(&mut self) -> (usize, usize) {
-        let with_keys = || self.epochs().iter().filter_map(|&epoch| self.kind_of(epoch));
+        let with_keys = || self.epochs().iter().filter_map(|&epoch| self.state().sendable(epoch));
         let probes = with_keys()
             .map(|kind| self.state().path.recovery.probes(kind.epoch()))
             .max()
@@ -206,7 +208,7 @@ impl<'a> Outbound<'a> {
             let padding = match (owes_padding, is_last) {
                 (false, _) => Padding::Optional,
                 (true, true) => Padding::Always,
-                (true, false) => Padding::UnlessRoomFor { next: PacketBuilder::MIN_BUFFER },
+                (true, false) => Padding::UnlessAnotherFits,
             };
             len += self.packet(epoch, contents, padding, &mut datagram[len..]);
         }

@@ -3,9 +3,9 @@
 use std::time::Instant;
 
 use super::lifecycle::Farewell;
-use super::sources::Context;
+use super::sources::{Context, Sources};
 use super::state::State;
-use crate::observe::{Observation, Packet};
+use crate::observe::Observation;
 use crate::packet::builder::PacketBuilder;
 use crate::recovery::log::SentPacket;
 use crate::types::{ConnectionId, Epoch, PacketKind, Side};
@@ -32,11 +32,22 @@ pub(super) enum Contents<'a> {
 pub(super) enum Padding {
     Optional,
     Always,
-    /// An Initial needs its datagram padded (RFC 9000 §14.1). If there is room for `next` bytes,
-    /// a later packet will do that.
-    UnlessRoomFor {
-        next: usize,
-    },
+    /// The datagram must be padded (RFC 9000 §14.1), but a later packet will do that if it fits.
+    UnlessAnotherFits,
+}
+
+impl Padding {
+    /// Whether to pad a packet that leaves `left` bytes of its buffer.
+    #[inline]
+    fn applies(self, left: usize, cautious: bool) -> bool {
+        match self {
+            Self::Optional => left <= MAX_FILL && !cautious,
+            Self::Always => true,
+            Self::UnlessAnotherFits => {
+                left < PacketBuilder::MIN_BUFFER + PacketBuilder::MAX_SAMPLE_PADDING
+            }
+        }
+    }
 }
 
 /// A packet that has been written.
@@ -62,86 +73,54 @@ impl Packer<'_> {
         padding: Padding,
         buf: &mut [u8],
     ) -> Option<Packed> {
-        let (now, capacity) = (self.now, buf.len());
-        let (kind, _) = self.state.keyring.writer(epoch, self.state.side())?;
-        let writes_control =
-            matches!(contents, Contents::Anything) && self.state.sources.has_control(kind);
-        let max_datagram_len = writes_control.then(|| self.state.max_datagram_len()).flatten();
-        let flags = self.flags(kind);
-        let State { keyring, sources, records, path, membership, hook, .. } = &mut *self.state;
-        let (handshake, cautious) = (&sources.handshake, sources.streams.is_cautious());
-        let (_, keys) = keyring.writer(epoch, handshake.side())?;
-        let version = handshake.version_of(kind);
-        let destination = match &contents {
-            Contents::PathProbe(_, id) => id,
-            _ => sources.remote_ids.current(),
-        };
-        let token = if handshake.side() == Side::Client { &handshake.token[..] } else { &[] };
-        let envelope =
-            Envelope { version, kind, destination, source: &handshake.ids.local, token, flags };
+        let kind = self.state.sendable(epoch)?;
+        let (flags, context) = (self.flags(kind), self.context(epoch));
+        let State { keyring, sources, records, membership, hook, .. } = &mut *self.state;
+        let (_, keys) = keyring.writer(epoch, sources.handshake.side())?;
+        let (capacity, cautious) = (buf.len(), sources.streams.is_cautious());
         let (id, number_len) = sources.spaces[epoch].upcoming();
         // quiceh needs a frame resent whole, so the header must not grow in between.
-        let mut packet =
-            PacketBuilder::new(buf, &envelope, id, if cautious { 4 } else { number_len }, records);
+        let number_len = if cautious { 4 } else { number_len };
+        let envelope = envelope(sources, kind, flags, &contents);
+        let mut packet = PacketBuilder::new(buf, &envelope, id, number_len, records);
 
-        let is_probe = path.recovery.probes(epoch) > 0;
-        let mut takes_data = false;
+        let mut tail = None;
         match contents {
-            Contents::Anything | Contents::AckOnly => {
-                if kind != PacketKind::ZeroRtt {
-                    sources.spaces[epoch].received.write_ack(&mut packet, now);
-                }
-                if writes_control {
-                    let context = Context {
-                        now,
-                        rtt: path.recovery.rtt.smoothed(),
-                        max_datagram_len,
-                        membership,
-                    };
-                    sources.write_control(&mut packet, &context);
-                }
-                if matches!(contents, Contents::Anything) {
-                    if is_probe {
-                        let hurries =
-                            kind == PacketKind::OneRtt && sources.ack_requests.is_enabled();
-                        packet.push(if hurries { Frame::ImmediateAck } else { Frame::Ping });
-                    }
-                    takes_data = epoch == Epoch::Data;
-                }
-            }
+            Contents::Anything => tail = sources.fill(&mut packet, &context, membership),
+            Contents::AckOnly => sources.write_ack(&mut packet, self.now),
             Contents::MtuProbe => _ = packet.push(Frame::Ping),
             Contents::PathProbe(frame, _) => _ = packet.push(frame),
-            Contents::Farewell(farewell) => _ = packet.push(farewell.frame(kind)),
+            Contents::Farewell(farewell) => {
+                // The peer learns that its last bytes did arrive.
+                if kind == PacketKind::OneRtt {
+                    sources.write_ack(&mut packet, self.now);
+                }
+                packet.push(farewell.frame(kind));
+            }
         }
-        let tail = if takes_data { sources.streams.write_data(&mut packet) } else { None };
         let span = tail.map(|tail| tail.span);
         if packet.is_empty() && tail.is_none() && padding != Padding::Always {
             return None;
         }
         let ack_eliciting = packet.is_ack_eliciting() || tail.is_some();
-        let left = capacity - packet.len_with(span);
-        let pads = match padding {
-            Padding::Optional => left <= MAX_FILL && !cautious,
-            Padding::Always => true,
-            Padding::UnlessRoomFor { next } => {
-                left < next.saturating_add(PacketBuilder::MAX_SAMPLE_PADDING)
-            }
-        };
+        let pads = padding.applies(capacity - packet.len_with(span), cautious);
         packet.pad_to(if pads { capacity } else { 0 }, span);
-        hook.emit(now, || {
-            let (size, reversed) = (packet.len_with(span), version.is_reversed());
-            Observation::PacketSent(Packet {
-                kind,
-                number: id.number,
-                size,
-                reversed,
-                frames: packet.frames(),
-                tail: span,
-            })
-        });
+        hook.emit(self.now, || Observation::PacketSent(packet.observed(span)));
         let packed = Packed { len: packet.seal(keys, tail), ack_eliciting };
         self.record(kind, id.number, contents, packed);
         Some(packed)
+    }
+
+    #[inline]
+    fn context(&self, epoch: Epoch) -> Context {
+        let (state, recovery) = (&*self.state, &self.state.path.recovery);
+        let has_datagrams = state.sources.datagrams.has_frames();
+        Context {
+            now: self.now,
+            rtt: recovery.rtt.smoothed(),
+            max_datagram_len: has_datagrams.then(|| state.max_datagram_len()).flatten(),
+            is_probe: recovery.probes(epoch) > 0,
+        }
     }
 
     #[inline]
@@ -173,5 +152,26 @@ impl Packer<'_> {
             };
             path.recovery.on_sent(kind.epoch(), packet, records);
         }
+    }
+}
+
+#[inline]
+fn envelope<'a>(
+    sources: &'a Sources,
+    kind: PacketKind,
+    flags: u8,
+    contents: &'a Contents<'_>,
+) -> Envelope<'a> {
+    let handshake = &sources.handshake;
+    Envelope {
+        version: handshake.version_of(kind),
+        kind,
+        destination: match contents {
+            Contents::PathProbe(_, id) => id,
+            _ => sources.remote_ids.current(),
+        },
+        source: &handshake.ids.local,
+        token: if handshake.side() == Side::Client { &handshake.token } else { &[] },
+        flags,
     }
 }

@@ -24,7 +24,7 @@ use crate::token::{Bearer, MAX_TOKEN_LEN};
 use crate::types::{ConnectionId, Epoch, Route, Side};
 use crate::version::{Version, reserved_version};
 use crate::wire::header::{Invariant, LongHeader, decode_versions};
-use crate::wire::params::{PreferredAddress, TransportParameters};
+use crate::wire::params::{Limits, PreferredAddress, TransportParameters};
 
 /// What an endpoint has learnt from a client's first packet.
 pub(crate) struct FirstContact {
@@ -52,8 +52,9 @@ pub(super) fn client(
     };
     // Early data is in the first flight's version, and a ticket is for one version only.
     let remembered = config.memory.version(&name.to_str());
-    let resumable = remembered
-        .filter(|version| config.tls.enable_early_data && config.versions.contains(version));
+    let is_needed = |version: &Version| config.tls.enable_early_data || *version == Version::V2;
+    let resumable =
+        remembered.filter(is_needed).filter(|version| config.versions.contains(version));
     let (version, transport) =
         (resumable.unwrap_or(config.first_version), config.transport.clone());
     let mut config = Box::new(config);
@@ -128,8 +129,7 @@ fn start(state: &mut State, now: Instant) -> Result<(), rustls::Error> {
     if let Some(remembered) = state.sources.handshake.start(&mut state.keyring)? {
         // RFC 9000 §7.4.1: only these may be used from memory.
         let TransportParameters { limits, reverso_conforming, .. } = remembered;
-        let limits =
-            crate::wire::params::Limits { ack_delay_exponent: 3, max_ack_delay: 25, ..limits };
+        let limits = Limits { ack_delay_exponent: 3, max_ack_delay: 25, ..limits };
         adopt_limits(
             state,
             TransportParameters { limits, reverso_conforming, ..Default::default() },
@@ -152,7 +152,8 @@ pub(super) fn on_version_negotiation(state: &mut State, packet: &Invariant<'_>, 
     let echoes_ours = *packet.destination == *handshake.ids.local
         && *packet.source == *handshake.ids.original_destination;
     let Ok(listed) = decode_versions(packet.rest) else { return };
-    if !(handshake.is_unanswered() && echoes_ours && handshake.versions.heeds(&listed)) {
+    let expected = state.lifecycle.is_open() && handshake.is_unanswered();
+    if !(expected && echoes_ours && handshake.versions.heeds(&listed)) {
         return;
     }
     let Some(version) = handshake.renegotiate(&listed) else {
@@ -193,6 +194,11 @@ pub(super) fn on_crypto(
     now: Instant,
 ) -> Result<bool, TransportError> {
     let progress = state.sources.handshake.on_crypto(epoch, offset, data, &mut state.keyring)?;
+    // RFC 9001 §4.6.2
+    let rejected = state.sources.handshake.zero_rtt == ZeroRtt::Rejected;
+    if rejected && progress.protocol_changed && state.sources.streams.has_opened() {
+        state.withdraw(ConnectionError::EarlyDataRejected, now);
+    }
     if let Some(params) = progress.peer_params {
         on_peer_params(state, params, now)?;
     }

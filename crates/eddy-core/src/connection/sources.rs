@@ -6,7 +6,7 @@ use crate::datagram::Datagrams;
 use crate::handshake::{Handshake, Stage};
 use crate::ids::{LocalIds, RemoteIds};
 use crate::observe::{Hook, Observation};
-use crate::packet::builder::PacketBuilder;
+use crate::packet::builder::{PacketBuilder, Tail};
 use crate::packet::record::SentFrame;
 use crate::recovery::FrameOwner;
 use crate::registry::Membership;
@@ -28,11 +28,12 @@ pub(super) struct Sources {
 }
 
 /// What frames may need to know as they are written.
-pub(super) struct Context<'a> {
+pub(super) struct Context {
     pub(super) now: Instant,
     pub(super) rtt: Duration,
     pub(super) max_datagram_len: Option<usize>,
-    pub(super) membership: &'a Membership,
+    /// Whether the packet must draw an acknowledgement, whatever else is in it.
+    pub(super) is_probe: bool,
 }
 
 impl Sources {
@@ -44,7 +45,7 @@ impl Sources {
 
     /// Like [`has_frames`](Self::has_frames), but without stream data.
     #[inline]
-    pub(super) fn has_control(&self, kind: PacketKind) -> bool {
+    fn has_control(&self, kind: PacketKind) -> bool {
         let application = || self.ping || self.streams.has_control() || self.datagrams.has_frames();
         match kind {
             PacketKind::Initial | PacketKind::Handshake => self.handshake.has_frames(kind.epoch()),
@@ -59,13 +60,46 @@ impl Sources {
         }
     }
 
+    #[inline]
+    pub(super) fn write_ack(&mut self, packet: &mut PacketBuilder<'_>, now: Instant) {
+        if packet.kind() != PacketKind::ZeroRtt {
+            self.spaces[packet.kind().epoch()].received.write_ack(packet, now);
+        }
+    }
+
+    /// Adds whatever is waiting, and returns the STREAM frame that is to end the packet.
+    #[inline]
+    pub(super) fn fill(
+        &mut self,
+        packet: &mut PacketBuilder<'_>,
+        context: &Context,
+        membership: &Membership,
+    ) -> Option<Tail<'_>> {
+        let kind = packet.kind();
+        self.write_ack(packet, context.now);
+        if context.is_probe {
+            let hurries = kind == PacketKind::OneRtt && self.ack_requests.is_enabled();
+            packet.push(if hurries { Frame::ImmediateAck } else { Frame::Ping });
+        }
+        if self.has_control(kind) {
+            self.write_control(packet, context, membership);
+        }
+        if kind.epoch() == Epoch::Data { self.streams.write_data(packet) } else { None }
+    }
+
     /// Adds all but acknowledgements and stream data, the most urgent first.
-    pub(super) fn write_control(&mut self, packet: &mut PacketBuilder<'_>, context: &Context<'_>) {
+    #[inline(never)]
+    fn write_control(
+        &mut self,
+        packet: &mut PacketBuilder<'_>,
+        context: &Context,
+        membership: &Membership,
+    ) {
         if packet.kind() != PacketKind::ZeroRtt {
             self.handshake.write_frames(packet);
         }
         if packet.kind() == PacketKind::OneRtt {
-            self.local_ids.write_frames(packet, context.membership);
+            self.local_ids.write_frames(packet, membership);
             self.remote_ids.write_frames(packet);
             self.ack_requests.write_frames(packet);
         }

@@ -22,7 +22,7 @@ use crate::space::NumberSpace;
 use crate::space::frequency::AckRequests;
 use crate::space::received::Received;
 use crate::stream::Streams;
-use crate::types::{Ecn, Epoch, PerEpoch, Side};
+use crate::types::{Ecn, Epoch, MIN_DATAGRAM, PacketKind, PerEpoch, Side};
 use crate::wire::params::TransportParameters;
 
 /// The most that a 1-RTT packet adds to one DATAGRAM frame's data, beside the connection ID:
@@ -107,6 +107,12 @@ impl State {
         self.sources.handshake.stage
     }
 
+    /// The kind of packet that can be sent in `epoch`, if there are keys for any.
+    #[inline]
+    pub(super) fn sendable(&self, epoch: Epoch) -> Option<PacketKind> {
+        self.keyring.writer(epoch, self.side()).map(|(kind, _)| kind)
+    }
+
     /// The path, and where it reports the fate of frames.
     pub(super) fn path_and_owner(&mut self, now: Instant) -> (&mut Path, Dispatcher<'_>) {
         (&mut self.path, Dispatcher { sources: &mut self.sources, hook: &mut self.hook, now })
@@ -131,13 +137,12 @@ impl State {
     }
 
     pub(super) fn probe_rules(&self) -> ProbeRules {
-        let has_keys = |epoch| self.keyring.writer(epoch, self.side()).is_some();
         let unblocking_epoch =
-            || if has_keys(Epoch::Handshake) { Epoch::Handshake } else { Epoch::Initial };
+            || self.sendable(Epoch::Handshake).map_or(Epoch::Initial, PacketKind::epoch);
         ProbeRules {
             confirmed: self.stage() == Stage::Confirmed,
             unblock_server: (!self.peer_validated_us).then(unblocking_epoch),
-            can_send: self.path.budget() >= crate::types::MIN_DATAGRAM,
+            can_send: self.path.budget() >= MIN_DATAGRAM,
         }
     }
 

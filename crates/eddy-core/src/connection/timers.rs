@@ -32,7 +32,7 @@ pub(super) fn expire(state: &mut State, now: Instant) {
     }
     state.sources.spaces[Epoch::Data].received.on_timeout(now);
     state.sources.streams.on_timeout(now);
-    if state.path.on_timeout(&state.config, now) {
+    if state.path.on_timeout(now) {
         migration::on_moved(state, now);
     }
     let rules = state.probe_rules();

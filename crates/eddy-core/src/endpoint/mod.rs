@@ -13,8 +13,9 @@ use crate::config::{ClientConfig, EndpointConfig, ServerConfig};
 use crate::connection::Connection;
 use crate::error::ConnectError;
 use crate::io::Batch;
+use crate::packet::open::is_authentic_initial;
 use crate::registry::{Address, ConnectionHandle, Registry};
-use crate::types::{ConnectionId, MIN_DATAGRAM, PacketKind, Route};
+use crate::types::{ConnectionId, MIN_DATAGRAM, PacketKind, Route, Side};
 use crate::wire::header::{self, Invariant, LongHeader};
 use admission::{Admission, Verdict};
 use stateless::RateLimit;
@@ -136,6 +137,7 @@ impl Endpoint {
         let initial = LongHeader::decode(data).ok()?;
         if initial.kind != Some(PacketKind::Initial)
             || initial.destination.len() < MIN_FIRST_DESTINATION
+            || !is_authentic_initial(&initial, data, &initial.destination, Side::Client)
         {
             return None;
         }

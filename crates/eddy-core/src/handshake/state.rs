@@ -43,6 +43,8 @@ pub(crate) struct Progress {
     /// Checked, and reported once.
     pub(crate) peer_params: Option<TransportParameters>,
     pub(crate) completed: bool,
+    /// Whether the server may have chosen another protocol than early data was written for.
+    pub(crate) protocol_changed: bool,
 }
 
 pub(crate) struct Handshake {
@@ -135,7 +137,16 @@ impl Handshake {
         let (version, params) = (self.version(), self.encoded_params());
         keyring.install_initial(version, &self.ids.initial_key_id(), self.side());
         let Role::Client { config, name } = &self.role else { return Ok(None) };
-        let mut tls = Tls::client((*config.tls).clone(), name.clone(), params)?;
+        let mut tls = (*config.tls).clone();
+        // RFC 9369 §5: a ticket is not offered under other keys than it was issued under.
+        if config
+            .memory
+            .version(&name.to_str())
+            .is_some_and(|last| last.recipe() != version.recipe())
+        {
+            tls.resumption = rustls::client::Resumption::disabled();
+        }
+        let mut tls = Tls::client(tls, name.clone(), params)?;
         self.token = config.memory.take_token(&name.to_str(), version).unwrap_or_default();
 
         let mut hello = Vec::new();
@@ -304,7 +315,10 @@ impl Handshake {
     ) -> Result<(), TransportError> {
         if let Role::Client { config, name } = &self.role {
             progress.peer_params = Some(self.peer_params()?);
-            config.memory.remember(&name.to_str(), self.version(), None);
+            let alpn = self.tls().and_then(CommonState::alpn_protocol);
+            let earlier = config.memory.remember(&name.to_str(), self.version(), alpn);
+            progress.protocol_changed =
+                config.tls.alpn_protocols.len() > 1 && earlier.as_deref() != alpn;
             keyring.set_zero_rtt(None);
         }
         if self.zero_rtt == ZeroRtt::Pending {
@@ -337,7 +351,7 @@ impl Handshake {
 
     pub(crate) fn on_new_token(&self, token: &[u8]) {
         if let (Role::Client { config, name }, ..=MAX_TOKEN_LEN) = (&self.role, token.len()) {
-            config.memory.remember(&name.to_str(), self.version(), Some(token));
+            config.memory.store_token(&name.to_str(), self.version(), token);
         }
     }
 

@@ -8,6 +8,7 @@ use super::numbering::{self, Fields, Place};
 use super::record::SentFrame;
 use crate::buffer::send::SendBuffer;
 use crate::crypto::keys::{Keys, PacketId, TAG_LEN};
+use crate::observe::Packet;
 use crate::types::{PacketKind, StreamId};
 use crate::wire::cursor::{Append, Encode, Prepend};
 use crate::wire::frame::{Frame, StreamFields, StreamSpan};
@@ -122,8 +123,14 @@ impl<'a> PacketBuilder<'a> {
         start..start + self.used
     }
 
-    pub(crate) fn frames(&self) -> &[u8] {
+    fn frames(&self) -> &[u8] {
         &self.buf[self.frames_range()]
+    }
+
+    /// The packet as an observer sees it.
+    pub(crate) fn observed(&self, tail: Option<StreamSpan>) -> Packet<'_> {
+        let Self { kind, reversed, id: PacketId { number, .. }, .. } = *self;
+        Packet { kind, number, size: self.len_with(tail), reversed, frames: self.frames(), tail }
     }
 
     /// The next `len` bytes in the direction of writing.

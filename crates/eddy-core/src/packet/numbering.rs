@@ -145,7 +145,7 @@ struct Masking<'a> {
 
 impl<'a> Masking<'a> {
     /// Flips the first byte. `None` if the packet is too short to sample.
-    #[inline]
+    #[inline(always)]
     fn begin(key: &HeaderKey, packet: &'a mut [u8], at: usize, extended: bool) -> Option<Self> {
         let (before, after) = packet.split_at_mut_checked(at)?;
         let sample = after.get(sample_offset(extended)..)?.first_chunk::<SAMPLE_LEN>()?;

@@ -1,10 +1,12 @@
 //! Decrypts a packet, if possible straight to where its stream data belongs.
 
+use super::numbering;
 use crate::buffer::recv::Landing;
-use crate::crypto::keys::{BadTag, PacketId, PacketKey, TAG_LEN};
-use crate::types::StreamId;
+use crate::crypto::keys::{BadTag, PacketId, PacketKey, Secret, TAG_LEN};
+use crate::types::{Side, StreamId};
 use crate::wire::cursor::{Backward, Reader};
 use crate::wire::frame::{Frame, StreamSpan};
+use crate::wire::header::LongHeader;
 
 /// A packet whose header protection has been removed.
 pub(crate) struct Sealed<'a> {
@@ -15,7 +17,7 @@ pub(crate) struct Sealed<'a> {
 }
 
 /// The contents of an authentic packet.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Plaintext<'a> {
     /// The STREAM frame whose data already lies in its stream's buffer.
     pub(crate) placed: Option<StreamSpan>,
@@ -82,4 +84,21 @@ fn leftmost_stream_frame(plaintext: &[u8]) -> Option<(StreamSpan, usize)> {
 fn skip_frame(plaintext: &[u8]) -> Option<&[u8]> {
     let mut reader = Backward::new(plaintext);
     Frame::decode(&mut reader).ok().map(|_| reader.rest())
+}
+
+/// Whether the Initial at the start of `datagram` opens with `sender`'s keys for its own version.
+/// The datagram is left as it is.
+pub(crate) fn is_authentic_initial(
+    long: &LongHeader<'_>,
+    datagram: &[u8],
+    key_id: &[u8],
+    sender: Side,
+) -> bool {
+    let keys = Secret::initial(long.version, key_id, sender).keys();
+    let mut copy = datagram[..long.packet_len].to_vec();
+    numbering::unmask(&keys.header, &mut copy, long.number_offset, false).is_some_and(|unmasked| {
+        let (header, payload) = copy.split_at_mut(unmasked.header_len);
+        let id = PacketId { space: 0, number: unmasked.number.expand(0) };
+        Sealed { id, header, payload }.open(&keys.packet).is_ok()
+    })
 }

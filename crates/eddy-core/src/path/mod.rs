@@ -1,18 +1,17 @@
 //! A path: its addresses, whether they are proven, and how it moves (RFC 9000 §8 and §9).
 //!
-//! A path outlives a change of addresses. Its packets stay in one log, so those lost on the old
-//! addresses are found and resent like any others.
+//! A path outlives a change of addresses, and its packet numbers go on.
 
 pub(crate) mod validation;
 
 use std::collections::VecDeque;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::time::Instant;
 
 use crate::config::TransportConfig;
 use crate::recovery::Recovery;
 use crate::stats::PathStats;
-use crate::types::{MIN_DATAGRAM, Route, earliest};
+use crate::types::{ConnectionId, MIN_DATAGRAM, Route, earliest};
 use crate::wire::frame::Frame;
 use validation::{Budget, Challenge};
 
@@ -28,6 +27,8 @@ pub(crate) struct Probe {
     pub(crate) frame: Frame<'static>,
     /// Whether the budget allows padding it to the minimum datagram size.
     pub(crate) padded: bool,
+    /// The connection ID to send to, if the route has had one before.
+    pub(crate) id: Option<ConnectionId>,
 }
 
 /// What the answer to a challenge has shown.
@@ -37,25 +38,31 @@ pub(crate) enum Answer {
     Validated,
     /// The peer is there, but a full-sized datagram has yet to get through (RFC 9000 §8.2.1).
     ValidatedSmall,
-    /// The server can be reached at its preferred address.
-    Preferred(Route),
+    /// A route that was being tried works.
+    Candidate(Route),
 }
 
 pub(crate) struct Path {
     route: Route,
     /// Where datagrams arrive. It says more than the route of a client bound to any address.
     seen_local: SocketAddr,
+    /// The local and remote IP that `recovery` has learnt about.
+    network: (IpAddr, IpAddr),
     budget: Budget,
     challenge: Option<Challenge>,
     /// The last validated route, while the present one is not.
     fallback: Option<Route>,
-    /// The server's preferred address, while it is being tried.
+    /// The route over the server's preferred address, while it is being tried.
     candidate: Option<(Route, Challenge)>,
     probes: VecDeque<Probe>,
     pub(crate) recovery: Recovery,
     bytes_received: u64,
     bytes_sent: u64,
     migrations: u64,
+}
+
+fn network_of(route: Route) -> (IpAddr, IpAddr) {
+    (route.local.ip(), route.remote.ip())
 }
 
 impl Path {
@@ -68,6 +75,7 @@ impl Path {
         Self {
             route,
             seen_local: route.local,
+            network: network_of(route),
             budget,
             challenge: None,
             fallback: None,
@@ -111,36 +119,36 @@ impl Path {
     }
 
     /// Moves to `route`. Unless the `challenge` is answered there, it will move back.
-    pub(crate) fn migrate(
-        &mut self,
-        route: Route,
-        budget: Budget,
-        challenge: Option<Challenge>,
-        config: &TransportConfig,
-        now: Instant,
-    ) {
-        let old = self.route;
-        // RFC 9000 §9.3.3: if an attacker has forwarded a packet, this makes the peer speak again
-        // from its true address.
-        if let (Budget::Unlimited, Budget::Bytes(_), Some(challenge)) =
-            (self.budget, budget, challenge)
-        {
-            let data = challenge.data.map(|byte| !byte);
-            self.queue(Probe { route: old, frame: Frame::PathChallenge(data), padded: true });
+    pub(crate) fn migrate(&mut self, route: Route, budget: Budget, challenge: Option<Challenge>) {
+        let is_proven = self.budget == Budget::Unlimited
+            && (self.challenge.is_none() || self.fallback.is_none());
+        if is_proven || challenge.is_none() {
+            self.fallback = Some(self.route);
         }
-        let validated = if self.budget == Budget::Unlimited { Some(old) } else { self.fallback };
-        self.fallback = if challenge.is_some() { validated } else { Some(old) };
-        (self.budget, self.challenge) = (budget, challenge);
-        self.move_to(route, config, now);
+        (self.route, self.budget, self.challenge, self.candidate) =
+            (route, budget, challenge, None);
+        self.migrations += 1;
     }
 
-    fn move_to(&mut self, route: Route, config: &TransportConfig, now: Instant) {
-        let old = std::mem::replace(&mut self.route, route);
-        self.migrations += 1;
-        // RFC 9000 §9.4: a new port alone is a NAT's doing, and the network is the same.
-        if (old.local.ip(), old.remote.ip()) != (route.local.ip(), route.remote.ip()) {
-            self.recovery.on_new_network(config, now);
+    /// Challenges the present route as the path leaves it. If an attacker has forwarded a packet,
+    /// this makes the peer speak again from its true address (RFC 9000 §9.3.3).
+    pub(crate) fn challenge_on_leaving(&mut self, data: [u8; 8], id: ConnectionId) {
+        if self.budget == Budget::Unlimited {
+            self.queue(Probe {
+                route: self.route,
+                frame: Frame::PathChallenge(data),
+                padded: true,
+                id: Some(id),
+            });
         }
+    }
+
+    /// Whether what recovery has learnt is about another network (RFC 9000 §9.4). True once.
+    ///
+    /// A new port alone is a NAT's doing, and an address that is not validated may be forged.
+    pub(crate) fn take_network_change(&mut self) -> bool {
+        let network = network_of(self.route);
+        self.budget == Budget::Unlimited && std::mem::replace(&mut self.network, network) != network
     }
 
     /// Whether the peer has been shown to be at `remote` already.
@@ -151,19 +159,29 @@ impl Path {
         }
     }
 
-    pub(crate) fn try_preferred(&mut self, remote: SocketAddr, challenge: Challenge) {
-        self.candidate = Some((Route { remote, ..self.route }, challenge));
+    /// Validates `route` before moving there, unless that is under way.
+    pub(crate) fn try_route(&mut self, route: Route, challenge: Challenge) {
+        if self.candidate.is_none_or(|(tried, _)| tried != route) {
+            self.candidate = Some((route, challenge));
+        }
     }
 
     pub(crate) fn challenge_again(&mut self, challenge: Challenge) {
         self.challenge = Some(challenge);
     }
 
-    /// Answers a challenge that came over `route` in a datagram of `size` (RFC 9000 §8.2.2).
-    pub(crate) fn on_challenge(&mut self, data: [u8; 8], route: Route, size: usize) {
-        let padded =
-            self.has_validated(route.remote) || Budget::earned_by(size).available() >= MIN_DATAGRAM;
-        self.queue(Probe { route, frame: Frame::PathResponse(data), padded });
+    /// Answers a challenge that came over `route` (RFC 9000 §8.2.2). `received` is the size of its
+    /// datagram, or zero if that has already paid for an answer.
+    pub(crate) fn on_challenge(&mut self, data: [u8; 8], route: Route, received: usize) {
+        let budget = if self.has_validated(route.remote) {
+            Budget::Unlimited
+        } else {
+            Budget::earned_by(received)
+        };
+        if budget.available() >= SMALL_PROBE {
+            let padded = budget.available() >= MIN_DATAGRAM;
+            self.queue(Probe { route, frame: Frame::PathResponse(data), padded, id: None });
+        }
     }
 
     fn queue(&mut self, probe: Probe) {
@@ -175,7 +193,7 @@ impl Path {
 
     pub(crate) fn on_response(&mut self, data: [u8; 8]) -> Answer {
         if let Some((route, _)) = self.candidate.take_if(|(_, challenge)| challenge.data == data) {
-            return Answer::Preferred(route);
+            return Answer::Candidate(route);
         }
         let Some(challenge) = self.challenge.take_if(|challenge| challenge.data == data) else {
             return Answer::Unrelated;
@@ -204,7 +222,7 @@ impl Path {
             [current, candidate].into_iter().flatten().find(|(_, c)| c.is_due())?;
         let padded = budget >= MIN_DATAGRAM;
         challenge.on_sent(!padded, now);
-        Some(Probe { route, frame: Frame::PathChallenge(challenge.data), padded })
+        Some(Probe { route, frame: Frame::PathChallenge(challenge.data), padded, id: None })
     }
 
     pub(crate) fn deadline(&self) -> Option<Instant> {
@@ -215,12 +233,12 @@ impl Path {
     }
 
     /// Returns whether validation has failed and the path has moved back (RFC 9000 §9.3.2).
-    pub(crate) fn on_timeout(&mut self, config: &TransportConfig, now: Instant) -> bool {
+    pub(crate) fn on_timeout(&mut self, now: Instant) -> bool {
         self.candidate.take_if(|(_, challenge)| challenge.on_timeout(now));
         let failed = self.challenge.take_if(|challenge| challenge.on_timeout(now)).is_some();
         let Some(route) = self.fallback.take_if(|_| failed) else { return false };
-        self.budget = Budget::Unlimited;
-        self.move_to(route, config, now);
+        (self.route, self.budget) = (route, Budget::Unlimited);
+        self.migrations += 1;
         true
     }
 

@@ -217,11 +217,38 @@ impl SentLog {
         let packets = (0..self.entries.len()).filter(open).take(count);
         packets.flat_map(|index| self.frames.range(self.frames_of(index)).copied())
     }
+}
 
-    /// Keeps the packets for their frames' sake, but no longer counts them for the path.
-    pub(super) fn disown(&mut self) {
-        for Entry { packet, .. } in &mut self.entries {
-            (packet.size, packet.ecn_marked, packet.mtu_probe) = (0, false, false);
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn log_of(numbers: impl Iterator<Item = u64>, ack_eliciting: bool) -> SentLog {
+        let (mut log, time) = (SentLog::default(), Instant::now());
+        for number in numbers {
+            let packet = SentPacket {
+                number,
+                time,
+                size: 0,
+                ack_eliciting,
+                ecn_marked: false,
+                mtu_probe: false,
+            };
+            log.push(packet, &[SentFrame::Ack { largest: number }]);
         }
+        log
+    }
+
+    #[test]
+    fn numbers_that_this_path_did_not_use_overtake_nothing() {
+        let mut log = log_of([0, 7, 20].into_iter(), true);
+        log.acknowledge(20..21, |_| {}, drop);
+        assert_eq!(log.oldest().map(|oldest| oldest.overtaken_by), Some(2));
+    }
+
+    #[test]
+    fn packets_that_are_never_acknowledged_do_not_pile_up() {
+        let log = log_of(0..10_000, false);
+        assert_eq!((log.entries.len(), log.frames.len()), (MAX_PASSIVE, MAX_PASSIVE));
     }
 }

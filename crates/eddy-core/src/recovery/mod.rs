@@ -81,8 +81,6 @@ pub(crate) struct Recovery {
     thresholds: Thresholds,
     /// When a packet was last sent or acknowledged.
     last_activity: Instant,
-    /// Packets sent before this went over another network.
-    network_since: Instant,
     first_sample: Option<Instant>,
     largest_ecn_report: Option<u64>,
     pub(crate) rtt: Rtt,
@@ -102,7 +100,6 @@ impl Recovery {
             backoff: 0,
             thresholds: Thresholds::default(),
             last_activity: now,
-            network_since: now,
             first_sample: None,
             largest_ecn_report: None,
             rtt: Rtt::new(config.initial_rtt.min(Duration::from_secs(60))),
@@ -123,13 +120,12 @@ impl Recovery {
         }
     }
 
-    /// Forgets all that was learnt about the network (RFC 9000 §9.4).
+    /// Forgets all that was learnt about the network (RFC 9000 §9.4). Nothing may be in flight.
     pub(crate) fn on_new_network(&mut self, config: &TransportConfig, now: Instant) {
-        self.logs[Epoch::Data].disown();
         self.mtu.reset();
         let fresh = Self::new(config, now);
         (self.rtt, self.thresholds, self.backoff) = (fresh.rtt, fresh.thresholds, 0);
-        (self.network_since, self.first_sample) = (now, None);
+        self.first_sample = None;
         self.throttle = Throttle::new(config, self.mtu.current(), now);
         if config.ecn {
             self.ecn.start();
@@ -207,7 +203,7 @@ impl Recovery {
         let Some((newest, sent)) = delivery.newest else { return false };
         self.last_activity = now;
         self.throttle.remove(delivery.bytes);
-        if newest == ack.largest && delivery.any_eliciting && sent >= self.network_since {
+        if newest == ack.largest && delivery.any_eliciting {
             self.rtt.update(now.saturating_duration_since(sent), delay);
             self.first_sample.get_or_insert(now);
         }

@@ -160,8 +160,15 @@ impl Received {
     }
 
     /// Adds an ACK frame if one is owed, with as many ranges as fit.
+    #[inline]
     pub(crate) fn write_ack(&mut self, packet: &mut PacketBuilder<'_>, now: Instant) {
-        let (Some(_), Some(arrival)) = (&self.owed, self.largest_arrival) else { return };
+        if let (Some(_), Some(arrival)) = (&self.owed, self.largest_arrival) {
+            self.report(packet, arrival, now);
+        }
+    }
+
+    #[inline(never)]
+    fn report(&mut self, packet: &mut PacketBuilder<'_>, arrival: Instant, now: Instant) {
         let delay = now.saturating_duration_since(arrival).as_micros() as u64 >> ACK_DELAY_EXPONENT;
         let news = self.numbers.iter().rev().take_while(|range| range.end > self.confirmed_below);
         let written = [MAX_RANGES_REPORTED, 8, 1].into_iter().any(|count| {

@@ -32,6 +32,17 @@ impl RecvStream<'_> {
         result
     }
 
+    fn change(
+        &mut self,
+        change: impl FnOnce(&mut RecvBuffer, &mut Allocator),
+    ) -> Result<(), ReadError> {
+        let changed = self.access(|buffer, allocator, _| {
+            change(buffer, allocator);
+            Ok(Some(()))
+        });
+        changed.map(drop)
+    }
+
     /// Runs `take` if there is at least one byte to take.
     fn take<T>(
         &mut self,
@@ -77,11 +88,11 @@ impl RecvStream<'_> {
         self.take(|buffer, allocator| buffer.peek(allocator).clone())
     }
 
-    /// Consumes up to `len` of the bytes that [`peek`](Self::peek) has shown.
+    /// Consumes `len` bytes that [`peek`](Self::peek) has shown, or as many as have arrived.
     pub fn consume(&mut self, len: usize) {
         // A reset is left for the next read to report.
         if self.streams.inflow.halves.get(&self.id).is_some_and(|half| half.is_open()) {
-            _ = self.access(|buffer, _, _| Ok(Some(buffer.consume(len))));
+            _ = self.change(|buffer, allocator| buffer.consume(len, allocator));
         }
     }
 
@@ -108,7 +119,7 @@ impl RecvStream<'_> {
     /// [`take_filled`]: Self::take_filled
     pub fn fill(&mut self, buffer: BytesMut) -> Result<(), ReadError> {
         let len = buffer.len();
-        self.access(|stream, allocator, _| Ok(Some(stream.adopt(buffer, len, allocator)))).map(drop)
+        self.change(|stream, allocator| stream.adopt(buffer, len, allocator))
     }
 
     /// Takes back the buffer of `len` bytes that was given to [`fill`](Self::fill), once it is

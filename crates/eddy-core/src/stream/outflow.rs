@@ -23,7 +23,8 @@ pub(super) struct Outflow {
     /// Flow control applies as data is written, so whatever is buffered may be sent.
     pub(super) credit: Credit,
     buffer_limit: u64,
-    unacked: u64,
+    /// The memory in all send buffers.
+    held: u64,
     /// The streams whose writers wait for the connection.
     starved: Vec<StreamId>,
     /// One STREAM frame a packet, always resent as it was: what quiceh needs.
@@ -38,12 +39,12 @@ impl Outflow {
     }
 
     fn capacity(&self) -> u64 {
-        self.credit.remaining().min(self.buffer_limit - self.unacked)
+        self.credit.remaining().min(self.buffer_limit.saturating_sub(self.held))
     }
 
     /// Whether the peer has acknowledged all data written, and every finish and reset.
     pub(super) fn is_flushed(&self) -> bool {
-        self.unacked == 0
+        self.held == 0
             && self.halves.values().all(|half| half.state == State::Open || half.is_delivered())
     }
 
@@ -73,14 +74,14 @@ impl Outflow {
             self.block(id, signals);
             return Err(WriteError::Blocked);
         }
-        let mut written = 0;
+        let (mut written, held_before) = (0, half.buffer.held());
         while let Some(chunk) = (written < capacity).then(|| source(capacity - written)).flatten() {
             written += chunk.len();
             half.buffer.push(chunk);
         }
         half.credit.used += written as u64;
+        self.held += half.buffer.held() - held_before;
         self.credit.used += written as u64;
-        self.unacked += written as u64;
         self.enqueue(id);
         Ok(written)
     }
@@ -135,7 +136,7 @@ impl Outflow {
         }
         // The peer will not count the bytes that were never sent.
         self.credit.used -= half.buffer.unsent();
-        self.unacked -= half.buffer.unacked();
+        self.held -= half.buffer.held();
         half.buffer.abandon();
         half.state = State::Reset { code, acked: false };
         if std::mem::take(&mut half.scheduled) {
@@ -176,9 +177,9 @@ impl Outflow {
     #[inline]
     pub(super) fn on_acked(&mut self, span: StreamSpan) -> bool {
         let Some(half) = self.halves.get_mut(&span.id) else { return false };
-        let before = half.buffer.unacked();
+        let before = half.buffer.held();
         half.on_acked(span);
-        self.unacked -= before - half.buffer.unacked();
+        self.held -= before - half.buffer.held();
         half.is_delivered()
     }
 

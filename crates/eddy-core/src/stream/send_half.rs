@@ -143,7 +143,7 @@ impl SendHalf {
     pub(super) fn is_delivered(&self) -> bool {
         match self.state {
             State::Open => false,
-            State::Finished(fin) => fin == Fin::Acked && self.buffer.unacked() == 0,
+            State::Finished(fin) => fin == Fin::Acked && self.buffer.held() == 0,
             State::Reset { acked, .. } => acked,
         }
     }

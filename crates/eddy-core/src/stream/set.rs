@@ -278,7 +278,10 @@ impl Streams {
     }
 
     pub(crate) fn on_control_lost(&mut self, control: StreamControl) {
-        self.signals.tell_peer(control);
+        // A probe repeats frames that are still in flight, so one may be lost many times over.
+        if !self.signals.frames.contains(&control) {
+            self.signals.tell_peer(control);
+        }
     }
 
     #[inline]
@@ -322,13 +325,13 @@ impl Streams {
             StreamControl::StopSending(id, code) => {
                 self.inflow.halves.contains_key(&id).then_some(Frame::StopSending { id, code })?
             }
-            StreamControl::DataBlocked => Frame::DataBlocked(self.outflow.credit.blocked_at()?),
+            StreamControl::DataBlocked => Frame::DataBlocked(self.outflow.credit.complain()?),
             StreamControl::StreamDataBlocked(id) => Frame::StreamDataBlocked {
                 id,
-                limit: self.outflow.halves.get(&id)?.credit.blocked_at()?,
+                limit: self.outflow.halves.get_mut(&id)?.credit.complain()?,
             },
             StreamControl::StreamsBlocked(dir) => {
-                Frame::StreamsBlocked { dir, limit: self.ids.local[dir as usize].blocked_at()? }
+                Frame::StreamsBlocked { dir, limit: self.ids.local[dir as usize].complain()? }
             }
         })
     }

@@ -74,13 +74,19 @@ impl RecvWindow {
     }
 }
 
+/// The frame that tells the peer that we wait for credit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Complaint {
+    Queued,
+    Sent,
+}
+
 /// The credit that we have been given: for bytes, or for streams.
 #[derive(Debug, Default)]
 pub(super) struct Credit {
     limit: u64,
     pub(super) used: u64,
-    /// Whether the peer has been told that we wait at this limit.
-    complained: bool,
+    complaint: Option<Complaint>,
 }
 
 impl Credit {
@@ -96,19 +102,25 @@ impl Credit {
     pub(super) fn raise(&mut self, limit: u64) -> bool {
         let raised = limit > self.limit;
         if raised {
-            (self.limit, self.complained) = (limit, false);
+            self.limit = limit;
+            self.complaint.take_if(|complaint| *complaint == Complaint::Sent);
         }
         raised
     }
 
-    /// Whether to queue a frame that says we are blocked. True once for each limit.
+    /// Whether to queue a frame that says we are blocked: one for each limit, and one at a time.
     pub(super) fn take_complaint(&mut self) -> bool {
-        self.remaining() == 0 && !std::mem::replace(&mut self.complained, true)
+        let is_due = self.remaining() == 0 && self.complaint.is_none();
+        if is_due {
+            self.complaint = Some(Complaint::Queued);
+        }
+        is_due
     }
 
-    /// The limit at which we are still blocked.
-    pub(super) fn blocked_at(&self) -> Option<u64> {
-        (self.remaining() == 0).then_some(self.limit)
+    /// The limit for the queued frame, if we are still blocked.
+    pub(super) fn complain(&mut self) -> Option<u64> {
+        self.complaint = (self.remaining() == 0).then_some(Complaint::Sent);
+        self.complaint.map(|_| self.limit)
     }
 }
 

@@ -91,3 +91,16 @@ fn two_endpoints_without_state_do_not_reset_each_other_for_ever() {
     pair.deliver(stray);
     pair.run(Duration::from_secs(1));
 }
+
+#[test]
+fn a_close_acknowledges_what_came_before_it_and_nothing_later() {
+    for arrives_in_time in [true, false] {
+        let mut pair = Configs::new().connect();
+        pair.open_with(Side::Server, Dir::Uni, b"reply");
+        pair.run(if arrives_in_time { ONE_WAY } else { Duration::ZERO });
+        let now = pair.now;
+        pair.client().close(now, VarInt(0), b"");
+        pair.settle();
+        assert_eq!(pair.server().is_flushed(), arrives_in_time);
+    }
+}

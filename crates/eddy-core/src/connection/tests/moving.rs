@@ -7,6 +7,8 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::pair::*;
+use crate::observe::Frame;
+use crate::packet::builder::PacketBuilder;
 use crate::*;
 
 /// From now on the client appears at `public`, and its old address is dead.
@@ -63,8 +65,9 @@ fn a_migrating_client_shows_no_connection_id_on_two_routes() {
 fn a_client_returns_from_an_address_that_does_not_work() {
     let mut pair = Configs::new().connect();
     let (now, home, dead) = (pair.now, pair.client().route(), address("192.0.2.66:1"));
-    pair.filter = Box::new(move |datagram| datagram.from != dead);
+    pair.filter = Box::new(move |datagram| datagram.from.ip() != dead.ip());
     pair.client().migrate(now, dead).unwrap();
+    pair.client().migrate(now, SocketAddr::new(dead.ip(), 2)).unwrap();
     pair.transfer(Side::Client, 30_000);
     assert_eq!(pair.client().route(), home);
 }
@@ -72,6 +75,8 @@ fn a_client_returns_from_an_address_that_does_not_work() {
 #[test]
 fn a_packet_with_a_forged_source_neither_floods_a_victim_nor_steals_the_connection() {
     let (mut pair, victim) = (Configs::new().connect(), address("192.0.2.66:1"));
+    pair.transfer(Side::Server, 500_000);
+    pair.settle();
     pair.client().ping();
     let stolen = Datagram { from: victim, ..pair.collect(Side::Client).remove(0) };
     let mut budget = 3 * stolen.data.len();
@@ -85,6 +90,45 @@ fn a_packet_with_a_forged_source_neither_floods_a_victim_nor_steals_the_connecti
     assert_eq!(pair.server().route().remote, victim);
     pair.transfer(Side::Server, 100_000);
     assert_eq!(pair.server().route().remote, pair.client().route().local);
+    assert!(pair.server().stats().paths[0].window > 100_000, "the window is kept too");
+}
+
+#[test]
+fn challenges_from_a_forged_source_earn_three_times_their_datagram() {
+    for size in [0, 399, 400, 1200] {
+        let (mut pair, victim) = (Configs::new().connect(), address("192.0.2.66:1"));
+        let four = |packet: &mut PacketBuilder<'_>| {
+            (0..4).all(|i| packet.push(Frame::PathChallenge([i; 8])))
+        };
+        let forged = Datagram {
+            from: victim,
+            ..pair.forge(Side::Client, Forgery { size, ..Forgery::default() }, &[&four])
+        };
+        let budget = 3 * forged.data.len();
+        pair.deliver(forged);
+        let answers =
+            pair.collect(Side::Server).into_iter().filter(|datagram| datagram.to == victim);
+        assert!((1..=budget).contains(&answers.map(|datagram| datagram.data.len()).sum()));
+    }
+}
+
+#[test]
+fn the_challenge_to_the_old_address_says_nothing_of_the_one_to_the_new() {
+    let differences = [(); 2].map(|()| {
+        let mut pair = Configs::new().connect();
+        pair.client().ping();
+        let moved =
+            Datagram { from: address("192.0.2.66:1"), ..pair.collect(Side::Client).remove(0) };
+        pair.deliver(moved);
+        let now = pair.now;
+        let [old, new] =
+            [(); 2].map(|()| match pair.server().state.path.next_probe(now).unwrap().frame {
+                Frame::PathChallenge(data) => u64::from_le_bytes(data),
+                other => panic!("{other:?}"),
+            });
+        old ^ new
+    });
+    assert_ne!(differences[0], differences[1]);
 }
 
 #[test]
@@ -111,6 +155,19 @@ fn migration_can_be_refused() {
     pair.settle();
     assert_eq!(pair.client().migrate(now, elsewhere), Err(MigrateError::Disallowed));
     assert_eq!(pair.server().migrate(now, elsewhere), Err(MigrateError::NotClient));
+}
+
+#[test]
+fn a_late_packet_to_a_retired_connection_id_still_arrives() {
+    let mut pair = Configs::new().connect();
+    let id = pair.open_with(Side::Client, Dir::Uni, b"late");
+    let late = pair.collect(Side::Client).remove(0);
+    assert!(pair.client().rotate_connection_id());
+    pair.collect(Side::Client)
+        .into_iter()
+        .chain([late])
+        .for_each(|datagram| pair.deliver(datagram));
+    assert_eq!(pair.server().recv_stream(id).read(9).unwrap().unwrap(), "late");
 }
 
 #[test]

@@ -112,11 +112,26 @@ fn early_data_that_no_longer_fits_the_servers_limits_ends_in_a_clear_error() {
 }
 
 #[test]
-fn a_ticket_does_not_resume_under_another_version() {
-    let mut configs = Configs::only(Version::V1);
+fn early_data_is_not_resent_to_another_protocol() {
+    let mut configs = early(Configs::new());
+    configs.client_tls().alpn_protocols.push(b"other".into());
     let mut pair = configs.connect();
-    (configs.client.first_version, configs.client.versions) = (Version::V2, vec![]);
-    pair.dial(configs.client.clone());
+    configs.server_tls().alpn_protocols = vec![b"other".into()];
+    pair.server.endpoint.set_server_config(Some(configs.server.clone()));
+    ask_early(&mut pair, &configs);
     pair.settle();
-    assert!(pair.client().is_confirmed() && !pair.client().stats().resumed);
+    assert_eq!(pair.client().error(), Some(&ConnectionError::EarlyDataRejected));
+    assert_eq!(pair.server().accept(Dir::Bi), None);
+}
+
+#[test]
+fn a_ticket_does_not_resume_under_another_version() {
+    for version in [Version::V2, Version::Reverso] {
+        let mut configs = Configs::only(Version::V1);
+        let mut pair = configs.connect();
+        (configs.client.first_version, configs.client.versions) = (version, vec![]);
+        pair.dial(configs.client.clone());
+        pair.settle();
+        assert!(pair.client().is_confirmed() && !pair.client().stats().resumed);
+    }
 }

@@ -104,9 +104,12 @@ fn a_header_that_names_a_stream_opens_none() {
     assert_eq!(pair.server().stats().receive_memory, 0);
 }
 
-/// For each packet that the client sends: its STREAM frames, and how many other frames it has.
+/// A packet's STREAM frames, and how many other frames it has.
+type Contents = (Vec<StreamSpan>, usize);
+
+/// The packets that the client sends.
 #[derive(Clone, Debug, Default)]
-struct Packets(Arc<Mutex<Vec<(Vec<StreamSpan>, usize)>>>);
+struct Packets(Arc<Mutex<Vec<Contents>>>);
 
 impl ObserverFactory for Packets {
     fn observer(&self, side: Side, _: ConnectionId, _: Instant) -> Option<Box<dyn Observer>> {
@@ -128,7 +131,7 @@ impl Observer for Packets {
 }
 
 /// The packets with stream data, when small streams and a lossy transfer are sent.
-fn stream_packets(peer_conforms: bool) -> Vec<(Vec<StreamSpan>, usize)> {
+fn stream_packets(peer_conforms: bool) -> Vec<Contents> {
     let packets = Packets::default();
     let mut pair = Configs::only(Version::Reverso)
         .transport(|t| t.observer = Some(Arc::new(packets.clone())))

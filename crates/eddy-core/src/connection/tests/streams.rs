@@ -21,7 +21,11 @@ fn data_arrives_whole_despite_loss_and_small_windows() {
         let mut pair = Configs::only(version)
             .transport(|t| t.connection_window = Window::fixed(window))
             .connect();
-        lose_every(&mut pair, 17);
+        let mut counts = [0; 2];
+        pair.filter = Box::new(move |datagram| {
+            counts[datagram.sender as usize] += 1;
+            counts[datagram.sender as usize] % 17 > 1
+        });
         pair.transfer(Side::Client, 100_000);
         pair.transfer(Side::Server, 0);
         pair.transfer(Side::Server, 100_000);

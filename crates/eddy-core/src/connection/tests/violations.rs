@@ -173,6 +173,21 @@ fn floods_grow_nothing() {
 }
 
 #[test]
+fn credit_given_byte_by_byte_buys_little_memory() {
+    let small =
+        |t: &mut TransportConfig| (t.stream_window, t.send_buffer) = (Window::fixed(1), 6500);
+    let mut pair = Configs::new().transport(small).connect();
+    let (id, mut chunks) = (pair.server().open(Dir::Uni).unwrap(), 0);
+    for limit in 2..1000 {
+        while pair.server().send_stream(id).write(b"data").is_ok() {
+            chunks += 1;
+        }
+        pair.inject(Side::Client, Frame::MaxStreamData { id, limit });
+    }
+    assert_eq!(chunks, 100);
+}
+
+#[test]
 fn sparse_data_holds_less_than_twice_the_window() {
     let mut pair = Configs::new().connect();
     (1..=100).for_each(|stream| pair.inject(Side::Client, data(4 * stream, 83_000, false)));
