@@ -91,7 +91,10 @@ impl Incoming {
         self.0
     }
 
-    /// Tells the client that the connection is refused.
+    /// Tells the client that the connection is refused. The handshake does not wait for this, so
+    /// the client may see it succeed first. [`Endpoint::set_server_config`] acts sooner.
+    ///
+    /// [`Endpoint::set_server_config`]: crate::Endpoint::set_server_config
     pub fn refuse(self) {
         self.0.shared.act(|state| state.core.refuse(Instant::now()));
     }

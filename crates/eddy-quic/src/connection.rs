@@ -122,7 +122,8 @@ impl Connection {
     }
 
     /// Ends the connection once the peer has acknowledged all that has been written, finished or
-    /// reset. It fails if the connection is lost before that.
+    /// reset. It fails if the connection is lost before that. Cancelling it stops the waiting, but
+    /// not the closing.
     pub async fn close_gracefully(
         &self,
         code: VarInt,

@@ -64,8 +64,6 @@ pub struct RecvStream {
     early: bool,
     /// What `peek` has shown and is not consumed. The core has it too.
     peeked: Bytes,
-    /// What a cancelled `read_to_end` had read.
-    collected: Vec<u8>,
     /// How the stream ended, once the core has said so and forgotten it.
     end: Option<Result<(), ReadError>>,
 }
@@ -75,7 +73,7 @@ type CoreResult<T> = Result<Option<T>, eddy_core::ReadError>;
 impl RecvStream {
     pub(crate) fn new(connection: Arc<Owner>, id: StreamId) -> Self {
         let early = connection.lock().core.recv_stream(id).is_early_data();
-        Self { connection, id, early, peeked: Bytes::new(), collected: Vec::new(), end: None }
+        Self { connection, id, early, peeked: Bytes::new(), end: None }
     }
 
     /// The stream's ID.
@@ -169,10 +167,9 @@ impl RecvStream {
         }
     }
 
-    /// Consumes up to `len` of the bytes that the last peek has shown.
+    /// Consumes `len` bytes that a peek has shown, or as many as have arrived.
     pub fn consume(&mut self, len: usize) {
-        let len = len.min(self.peeked.len());
-        self.peeked.advance(len);
+        self.peeked.advance(len.min(self.peeked.len()));
         self.connection.act(|state| state.core.recv_stream(self.id).consume(len));
     }
 
@@ -187,8 +184,9 @@ impl RecvStream {
     /// Fills `out`, or reads nothing.
     pub async fn read_exact(&mut self, out: &mut [u8]) -> Result<(), ReadError> {
         self.peek_at_least(out.len()).await?;
-        out.copy_from_slice(&self.peeked[..out.len()]);
-        self.consume(out.len());
+        if !out.is_empty() {
+            self.read(out).await?;
+        }
         Ok(())
     }
 
@@ -205,16 +203,25 @@ impl RecvStream {
         Ok(filled.await?.unwrap_or_default())
     }
 
-    /// Copies the rest of the stream, if it is at most `limit` bytes long. If this is cancelled or
-    /// fails, what it had read is kept for the next call to it.
+    /// Copies the rest of the stream if that is at most `limit` bytes, or reads nothing.
     pub async fn read_to_end(&mut self, limit: usize) -> Result<Vec<u8>, ReadError> {
-        while self.collected.len() <= limit {
-            match self.read_chunk(usize::MAX).await? {
-                Some(chunk) => self.collected.extend_from_slice(&chunk),
-                None => return Ok(std::mem::take(&mut self.collected)),
+        let mut wanted = 1;
+        let len = loop {
+            match self.peek_at_least(wanted).await {
+                Ok(shown) if shown.len() > limit => return Err(ReadError::TooLong(limit)),
+                Ok(shown) => wanted = shown.len().saturating_mul(2).min(limit) + 1,
+                Err(ReadError::FinishedEarly(len)) if len > limit => {
+                    return Err(ReadError::TooLong(limit));
+                }
+                Err(ReadError::FinishedEarly(len)) => break len,
+                Err(error) => return Err(error),
             }
-        }
-        Err(ReadError::TooLong(limit))
+        };
+        let mut rest = vec![0; len];
+        self.read_exact(&mut rest).await?;
+        // Seeing the end frees the stream.
+        self.read_chunk(0).await?;
+        Ok(rest)
     }
 
     /// Discards the rest of the stream and asks the peer to stop sending it.

@@ -111,7 +111,8 @@ pub(crate) struct State {
 impl State {
     pub(crate) fn close_if_flushed(&mut self, now: Instant) {
         let is_due = |close: &mut DeferredClose| {
-            self.core.is_flushed() || close.give_up_at.is_some_and(|at| at <= now)
+            (self.core.is_flushed() && !self.core.has_unsent_datagrams())
+                || close.give_up_at.is_some_and(|at| at <= now)
         };
         if let Some(close) = self.deferred_close.take_if(is_due) {
             self.core.close(now, close.code, &close.reason);

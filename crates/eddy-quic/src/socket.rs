@@ -2,8 +2,8 @@
 
 use std::collections::VecDeque;
 use std::io::{self, IoSliceMut};
-use std::net::{IpAddr, SocketAddr};
-use std::sync::Once;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::Context;
 
 use eddy_core::{Batch, Ecn, Route};
@@ -89,7 +89,8 @@ pub(crate) struct Socket {
     io: tokio::net::UdpSocket,
     state: UdpSocketState,
     pub(crate) binding: Binding,
-    gso: bool,
+    /// How many datagrams go in one call.
+    max_segments: usize,
     backlog: VecDeque<Burst<Vec<u8>>>,
 }
 
@@ -107,9 +108,11 @@ impl Socket {
         socket.bind(&address.into())?;
         raise_buffers(&socket, options.buffer_size);
         let state = UdpSocketState::new((&socket).into())?;
+        disable_timestamps(&socket);
         let io = tokio::net::UdpSocket::from_std(socket.into())?;
         let binding = Binding { address: io.local_addr()?, dual_stack };
-        Ok(Self { io, state, binding, gso: options.gso, backlog: VecDeque::new() })
+        let max_segments = if options.gso { state.max_gso_segments() } else { 1 };
+        Ok(Self { io, state, binding, max_segments, backlog: VecDeque::new() })
     }
 
     /// Whether there is something to receive, or room for the backlog.
@@ -142,28 +145,26 @@ impl Socket {
             tracing::debug!(%error, "receiving failed");
         }
         let bound = self.binding.address;
-        buffer.memory.chunks_mut(BATCH_BYTES).zip(&buffer.metadata[..count]).map(
-            move |(data, meta)| {
-                let local =
-                    SocketAddr::new(meta.dst_ip.unwrap_or(bound.ip()).to_canonical(), bound.port());
-                let ecn = meta.ecn.map(|mark| match mark {
-                    EcnCodepoint::Ect0 => Ecn::Ect0,
-                    EcnCodepoint::Ect1 => Ecn::Ect1,
-                    EcnCodepoint::Ce => Ecn::Ce,
-                });
-                let route = Route { local, remote: canonical(meta.addr) };
-                Batch::new(route, ecn, &mut data[..meta.len.min(BATCH_BYTES)], meta.stride)
-            },
-        )
+        let received = buffer.memory.chunks_mut(BATCH_BYTES).zip(&buffer.metadata[..count]);
+        received.filter(|(_, meta)| is_answerable(meta)).map(move |(data, meta)| {
+            let local =
+                SocketAddr::new(meta.dst_ip.unwrap_or(bound.ip()).to_canonical(), bound.port());
+            let ecn = meta.ecn.map(|mark| match mark {
+                EcnCodepoint::Ect0 => Ecn::Ect0,
+                EcnCodepoint::Ect1 => Ecn::Ect1,
+                EcnCodepoint::Ce => Ecn::Ce,
+            });
+            let route = Route { local, remote: canonical(meta.addr) };
+            Batch::new(route, ecn, &mut data[..meta.len.min(BATCH_BYTES)], meta.stride)
+        })
     }
 
-    /// Sends a burst, or keeps what the socket has no room for. Returns whether all of it went.
-    pub(crate) fn send(&mut self, burst: Burst<&[u8]>) -> bool {
+    /// Sends a burst, or keeps what the socket has no room for.
+    pub(crate) fn send(&mut self, burst: Burst<&[u8]>) {
         let sent = if self.is_blocked() { 0 } else { self.send_now(burst) };
         if sent < burst.data.len() && self.backlog.len() < MAX_BACKLOG {
             self.backlog.push_back(burst.with(burst.data[sent..].to_vec()));
         }
-        !self.is_blocked()
     }
 
     pub(crate) fn flush(&mut self) {
@@ -176,11 +177,12 @@ impl Socket {
         }
     }
 
-    fn send_now(&self, burst: Burst<&[u8]>) -> usize {
-        let max_segments = || if self.gso { self.state.max_gso_segments() } else { 1 };
-        send_in_calls(burst.data, burst.segment_size, max_segments, |contents| {
-            self.call(burst.with(contents))
-        })
+    fn send_now(&mut self, burst: Burst<&[u8]>) -> usize {
+        let mut max_segments = self.max_segments;
+        let call = |contents: &[u8]| self.call(burst.with(contents));
+        let sent = send_in_calls(burst.data, burst.segment_size, &mut max_segments, call);
+        self.max_segments = max_segments;
+        sent
     }
 
     fn call(&self, burst: Burst<&[u8]>) -> io::Result<()> {
@@ -199,22 +201,34 @@ impl Socket {
     }
 }
 
+/// An answer to these would be refused, which quinn-udp takes for a lack of ECN support.
+fn is_answerable(meta: &RecvMeta) -> bool {
+    let is_group = |ip: IpAddr| ip.is_multicast() || ip == Ipv4Addr::BROADCAST;
+    meta.addr.port() != 0 && !meta.dst_ip.is_some_and(|ip| is_group(ip.to_canonical()))
+}
+
 /// Passes `data` to `call` in as few pieces as GSO allows. Returns how much is dealt with.
 fn send_in_calls(
     data: &[u8],
     segment_size: usize,
-    max_segments: impl Fn() -> usize,
+    max_segments: &mut usize,
     mut call: impl FnMut(&[u8]) -> io::Result<()>,
 ) -> usize {
     let mut sent = 0;
     while sent < data.len() {
-        let segments = max_segments();
-        let contents = &data[sent..data.len().min(sent + segments * segment_size)];
-        match call(contents) {
+        let mut contents = &data[sent..data.len().min(sent + *max_segments * segment_size)];
+        let mut result = call(contents);
+        // The same errors come from a peer's bad address, so GSO is blamed only if one alone works.
+        if contents.len() > segment_size
+            && result.as_ref().is_err_and(may_mean_no_gso)
+            && call(&contents[..segment_size]).is_ok()
+        {
+            tracing::info!("the network driver lacks GSO; sending datagrams one by one");
+            (*max_segments, contents, result) = (1, &contents[..segment_size], Ok(()));
+        }
+        match result {
             Ok(()) => {}
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => break,
-            // The driver has turned out to lack GSO: the same again, one datagram at a time.
-            Err(_) if max_segments() < segments => continue,
             // To QUIC this is loss, and for an MTU probe it is the answer.
             Err(error) => tracing::debug!(%error, "sending failed"),
         }
@@ -223,38 +237,58 @@ fn send_in_calls(
     sent
 }
 
-fn raise_buffers(socket: &socket2::Socket, size: usize) {
-    static WARNING: Once = Once::new();
+const EIO: i32 = 5;
+
+fn may_mean_no_gso(error: &io::Error) -> bool {
+    error.kind() == io::ErrorKind::InvalidInput || error.raw_os_error() == Some(EIO)
+}
+
+/// quinn-udp turns them on, and then has no room left for the ECN mark of a GRO batch.
+fn disable_timestamps(_socket: &socket2::Socket) {
+    #[cfg(any(target_os = "linux", target_os = "android"))]
+    {
+        use nix::sys::socket::{setsockopt, sockopt::ReceiveTimestampns};
+        // ECN is best effort.
+        _ = setsockopt(_socket, ReceiveTimestampns, &false);
+    }
+}
+
+/// Returns whether this has warned that the system gives less, which it does once.
+fn raise_buffers(socket: &socket2::Socket, size: usize) -> bool {
+    static WARNED: AtomicBool = AtomicBool::new(false);
     let set = socket.set_recv_buffer_size(size).and(socket.set_send_buffer_size(size));
     let granted = set.and_then(|()| socket.recv_buffer_size()).unwrap_or(0);
-    if granted < size {
-        WARNING.call_once(|| {
-            tracing::warn!(wanted = size, granted, "small UDP buffers will slow fast transfers; on Linux raise net.core.rmem_max and net.core.wmem_max");
-        });
+    let warns = granted < size && !WARNED.swap(true, Ordering::Relaxed);
+    if warns {
+        const ADVICE: &str = "on Linux raise net.core.rmem_max and net.core.wmem_max";
+        tracing::warn!(wanted = size, granted, "small UDP buffers slow fast transfers; {ADVICE}");
     }
+    warns
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use std::cell::Cell;
+
+    /// The sizes of the calls for a burst of three datagrams, and how many a call takes afterwards.
+    fn calls(fails: fn(&[u8]) -> bool) -> (Vec<usize>, usize) {
+        let (mut max_segments, mut sizes) = (64, Vec::new());
+        let call = |contents: &[u8]| {
+            sizes.push(contents.len());
+            if fails(contents) { Err(io::Error::from_raw_os_error(EIO)) } else { Ok(()) }
+        };
+        assert_eq!(send_in_calls(&[0; 25], 10, &mut max_segments, call), 25);
+        (sizes, max_segments)
+    }
 
     #[test]
     fn a_burst_that_gso_refuses_is_resent_unsegmented_at_once() {
-        let (max_segments, mut calls) = (Cell::new(64), Vec::new());
-        let sent = send_in_calls(
-            &[0; 25],
-            10,
-            || max_segments.get(),
-            |contents| {
-                calls.push(contents.len());
-                match max_segments.replace(1) {
-                    1 => Ok(()),
-                    _ => Err(io::Error::other("EIO")),
-                }
-            },
-        );
-        assert_eq!((sent, calls), (25, vec![25, 10, 10, 5]));
+        assert_eq!(calls(|contents| contents.len() > 10), (vec![25, 10, 10, 5], 1));
+    }
+
+    #[test]
+    fn an_address_that_takes_nothing_does_not_turn_gso_off() {
+        assert_eq!(calls(|_| true), (vec![25, 10], 64));
     }
 
     #[test]
@@ -262,6 +296,17 @@ mod tests {
         let mut results =
             [Err(io::Error::other("EPERM")), Ok(()), Err(io::ErrorKind::WouldBlock.into())]
                 .into_iter();
-        assert_eq!(send_in_calls(&[0; 40], 10, || 1, |_| results.next().unwrap()), 20);
+        assert_eq!(send_in_calls(&[0; 40], 10, &mut 1, |_| results.next().unwrap()), 20);
+    }
+
+    #[test]
+    fn buffers_are_resized_and_a_refusal_is_mentioned_once() {
+        let socket = socket2::Socket::new(Domain::IPV4, Type::DGRAM, None).unwrap();
+        let sizes = [10_000, 100_000].map(|size| {
+            assert!(!raise_buffers(&socket, size));
+            socket.recv_buffer_size().unwrap()
+        });
+        assert!(sizes[0] < 100_000 && sizes[1] >= 100_000);
+        assert_eq!([(); 2].map(|()| raise_buffers(&socket, i32::MAX as usize)), [true, false]);
     }
 }

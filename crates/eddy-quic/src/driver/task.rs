@@ -1,16 +1,16 @@
 //! One round after another: receive, expire timers, then serve each connection that was touched.
 
 use std::future::poll_fn;
-use std::sync::Arc;
+use std::sync::{Arc, MutexGuard};
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
-use eddy_core::{Batch, ConnectionHandle, Dispatch, VarInt};
-use rustc_hash::FxHashMap;
+use eddy_core::{Batch, ConnectionHandle, Dispatch, Transmit, VarInt};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::hub::Hub;
 use super::timers::Timers;
-use crate::shared::{Shared, Wakeups};
+use crate::shared::{Shared, State, Wakeups};
 use crate::socket::{BATCH_BYTES, Burst, ReceiveBuffer, Socket};
 
 /// The most that one call to the kernel takes. Without GSO they go out one by one.
@@ -25,7 +25,7 @@ const RELEASE_AFTER: Duration = Duration::from_secs(5);
 struct Entry {
     shared: Arc<Shared>,
     timer: Option<Instant>,
-    /// Whether it is in `due` or `stalled`.
+    /// Whether it is in `due`.
     queued: bool,
     /// Whether it is counted as having something to say.
     talking: bool,
@@ -46,7 +46,7 @@ pub(crate) struct Driver {
     /// The connections to serve in this round.
     due: Vec<ConnectionHandle>,
     /// The connections that wait for room in a socket.
-    stalled: Vec<ConnectionHandle>,
+    stalled: FxHashSet<ConnectionHandle>,
     /// An empty list, kept for its allocation.
     spare: Vec<ConnectionHandle>,
     timers: Timers,
@@ -62,7 +62,7 @@ impl Driver {
             sockets: Vec::new(),
             connections: FxHashMap::default(),
             due: Vec::new(),
-            stalled: Vec::new(),
+            stalled: FxHashSet::default(),
             spare: Vec::new(),
             timers: Timers::new(),
             release_at: None,
@@ -196,11 +196,13 @@ impl Driver {
     }
 
     fn serve_due(&mut self) {
-        if self.sockets.iter().any(Socket::is_blocked) {
-            self.sockets.iter_mut().for_each(Socket::flush);
+        let mut freed = false;
+        for socket in self.sockets.iter_mut().filter(|socket| socket.is_blocked()) {
+            socket.flush();
+            freed |= !socket.is_blocked();
         }
-        if !self.sockets.iter().any(Socket::is_blocked) {
-            self.due.append(&mut self.stalled);
+        if freed {
+            std::mem::take(&mut self.stalled).into_iter().for_each(|handle| self.queue(handle));
         }
         let mut due = std::mem::replace(&mut self.due, std::mem::take(&mut self.spare));
         due.drain(..).for_each(|handle| self.serve(handle));
@@ -210,31 +212,9 @@ impl Driver {
     /// Sends a connection's bursts, wakes its tasks and sets its timer.
     fn serve(&mut self, handle: ConnectionHandle) {
         let Some(entry) = self.connections.get_mut(&handle) else { return };
-        let mut turn = Turn::Interrupted;
-        let mut state = entry.shared.lock();
-        state.close_if_flushed(Instant::now());
-        for _ in 0..BURSTS_PER_ROUND {
-            let Some(transmit) =
-                state.core.poll_transmit(Instant::now(), MAX_DATAGRAMS, &mut self.send_buffer)
-            else {
-                turn = Turn::Done;
-                break;
-            };
-            drop(state);
-            let (route, data) = (transmit.route, &self.send_buffer[..transmit.len]);
-            let burst =
-                Burst { route, ecn: transmit.ecn, segment_size: transmit.segment_size, data };
-            let socket = self.sockets.iter_mut().find(|socket| socket.binding.owns(route.local));
-            let sent = socket.is_none_or(|socket| socket.send(burst));
-            state = entry.shared.lock();
-            state.close_if_flushed(Instant::now());
-            if !sent {
-                turn = Turn::SocketFull;
-                break;
-            }
-        }
+        let (turn, mut state) = take_turn(&entry.shared, &mut self.sockets, &mut self.send_buffer);
         state.collect_wakeups(&mut self.wakeups);
-        entry.queued = turn != Turn::Done;
+        entry.queued = turn == Turn::Interrupted;
         state.attended = entry.queued;
         let (deadline, silent, drained) =
             (state.core.poll_timeout(), state.core.is_silent(), state.core.is_drained());
@@ -244,10 +224,11 @@ impl Driver {
             self.timers.schedule(handle, &mut entry.timer, deadline);
         }
         match turn {
-            Turn::Done if silent => self.retire(handle, drained),
+            _ if drained => self.retire(handle, true),
+            Turn::Done if silent => self.retire(handle, false),
             Turn::Done => {}
             Turn::Interrupted => self.due.push(handle),
-            Turn::SocketFull => self.stalled.push(handle),
+            Turn::SocketFull => _ = self.stalled.insert(handle),
         }
     }
 
@@ -262,6 +243,31 @@ impl Driver {
         // This also brings on another round, in which the driver may find that it is done.
         self.hub.act(|hub| hub.talking -= usize::from(was_talking));
     }
+}
+
+/// Sends a connection's bursts, and leaves it locked so that nothing changes before it is served.
+fn take_turn<'a>(
+    shared: &'a Shared,
+    sockets: &mut [Socket],
+    buffer: &mut [u8],
+) -> (Turn, MutexGuard<'a, State>) {
+    for _ in 0..BURSTS_PER_ROUND {
+        let (mut state, now) = (shared.lock(), Instant::now());
+        state.close_if_flushed(now);
+        let local = state.core.route().local;
+        if sockets.iter().any(|socket| socket.is_blocked() && socket.binding.owns(local)) {
+            return (Turn::SocketFull, state);
+        }
+        let Some(transmit) = state.core.poll_transmit(now, MAX_DATAGRAMS, buffer) else {
+            return (Turn::Done, state);
+        };
+        drop(state);
+        let Transmit { route, ecn, segment_size, len, .. } = transmit;
+        if let Some(socket) = sockets.iter_mut().find(|socket| socket.binding.owns(route.local)) {
+            socket.send(Burst { route, ecn, segment_size, data: &buffer[..len] });
+        }
+    }
+    (Turn::Interrupted, shared.lock())
 }
 
 /// The runtime may drop the task at any time. Nobody should be left waiting then.

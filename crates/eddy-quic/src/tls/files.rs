@@ -71,9 +71,17 @@ fn read(path: &Path) -> Result<Contents, Error> {
     if bytes.first() == Some(&DER_SEQUENCE) && !text.contains("-----BEGIN") {
         return Ok(Contents::Der(bytes));
     }
-    Ok(Contents::Pem(
-        text.split(['\r', '\n']).map(str::trim).flat_map(|line| [line, "\n"]).collect(),
-    ))
+    Ok(Contents::Pem(reflow(&text)))
+}
+
+/// Puts each marker and each run of base64 on a line of its own, also where line breaks have been
+/// lost, changed or escaped.
+fn reflow(pem: &str) -> String {
+    let lines = |piece: &str| match piece.starts_with("BEGIN ") || piece.starts_with("END ") {
+        true => format!("-----{piece}-----\n"),
+        false => piece.split_whitespace().flat_map(|word| [word, "\n"]).collect(),
+    };
+    pem.replace("\\r", " ").replace("\\n", " ").split("-----").map(lines).collect()
 }
 
 const DAMAGED: &str =
@@ -91,15 +99,19 @@ pub(super) fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, 
     };
     match certificates.iter().any(is_usable) {
         true => Ok(certificates),
-        false => {
-            Err(problem(path, "holds no certificate; give an X.509 certificate in PEM or DER form"))
-        }
+        false => Err(problem(
+            path,
+            "holds no certificate; give an X.509 certificate in PEM or DER form (`openssl pkcs12` and `openssl x509` convert other forms)",
+        )),
     }
 }
 
 pub(super) fn key(path: &Path) -> Result<PrivateKeyDer<'static>, Error> {
     let none = || {
-        problem(path, "holds no private key; give a PKCS#8, SEC1 or PKCS#1 key in PEM or DER form")
+        problem(
+            path,
+            "holds no private key; give an unencrypted PKCS#8, SEC1 or PKCS#1 key in PEM or DER form (`openssl pkcs12` and `openssl pkey` convert other forms)",
+        )
     };
     match read(path)? {
         Contents::Der(der) => der.try_into().map_err(|_| none()),

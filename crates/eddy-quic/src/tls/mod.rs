@@ -14,8 +14,14 @@ pub use identity::Identity;
 pub use trust::Trust;
 
 /// A server configuration that presents `identity` and speaks one of the `alpn` protocols.
+///
+/// Its key exchanges are X25519 with ML-KEM, X25519 and P-256.
 pub fn server(identity: &Identity, alpn: &[&str]) -> Result<rustls::ServerConfig, Error> {
-    let mut config = rustls::ServerConfig::builder_with_provider(provider())
+    // rustls prefers P-384 to the groups whose key shares clients send. Asking for another share
+    // costs a round trip, and rules out 0-RTT.
+    let mut provider = Arc::unwrap_or_clone(provider());
+    provider.kx_groups.retain(|group| group.name() != rustls::NamedGroup::secp384r1);
+    let mut config = rustls::ServerConfig::builder_with_provider(provider.into())
         .with_protocol_versions(&[&rustls::version::TLS13])?
         .with_no_client_auth()
         .with_single_cert(identity.certificates().to_vec(), identity.key().clone_key())?;

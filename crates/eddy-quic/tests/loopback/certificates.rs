@@ -62,6 +62,8 @@ fn pem_loads_however_an_editor_has_saved_it() {
         both.replace('\n', "\r\n").into_bytes(),
         both.replace('\n', "\r").into_bytes(),
         both.replace('\n', " \n\t").into_bytes(),
+        both.replace('\n', "").into_bytes(),
+        both.replace('\n', "\\n").into_bytes(),
         format!("\u{feff}{both}").into_bytes(),
         format!("0: a title\n{}", both.trim_end()).into_bytes(),
         format!("\u{feff}{both}").encode_utf16().flat_map(u16::to_le_bytes).collect(),

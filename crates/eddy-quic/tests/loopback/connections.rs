@@ -9,11 +9,13 @@ async fn closing_gracefully_or_by_dropping_delivers_the_last_bytes() {
         let mut send = client.open_uni().await.unwrap();
         send.write_chunk(content(900_000)).await.unwrap();
         send.finish().unwrap();
+        client.send_datagram("last".into()).await.unwrap();
         if explicitly {
             client.close_gracefully(0u32.into(), b"").await.unwrap();
         }
         drop((send, client));
         assert!(matches!(server.closed().await, ConnectionError::PeerApplication { .. }));
+        assert_eq!(server.read_datagram().await.unwrap(), "last");
         assert!(
             server.accept_uni().await.unwrap().read_to_end(usize::MAX).await.unwrap()
                 == content(900_000)

@@ -29,9 +29,20 @@ async fn a_wildcard_socket_answers_from_the_address_spoken_to() {
         let (client, server) = ends.connect_to(to).await;
         transfer(&server, &client, 100_000).await;
         assert!(client.stats().retried);
+        let stranger = tokio::net::UdpSocket::bind(LOOPBACK).await.unwrap();
+        stranger.send_to(&[0x40; 99], to).await.unwrap();
+        assert_eq!(stranger.recv_from(&mut [0; 99]).await.unwrap(), (43, to), "a stateless reset");
         assert_eq!(server.stats().paths[0].local, to);
         assert_eq!(client.stats().paths[0].local, server.remote_address());
     }
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn ecn_marks_survive_batching() {
+    let (client, server) = connect(|_| {}).await;
+    transfer(&server, &client, 2_000_000).await;
+    assert!(server.stats().paths[0].ecn);
 }
 
 #[tokio::test]

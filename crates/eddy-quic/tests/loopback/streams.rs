@@ -28,8 +28,16 @@ async fn many_streams_echo_at_once_across_threads() {
 #[tokio::test]
 async fn a_large_transfer_is_not_copied() {
     let (client, server) = connect(|_| {}).await;
-    transfer(&server, &client, 20_000_000).await;
-    assert_eq!(client.version(), Version::Reverso);
+    tokio::spawn(async move {
+        let mut send = server.open_uni().await.unwrap();
+        send.write_chunk(content(20_000_000)).await.unwrap();
+        send.finish().unwrap();
+    });
+    let (mut recv, mut expected) = (client.accept_uni().await.unwrap(), content(20_000_000));
+    while let Some(chunk) = recv.read_chunk(usize::MAX).await.unwrap() {
+        assert!(chunk == expected.split_to(chunk.len()));
+    }
+    assert_eq!((client.version(), expected.len()), (Version::Reverso, 0));
     assert!(client.stats().stream_bytes_copied < 200_000);
 }
 
@@ -55,7 +63,15 @@ async fn cancelled_reads_and_writes_lose_nothing() {
                 1 => cancel(recv.read_into(BytesMut::zeroed(len)))
                     .await
                     .map(|filled| filled.unwrap().freeze()),
-                2 => cancel(recv.peek()).await.and(None),
+                2 if len % 3 == 0 => {
+                    cancel(recv.read_to_end(len)).await.and_then(Result::ok).map(Bytes::from)
+                }
+                2 => {
+                    let shown = Bytes::copy_from_slice(recv.peek().await.unwrap());
+                    cancel(recv.peek_at_least(len)).await;
+                    recv.consume(shown.len());
+                    Some(shown)
+                }
                 _ => match cancel(recv.read_chunk(len)).await {
                     Some(Ok(None)) => break,
                     piece => piece.and_then(Result::unwrap),
