@@ -3,7 +3,7 @@
 use eddy_sim::transfer::Download;
 use eddy_sim::{EcnPolicy, Link};
 
-use crate::pair::{MB, MBIT, Pair, VERSIONS, ms};
+use crate::pair::{MB, MBIT, Pair, VERSIONS, address, ms};
 
 fn link() -> Link {
     Link::new(20 * MBIT, ms(10))
@@ -55,5 +55,20 @@ fn a_path_that_begins_to_harm_ecn_marks_is_used_without_them() {
             pair.finish(client, ms(5000));
             assert!(!pair.server_path().ecn, "{harm:?}");
         }
+    }
+}
+
+/// The first move makes the server forget the round-trip time, and the second must still succeed.
+#[test]
+fn a_long_path_is_validated_after_two_quick_moves() {
+    for version in VERSIONS {
+        let mut pair = Pair::new(version, Link::new(MBIT, ms(600)));
+        let client = pair.connect(Download::new([2 * MB]));
+        for (wait, public) in [(12_000, "198.51.100.1:6000"), (200, "203.0.113.1:7000")] {
+            pair.sim.run_for(ms(wait)).unwrap();
+            pair.sim.network().rebind(pair.client_address, address(public));
+        }
+        pair.finish(client, ms(60_000));
+        assert_eq!(pair.server_path().migrations, 2);
     }
 }
