@@ -18,7 +18,14 @@ pub struct Credentials {
 impl Credentials {
     /// Writes a new pair into `folder`.
     pub fn generate(folder: &Path) -> Result<Self> {
-        let pair = rcgen::generate_simple_self_signed([SERVER_NAME.into(), "127.0.0.1".into()])?;
+        Self::generate_padded(folder, 0)
+    }
+
+    /// The same with at least `padding` more bytes in the certificate, as names that lead nowhere.
+    pub fn generate_padded(folder: &Path, padding: usize) -> Result<Self> {
+        let mut names = vec![SERVER_NAME.to_owned(), "127.0.0.1".into()];
+        names.extend((0..padding.div_ceil(50)).map(|index| format!("n{index:041}.invalid")));
+        let pair = rcgen::generate_simple_self_signed(names)?;
         let files = Self::in_folder(folder);
         fs::write(&files.cert, pair.cert.pem())?;
         fs::write(&files.key, pair.signing_key.serialize_pem())?;
@@ -27,6 +34,6 @@ impl Credentials {
 
     /// The pair that [`Self::generate`] wrote into `folder`.
     pub fn in_folder(folder: &Path) -> Self {
-        Self { cert: folder.join("cert.pem"), key: folder.join("key.pem") }
+        Self { cert: folder.join("cert.pem"), key: folder.join("priv.key") }
     }
 }

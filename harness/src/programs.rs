@@ -1,13 +1,15 @@
 //! Finds and runs the `eddy` binary and the external peers.
 
 use std::ffi::OsStr;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
 use anyhow::{Context, Result, bail, ensure};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use serde::Deserialize;
 use tempfile::NamedTempFile;
 
@@ -125,8 +127,22 @@ impl Process {
 
     /// Waits until the process has bound a UDP port. Letting a server choose leaves no race for it.
     pub fn udp_address(&mut self) -> Result<SocketAddr> {
-        let port = self.poll(PATIENCE, "did not bind a UDP port", |p| Ok(udp_port(p.id())))?;
-        Ok((Ipv4Addr::LOCALHOST, port).into())
+        self.udp_address_on(LOOPBACK.ip())
+    }
+
+    /// The same for another address than 127.0.0.1.
+    pub fn udp_address_on(&mut self, ip: IpAddr) -> Result<SocketAddr> {
+        let port = self.poll(PATIENCE, "did not bind a UDP port", |p| Ok(udp_port(p.id(), ip)))?;
+        Ok((ip, port).into())
+    }
+
+    /// Asks the process to end, and waits for a successful exit.
+    pub fn terminate(&mut self) -> Result<()> {
+        // Once the child has been reaped, its ID may be another's.
+        if self.child.try_wait()?.is_none() {
+            kill(Pid::from_raw(self.id().try_into()?), Signal::SIGTERM)?;
+        }
+        self.wait(PATIENCE)
     }
 
     /// The most bytes that the process has had resident, as last seen while it lived.
@@ -167,14 +183,20 @@ impl Drop for Process {
     }
 }
 
-/// The port of the process's IPv4 UDP socket, found by its inode.
-fn udp_port(pid: u32) -> Option<u16> {
+/// The port of the process's UDP socket on `ip`, found by its inode.
+fn udp_port(pid: u32, ip: IpAddr) -> Option<u16> {
+    let (table, octets) = match ip {
+        IpAddr::V4(ip) => ("/proc/net/udp", ip.octets().to_vec()),
+        IpAddr::V6(ip) => ("/proc/net/udp6", ip.octets().to_vec()),
+    };
+    let words = octets.as_chunks().0.iter().map(|&word| u32::from_ne_bytes(word));
+    let ip: String = words.map(|word| format!("{word:08X}")).collect();
     let descriptors = fs::read_dir(format!("/proc/{pid}/fd")).ok()?;
     let open: Vec<_> = descriptors.filter_map(|fd| fs::read_link(fd.ok()?.path()).ok()).collect();
-    fs::read_to_string("/proc/net/udp").ok()?.lines().find_map(|row| {
+    fs::read_to_string(table).ok()?.lines().find_map(|row| {
         let columns: Vec<_> = row.split_whitespace().collect();
         let socket = format!("socket:[{}]", columns.get(9)?);
         open.iter().find(|target| *target == OsStr::new(&socket))?;
-        u16::from_str_radix(columns[1].split_once(':')?.1, 16).ok()
+        u16::from_str_radix(columns[1].strip_prefix(&ip)?.strip_prefix(':')?, 16).ok()
     })
 }

@@ -1,6 +1,6 @@
 //! The settings that every stack gets alike.
 
-use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4, UdpSocket};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, SocketAddrV4, UdpSocket};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -88,7 +88,12 @@ impl Setup {
 
 /// A socket on a free loopback port, with buffers of [`SOCKET_BUFFER`] bytes.
 pub fn udp_socket() -> Result<UdpSocket> {
-    let socket = UdpSocket::bind(LOOPBACK)?;
+    udp_socket_on(LOOPBACK.ip())
+}
+
+/// The same on another address than 127.0.0.1.
+pub fn udp_socket_on(ip: IpAddr) -> Result<UdpSocket> {
+    let socket = UdpSocket::bind((ip, 0))?;
     SockRef::from(&socket).set_recv_buffer_size(SOCKET_BUFFER)?;
     SockRef::from(&socket).set_send_buffer_size(SOCKET_BUFFER)?;
     Ok(socket)

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use harness::credentials::Credentials;
 use harness::data::{Hasher, seeded};
-use harness::relay::Relay;
+use harness::relay::{Link, Relay};
 use harness::setup::{Purpose, Setup};
 use harness::stacks::{Reply, Service, Stack, Version};
 use tempfile::TempDir;
@@ -76,7 +76,7 @@ impl Fixture {
         client: impl FnOnce(SocketAddr) -> Result<()>,
     ) -> Result<Option<Relay>> {
         let Work::Lossy = self.work else { return client(server).map(|()| None) };
-        let relay = Relay::start(server, LOSS)?;
+        let relay = Relay::start(server, Link { loss: LOSS, ..Link::default() })?;
         client(relay.address)?;
         ensure!(relay.dropped() > 0, "the relay lost nothing");
         Ok(Some(relay))

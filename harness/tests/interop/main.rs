@@ -1,7 +1,10 @@
 //! Eddy against other implementations, in both roles, over loopback sockets.
 
+mod cases;
+mod extensions;
 mod external;
 mod fixture;
 mod http3;
 mod peers;
+mod qlog;
 mod streams;
