@@ -190,6 +190,22 @@ fn a_handshake_survives_the_loss_of_any_two_datagrams() {
 }
 
 #[test]
+fn a_finished_that_comes_twice_in_one_packet_is_harmless() {
+    let mut pair = Configs::new().start();
+    pair.run(2 * ONE_WAY - Duration::from_nanos(1));
+    pair.filter = Box::new(|datagram| datagram.sender == Side::Server);
+    pair.run(ONE_WAY);
+    // The lost Finished is queued twice, as two probe timeouts in a row can do.
+    for _ in 0..2 {
+        let finished = crate::packet::record::SentFrame::Crypto { offset: 0, len: 52 };
+        pair.client().state.sources.handshake.on_lost(crate::types::Epoch::Handshake, finished);
+    }
+    pair.filter = Box::new(|_| true);
+    pair.settle();
+    assert!(pair.client().is_confirmed() && pair.server().error().is_none());
+}
+
+#[test]
 fn an_untrusted_certificate_is_reported_to_both_ends() {
     let configs = Configs { server: Configs::new().server, ..Configs::new() };
     let mut pair = configs.start();

@@ -188,6 +188,18 @@ fn credit_given_byte_by_byte_buys_little_memory() {
 }
 
 #[test]
+fn withholding_acknowledgements_does_not_multiply_control_frames() {
+    let mut pair =
+        Configs::new().transport(|t| (t.max_uni_streams, t.idle_timeout) = (0, None)).connect();
+    pair.filter = Box::new(|datagram| {
+        assert!(datagram.data.len() < 40, "a probe holds more than one STREAMS_BLOCKED");
+        false
+    });
+    assert_eq!(pair.server().open(Dir::Uni), None);
+    pair.run(std::time::Duration::from_secs(1000));
+}
+
+#[test]
 fn sparse_data_holds_less_than_twice_the_window() {
     let mut pair = Configs::new().connect();
     (1..=100).for_each(|stream| pair.inject(Side::Client, data(4 * stream, 83_000, false)));
