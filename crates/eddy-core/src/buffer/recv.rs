@@ -116,7 +116,7 @@ impl RecvBuffer {
     /// Room for a plaintext of `len` bytes that may start with the data at `offset`.
     ///
     /// The offset is not authenticated yet, so this allocates nothing and changes no state.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn landing(
         &mut self,
         offset: u64,

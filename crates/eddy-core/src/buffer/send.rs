@@ -104,7 +104,7 @@ impl SendBuffer {
         *self = Self { end: self.sent, sent: self.sent, acked: self.sent, ..Self::default() };
     }
 
-    #[inline]
+    #[inline(always)]
     fn chunk_of(&self, offset: u64) -> usize {
         match self.chunks.get(self.hint) {
             Some((at, chunk)) if (*at..at + chunk.len() as u64).contains(&offset) => self.hint,

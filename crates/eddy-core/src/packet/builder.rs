@@ -48,7 +48,7 @@ impl<'a> PacketBuilder<'a> {
 
     /// `buf` must exceed the token by [`MIN_BUFFER`](Self::MIN_BUFFER), or, for a short header,
     /// the connection ID by 32 bytes. What is to be remembered of the frames goes to `records`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn new(
         buf: &'a mut [u8],
         envelope: &Envelope<'_>,
@@ -142,7 +142,7 @@ impl<'a> PacketBuilder<'a> {
         &mut self.buf[start..start + len]
     }
 
-    #[inline]
+    #[inline(always)]
     fn write(&mut self, fields: &impl Encode) {
         let reversed = self.reversed;
         let place = self.claim(fields.encoded_len());

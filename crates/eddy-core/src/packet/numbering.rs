@@ -172,7 +172,7 @@ pub(crate) fn mask(key: &HeaderKey, packet: &mut [u8], at: usize, len: usize, ex
 }
 
 /// Removes header protection in place. `None` if the packet is too short.
-#[inline]
+#[inline(always)]
 pub(crate) fn unmask(
     key: &HeaderKey,
     packet: &mut [u8],

@@ -41,7 +41,7 @@ impl<'a> Sealed<'a> {
     ///
     /// Other frames move to the packet's own buffer, so nothing in the landing is needed once it
     /// is dropped. If the header was wrong, the whole plaintext moves, and `copied` counts it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn open_at(
         self,
         key: &PacketKey,
@@ -68,7 +68,7 @@ impl<'a> Sealed<'a> {
 }
 
 /// The STREAM frame whose data starts a reversed plaintext, and the index where that frame ends.
-#[inline]
+#[inline(always)]
 fn leftmost_stream_frame(plaintext: &[u8]) -> Option<(StreamSpan, usize)> {
     let mut rest = plaintext;
     loop {

@@ -16,6 +16,7 @@ use crate::rtt::Rtt;
 use crate::stats::PacketCounts;
 use crate::types::{Epoch, MIN_DATAGRAM, PerEpoch, earliest};
 use crate::wire::ack::Ack;
+use crate::wire::frame::StreamSpan;
 use ecn::EcnValidation;
 use log::{SentLog, SentPacket};
 use loss::{LossRun, Thresholds};
@@ -192,11 +193,7 @@ impl Recovery {
         now: Instant,
         owner: &mut impl FrameOwner,
     ) -> bool {
-        let mut delivery = Delivery::default();
-        for range in ack.ranges() {
-            let on_frame = |frame| owner.on_acked(epoch, frame);
-            self.logs[epoch].acknowledge(range, |packet| delivery.add(packet), on_frame);
-        }
+        let delivery = self.acknowledge(epoch, ack, owner);
         if self.logs[epoch].remembers_losses() {
             self.recover_spurious_losses(epoch, ack, now, owner);
         }
@@ -219,6 +216,31 @@ impl Recovery {
         self.detect_losses(epoch, now, owner);
         self.throttle.on_delivered(delivery.bytes, sent, &self.rtt, now);
         true
+    }
+
+    fn acknowledge(
+        &mut self,
+        epoch: Epoch,
+        ack: &Ack<'_>,
+        owner: &mut impl FrameOwner,
+    ) -> Delivery {
+        let mut delivery = Delivery::default();
+        for range in ack.ranges() {
+            // Neighbouring packets mostly continue one stream, which then hears of them at once.
+            let mut run: Option<StreamSpan> = None;
+            let on_frame = |frame| match frame {
+                SentFrame::Stream(span) if run.as_mut().is_some_and(|run| run.absorb(span)) => {}
+                SentFrame::Stream(span) => {
+                    run.replace(span)
+                        .into_iter()
+                        .for_each(|done| owner.on_acked(epoch, SentFrame::Stream(done)));
+                }
+                _ => owner.on_acked(epoch, frame),
+            };
+            self.logs[epoch].acknowledge(range, |packet| delivery.add(packet), on_frame);
+            run.into_iter().for_each(|done| owner.on_acked(epoch, SentFrame::Stream(done)));
+        }
+        delivery
     }
 
     fn learn_from(&mut self, delivery: &Delivery, now: Instant) {

@@ -91,7 +91,7 @@ impl RecvStream<'_> {
     /// Consumes `len` bytes that [`peek`](Self::peek) has shown, or as many as have arrived.
     pub fn consume(&mut self, len: usize) {
         // A reset is left for the next read to report.
-        if self.streams.inflow.halves.get(&self.id).is_some_and(|half| half.is_open()) {
+        if self.streams.inflow.halves.get(self.id).is_some_and(|half| half.is_open()) {
             _ = self.change(|buffer, allocator| buffer.consume(len, allocator));
         }
     }
@@ -139,7 +139,7 @@ impl RecvStream<'_> {
 
     /// Whether the stream was opened by 0-RTT data, which an attacker may have replayed.
     pub fn is_early_data(&self) -> bool {
-        self.streams.inflow.halves.get(&self.id).is_some_and(|half| half.early)
+        self.streams.inflow.halves.get(self.id).is_some_and(|half| half.early)
     }
 }
 
@@ -199,7 +199,7 @@ impl SendStream<'_> {
         self.streams
             .outflow
             .halves
-            .get_mut(&self.id)
+            .get_mut(self.id)
             .into_iter()
             .for_each(|half| half.released = true);
         self.streams.after_sending(self.id);
@@ -215,7 +215,7 @@ impl SendStream<'_> {
         self.streams
             .outflow
             .halves
-            .get(&self.id)
+            .get(self.id)
             .map(|half| half.stopped)
             .ok_or(WriteError::ClosedStream)
     }

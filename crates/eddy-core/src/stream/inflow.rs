@@ -2,8 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use rustc_hash::FxHashMap;
-
+use super::map::StreamMap;
 use super::recv_half::{ReadError, RecvHalf, State};
 use super::signals::Signals;
 use super::window::RecvWindow;
@@ -40,7 +39,7 @@ pub(super) enum Outcome {
 
 #[derive(Debug)]
 pub(super) struct Inflow {
-    pub(super) halves: FxHashMap<StreamId, Box<RecvHalf>>,
+    pub(super) halves: StreamMap<RecvHalf>,
     window: RecvWindow,
     stream_window: Window,
     pub(super) allocator: Allocator,
@@ -50,23 +49,23 @@ pub(super) struct Inflow {
 
 impl Inflow {
     pub(super) fn new(window: Window, stream_window: Window, allocator: Allocator) -> Self {
-        let (halves, window) = (FxHashMap::default(), RecvWindow::new(window));
+        let (halves, window) = (StreamMap::default(), RecvWindow::new(window));
         Self { halves, window, stream_window, allocator, bytes_received: 0, sweep_at: None }
     }
 
     pub(super) fn open(&mut self, id: StreamId, early: bool) {
-        self.halves.insert(id, Box::new(RecvHalf::new(self.stream_window, early)));
+        self.halves.insert(id, RecvHalf::new(self.stream_window, early));
     }
 
     /// Where to decrypt a packet whose unauthenticated header names this stream and offset.
-    #[inline]
+    #[inline(always)]
     pub(super) fn destination(
         &mut self,
         id: StreamId,
         offset: Truncated,
         len: usize,
     ) -> Option<Destination<'_>> {
-        let buffer = &mut self.halves.get_mut(&id)?.buffer;
+        let buffer = &mut self.halves.get_mut(id)?.buffer;
         let offset = offset.expand(buffer.prefix());
         let landing = buffer.landing(offset, len, &mut self.allocator)?;
         Some(Destination { landing, offset, copied: &mut self.allocator.copied })
@@ -80,7 +79,7 @@ impl Inflow {
         data: Option<&[u8]>,
         signals: &mut Signals,
     ) -> Result<Outcome, TransportError> {
-        let Some(half) = self.halves.get_mut(&span.id) else { return Ok(Outcome::Unknown) };
+        let Some(half) = self.halves.get_mut(span.id) else { return Ok(Outcome::Unknown) };
         half.admit(span.end(), span.fin, &mut self.window)?;
         self.bytes_received += u64::from(span.len);
         if half.state != State::Open {
@@ -115,7 +114,7 @@ impl Inflow {
         final_size: u64,
         signals: &mut Signals,
     ) -> Result<Outcome, TransportError> {
-        let Some(half) = self.halves.get_mut(&id) else { return Ok(Outcome::Unknown) };
+        let Some(half) = self.halves.get_mut(id) else { return Ok(Outcome::Unknown) };
         // RFC 9000 §3.2: a stream that has arrived whole may still be delivered.
         let was_complete = half.is_complete();
         half.admit(final_size, true, &mut self.window)?;
@@ -137,7 +136,7 @@ impl Inflow {
 
     /// Gives back credit, and frees the half if both ends are done with it.
     fn settle(&mut self, id: StreamId, signals: &mut Signals) -> Outcome {
-        let Some(half) = self.halves.get_mut(&id) else { return Outcome::Unknown };
+        let Some(half) = self.halves.get_mut(id) else { return Outcome::Unknown };
         half.release(&mut self.window);
         let open = half.state == State::Open;
         if open && half.final_size.is_none() && half.window.take_update(false) {
@@ -146,16 +145,14 @@ impl Inflow {
         if !half.active {
             half.buffer.shrink(&mut self.allocator);
         }
-        let (starving, done) = (
-            !open || !half.is_readable() || half.is_complete(),
-            half.state == State::Released && half.final_size.is_some(),
-        );
+        let is_done = half.state == State::Released && half.final_size.is_some();
+        let starving = !open || !half.is_readable() || half.is_complete();
         self.update_window(starving, signals);
-        if done {
-            self.halves.remove(&id).map_or(Outcome::Unknown, |_| Outcome::Freed)
-        } else {
-            Outcome::Handled
+        if !is_done {
+            return Outcome::Handled;
         }
+        self.halves.remove(id);
+        Outcome::Freed
     }
 
     /// Lets `access` at the buffer of an open stream. It is told whether all data has arrived,
@@ -166,7 +163,7 @@ impl Inflow {
         signals: &mut Signals,
         access: impl FnOnce(&mut RecvBuffer, &mut Allocator, bool) -> Result<Option<T>, ReadError>,
     ) -> (Result<Option<T>, ReadError>, Outcome) {
-        let Some(half) = self.halves.get_mut(&id) else {
+        let Some(half) = self.halves.get_mut(id) else {
             return (Err(ReadError::ClosedStream), Outcome::Unknown);
         };
         let complete = half.is_complete();
@@ -183,7 +180,7 @@ impl Inflow {
     }
 
     pub(super) fn stop(&mut self, id: StreamId, code: VarInt, signals: &mut Signals) -> Outcome {
-        let Some(half) = self.halves.get_mut(&id).filter(|half| half.state != State::Released)
+        let Some(half) = self.halves.get_mut(id).filter(|half| half.state != State::Released)
         else {
             return Outcome::Unknown;
         };
@@ -207,7 +204,7 @@ impl Inflow {
     ) -> Option<Frame<'static>> {
         let half = self
             .halves
-            .get_mut(&id)
+            .get_mut(id)
             .filter(|half| half.state == State::Open && half.final_size.is_none())?;
         let limit = half.window.announce(rtt, now);
         // One stream alone should not be able to fill the connection's window.

@@ -1,8 +1,8 @@
 //! The sending halves of all streams, and what they share.
 
 use bytes::Bytes;
-use rustc_hash::FxHashMap;
 
+use super::map::StreamMap;
 use super::schedule::Schedule;
 use super::send_half::{Fin, SendHalf, State, Wait, WriteError};
 use super::signals::Signals;
@@ -18,7 +18,7 @@ const MIN_FRAME: usize = 32;
 
 #[derive(Debug, Default)]
 pub(super) struct Outflow {
-    pub(super) halves: FxHashMap<StreamId, Box<SendHalf>>,
+    pub(super) halves: StreamMap<SendHalf>,
     schedule: Schedule,
     /// Flow control applies as data is written, so whatever is buffered may be sent.
     pub(super) credit: Credit,
@@ -49,7 +49,7 @@ impl Outflow {
     }
 
     fn open_half(&mut self, id: StreamId) -> Result<&mut SendHalf, WriteError> {
-        let half = self.halves.get_mut(&id).ok_or(WriteError::ClosedStream)?;
+        let half = self.halves.get_mut(id).ok_or(WriteError::ClosedStream)?;
         match (half.stopped, half.state) {
             (Some(code), _) => {
                 half.released = true;
@@ -87,7 +87,7 @@ impl Outflow {
     }
 
     fn block(&mut self, id: StreamId, signals: &mut Signals) {
-        let Some(half) = self.halves.get_mut(&id) else { return };
+        let Some(half) = self.halves.get_mut(id) else { return };
         if half.credit.take_complaint() {
             signals.tell_peer(StreamControl::StreamDataBlocked(id));
         }
@@ -106,7 +106,7 @@ impl Outflow {
             return;
         }
         for id in self.starved.drain(..) {
-            if self.halves.get_mut(&id).is_some_and(|half| half.wait.take().is_some()) {
+            if self.halves.get_mut(id).is_some_and(|half| half.wait.take().is_some()) {
                 signals.tell_app(Event::Writable(id));
             }
         }
@@ -114,7 +114,7 @@ impl Outflow {
 
     fn enqueue(&mut self, id: StreamId) {
         if let Some(half) =
-            self.halves.get_mut(&id).filter(|half| !half.scheduled && half.has_pending())
+            self.halves.get_mut(id).filter(|half| !half.scheduled && half.has_pending())
         {
             half.scheduled = true;
             self.schedule.push(half.priority, id);
@@ -130,7 +130,7 @@ impl Outflow {
 
     /// Abandons the stream unless it has been reset already.
     pub(super) fn reset(&mut self, id: StreamId, code: VarInt, signals: &mut Signals) {
-        let Some(half) = self.halves.get_mut(&id) else { return };
+        let Some(half) = self.halves.get_mut(id) else { return };
         if matches!(half.state, State::Reset { .. }) {
             return;
         }
@@ -149,7 +149,7 @@ impl Outflow {
     }
 
     pub(super) fn set_priority(&mut self, id: StreamId, priority: i32) {
-        let Some(half) = self.halves.get_mut(&id) else { return };
+        let Some(half) = self.halves.get_mut(id) else { return };
         let old = std::mem::replace(&mut half.priority, priority);
         if half.scheduled && old != priority {
             self.schedule.remove(old, id);
@@ -159,7 +159,7 @@ impl Outflow {
 
     /// RFC 9000 §3.5.
     pub(super) fn on_stop_sending(&mut self, id: StreamId, code: VarInt, signals: &mut Signals) {
-        if let Some(half) = self.halves.get_mut(&id).filter(|half| half.stopped.is_none()) {
+        if let Some(half) = self.halves.get_mut(id).filter(|half| half.stopped.is_none()) {
             half.stopped = Some(code);
             signals.tell_app(Event::Stopped(id, code));
             self.reset(id, code, signals);
@@ -167,7 +167,7 @@ impl Outflow {
     }
 
     pub(super) fn on_max_stream_data(&mut self, id: StreamId, limit: u64, signals: &mut Signals) {
-        if let Some(half) = self.halves.get_mut(&id) {
+        if let Some(half) = self.halves.get_mut(id) {
             half.credit.raise(limit);
             wake_if_worth_it(id, half, signals);
         }
@@ -176,7 +176,7 @@ impl Outflow {
     /// Returns whether the half may be done with.
     #[inline]
     pub(super) fn on_acked(&mut self, span: StreamSpan) -> bool {
-        let Some(half) = self.halves.get_mut(&span.id) else { return false };
+        let Some(half) = self.halves.get_mut(span.id) else { return false };
         let before = half.buffer.held();
         half.on_acked(span);
         self.held -= before - half.buffer.held();
@@ -184,15 +184,13 @@ impl Outflow {
     }
 
     pub(super) fn on_reset_acked(&mut self, id: StreamId) {
-        if let Some(SendHalf { state: State::Reset { acked, .. }, .. }) =
-            self.halves.get_mut(&id).map(Box::as_mut)
-        {
+        if let Some(SendHalf { state: State::Reset { acked, .. }, .. }) = self.halves.get_mut(id) {
             *acked = true;
         }
     }
 
     pub(super) fn on_lost(&mut self, span: StreamSpan) {
-        if let Some(half) = self.halves.get_mut(&span.id) {
+        if let Some(half) = self.halves.get_mut(span.id) {
             half.on_lost(span, !self.cautious);
             self.enqueue(span.id);
         }
@@ -200,20 +198,20 @@ impl Outflow {
 
     /// Frees the half if both the peer and the application are done with it.
     pub(super) fn free_if_done(&mut self, id: StreamId, signals: &mut Signals) -> bool {
-        let Some(half) = self.halves.get(&id).filter(|half| half.released && half.is_delivered())
+        let Some(half) = self.halves.get(id).filter(|half| half.released && half.is_delivered())
         else {
             return false;
         };
         if half.scheduled {
             self.schedule.remove(half.priority, id);
         }
-        self.halves.remove(&id);
+        self.halves.remove(id);
         signals.tell_app(Event::Finished(id));
         true
     }
 
     pub(super) fn reset_frame(&self, id: StreamId) -> Option<Frame<'static>> {
-        let half = self.halves.get(&id)?;
+        let half = self.halves.get(id)?;
         let State::Reset { code, acked: false } = half.state else { return None };
         Some(Frame::ResetStream { id, code, final_size: half.buffer.end() })
     }
@@ -235,7 +233,7 @@ impl Outflow {
         }
         let span = loop {
             let id = self.schedule.current()?;
-            let half = self.halves.get_mut(&id)?;
+            let half = self.halves.get_mut(id)?;
             let Some(pending) = half.pending() else {
                 half.scheduled = false;
                 self.schedule.remove(half.priority, id);
@@ -267,7 +265,7 @@ impl Outflow {
                 wanted,
             );
         };
-        self.halves.get(&span.id).map(|half| Tail { span, source: &half.buffer })
+        self.halves.get(span.id).map(|half| Tail { span, source: &half.buffer })
     }
 }
 

@@ -77,7 +77,7 @@ impl Streams {
         self.outflow.credit.raise(limits.max_data);
         self.on_max_streams(Dir::Bi, limits.max_streams_bidi);
         self.on_max_streams(Dir::Uni, limits.max_streams_uni);
-        for id in self.outflow.halves.keys().copied().collect::<Vec<_>>() {
+        for id in self.outflow.halves.ids() {
             self.outflow.on_max_stream_data(id, self.initial_send_limit(id), &mut self.signals);
         }
         true
@@ -115,7 +115,7 @@ impl Streams {
             self.inflow.open(id, early);
         }
         if self.has_half(id, Half::Sending) {
-            self.outflow.halves.insert(id, Box::new(SendHalf::new(self.initial_send_limit(id))));
+            self.outflow.halves.insert(id, SendHalf::new(self.initial_send_limit(id)));
         }
     }
 
@@ -160,15 +160,14 @@ impl Streams {
 
     /// Counts the stream as closed if its receiving half was the last to go.
     pub(super) fn after_receiving(&mut self, id: StreamId, outcome: Outcome) {
-        if outcome == Outcome::Freed && !self.outflow.halves.contains_key(&id) {
+        if outcome == Outcome::Freed && !self.outflow.halves.contains(id) {
             self.on_closed(id);
         }
     }
 
     /// Frees the sending half if it is done, and counts the stream as closed if that was the last.
     pub(super) fn after_sending(&mut self, id: StreamId) {
-        if self.outflow.free_if_done(id, &mut self.signals) && !self.inflow.halves.contains_key(&id)
-        {
+        if self.outflow.free_if_done(id, &mut self.signals) && !self.inflow.halves.contains(id) {
             self.on_closed(id);
         }
     }
@@ -323,12 +322,12 @@ impl Streams {
             }
             StreamControl::Reset(id) => self.outflow.reset_frame(id)?,
             StreamControl::StopSending(id, code) => {
-                self.inflow.halves.contains_key(&id).then_some(Frame::StopSending { id, code })?
+                self.inflow.halves.contains(id).then_some(Frame::StopSending { id, code })?
             }
             StreamControl::DataBlocked => Frame::DataBlocked(self.outflow.credit.complain()?),
             StreamControl::StreamDataBlocked(id) => Frame::StreamDataBlocked {
                 id,
-                limit: self.outflow.halves.get_mut(&id)?.credit.complain()?,
+                limit: self.outflow.halves.get_mut(id)?.credit.complain()?,
             },
             StreamControl::StreamsBlocked(dir) => {
                 Frame::StreamsBlocked { dir, limit: self.ids.local[dir as usize].complain()? }
@@ -350,7 +349,7 @@ impl Streams {
         let event = self.signals.events.pop_front()?;
         match event {
             Event::Readable(id) => {
-                self.inflow.halves.get_mut(&id).into_iter().for_each(|half| half.announced = false)
+                self.inflow.halves.get_mut(id).into_iter().for_each(|half| half.announced = false)
             }
             Event::Incoming(dir) => self.incoming_queued[dir as usize] = false,
             Event::Openable(dir) => self.openable_queued[dir as usize] = false,

@@ -137,7 +137,16 @@ impl StreamSpan {
         self.offset + u64::from(self.len)
     }
 
+    /// Extends this by `next`, if that continues it.
     #[inline]
+    pub(crate) fn absorb(&mut self, next: Self) -> bool {
+        let continues = (next.id, next.offset) == (self.id, self.end());
+        let Some(len) = self.len.checked_add(next.len).filter(|_| continues) else { return false };
+        (self.len, self.fin) = (len, self.fin || next.fin);
+        true
+    }
+
+    #[inline(always)]
     fn decode<'a, R: Reader<'a>>(ty: u64, r: &mut R) -> Result<(Self, &'a [u8]), Malformed> {
         let id = StreamId(r.varint()?);
         let offset = if ty & STREAM_OFF != 0 { r.varint()? } else { 0 };
