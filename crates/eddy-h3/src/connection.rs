@@ -3,7 +3,7 @@
 use bytes::{Bytes, BytesMut};
 
 use crate::control::ControlReader;
-use crate::qpack::{Decoder, Encoder};
+use crate::qpack::{Decoder, Encoder, FieldRef};
 use crate::{Code, Config, Error, Role, frame, varint};
 
 /// A unidirectional stream that each end opens once and never closes (RFC 9114 §6.2).
@@ -70,7 +70,7 @@ impl Connection {
         Self {
             role,
             control: ControlReader::new(role),
-            encoder: Encoder::default(),
+            encoder: Encoder::new(config),
             decoder: Decoder::new(config),
             outgoing,
             opened_by_peer: [false; 3],
@@ -83,14 +83,22 @@ impl Connection {
     /// Whether [`poll_transmit`](Self::poll_transmit) has bytes for `stream`.
     pub fn wants_transmit(&self, stream: CriticalStream) -> bool {
         !self.outgoing[stream as usize].is_empty()
+            || (stream == CriticalStream::Encoder && self.encoder.has_instructions())
             || (stream == CriticalStream::Decoder && self.decoder.has_instructions())
+    }
+
+    /// Whether this end has put anything in the QPACK dynamic table.
+    pub fn uses_table(&self) -> bool {
+        self.encoder.inserts() > 0
     }
 
     /// Takes the next bytes to write to one of this end's unidirectional streams.
     pub fn poll_transmit(&mut self, stream: CriticalStream) -> Option<Bytes> {
         let out = &mut self.outgoing[stream as usize];
-        if stream == CriticalStream::Decoder {
-            self.decoder.take_instructions(out);
+        match stream {
+            CriticalStream::Control => {}
+            CriticalStream::Encoder => self.encoder.take_instructions(out),
+            CriticalStream::Decoder => self.decoder.take_instructions(out),
         }
         (!out.is_empty()).then(|| out.split().freeze())
     }
@@ -137,6 +145,21 @@ impl Connection {
             let control = &mut self.outgoing[CriticalStream::Control as usize];
             frame::put(control, frame::GOAWAY, &payload);
         }
+    }
+
+    /// Appends a field section, unless the peer has said that it would refuse it (RFC 9114 §4.2.2).
+    pub(crate) fn encode<'a>(
+        &mut self,
+        stream: u64,
+        fields: impl Iterator<Item = FieldRef<'a>>,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Error> {
+        let mut max_size = u64::MAX;
+        if let Some(peer) = &self.control.settings {
+            self.encoder.set_peer_limits(peer.qpack_table_capacity, peer.qpack_blocked_streams);
+            max_size = peer.max_field_section_size;
+        }
+        self.encoder.encode(stream, fields, max_size, out)
     }
 
     pub(crate) fn claim(&mut self, stream: CriticalStream) -> Result<(), Error> {

@@ -16,7 +16,7 @@
 //! let mut server = Connection::new(Role::Server, &Config::default());
 //!
 //! let (head, ()) = http::Request::get("https://example.com/").body(())?.into_parts();
-//! let mut wire = MessageWriter::default().request(&head, &mut client)?;
+//! let mut wire = MessageWriter::new(0).request(&head, &mut client)?;
 //!
 //! let mut reader = MessageReader::request(0);
 //! let Some(Part::Request(request)) = reader.read(&mut wire, &mut server)? else { panic!() };

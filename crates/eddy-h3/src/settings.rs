@@ -15,7 +15,7 @@ pub struct Config {
     /// The largest header or trailer section, both as sent and as decoded, where each field
     /// counts 32 bytes more than its name and value. The default is 64 KiB.
     pub max_field_section_size: u32,
-    /// The most bytes that the peer may keep in the QPACK dynamic table. The default is 4096.
+    /// The most bytes in the QPACK dynamic table of each direction. The default is 4096.
     pub qpack_table_capacity: u32,
     /// The most streams that may wait for QPACK table entries at once. The default is 0:
     /// the peer then refers only to entries that have arrived, so no message waits for another
@@ -56,11 +56,13 @@ impl Config {
 #[derive(Debug)]
 pub(crate) struct PeerSettings {
     pub(crate) max_field_section_size: u64,
+    pub(crate) qpack_table_capacity: u64,
+    pub(crate) qpack_blocked_streams: u64,
 }
 
 impl Default for PeerSettings {
     fn default() -> Self {
-        Self { max_field_section_size: u64::MAX }
+        Self { max_field_section_size: u64::MAX, qpack_table_capacity: 0, qpack_blocked_streams: 0 }
     }
 }
 
@@ -77,6 +79,8 @@ impl PeerSettings {
                 _ if seen.contains(&id) => return invalid("a setting is repeated"),
                 0x00 | 0x02..=0x05 => return invalid("a setting belongs to HTTP/2"),
                 MAX_FIELD_SECTION_SIZE => settings.max_field_section_size = value,
+                QPACK_MAX_TABLE_CAPACITY => settings.qpack_table_capacity = value,
+                QPACK_BLOCKED_STREAMS => settings.qpack_blocked_streams = value,
                 _ => {}
             }
             seen.push(id);

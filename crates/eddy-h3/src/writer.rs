@@ -19,20 +19,23 @@ enum Phase {
 /// Turns a request or response into the bytes of a request stream, and refuses a malformed one.
 ///
 /// Fields that belong to an HTTP/1.1 connection, such as `transfer-encoding`, are left out.
+///
+/// Before a head or trailers, write what [`Connection::poll_transmit`] has for the encoder stream.
+/// Otherwise content can use up the flow-control credit that it needs (RFC 9204 §2.1.3).
 #[derive(Debug)]
 pub struct MessageWriter {
+    stream: u64,
     phase: Phase,
     /// DATA frame headers are cut from here, so that many share an allocation.
     headers: BytesMut,
 }
 
-impl Default for MessageWriter {
-    fn default() -> Self {
-        Self { phase: Phase::Head, headers: BytesMut::new() }
-    }
-}
-
 impl MessageWriter {
+    /// Writes the message on `stream`.
+    pub fn new(stream: u64) -> Self {
+        Self { stream, phase: Phase::Head, headers: BytesMut::new() }
+    }
+
     /// Encodes the head of a request. A `host` field takes the place of the URI's authority.
     pub fn request(
         &mut self,
@@ -41,7 +44,7 @@ impl MessageWriter {
     ) -> Result<Bytes, Error> {
         let Phase::Head = self.phase else { return Err(OUT_OF_ORDER) };
         let mut path = String::new();
-        let bytes = encode(message::request_fields(head, &mut path)?, connection)?;
+        let bytes = encode(self.stream, message::request_fields(head, &mut path)?, connection)?;
         self.phase = Phase::Content(Content::of_request(head)?);
         Ok(bytes)
     }
@@ -54,7 +57,7 @@ impl MessageWriter {
         connection: &mut Connection,
     ) -> Result<Bytes, Error> {
         let Phase::Head = self.phase else { return Err(OUT_OF_ORDER) };
-        let bytes = encode(message::response_fields(head)?, connection)?;
+        let bytes = encode(self.stream, message::response_fields(head)?, connection)?;
         if !head.status.is_informational() {
             self.phase = Phase::Content(Content::of_response(head, method)?);
         }
@@ -86,7 +89,7 @@ impl MessageWriter {
         let Phase::Content(content) = &self.phase else { return Err(OUT_OF_ORDER) };
         content.finish()?;
         self.phase = Phase::Done;
-        encode(message::regular_fields(trailers), connection)
+        encode(self.stream, message::regular_fields(trailers), connection)
     }
 
     /// Checks that the message is whole. If it is not, the stream must be reset, not finished.
@@ -99,18 +102,16 @@ impl MessageWriter {
     }
 }
 
-/// Builds a HEADERS frame, unless the peer has said that it would refuse it (§4.2.2).
+/// Builds a HEADERS frame.
 fn encode<'a>(
+    stream: u64,
     fields: impl Iterator<Item = FieldRef<'a>>,
     connection: &mut Connection,
 ) -> Result<Bytes, Error> {
     // The frame header goes into this gap once the length is known.
     let mut out = Vec::with_capacity(256);
     out.resize(frame::MAX_HEADER, 0);
-    let size = connection.encoder.encode(fields, &mut out);
-    if connection.control.settings.as_ref().is_some_and(|s| size > s.max_field_section_size) {
-        return Err(Error::FIELDS_TOO_LARGE);
-    }
+    connection.encode(stream, fields, &mut out)?;
     let length = (out.len() - frame::MAX_HEADER) as u64;
     let mut gap = &mut out[..frame::MAX_HEADER];
     frame::put_header(&mut gap, frame::HEADERS, length);

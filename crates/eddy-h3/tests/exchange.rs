@@ -27,7 +27,7 @@ fn read_request(wire: impl Into<Bytes>) -> request::Parts {
 
 fn sent(builder: request::Builder) -> request::Parts {
     let head = request_head(builder);
-    read_request(MessageWriter::default().request(&head, &mut connection(Role::Client)).unwrap())
+    read_request(MessageWriter::new(0).request(&head, &mut connection(Role::Client)).unwrap())
 }
 
 fn split(mut wire: Bytes, sizes: &[usize]) -> Vec<Bytes> {
@@ -69,7 +69,7 @@ fn cookies_are_joined() {
 #[test]
 fn the_writer_refuses_malformed_messages() {
     let mut client = connection(Role::Client);
-    let mut writer = MessageWriter::default();
+    let mut writer = MessageWriter::new(0);
     writer.data("early".into()).unwrap_err();
     writer.request(&request_head(Request::get("/no-host")), &mut client).unwrap_err();
     writer.response(&response_head(101), &Method::GET, &mut client).unwrap_err();
@@ -88,7 +88,7 @@ fn the_peers_field_limit_is_respected() {
     let mut client = connection(Role::Client);
     deliver(&mut Connection::new(Role::Server, &config), &mut UniReader::default(), &mut client);
     let mut send =
-        |uri| MessageWriter::default().request(&request_head(Request::get(uri)), &mut client);
+        |uri| MessageWriter::new(0).request(&request_head(Request::get(uri)), &mut client);
     send(format!("https://a.test/{}", "x".repeat(28))).unwrap();
     assert!(send(format!("https://a.test/{}", "x".repeat(29))).unwrap_err().is_fields_too_large());
 }
@@ -155,7 +155,7 @@ proptest! {
         chunks in vec(vec(any::<u8>(), 0..300), 0..5),
         sizes in vec(1..100usize, 1..10),
     ) {
-        let (mut writer, mut server) = (MessageWriter::default(), connection(Role::Server));
+        let (mut writer, mut server) = (MessageWriter::new(0), connection(Role::Server));
         let mut head = response_head(200);
         head.headers = fields.clone();
         let mut wire = writer.response(&response_head(103), &Method::GET, &mut server)?.to_vec();

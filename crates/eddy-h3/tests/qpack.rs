@@ -1,7 +1,7 @@
 //! QPACK alone: the RFC's examples, the limits, and other encoders' output.
 
 use std::collections::{BTreeMap, HashMap};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use bytes::Buf;
@@ -102,7 +102,7 @@ fn encode(fields: &[Field]) -> Vec<u8> {
     let fields =
         fields.iter().map(|f| FieldRef { name: &f.name, value: &f.value, sensitive: f.sensitive });
     let mut section = Vec::new();
-    Encoder::default().encode(fields, &mut section);
+    Encoder::new(&Config::default()).encode(0, fields, u64::MAX, &mut section).unwrap();
     section
 }
 
@@ -165,26 +165,91 @@ fn header_lists(qif: &Path) -> Vec<String> {
         .collect()
 }
 
+fn corpus() -> PathBuf {
+    env::var_os("EDDY_QPACK_CORPUS").expect("set EDDY_QPACK_CORPUS to the corpus folder").into()
+}
+
+fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path())
+}
+
 /// The corpus has `LIST.qif` files, and a folder for each encoder with files named
 /// `LIST.out.CAPACITY.BLOCKED.ACK`, as in the qpackers/qifs repository.
 #[test]
 #[ignore = "needs the folder that EDDY_QPACK_CORPUS names"]
 fn the_corpus_decodes_to_its_header_lists() {
-    let corpus =
-        env::var_os("EDDY_QPACK_CORPUS").expect("set EDDY_QPACK_CORPUS to the corpus folder");
-    let entries = |folder: &Path| fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let corpus = corpus();
     let mut count = 0;
-    for file in
-        entries(corpus.as_ref()).filter(|path| path.is_dir()).flat_map(|path| entries(&path))
-    {
+    for file in entries(&corpus).filter(|path| path.is_dir()).flat_map(|path| entries(&path)) {
         println!("{}", file.display());
         let name: Vec<_> = file.file_name().unwrap().to_str().unwrap().split('.').collect();
         let [list, "out", capacity, blocked, _] = name[..] else { panic!("unexpected file name") };
         let records = fs::read(&file).unwrap();
         let decoded = decode_records(&records, capacity.parse().unwrap(), blocked.parse().unwrap());
-        assert_eq!(decoded, header_lists(&Path::new(&corpus).join(format!("{list}.qif"))));
+        assert_eq!(decoded, header_lists(&corpus.join(format!("{list}.qif"))));
         count += 1;
     }
     assert!(count > 0, "the corpus has no encoded files");
     println!("{count} files");
+}
+
+/// The bytes of a file in the interop format, without the records' own headers.
+fn payload(mut records: &[u8]) -> usize {
+    let mut total = 0;
+    while !records.is_empty() {
+        let (_stream, length) = (records.get_u64(), records.get_u32() as usize);
+        records.advance(length);
+        total += length;
+    }
+    total
+}
+
+/// Encodes header lists in the interop format, each section before the entries that it needs.
+fn encode_records(lists: &[String], acknowledge: bool) -> Vec<u8> {
+    let (mut encoder, mut decoder) = (Encoder::new(&Config::default()), decoder(4096, 100));
+    encoder.set_peer_limits(4096, 100);
+    let mut records = Vec::new();
+    for (stream, list) in (1u64..).zip(lists) {
+        let fields =
+            list.lines().map(|line| line.split_once('\t').unwrap()).map(|(name, value)| FieldRef {
+                name: name.as_bytes(),
+                value: value.as_bytes(),
+                sensitive: false,
+            });
+        let (mut section, mut inserts) = (Vec::new(), Vec::new());
+        encoder.encode(stream, fields, u64::MAX, &mut section).unwrap();
+        encoder.take_instructions(&mut inserts);
+        if acknowledge {
+            decoder.read_encoder_stream(&inserts).unwrap();
+            decoder.decode(stream, &section).unwrap();
+            encoder.read_decoder_stream(&instructions(&mut decoder)).unwrap();
+        }
+        for (stream, data) in [(stream, section), (0, inserts)] {
+            records.extend(
+                [&stream.to_be_bytes()[..], &(data.len() as u32).to_be_bytes(), &data].concat(),
+            );
+        }
+    }
+    records
+}
+
+#[test]
+#[ignore = "needs the folder that EDDY_QPACK_CORPUS names"]
+fn the_encoder_is_within_5_percent_of_the_best_in_the_corpus() {
+    let corpus = corpus();
+    let qifs: Vec<_> =
+        entries(&corpus).filter(|path| path.extension() == Some("qif".as_ref())).collect();
+    assert!(!qifs.is_empty(), "the corpus has no header lists");
+    for (qif, acknowledge) in qifs.iter().flat_map(|qif| [(qif, false), (qif, true)]) {
+        let lists = header_lists(qif);
+        let records = encode_records(&lists, acknowledge);
+        assert_eq!(decode_records(&records, 4096, 100), lists);
+
+        let name = qif.with_extension(format!("out.4096.100.{}", u8::from(acknowledge)));
+        let name = name.file_name().unwrap();
+        let others = entries(&corpus).filter_map(|encoder| fs::read(encoder.join(name)).ok());
+        let (ours, best) = (payload(&records), others.map(|file| payload(&file)).min().unwrap());
+        println!("{}: {ours} bytes, and the best other {best}", name.display());
+        assert!(ours * 100 <= best * 105);
+    }
 }

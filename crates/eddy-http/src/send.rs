@@ -25,7 +25,8 @@ pub(crate) struct Sender {
 
 impl Sender {
     pub(crate) fn new(handle: Handle, stream: SendStream, reset_code: Code) -> Self {
-        Self { stream, writer: MessageWriter::default(), reset_code: Some(reset_code), handle }
+        let writer = MessageWriter::new(stream.id().into());
+        Self { stream, writer, reset_code: Some(reset_code), handle }
     }
 
     /// Sends the HEADERS frame that `encode` makes.
@@ -36,7 +37,15 @@ impl Sender {
             &mut eddy_h3::Connection,
         ) -> Result<Bytes, eddy_h3::Error>,
     ) -> Result<(), Error> {
-        let frame = self.handle.session.update(|state| encode(&mut self.writer, &mut state.h3));
+        let session = &self.handle.session;
+        let (frame, instructions) = session.update(|state| {
+            (encode(&mut self.writer, &mut state.h3), state.unwritten_instructions())
+        });
+        // RFC 9204 §2.1.3: the peer may not read this stream until it has the table entries, so
+        // they must get their flow-control credit first.
+        if let Some(batch) = instructions {
+            session.instructions_written(batch).await;
+        }
         self.write(&mut [frame.map_err(Error::Unsendable)?]).await
     }
 

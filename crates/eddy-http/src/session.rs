@@ -17,6 +17,8 @@ pub(crate) struct Session {
     state: Mutex<State>,
     /// Wakes the writer of each [`CriticalStream`].
     transmit: [Notify; 3],
+    /// Wakes the senders that wait for a write to the encoder stream.
+    encoder_progress: Notify,
     /// The ID in the peer's GOAWAY. Each receiver belongs to a [`Handle`].
     goaway: watch::Sender<Option<u64>>,
 }
@@ -30,6 +32,18 @@ pub(crate) struct State {
     pub(crate) ended: Option<Error>,
     /// Why this end closed the connection, if the peer was at fault.
     violation: Option<eddy_h3::Error>,
+    /// How many batches of bytes the writer of the encoder stream has taken, and has written.
+    batches_taken: u64,
+    batches_written: u64,
+}
+
+impl State {
+    /// The last batch of QPACK instructions so far, unless QUIC has it already.
+    pub(crate) fn unwritten_instructions(&self) -> Option<u64> {
+        let last = self.batches_taken + u64::from(self.h3.wants_transmit(CriticalStream::Encoder));
+        // The first has the stream's type, which nothing needs to wait for.
+        (last > self.batches_written && self.h3.uses_table()).then_some(last)
+    }
 }
 
 /// A session in use. The connection closes when the last handle is dropped.
@@ -42,9 +56,17 @@ pub(crate) struct Handle {
 impl Handle {
     pub(crate) fn new(quic: Connection, role: Role, config: &Config) -> Self {
         let h3 = eddy_h3::Connection::new(role, config);
-        let state = Mutex::new(State { h3, blocked: HashMap::new(), ended: None, violation: None });
+        let state = Mutex::new(State {
+            h3,
+            blocked: HashMap::new(),
+            ended: None,
+            violation: None,
+            batches_taken: 0,
+            batches_written: 0,
+        });
         let (goaway, receiver) = watch::channel(None);
-        let session = Session { quic, role, state, transmit: Default::default(), goaway };
+        let (transmit, encoder_progress) = Default::default();
+        let session = Session { quic, role, state, transmit, encoder_progress, goaway };
         Self { session: Arc::new(session), goaway: receiver }
     }
 }
@@ -64,13 +86,38 @@ impl Session {
         result
     }
 
-    /// Waits for the next bytes of one of this end's critical streams.
+    /// Waits for the next bytes of one of this end's critical streams. The earlier ones must have
+    /// been written.
     pub(crate) async fn next_transmit(&self, stream: CriticalStream) -> bytes::Bytes {
         loop {
-            if let Some(bytes) = self.lock().h3.poll_transmit(stream) {
+            if let Some(bytes) = self.take_transmit(stream) {
                 return bytes;
             }
             self.transmit[stream as usize].notified().await;
+        }
+    }
+
+    fn take_transmit(&self, stream: CriticalStream) -> Option<bytes::Bytes> {
+        let mut state = self.lock();
+        let bytes = state.h3.poll_transmit(stream);
+        if stream == CriticalStream::Encoder {
+            if state.batches_written < state.batches_taken {
+                state.batches_written = state.batches_taken;
+                self.encoder_progress.notify_waiters();
+            }
+            state.batches_taken += u64::from(bytes.is_some());
+        }
+        bytes
+    }
+
+    /// Waits until a batch from [`State::unwritten_instructions`] is written, or never will be.
+    pub(crate) async fn instructions_written(&self, batch: u64) {
+        loop {
+            let progress = self.encoder_progress.notified();
+            if self.lock().batches_written >= batch {
+                return;
+            }
+            progress.await;
         }
     }
 
@@ -102,6 +149,8 @@ impl Session {
         let error = self.lost(reason);
         let mut state = self.lock();
         state.ended = Some(error);
+        state.batches_written = u64::MAX;
+        self.encoder_progress.notify_waiters();
         state.blocked.drain().for_each(|(_, reader)| reader.wake());
     }
 

@@ -3,7 +3,9 @@
 
 mod decoder;
 mod encoder;
+mod feedback;
 mod huffman;
+mod index;
 mod primitive;
 mod section;
 mod static_table;
@@ -43,4 +45,10 @@ pub struct FieldRef<'a> {
     pub value: &'a [u8],
     /// Whether the field must never enter a dynamic table (§7.1.3).
     pub sensitive: bool,
+}
+
+impl FieldRef<'_> {
+    fn size(&self) -> usize {
+        self.name.len() + self.value.len() + FIELD_OVERHEAD
+    }
 }

@@ -27,7 +27,7 @@ pub(crate) fn headers(fields: Fields<'_>) -> Vec<u8> {
         sensitive: false,
     });
     let mut section = Vec::new();
-    Encoder::default().encode(fields, &mut section);
+    Encoder::new(&Config::default()).encode(0, fields, u64::MAX, &mut section).unwrap();
     frame(1, &section)
 }
 
