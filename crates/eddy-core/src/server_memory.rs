@@ -24,18 +24,10 @@ impl ServerMemory {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Notes what `name` has negotiated, and returns the protocol that it chose before.
-    pub(crate) fn remember(
-        &self,
-        name: &str,
-        version: Version,
-        alpn: Option<&[u8]>,
-    ) -> Option<Vec<u8>> {
+    /// Notes what `name` has negotiated.
+    pub(crate) fn remember(&self, name: &str, version: Version, alpn: Option<&[u8]>) {
         let mut entries = self.lock();
-        let old = entries
-            .iter()
-            .position(|entry| entry.name == name)
-            .and_then(|index| entries.remove(index));
+        entries.retain(|entry| entry.name != name);
         entries.truncate(MAX_SERVERS - 1);
         entries.push_front(Entry {
             name: name.into(),
@@ -43,7 +35,10 @@ impl ServerMemory {
             alpn: alpn.map(Vec::from),
             token: None,
         });
-        old?.alpn
+    }
+
+    pub(crate) fn alpn(&self, name: &str) -> Option<Vec<u8>> {
+        self.lock().iter().find(|entry| entry.name == name)?.alpn.clone()
     }
 
     pub(crate) fn store_token(&self, name: &str, version: Version, token: &[u8]) {

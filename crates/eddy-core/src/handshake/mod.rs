@@ -4,6 +4,7 @@ mod client_hello;
 mod crypto_stream;
 pub(crate) mod negotiation;
 pub(crate) mod parameters;
+mod resumption;
 mod state;
 mod tickets;
 mod tls;

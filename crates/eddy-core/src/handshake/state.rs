@@ -8,6 +8,7 @@ use rustls::pki_types::ServerName;
 use super::crypto_stream::CryptoStream;
 use super::negotiation::Negotiation;
 use super::parameters::HandshakeIds;
+use super::resumption;
 use super::tls::{NewEpoch, Tls};
 use super::{client_hello, tickets};
 use crate::buffer::pool::{Allocator, Pool};
@@ -55,6 +56,8 @@ pub(crate) struct Handshake {
     pub(crate) zero_rtt: ZeroRtt,
     /// What a client puts in its Initial packets, or what a server gives for next time.
     pub(crate) token: Vec<u8>,
+    /// The protocol that the server chose last time, which early data is written for.
+    early_alpn: Option<Vec<u8>>,
     params: Box<TransportParameters>,
     /// A server has none until it has collected the whole ClientHello in `hello`.
     tls: Option<Box<Tls>>,
@@ -80,7 +83,12 @@ impl Handshake {
             Role::Client { config, .. } => &config.versions,
             Role::Server(config) => &config.versions,
         };
+        let early_alpn = match &role {
+            Role::Client { config, name } => config.memory.alpn(&name.to_str()),
+            Role::Server(_) => None,
+        };
         Self {
+            early_alpn,
             versions: Negotiation::new(first, allowed, grease_version),
             role,
             ids,
@@ -137,16 +145,7 @@ impl Handshake {
         let (version, params) = (self.version(), self.encoded_params());
         keyring.install_initial(version, &self.ids.initial_key_id(), self.side());
         let Role::Client { config, name } = &self.role else { return Ok(None) };
-        let mut tls = (*config.tls).clone();
-        // RFC 9369 §5: a ticket is not offered under other keys than it was issued under.
-        if config
-            .memory
-            .version(&name.to_str())
-            .is_some_and(|last| last.recipe() != version.recipe())
-        {
-            tls.resumption = rustls::client::Resumption::disabled();
-        }
-        let mut tls = Tls::client(tls, name.clone(), params)?;
+        let (mut tls, remembered) = resumption::begin(&config.tls, name, &params, version)?;
         self.token = config.memory.take_token(&name.to_str(), version).unwrap_or_default();
 
         let mut hello = Vec::new();
@@ -155,14 +154,14 @@ impl Handshake {
         self.streams[Epoch::Initial] = CryptoStream::default();
         self.streams[Epoch::Initial].outgoing.push(hello.into());
 
-        let issued_under =
-            |params: &TransportParameters| params.versions.as_ref().map(|v| v.chosen);
-        let remembered = (tls.peer_params())
-            .and_then(|params| TransportParameters::decode(params, Side::Server).ok())
-            .filter(|params| issued_under(params).is_none_or(|issued| issued == version.number()));
         let early = remembered.zip(tls.early_secret(version));
         keyring.set_zero_rtt(early.as_ref().map(|(_, secret)| secret));
-        self.zero_rtt = if early.is_some() { ZeroRtt::Pending } else { ZeroRtt::Unused };
+        self.zero_rtt = match (&early, self.zero_rtt) {
+            (Some(_), _) => ZeroRtt::Pending,
+            (None, ZeroRtt::Unused) => ZeroRtt::Unused,
+            // Version Negotiation has ended the first attempt.
+            (None, _) => ZeroRtt::Rejected,
+        };
         self.tls = Some(Box::new(tls));
         Ok(early.map(|(params, _)| params))
     }
@@ -316,9 +315,9 @@ impl Handshake {
         if let Role::Client { config, name } = &self.role {
             progress.peer_params = Some(self.peer_params()?);
             let alpn = self.tls().and_then(CommonState::alpn_protocol);
-            let earlier = config.memory.remember(&name.to_str(), self.version(), alpn);
+            config.memory.remember(&name.to_str(), self.version(), alpn);
             progress.protocol_changed =
-                config.tls.alpn_protocols.len() > 1 && earlier.as_deref() != alpn;
+                config.tls.alpn_protocols.len() > 1 && self.early_alpn.as_deref() != alpn;
             keyring.set_zero_rtt(None);
         }
         if self.zero_rtt == ZeroRtt::Pending {

@@ -125,6 +125,21 @@ fn early_data_is_not_resent_to_another_protocol() {
 }
 
 #[test]
+fn early_data_is_not_resent_to_another_protocol_after_version_negotiation() {
+    let mut configs = early(Configs::only(Version::V2));
+    configs.client.versions.push(Version::V1);
+    configs.client_tls().alpn_protocols.push(b"other".into());
+    let mut pair = configs.connect();
+    configs.server_tls().alpn_protocols = vec![b"other".into()];
+    configs.server.versions = vec![Version::V1];
+    pair.server.endpoint.set_server_config(Some(configs.server.clone()));
+    ask_early(&mut pair, &configs);
+    pair.settle();
+    assert_eq!(pair.client().error(), Some(&ConnectionError::EarlyDataRejected));
+    assert_eq!(pair.server().accept(Dir::Bi), None);
+}
+
+#[test]
 fn a_ticket_does_not_resume_under_another_version() {
     for version in [Version::V2, Version::Reverso] {
         let mut configs = Configs::only(Version::V1);
