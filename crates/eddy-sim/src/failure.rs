@@ -35,6 +35,9 @@ pub enum Cause {
     /// Things keep happening without any time passing.
     #[error("a connection or an application is busy without end")]
     Spinning,
+    /// The simulator holds every datagram under way in memory, and allows 2 GB of them.
+    #[error("over 2 GB of datagrams are under way: use a lower rate, delay, queue or window")]
+    Overloaded,
     /// An application called [`Context::fail`](crate::Context::fail).
     #[error("{0}")]
     Application(String),

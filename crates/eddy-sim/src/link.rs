@@ -32,8 +32,8 @@ pub struct Link {
     pub queue: u64,
     /// The share of datagrams that are lost independently, after using the transmitter.
     pub loss: f64,
-    /// The share of datagrams that are lost in bursts, by Gilbert's model. At most
-    /// `burst_length / (burst_length + 1)` takes effect.
+    /// The share of datagrams that are lost in bursts, by Gilbert's model. Above
+    /// `burst_length / (burst_length + 1)` the bursts grow longer.
     pub burst_loss: f64,
     /// The mean number of datagrams in such a burst. A second of silence ends it too. Default: 4.
     pub burst_length: f64,
@@ -212,10 +212,12 @@ impl Pipe {
     }
 
     fn loses(&mut self) -> bool {
-        let (share, ends) = (self.link.burst_loss, 1.0 / self.link.burst_length.max(1.0));
+        let share = self.link.burst_loss;
+        // Between two bursts one datagram gets through, so a high share takes longer bursts.
+        let ends = (1.0 / self.link.burst_length.max(1.0)).min((1.0 - share) / share);
         self.in_burst = match self.in_burst {
             true => !self.chance(ends),
-            false => self.chance(ends * share / (1.0 - share)),
+            false => share >= 1.0 || self.chance(ends * share / (1.0 - share)),
         };
         self.in_burst || self.chance(self.link.loss)
     }

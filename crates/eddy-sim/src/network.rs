@@ -12,6 +12,7 @@ use crate::link::{Cargo, Link, LinkStats, Pipe};
 
 /// The most that GRO hands over at once.
 const MAX_BATCH: usize = 65_535;
+const MAX_BYTES_UNDER_WAY: usize = 2_000_000_000;
 
 /// Names a link of a [`Network`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -107,13 +108,14 @@ pub struct Network {
     inspector: Option<Inspector>,
     /// By the time at which they leave their link, and then by the order in which they entered.
     under_way: BTreeMap<(Duration, u64), Box<Parcel>>,
+    bytes_under_way: usize,
     serial: u64,
 }
 
 impl Network {
     pub(crate) fn new(rng: Rng) -> Self {
         let (pipes, interfaces, under_way) = Default::default();
-        Self { rng, pipes, interfaces, inspector: None, under_way, serial: 0 }
+        Self { rng, pipes, interfaces, inspector: None, under_way, bytes_under_way: 0, serial: 0 }
     }
 
     /// Adds one direction of a link.
@@ -208,7 +210,18 @@ impl Network {
 
     fn schedule(&mut self, at: Duration, parcel: Box<Parcel>) {
         self.serial += 1;
+        self.bytes_under_way += parcel.cargo.payload.len();
         self.under_way.insert((at, self.serial), parcel);
+    }
+
+    fn take_next(&mut self) -> Option<(Duration, Box<Parcel>)> {
+        let ((at, _), parcel) = self.under_way.pop_first()?;
+        self.bytes_under_way -= parcel.cargo.payload.len();
+        Some((at, parcel))
+    }
+
+    pub(crate) fn is_overloaded(&self) -> bool {
+        self.bytes_under_way > MAX_BYTES_UNDER_WAY
     }
 
     /// When [`advance`](Self::advance) is next needed.
@@ -218,7 +231,7 @@ impl Network {
 
     /// Moves the next datagram on: into its next link, or to its host.
     pub(crate) fn advance(&mut self) -> Option<Delivery> {
-        let ((now, _), mut parcel) = self.under_way.pop_first()?;
+        let (now, mut parcel) = self.take_next()?;
         let (Leg::Down(receiver), None) = (parcel.leg, self.next_link(&parcel)) else {
             self.forward(now, parcel);
             return None;
@@ -238,7 +251,7 @@ impl Network {
         let kind = |it: &Parcel| (it.from, it.leg, it.links_crossed, it.cargo.ecn);
         let (held, added) = (batch.cargo.payload.len(), next.cargo.payload.len());
         let fits = held.is_multiple_of(size) && added <= size && held + added <= MAX_BATCH;
-        (fits && kind(next) == kind(batch)).then(|| self.under_way.pop_first())?.map(|(_, it)| it)
+        (fits && kind(next) == kind(batch)).then(|| self.take_next())?.map(|(_, it)| it)
     }
 }
 

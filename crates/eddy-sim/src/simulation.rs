@@ -226,6 +226,8 @@ impl Simulation {
         self.steps_at_now += 1;
         if self.steps_at_now > SPIN_LIMIT {
             self.fault = Some(Cause::Spinning);
+        } else if self.network.is_overloaded() {
+            self.fault = Some(Cause::Overloaded);
         } else if let Some(node) = timer {
             self.nodes[node.0].on_deadline(self.now);
             self.settle(node);

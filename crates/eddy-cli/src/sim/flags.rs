@@ -39,7 +39,8 @@ fn flag(setting: &Setting) -> Arg {
         "delay" => flag.conflicts_with("rtt"),
         "preset" => {
             let names: Vec<_> = PRESETS.iter().map(|preset| preset.name).collect();
-            flag.help(format!("{}: {}", setting.help, names.join(", ")))
+            // It would throw away the file's links.
+            flag.help(format!("{}: {}", setting.help, names.join(", "))).conflicts_with("scenario")
         }
         _ => flag,
     }
