@@ -60,7 +60,10 @@ fn batches(case: Case, downloads: &[Download]) -> Vec<&[Download]> {
 
 /// Updates the keys as soon as that is allowed.
 async fn update_keys(connection: Connection) {
-    while connection.close_reason().is_none() && !connection.update_keys() {
+    while connection.close_reason().is_none() {
+        if connection.update_keys() {
+            return eprintln!("began a key update");
+        }
         tokio::time::sleep(Duration::from_millis(5)).await;
     }
 }

@@ -37,6 +37,8 @@ pub fn http3(pairing: Pairing) -> Result<()> {
 
 pub fn keyupdate(pairing: Pairing) -> Result<()> {
     let outcome = Scenario::new("keyupdate", &[10 * KB, 3 * MB])?.run(pairing)?;
+    // quinn also updates its keys unasked.
+    assert!(pairing.eddy == Server || outcome.output.contains("began a key update"));
     let phases = outcome.trace().after_each("key_updated");
     // The peer may acknowledge a packet under new keys only with new keys (RFC 9001 §6.2).
     let peer = if pairing.eddy == Client { Server } else { Client };
