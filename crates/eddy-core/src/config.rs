@@ -4,7 +4,9 @@ use std::net::{SocketAddrV4, SocketAddrV6};
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::ack_policy::AckPolicy;
 use crate::congestion::{Algorithm, ControllerFactory};
+use crate::multipath::MultipathConfig;
 use crate::observe::ObserverFactory;
 use crate::server_memory::ServerMemory;
 use crate::types::MIN_DATAGRAM;
@@ -74,6 +76,10 @@ pub struct TransportConfig {
     pub ecn: bool,
     /// Whether to ask a peer that can to acknowledge less often at high speed. Default: true.
     pub ack_frequency: bool,
+    /// How this end acknowledges.
+    pub acks: AckPolicy,
+    /// Whether and how several paths are used. Default: up to four, if the peer agrees.
+    pub multipath: MultipathConfig,
     /// Whether to vary the fixed bit, and to send a reserved version and transport parameter, so
     /// that middleboxes do not come to rely on them. Default: true.
     pub grease: bool,
@@ -103,6 +109,8 @@ impl Default for TransportConfig {
             pacing: true,
             ecn: true,
             ack_frequency: true,
+            acks: AckPolicy::default(),
+            multipath: MultipathConfig::default(),
             grease: true,
             key_update_interval: None,
             observer: None,

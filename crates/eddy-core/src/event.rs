@@ -1,5 +1,6 @@
 //! What a connection tells its application.
 
+use crate::multipath::PathEvent;
 use crate::types::{Dir, StreamId, VarInt};
 
 /// Something that the application may be waiting for. See [`Connection::poll_event`].
@@ -30,4 +31,6 @@ pub enum Event {
     DatagramReceived,
     /// The queue of datagrams to send, which was full, has room.
     DatagramSpace,
+    /// The connection's paths have changed.
+    Path(PathEvent),
 }

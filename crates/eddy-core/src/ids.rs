@@ -1,4 +1,4 @@
-//! Issuing and retiring connection IDs (RFC 9000 §5.1).
+//! Issuing and retiring the connection IDs of one path (RFC 9000 §5.1, multipath §3.2).
 
 use std::collections::VecDeque;
 
@@ -6,10 +6,11 @@ use aws_lc_rs::constant_time::verify_slices_are_equal;
 
 use crate::error::{ErrorCode, TransportError};
 use crate::packet::builder::PacketBuilder;
-use crate::packet::record::SentFrame;
+use crate::packet::record::{PathControl, SentFrame};
 use crate::registry::{Address, Membership};
-use crate::types::{ConnectionId, ResetToken, Route};
+use crate::types::{ConnectionId, PathId, ResetToken, Route};
 use crate::wire::frame::Frame;
+use crate::wire::path_frame::PathFrame;
 
 /// How many IDs are active each way, at most.
 pub(crate) const ACTIVE_ID_LIMIT: u64 = 5;
@@ -33,6 +34,21 @@ impl LocalIds {
         let active: Vec<_> = (0..).zip(known).collect();
         let (to_announce, retired) = Default::default();
         Self { next_sequence: active.len() as u64, active, to_announce, retired }
+    }
+
+    #[inline]
+    pub(crate) fn contains(&self, id: &[u8]) -> bool {
+        self.active.iter().map(|(_, id)| id).chain(&self.retired).any(|known| **known == *id)
+    }
+
+    pub(crate) fn next_sequence(&self) -> u64 {
+        self.next_sequence
+    }
+
+    /// Has none of these IDs lead here any more.
+    pub(crate) fn release(self, membership: &mut Membership) {
+        let all = self.active.into_iter().map(|(_, id)| id).chain(self.retired);
+        all.for_each(|id| membership.release(Address::Id(id)));
     }
 
     /// Issues IDs until the peer has as many as it takes.
@@ -74,16 +90,33 @@ impl LocalIds {
         !self.to_announce.is_empty()
     }
 
-    pub(crate) fn write_frames(&mut self, packet: &mut PacketBuilder<'_>, membership: &Membership) {
+    /// Without multipath, frames name no `path`.
+    pub(crate) fn write_frames(
+        &mut self,
+        packet: &mut PacketBuilder<'_>,
+        path: Option<PathId>,
+        membership: &Membership,
+    ) {
         self.to_announce.retain(|&sequence| {
             let Some(&(_, id)) = self.active.iter().find(|&&(active, _)| active == sequence) else {
                 return false;
             };
             let reset_token = membership.registry.reset_token(&id);
-            let frame = Frame::NewConnectionId { sequence, retire_prior_to: 0, id, reset_token };
-            !packet.push_tracked(frame, SentFrame::NewConnectionId(sequence))
+            let retire_prior_to = 0;
+            let frame = match path {
+                Some(path) => Frame::Path(
+                    path,
+                    PathFrame::NewConnectionId { sequence, retire_prior_to, id, reset_token },
+                ),
+                None => Frame::NewConnectionId { sequence, retire_prior_to, id, reset_token },
+            };
+            !packet.push_tracked(frame, record(path, PathControl::NewConnectionId(sequence)))
         });
     }
+}
+
+fn record(path: Option<PathId>, control: PathControl) -> SentFrame {
+    SentFrame::Path(path.unwrap_or(PathId::FIRST), control)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -108,8 +141,12 @@ pub(crate) struct RemoteIds {
 
 impl RemoteIds {
     pub(crate) fn new(id: ConnectionId) -> Self {
+        Self::starting_with(RemoteId { sequence: 0, id, reset_token: None })
+    }
+
+    pub(crate) fn starting_with(current: RemoteId) -> Self {
         Self {
-            current: RemoteId { sequence: 0, id, reset_token: None },
+            current,
             spare: VecDeque::new(),
             lent: None,
             skipped: None,
@@ -154,6 +191,16 @@ impl RemoteIds {
         membership: &mut Membership,
     ) {
         self.switch_to(RemoteId { reset_token: token, ..self.current }, membership);
+    }
+
+    /// Lets a stateless reset for the current ID find us, now that it is going to be used.
+    pub(crate) fn activate(&mut self, membership: &mut Membership) {
+        self.switch_to(self.current, membership);
+    }
+
+    /// Retires them all at once, and without a word (multipath §3.4).
+    pub(crate) fn release(mut self, membership: &mut Membership) {
+        self.set_first_token(None, membership);
     }
 
     /// RFC 9000 §10.3.1.
@@ -237,10 +284,13 @@ impl RemoteIds {
         !self.to_retire.is_empty()
     }
 
-    pub(crate) fn write_frames(&mut self, packet: &mut PacketBuilder<'_>) {
+    pub(crate) fn write_frames(&mut self, packet: &mut PacketBuilder<'_>, path: Option<PathId>) {
         self.to_retire.retain(|&sequence| {
-            let frame = Frame::RetireConnectionId(sequence);
-            !packet.push_tracked(frame, SentFrame::RetireConnectionId(sequence))
+            let frame = match path {
+                Some(path) => Frame::Path(path, PathFrame::RetireConnectionId(sequence)),
+                None => Frame::RetireConnectionId(sequence),
+            };
+            !packet.push_tracked(frame, record(path, PathControl::RetireConnectionId(sequence)))
         });
     }
 }

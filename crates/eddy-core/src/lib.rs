@@ -7,6 +7,7 @@
 //! Datagrams go in and out in batches, as GRO and GSO have them, so that look-ups, timers and
 //! acknowledgements are paid for once per batch.
 
+mod ack_policy;
 mod buffer;
 mod config;
 pub mod congestion;
@@ -19,6 +20,7 @@ mod event;
 mod handshake;
 mod ids;
 mod io;
+pub mod multipath;
 pub mod observe;
 mod packet;
 mod path;
@@ -35,6 +37,7 @@ mod types;
 mod version;
 mod wire;
 
+pub use ack_policy::{AckPolicy, Horizon, RangeOrder};
 pub use config::{ClientConfig, EndpointConfig, ServerConfig, TransportConfig, Window};
 pub use connection::{Connection, MigrateError};
 pub use datagram::SendDatagramError;

@@ -5,11 +5,12 @@ use std::time::Instant;
 
 use crate::error::ConnectionError;
 use crate::stats::PathStats;
-use crate::types::{ConnectionId, PacketKind, Route, Side};
+use crate::types::{ConnectionId, PacketKind, PathId, Route, Side};
 use crate::version::Version;
 pub use crate::wire::ack::{Ack, EcnCounts};
 use crate::wire::cursor::{Backward, Forward, Reader};
 pub use crate::wire::frame::{AckFrequency, Frame, StreamSpan};
+pub use crate::wire::path_frame::PathFrame;
 
 /// Watches one connection. Without one, each hook costs a predictable branch.
 pub trait Observer: Send {
@@ -33,6 +34,8 @@ pub enum Observation<'a> {
     PacketReceived(Packet<'a>),
     /// A packet was declared lost.
     PacketLost {
+        /// The path that it was sent on.
+        path: PathId,
         /// Early data counts as [`PacketKind::OneRtt`], whose numbers it shares.
         kind: PacketKind,
         /// Its packet number.
@@ -45,10 +48,10 @@ pub enum Observation<'a> {
         /// Why.
         reason: &'static str,
     },
-    /// An acknowledgement or a timer has updated the path's recovery state.
+    /// An acknowledgement or a timer has updated a path's recovery state.
     PathUpdated(&'a PathStats),
-    /// The path now runs between these addresses. Also reported at the start.
-    RouteChosen(Route),
+    /// A path now runs between these addresses. Also reported when it begins.
+    RouteChosen(PathId, Route),
     /// The handshake is complete.
     Connected {
         /// The negotiated version.
@@ -66,6 +69,8 @@ pub enum Observation<'a> {
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Packet<'a> {
+    /// The path that carries it.
+    pub path: PathId,
     /// Its kind.
     pub kind: PacketKind,
     /// Its packet number.

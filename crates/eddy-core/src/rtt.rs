@@ -60,6 +60,11 @@ impl Rtt {
         self.smoothed = (self.smoothed * 7 + adjusted) / 8;
     }
 
+    /// Forgets the lowest sample, which was of another round trip.
+    pub(crate) fn restart_min(&mut self) {
+        self.min = self.latest.min(self.smoothed);
+    }
+
     /// The probe timeout, without the peer's delay and without backoff (RFC 9002 §6.2.1).
     pub(crate) fn probe_timeout(&self) -> Duration {
         self.smoothed + (self.variation * 4).max(GRANULARITY)

@@ -3,6 +3,9 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use crate::multipath::PathState;
+use crate::types::{PathId, PathStatus};
+
 /// What became of early data.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -40,7 +43,7 @@ pub struct Stats {
     pub retried: bool,
     /// What became of early data.
     pub zero_rtt: ZeroRtt,
-    /// One entry for each path.
+    /// One entry for each path in the order of their IDs, the last 16 closed ones included.
     pub paths: Vec<PathStats>,
 }
 
@@ -48,6 +51,14 @@ pub struct Stats {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct PathStats {
+    /// Its ID.
+    pub id: PathId,
+    /// Where it is in its life.
+    pub state: PathState,
+    /// How this end wants it to be used.
+    pub status: PathStatus,
+    /// How the peer wants it to be used.
+    pub peer_status: PathStatus,
     /// This end's address.
     pub local: SocketAddr,
     /// The peer's address.

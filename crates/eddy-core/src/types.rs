@@ -114,6 +114,44 @@ impl fmt::Display for StreamId {
     }
 }
 
+/// Names a path within its connection. It is the same at both ends, and is never reused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PathId(pub(crate) u64);
+
+impl PathId {
+    /// The path of the handshake.
+    pub const FIRST: Self = Self(0);
+
+    /// The ID of no path.
+    pub(crate) const NONE: Self = Self(u64::MAX);
+
+    /// The nonce has room for no higher one (multipath §2.4).
+    pub(crate) const MAX: Self = Self(u32::MAX as u64);
+}
+
+impl From<PathId> for u64 {
+    fn from(id: PathId) -> Self {
+        id.0
+    }
+}
+
+impl fmt::Display for PathId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// How an end wants a path to be used.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum PathStatus {
+    /// For any data.
+    #[default]
+    Available,
+    /// Only while no available path works.
+    Backup,
+}
+
 /// A connection ID of up to 20 bytes (RFC 9000 §5.1).
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct ConnectionId {
@@ -198,12 +236,6 @@ impl Epoch {
 /// One `T` for each [`Epoch`].
 #[derive(Debug, Default)]
 pub(crate) struct PerEpoch<T>([T; 3]);
-
-impl<T> PerEpoch<T> {
-    pub(crate) fn from_fn(make: impl FnMut(Epoch) -> T) -> Self {
-        Self(Epoch::ALL.map(make))
-    }
-}
 
 impl<T> Index<Epoch> for PerEpoch<T> {
     type Output = T;

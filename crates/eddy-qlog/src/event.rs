@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use eddy_core::multipath::PathId;
 use eddy_core::observe::Packet;
 use eddy_core::{ConnectionError, ErrorCode, PacketKind, PathStats};
 use serde::{Serialize, Serializer};
@@ -15,21 +16,28 @@ pub(crate) fn millis(time: Duration) -> f64 {
     time.as_micros() as f64 / 1000.0
 }
 
+/// qlog has no field for it, so it is left out where there may be only one path.
+fn path_id(path: PathId) -> Option<u64> {
+    (path != PathId::FIRST).then_some(path.into())
+}
+
 #[derive(Serialize)]
 pub(crate) struct Header {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    path_id: Option<u64>,
     packet_type: &'static str,
     packet_number: u64,
 }
 
 impl Header {
-    pub(crate) fn new(kind: PacketKind, packet_number: u64) -> Self {
+    pub(crate) fn new(path: PathId, kind: PacketKind, packet_number: u64) -> Self {
         let packet_type = match kind {
             PacketKind::Initial => "initial",
             PacketKind::ZeroRtt => "0RTT",
             PacketKind::Handshake => "handshake",
             PacketKind::OneRtt => "1RTT",
         };
-        Self { packet_type, packet_number }
+        Self { path_id: path_id(path), packet_type, packet_number }
     }
 }
 
@@ -43,7 +51,7 @@ pub(crate) struct LoggedPacket<'a> {
 
 impl<'a> LoggedPacket<'a> {
     pub(crate) fn new(packet: &'a Packet<'a>) -> Self {
-        let header = Header::new(packet.kind, packet.number);
+        let header = Header::new(packet.path, packet.kind, packet.number);
         Self { header, raw: Raw::whole(packet.size), frames: packet }
     }
 }
@@ -54,6 +62,8 @@ fn frames<S: Serializer>(packet: &Packet<'_>, serializer: S) -> Result<S::Ok, S:
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 pub(crate) struct Metrics {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) path_id: Option<u64>,
     min_rtt: f64,
     smoothed_rtt: f64,
     congestion_window: u64,
@@ -63,6 +73,7 @@ pub(crate) struct Metrics {
 impl Metrics {
     pub(crate) fn new(path: &PathStats) -> Self {
         Self {
+            path_id: path_id(path.id),
             min_rtt: millis(path.min_rtt),
             smoothed_rtt: millis(path.rtt),
             congestion_window: path.window,

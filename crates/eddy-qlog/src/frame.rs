@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use eddy_core::observe::{Ack, Frame, StreamSpan};
+use eddy_core::multipath::PathStatus;
+use eddy_core::observe::{Ack, Frame, PathFrame, StreamSpan};
 use eddy_core::{Dir, ErrorCode};
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
@@ -38,6 +39,10 @@ impl Serialize for LoggedFrame<'_> {
                 put!(map, frame_type: "datagram", raw: Raw::payload(data.len()))
             }
             Frame::Padding(len) => put!(map, frame_type: "padding", raw: Raw::payload(len)),
+            Frame::Path(path, frame) => {
+                put!(map, path_id: u64::from(path));
+                put_path_frame(&mut map, frame)?;
+            }
             frame => put_stream_control(&mut map, frame)?,
         }
         map.end()
@@ -51,6 +56,32 @@ fn put_ack<M: SerializeMap>(map: &mut M, ack: &Ack<'_>) -> Result<(), M::Error> 
     if let Some(ecn) = ack.ecn {
         put!(map, ect0: ecn.ect0, ect1: ecn.ect1, ce: ecn.ce);
     }
+    Ok(())
+}
+
+/// A frame that only adds a path to one of RFC 9000's is logged as that, which viewers know.
+fn put_path_frame<M: SerializeMap>(map: &mut M, frame: PathFrame<'_>) -> Result<(), M::Error> {
+    let name = match frame {
+        PathFrame::Ack(ack) => return put_ack(map, &ack),
+        PathFrame::NewConnectionId { sequence, retire_prior_to, id, reset_token } => {
+            let plain = Frame::NewConnectionId { sequence, retire_prior_to, id, reset_token };
+            return put_connection_control(map, plain);
+        }
+        PathFrame::RetireConnectionId(sequence) => {
+            return put_connection_control(map, Frame::RetireConnectionId(sequence));
+        }
+        PathFrame::Abandon { code } => {
+            put!(map, error_code: code);
+            "path_abandon"
+        }
+        PathFrame::Status { status: PathStatus::Backup, .. } => "path_status_backup",
+        PathFrame::Status { .. } => "path_status_available",
+        PathFrame::MaxPathId => "max_path_id",
+        PathFrame::PathsBlocked => "paths_blocked",
+        PathFrame::CidsBlocked { .. } => "path_cids_blocked",
+        _ => UNKNOWN,
+    };
+    put!(map, frame_type: UNKNOWN, frame_type_bytes: frame.frame_type(), name: name);
     Ok(())
 }
 

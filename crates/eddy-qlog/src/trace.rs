@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use eddy_core::multipath::PathId;
 use eddy_core::observe::{Observation, Observer};
 use eddy_core::{ConnectionId, PathStats, Route};
 use serde::Serialize;
@@ -28,8 +29,8 @@ pub(crate) struct Trace {
     time: Duration,
     next_flush: Duration,
     routes: u64,
-    metrics: Option<Metrics>,
-    mtu: Option<u16>,
+    /// What was last logged of a path.
+    latest: Option<(Metrics, u16)>,
     is_closed: bool,
 }
 
@@ -49,29 +50,20 @@ impl Trace {
             },
         }));
         let (time, next_flush) = (Duration::ZERO, Duration::ZERO);
-        Self {
-            file,
-            start,
-            time,
-            next_flush,
-            routes: 0,
-            metrics: None,
-            mtu: None,
-            is_closed: false,
-        }
+        Self { file, start, time, next_flush, routes: 0, latest: None, is_closed: false }
     }
 
     fn log(&mut self, name: &'static str, data: impl Serialize) {
         self.file.push(&Record { time: event::millis(self.time), name, data });
     }
 
-    fn on_route(&mut self, route: Route) {
+    fn on_route(&mut self, path: PathId, route: Route) {
         let (local, remote) = (event::address(route.local), event::address(route.remote));
         match self.routes {
             0 => self.log("quic:connection_started", json!({ "local": local, "remote": remote })),
             id => self.log(
                 "quic:tuple_assigned",
-                json!({ "tuple_id": id.to_string(), "tuple_local": local, "tuple_remote": remote }),
+                json!({ "tuple_id": id.to_string(), "path_id": u64::from(path), "tuple_local": local, "tuple_remote": remote }),
             ),
         }
         self.routes += 1;
@@ -79,10 +71,12 @@ impl Trace {
 
     fn on_path(&mut self, path: &PathStats) {
         let metrics = Metrics::new(path);
-        if self.metrics.replace(metrics) != Some(metrics) {
+        let before = self.latest.replace((metrics, path.mtu));
+        let before = before.filter(|(before, _)| before.path_id == metrics.path_id);
+        if before.is_none_or(|(before, _)| before != metrics) {
             self.log("quic:recovery_metrics_updated", metrics);
         }
-        if let Some(old) = self.mtu.replace(path.mtu).filter(|&old| old != path.mtu) {
+        if let Some((_, old)) = before.filter(|&(_, old)| old != path.mtu) {
             self.log("quic:mtu_updated", json!({ "old": old, "new": path.mtu }));
         }
     }
@@ -95,15 +89,15 @@ impl Trace {
             Observation::PacketReceived(ref packet) => {
                 self.log("quic:packet_received", LoggedPacket::new(packet));
             }
-            Observation::PacketLost { kind, number } => {
-                self.log("quic:packet_lost", json!({ "header": Header::new(kind, number) }));
+            Observation::PacketLost { path, kind, number } => {
+                self.log("quic:packet_lost", json!({ "header": Header::new(path, kind, number) }));
             }
             Observation::PacketDropped { size, reason } => {
                 let data = json!({ "raw": Raw::whole(size), "details": reason });
                 self.log("quic:packet_dropped", data);
             }
             Observation::PathUpdated(path) => self.on_path(path),
-            Observation::RouteChosen(route) => self.on_route(route),
+            Observation::RouteChosen(path, route) => self.on_route(path, route),
             Observation::Connected { version, alpn } => {
                 let version = format!("{:08x}", version.number());
                 self.log("quic:version_information", json!({ "chosen_version": version }));

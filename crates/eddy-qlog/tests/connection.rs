@@ -20,7 +20,8 @@ const SIZE: u64 = 3_000_000;
 /// Tries to end its string and its record, and to start another.
 const REASON: &str = "bye\"}}\n\x1e{\"time\":0,\"name\":\"forged\"}\x1b[2J";
 /// What the crate's documentation names as beyond the schema.
-const EXTENSIONS: [&str; 6] = [
+const EXTENSIONS: [&str; 7] = [
+    "path_id",
     "encoded_ack_delay",
     "name",
     "sequence_number",

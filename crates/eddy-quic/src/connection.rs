@@ -39,6 +39,10 @@ impl Connection {
         Self(Arc::new(Owner(shared)))
     }
 
+    pub(crate) fn shared(&self) -> &Shared {
+        &self.0
+    }
+
     /// Waits for an `attempt` to give something. What arrived before the end is still given.
     async fn next<T>(
         &self,
@@ -169,7 +173,7 @@ impl Connection {
         self.0.lock().core.side()
     }
 
-    /// The peer's present address.
+    /// The peer's present address, on the oldest path that works.
     pub fn remote_address(&self) -> SocketAddr {
         self.0.lock().core.route().remote
     }

@@ -10,7 +10,6 @@ use eddy_core::{ClientConfig, ConnectError, EndpointConfig, Route, ServerConfig,
 use crate::connecting::{Connecting, Incoming};
 use crate::driver::Driver;
 use crate::driver::hub::Hub;
-use crate::shared::Shared;
 use crate::socket::{Socket, SocketOptions, canonical};
 
 /// One or more UDP sockets that carry any number of connections, as client and as server.
@@ -124,16 +123,29 @@ impl Endpoint {
         &self.0.0
     }
 
-    /// Adds a socket, to which connections can [migrate](crate::Connection::migrate), and returns
-    /// its address.
+    /// Adds a socket, for [another path](crate::Connection::open_path) or to
+    /// [migrate](crate::Connection::migrate) to, and returns its address.
     pub fn bind(&self, address: SocketAddr) -> io::Result<SocketAddr> {
+        self.add_socket(address, None)
+    }
+
+    /// Like [`bind`](Self::bind), but on Linux the socket uses only the named `interface`.
+    /// Otherwise the routing table chooses one by the destination, whatever the source is.
+    pub fn bind_to_interface(
+        &self,
+        address: SocketAddr,
+        interface: &str,
+    ) -> io::Result<SocketAddr> {
+        self.add_socket(address, Some(interface))
+    }
+
+    fn add_socket(&self, address: SocketAddr, interface: Option<&str>) -> io::Result<SocketAddr> {
         tokio::runtime::Handle::try_current().map_err(io::Error::other)?;
         let socket = bind(canonical(address), true, self.hub().options)?;
+        interface.map_or(Ok(()), |name| socket.keep_to_interface(name))?;
         let binding = socket.binding;
-        self.hub().act(|hub| {
-            hub.bindings.push(binding);
-            hub.new_sockets.push(socket);
-        });
+        self.hub().act(|hub| hub.new_sockets.push(socket));
+        self.hub().bindings.lock().push(binding);
         Ok(binding.address)
     }
 
@@ -173,11 +185,11 @@ impl Endpoint {
             if hub.closed {
                 return Err(ConnectError::EndpointClosed);
             }
-            let binding = hub.bindings.iter().find(|binding| binding.reaches(remote));
+            let binding = self.hub().bindings.lock().iter().copied().find(|it| it.reaches(remote));
             let local = binding.ok_or(ConnectError::InvalidRemoteAddress(address))?.address;
             let core =
                 hub.core.connect(Instant::now(), config, Route { local, remote }, server_name)?;
-            let shared = Shared::new(core, self.hub().inbox.clone());
+            let shared = self.hub().share(core);
             hub.new_connections.push(shared.clone());
             hub.talking += 1;
             Ok(Connecting::new(shared))
@@ -200,7 +212,7 @@ impl Endpoint {
 
     /// Every socket's address, in the order in which they were bound.
     pub fn local_addrs(&self) -> Vec<SocketAddr> {
-        self.hub().lock().bindings.iter().map(|binding| binding.address).collect()
+        self.hub().bindings.lock().iter().map(|binding| binding.address).collect()
     }
 
     /// Closes every connection at once, and takes no new ones.

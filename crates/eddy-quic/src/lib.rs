@@ -14,6 +14,7 @@ mod connecting;
 mod connection;
 mod driver;
 mod endpoint;
+mod paths;
 mod recv_stream;
 mod send_stream;
 mod shared;
@@ -24,10 +25,10 @@ pub use bytes::{Bytes, BytesMut};
 pub use connecting::{Connecting, Incoming};
 pub use connection::{Connection, SendDatagramError};
 pub use eddy_core::{
-    ClientConfig, ConnectError, ConnectionError, ConnectionId, EndpointConfig, ErrorCode,
-    MigrateError, PacketCounts, PacketKind, PathStats, Route, ServerConfig, Side, Stats, StreamId,
-    TransportConfig, TransportError, UnknownVersion, VarInt, VarIntTooLarge, Version, Window,
-    ZeroRtt, congestion, observe,
+    AckPolicy, ClientConfig, ConnectError, ConnectionError, ConnectionId, EndpointConfig,
+    ErrorCode, Horizon, MigrateError, PacketCounts, PacketKind, PathStats, RangeOrder, Route,
+    ServerConfig, Side, Stats, StreamId, TransportConfig, TransportError, UnknownVersion, VarInt,
+    VarIntTooLarge, Version, Window, ZeroRtt, congestion, multipath, observe,
 };
 pub use endpoint::{Endpoint, EndpointBuilder};
 pub use recv_stream::{ReadError, RecvStream};

@@ -1,19 +1,44 @@
 //! The state of a connection that its handles and the driver share.
 
+use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
-use eddy_core::{ConnectionHandle, Dir, Event, StreamId, VarInt};
+use eddy_core::multipath::PathEvent;
+use eddy_core::{ConnectionHandle, Dir, Event, Route, StreamId, VarInt};
 use rustc_hash::FxHashMap;
 use tokio::sync::Notify;
 
+use crate::socket::Binding;
+
 /// How long a connection without handles goes on delivering what was written.
 const LINGER: Duration = Duration::from_secs(30);
+/// An application that reads no path events must not have them pile up.
+const MAX_PATH_EVENTS: usize = 64;
 
 /// The state under these locks stays consistent even if a holder panics.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The addresses of an endpoint's sockets, in the order in which they were bound.
+#[derive(Debug)]
+pub(crate) struct Bindings(Mutex<Vec<Binding>>);
+
+impl Bindings {
+    pub(crate) fn new(bindings: Vec<Binding>) -> Self {
+        Self(Mutex::new(bindings))
+    }
+
+    pub(crate) fn lock(&self) -> MutexGuard<'_, Vec<Binding>> {
+        lock(&self.0)
+    }
+
+    /// Whether a socket can send over `route`.
+    pub(crate) fn serve(&self, route: Route) -> bool {
+        self.lock().iter().any(|it| it.owns(route.local) && it.reaches(route.remote))
+    }
 }
 
 /// Where handles ask for the driver's attention.
@@ -64,11 +89,12 @@ pub(crate) enum Signal {
     Openable,
     Datagram,
     DatagramSpace,
+    Path,
     Closed,
 }
 
 impl Signal {
-    const COUNT: usize = 7;
+    const COUNT: usize = 8;
 
     pub(crate) fn incoming(dir: Dir) -> Self {
         if dir == Dir::Bi { Self::IncomingBi } else { Self::IncomingUni }
@@ -103,6 +129,7 @@ pub(crate) struct State {
     pub(crate) core: eddy_core::Connection,
     pub(crate) readers: FxHashMap<StreamId, Waker>,
     pub(crate) senders: FxHashMap<StreamId, Sender>,
+    pub(crate) path_events: VecDeque<PathEvent>,
     pub(crate) deferred_close: Option<DeferredClose>,
     /// Whether the driver is going to look at this connection anyway.
     pub(crate) attended: bool,
@@ -136,6 +163,13 @@ impl State {
                 Event::Openable(_) => signal(Signal::Openable),
                 Event::DatagramReceived => signal(Signal::Datagram),
                 Event::DatagramSpace => signal(Signal::DatagramSpace),
+                Event::Path(event) => {
+                    // `open_path` does the waiting that `Openable` is for.
+                    self.path_events.extend(Some(event).filter(|&it| it != PathEvent::Openable));
+                    self.path_events
+                        .drain(..self.path_events.len().saturating_sub(MAX_PATH_EVENTS));
+                    signal(Signal::Path);
+                }
                 Event::Closed => {
                     wakeups.signals.fill(true);
                     wakeups.tasks.extend(self.readers.drain().map(|(_, waker)| waker));
@@ -154,18 +188,24 @@ pub(crate) struct Shared {
     state: Mutex<State>,
     signals: [Notify; Signal::COUNT],
     inbox: Arc<Inbox>,
+    pub(crate) bindings: Arc<Bindings>,
 }
 
 impl Shared {
-    pub(crate) fn new(core: eddy_core::Connection, inbox: Arc<Inbox>) -> Arc<Self> {
+    pub(crate) fn new(
+        core: eddy_core::Connection,
+        inbox: Arc<Inbox>,
+        bindings: Arc<Bindings>,
+    ) -> Arc<Self> {
         let state = State {
             core,
             readers: FxHashMap::default(),
             senders: FxHashMap::default(),
+            path_events: VecDeque::new(),
             deferred_close: None,
             attended: true,
         };
-        Arc::new(Self { state: Mutex::new(state), signals: Default::default(), inbox })
+        Arc::new(Self { state: Mutex::new(state), signals: Default::default(), inbox, bindings })
     }
 
     pub(crate) fn lock(&self) -> MutexGuard<'_, State> {

@@ -115,6 +115,18 @@ impl Socket {
         Ok(Self { io, state, binding, max_segments, backlog: VecDeque::new() })
     }
 
+    #[cfg(any(target_os = "linux", target_os = "android"))]
+    pub(crate) fn keep_to_interface(&self, name: &str) -> io::Result<()> {
+        self.io.bind_device(Some(name.as_bytes())).map_err(|error| {
+            io::Error::new(error.kind(), format!("cannot use the interface {name:?}: {error}"))
+        })
+    }
+
+    #[cfg(not(any(target_os = "linux", target_os = "android")))]
+    pub(crate) fn keep_to_interface(&self, _name: &str) -> io::Result<()> {
+        Ok(())
+    }
+
     /// Whether there is something to receive, or room for the backlog.
     pub(crate) fn is_ready(&self, cx: &mut Context<'_>) -> bool {
         self.io.poll_recv_ready(cx).is_ready()

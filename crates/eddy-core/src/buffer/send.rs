@@ -99,6 +99,13 @@ impl SendBuffer {
         }
     }
 
+    /// The first byte from `offset` on that has not been acknowledged.
+    pub(crate) fn first_unacked(&self, offset: u64) -> u64 {
+        let offset = offset.max(self.acked);
+        let run = self.acked_ahead.first_reaching(offset).filter(|run| run.start <= offset);
+        run.map_or(offset, |run| run.end)
+    }
+
     /// Drops all data. The stream's size is then what had been sent.
     pub(crate) fn abandon(&mut self) {
         *self = Self { end: self.sent, sent: self.sent, acked: self.sent, ..Self::default() };

@@ -12,21 +12,21 @@ use rustls::pki_types::{CertificateDer, ServerName};
 use super::inbound::Inbound;
 use super::lifecycle::Farewell;
 use super::migration::{self, MigrateError};
-use super::outbound::Outbound;
 use super::setup::{self, FirstContact};
 use super::state::State;
-use super::timers;
+use super::{multipath, outbound, timers};
 use crate::config::{ClientConfig, ServerConfig};
 use crate::datagram::SendDatagramError;
 use crate::error::{ConnectionError, ErrorCode};
 use crate::event::Event;
 use crate::handshake::Stage;
 use crate::io::{Batch, Transmit};
+use crate::multipath::PathError;
 use crate::observe::Observation;
 use crate::registry::{ConnectionHandle, Registry};
-use crate::stats::{Stats, ZeroRtt};
+use crate::stats::{PathStats, Stats, ZeroRtt};
 use crate::stream::handles::{RecvStream, SendStream};
-use crate::types::{Dir, PacketKind, Route, Side, StreamId, VarInt};
+use crate::types::{Dir, PacketKind, PathId, PathStatus, Route, Side, StreamId, VarInt};
 use crate::version::Version;
 
 /// One QUIC connection, without I/O. An [`Endpoint`](crate::Endpoint) makes it.
@@ -74,7 +74,8 @@ impl Connection {
         self.state.membership.handle
     }
 
-    /// Processes datagrams. Larger batches cost less for each.
+    /// Processes datagrams that are addressed to one connection ID, as
+    /// [`Endpoint::dispatch`](crate::Endpoint::dispatch) gives them. Larger batches cost less for each.
     pub fn handle_batch(&mut self, now: Instant, batch: Batch<'_>) {
         Inbound::receive(&mut self.state, batch, now);
     }
@@ -92,7 +93,7 @@ impl Connection {
         max_datagrams: usize,
         buf: &mut [u8],
     ) -> Option<Transmit> {
-        Outbound::transmit(&mut self.state, buf, max_datagrams, now)
+        outbound::transmit(&mut self.state, buf, max_datagrams, now)
     }
 
     /// Whether there may be something to send or to report. If not, a driver need not be woken
@@ -102,7 +103,7 @@ impl Connection {
         !state.events.is_empty()
             || state.sources.has_frames(PacketKind::OneRtt)
             || state.sources.streams.has_events()
-            || state.path.deadline().is_some()
+            || state.paths.iter().any(|path| path.deadline().is_some())
     }
 
     /// When [`handle_timeout`](Self::handle_timeout) is next needed.
@@ -163,7 +164,7 @@ impl Connection {
         self.state.sources.datagrams.receive()
     }
 
-    /// The largest datagram that can be sent now. It follows the path's MTU.
+    /// The largest datagram that can be sent now. It follows the smallest MTU of the open paths.
     pub fn max_datagram_size(&self) -> Option<usize> {
         self.state.max_datagram_len()
     }
@@ -183,7 +184,7 @@ impl Connection {
             .as_mut()
             .filter(|_| state.sources.handshake.stage == Stage::Confirmed);
         let Some(keys) = keys else { return false };
-        let updated = keys.try_update(now, state.path.recovery.pto());
+        let updated = keys.try_update(now, state.paths.largest_pto());
         if updated {
             state.hook.emit(now, || Observation::KeysUpdated(keys.updates()));
         }
@@ -194,8 +195,10 @@ impl Connection {
     /// Sends to an unused connection ID from now on. Returns false if the peer has issued none.
     pub fn rotate_connection_id(&mut self) -> bool {
         let state = &mut *self.state;
+        let (id, route) = (state.paths.primary().id, state.paths.primary().route());
         state.stage() == Stage::Confirmed
-            && state.sources.remote_ids.rotate(state.path.route(), &mut state.membership)
+            && state.sources.slots.with_remote(id, |ids| ids.rotate(route, &mut state.membership))
+                == Some(true)
     }
 
     /// Moves a client to another `local` address. It moves back if the server does not answer there.
@@ -220,6 +223,53 @@ impl Connection {
     }
 }
 
+/// Using [several paths](crate::multipath).
+impl Connection {
+    /// Whether both ends have agreed on multipath. That is known when the handshake is complete.
+    pub fn is_multipath(&self) -> bool {
+        self.state.sources.slots.is_multipath()
+    }
+
+    /// Has a client begin another path. [`PathEvent::Opened`] or [`PathEvent::Closed`] will follow.
+    ///
+    /// [`PathEvent::Opened`]: crate::multipath::PathEvent::Opened
+    /// [`PathEvent::Closed`]: crate::multipath::PathEvent::Closed
+    pub fn open_path(
+        &mut self,
+        now: Instant,
+        route: Route,
+        status: PathStatus,
+    ) -> Result<PathId, PathError> {
+        multipath::open(&mut self.state, route, status, now)
+    }
+
+    /// Abandons a path. Whatever it has not delivered is sent on the others.
+    pub fn close_path(&mut self, now: Instant, id: PathId) -> Result<(), PathError> {
+        multipath::close(&mut self.state, id, now)
+    }
+
+    /// Says how a path is to be used, by this end and by the peer.
+    pub fn set_path_status(&mut self, id: PathId, status: PathStatus) -> Result<(), PathError> {
+        multipath::find(&self.state, id)?;
+        self.state.sources.slots.set_status(id, status);
+        Ok(())
+    }
+
+    /// Every path in the order of their IDs, the last 16 closed ones included.
+    pub fn paths(&self) -> Vec<PathStats> {
+        let state = &self.state;
+        let present = state.paths.iter().map(|path| state.path_stats(path));
+        let mut paths: Vec<_> = state.paths.gone().cloned().chain(present).collect();
+        paths.sort_unstable_by_key(|path| path.id);
+        paths
+    }
+
+    /// The addresses of the paths that can carry data.
+    pub fn routes(&self) -> impl Iterator<Item = Route> {
+        self.state.paths.open().map(|path| path.route())
+    }
+}
+
 /// Looking at it.
 impl Connection {
     /// Which end this is.
@@ -232,14 +282,14 @@ impl Connection {
         self.state.sources.handshake.version()
     }
 
-    /// The addresses that datagrams are sent between.
+    /// The addresses of the primary path: the oldest one that works.
     pub fn route(&self) -> Route {
-        self.state.path.route()
+        self.state.paths.primary().route()
     }
 
-    /// The smoothed round-trip time.
+    /// The primary path's smoothed round-trip time.
     pub fn rtt(&self) -> Duration {
-        self.state.path.recovery.rtt.smoothed()
+        self.state.paths.primary().recovery.rtt.smoothed()
     }
 
     /// Whether the handshake has been completed.
@@ -302,7 +352,7 @@ impl Connection {
                 == Some(HandshakeKind::Resumed),
             retried: handshake.ids.retry_source.is_some(),
             zero_rtt: handshake.zero_rtt,
-            paths: vec![state.path.stats()],
+            paths: self.paths(),
             ..state.sources.streams.stats()
         }
     }

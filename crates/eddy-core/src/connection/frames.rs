@@ -5,15 +5,17 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 
 use super::state::State;
-use super::{migration, setup};
+use super::{migration, multipath, setup};
 use crate::error::{ConnectionError, ErrorCode, TransportError};
 use crate::event::Event;
 use crate::handshake::Stage;
-use crate::ids::RemoteId;
-use crate::types::{Epoch, PacketKind, Route, Side};
+use crate::path::Path;
+use crate::recovery::Report;
+use crate::types::{Epoch, PacketKind, PathId, Route, Side};
 use crate::wire::ack::Ack;
 use crate::wire::cursor::Reader;
 use crate::wire::frame::Frame;
+use crate::wire::path_frame::PathFrame;
 
 /// What the frames of a packet amount to.
 #[derive(Clone, Copy, Default)]
@@ -27,6 +29,9 @@ pub(super) struct FrameHandler<'a> {
     pub(super) state: &'a mut State,
     pub(super) now: Instant,
     pub(super) kind: PacketKind,
+    /// The indices of the packet's path and number space.
+    pub(super) path: usize,
+    pub(super) space: usize,
     pub(super) route: Route,
     pub(super) datagram_size: usize,
     pub(super) summary: Summary,
@@ -73,7 +78,8 @@ impl FrameHandler<'_> {
         let sources = &mut state.sources;
         match frame {
             Frame::Padding(_) | Frame::Ping => {}
-            Frame::Ack(ack) => self.on_ack(&ack)?,
+            Frame::Ack(ack) => self.on_ack(PathId::FIRST, &ack)?,
+            Frame::Path(id, frame) => self.on_path_frame(id, frame)?,
             // An earlier frame of this packet has ended the handshake, and the stream is gone.
             Frame::Crypto { .. }
                 if self.kind != PacketKind::OneRtt
@@ -90,20 +96,27 @@ impl FrameHandler<'_> {
             Frame::HandshakeDone => setup::confirm(state, now),
             Frame::NewToken(token) => sources.handshake.on_new_token(token),
             Frame::NewConnectionId { sequence, retire_prior_to, id, reset_token } => {
-                let new = RemoteId { sequence, id, reset_token: Some(reset_token) };
-                sources.remote_ids.on_new(new, retire_prior_to, &mut state.membership)?;
+                let frame =
+                    PathFrame::NewConnectionId { sequence, retire_prior_to, id, reset_token };
+                multipath::on_frame(state, PathId::FIRST, frame, now)?;
             }
             Frame::RetireConnectionId(sequence) => {
-                sources.local_ids.on_retire(sequence, &mut state.membership)?
+                let frame = PathFrame::RetireConnectionId(sequence);
+                multipath::on_frame(state, PathId::FIRST, frame, now)?;
             }
             Frame::PathChallenge(data) => {
-                state.path.on_challenge(data, self.route, std::mem::take(&mut self.datagram_size))
+                let paid = std::mem::take(&mut self.datagram_size);
+                state.paths[self.path].on_challenge(data, self.route, paid);
             }
-            Frame::PathResponse(data) => migration::on_path_response(state, data, now),
-            Frame::ImmediateAck => sources.spaces[Epoch::Data].received.hurry(now),
-            Frame::AckFrequency(request) => {
-                sources.spaces[Epoch::Data].received.on_ack_frequency(request)?
+            Frame::PathResponse(data) => {
+                for index in 0..state.paths.len() {
+                    if migration::on_path_response(state, index, data, now) {
+                        multipath::on_opened(state, index);
+                    }
+                }
             }
+            Frame::ImmediateAck => sources.spaces[self.space].received.hurry(now),
+            Frame::AckFrequency(request) => sources.spaces.on_ack_frequency(request)?,
             Frame::Datagram(data) => {
                 if sources.datagrams.on_received(data)? {
                     state.tell_app(Event::DatagramReceived);
@@ -114,25 +127,47 @@ impl FrameHandler<'_> {
         Ok(())
     }
 
-    fn on_ack(&mut self, ack: &Ack<'_>) -> Result<(), TransportError> {
+    fn on_path_frame(&mut self, id: PathId, frame: PathFrame<'_>) -> Result<(), TransportError> {
+        self.state.sources.slots.admit(id, &frame)?;
+        match frame {
+            PathFrame::Ack(_) if self.state.sources.spaces.is_shared() => {
+                violation("PATH_ACK in a shared number space")
+            }
+            PathFrame::Ack(ack) => self.on_ack(id, &ack),
+            _ => multipath::on_frame(self.state, id, frame, self.now),
+        }
+    }
+
+    /// Credits every path that sends in the space of path `id`, unless that has been forgotten.
+    fn on_ack(&mut self, id: PathId, ack: &Ack<'_>) -> Result<(), TransportError> {
         let (epoch, delay, now) = (self.kind.epoch(), self.ack_delay(ack), self.now);
         let state = &mut *self.state;
-        state.sources.spaces[epoch].on_ack(ack)?;
+        let Some(space) = state.sources.spaces.index_in(epoch, id) else { return Ok(()) };
+        state.sources.spaces[space].on_ack(ack)?;
         state.peer_validated_us |= epoch != Epoch::Initial;
-        let (path, mut owner) = state.path_and_owner(now);
-        if !path.recovery.on_ack(epoch, ack, delay, now, &mut owner) {
-            return Ok(());
+        let (via, shared) = (state.paths[self.path].id, state.sources.spaces.is_shared());
+        let report = Report { epoch, ack, delay, via, shared };
+        let (mut any_news, resets_backoff) = (false, state.peer_validated_us);
+        for index in 0..state.paths.len() {
+            let (path, mut owner) = state.path_and_owner(index, now);
+            if (shared || path.id == id) && path.recovery.on_ack(report, now, &mut owner) {
+                if resets_backoff {
+                    path.recovery.reset_backoff();
+                }
+                any_news = true;
+                state.observe_path(index, now);
+            }
         }
-        let recovery = &mut state.path.recovery;
-        if state.peer_validated_us {
-            recovery.reset_backoff();
+        if let (true, Epoch::Data, Some(keys)) = (any_news, epoch, &mut state.keyring.one_rtt) {
+            keys.on_acknowledged(ack.largest, &state.sources.spaces[space].phase, now);
+            // One request holds for all paths, so it suits the one that needs the most.
+            let needs = state.paths.open().map(|Path { recovery, .. }| {
+                (recovery.throttle.window() / recovery.mtu() as u64, recovery.rtt.smoothed())
+            });
+            if let Some((packets, rtt)) = needs.reduce(|a, b| (a.0.min(b.0), a.1.min(b.1))) {
+                state.sources.ack_requests.update(packets, rtt);
+            }
         }
-        if let (Epoch::Data, Some(keys)) = (epoch, &mut state.keyring.one_rtt) {
-            keys.on_acknowledged(ack.largest, now, recovery.pto());
-            let window_packets = recovery.throttle.window() / recovery.mtu() as u64;
-            state.sources.ack_requests.update(window_packets, recovery.rtt.smoothed());
-        }
-        state.observe_path(now);
         Ok(())
     }
 
@@ -143,7 +178,7 @@ impl FrameHandler<'_> {
         );
         match (self.kind, self.state.stage()) {
             (PacketKind::Initial, _) => Duration::ZERO,
-            (_, Stage::Confirmed) => delay.min(self.state.path.recovery.peer_max_ack_delay),
+            (_, Stage::Confirmed) => delay.min(self.state.paths[0].recovery.peer_max_ack_delay),
             _ => delay,
         }
     }

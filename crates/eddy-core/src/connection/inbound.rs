@@ -6,18 +6,19 @@ use std::time::Instant;
 
 use super::frames::{FrameHandler, Summary};
 use super::state::State;
-use super::{migration, setup};
+use super::{migration, multipath, setup};
 use crate::crypto::keyring::Generation;
 use crate::crypto::keys::{BadTag, PacketId, PacketKey};
 use crate::error::{ConnectionError, ErrorCode, TransportError};
 use crate::handshake::Stage;
-use crate::ids::RemoteIds;
 use crate::io::Batch;
 use crate::observe::{Observation, Packet};
 use crate::packet::numbering::{self, Unmasked};
 use crate::packet::open::{Plaintext, Sealed, is_authentic_initial};
 use crate::stream::Streams;
-use crate::types::{ConnectionId, Ecn, Epoch, MIN_DATAGRAM, PacketKind, ResetToken, Route, Side};
+use crate::types::{
+    ConnectionId, Ecn, Epoch, MIN_DATAGRAM, PacketKind, PathId, ResetToken, Route, Side,
+};
 use crate::version::Version;
 use crate::wire::cursor::{Backward, Forward};
 use crate::wire::header::{self, Invariant, KEY_PHASE, LongHeader};
@@ -56,20 +57,33 @@ struct Opened<'a> {
 }
 
 impl Opened<'_> {
-    fn observed(&self) -> Packet<'_> {
+    fn observed(&self, path: PathId) -> Packet<'_> {
         let Self { kind, number, size, plaintext: Plaintext { placed, frames }, .. } = *self;
-        Packet { kind, number, size, reversed: self.version.is_reversed(), frames, tail: placed }
+        Packet {
+            path,
+            kind,
+            number,
+            size,
+            reversed: self.version.is_reversed(),
+            frames,
+            tail: placed,
+        }
     }
 }
 
 pub(super) struct Inbound<'a> {
     state: &'a mut State,
     now: Instant,
+    /// The indices of the batch's path, and of its space for 1-RTT packets.
+    path: usize,
+    space: usize,
     route: Route,
     ecn: Option<Ecn>,
     datagram_size: usize,
     /// Whether the batch came over the path's present route.
     on_path: bool,
+    /// One more than the largest number that has come on the path.
+    received_end: u64,
     any_authentic: bool,
     new_keys: bool,
 }
@@ -77,25 +91,54 @@ pub(super) struct Inbound<'a> {
 impl<'a> Inbound<'a> {
     /// Returns whether any packet was authentic.
     pub(super) fn receive(state: &'a mut State, batch: Batch<'_>, now: Instant) -> bool {
-        let (route, current) = (batch.route, state.path.route());
+        let id = path_of(state, &batch);
+        if let Some(path) = state.paths.index_of(id) {
+            return Self::receive_on(state, path, batch, now);
+        }
+        let Some(path) = multipath::expect(state, id, batch.route, now) else { return false };
+        let is_authentic = Inbound::receive_on(state, path, batch, now);
+        match is_authentic {
+            true => multipath::adopt(state, path, now),
+            false => multipath::take_back(state, path),
+        }
+        is_authentic
+    }
+
+    fn receive_on(state: &'a mut State, path: usize, batch: Batch<'_>, now: Instant) -> bool {
+        let (route, current, id) = (batch.route, state.paths[path].route(), state.paths[path].id);
         // A client answers from its own side of the route, wherever the packet reached it.
         let (route, acceptable) = match state.side() {
             Side::Client => (
                 Route { remote: route.remote, ..current },
-                state.path.knows_server_at(route.remote),
+                state.paths[path].knows_server_at(route.remote),
             ),
-            Side::Server => (route, route == current || migration::server_accepts(state, route)),
+            Side::Server => {
+                (route, route == current || migration::server_accepts(state, path, route))
+            }
         };
-        if !acceptable || !state.lifecycle.is_listening() {
+        let space = state.sources.spaces.index_of(id);
+        let Some(space) = space.filter(|_| acceptable && state.lifecycle.is_listening()) else {
             return false;
-        }
+        };
         let on_path = route == current;
         if on_path {
-            state.path.on_received(batch.data.len(), batch.route.local);
+            state.paths[path].on_received(batch.data.len(), batch.route.local);
         }
-        let (ecn, any_authentic, new_keys) = (batch.ecn, false, false);
-        let mut inbound =
-            Self { state, now, route, ecn, datagram_size: 0, on_path, any_authentic, new_keys };
+        let (ecn, datagram_size, any_authentic, new_keys) = (batch.ecn, 0, false, false);
+        let received_end = state.paths[path].received_end;
+        let mut inbound = Self {
+            state,
+            now,
+            path,
+            space,
+            route,
+            ecn,
+            datagram_size,
+            on_path,
+            received_end,
+            any_authentic,
+            new_keys,
+        };
         for datagram in batch.data.chunks_mut(batch.segment_size.max(1)) {
             inbound.datagram_size = datagram.len();
             inbound.datagram(datagram);
@@ -103,11 +146,22 @@ impl<'a> Inbound<'a> {
                 inbound.replay_early_packets();
             }
         }
-        if inbound.any_authentic {
-            inbound.state.lifecycle.on_received(now);
-            inbound.state.sources.streams.on_batch(now);
+        inbound.finish()
+    }
+
+    fn finish(self) -> bool {
+        let Self { state, now, path, space, received_end, any_authentic, .. } = self;
+        if let Some(keys) = &mut state.keyring.one_rtt {
+            keys.expire_previous(now, || state.paths.largest_pto());
         }
-        inbound.any_authentic
+        if any_authentic {
+            state.paths[path].on_heard(received_end, now);
+            state.sources.spaces[space].home = state.paths[path].id;
+            state.lifecycle.on_received(now);
+            state.sources.streams.on_batch(now);
+            multipath::review(state, now);
+        }
+        any_authentic
     }
 
     /// RFC 9000 §12.2: long-header packets may be followed by others.
@@ -147,7 +201,7 @@ impl<'a> Inbound<'a> {
         };
         tracing::trace!(connection = %state.sources.handshake.ids.local, reason, "dropped a packet");
         state.hook.emit(self.now, || Observation::PacketDropped { size: packet.len(), reason });
-        if datagram_end.is_some_and(|end| state.sources.remote_ids.is_stateless_reset(&end)) {
+        if datagram_end.is_some_and(|end| state.sources.slots.is_stateless_reset(&end)) {
             state.close(ConnectionError::Reset, None, self.now);
             state.lifecycle.drain();
         }
@@ -180,14 +234,14 @@ impl<'a> Inbound<'a> {
             version.extends_header(kind),
         );
         let header = header.ok_or(TOO_SHORT)?;
-        let space = &sources.spaces[Epoch::Data];
+        let space = &mut sources.spaces[self.space];
         let id = space.packet_id(header.number.expand(space.received.expected()));
-        let (generation, key) = keys.reader(header.first & KEY_PHASE != 0, id.number);
+        let (generation, key) = keys.reader(header.first & KEY_PHASE != 0, id.number, &space.phase);
         let Ok(plaintext) = open(packet, &header, id, key, &mut sources.streams) else {
             keys.on_forgery()?;
             return Err(FORGED);
         };
-        keys.on_opened(generation, id.number);
+        keys.on_opened(generation, id.number, &mut space.phase);
         if generation == Generation::Next {
             hook.emit(self.now, || Observation::KeysUpdated(keys.updates()));
         }
@@ -195,7 +249,10 @@ impl<'a> Inbound<'a> {
         if !self.any_authentic {
             keyring.set_zero_rtt(None);
         }
-        self.process(Opened { kind, version, header, number: id.number, size, plaintext })
+        self.process(
+            self.space,
+            Opened { kind, version, header, number: id.number, size, plaintext },
+        )
     }
 
     #[inline(never)]
@@ -223,22 +280,23 @@ impl<'a> Inbound<'a> {
         let header =
             numbering::unmask(&keys.header, packet, number_offset, version.extends_header(kind));
         let header = header.ok_or(TOO_SHORT)?;
-        let space = &sources.spaces[kind.epoch()];
+        let index = sources.spaces.index_in(kind.epoch(), PathId::FIRST).ok_or(FORGED)?;
+        let space = &sources.spaces[index];
         let id = space.packet_id(header.number.expand(space.received.expected()));
         let plaintext = open(packet, &header, id, &keys.packet, &mut sources.streams)
             .map_err(|BadTag| FORGED)?;
 
         // RFC 9000 §7.2
         if sources.handshake.ids.remote.is_none() {
-            (sources.handshake.ids.remote, sources.remote_ids) =
-                (Some(source), RemoteIds::new(source));
+            sources.handshake.ids.remote = Some(source);
+            setup::set_remote_id(self.state, source);
         }
         // RFC 9000 §8.1, RFC 9001 §4.9.1
         if kind == PacketKind::Handshake && self.state.side() == Side::Server {
-            self.state.path.validate();
+            self.state.paths[self.path].validate();
             self.state.discard(Epoch::Initial, self.now);
         }
-        self.process(Opened { kind, version, header, number: id.number, size, plaintext })
+        self.process(index, Opened { kind, version, header, number: id.number, size, plaintext })
     }
 
     /// Refuses a long-header packet that does not belong, and follows a switch of version.
@@ -249,7 +307,8 @@ impl<'a> Inbound<'a> {
         packet: &[u8],
     ) -> Result<(), Refusal> {
         let (side, handshake) = (self.state.side(), &mut self.state.sources.handshake);
-        if !self.on_path || handshake.ids.remote.is_some_and(|remote| remote != long.source) {
+        let on_first_path = self.on_path && self.state.paths[self.path].id == PathId::FIRST;
+        if !on_first_path || handshake.ids.remote.is_some_and(|remote| remote != long.source) {
             return Err(Refusal::Drop("from another source"));
         }
         match (kind, side) {
@@ -283,28 +342,39 @@ impl<'a> Inbound<'a> {
     }
 
     #[inline(always)]
-    fn process(&mut self, opened: Opened<'_>) -> Result<(), Refusal> {
-        let (epoch, number) = (opened.kind.epoch(), opened.number);
-        let received = &self.state.sources.spaces[epoch].received;
-        let is_newest = number >= received.expected();
-        if !is_newest && received.is_duplicate(number) {
+    fn process(&mut self, space: usize, opened: Opened<'_>) -> Result<(), Refusal> {
+        let (number, received) = (opened.number, &self.state.sources.spaces[space].received);
+        if number < received.expected() && received.is_duplicate(number) {
             return Err(Refusal::Drop("duplicate"));
         }
         self.any_authentic = true;
-        self.state.hook.emit(self.now, || Observation::PacketReceived(opened.observed()));
+        if opened.kind == PacketKind::OneRtt {
+            self.received_end = self.received_end.max(number + 1);
+        }
+        let State { hook, paths, .. } = self.state;
+        hook.emit(self.now, || Observation::PacketReceived(opened.observed(paths[self.path].id)));
         let summary = self.handle_frames(&opened)?;
         self.new_keys |= summary.new_keys;
         // What comes after the close is not acted on, so the close must not acknowledge it.
         if !self.state.lifecycle.is_open() {
             return Ok(());
         }
-        let received = &mut self.state.sources.spaces[epoch].received;
+        let received = &mut self.state.sources.spaces[space].received;
         received.insert(number, summary.ack_eliciting, self.ecn, self.now);
-        if !self.on_path && is_newest && summary.non_probing && self.state.side() == Side::Server {
-            migration::follow_client(self.state, self.route, self.datagram_size, self.now);
-            self.on_path = self.route == self.state.path.route();
+        if !self.on_path && summary.non_probing && number + 1 == self.received_end {
+            self.follow_client();
         }
         Ok(())
+    }
+
+    /// A path's newest packet has come over another route (RFC 9000 §9.3).
+    #[cold]
+    fn follow_client(&mut self) {
+        let Self { path, route, datagram_size, now, .. } = *self;
+        if self.state.side() == Side::Server {
+            migration::follow_client(self.state, path, route, datagram_size, now);
+            self.on_path = route == self.state.paths[path].route();
+        }
     }
 
     #[inline(always)]
@@ -325,13 +395,27 @@ impl<'a> Inbound<'a> {
         if frames.is_empty() {
             return Ok(summary);
         }
-        let Self { now, route, datagram_size, .. } = *self;
-        let handler = FrameHandler { state: self.state, now, kind, route, datagram_size, summary };
+        let Self { now, path, space, route, datagram_size, .. } = *self;
+        let state = &mut *self.state;
+        let handler = FrameHandler { state, now, kind, path, space, route, datagram_size, summary };
         match opened.version.is_reversed() {
             true => handler.handle_all::<Backward<'_>>(frames),
             false => handler.handle_all::<Forward<'_>>(frames),
         }
     }
+}
+
+/// The connection ID names the path (multipath §3.2). A stateless reset has none of ours.
+#[inline]
+fn path_of(state: &State, batch: &Batch<'_>) -> PathId {
+    let slots = &state.sources.slots;
+    let Some(id) = header::short_destination(batch.data).filter(|_| slots.is_multipath()) else {
+        return PathId::FIRST;
+    };
+    slots.path_of(id).unwrap_or_else(|| {
+        let by_route = state.paths.open().find(|path| path.route().remote == batch.route.remote);
+        by_route.unwrap_or(state.paths.primary()).id
+    })
 }
 
 /// Decrypts a packet to the place that its header names if that is usable, and otherwise in place.

@@ -3,8 +3,9 @@
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
-use super::state::State;
+use super::state::{HANDSHAKE_PATH, State};
 use crate::handshake::{Role, Stage};
+use crate::ids::RemoteIds;
 use crate::observe::Observation;
 use crate::path::Answer;
 use crate::path::validation::{Budget, Challenge};
@@ -29,41 +30,39 @@ pub enum MigrateError {
     NoConnectionId,
 }
 
-fn challenge(state: &State, now: Instant) -> Challenge {
+/// A challenge that is repeated at the pace of the path at `index`.
+pub(super) fn challenge(state: &State, index: usize, now: Instant) -> Challenge {
     // RFC 9000 §8.2.4: never less than kInitialRtt, or a long path could never be validated.
     let assumed =
         state.config.initial_rtt.clamp(Duration::from_millis(333), Duration::from_secs(60));
-    let unknown_path = Rtt::new(assumed).probe_timeout();
-    Challenge::new(state.membership.registry.random(), state.path.recovery.pto(), unknown_path, now)
+    let (pto, unknown_path) =
+        (state.paths[index].recovery.pto(), Rtt::new(assumed).probe_timeout());
+    Challenge::new(state.membership.registry.random(), pto, unknown_path, now)
 }
 
-fn migrate(
-    state: &mut State,
-    route: Route,
-    budget: Budget,
-    challenge: Option<Challenge>,
-    now: Instant,
-) {
-    state.path.migrate(route, budget, challenge);
-    on_moved(state, now);
+/// Moves a path to a route that is validated already or, with a `budget`, is still to be.
+fn migrate(state: &mut State, index: usize, route: Route, budget: Option<Budget>, now: Instant) {
+    let challenge = budget.map(|_| challenge(state, index, now));
+    state.paths[index].migrate(route, budget.unwrap_or(Budget::Unlimited), challenge);
+    on_moved(state, index, now);
 }
 
-pub(super) fn on_moved(state: &mut State, now: Instant) {
-    let route = state.path.route();
-    tracing::debug!(connection = %state.sources.handshake.ids.local, %route.local, %route.remote, "moved");
-    state.hook.emit(now, || Observation::RouteChosen(route));
+pub(super) fn on_moved(state: &mut State, index: usize, now: Instant) {
+    let (id, route) = (state.paths[index].id, state.paths[index].route());
+    tracing::debug!(connection = %state.sources.handshake.ids.local, path = %id, %route.local, %route.remote, "moved");
+    state.hook.emit(now, || Observation::RouteChosen(id, route));
     // RFC 9000 §9.5: a new ID keeps an observer from linking the two routes.
-    state.sources.remote_ids.rotate(route, &mut state.membership);
+    state.sources.slots.with_remote(id, |ids| ids.rotate(route, &mut state.membership));
     // Only a packet that is not a probe makes the peer follow.
-    state.sources.ping = true;
-    start_afresh_on_a_new_network(state, now);
+    state.paths[index].ping = true;
+    start_afresh_on_a_new_network(state, index, now);
 }
 
 /// What is still in flight on the old network is sent again.
-fn start_afresh_on_a_new_network(state: &mut State, now: Instant) {
-    if state.path.take_network_change() {
-        state.resend(Epoch::Data, now);
-        state.path.recovery.on_new_network(&state.config, now);
+fn start_afresh_on_a_new_network(state: &mut State, index: usize, now: Instant) {
+    if state.paths[index].take_network_change() && state.paths[index].is_open() {
+        state.resend(index, Epoch::Data, now);
+        state.paths[index].recovery.on_new_network(&state.config, now);
     }
 }
 
@@ -73,79 +72,97 @@ pub(super) fn move_client(
     local: SocketAddr,
     now: Instant,
 ) -> Result<(), MigrateError> {
-    let at_preferred = preferred_address(state) == Some(state.path.route().remote);
+    let (index, path) = (state.paths.primary_index(), state.paths.primary());
+    let at_first_address = path.route().remote == state.paths.first_remote;
     if state.side() != Side::Client {
         Err(MigrateError::NotClient)
-    } else if state.stage() != Stage::Confirmed || !state.lifecycle.is_open() {
+    } else if state.stage() != Stage::Confirmed || !state.lifecycle.is_open() || !path.is_open() {
         Err(MigrateError::NotEstablished)
-    } else if state.peer.disable_active_migration && !at_preferred {
+    } else if state.peer.disable_active_migration && at_first_address {
         Err(MigrateError::Disallowed)
-    } else if !state.sources.remote_ids.can_rotate() {
+    } else if !state.sources.slots.remote(path.id).is_some_and(RemoteIds::can_rotate) {
         Err(MigrateError::NoConnectionId)
     } else {
-        let route = Route { local, ..state.path.route() };
-        migrate(state, route, Budget::Unlimited, Some(challenge(state, now)), now);
+        migrate(state, index, Route { local, ..path.route() }, Some(Budget::Unlimited), now);
         Ok(())
     }
 }
 
 /// Whether a server takes packets that come over another route than the path's.
-pub(super) fn server_accepts(state: &State, route: Route) -> bool {
+pub(super) fn server_accepts(state: &State, index: usize, route: Route) -> bool {
     let Role::Server(config) = &state.sources.handshake.role else { return false };
     // A NAT may change the port even of a client that stays where it is.
     state.stage() == Stage::Confirmed
-        && (config.migration || route.remote.ip() == state.path.route().remote.ip())
+        && (config.migration || route.remote.ip() == state.paths[index].route().remote.ip())
 }
 
 /// A server follows the client's newest packet, which came in a datagram of `size` (§9.3).
-pub(super) fn follow_client(state: &mut State, route: Route, size: usize, now: Instant) {
-    let challenge = challenge(state, now);
-    if !state.path.has_validated(route.remote) {
+pub(super) fn follow_client(
+    state: &mut State,
+    index: usize,
+    route: Route,
+    size: usize,
+    now: Instant,
+) {
+    let path = &state.paths[index];
+    let Some(ids) = state.sources.slots.remote(path.id) else { return };
+    if !path.has_validated(route.remote) {
         // These bytes must say nothing about the other challenge: the client gets to see them.
-        let data = state.membership.registry.random();
-        state.path.challenge_on_leaving(data, *state.sources.remote_ids.current());
-        migrate(state, route, Budget::earned_by(size), Some(challenge), now);
-    } else if route.local != state.path.route().local {
+        let (data, id) = (state.membership.registry.random(), *ids.current());
+        state.paths[index].challenge_on_leaving(data, id);
+        migrate(state, index, route, Some(Budget::earned_by(size)), now);
+    } else if !path.is_open() {
+        // Its validation must not be cut short.
+    } else if route.local != path.route().local {
         // §9.6.2
-        state.path.try_route(route, challenge);
+        let challenge = challenge(state, index, now);
+        state.paths[index].try_route(route, challenge);
     } else {
-        migrate(state, route, Budget::Unlimited, None, now);
-    }
-}
-
-/// The server's preferred address in the family that is in use.
-fn preferred_address(state: &State) -> Option<SocketAddr> {
-    let preferred = state.peer.preferred_address?;
-    match state.path.route().remote {
-        SocketAddr::V4(_) => preferred.v4.map(Into::into),
-        SocketAddr::V6(_) => preferred.v6.map(Into::into),
+        migrate(state, index, route, None, now);
     }
 }
 
 /// RFC 9000 §9.6.1.
 pub(super) fn try_preferred_address(state: &mut State, now: Instant) {
-    let current = state.path.route().remote;
+    let (Some(preferred), route) =
+        (state.peer.preferred_address, state.paths[HANDSHAKE_PATH].route())
+    else {
+        return;
+    };
+    let in_our_family = match route.remote {
+        SocketAddr::V4(_) => preferred.v4.map(Into::into),
+        SocketAddr::V6(_) => preferred.v6.map(Into::into),
+    };
     // A remote server must not aim us at this machine's own services (RFC 9000 §21.5.6).
     let is_plausible = |address: &SocketAddr| {
         let ip = address.ip().to_canonical();
-        *address != current
+        *address != route.remote
             && !ip.is_multicast()
-            && (!ip.is_loopback() || current.ip().is_loopback())
+            && (!ip.is_loopback() || route.remote.ip().is_loopback())
     };
-    if let Some(remote) = preferred_address(state).filter(is_plausible) {
-        let challenge = challenge(state, now);
-        state.path.try_route(Route { remote, ..state.path.route() }, challenge);
+    if let Some(remote) = in_our_family.filter(is_plausible) {
+        let challenge = challenge(state, HANDSHAKE_PATH, now);
+        state.paths[HANDSHAKE_PATH].try_route(Route { remote, ..route }, challenge);
     }
 }
 
-pub(super) fn on_path_response(state: &mut State, data: [u8; 8], now: Instant) {
-    match state.path.on_response(data) {
-        Answer::Unrelated | Answer::Validated => {}
+/// An answer counts for the path at `index` wherever it arrives (RFC 9000 §8.2.2). Returns whether
+/// it has opened that path.
+pub(super) fn on_path_response(
+    state: &mut State,
+    index: usize,
+    data: [u8; 8],
+    now: Instant,
+) -> bool {
+    let answer = state.paths[index].on_response(data, now);
+    match answer {
+        Answer::Unrelated | Answer::Validated | Answer::Opened => {}
         Answer::ValidatedSmall => {
-            let challenge = challenge(state, now);
-            state.path.challenge_again(challenge);
+            let challenge = challenge(state, index, now);
+            state.paths[index].challenge_again(challenge);
         }
-        Answer::Candidate(route) => migrate(state, route, Budget::Unlimited, None, now),
+        Answer::Candidate(route) => migrate(state, index, route, None, now),
     }
-    start_afresh_on_a_new_network(state, now);
+    start_afresh_on_a_new_network(state, index, now);
+    answer == Answer::Opened
 }

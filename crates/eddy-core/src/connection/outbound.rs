@@ -3,7 +3,6 @@
 use std::time::Instant;
 
 use super::packer::{Contents, Packer, Padding};
-use super::sources::Sources;
 use super::state::State;
 use crate::config::MAX_DATAGRAM;
 use crate::error::ErrorCode;
@@ -11,46 +10,80 @@ use crate::handshake::Stage;
 use crate::io::Transmit;
 use crate::observe::Observation;
 use crate::packet::builder::PacketBuilder;
-use crate::path::Probe;
+use crate::path::{Path, Probe};
+use crate::space::ReturnPaths;
 use crate::types::{Ecn, Epoch, MIN_DATAGRAM, PacketKind, Route, Side};
 
-pub(super) struct Outbound<'a> {
+/// The next burst, on whichever path has one.
+pub(super) fn transmit(
+    state: &mut State,
+    buf: &mut [u8],
+    max_datagrams: usize,
+    now: Instant,
+) -> Option<Transmit> {
+    if buf.len() < MIN_DATAGRAM {
+        return None;
+    }
+    update_worn_keys(state, now);
+    if !state.lifecycle.is_open() {
+        let index = state.paths.last_heard();
+        return Outbound::send(state, index, true, now, |outbound| outbound.farewell(buf));
+    }
+    for index in 0..state.paths.len() {
+        if let Some(probe) = state.paths[index].next_probe(now) {
+            return Outbound::send(state, index, false, now, |it| it.path_probe(probe, buf));
+        }
+    }
+    let mut burst = |state: &mut State, index, shares| {
+        Outbound::send(state, index, shares, now, |it| it.burst(buf, max_datagrams.max(1)))
+    };
+    if state.paths.len() == 1 {
+        return burst(state, 0, true);
+    }
+    // What only one path can send goes first, or a path that is always ready would starve it.
+    for index in 0..state.paths.len() {
+        if state.paths[index].is_open()
+            && let Some(transmit) = burst(state, index, false)
+        {
+            return Some(transmit);
+        }
+    }
+    let State { planner, paths, sources, .. } = state;
+    let chosen = planner.as_mut()?.choose(paths, sources, now)?;
+    burst(state, chosen, true)
+}
+
+/// A burst on one path.
+struct Outbound<'a> {
     packer: Packer<'a>,
     /// The ack-eliciting bytes of this burst.
     in_flight: u64,
 }
 
 impl<'a> Outbound<'a> {
-    pub(super) fn transmit(
+    #[inline]
+    fn send(
         state: &'a mut State,
-        buf: &mut [u8],
-        max_datagrams: usize,
+        index: usize,
+        shares: bool,
         now: Instant,
+        write: impl FnOnce(&mut Self) -> Option<Transmit>,
     ) -> Option<Transmit> {
-        if buf.len() < MIN_DATAGRAM {
-            return None;
-        }
-        update_worn_keys(state, now);
-        let mut outbound = Self { packer: Packer { state, now, ecn_marked: false }, in_flight: 0 };
-        let transmit = if !outbound.state().lifecycle.is_open() {
-            outbound.farewell(buf)
-        } else if let Some(probe) = outbound.packer.state.path.next_probe(now) {
-            outbound.path_probe(probe, buf)
-        } else {
-            outbound.burst(buf, max_datagrams.max(1))
-        }?;
+        let mut outbound = Self { packer: Packer::new(state, index, shares, now)?, in_flight: 0 };
+        let transmit = write(&mut outbound)?;
         let state = outbound.packer.state;
-        if transmit.route == state.path.route() {
-            state.path.on_sent(transmit.len);
+        let path = &mut state.paths[index];
+        if transmit.route == path.route() {
+            path.on_sent(transmit.len);
         }
         if outbound.in_flight > 0 {
-            state.path.recovery.throttle.on_burst_sent(outbound.in_flight, now);
+            path.recovery.throttle.on_burst_sent(outbound.in_flight, now);
             state.lifecycle.on_eliciting_sent(now);
         }
         // RFC 9001 §4.9.1
         if state.stage() != Stage::Confirmed
             && state.side() == Side::Client
-            && state.sources.spaces[Epoch::Handshake].has_sent()
+            && state.sources.spaces[Epoch::Handshake as usize].has_sent()
         {
             state.discard(Epoch::Initial, now);
         }
@@ -61,6 +94,14 @@ impl<'a> Outbound<'a> {
         self.packer.state
     }
 
+    fn path(&self) -> &Path {
+        &self.packer.state.paths[self.packer.path]
+    }
+
+    fn path_mut(&mut self) -> &mut Path {
+        &mut self.packer.state.paths[self.packer.path]
+    }
+
     fn describe(&self, route: Route, len: usize, segment_size: usize) -> Option<Transmit> {
         let ecn = self.packer.ecn_marked.then_some(Ecn::Ect0);
         (len > 0).then_some(Transmit { route, ecn, len, segment_size: segment_size.min(len) })
@@ -68,23 +109,22 @@ impl<'a> Outbound<'a> {
 
     fn farewell(&mut self, buf: &mut [u8]) -> Option<Transmit> {
         let farewell = self.packer.state.lifecycle.take_farewell()?;
-        if self.state().path.budget() < MIN_DATAGRAM {
+        if self.path().budget() < MIN_DATAGRAM {
             return None;
         }
         // RFC 9000 §10.2.3: in every epoch, since we cannot know which keys the peer has.
         let len = self.coalesce(Contents::Farewell(&farewell), &mut buf[..MIN_DATAGRAM]);
-        self.describe(self.state().path.route(), len, len)
+        self.describe(self.path().route(), len, len)
     }
 
     fn path_probe(&mut self, probe: Probe, buf: &mut [u8]) -> Option<Transmit> {
-        let State { sources: Sources { remote_ids: ids, .. }, path, .. } = &mut *self.packer.state;
-        let id = match probe.id {
-            Some(id) => id,
-            None if probe.route == path.route() => *ids.current(),
-            None => ids.lend(probe.route),
-        };
+        let (path, is_elsewhere) = (self.path().id, probe.route != self.path().route());
+        let slots = &mut self.packer.state.sources.slots;
+        let lend = || slots.with_remote(path, |ids| ids.lend(probe.route));
+        let id = probe.id.or_else(|| is_elsewhere.then(lend)?);
+        self.packer.destination = id.unwrap_or(self.packer.destination);
         let padding = if probe.padded { Padding::Always } else { Padding::Optional };
-        let contents = Contents::PathProbe(probe.frame, id);
+        let contents = Contents::PathProbe(probe.frame);
         let len = self.packer.pack(Epoch::Data, contents, padding, &mut buf[..MIN_DATAGRAM])?.len;
         self.describe(probe.route, len, len)
     }
@@ -96,15 +136,13 @@ impl<'a> Outbound<'a> {
 
     /// Whether a packet in `epoch` would have such `contents`.
     fn has_packet(&self, epoch: Epoch, contents: Contents<'_>) -> bool {
-        let (State { sources, path, .. }, Some(kind)) =
-            (self.state(), self.state().sendable(epoch))
-        else {
-            return false;
-        };
-        let ack_due = kind != PacketKind::ZeroRtt && sources.spaces[epoch].received.is_ack_due();
+        let (state, path) = (self.state(), self.path());
+        let Some(kind) = state.sendable(epoch) else { return false };
+        let returns = ReturnPaths { this: path.id, live: state.paths.live() };
+        let ack_due = state.sources.is_ack_due(kind, returns);
         match contents {
             Contents::Anything => {
-                ack_due || sources.has_frames(kind) || path.recovery.probes(epoch) > 0
+                ack_due || state.sources.has_frames(kind) || path.recovery.probes(epoch) > 0
             }
             Contents::AckOnly => ack_due,
             _ => kind != PacketKind::ZeroRtt,
@@ -114,35 +152,34 @@ impl<'a> Outbound<'a> {
     /// How many full datagrams of what size may go now. With none, acknowledgements still may.
     fn allowance(&mut self) -> (usize, usize) {
         let with_keys = || self.epochs().iter().filter_map(|&epoch| self.state().sendable(epoch));
-        let probes = with_keys()
-            .map(|kind| self.state().path.recovery.probes(kind.epoch()))
-            .max()
-            .unwrap_or(0);
+        let probes =
+            with_keys().map(|kind| self.path().recovery.probes(kind.epoch())).max().unwrap_or(0);
         // Probes are small, so that they get through a path whose MTU has fallen.
         if probes > 0 {
             return (probes.into(), MIN_DATAGRAM);
         }
-        let has_frames = with_keys().any(|kind| self.state().sources.has_frames(kind));
+        let (sources, shares, now) = (&self.state().sources, self.packer.shares, self.packer.now);
+        let has_frames = shares && with_keys().any(|kind| sources.has_frames(kind));
         // Early data may fill the window, and cannot be acknowledged before the handshake goes on.
-        let State { sources, path, .. } = self.state();
-        let handshake_starves = path.recovery.is_full_of_early_data()
+        let handshake_starves = self.path().recovery.is_full_of_early_data()
             && with_keys().any(|kind| kind.epoch() != Epoch::Data && sources.has_frames(kind));
         if handshake_starves {
             return (2, MIN_DATAGRAM);
         }
-        let (recovery, now) = (&mut self.packer.state.path.recovery, self.packer.now);
-        if !has_frames && recovery.mtu_probe_due(now).is_none() {
-            recovery.throttle.on_idle(now);
+        let path = self.path_mut();
+        if !has_frames && !path.has_own_frames(now) {
+            if shares {
+                path.recovery.throttle.on_idle(now);
+            }
             return (0, MIN_DATAGRAM);
         }
+        let recovery = &mut path.recovery;
         (recovery.throttle.allowance(&recovery.rtt, now), recovery.mtu())
     }
 
     fn burst(&mut self, buf: &mut [u8], max_datagrams: usize) -> Option<Transmit> {
-        let (route, room) = (
-            self.state().path.route(),
-            buf.len().min(self.state().path.budget()).min(MAX_DATAGRAM),
-        );
+        let (route, room) =
+            (self.path().route(), buf.len().min(self.path().budget()).min(MAX_DATAGRAM));
         if room < MIN_DATAGRAM {
             return None;
         }
@@ -151,7 +188,7 @@ impl<'a> Outbound<'a> {
         if allowed == 0 && !self.epochs().iter().any(|&epoch| self.has_packet(epoch, contents)) {
             return None;
         }
-        let recovery = &mut self.packer.state.path.recovery;
+        let recovery = &mut self.packer.state.paths[self.packer.path].recovery;
         if allowed > 0
             && recovery.probes(Epoch::Data) == 0
             && let Some(size) = recovery.mtu_probe_due(self.packer.now).filter(|&size| size <= room)
@@ -217,7 +254,7 @@ impl<'a> Outbound<'a> {
 
     fn initial_elicits(&self) -> bool {
         self.state().sources.has_frames(PacketKind::Initial)
-            || self.state().path.recovery.probes(Epoch::Initial) > 0
+            || self.path().recovery.probes(Epoch::Initial) > 0
     }
 }
 
@@ -228,7 +265,7 @@ fn update_worn_keys(state: &mut State, now: Instant) {
     let Some(keys) = state.keyring.one_rtt.as_mut().filter(|keys| keys.is_worn(interval)) else {
         return;
     };
-    if confirmed && keys.try_update(now, state.path.recovery.pto()) {
+    if confirmed && keys.try_update(now, state.paths.largest_pto()) {
         state.hook.emit(now, || Observation::KeysUpdated(keys.updates()));
     } else if keys.is_exhausted() {
         state.fail(

@@ -1,14 +1,17 @@
 //! Makes one packet: chooses its header, has it filled, seals it and records it.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::lifecycle::Farewell;
 use super::sources::{Context, Sources};
 use super::state::State;
+use crate::multipath::{PathState, Repeat};
 use crate::observe::Observation;
 use crate::packet::builder::PacketBuilder;
+use crate::packet::record::SentFrame;
 use crate::recovery::log::SentPacket;
-use crate::types::{ConnectionId, Epoch, PacketKind, Side};
+use crate::space::ReturnPaths;
+use crate::types::{ConnectionId, Epoch, PacketKind, PathId, Side};
 use crate::wire::frame::Frame;
 use crate::wire::header::{Envelope, FIXED_BIT, KEY_PHASE};
 
@@ -22,8 +25,8 @@ pub(super) enum Contents<'a> {
     Anything,
     AckOnly,
     MtuProbe,
-    /// A frame that loss recovery does not follow, to a connection ID of its own.
-    PathProbe(Frame<'a>, ConnectionId),
+    /// A frame that loss recovery does not follow.
+    PathProbe(Frame<'a>),
     Farewell(&'a Farewell),
 }
 
@@ -57,13 +60,34 @@ pub(super) struct Packed {
     pub(super) ack_eliciting: bool,
 }
 
+/// Makes packets for one path.
 pub(super) struct Packer<'a> {
     pub(super) state: &'a mut State,
     pub(super) now: Instant,
+    /// The indices of the path, and of its space for 1-RTT packets.
+    pub(super) path: usize,
+    space: usize,
+    pub(super) destination: ConnectionId,
+    /// Whether packets take the connection's frames, or only the path's own.
+    pub(super) shares: bool,
     pub(super) ecn_marked: bool,
 }
 
-impl Packer<'_> {
+impl<'a> Packer<'a> {
+    /// `None` if the path has been abandoned.
+    #[inline]
+    pub(super) fn new(
+        state: &'a mut State,
+        path: usize,
+        shares: bool,
+        now: Instant,
+    ) -> Option<Self> {
+        let id = state.paths[path].id;
+        let destination = *state.sources.slots.remote(id)?.current();
+        let space = state.sources.spaces.index_of(id)?;
+        Some(Self { state, now, path, space, destination, shares, ecn_marked: false })
+    }
+
     /// `None` if there are no keys or, without padding, nothing to say.
     #[inline]
     pub(super) fn pack(
@@ -75,25 +99,36 @@ impl Packer<'_> {
     ) -> Option<Packed> {
         let kind = self.state.sendable(epoch)?;
         let (flags, context) = (self.flags(kind), self.context(epoch));
-        let State { keyring, sources, records, membership, hook, .. } = &mut *self.state;
+        let space = if epoch == Epoch::Data { self.space } else { epoch as usize };
+        let State { keyring, paths, sources, records, membership, hook, .. } = &mut *self.state;
         let (_, keys) = keyring.writer(epoch, sources.handshake.side())?;
         let (capacity, cautious) = (buf.len(), sources.streams.is_cautious());
-        let (id, number_len) = sources.spaces[epoch].upcoming();
+        let (id, number_len) = sources.spaces[space].upcoming();
         // quiceh needs a frame resent whole, so the header must not grow in between.
         let number_len = if cautious { 4 } else { number_len };
-        let envelope = envelope(sources, kind, flags, &contents);
+        let envelope = envelope(sources, kind, flags, &self.destination);
         let mut packet = PacketBuilder::new(buf, &envelope, id, number_len, records);
 
-        let mut tail = None;
+        let (path, live) = paths.with_live(self.path);
+        let (returns, mut tail, mut is_copy) = (ReturnPaths { this: path.id, live }, None, false);
         match contents {
-            Contents::Anything => tail = sources.fill(&mut packet, &context, membership),
-            Contents::AckOnly => sources.write_ack(&mut packet, self.now),
+            Contents::Anything => {
+                sources.write_acks(&mut packet, returns, self.now);
+                if !path.backlog.is_empty() {
+                    path.backlog.prune(&sources.streams);
+                    is_copy = path.backlog.is_copying();
+                }
+                path.ping = path.ping && !packet.push(Frame::Ping);
+                tail = sources.fill(&mut packet, &context, &mut path.backlog, membership);
+            }
+            Contents::AckOnly => sources.write_acks(&mut packet, returns, self.now),
             Contents::MtuProbe => _ = packet.push(Frame::Ping),
-            Contents::PathProbe(frame, _) => _ = packet.push(frame),
+            Contents::PathProbe(frame) => _ = packet.push(frame),
             Contents::Farewell(farewell) => {
-                // The peer learns that its last bytes did arrive.
+                // The peer learns that its last bytes did arrive, on whichever path.
                 if kind == PacketKind::OneRtt {
-                    sources.write_ack(&mut packet, self.now);
+                    let all = ReturnPaths { this: PathId::NONE, live: &[PathId::NONE] };
+                    sources.write_acks(&mut packet, all, self.now);
                 }
                 packet.push(farewell.frame(kind));
             }
@@ -105,21 +140,29 @@ impl Packer<'_> {
         let ack_eliciting = packet.is_ack_eliciting() || tail.is_some();
         let pads = padding.applies(capacity - packet.len_with(span), cautious);
         packet.pad_to(if pads { capacity } else { 0 }, span);
-        hook.emit(self.now, || Observation::PacketSent(packet.observed(span)));
+        hook.emit(self.now, || Observation::PacketSent(packet.observed(path.id, span)));
         let packed = Packed { len: packet.seal(keys, tail), ack_eliciting };
-        self.record(kind, id.number, contents, packed);
+        self.record(kind, (space, id.number), contents, packed);
+        if self.state.planner.as_ref().is_some_and(|it| it.repeats == Repeat::Always && !is_copy) {
+            self.copy_to_other_paths();
+        }
         Some(packed)
     }
 
     #[inline]
     fn context(&self, epoch: Epoch) -> Context {
-        let (state, recovery) = (&*self.state, &self.state.path.recovery);
+        let (state, recovery) = (&*self.state, &self.state.paths[self.path].recovery);
         let has_datagrams = state.sources.datagrams.has_frames();
         Context {
             now: self.now,
-            rtt: recovery.rtt.smoothed(),
+            rtt: if state.sources.streams.has_control() {
+                state.paths.largest_rtt()
+            } else {
+                Duration::ZERO
+            },
             max_datagram_len: has_datagrams.then(|| state.max_datagram_len()).flatten(),
             is_probe: recovery.probes(epoch) > 0,
+            shares: self.shares,
         }
     }
 
@@ -135,11 +178,18 @@ impl Packer<'_> {
     }
 
     #[inline]
-    fn record(&mut self, kind: PacketKind, number: u64, contents: Contents<'_>, packed: Packed) {
-        let State { keyring, sources, records, path, membership, .. } = &mut *self.state;
-        sources.spaces[kind.epoch()].advance(|| u64::from_le_bytes(membership.registry.random()));
+    fn record(
+        &mut self,
+        kind: PacketKind,
+        (space, number): (usize, u64),
+        contents: Contents<'_>,
+        packed: Packed,
+    ) {
+        let State { keyring, sources, records, paths, membership, .. } = &mut *self.state;
+        let space = &mut sources.spaces[space];
+        space.advance(|| u64::from_le_bytes(membership.registry.random()));
         if let (PacketKind::OneRtt, Some(keys)) = (kind, &mut keyring.one_rtt) {
-            keys.on_sealed(number);
+            keys.on_sealed(number, &mut space.phase);
         }
         if !matches!(contents, Contents::PathProbe(..) | Contents::Farewell(_)) {
             let packet = SentPacket {
@@ -150,7 +200,26 @@ impl Packer<'_> {
                 ecn_marked: self.ecn_marked,
                 mtu_probe: matches!(contents, Contents::MtuProbe),
             };
-            path.recovery.on_sent(kind.epoch(), packet, records);
+            paths[self.path].recovery.on_sent(kind.epoch(), packet, records);
+        }
+    }
+
+    /// Has every other live path that is no backup send the last packet's stream data too.
+    #[inline(never)]
+    fn copy_to_other_paths(&mut self) {
+        let State { sources, records, paths, .. } = &mut *self.state;
+        for (index, path) in paths.iter_mut().enumerate() {
+            if index == self.path
+                || path.state() != PathState::Open
+                || sources.slots.is_backup(path.id)
+            {
+                continue;
+            }
+            for record in records.iter() {
+                if let SentFrame::Stream(span) = *record {
+                    path.backlog.add_copy(span);
+                }
+            }
         }
     }
 }
@@ -160,16 +229,13 @@ fn envelope<'a>(
     sources: &'a Sources,
     kind: PacketKind,
     flags: u8,
-    contents: &'a Contents<'_>,
+    destination: &'a ConnectionId,
 ) -> Envelope<'a> {
     let handshake = &sources.handshake;
     Envelope {
         version: handshake.version_of(kind),
         kind,
-        destination: match contents {
-            Contents::PathProbe(_, id) => id,
-            _ => sources.remote_ids.current(),
-        },
+        destination,
         source: &handshake.ids.local,
         token: if handshake.side() == Side::Client { &handshake.token } else { &[] },
         flags,

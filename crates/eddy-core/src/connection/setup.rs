@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use rustls::pki_types::ServerName;
 
-use super::migration;
-use super::state::State;
+use super::state::{HANDSHAKE_PATH, State};
+use super::{migration, multipath};
 use crate::config::{ClientConfig, ServerConfig};
 use crate::crypto::keys::TAG_LEN;
 use crate::crypto::retry;
@@ -21,7 +21,7 @@ use crate::path::validation::Budget;
 use crate::registry::{Address, Membership, Registry};
 use crate::stats::ZeroRtt;
 use crate::token::{Bearer, MAX_TOKEN_LEN};
-use crate::types::{ConnectionId, Epoch, Route, Side};
+use crate::types::{ConnectionId, Epoch, PathId, Route, Side};
 use crate::version::{Version, reserved_version};
 use crate::wire::header::{Invariant, LongHeader, decode_versions};
 use crate::wire::params::{Limits, PreferredAddress, TransportParameters};
@@ -68,7 +68,7 @@ pub(super) fn client(
         u16::from_le_bytes(membership.registry.random()),
     );
     let handshake = handshake(Role::Client { config, name }, version, ids, params, &membership);
-    let path = Path::new(route, Budget::Unlimited, &transport, now);
+    let path = Path::new(PathId::FIRST, route, Budget::Unlimited, &transport, now);
     let mut state =
         State::new(transport, membership, handshake, LocalIds::new([ids.local]), path, now);
     start(&mut state, now)?;
@@ -105,7 +105,7 @@ pub(super) fn server(
     };
     let handshake = handshake(Role::Server(config), contact.version, ids, params, &membership);
     let budget = if contact.address_validated { Budget::Unlimited } else { Budget::Bytes(0) };
-    let path = Path::new(contact.route, budget, &transport, now);
+    let path = Path::new(PathId::FIRST, contact.route, budget, &transport, now);
     let local_ids = LocalIds::new([ids.local].into_iter().chain(preferred_id));
     let mut state = State::new(transport, membership, handshake, local_ids, path, now);
     state.keyring.install_initial(contact.version, &ids.initial_key_id(), Side::Server);
@@ -160,8 +160,8 @@ pub(super) fn on_version_negotiation(state: &mut State, packet: &Invariant<'_>, 
         return state.close(ConnectionError::VersionMismatch, None, now);
     };
     tracing::debug!(connection = %handshake.ids.local, %version, "starting again in another version");
-    state.resend(Epoch::Initial, now);
-    state.resend(Epoch::Data, now);
+    state.resend(HANDSHAKE_PATH, Epoch::Initial, now);
+    state.resend(HANDSHAKE_PATH, Epoch::Data, now);
     if let Err(error) = start(state, now) {
         state.close(TransportError::from_tls(error, None).into(), None, now);
     }
@@ -179,10 +179,15 @@ pub(super) fn on_retry(state: &mut State, header: &LongHeader<'_>, packet: &[u8]
         && *tag == retry::tag(header.version, &original, &packet[..packet.len() - TAG_LEN])
     {
         handshake.on_retry(header.source, token, &mut state.keyring);
-        state.sources.remote_ids = RemoteIds::new(header.source);
-        state.resend(Epoch::Initial, now);
-        state.resend(Epoch::Data, now);
+        set_remote_id(state, header.source);
+        state.resend(HANDSHAKE_PATH, Epoch::Initial, now);
+        state.resend(HANDSHAKE_PATH, Epoch::Data, now);
     }
+}
+
+/// The peer has chosen the ID that the handshake goes on with (RFC 9000 §7.2).
+pub(super) fn set_remote_id(state: &mut State, id: ConnectionId) {
+    state.sources.slots.with_remote(PathId::FIRST, |ids| *ids = RemoteIds::new(id));
 }
 
 /// Returns whether there are new keys.
@@ -213,17 +218,19 @@ fn on_peer_params(
     params: TransportParameters,
     now: Instant,
 ) -> Result<(), TransportError> {
+    multipath::negotiate(state, &params)?;
     let (sources, membership, limits) = (&mut state.sources, &mut state.membership, params.limits);
     state.lifecycle.on_peer_idle_timeout(limits.max_idle_timeout);
-    state.path.recovery.peer_max_ack_delay = Duration::from_millis(limits.max_ack_delay);
-    sources.remote_ids.set_first_token(params.reset_token, membership);
-    if let Some(PreferredAddress { id, reset_token, .. }) = params.preferred_address {
-        sources.remote_ids.on_new(
-            RemoteId { sequence: 1, id, reset_token: Some(reset_token) },
-            0,
-            membership,
-        )?;
-    }
+    state.paths[HANDSHAKE_PATH].recovery.peer_max_ack_delay =
+        Duration::from_millis(limits.max_ack_delay);
+    let take_ids = |ids: &mut RemoteIds| {
+        ids.set_first_token(params.reset_token, membership);
+        let Some(PreferredAddress { id, reset_token, .. }) = params.preferred_address else {
+            return Ok(());
+        };
+        ids.on_new(RemoteId { sequence: 1, id, reset_token: Some(reset_token) }, 0, membership)
+    };
+    sources.slots.with_remote(PathId::FIRST, take_ids).transpose()?;
     if let Some(min_delay) = params.min_ack_delay.filter(|_| state.config.ack_frequency) {
         sources.ack_requests.enable(min_delay, limits.max_ack_delay * 1000);
     }
@@ -237,7 +244,7 @@ fn on_peer_params(
                 ErrorCode::PROTOCOL_VIOLATION.because("early data was accepted under lower limits")
             );
         }
-        (Side::Client, ZeroRtt::Rejected) => state.resend(Epoch::Data, now),
+        (Side::Client, ZeroRtt::Rejected) => state.resend(HANDSHAKE_PATH, Epoch::Data, now),
         _ => {}
     }
     adopt_limits(state, params, now);
@@ -252,14 +259,12 @@ fn on_complete(state: &mut State, now: Instant) {
     state.hook.emit(now, || Observation::Connected { version, alpn });
     state.lifecycle.on_handshake_complete();
     state.membership.end_handshake();
-    state
-        .sources
-        .local_ids
-        .replenish(state.peer.limits.active_connection_id_limit, &mut state.membership);
+    let id_limit = state.peer.limits.active_connection_id_limit;
+    state.sources.slots.on_handshake_complete(id_limit, &mut state.membership);
     state.tell_app(Event::Connected);
     if let Role::Server(config) = &state.sources.handshake.role {
         let registry = &state.membership.registry;
-        let bearer = bearer(config, state.path.route(), version);
+        let bearer = bearer(config, state.paths[HANDSHAKE_PATH].route(), version);
         let token = bearer.map(|bearer| registry.token_key.new_token(registry.random(), bearer));
         state.sources.handshake.announce_done(token);
         confirm(state, now);
@@ -284,7 +289,7 @@ pub(super) fn confirm(state: &mut State, now: Instant) {
     state.peer_validated_us = true;
     state.discard(Epoch::Initial, now);
     state.discard(Epoch::Handshake, now);
-    let peer_max_datagram = state.peer.limits.max_udp_payload_size.try_into().unwrap_or(usize::MAX);
-    state.path.recovery.explore(&state.config, peer_max_datagram);
+    state.explore(HANDSHAKE_PATH);
     migration::try_preferred_address(state, now);
+    multipath::offer_path(state);
 }

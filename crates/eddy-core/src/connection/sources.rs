@@ -4,23 +4,22 @@ use std::time::{Duration, Instant};
 
 use crate::datagram::Datagrams;
 use crate::handshake::{Handshake, Stage};
-use crate::ids::{LocalIds, RemoteIds};
 use crate::observe::{Hook, Observation};
 use crate::packet::builder::{PacketBuilder, Tail};
 use crate::packet::record::SentFrame;
+use crate::path::{Backlog, Slots};
 use crate::recovery::FrameOwner;
 use crate::registry::Membership;
-use crate::space::NumberSpace;
 use crate::space::frequency::AckRequests;
+use crate::space::{ReturnPaths, Spaces};
 use crate::stream::Streams;
-use crate::types::{Epoch, PacketKind, PerEpoch};
+use crate::types::{Epoch, PacketKind, PathId};
 use crate::wire::frame::Frame;
 
 pub(super) struct Sources {
-    pub(super) spaces: PerEpoch<NumberSpace>,
+    pub(super) spaces: Spaces,
     pub(super) handshake: Handshake,
-    pub(super) local_ids: LocalIds,
-    pub(super) remote_ids: RemoteIds,
+    pub(super) slots: Slots,
     pub(super) ack_requests: AckRequests,
     pub(super) datagrams: Datagrams,
     pub(super) streams: Streams,
@@ -34,6 +33,8 @@ pub(super) struct Context {
     pub(super) max_datagram_len: Option<usize>,
     /// Whether the packet must draw an acknowledgement, whatever else is in it.
     pub(super) is_probe: bool,
+    /// Whether the packet takes the connection's frames, or only those of its own path.
+    pub(super) shares: bool,
 }
 
 impl Sources {
@@ -54,16 +55,35 @@ impl Sources {
                 application()
                     || self.handshake.has_frames(Epoch::Data)
                     || self.ack_requests.has_frames()
-                    || (self.handshake.stage > Stage::Running
-                        && (self.local_ids.has_frames() || self.remote_ids.has_frames()))
+                    || (self.handshake.stage > Stage::Running && self.slots.has_frames())
             }
         }
     }
 
+    /// Whether an acknowledgement is worth a packet of its own.
     #[inline]
-    pub(super) fn write_ack(&mut self, packet: &mut PacketBuilder<'_>, now: Instant) {
-        if packet.kind() != PacketKind::ZeroRtt {
-            self.spaces[packet.kind().epoch()].received.write_ack(packet, now);
+    pub(super) fn is_ack_due(&self, kind: PacketKind, paths: ReturnPaths<'_>) -> bool {
+        match kind {
+            PacketKind::OneRtt => self.spaces.is_ack_due(paths),
+            PacketKind::ZeroRtt => false,
+            _ => self.spaces[kind.epoch() as usize].received.is_ack_due(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn write_acks(
+        &mut self,
+        packet: &mut PacketBuilder<'_>,
+        paths: ReturnPaths<'_>,
+        now: Instant,
+    ) {
+        match packet.kind() {
+            PacketKind::OneRtt => self.spaces.write_acks(packet, paths, now),
+            PacketKind::ZeroRtt => {}
+            kind => {
+                let space = &mut self.spaces[kind.epoch() as usize];
+                _ = space.received.is_owed() && space.write_ack(packet, false, now);
+            }
         }
     }
 
@@ -73,18 +93,24 @@ impl Sources {
         &mut self,
         packet: &mut PacketBuilder<'_>,
         context: &Context,
+        backlog: &mut Backlog,
         membership: &Membership,
     ) -> Option<Tail<'_>> {
         let kind = packet.kind();
-        self.write_ack(packet, context.now);
         if context.is_probe {
             let hurries = kind == PacketKind::OneRtt && self.ack_requests.is_enabled();
             packet.push(if hurries { Frame::ImmediateAck } else { Frame::Ping });
         }
-        if self.has_control(kind) {
+        if context.shares && self.has_control(kind) {
             self.write_control(packet, context, membership);
         }
-        if kind.epoch() == Epoch::Data { self.streams.write_data(packet) } else { None }
+        if !backlog.is_empty() {
+            backlog.write(packet, &mut self.streams)
+        } else if context.shares && kind.epoch() == Epoch::Data {
+            self.streams.write_data(packet)
+        } else {
+            None
+        }
     }
 
     /// Adds all but acknowledgements and stream data, the most urgent first.
@@ -99,8 +125,7 @@ impl Sources {
             self.handshake.write_frames(packet);
         }
         if packet.kind() == PacketKind::OneRtt {
-            self.local_ids.write_frames(packet, membership);
-            self.remote_ids.write_frames(packet);
+            self.slots.write_frames(packet, membership);
             self.ack_requests.write_frames(packet);
         }
         if packet.kind().epoch() == Epoch::Data {
@@ -113,6 +138,7 @@ impl Sources {
 
 /// Takes each frame's fate to the part that sent it.
 pub(super) struct Dispatcher<'a> {
+    pub(super) path: PathId,
     pub(super) sources: &'a mut Sources,
     pub(super) hook: &'a mut Hook,
     pub(super) now: Instant,
@@ -125,10 +151,14 @@ impl FrameOwner for Dispatcher<'_> {
         match frame {
             SentFrame::Stream(span) => sources.streams.on_data_acked(span),
             SentFrame::StreamControl(control) => sources.streams.on_control_acked(control),
-            SentFrame::Ack { largest } => sources.spaces[epoch].received.on_ack_acked(largest),
+            SentFrame::Ack { space, largest } => {
+                if let Some(index) = sources.spaces.index_in(epoch, space) {
+                    sources.spaces[index].received.on_ack_acked(largest);
+                }
+            }
             SentFrame::Crypto { .. } => sources.handshake.on_acked(epoch, frame),
-            SentFrame::RetireConnectionId(sequence) => sources.remote_ids.on_acked(sequence),
-            SentFrame::NewConnectionId(_)
+            SentFrame::Path(path, control) => sources.slots.on_acked(path, control),
+            SentFrame::MaxPathId(_)
             | SentFrame::HandshakeDone
             | SentFrame::NewToken
             | SentFrame::AckFrequency => {}
@@ -145,8 +175,8 @@ impl FrameOwner for Dispatcher<'_> {
             SentFrame::Crypto { .. } | SentFrame::HandshakeDone | SentFrame::NewToken => {
                 sources.handshake.on_lost(epoch, frame)
             }
-            SentFrame::NewConnectionId(sequence) => sources.local_ids.on_lost(sequence),
-            SentFrame::RetireConnectionId(sequence) => sources.remote_ids.on_lost(sequence),
+            SentFrame::Path(path, control) => sources.slots.on_lost(path, control),
+            SentFrame::MaxPathId(limit) => sources.slots.on_limit_lost(limit),
             SentFrame::AckFrequency => sources.ack_requests.on_lost(),
         }
     }
@@ -157,6 +187,6 @@ impl FrameOwner for Dispatcher<'_> {
             Epoch::Handshake => PacketKind::Handshake,
             Epoch::Data => PacketKind::OneRtt,
         };
-        self.hook.emit(self.now, || Observation::PacketLost { kind, number });
+        self.hook.emit(self.now, || Observation::PacketLost { path: self.path, kind, number });
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::lifecycle::{Farewell, Lifecycle};
+use super::scheduling::Planner;
 use super::sources::{Dispatcher, Sources};
 use crate::config::TransportConfig;
 use crate::crypto::keyring::Keyring;
@@ -12,29 +13,34 @@ use crate::datagram::Datagrams;
 use crate::error::{ConnectionError, ErrorCode, TransportError};
 use crate::event::Event;
 use crate::handshake::{Handshake, Stage};
-use crate::ids::{LocalIds, RemoteIds};
+use crate::ids::LocalIds;
 use crate::observe::{Hook, Observation};
 use crate::packet::record::SentFrame;
-use crate::path::Path;
+use crate::path::{Path, Paths, Slots};
 use crate::recovery::ProbeRules;
 use crate::registry::Membership;
-use crate::space::NumberSpace;
 use crate::space::frequency::AckRequests;
-use crate::space::received::Received;
+use crate::space::{NumberSpace, Spaces};
+use crate::stats::PathStats;
 use crate::stream::Streams;
-use crate::types::{Ecn, Epoch, MIN_DATAGRAM, PacketKind, PerEpoch, Side};
+use crate::types::{Ecn, Epoch, MIN_DATAGRAM, PacketKind, Side};
 use crate::wire::params::TransportParameters;
 
 /// The most that a 1-RTT packet adds to one DATAGRAM frame's data, beside the connection ID:
 /// the header's first byte and fields, the frame's type and length, and the tag.
 const DATAGRAM_OVERHEAD: usize = 1 + 6 + 5 + 16;
 
+/// The index of the only path that there is until the handshake is confirmed.
+pub(super) const HANDSHAKE_PATH: usize = 0;
+
 pub(super) struct State {
     pub(super) config: Arc<TransportConfig>,
     pub(super) membership: Membership,
     pub(super) lifecycle: Lifecycle,
     pub(super) keyring: Keyring,
-    pub(super) path: Path,
+    pub(super) paths: Paths,
+    /// `None` until there is a second path.
+    pub(super) planner: Option<Box<Planner>>,
     pub(super) sources: Sources,
     /// Remembered ones during early data, and the defaults until any are known.
     pub(super) peer: Box<TransportParameters>,
@@ -60,23 +66,17 @@ impl State {
         now: Instant,
     ) -> Self {
         let (side, ids, registry) = (handshake.side(), handshake.ids, &membership.registry);
-        let first_skip = 64 + u64::from(registry.random::<1>()[0]);
-        let space = |epoch| match epoch {
-            Epoch::Data => NumberSpace::new(Received::new(true), first_skip),
-            _ => NumberSpace::new(Received::new(false), u64::MAX),
-        };
         let observer = config
             .observer
             .as_ref()
             .and_then(|factory| factory.observer(side, ids.original_destination, now));
         let mut hook = Hook(observer);
-        hook.emit(now, || Observation::RouteChosen(path.route()));
+        hook.emit(now, || Observation::RouteChosen(path.id, path.route()));
         Self {
             sources: Sources {
-                spaces: PerEpoch::from_fn(space),
+                spaces: Spaces::new(config.acks, registry.random::<1>()[0]),
                 handshake,
-                local_ids,
-                remote_ids: RemoteIds::new(ids.remote.unwrap_or(ids.original_destination)),
+                slots: Slots::new(local_ids, ids.remote.unwrap_or(ids.original_destination)),
                 ack_requests: AckRequests::default(),
                 datagrams: Datagrams::new(config.datagram_buffer),
                 streams: Streams::new(side, &config, registry.pool.clone()),
@@ -84,7 +84,8 @@ impl State {
             },
             lifecycle: Lifecycle::new(&config, now),
             keyring: Keyring::default(),
-            path,
+            paths: Paths::new(path),
+            planner: None,
             peer: Box::default(),
             peer_validated_us: side == Side::Server,
             early_packets: Vec::new(),
@@ -113,15 +114,22 @@ impl State {
         self.keyring.writer(epoch, self.side()).map(|(kind, _)| kind)
     }
 
-    /// The path, and where it reports the fate of frames.
-    pub(super) fn path_and_owner(&mut self, now: Instant) -> (&mut Path, Dispatcher<'_>) {
-        (&mut self.path, Dispatcher { sources: &mut self.sources, hook: &mut self.hook, now })
+    /// A path, and where it reports the fate of frames.
+    #[inline]
+    pub(super) fn path_and_owner(
+        &mut self,
+        index: usize,
+        now: Instant,
+    ) -> (&mut Path, Dispatcher<'_>) {
+        let (path, sources, hook) = (&mut self.paths[index], &mut self.sources, &mut self.hook);
+        let owner = Dispatcher { path: path.id, sources, hook, now };
+        (path, owner)
     }
 
     pub(super) fn tell_app(&mut self, event: Event) {
-        if !self.events.contains(&event) {
-            self.events.push_back(event);
-        }
+        // A path's state may go back and forth, and the last word must be the true one.
+        self.events.retain(|queued| *queued != event);
+        self.events.push_back(event);
     }
 
     pub(super) fn max_datagram_len(&self) -> Option<usize> {
@@ -129,43 +137,62 @@ impl State {
             .filter(|_| self.config.datagram_buffer > 0)?;
         // A long header, for early data, adds a version, two lengths, our ID and a length.
         let long_header = if self.keyring.one_rtt.is_none() { 16 } else { 0 };
-        let overhead = DATAGRAM_OVERHEAD + self.sources.remote_ids.current().len() + long_header;
-        Some(
-            (self.path.recovery.mtu() - overhead)
-                .min(frame_limit.checked_sub(5)?.min(1 << 16) as usize),
-        )
+        let room = |path: &Path| {
+            let id_len = self.sources.slots.remote(path.id)?.current().len();
+            Some(path.recovery.mtu() - DATAGRAM_OVERHEAD - id_len - long_header)
+        };
+        let smallest = self.paths.open().filter_map(room).min()?;
+        Some(smallest.min(frame_limit.checked_sub(5)?.min(1 << 16) as usize))
     }
 
-    pub(super) fn probe_rules(&self) -> ProbeRules {
+    #[inline]
+    pub(super) fn probe_rules(&self, path: &Path) -> ProbeRules {
         let unblocking_epoch =
             || self.sendable(Epoch::Handshake).map_or(Epoch::Initial, PacketKind::epoch);
         ProbeRules {
             confirmed: self.stage() == Stage::Confirmed,
             unblock_server: (!self.peer_validated_us).then(unblocking_epoch),
-            can_send: self.path.budget() >= MIN_DATAGRAM,
+            can_send: path.budget() >= MIN_DATAGRAM || path.is_closed(),
         }
     }
 
-    /// Has all that is in flight in `epoch` sent again, since the peer has thrown it away.
-    pub(super) fn resend(&mut self, epoch: Epoch, now: Instant) {
-        let (path, mut owner) = self.path_and_owner(now);
+    /// Has all that a path has in flight in `epoch` sent again, since it will not arrive.
+    pub(super) fn resend(&mut self, index: usize, epoch: Epoch, now: Instant) {
+        let (path, mut owner) = self.path_and_owner(index, now);
         path.recovery.abandon(epoch, &mut owner);
     }
 
     /// RFC 9001 §4.9.
     pub(super) fn discard(&mut self, epoch: Epoch, now: Instant) {
         if self.keyring.discard(epoch) {
-            self.resend(epoch, now);
+            self.resend(HANDSHAKE_PATH, epoch, now);
             self.sources.handshake.discard(epoch);
-            self.sources.spaces[epoch].received = Received::new(false);
+            self.sources.spaces[epoch as usize] = NumberSpace::for_handshake();
         }
     }
 
-    pub(super) fn observe_path(&mut self, now: Instant) {
+    /// Has a path look for larger datagrams and for ECN.
+    pub(super) fn explore(&mut self, index: usize) {
+        let peer_max = self.peer.limits.max_udp_payload_size.try_into().unwrap_or(usize::MAX);
+        self.paths[index].recovery.explore(&self.config, peer_max);
+    }
+
+    pub(super) fn path_stats(&self, path: &Path) -> PathStats {
+        path.stats(self.sources.slots.statuses(path.id))
+    }
+
+    #[inline]
+    pub(super) fn observe_path(&mut self, index: usize, now: Instant) {
         if self.hook.is_set() {
-            let stats = self.path.stats();
+            let stats = self.path_stats(&self.paths[index]);
             self.hook.emit(now, || Observation::PathUpdated(&stats));
         }
+    }
+
+    /// How long the peer's packets may still come after a close, of a path or of everything.
+    pub(super) fn linger(&self) -> Duration {
+        // A peer's absurd delays must not keep what is closed around.
+        (3 * self.paths.largest_pto()).min(Duration::from_secs(10))
     }
 
     /// Ends the connection if it is open. Without a `farewell` the peer is not told.
@@ -180,9 +207,7 @@ impl State {
         }
         tracing::debug!(connection = %self.sources.handshake.ids.local, %error, "closed");
         self.hook.emit(now, || Observation::Closed(&error));
-        // A peer's absurd delays must not keep a closed connection around.
-        let linger = (3 * self.path.recovery.pto()).min(Duration::from_secs(10));
-        self.lifecycle.close(error, farewell, now + linger);
+        self.lifecycle.close(error, farewell, now + self.linger());
         self.early_packets = Vec::new();
         self.tell_app(Event::Closed);
         self.leave_if_drained();

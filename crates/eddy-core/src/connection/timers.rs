@@ -3,26 +3,31 @@
 use std::time::Instant;
 
 use super::lifecycle::Expiry;
-use super::migration;
 use super::state::State;
+use super::{migration, multipath};
+use crate::multipath::CloseReason;
+use crate::path;
 use crate::types::{Epoch, earliest};
 
 pub(super) fn next(state: &State) -> Option<Instant> {
-    let lifecycle = state.lifecycle.deadline(state.path.recovery.pto());
+    let lifecycle = state.lifecycle.deadline(state.paths.largest_pto());
     if !state.lifecycle.is_open() {
         return lifecycle;
     }
+    let paths = state
+        .paths
+        .iter()
+        .map(|path| earliest(path.recovery.deadline(state.probe_rules(path)), path.deadline()));
     let others = [
-        state.path.recovery.deadline(state.probe_rules()),
-        state.path.deadline(),
-        state.sources.spaces[Epoch::Data].received.deadline(),
+        state.sources.spaces.deadline(),
         state.sources.streams.deadline(),
+        multipath::deadline(state),
     ];
-    others.into_iter().fold(lifecycle, earliest)
+    paths.chain(others).fold(lifecycle, earliest)
 }
 
 pub(super) fn expire(state: &mut State, now: Instant) {
-    match state.lifecycle.on_timeout(state.path.recovery.pto(), now) {
+    match state.lifecycle.on_timeout(state.paths.largest_pto(), now) {
         Some(Expiry::Dead(error)) => state.close(error, None, now),
         Some(Expiry::KeepAlive) => state.sources.ping = true,
         None => state.leave_if_drained(),
@@ -30,16 +35,29 @@ pub(super) fn expire(state: &mut State, now: Instant) {
     if !state.lifecycle.is_open() {
         return;
     }
-    state.sources.spaces[Epoch::Data].received.on_timeout(now);
+    state.sources.spaces.on_timeout(now);
     state.sources.streams.on_timeout(now);
-    if state.path.on_timeout(now) {
-        migration::on_moved(state, now);
+    (0..state.paths.len()).for_each(|index| expire_path(state, index, now));
+    multipath::review(state, now);
+    multipath::expire(state, now);
+}
+
+fn expire_path(state: &mut State, index: usize, now: Instant) {
+    match state.paths[index].on_timeout(now) {
+        Some(path::Expiry::MovedBack) => migration::on_moved(state, index, now),
+        Some(path::Expiry::NeverOpened) => {
+            multipath::abandon(state, state.paths[index].id, CloseReason::Unreachable, now);
+        }
+        None => {}
     }
-    let rules = state.probe_rules();
-    let (path, mut owner) = state.path_and_owner(now);
+    let rules = state.probe_rules(&state.paths[index]);
+    let (path, mut owner) = state.path_and_owner(index, now);
     if path.recovery.on_timeout(rules, now, &mut owner) {
-        fill_probes(state, now);
-        state.observe_path(now);
+        // Among several paths, the others take over its data.
+        if state.paths.len() == 1 {
+            fill_probes(state, now);
+        }
+        state.observe_path(index, now);
     }
 }
 
@@ -47,7 +65,7 @@ pub(super) fn expire(state: &mut State, now: Instant) {
 fn fill_probes(state: &mut State, now: Instant) {
     // A duplicate can corrupt what quiceh delivers, so its probes carry no stream data.
     let resends_data = !state.sources.streams.is_cautious() && !state.sources.streams.has_data();
-    let (path, mut owner) = state.path_and_owner(now);
+    let (path, mut owner) = state.path_and_owner(0, now);
     for epoch in Epoch::ALL {
         let probes = path.recovery.probes(epoch).into();
         if epoch != Epoch::Data || resends_data {

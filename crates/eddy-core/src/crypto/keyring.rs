@@ -106,12 +106,21 @@ pub(crate) struct OneRttKeys {
 /// What has happened under the current keys.
 #[derive(Default)]
 struct Phase {
-    first_received: Option<u64>,
-    first_sent: Option<u64>,
     sealed: u64,
+    /// Whether the peer has used these keys, and when that was noticed.
+    heard: bool,
+    heard_since: Option<Instant>,
     /// When the peer first acknowledged a packet of this phase.
     acknowledged: Option<Instant>,
     ack_requested: bool,
+}
+
+/// Where a key phase began in one number space. Keys are connection-wide, but numbers are not.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct PhaseMarks {
+    /// The count of updates, and the first number under those keys.
+    received: (u64, u64),
+    sent: (u64, u64),
 }
 
 impl OneRttKeys {
@@ -144,12 +153,17 @@ impl OneRttKeys {
 
     /// RFC 9001 §6.5: packets of the previous phase have lower numbers than any of this one.
     #[inline]
-    pub(crate) fn reader(&self, phase_bit: bool, number: u64) -> (Generation, &PacketKey) {
+    pub(crate) fn reader(
+        &self,
+        phase_bit: bool,
+        number: u64,
+        marks: &PhaseMarks,
+    ) -> (Generation, &PacketKey) {
         if phase_bit == self.phase_bit() {
             return (Generation::Current, &self.read.packet);
         }
         match &self.previous_read {
-            Some(key) if self.phase.first_received.is_none_or(|first| number < first) => {
+            Some(key) if marks.received.0 != self.updates || number < marks.received.1 => {
                 (Generation::Previous, key)
             }
             _ => (Generation::Next, &self.next_read),
@@ -157,12 +171,29 @@ impl OneRttKeys {
     }
 
     #[inline]
-    pub(crate) fn on_opened(&mut self, generation: Generation, number: u64) {
+    pub(crate) fn on_opened(
+        &mut self,
+        generation: Generation,
+        number: u64,
+        marks: &mut PhaseMarks,
+    ) {
         if generation == Generation::Next {
             self.advance();
         }
-        if generation != Generation::Previous {
-            self.phase.first_received.get_or_insert(number);
+        if marks.received.0 != self.updates && generation != Generation::Previous {
+            (marks.received, self.phase.heard) = ((self.updates, number), true);
+        }
+    }
+
+    /// Drops the previous keys once no packet can be on its way under them (RFC 9001 §6.5).
+    /// Until then, a path that has been quiet cannot tell them from the next ones.
+    #[inline]
+    pub(crate) fn expire_previous(&mut self, now: Instant, pto: impl FnOnce() -> Duration) {
+        if self.previous_read.is_some()
+            && self.phase.heard
+            && *self.phase.heard_since.get_or_insert(now) + 3 * pto() <= now
+        {
+            self.previous_read = None;
         }
     }
 
@@ -175,17 +206,16 @@ impl OneRttKeys {
     }
 
     #[inline]
-    pub(crate) fn on_sealed(&mut self, number: u64) {
-        self.phase.first_sent.get_or_insert(number);
+    pub(crate) fn on_sealed(&mut self, number: u64, marks: &mut PhaseMarks) {
+        if marks.sent.0 != self.updates {
+            marks.sent = (self.updates, number);
+        }
         self.phase.sealed += 1;
     }
 
-    pub(crate) fn on_acknowledged(&mut self, largest: u64, now: Instant, pto: Duration) {
-        if self.phase.first_sent.is_some_and(|first| first <= largest) {
+    pub(crate) fn on_acknowledged(&mut self, largest: u64, marks: &PhaseMarks, now: Instant) {
+        if marks.sent.0 == self.updates && marks.sent.1 <= largest {
             self.phase.acknowledged.get_or_insert(now);
-        }
-        if self.previous_read.is_some() && self.has_settled(now, pto) {
-            self.previous_read = None;
         }
     }
 

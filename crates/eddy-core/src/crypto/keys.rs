@@ -188,6 +188,16 @@ pub(crate) struct PacketId {
     pub(crate) number: u64,
 }
 
+impl PacketId {
+    /// RFC 9001 §5.3, multipath §2.4.
+    #[inline]
+    pub(crate) fn nonce(self, iv: u128) -> [u8; 12] {
+        let unique = u128::from(self.space) << 64 | u128::from(self.number);
+        let [_, _, _, _, nonce @ ..] = (iv ^ unique).to_be_bytes();
+        nonce
+    }
+}
+
 /// The packet was not sealed with this key, or has been changed.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct BadTag;
@@ -200,9 +210,7 @@ pub(crate) struct PacketKey {
 impl PacketKey {
     #[inline]
     fn nonce(&self, id: PacketId) -> Nonce {
-        let unique = u128::from(id.space) << 64 | u128::from(id.number);
-        let [_, _, _, _, nonce @ ..] = (*self.iv ^ unique).to_be_bytes();
-        Nonce::assume_unique_for_key(nonce)
+        Nonce::assume_unique_for_key(id.nonce(*self.iv))
     }
 
     /// Decrypts `sealed`, which ends with the tag, and leaves the plaintext at its start.

@@ -74,6 +74,8 @@ pub(crate) fn local(
         original_destination_id: (side == Side::Server).then_some(ids.original_destination),
         retry_source_id: ids.retry_source,
         min_ack_delay: Some(MIN_ACK_DELAY.as_micros() as u64),
+        max_path_id: config.multipath.max_path_id(),
+        shared_numbers: config.multipath.shares_numbers(),
         grease_quic_bit: config.grease,
         reverso_conforming: true,
         grease: config.grease.then_some(random),

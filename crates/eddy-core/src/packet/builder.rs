@@ -9,7 +9,7 @@ use super::record::SentFrame;
 use crate::buffer::send::SendBuffer;
 use crate::crypto::keys::{Keys, PacketId, TAG_LEN};
 use crate::observe::Packet;
-use crate::types::{PacketKind, StreamId};
+use crate::types::{PacketKind, PathId, StreamId};
 use crate::wire::cursor::{Append, Encode, Prepend};
 use crate::wire::frame::{Frame, StreamFields, StreamSpan};
 use crate::wire::header::Envelope;
@@ -128,9 +128,17 @@ impl<'a> PacketBuilder<'a> {
     }
 
     /// The packet as an observer sees it.
-    pub(crate) fn observed(&self, tail: Option<StreamSpan>) -> Packet<'_> {
+    pub(crate) fn observed(&self, path: PathId, tail: Option<StreamSpan>) -> Packet<'_> {
         let Self { kind, reversed, id: PacketId { number, .. }, .. } = *self;
-        Packet { kind, number, size: self.len_with(tail), reversed, frames: self.frames(), tail }
+        Packet {
+            path,
+            kind,
+            number,
+            size: self.len_with(tail),
+            reversed,
+            frames: self.frames(),
+            tail,
+        }
     }
 
     /// The next `len` bytes in the direction of writing.

@@ -42,6 +42,7 @@ pub(crate) struct Challenge {
     resend_at: Option<Instant>,
     interval: Duration,
     give_up_at: Instant,
+    first_sent: Option<Instant>,
     /// Whether a copy went in a datagram too small to show that the path carries QUIC.
     pub(super) sent_small: bool,
 }
@@ -50,7 +51,14 @@ impl Challenge {
     /// `pto` is the path's, and `initial_pto` that of an unknown one (RFC 9000 §8.2.4).
     pub(crate) fn new(data: [u8; 8], pto: Duration, initial_pto: Duration, now: Instant) -> Self {
         let give_up_at = now + 3 * pto.max(initial_pto);
-        Self { data, resend_at: None, interval: pto, give_up_at, sent_small: false }
+        Self {
+            data,
+            resend_at: None,
+            interval: pto,
+            give_up_at,
+            first_sent: None,
+            sent_small: false,
+        }
     }
 
     pub(super) fn is_due(&self) -> bool {
@@ -61,6 +69,12 @@ impl Challenge {
         self.resend_at = Some(now + self.interval);
         self.interval += self.interval / 2;
         self.sent_small |= small;
+        self.first_sent.get_or_insert(now);
+    }
+
+    /// The round trip is no longer than this, if the answer comes `now`.
+    pub(super) fn round_trip(&self, now: Instant) -> Option<Duration> {
+        self.first_sent.map(|sent| now.saturating_duration_since(sent))
     }
 
     pub(super) fn deadline(&self) -> Instant {

@@ -58,7 +58,13 @@ impl EcnValidation {
     }
 
     /// Takes the counts of an ACK with a new largest number. Returns how many marks are newly CE.
-    pub(super) fn on_ack(&mut self, marked_acked: u64, counts: Option<EcnCounts>) -> u64 {
+    /// `shared` counts include other paths' packets, so a mark counts against every path.
+    pub(super) fn on_ack(
+        &mut self,
+        marked_acked: u64,
+        counts: Option<EcnCounts>,
+        shared: bool,
+    ) -> u64 {
         if self.state == State::Off {
             self.reported = counts.unwrap_or(self.reported);
             return 0;
@@ -68,7 +74,8 @@ impl EcnValidation {
             .ect0
             .checked_sub(self.reported.ect0)
             .zip(counts.ce.checked_sub(self.reported.ce));
-        let plausible = counts.ect1 == self.reported.ect1 && counts.ect0 + counts.ce <= self.marked;
+        let plausible =
+            counts.ect1 == self.reported.ect1 && (shared || counts.ect0 + counts.ce <= self.marked);
         self.reported = counts;
         match growth {
             Some((ect0, ce)) if plausible && ect0 + ce >= marked_acked => {
@@ -94,8 +101,11 @@ mod tests {
         let mut ecn = EcnValidation::new();
         ecn.start();
         (0..TEST_PACKETS).for_each(|_| ecn.on_marked_sent());
-        let ce =
-            ecn.on_ack(TEST_PACKETS, counts.map(|(ect0, ect1, ce)| EcnCounts { ect0, ect1, ce }));
+        let ce = ecn.on_ack(
+            TEST_PACKETS,
+            counts.map(|(ect0, ect1, ce)| EcnCounts { ect0, ect1, ce }),
+            false,
+        );
         (ce, ecn.should_mark())
     }
 

@@ -8,6 +8,7 @@ use std::ops::Range;
 use std::time::Instant;
 
 use crate::packet::record::SentFrame;
+use crate::wire::frame::StreamSpan;
 
 /// A peer need not acknowledge packets that only acknowledge, so their number is bounded here.
 const MAX_PASSIVE: usize = 128;
@@ -52,6 +53,8 @@ pub(super) struct SentLog {
     first_frame: u64,
     /// One more than the position of the newest packet acknowledged.
     acked_end: u64,
+    /// The data of the packets before this position is not to be repeated on another path.
+    repeated_end: u64,
     eliciting: usize,
     passive: usize,
     pub(super) last_eliciting: Option<Instant>,
@@ -210,6 +213,28 @@ impl SentLog {
         self.lost = lost;
     }
 
+    pub(super) fn take_data_after(
+        &mut self,
+        time: Instant,
+        budget: &mut u64,
+        mut on_span: impl FnMut(StreamSpan),
+    ) {
+        let first = self.entries.partition_point(|entry| entry.packet.time <= time);
+        let first = first.max(self.repeated_end.saturating_sub(self.first_entry) as usize);
+        for index in first..self.entries.len() {
+            if *budget == 0 {
+                return;
+            }
+            self.repeated_end = self.first_entry + index as u64 + 1;
+            for frame in self.frames.range(self.frames_of(index)) {
+                if let (&SentFrame::Stream(span), false) = (frame, self.entries[index].acked) {
+                    *budget = budget.saturating_sub(span.len.into());
+                    on_span(span);
+                }
+            }
+        }
+    }
+
     /// The frames of the `count` oldest ack-eliciting packets in flight.
     pub(super) fn oldest_frames(&self, count: usize) -> impl Iterator<Item = SentFrame> + '_ {
         let open =
@@ -234,7 +259,7 @@ mod tests {
                 ecn_marked: false,
                 mtu_probe: false,
             };
-            log.push(packet, &[SentFrame::Ack { largest: number }]);
+            log.push(packet, &[SentFrame::Crypto { offset: number, len: 1 }]);
         }
         log
     }

@@ -5,6 +5,7 @@ pub(crate) mod log;
 mod loss;
 mod mtu;
 mod pacer;
+mod return_path;
 mod throttle;
 
 use std::time::{Duration, Instant};
@@ -14,13 +15,14 @@ use crate::congestion::Cause;
 use crate::packet::record::SentFrame;
 use crate::rtt::Rtt;
 use crate::stats::PacketCounts;
-use crate::types::{Epoch, MIN_DATAGRAM, PerEpoch, earliest};
+use crate::types::{Epoch, MIN_DATAGRAM, PathId, PerEpoch, earliest};
 use crate::wire::ack::Ack;
 use crate::wire::frame::StreamSpan;
 use ecn::EcnValidation;
 use log::{SentLog, SentPacket};
 use loss::{LossRun, Thresholds};
 use mtu::Mtu;
+use return_path::ReturnPath;
 pub(crate) use throttle::Throttle;
 
 /// RFC 9002 §6.2.4.
@@ -45,6 +47,19 @@ pub(crate) struct ProbeRules {
     /// A client that the server may be waiting for probes here even with nothing in flight.
     pub(crate) unblock_server: Option<Epoch>,
     pub(crate) can_send: bool,
+}
+
+/// An ACK frame, and what is known about it.
+#[derive(Clone, Copy)]
+pub(crate) struct Report<'a> {
+    pub(crate) epoch: Epoch,
+    pub(crate) ack: &'a Ack<'a>,
+    /// The peer's delay, already limited to what it promised.
+    pub(crate) delay: Duration,
+    /// The path on which it came.
+    pub(crate) via: PathId,
+    /// Whether it covers other paths' packets too.
+    pub(crate) shared: bool,
 }
 
 /// What one ACK frame newly acknowledges.
@@ -84,6 +99,7 @@ pub(crate) struct Recovery {
     last_activity: Instant,
     first_sample: Option<Instant>,
     largest_ecn_report: Option<u64>,
+    return_path: ReturnPath,
     pub(crate) rtt: Rtt,
     pub(crate) peer_max_ack_delay: Duration,
     pub(crate) throttle: Throttle,
@@ -103,6 +119,7 @@ impl Recovery {
             last_activity: now,
             first_sample: None,
             largest_ecn_report: None,
+            return_path: ReturnPath::default(),
             rtt: Rtt::new(config.initial_rtt.min(Duration::from_secs(60))),
             peer_max_ack_delay: Duration::ZERO,
             throttle: Throttle::new(config, MIN_DATAGRAM, now),
@@ -184,15 +201,14 @@ impl Recovery {
         }
     }
 
-    /// RFC 9002 A.7. `delay` is the peer's, already limited to what it promised.
+    /// RFC 9002 A.7. Returns whether any of this path's packets is newly acknowledged.
     pub(crate) fn on_ack(
         &mut self,
-        epoch: Epoch,
-        ack: &Ack<'_>,
-        delay: Duration,
+        report: Report<'_>,
         now: Instant,
         owner: &mut impl FrameOwner,
     ) -> bool {
+        let Report { epoch, ack, shared, .. } = report;
         let delivery = self.acknowledge(epoch, ack, owner);
         if self.logs[epoch].remembers_losses() {
             self.recover_spurious_losses(epoch, ack, now, owner);
@@ -200,14 +216,19 @@ impl Recovery {
         let Some((newest, sent)) = delivery.newest else { return false };
         self.last_activity = now;
         self.throttle.remove(delivery.bytes);
-        if newest == ack.largest && delivery.any_eliciting {
+        if (newest == ack.largest || shared) && delivery.any_eliciting {
+            // The delay is that of the largest number, which may be another path's.
+            let delay = if newest == ack.largest { report.delay } else { Duration::ZERO };
             self.rtt.update(now.saturating_duration_since(sent), delay);
+            if self.return_path.has_changed(report.via) {
+                self.rtt.restart_min();
+            }
             self.first_sample.get_or_insert(now);
         }
         self.learn_from(&delivery, now);
         if epoch == Epoch::Data && self.largest_ecn_report < Some(ack.largest) {
             self.largest_ecn_report = Some(ack.largest);
-            let marks = self.ecn.on_ack(delivery.ecn_marked, ack.ecn);
+            let marks = self.ecn.on_ack(delivery.ecn_marked, ack.ecn, shared);
             if marks > 0 {
                 self.counts.ce_marked += marks;
                 self.throttle.on_congestion(Cause::Ecn, sent, (0, 0), now);
@@ -251,6 +272,27 @@ impl Recovery {
             self.mtu.on_probe_acked(size, now);
             self.throttle.set_datagram_size(self.mtu.current());
         }
+    }
+
+    /// Whether a probe timeout has passed since the last acknowledgement.
+    pub(crate) fn is_overdue(&self) -> bool {
+        self.backoff > 0
+    }
+
+    /// When the last packet was sent or acknowledged, unless one is still in flight.
+    pub(crate) fn settled_since(&self) -> Option<Instant> {
+        (!self.logs[Epoch::Data].awaits_ack()).then_some(self.last_activity)
+    }
+
+    /// Reports the stream data in flight that was sent after `time`, each packet's only once, and
+    /// takes its size off the `budget`.
+    pub(crate) fn take_late_data(
+        &mut self,
+        time: Instant,
+        budget: &mut u64,
+        on_span: impl FnMut(StreamSpan),
+    ) {
+        self.logs[Epoch::Data].take_data_after(time, budget, on_span);
     }
 
     /// An acknowledgement shows that the peer is there (RFC 9002 §6.2.1).

@@ -2,11 +2,12 @@
 
 use std::time::{Duration, Instant};
 
+use super::memory::Memory;
+use super::tally::Tally;
+use crate::ack_policy::{AckPolicy, Horizon, RangeOrder};
 use crate::error::{ErrorCode, TransportError};
 use crate::packet::builder::PacketBuilder;
-use crate::packet::record::SentFrame;
-use crate::range_set::RangeSet;
-use crate::types::Ecn;
+use crate::types::{Ecn, PathId};
 use crate::wire::ack::{EcnCounts, OutgoingAck};
 use crate::wire::frame::AckFrequency;
 
@@ -17,24 +18,27 @@ pub(crate) const MIN_ACK_DELAY: Duration = Duration::from_millis(1);
 /// The default of `ack_delay_exponent`.
 const ACK_DELAY_EXPONENT: u32 = 3;
 
-/// Packets below the lowest range remembered count as duplicates.
+/// How many ranges are remembered: for one path, and where several share the space.
 const MAX_RANGES_KEPT: usize = 256;
-const MAX_RANGES_REPORTED: usize = 64;
+const MAX_SHARED_RANGES_KEPT: usize = 4096;
 
 #[derive(Debug)]
 pub(crate) struct Received {
-    numbers: RangeSet,
-    forgotten_below: u64,
+    memory: Memory,
     /// The peer is known to have our acknowledgement of everything below.
     confirmed_below: u64,
+    /// The lowest packet that has come out of order since the last acknowledgement.
+    lowest_late: u64,
     /// One more than the largest number that we have acknowledged.
     reported_end: u64,
     largest_arrival: Option<Instant>,
     ecn: Option<EcnCounts>,
     owed: Option<Debt>,
     policy: AckFrequency,
-    /// Whether `policy` is one that the peer asked for.
-    requested: bool,
+    /// Whether gaps are normal here, and so no reason to hurry.
+    gaps_are_normal: bool,
+    max_ranges: usize,
+    tally: Option<Box<Tally>>,
 }
 
 /// Ack-eliciting packets that have not been acknowledged.
@@ -46,42 +50,56 @@ struct Debt {
 }
 
 impl Received {
-    /// Acknowledges every second packet or, without `delay`, every one.
-    pub(crate) fn new(delay: bool) -> Self {
+    /// Acknowledges every second packet, until the peer asks for something else.
+    pub(super) fn new(settings: AckPolicy) -> Self {
         let max_delay = MAX_ACK_DELAY.as_micros() as u64;
         Self {
-            numbers: RangeSet::default(),
-            forgotten_below: 0,
+            memory: Memory::new(settings.horizon, MAX_RANGES_KEPT),
             confirmed_below: 0,
+            lowest_late: u64::MAX,
             reported_end: 0,
             largest_arrival: None,
             ecn: None,
             owed: None,
-            policy: AckFrequency { sequence: 0, threshold: delay.into(), max_delay, reordering: 1 },
-            requested: false,
+            policy: AckFrequency { sequence: 0, threshold: 1, max_delay, reordering: 1 },
+            gaps_are_normal: false,
+            max_ranges: usize::from(settings.max_ranges).clamp(1, MAX_RANGES_KEPT),
+            tally: (settings.order == RangeOrder::Oldest).then(Box::default),
         }
+    }
+
+    /// Acknowledges every packet, and has no horizon.
+    pub(crate) fn for_handshake() -> Self {
+        let horizon = Horizon::Packets(u64::MAX);
+        let mut received = Self::new(AckPolicy { horizon, ..AckPolicy::default() });
+        received.policy.threshold = 0;
+        received
+    }
+
+    pub(super) fn expect_reordering(&mut self) {
+        (self.gaps_are_normal, self.memory.capacity) = (true, MAX_SHARED_RANGES_KEPT);
+        self.policy.reordering = 0;
     }
 
     /// One more than the largest number so far.
     #[inline]
     pub(crate) fn expected(&self) -> u64 {
-        self.numbers.end().unwrap_or(0)
+        self.memory.expected()
     }
 
-    #[inline]
     pub(crate) fn is_duplicate(&self, number: u64) -> bool {
-        number < self.forgotten_below || self.numbers.covers(number..number + 1)
+        self.memory.contains(number)
     }
 
     #[inline]
     pub(crate) fn insert(&mut self, number: u64, eliciting: bool, ecn: Option<Ecn>, now: Instant) {
         let expected = self.expected();
-        self.numbers.insert(number..number + 1);
+        self.memory.numbers.insert(number..number + 1);
         if number >= expected {
             self.largest_arrival = Some(now);
         }
-        if number != expected {
-            self.on_out_of_order(number);
+        if number != expected || self.tally.is_some() {
+            self.on_unusual_arrival(number);
         }
         if let Some(mark) = ecn {
             self.ecn.get_or_insert_default().count(mark);
@@ -94,11 +112,12 @@ impl Received {
         }
     }
 
-    fn on_out_of_order(&mut self, number: u64) {
+    #[inline(never)]
+    fn on_unusual_arrival(&mut self, number: u64) {
         self.confirmed_below = self.confirmed_below.min(number);
-        if self.numbers.len() > MAX_RANGES_KEPT {
-            self.forgotten_below = self.numbers.pop_lowest().map_or(0, |range| range.end);
-        }
+        self.lowest_late = self.lowest_late.min(number);
+        self.memory.keep_within_capacity();
+        self.tally.iter_mut().for_each(|tally| tally.on_arrival(number));
     }
 
     /// Whether the sender could now declare a packet lost, or has wrongly done so.
@@ -108,9 +127,13 @@ impl Received {
             0 => false,
             1 => number != expected,
             threshold => {
-                let undecided = self.reported_end.saturating_sub(threshold);
-                let run =
-                    self.numbers.first_reaching(undecided).filter(|run| run.start <= undecided);
+                let undecided =
+                    self.reported_end.saturating_sub(threshold).max(self.memory.floor());
+                let run = self
+                    .memory
+                    .numbers
+                    .first_reaching(undecided)
+                    .filter(|run| run.start <= undecided);
                 let first_missing = run.map_or(undecided, |run| run.end);
                 number < undecided || first_missing + threshold < self.expected()
             }
@@ -122,22 +145,26 @@ impl Received {
         self.owed.get_or_insert(Debt { since: now, packets: 0, urgent: true }).urgent = true;
     }
 
-    pub(crate) fn on_ack_frequency(&mut self, request: AckFrequency) -> Result<(), TransportError> {
-        if !(MIN_ACK_DELAY.as_micros() as u64..1000 << 14).contains(&request.max_delay) {
-            return Err(ErrorCode::PROTOCOL_VIOLATION.because("invalid requested ACK delay"));
+    pub(super) fn check(request: AckFrequency) -> Result<(), TransportError> {
+        match (MIN_ACK_DELAY.as_micros() as u64..1000 << 14).contains(&request.max_delay) {
+            true => Ok(()),
+            false => Err(ErrorCode::PROTOCOL_VIOLATION.because("invalid requested ACK delay")),
         }
-        if !self.requested || request.sequence > self.policy.sequence {
-            (self.policy, self.requested) = (request, true);
-        }
-        Ok(())
+    }
+
+    pub(super) fn follow(&mut self, request: AckFrequency) {
+        let reordering = if self.gaps_are_normal { 0 } else { request.reordering };
+        self.policy = AckFrequency { reordering, ..request };
     }
 
     /// The peer has seen our acknowledgement up to `largest` (RFC 9000 §13.2.4).
     pub(crate) fn on_ack_acked(&mut self, largest: u64) {
-        // A late packet that is still owed an acknowledgement may lie below.
-        if self.owed.as_ref().is_none_or(|debt| !debt.urgent) {
-            self.confirmed_below = self.confirmed_below.max(largest);
-        }
+        self.confirmed_below = self.confirmed_below.max(largest.min(self.lowest_late));
+    }
+
+    #[inline]
+    pub(crate) fn is_owed(&self) -> bool {
+        self.owed.is_some()
     }
 
     /// Whether an acknowledgement is worth a packet of its own.
@@ -159,29 +186,33 @@ impl Received {
         }
     }
 
-    /// Adds an ACK frame if one is owed, with as many ranges as fit.
-    #[inline]
-    pub(crate) fn write_ack(&mut self, packet: &mut PacketBuilder<'_>, now: Instant) {
-        if let (Some(_), Some(arrival)) = (&self.owed, self.largest_arrival) {
-            self.report(packet, arrival, now);
-        }
-    }
-
-    #[inline(never)]
-    fn report(&mut self, packet: &mut PacketBuilder<'_>, arrival: Instant, now: Instant) {
-        let delay = now.saturating_duration_since(arrival).as_micros() as u64 >> ACK_DELAY_EXPONENT;
-        let news = self.numbers.iter().rev().take_while(|range| range.end > self.confirmed_below);
-        let written = [MAX_RANGES_REPORTED, 8, 1].into_iter().any(|count| {
-            packet.push_passive(&OutgoingAck {
-                ranges: news.clone().take(count),
-                delay,
-                ecn: self.ecn,
-            })
-        });
-        if written {
-            (self.owed, self.reported_end) = (None, self.expected());
-            packet.record(SentFrame::Ack { largest: self.reported_end - 1 });
-        }
+    /// Adds an ACK frame with as many ranges as fit, and returns its largest number.
+    pub(super) fn report(
+        &mut self,
+        packet: &mut PacketBuilder<'_>,
+        path: Option<PathId>,
+        now: Instant,
+    ) -> Option<u64> {
+        let delay = now.saturating_duration_since(self.largest_arrival?);
+        let (delay, ecn) = (delay.as_micros() as u64 >> ACK_DELAY_EXPONENT, self.ecn);
+        let (numbers, floor) = (&self.memory.numbers, self.memory.floor());
+        let push = |count: &usize| match &mut self.tally {
+            None => {
+                let news = numbers.iter().rev().take_while(|it| it.end > self.confirmed_below);
+                packet.push_passive(&OutgoingAck { path, ranges: news.take(*count), delay, ecn })
+            }
+            Some(tally) => {
+                let chosen = tally.select(numbers, *count);
+                let ranges = chosen.iter().cloned();
+                let fits = packet.push_passive(&OutgoingAck { path, ranges, delay, ecn });
+                tally.on_reported(if fits { &chosen } else { &[] }, floor);
+                fits
+            }
+        };
+        [self.max_ranges, self.max_ranges.min(8), 1].into_iter().find(push)?;
+        (self.owed, self.reported_end, self.lowest_late) = (None, self.expected(), u64::MAX);
+        self.memory.on_reported(now);
+        Some(self.reported_end - 1)
     }
 }
 
@@ -205,23 +236,17 @@ mod tests {
 
     #[test]
     fn every_second_packet_and_every_gap_is_acknowledged() {
-        assert_eq!(acknowledged_after(Received::new(true), &[0, 1, 2, 3, 5, 4, 6]), [1, 3, 5, 4]);
+        assert_eq!(
+            acknowledged_after(Received::new(AckPolicy::default()), &[0, 1, 2, 3, 5, 4, 6]),
+            [1, 3, 5, 4]
+        );
     }
 
     #[test]
     fn a_reordering_threshold_works_as_in_the_drafts_example() {
-        let mut received = Received::new(true);
+        let mut received = Received::new(AckPolicy::default());
         let request = AckFrequency { sequence: 0, threshold: 99, max_delay: 5000, reordering: 3 };
-        received.on_ack_frequency(request).unwrap();
+        received.follow(request);
         assert_eq!(acknowledged_after(received, &[0, 1, 3, 4, 5, 8, 9, 10]), [5, 9, 10]);
-    }
-
-    #[test]
-    fn gaps_are_bounded_and_forgotten_packets_stay_duplicates() {
-        let (mut received, now) = (Received::new(true), Instant::now());
-        (0..2000).step_by(2).for_each(|number| received.insert(number, true, None, now));
-        assert_eq!(received.numbers.len(), MAX_RANGES_KEPT);
-        assert!(received.is_duplicate(0) && received.is_duplicate(1998));
-        assert!(!received.is_duplicate(1997));
     }
 }

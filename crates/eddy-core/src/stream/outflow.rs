@@ -269,6 +269,50 @@ impl Outflow {
     }
 }
 
+/// What several paths need.
+impl Outflow {
+    /// Takes the next `len` new bytes for one path to send, unless the stream is near its end,
+    /// where every path should be able to help.
+    pub(super) fn take_run(&mut self, len: u32, signals: &mut Signals) -> Option<StreamSpan> {
+        let id = self.schedule.current()?;
+        let half = self.halves.get_mut(id)?;
+        let offset = half.pending()?.start;
+        if offset < half.buffer.sent() || half.buffer.unsent() < 2 * u64::from(len) {
+            return None;
+        }
+        let run = half.take(id, offset, len as usize);
+        wake_if_worth_it(id, half, signals);
+        self.schedule.on_sent(len);
+        Some(run)
+    }
+
+    /// Cuts off the start of `span` that has been acknowledged. Returns whether anything is left.
+    pub(super) fn trim(&self, span: &mut StreamSpan) -> bool {
+        let Some(half) = self.halves.get(span.id) else { return false };
+        let (offset, end) = (half.buffer.first_unacked(span.offset).min(span.end()), span.end());
+        (span.offset, span.len) = (offset, (end - offset) as u32);
+        span.len > 0 || (span.fin && half.state == State::Finished(Fin::Sent))
+    }
+
+    /// Takes as much off the start of a [trimmed](Self::trim) `span` as fits at the packet's end.
+    pub(super) fn write_span(
+        &mut self,
+        packet: &mut PacketBuilder<'_>,
+        span: &mut StreamSpan,
+        is_copy: bool,
+    ) -> Option<Tail<'_>> {
+        let (half, wanted) = (self.halves.get(span.id)?, span.len as usize);
+        let room = packet.tail_room(span.id, span.offset);
+        let len = room.filter(|&room| room >= wanted.min(MIN_FRAME))?.min(wanted) as u32;
+        let part = StreamSpan { len, fin: span.fin && len == span.len, ..*span };
+        (span.offset, span.len) = (part.end(), span.len - len);
+        packet.record(SentFrame::Stream(part));
+        self.bytes_sent += u64::from(len);
+        self.bytes_resent += if is_copy { len.into() } else { 0 };
+        Some(Tail { span: part, source: &half.buffer })
+    }
+}
+
 #[inline]
 fn wake_if_worth_it(id: StreamId, half: &mut SendHalf, signals: &mut Signals) {
     if half.is_worth_waking() {

@@ -340,6 +340,23 @@ impl Streams {
         self.outflow.write_data(packet, &mut self.signals)
     }
 
+    pub(crate) fn take_run(&mut self, len: u32) -> Option<StreamSpan> {
+        self.outflow.take_run(len, &mut self.signals)
+    }
+
+    pub(crate) fn trim(&self, span: &mut StreamSpan) -> bool {
+        self.outflow.trim(span)
+    }
+
+    pub(crate) fn write_span(
+        &mut self,
+        packet: &mut PacketBuilder<'_>,
+        span: &mut StreamSpan,
+        is_copy: bool,
+    ) -> Option<Tail<'_>> {
+        self.outflow.write_span(packet, span, is_copy)
+    }
+
     pub(crate) fn has_events(&self) -> bool {
         !self.signals.events.is_empty()
     }

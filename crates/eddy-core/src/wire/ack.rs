@@ -3,10 +3,12 @@
 use std::ops::Range;
 
 use super::cursor::{Backward, Encode, Forward, Malformed, Reader, Writer};
-use crate::types::Ecn;
+use crate::types::{Ecn, PathId};
 
 pub(super) const ACK: u64 = 0x02;
 pub(super) const ACK_ECN: u64 = 0x03;
+pub(super) const PATH_ACK: u64 = 0x3e;
+pub(super) const PATH_ACK_ECN: u64 = 0x3f;
 
 /// How many packets arrived with each ECN mark.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -60,6 +62,13 @@ impl<'a> Ack<'a> {
         Ok(Self { largest, delay, ecn, ranges, reversed: R::REVERSED })
     }
 
+    /// The frame's size without its type and path ID, if every field is as short as it can be.
+    pub fn fields_len(&self) -> usize {
+        OutgoingAck { path: None, ranges: self.ranges(), delay: self.delay, ecn: self.ecn }
+            .encoded_len()
+            - 1
+    }
+
     /// The acknowledged packet numbers, highest range first.
     pub fn ranges(&self) -> impl Iterator<Item = Range<u64>> + Clone + use<'a> {
         let (mut fields, reversed, mut end) = (self.ranges, self.reversed, self.largest + 1);
@@ -87,6 +96,8 @@ fn take_varint<'a, R: Reader<'a>>(fields: &mut &'a [u8]) -> Option<u64> {
 
 /// An ACK frame to send.
 pub(crate) struct OutgoingAck<I> {
+    /// With a path it is a PATH_ACK.
+    pub(crate) path: Option<PathId>,
     /// Highest first. Without any, nothing is written.
     pub(crate) ranges: I,
     pub(crate) delay: u64,
@@ -97,7 +108,11 @@ impl<I: Iterator<Item = Range<u64>> + Clone> Encode for OutgoingAck<I> {
     fn encode<W: Writer>(&self, w: &mut W) {
         let mut ranges = self.ranges.clone();
         let Some(mut above) = ranges.next() else { return };
-        w.varint(if self.ecn.is_some() { ACK_ECN } else { ACK });
+        let with_ecn = u64::from(self.ecn.is_some());
+        match self.path {
+            Some(path) => w.varints([PATH_ACK + with_ecn, path.0]),
+            None => w.varint(ACK + with_ecn),
+        }
         let further_ranges = ranges.clone().count() as u64;
         w.varints([above.end - 1, self.delay, further_ranges, above.end - above.start - 1]);
         for range in ranges {

@@ -2,8 +2,9 @@
 
 use super::ack::{ACK, ACK_ECN, Ack, OutgoingAck};
 use super::cursor::{Encode, Malformed, Reader, Writer};
+use super::path_frame::{PathFrame, decode_new_id};
 use crate::error::{ErrorCode, TransportError};
-use crate::types::{ConnectionId, Dir, PacketKind, StreamId, VarInt};
+use crate::types::{ConnectionId, Dir, PacketKind, PathId, StreamId, VarInt};
 
 const PADDING: u64 = 0x00;
 const PING: u64 = 0x01;
@@ -104,6 +105,8 @@ pub enum Frame<'a> {
     ImmediateAck,
     Datagram(&'a [u8]),
     AckFrequency(AckFrequency),
+    /// A frame of Multipath QUIC, and the path that it names.
+    Path(PathId, PathFrame<'a>),
 }
 
 /// Which bytes of which stream a STREAM frame carries.
@@ -250,10 +253,8 @@ impl<'a> Frame<'a> {
                 Self::StreamsBlocked { dir: dir_of(ty), limit: count(r)? }
             }
             NEW_CONNECTION_ID => {
-                let sequence = r.varint()?;
-                let retire_prior_to = at_most(r.varint()?, sequence)?;
-                let id = ConnectionId::new(not_empty(r.short_counted()?)?).ok_or(Malformed)?;
-                Self::NewConnectionId { sequence, retire_prior_to, id, reset_token: r.array()? }
+                let (sequence, retire_prior_to, id, reset_token) = decode_new_id(r)?;
+                Self::NewConnectionId { sequence, retire_prior_to, id, reset_token }
             }
             RETIRE_CONNECTION_ID => Self::RetireConnectionId(r.varint()?),
             PATH_CHALLENGE => Self::PathChallenge(r.array()?),
@@ -274,21 +275,35 @@ impl<'a> Frame<'a> {
                 max_delay: r.varint()?,
                 reordering: r.varint()?,
             }),
-            _ => return Ok(None),
+            _ => return Ok(PathFrame::decode(ty, r)?.map(|(path, frame)| Self::Path(path, frame))),
         }))
     }
 
     /// RFC 9000 §13.2.
     pub(crate) fn is_ack_eliciting(&self) -> bool {
         use Frame::*;
-        !matches!(self, Padding(_) | Ack(_) | TransportClose { .. } | ApplicationClose { .. })
+        !matches!(
+            self,
+            Padding(_)
+                | Ack(_)
+                | Path(_, PathFrame::Ack(_))
+                | TransportClose { .. }
+                | ApplicationClose { .. }
+        )
     }
 
     /// Whether the frame may come from a new address without moving the connection
     /// (RFC 9000 §9.1).
     pub(crate) fn is_probing(&self) -> bool {
         use Frame::*;
-        matches!(self, Padding(_) | PathChallenge(_) | PathResponse(_) | NewConnectionId { .. })
+        matches!(
+            self,
+            Padding(_)
+                | PathChallenge(_)
+                | PathResponse(_)
+                | NewConnectionId { .. }
+                | Path(_, PathFrame::NewConnectionId { .. })
+        )
     }
 
     /// RFC 9000 §12.4 and §12.5.
@@ -307,6 +322,7 @@ impl<'a> Frame<'a> {
                     | NewToken(_)
                     | PathResponse(_)
                     | RetireConnectionId(_)
+                    | Path(..)
             ),
         }
     }
@@ -330,7 +346,8 @@ impl Encode for Frame<'_> {
             Self::Padding(len) => (0..len).for_each(|_| w.varint(PADDING)),
             Self::Ping => w.varint(PING),
             Self::Ack(ack) => {
-                OutgoingAck { ranges: ack.ranges(), delay: ack.delay, ecn: ack.ecn }.encode(w);
+                let Ack { delay, ecn, .. } = ack;
+                OutgoingAck { path: None, ranges: ack.ranges(), delay, ecn }.encode(w);
             }
             Self::ResetStream { id, code, final_size } => {
                 w.varints([RESET_STREAM, id.0, code.0, final_size]);
@@ -387,6 +404,7 @@ impl Encode for Frame<'_> {
             Self::AckFrequency(AckFrequency { sequence, threshold, max_delay, reordering }) => {
                 w.varints([ACK_FREQUENCY, sequence, threshold, max_delay, reordering]);
             }
+            Self::Path(path, frame) => frame.encode(path, w),
         }
     }
 }
@@ -450,7 +468,10 @@ mod tests {
             let [Frame::Ack(ack)] = decode_all::<Backward<'_>>(wire)[..] else { panic!() };
             assert_eq!(ack.ranges().collect::<Vec<_>>(), ranges);
             assert_eq!((ack.delay, ack.ecn), (delay, ecn));
-            assert_eq!(encode(&OutgoingAck { ranges: ranges.into_iter(), delay, ecn }, true), wire);
+            assert_eq!(
+                encode(&OutgoingAck { path: None, ranges: ranges.into_iter(), delay, ecn }, true),
+                wire
+            );
         }
     }
 
@@ -460,7 +481,7 @@ mod tests {
         /// Whatever decodes, in either direction, means the same after a trip through the other.
         #[test]
         fn any_frame_survives_both_formats(
-            ty in prop_oneof![0..0x32u64, Just(ACK_FREQUENCY)],
+            ty in prop_oneof![0..0x32u64, Just(ACK_FREQUENCY), 0x3e..0x40u64, 0x3e75..0x3e7du64],
             fields in prop::collection::vec(prop_oneof![0..9u8, any::<u8>()], 0..60),
         ) {
             let mut wire = Vec::new();
@@ -472,7 +493,7 @@ mod tests {
                 let decoded = decode_all::<Backward<'_>>(&reversed);
                 prop_assert_eq!(decoded.len(), 1);
                 prop_assert_eq!(encode(&decoded[0], false), encode(&frame, false));
-                if !matches!(frame, Frame::Ack(_)) {
+                if !matches!(frame, Frame::Ack(_) | Frame::Path(_, PathFrame::Ack(_))) {
                     prop_assert_eq!(decoded[0], frame);
                 }
             }

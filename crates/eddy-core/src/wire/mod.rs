@@ -5,3 +5,4 @@ pub(crate) mod cursor;
 pub(crate) mod frame;
 pub(crate) mod header;
 pub(crate) mod params;
+pub(crate) mod path_frame;

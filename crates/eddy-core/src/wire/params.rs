@@ -6,7 +6,7 @@ use super::cursor::{Forward, Malformed, Reader, Writer};
 use super::frame::MAX_STREAM_COUNT;
 use super::header::decode_versions;
 use crate::error::{ErrorCode, TransportError};
-use crate::types::{ConnectionId, ResetToken, Side, VarInt};
+use crate::types::{ConnectionId, PathId, ResetToken, Side, VarInt};
 
 const ORIGINAL_DESTINATION_ID: u64 = 0x00;
 const STATELESS_RESET_TOKEN: u64 = 0x02;
@@ -15,10 +15,13 @@ const PREFERRED_ADDRESS: u64 = 0x0d;
 const INITIAL_SOURCE_ID: u64 = 0x0f;
 const RETRY_SOURCE_ID: u64 = 0x10;
 const VERSION_INFORMATION: u64 = 0x11;
+const INITIAL_MAX_PATH_ID: u64 = 0x3e;
 const GREASE_QUIC_BIT: u64 = 0x2ab2;
 const MIN_ACK_DELAY: u64 = 0xff04_de1b;
 /// Eddy's own: the sender needs none of the workarounds for quiceh. See docs/vreverso.md.
 const REVERSO_CONFORMING: u64 = 0x0079_1097;
+/// Eddy's own: the sender wants all paths to share one number space. See docs/multipath.md.
+const SHARED_NUMBERS: u64 = 0x0079_1098;
 
 /// Declares the integer parameters, each with its ID, default and valid range.
 macro_rules! limits {
@@ -160,6 +163,9 @@ pub(crate) struct TransportParameters {
     pub(crate) versions: Option<VersionInformation>,
     /// In microseconds. Its presence allows ACK_FREQUENCY.
     pub(crate) min_ack_delay: Option<u64>,
+    /// Its presence offers multipath.
+    pub(crate) max_path_id: Option<u64>,
+    pub(crate) shared_numbers: bool,
     pub(crate) disable_active_migration: bool,
     pub(crate) grease_quic_bit: bool,
     pub(crate) reverso_conforming: bool,
@@ -175,8 +181,10 @@ impl TransportParameters {
     pub(crate) fn encode(&self) -> Vec<u8> {
         let mut w = Vec::with_capacity(192);
         self.limits.encode(&mut w);
-        if let Some(delay) = self.min_ack_delay {
-            write_integer(&mut w, MIN_ACK_DELAY, delay);
+        for (id, value) in
+            [(MIN_ACK_DELAY, self.min_ack_delay), (INITIAL_MAX_PATH_ID, self.max_path_id)]
+        {
+            value.into_iter().for_each(|value| write_integer(&mut w, id, value));
         }
         let mut optional = |id: u64, value: Option<&[u8]>| {
             if let Some(value) = value {
@@ -196,6 +204,7 @@ impl TransportParameters {
         optional(DISABLE_ACTIVE_MIGRATION, self.disable_active_migration.then_some(&[]));
         optional(GREASE_QUIC_BIT, self.grease_quic_bit.then_some(&[]));
         optional(REVERSO_CONFORMING, self.reverso_conforming.then_some(&[]));
+        optional(SHARED_NUMBERS, self.shared_numbers.then_some(&[]));
         w
     }
 
@@ -217,6 +226,8 @@ impl TransportParameters {
             fail("a client sent a server's transport parameter")
         } else if params.min_ack_delay > Some(params.limits.max_ack_delay * 1000) {
             fail("min_ack_delay exceeds max_ack_delay")
+        } else if params.max_path_id > Some(PathId::MAX.0) {
+            fail("initial_max_path_id exceeds 32 bits")
         } else {
             Ok(params)
         }
@@ -237,6 +248,8 @@ impl TransportParameters {
                 self.versions = Some(VersionInformation::decode(r.take_rest()?, sender)?);
             }
             MIN_ACK_DELAY => self.min_ack_delay = Some(r.varint()?),
+            INITIAL_MAX_PATH_ID => self.max_path_id = Some(r.varint()?),
+            SHARED_NUMBERS => self.shared_numbers = true,
             DISABLE_ACTIVE_MIGRATION => self.disable_active_migration = true,
             GREASE_QUIC_BIT => self.grease_quic_bit = true,
             REVERSO_CONFORMING => self.reverso_conforming = true,
@@ -256,6 +269,8 @@ mod tests {
     fn every_parameter_survives_a_round_trip() {
         let id = Some(ConnectionId::from([7; 8]));
         let params = TransportParameters {
+            max_path_id: Some(3),
+            shared_numbers: true,
             limits: Limits { max_data: 1 << 40, max_ack_delay: 0, ..Limits::default() },
             initial_source_id: Some(ConnectionId::default()),
             original_destination_id: id,

@@ -6,14 +6,13 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use eddy_core::{ClientConfig, VarInt};
 use tokio::sync::Notify;
 
-use crate::shared::{Inbox, Shared, lock};
-use crate::socket::{Binding, Socket, SocketOptions};
+use crate::shared::{Bindings, Inbox, Shared, lock};
+use crate::socket::{Socket, SocketOptions};
 
 #[derive(Debug)]
 pub(crate) struct HubState {
     pub(crate) core: eddy_core::Endpoint,
     pub(crate) client_config: Option<ClientConfig>,
-    pub(crate) bindings: Vec<Binding>,
     /// Accepted by the core, and not yet by the application.
     pub(crate) incoming: VecDeque<Arc<Shared>>,
     /// Made by handles, and not yet adopted by the driver.
@@ -43,6 +42,7 @@ impl HubState {
 pub(crate) struct Hub {
     state: Mutex<HubState>,
     pub(crate) inbox: Arc<Inbox>,
+    pub(crate) bindings: Arc<Bindings>,
     pub(crate) options: SocketOptions,
     /// Signalled when a connection comes in, when the last falls silent, and on closing.
     pub(crate) changed: Notify,
@@ -54,10 +54,11 @@ impl Hub {
         sockets: Vec<Socket>,
         options: SocketOptions,
     ) -> Arc<Self> {
+        let bindings =
+            Arc::new(Bindings::new(sockets.iter().map(|socket| socket.binding).collect()));
         let state = HubState {
             core,
             client_config: None,
-            bindings: sockets.iter().map(|socket| socket.binding).collect(),
             incoming: VecDeque::new(),
             new_connections: Vec::new(),
             new_sockets: sockets,
@@ -69,9 +70,15 @@ impl Hub {
         Arc::new(Self {
             state: Mutex::new(state),
             inbox: Arc::default(),
+            bindings,
             options,
             changed: Notify::new(),
         })
+    }
+
+    /// Wraps a connection of this endpoint for its handles and the driver.
+    pub(crate) fn share(&self, connection: eddy_core::Connection) -> Arc<Shared> {
+        Shared::new(connection, self.inbox.clone(), self.bindings.clone())
     }
 
     /// A connection's lock may be taken under this one, never the other way round.

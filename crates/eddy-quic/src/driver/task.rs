@@ -169,7 +169,7 @@ impl Driver {
     }
 
     fn accept(&mut self, connection: eddy_core::Connection, now: Instant) {
-        let shared = Shared::new(connection, self.hub.inbox.clone());
+        let shared = self.hub.share(connection);
         let mut hub = self.hub.lock();
         hub.talking += 1;
         match hub.incoming.len() < MAX_UNACCEPTED && !hub.closed {
@@ -254,8 +254,7 @@ fn take_turn<'a>(
     for _ in 0..BURSTS_PER_ROUND {
         let (mut state, now) = (shared.lock(), Instant::now());
         state.close_if_flushed(now);
-        let local = state.core.route().local;
-        if sockets.iter().any(|socket| socket.is_blocked() && socket.binding.owns(local)) {
+        if has_no_way_out(&state.core, sockets) {
             return (Turn::SocketFull, state);
         }
         let Some(transmit) = state.core.poll_transmit(now, MAX_DATAGRAMS, buffer) else {
@@ -268,6 +267,13 @@ fn take_turn<'a>(
         }
     }
     (Turn::Interrupted, shared.lock())
+}
+
+/// While one path's socket has room, a full one keeps what it can in its backlog and drops the rest.
+fn has_no_way_out(connection: &eddy_core::Connection, sockets: &[Socket]) -> bool {
+    let full = || sockets.iter().filter(|socket| socket.is_blocked());
+    full().next().is_some()
+        && connection.routes().all(|route| full().any(|socket| socket.binding.owns(route.local)))
 }
 
 /// The runtime may drop the task at any time. Nobody should be left waiting then.

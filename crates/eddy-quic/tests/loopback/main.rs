@@ -2,6 +2,7 @@
 
 mod certificates;
 mod connections;
+mod paths;
 mod sockets;
 mod streams;
 

@@ -81,7 +81,7 @@ impl Observer for Manifest {
                     |frame| if let Frame::Stream(span, _) = frame { Some(span.id) } else { None };
                 carried.insert(packet.number, packet.frames().filter_map(stream).collect());
             }
-            Observation::PacketLost { kind: PacketKind::OneRtt, number } => {
+            Observation::PacketLost { kind: PacketKind::OneRtt, number, .. } => {
                 self.lost.lock().unwrap().extend(&carried[number]);
             }
             _ => {}

@@ -4,6 +4,7 @@ mod closing;
 mod extensions;
 mod handshakes;
 mod moving;
+mod multipath;
 mod pair;
 mod resumption;
 mod reverso;

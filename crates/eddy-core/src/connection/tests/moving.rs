@@ -122,7 +122,7 @@ fn the_challenge_to_the_old_address_says_nothing_of_the_one_to_the_new() {
         pair.deliver(moved);
         let now = pair.now;
         let [old, new] =
-            [(); 2].map(|()| match pair.server().state.path.next_probe(now).unwrap().frame {
+            [(); 2].map(|()| match pair.server().state.paths[0].next_probe(now).unwrap().frame {
                 Frame::PathChallenge(data) => u64::from_le_bytes(data),
                 other => panic!("{other:?}"),
             });

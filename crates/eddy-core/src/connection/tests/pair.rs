@@ -301,13 +301,15 @@ impl Pair {
     ) -> Datagram {
         let state = &mut *self.connection(sender).state;
         let (kind, keys) = state.keyring.writer(forgery.epoch, sender).unwrap();
+        let path = state.paths.primary();
+        let space = state.sources.spaces.index_in(forgery.epoch, path.id).unwrap();
         let (handshake, destination) =
-            (&state.sources.handshake, state.sources.remote_ids.current());
+            (&state.sources.handshake, state.sources.slots.remote(path.id).unwrap().current());
         let (version, source) = (handshake.version(), &handshake.ids.local);
         let envelope =
             Envelope { version, kind, destination, source, token: &[], flags: forgery.flags };
         let (mut data, mut records) = (vec![0; 1452], Vec::new());
-        let id = state.sources.spaces[forgery.epoch].upcoming().0;
+        let id = state.sources.spaces[space].upcoming().0;
         let mut packet = PacketBuilder::new(&mut data, &envelope, id, 4, &mut records);
         assert!(frames.iter().all(|push| push(&mut packet)));
         if forgery.place.encoded_len() == Place::NONE.encoded_len() {
@@ -315,8 +317,8 @@ impl Pair {
         }
         let len = packet.seal_naming(forgery.place, keys, None);
         data.truncate(len);
-        state.sources.spaces[forgery.epoch].advance(|| 0);
-        let Route { local: from, remote: to } = state.path.route();
+        state.sources.spaces[space].advance(|| 0);
+        let Route { local: from, remote: to } = path.route();
         Datagram { sender, from, to, ecn: None, data }
     }
 

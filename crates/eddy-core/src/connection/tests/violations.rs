@@ -147,7 +147,8 @@ fn connection_ids_are_checked_and_bounded() {
 
 #[test]
 fn acknowledging_what_was_never_sent_is_caught() {
-    let ack = |numbers| OutgoingAck { ranges: std::iter::once(numbers), delay: 0, ecn: None };
+    let ack =
+        |numbers| OutgoingAck { path: None, ranges: std::iter::once(numbers), delay: 0, ecn: None };
     closes_with(Code::PROTOCOL_VIOLATION, |pair| pair.inject(Side::Client, ack(0..1000)));
     closes_with(Code::PROTOCOL_VIOLATION, |pair| {
         pair.transfer(Side::Server, 600_000);
@@ -284,7 +285,7 @@ fn crypto_in_early_data_is_refused() {
 fn an_ack_after_the_keys_are_discarded_is_ignored() {
     let mut pair = Configs::new().start();
     pair.run(ONE_WAY);
-    let ack = OutgoingAck { ranges: std::iter::once(0..99), delay: 0, ecn: None };
+    let ack = OutgoingAck { path: None, ranges: std::iter::once(0..99), delay: 0, ecn: None };
     let forgery = Forgery { epoch: Epoch::Handshake, ..Forgery::default() };
     let late = pair.forge(Side::Server, forgery, &[&|packet| packet.push_passive(&ack)]);
     pair.settle();

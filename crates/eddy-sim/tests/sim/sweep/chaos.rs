@@ -8,7 +8,8 @@ use std::hash::Hash;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use eddy_sim::quic::{Dir, Event, SendDatagramError, StreamId};
+use eddy_sim::quic::multipath::{PathEvent, PathStatus};
+use eddy_sim::quic::{Dir, Event, Route, SendDatagramError, StreamId};
 use eddy_sim::transfer::Content;
 use eddy_sim::{Application, Context};
 
@@ -25,6 +26,9 @@ enum Task {
     RotateId,
     Migrate,
     Ping,
+    OpenPath,
+    ClosePath,
+    SetPathStatus,
     Write(StreamId),
     Read(StreamId),
 }
@@ -33,7 +37,7 @@ pub(super) struct Chaos {
     dice: Dice,
     ledger: Shared,
     max_size: u64,
-    /// Where a client may migrate to.
+    /// Where a client may migrate to, and open paths from.
     addresses: Vec<SocketAddr>,
     begun: bool,
     agenda: BTreeSet<(Duration, Task)>,
@@ -90,8 +94,19 @@ impl Chaos {
         }
         use Task::*;
         let span = self.dice.scale(1, 5000);
-        for task in [OpenBi, OpenUni, Datagrams, UpdateKeys, RotateId, Migrate, Ping] {
-            for turn in 0..self.dice.scale(0, 12) {
+        for task in [
+            OpenBi,
+            OpenUni,
+            Datagrams,
+            UpdateKeys,
+            RotateId,
+            Migrate,
+            Ping,
+            OpenPath,
+            ClosePath,
+            SetPathStatus,
+        ] {
+            for turn in 0..self.dice.scale(0, if task == ClosePath { 3 } else { 12 }) {
                 let at_once = matches!(task, OpenBi | OpenUni) && self.dice.one_in(2);
                 let delay = self.dice.0.u64(..if at_once { 1 } else { span * 1_000_000 });
                 self.agenda.insert((cx.elapsed() + Duration::from_nanos(delay + turn), task));
@@ -110,12 +125,28 @@ impl Chaos {
             Task::Datagrams => (0..self.dice.scale(1, 30)).for_each(|_| self.send_datagram(cx)),
             Task::UpdateKeys => _ = cx.connection.update_keys(now),
             Task::RotateId => _ = cx.connection.rotate_connection_id(),
-            Task::Migrate if self.addresses.is_empty() => {}
+            Task::Migrate | Task::OpenPath if self.addresses.is_empty() => {}
             Task::Migrate => _ = cx.connection.migrate(now, self.dice.pick(&self.addresses)),
             Task::Ping => cx.connection.ping(),
+            Task::OpenPath => {
+                let route =
+                    Route { local: self.dice.pick(&self.addresses), ..cx.connection.route() };
+                _ = cx.connection.open_path(now, route, self.status());
+            }
+            Task::ClosePath | Task::SetPathStatus => {
+                let ids: Vec<_> = cx.connection.paths().iter().map(|path| path.id).collect();
+                _ = match (task, self.dice.pick(&ids)) {
+                    (Task::ClosePath, id) => cx.connection.close_path(now, id),
+                    (_, id) => cx.connection.set_path_status(id, self.status()),
+                };
+            }
             Task::Write(id) => self.write(cx, id),
             Task::Read(id) => self.read(cx, id),
         }
+    }
+
+    fn status(&mut self) -> PathStatus {
+        if self.dice.one_in(4) { PathStatus::Backup } else { PathStatus::Available }
     }
 
     fn open(&mut self, cx: &mut Context<'_>, dir: Dir) {
@@ -222,8 +253,17 @@ impl Application for Chaos {
 
     fn on_event(&mut self, cx: &mut Context<'_>, event: Event) {
         (cx.elapsed(), format!("{event:?}")).hash(&mut self.ledger.borrow_mut().digest);
-        self.ledger.borrow_mut().last_event = cx.elapsed();
+        // Paths that come and go do not show that streams are moving.
         match event {
+            Event::Path(event) => {
+                self.ledger.borrow_mut().path_events.push((cx.connection.side(), event))
+            }
+            _ => self.ledger.borrow_mut().last_event = cx.elapsed(),
+        }
+        match event {
+            Event::Path(PathEvent::Openable) if self.dice.one_in(2) => {
+                self.perform(cx, Task::OpenPath)
+            }
             Event::Connected | Event::EarlyDataAccepted => self.begin(cx),
             Event::Openable(dir) => self.open(cx, dir),
             Event::Incoming(dir) => {

@@ -6,6 +6,7 @@ use std::hash::DefaultHasher;
 use std::rc::Rc;
 use std::time::Duration;
 
+use eddy_sim::quic::multipath::PathEvent;
 use eddy_sim::quic::{Side, StreamId, VarInt};
 use eddy_sim::transfer::Content;
 
@@ -17,6 +18,7 @@ pub(super) struct Ledger {
     /// The length of each datagram, by its number.
     pub(super) datagrams_sent: Vec<usize>,
     pub(super) datagrams_received: BTreeSet<usize>,
+    pub(super) path_events: Vec<(Side, PathEvent)>,
     /// When either application last had an event.
     pub(super) last_event: Duration,
     /// Of every datagram on the network and every event.

@@ -6,7 +6,10 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use eddy_sim::quic::{ClientConfig, ConnectionError, ServerConfig, Version, ZeroRtt};
+use eddy_sim::quic::multipath::{CloseReason, Numbering, PathEvent};
+use eddy_sim::quic::{
+    ClientConfig, ConnectionError, ErrorCode, ServerConfig, Side, Version, ZeroRtt,
+};
 use eddy_sim::transfer::{Download, Serve};
 use eddy_sim::{Access, Fate, HostId, LinkId, NodeId, Simulation};
 
@@ -36,9 +39,11 @@ pub(super) fn run(seed: u64) -> Outcome {
     }
     let (client, server) = run.connect();
     run.disturb(client);
-    run.finish(client, server);
+    let finished = run.finish(client, server);
     let coverage = run.coverage(client, server);
-    run.close(client, server);
+    if finished {
+        run.close(client, server);
+    }
     Outcome { digest: run.ledger.borrow().digest.finish(), coverage }
 }
 
@@ -151,7 +156,7 @@ impl Run {
         let make = move || Chaos::new(dice.fork(), ledger.clone(), max_size, Vec::new());
         self.sim.listen(self.server_host, self.server.clone(), make);
         let mut addresses = CLIENTS.map(|host| self.address(host)).to_vec();
-        addresses.truncate(self.dice.pick(&[0, 3]));
+        addresses.truncate(self.dice.pick(&[0, 3, 3]));
         let chaos = Chaos::new(self.dice.fork(), self.ledger.clone(), max_size, addresses);
         let earlier = self.sim.accepted(self.server_host).len();
         let (from, to) = (self.address(CLIENTS[0]), self.address(SERVER));
@@ -175,6 +180,9 @@ impl Run {
                 let public = address(self.ipv6, self.dice.pick(&[CLIENTS[0], 99]), 5000 + turn);
                 self.sim.network().rebind(local, public);
             } else if self.dice.one_in(2) {
+                let outage = self.sim.elapsed()..self.sim.elapsed() + self.dice.time(20_000);
+                self.sim.network().link_mut(link).outages.push(outage);
+            } else if self.dice.one_in(2) {
                 self.links
                     .iter()
                     .for_each(|&it| self.sim.network().link_mut(it).mtu = world::MIN_MTU);
@@ -184,7 +192,22 @@ impl Run {
         }
     }
 
-    fn finish(&mut self, client: NodeId, server: NodeId) {
+    /// Whether each end has given up a path, so that together they may have given up all.
+    fn both_closed_paths(&self) -> bool {
+        let closed = |side| {
+            self.saw(|by, event| {
+            by == side && matches!(event, PathEvent::Closed(_, why) if !matches!(why, CloseReason::Peer(_)))
+        })
+        };
+        closed(Side::Client) && closed(Side::Server)
+    }
+
+    fn saw(&self, wanted: impl Fn(Side, PathEvent) -> bool) -> bool {
+        self.ledger.borrow().path_events.iter().any(|&(side, event)| wanted(side, event))
+    }
+
+    /// Returns false if the ends have left each other no path, which is the only excuse.
+    fn finish(&mut self, client: NodeId, server: NodeId) -> bool {
         let (ends, ledger) = ([client, server], &self.ledger);
         let done = |sim: &Simulation| {
             ends.iter().all(|&node| sim.application::<Chaos>(node).is_done())
@@ -192,7 +215,12 @@ impl Run {
         };
         let stuck = |sim: &Simulation| sim.elapsed() - ledger.borrow().last_event > MAX_PAUSE;
         self.sim.run_at_most(LIMIT, |sim| done(sim) || stuck(sim)).unwrap();
-        assert_eq!(ends.map(|node| self.sim.connection(node).error()), [None, None]);
+        let errors = ends.map(|node| self.sim.connection(node).error());
+        let no_path = |error: &ConnectionError| matches!(error, ConnectionError::Transport(it) if it.code() == ErrorCode::NO_VIABLE_PATH);
+        if errors.into_iter().flatten().any(no_path) && self.both_closed_paths() {
+            return false;
+        }
+        assert_eq!(errors, [None, None]);
         if !done(&self.sim) {
             let [client, server] = ends.map(|node| self.sim.application::<Chaos>(node).backlog());
             let paths = ends.map(|node| self.sim.connection(node).stats().paths);
@@ -205,6 +233,7 @@ impl Run {
             assert!(connection.is_flushed(), "{connection:?} is not flushed");
             assert_eq!(connection.stats().receive_memory, 0, "{connection:?} holds memory");
         }
+        true
     }
 
     /// The peer hears the code unless the network loses it, and both ends come to rest.
@@ -226,7 +255,18 @@ impl Run {
     fn coverage(&self, client: NodeId, server: NodeId) -> Coverage {
         let (connection, ledger) = (self.sim.connection(client), self.ledger.borrow());
         let (near, far) = (connection.stats(), self.sim.connection(server).stats());
+        let ends = [&self.client.transport, &self.server.transport];
+        let shared = ends.iter().all(|it| it.multipath.numbering == Numbering::Shared);
+        let opened = self.saw(|_, event| matches!(event, PathEvent::Opened(_)));
+        let closed =
+            |reason| self.saw(|_, event| matches!(event, PathEvent::Closed(_, it) if it == reason));
         let features = [
+            ("second path, own space", opened && !shared),
+            ("second path, shared space", opened && shared),
+            ("path recovered", self.saw(|_, event| matches!(event, PathEvent::Recovered(_)))),
+            ("path closed", closed(CloseReason::Application)),
+            ("path unreachable", closed(CloseReason::Unreachable)),
+            ("path timed out", closed(CloseReason::TimedOut)),
             ("v1", connection.version() == Version::V1),
             ("v2", connection.version() == Version::V2),
             ("VReverso", connection.version() == Version::Reverso),

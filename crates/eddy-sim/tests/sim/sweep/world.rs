@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use eddy_sim::quic::congestion::Algorithm;
-use eddy_sim::quic::{TransportConfig, Version, Window};
+use eddy_sim::quic::multipath::{Numbering, Policy};
+use eddy_sim::quic::{Horizon, RangeOrder, TransportConfig, Version, Window};
 use eddy_sim::{EcnPolicy, Link};
 
 use super::dice::Dice;
@@ -66,7 +67,21 @@ pub(super) fn transport(dice: &mut Dice) -> TransportConfig {
         *switch = !dice.one_in(4);
     }
     config.key_update_interval = dice.one_in(4).then(|| dice.scale(1, 500));
+    vary_multipath(dice, &mut config);
     config
+}
+
+fn vary_multipath(dice: &mut Dice, config: &mut TransportConfig) {
+    let (multipath, acks) = (&mut config.multipath, &mut config.acks);
+    multipath.max_paths = dice.pick(&[1, 2, 3, 4, 4, 4, 4, 32]);
+    multipath.numbering = if dice.one_in(3) { Numbering::PerPath } else { Numbering::Shared };
+    multipath.scheduler = Arc::new(dice.pick(Policy::ALL));
+    multipath.path_timeout = Duration::from_secs(dice.pick(&[3, 30]));
+    if dice.one_in(3) {
+        (acks.max_ranges, acks.duplicate) = (dice.scale(1, 256) as u16, dice.one_in(2));
+        acks.order = dice.pick(&[RangeOrder::Newest, RangeOrder::Oldest]);
+        acks.horizon = dice.pick(&[acks.horizon, Horizon::Packets(128)]);
+    }
 }
 
 /// The longest stream, so that even the smallest window passes it in a hundred round trips.

@@ -1,0 +1,231 @@
+//! The life of a connection's paths: opening, stalling, abandoning (multipath §3).
+
+use std::time::Instant;
+
+use super::migration;
+use super::scheduling::Planner;
+use super::state::State;
+use crate::error::{ErrorCode, TransportError};
+use crate::event::Event;
+use crate::handshake::Stage;
+use crate::multipath::{CloseReason, PathError, PathEvent, PathState};
+use crate::observe::Observation;
+use crate::path::validation::Budget;
+use crate::path::{News, Path};
+use crate::types::{Epoch, PathId, PathStatus, Route, Side};
+use crate::wire::params::TransportParameters;
+use crate::wire::path_frame::PathFrame;
+
+/// Turns multipath on if both ends have offered it (multipath §2.1).
+pub(super) fn negotiate(
+    state: &mut State,
+    peer: &TransportParameters,
+) -> Result<(), TransportError> {
+    let Some((ours, theirs)) = state.config.multipath.max_path_id().zip(peer.max_path_id) else {
+        return Ok(());
+    };
+    if peer.initial_source_id.is_none_or(|id| id.is_empty()) {
+        return Err(ErrorCode::PROTOCOL_VIOLATION.because("multipath with an empty connection ID"));
+    }
+    state.sources.slots.negotiate(ours, theirs);
+    if peer.shared_numbers && state.config.multipath.shares_numbers() {
+        state.sources.spaces.share();
+    }
+    Ok(())
+}
+
+/// A client begins a path (multipath §3.1).
+pub(super) fn open(
+    state: &mut State,
+    route: Route,
+    status: PathStatus,
+    now: Instant,
+) -> Result<PathId, PathError> {
+    if state.side() != Side::Client {
+        return Err(PathError::NotClient);
+    } else if !state.lifecycle.is_open() {
+        return Err(PathError::ConnectionClosed);
+    } else if route.remote.port() == 0 || route.remote.ip().is_unspecified() {
+        return Err(PathError::InvalidAddress);
+    } else if state.stage() > Stage::Running && !state.sources.slots.is_multipath() {
+        return Err(PathError::Unsupported);
+    } else if state.stage() != Stage::Confirmed {
+        return Err(PathError::Blocked);
+    } else if state.peer.disable_active_migration && route.remote == state.paths.first_remote {
+        return Err(PathError::Disallowed);
+    }
+    let existing = state.paths.iter().filter(|path| !path.is_closed()).count();
+    let id = state.sources.slots.next_ready(existing)?;
+    let index = add(state, id, route, Budget::Unlimited, now);
+    adopt(state, index, now);
+    state.sources.slots.set_status(id, status);
+    Ok(id)
+}
+
+/// Makes a server ready for the first packet of a path. What it sets up is then
+/// [adopted](adopt) if the packet is authentic, and otherwise [taken back](take_back).
+pub(super) fn expect(state: &mut State, id: PathId, route: Route, now: Instant) -> Option<usize> {
+    // Multipath §2.2: a server that allows no migration may still be reached at other addresses.
+    let welcome = migration::server_accepts(state, state.paths.primary_index(), route)
+        || (state.side() == Side::Server && route.local != state.paths.primary().route().local);
+    (welcome && state.lifecycle.is_open() && state.sources.slots.is_ready(id))
+        .then(|| add(state, id, route, Budget::Bytes(0), now))
+}
+
+fn add(state: &mut State, id: PathId, route: Route, budget: Budget, now: Instant) -> usize {
+    let mut path = Path::new(id, route, budget, &state.config, now);
+    path.recovery.peer_max_ack_delay = state.paths[0].recovery.peer_max_ack_delay;
+    path.begin_opening(migration::challenge(state, state.paths.primary_index(), now));
+    state.sources.spaces.add(id, state.membership.registry.random::<1>()[0]);
+    state.paths.add(path)
+}
+
+pub(super) fn adopt(state: &mut State, index: usize, now: Instant) {
+    let (id, route) = (state.paths[index].id, state.paths[index].route());
+    state.sources.slots.begin_using(id, &mut state.membership);
+    state.planner.get_or_insert_with(|| Planner::new(&state.config.multipath));
+    state.hook.emit(now, || Observation::RouteChosen(id, route));
+}
+
+pub(super) fn take_back(state: &mut State, index: usize) {
+    state.sources.spaces.remove(state.paths[index].id);
+    state.paths.undo_add();
+}
+
+/// A new path has passed validation.
+pub(super) fn on_opened(state: &mut State, index: usize) {
+    state.explore(index);
+    announce(state, PathEvent::Opened(state.paths[index].id));
+}
+
+fn announce(state: &mut State, event: PathEvent) {
+    tracing::debug!(connection = %state.sources.handshake.ids.local, ?event, "path");
+    state.paths.update_live();
+    state.tell_app(Event::Path(event));
+}
+
+/// Tells a client that it can open a path, if it can.
+pub(super) fn offer_path(state: &mut State) {
+    let can_open = state.side() == Side::Client && state.stage() == Stage::Confirmed;
+    if can_open && state.sources.slots.is_multipath() {
+        state.tell_app(Event::Path(PathEvent::Openable));
+    }
+}
+
+/// The index of a path that the application names.
+pub(super) fn find(state: &State, id: PathId) -> Result<usize, PathError> {
+    if !state.lifecycle.is_open() {
+        return Err(PathError::ConnectionClosed);
+    } else if !state.sources.slots.is_multipath() {
+        return Err(PathError::Unsupported);
+    }
+    let index = state.paths.index_of(id).filter(|&index| !state.paths[index].is_closed());
+    index.ok_or(PathError::UnknownPath)
+}
+
+pub(super) fn close(state: &mut State, id: PathId, now: Instant) -> Result<(), PathError> {
+    find(state, id)?;
+    if state.paths.open().all(|path| path.id == id) {
+        return Err(PathError::LastPath);
+    }
+    abandon(state, id, CloseReason::Application, now);
+    Ok(())
+}
+
+/// Multipath §3.4. The path need never have been used. What it has in flight may still be
+/// acknowledged, and is sent again if that takes a probe timeout.
+pub(super) fn abandon(state: &mut State, id: PathId, reason: CloseReason, now: Instant) {
+    if state.paths.iter().all(|path| path.id == id || path.is_closed()) {
+        return state.fail(ErrorCode::NO_VIABLE_PATH.because("the last path was abandoned"), now);
+    }
+    state.sources.slots.abandon(id, reason.code(), &mut state.membership);
+    if let Some(path) = state.paths.iter_mut().find(|path| path.id == id && !path.is_closed()) {
+        path.close(reason);
+        path.backlog.release(&mut state.sources.streams);
+        announce(state, PathEvent::Closed(id, reason));
+    }
+}
+
+/// Takes any multipath frame but PATH_ACK, or a plain frame about connection IDs.
+pub(super) fn on_frame(
+    state: &mut State,
+    id: PathId,
+    frame: PathFrame<'_>,
+    now: Instant,
+) -> Result<(), TransportError> {
+    if let PathFrame::Abandon { code } = frame {
+        abandon(state, id, CloseReason::Peer(code), now);
+        state.sources.slots.on_peer_abandon(id, now + state.linger());
+    }
+    match state.sources.slots.on_frame(id, frame, &mut state.membership)? {
+        News::Ready => offer_path(state),
+        News::Status(status) => announce(state, PathEvent::PeerStatus(id, status)),
+        News::None => {}
+    }
+    Ok(())
+}
+
+/// Notes which paths have stalled or recovered, and moves data off those that cannot deliver it.
+#[inline]
+pub(super) fn review(state: &mut State, now: Instant) {
+    if state.planner.is_some() && state.lifecycle.is_open() {
+        review_paths(state, now);
+    }
+}
+
+fn review_paths(state: &mut State, now: Instant) {
+    let has_others = state.paths.len() > 1;
+    for index in 0..state.paths.len() {
+        if let Some(event) = state.paths[index].check_progress(has_others, now) {
+            announce(state, event);
+        }
+    }
+    let has_live = !state.paths.live().is_empty();
+    for index in 0..state.paths.len() {
+        let (path, mut owner) = state.path_and_owner(index, now);
+        if path.is_closed() && path.recovery.is_overdue() {
+            path.recovery.abandon(Epoch::Data, &mut owner);
+        } else if has_live && path.take_rescue() {
+            // A probe timeout declares nothing lost, so streams would wait for a dead path.
+            path.recovery.requeue_oldest(Epoch::Data, usize::MAX, &mut owner);
+            path.backlog.release(&mut owner.sources.streams);
+        }
+    }
+}
+
+/// When a path is to be pinged, given up or forgotten.
+#[inline]
+pub(super) fn deadline(state: &State) -> Option<Instant> {
+    let paths = if state.paths.len() > 1 { &state.paths[..] } else { &[] };
+    let upkeep = paths.iter().filter_map(|path| upkeep_deadline(state, path));
+    upkeep.chain(state.sources.slots.deadline()).min()
+}
+
+/// Traffic on one path does not keep another's NAT open (multipath §5.9).
+fn upkeep_deadline(state: &State, path: &Path) -> Option<Instant> {
+    match path.stalled_since() {
+        Some(_) if state.paths.live().is_empty() => None,
+        Some(since) => since.checked_add(state.config.multipath.path_timeout),
+        None => path.quiet_since()?.checked_add(state.config.keep_alive?),
+    }
+}
+
+pub(super) fn expire(state: &mut State, now: Instant) {
+    let watched = if state.paths.len() > 1 { state.paths.len() } else { 0 };
+    for index in 0..watched {
+        if upkeep_deadline(state, &state.paths[index]).is_some_and(|at| at <= now) {
+            match state.paths[index].state() {
+                PathState::Open => state.paths[index].ping = true,
+                _ => abandon(state, state.paths[index].id, CloseReason::TimedOut, now),
+            }
+        }
+    }
+    while let Some(id) = state.sources.slots.expired(now) {
+        if let Some(index) = state.paths.index_of(id) {
+            state.resend(index, Epoch::Data, now);
+            state.paths.remove(index, state.path_stats(&state.paths[index]));
+            state.sources.spaces.remove(id);
+        }
+        state.sources.slots.forget(id, &mut state.membership);
+    }
+}

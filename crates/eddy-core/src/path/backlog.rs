@@ -1,0 +1,68 @@
+//! Stream data that one particular path is to send.
+
+use std::collections::VecDeque;
+
+use crate::packet::builder::{PacketBuilder, Tail};
+use crate::stream::Streams;
+use crate::wire::frame::StreamSpan;
+
+/// A path that falls further behind than this skips the oldest copies.
+const MAX_COPIES: usize = 256;
+
+#[derive(Default)]
+pub(crate) struct Backlog {
+    /// A stretch of a stream that no other path carries. Long ones keep the receiver's gaps few.
+    pub(crate) run: Option<StreamSpan>,
+    /// What other paths have sent already. Losing these loses nothing.
+    copies: VecDeque<StreamSpan>,
+}
+
+impl Backlog {
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.run.is_none() && self.copies.is_empty()
+    }
+
+    pub(crate) fn add_copy(&mut self, span: StreamSpan) {
+        if !self.copies.back_mut().is_some_and(|last| last.absorb(span)) {
+            self.copies.push_back(span);
+        }
+        if self.copies.len() > MAX_COPIES {
+            self.copies.pop_front();
+        }
+    }
+
+    /// Gives the run back to its stream, for other paths to send.
+    pub(crate) fn release(&mut self, streams: &mut Streams) {
+        self.copies.clear();
+        self.run.take().into_iter().for_each(|run| streams.on_data_lost(run));
+    }
+
+    /// Drops what has been acknowledged or reset meanwhile.
+    pub(crate) fn prune(&mut self, streams: &Streams) {
+        self.run.take_if(|run| !streams.trim(run));
+        while self.copies.front_mut().is_some_and(|copy| !streams.trim(copy)) {
+            self.copies.pop_front();
+        }
+    }
+
+    /// Whether the next packet would repeat another path's data.
+    pub(crate) fn is_copying(&self) -> bool {
+        self.run.is_none() && !self.copies.is_empty()
+    }
+
+    /// The STREAM frame that is to end the packet. The backlog has been [pruned](Self::prune).
+    pub(crate) fn write<'s>(
+        &mut self,
+        packet: &mut PacketBuilder<'_>,
+        streams: &'s mut Streams,
+    ) -> Option<Tail<'s>> {
+        let is_copy = self.is_copying();
+        let span = self.run.as_mut().or(self.copies.front_mut())?;
+        let tail = streams.write_span(packet, span, is_copy)?;
+        if span.len == 0 && self.run.take().is_none() {
+            self.copies.pop_front();
+        }
+        Some(tail)
+    }
+}

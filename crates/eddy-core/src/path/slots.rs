@@ -1,0 +1,303 @@
+//! The path IDs that may be used, with their connection IDs and frames (multipath §3 and §4).
+//!
+//! There is a slot for every ID up to our limit that has not been forgotten, so their number never
+//! changes. Without multipath there is only the first.
+
+use std::time::Instant;
+
+use super::slot::Slot;
+use crate::error::{ErrorCode, TransportError};
+use crate::ids::{LocalIds, RemoteId, RemoteIds};
+use crate::multipath::PathError;
+use crate::packet::builder::PacketBuilder;
+use crate::packet::record::{PathControl, SentFrame};
+use crate::registry::Membership;
+use crate::types::{ConnectionId, PathId, PathStatus, ResetToken};
+use crate::wire::frame::Frame;
+use crate::wire::path_frame::PathFrame;
+
+pub(crate) struct Slots {
+    all: Vec<Slot>,
+    /// `None` without multipath.
+    limits: Option<Limits>,
+    /// How many connection IDs the peer takes for each path. Zero until the handshake is complete.
+    ids_per_path: u64,
+    /// Asked for every packet, so it is kept rather than worked out.
+    has_frames: bool,
+}
+
+/// The highest path IDs that each end allows.
+struct Limits {
+    ours: PathId,
+    theirs: PathId,
+    theirs_at_first: PathId,
+    ours_unsent: bool,
+    /// The frame that says what keeps us from opening a path, and whether it has been sent.
+    complaint: Option<(Frame<'static>, bool)>,
+}
+
+/// What a frame means for the rest of the connection.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum News {
+    None,
+    /// Another path can be opened.
+    Ready,
+    Status(PathStatus),
+}
+
+fn violation<T>(reason: &'static str) -> Result<T, TransportError> {
+    Err(ErrorCode::PROTOCOL_VIOLATION.because(reason))
+}
+
+/// Setting up, and looking.
+impl Slots {
+    pub(crate) fn new(local: LocalIds, remote: ConnectionId) -> Self {
+        let first = Slot::new(PathId::FIRST, local, Some(RemoteIds::new(remote)));
+        Self { all: vec![first], limits: None, ids_per_path: 0, has_frames: false }
+    }
+
+    /// Turns multipath on, with both ends' `initial_max_path_id`.
+    pub(crate) fn negotiate(&mut self, ours: u64, theirs: u64) {
+        let (ours, theirs) = (PathId(ours), PathId(theirs));
+        self.limits = Some(Limits {
+            ours,
+            theirs,
+            theirs_at_first: theirs,
+            ours_unsent: false,
+            complaint: None,
+        });
+        self.all.extend((1..=ours.0).map(|id| unused(PathId(id))));
+    }
+
+    #[inline]
+    pub(crate) fn is_multipath(&self) -> bool {
+        self.limits.is_some()
+    }
+
+    /// Begins to issue connection IDs, as many for each path as the peer takes.
+    pub(crate) fn on_handshake_complete(&mut self, peer_limit: u64, membership: &mut Membership) {
+        self.ids_per_path = peer_limit;
+        self.issue_ids(membership);
+    }
+
+    /// An unused path gets one, so that the client can open it at once (multipath §3.2.1).
+    fn issue_ids(&mut self, membership: &mut Membership) {
+        let highest = self.limits.as_ref().map_or(PathId::FIRST, |limits| limits.theirs);
+        for slot in self.all.iter_mut().filter(|slot| slot.id <= highest && !slot.is_abandoned()) {
+            let count = if slot.used { self.ids_per_path } else { self.ids_per_path.min(1) };
+            slot.local.replenish(count, membership);
+        }
+        self.note_frames();
+    }
+
+    fn get(&self, id: PathId) -> Option<&Slot> {
+        self.all.iter().find(|slot| slot.id == id)
+    }
+
+    /// Changes a slot, unless it has been forgotten.
+    fn change<T>(&mut self, id: PathId, change: impl FnOnce(&mut Slot) -> T) -> Option<T> {
+        let result = change(self.all.iter_mut().find(|slot| slot.id == id)?);
+        self.note_frames();
+        Some(result)
+    }
+
+    /// Uses the IDs by which a path reaches the peer, unless it has been abandoned.
+    pub(crate) fn with_remote<T>(
+        &mut self,
+        path: PathId,
+        action: impl FnOnce(&mut RemoteIds) -> T,
+    ) -> Option<T> {
+        self.change(path, |slot| slot.remote.as_mut().map(action))?
+    }
+
+    #[inline]
+    pub(crate) fn remote(&self, path: PathId) -> Option<&RemoteIds> {
+        self.get(path)?.remote.as_ref()
+    }
+
+    /// The path of a packet that is addressed to `id`.
+    #[inline]
+    pub(crate) fn path_of(&self, id: &[u8]) -> Option<PathId> {
+        self.all.iter().find(|slot| slot.local.contains(id)).map(|slot| slot.id)
+    }
+
+    /// RFC 9000 §10.3.1.
+    pub(crate) fn is_stateless_reset(&self, datagram_end: &ResetToken) -> bool {
+        let mut in_use = self.all.iter().filter(|slot| slot.used).flat_map(|slot| &slot.remote);
+        in_use.any(|remote| remote.is_stateless_reset(datagram_end))
+    }
+
+    /// Whether either end wants the path kept in reserve.
+    pub(crate) fn is_backup(&self, path: PathId) -> bool {
+        self.statuses(path).contains(&PathStatus::Backup)
+    }
+
+    /// Ours, and the peer's.
+    pub(crate) fn statuses(&self, path: PathId) -> [PathStatus; 2] {
+        self.get(path).map(Slot::statuses).unwrap_or_default()
+    }
+}
+
+/// A path's life.
+impl Slots {
+    pub(crate) fn is_ready(&self, path: PathId) -> bool {
+        self.get(path).is_some_and(Slot::is_ready)
+    }
+
+    /// The lowest ID for a new path beside the `existing` ones. If there is none, the peer is told.
+    pub(crate) fn next_ready(&mut self, existing: usize) -> Result<PathId, PathError> {
+        let limits = self.limits.as_mut().ok_or(PathError::Unsupported)?;
+        if let Some(slot) = self.all.iter().find(|slot| slot.is_ready()) {
+            return Ok(slot.id);
+        }
+        let unused = self.all.iter().find(|slot| !slot.used && !slot.is_abandoned());
+        let complaint = unused.map(|slot| match slot.id > limits.theirs {
+            true => Frame::Path(limits.theirs, PathFrame::PathsBlocked),
+            false => Frame::Path(slot.id, PathFrame::CidsBlocked { next_sequence: 0 }),
+        });
+        if complaint != limits.complaint.map(|(frame, _)| frame) {
+            limits.complaint = complaint.map(|frame| (frame, false));
+        }
+        let is_full = existing >= self.all.len() || existing as u64 > limits.theirs_at_first.0;
+        self.note_frames();
+        Err(if is_full { PathError::TooMany } else { PathError::Blocked })
+    }
+
+    pub(crate) fn begin_using(&mut self, path: PathId, membership: &mut Membership) {
+        self.change(path, |slot| slot.used = true);
+        self.with_remote(path, |remote| remote.activate(membership));
+        self.issue_ids(membership);
+    }
+
+    pub(crate) fn set_status(&mut self, path: PathId, status: PathStatus) {
+        self.change(path, |slot| slot.set_status(status));
+    }
+
+    pub(crate) fn abandon(&mut self, path: PathId, code: u64, membership: &mut Membership) {
+        self.change(path, |slot| slot.abandon(code, membership));
+    }
+
+    /// The peer has [abandoned](Self::abandon) the path too.
+    pub(crate) fn on_peer_abandon(&mut self, path: PathId, forget_at: Instant) {
+        self.change(path, |slot| slot.on_peer_abandon(forget_at));
+    }
+
+    #[inline]
+    pub(crate) fn deadline(&self) -> Option<Instant> {
+        self.all.iter().filter_map(Slot::deadline).min()
+    }
+
+    /// A path whose time is up, and that is to be [forgotten](Self::forget).
+    pub(crate) fn expired(&self, now: Instant) -> Option<PathId> {
+        self.all.iter().find(|slot| slot.deadline().is_some_and(|at| at <= now)).map(|slot| slot.id)
+    }
+
+    /// Frees a slot, and allows a new ID in its place.
+    pub(crate) fn forget(&mut self, path: PathId, membership: &mut Membership) {
+        if let Some(index) = self.all.iter().position(|slot| slot.id == path) {
+            self.all.remove(index).local.release(membership);
+        }
+        if let Some(limits) = self.limits.as_mut().filter(|limits| limits.ours < PathId::MAX) {
+            (limits.ours, limits.ours_unsent) = (PathId(limits.ours.0 + 1), true);
+            self.all.push(unused(limits.ours));
+        }
+        self.issue_ids(membership);
+    }
+}
+
+/// Frames.
+impl Slots {
+    /// Checks that a multipath frame is allowed, and may name `path` (multipath §4).
+    pub(crate) fn admit(&self, path: PathId, frame: &PathFrame<'_>) -> Result<(), TransportError> {
+        let Some(limits) = &self.limits else {
+            return Err(ErrorCode::FRAME_ENCODING_ERROR.because("multipath was not negotiated"));
+        };
+        match frame {
+            PathFrame::MaxPathId if (limits.theirs_at_first..=PathId::MAX).contains(&path) => {
+                Ok(())
+            }
+            PathFrame::MaxPathId => violation("an invalid maximum path ID"),
+            _ if path > limits.ours => violation("a path ID above the limit"),
+            _ => Ok(()),
+        }
+    }
+
+    /// Takes a frame about connection IDs, limits or status. One for a forgotten path is ignored.
+    pub(crate) fn on_frame(
+        &mut self,
+        path: PathId,
+        frame: PathFrame<'_>,
+        membership: &mut Membership,
+    ) -> Result<News, TransportError> {
+        let ready = |slots: &Self| slots.all.iter().filter(|slot| slot.is_ready()).count();
+        let ready_before = ready(self);
+        let outcome = match frame {
+            PathFrame::NewConnectionId { sequence, retire_prior_to, id, reset_token } => {
+                let new = RemoteId { sequence, id, reset_token: Some(reset_token) };
+                self.change(path, |slot| slot.on_new_id(new, retire_prior_to, membership))
+            }
+            PathFrame::RetireConnectionId(sequence) => {
+                self.change(path, |slot| slot.local.on_retire(sequence, membership))
+            }
+            PathFrame::CidsBlocked { next_sequence } => {
+                self.get(path).map(|slot| slot.on_ids_blocked(next_sequence))
+            }
+            PathFrame::Status { status, sequence } => {
+                let changed = self.change(path, |slot| slot.on_status(status, sequence));
+                return Ok(if changed == Some(true) { News::Status(status) } else { News::None });
+            }
+            PathFrame::MaxPathId => {
+                self.limits.iter_mut().for_each(|limits| limits.theirs = limits.theirs.max(path));
+                self.issue_ids(membership);
+                None
+            }
+            PathFrame::PathsBlocked | PathFrame::Ack(_) | PathFrame::Abandon { .. } => None,
+        };
+        outcome.transpose()?;
+        Ok(if ready(self) > ready_before { News::Ready } else { News::None })
+    }
+
+    pub(crate) fn on_acked(&mut self, path: PathId, control: PathControl) {
+        self.change(path, |slot| slot.on_acked(control));
+    }
+
+    pub(crate) fn on_lost(&mut self, path: PathId, control: PathControl) {
+        self.change(path, |slot| slot.on_lost(control));
+    }
+
+    pub(crate) fn on_limit_lost(&mut self, limit: PathId) {
+        self.limits.iter_mut().for_each(|limits| limits.ours_unsent |= limits.ours == limit);
+        self.note_frames();
+    }
+
+    fn note_frames(&mut self) {
+        let unsent = |it: &Limits| it.ours_unsent || matches!(it.complaint, Some((_, false)));
+        self.has_frames =
+            self.limits.as_ref().is_some_and(unsent) || self.all.iter().any(Slot::has_frames);
+    }
+
+    #[inline]
+    pub(crate) fn has_frames(&self) -> bool {
+        self.has_frames
+    }
+
+    pub(crate) fn write_frames(&mut self, packet: &mut PacketBuilder<'_>, membership: &Membership) {
+        if !self.has_frames {
+            return;
+        }
+        if let Some(Limits { ours, ours_unsent, complaint, .. }) = &mut self.limits {
+            let frame = Frame::Path(*ours, PathFrame::MaxPathId);
+            *ours_unsent = *ours_unsent && !packet.push_tracked(frame, SentFrame::MaxPathId(*ours));
+            if let Some((frame, sent @ false)) = complaint {
+                *sent = packet.push(*frame);
+            }
+        }
+        let multipath = self.is_multipath();
+        self.all.iter_mut().for_each(|slot| slot.write_frames(packet, multipath, membership));
+        self.note_frames();
+    }
+}
+
+fn unused(id: PathId) -> Slot {
+    Slot::new(id, LocalIds::new([]), None)
+}

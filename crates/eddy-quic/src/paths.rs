@@ -1,0 +1,77 @@
+//! A connection's paths.
+
+use std::net::SocketAddr;
+use std::time::{Duration, Instant};
+
+use eddy_core::multipath::{PathError, PathEvent, PathId, PathState, PathStatus};
+use eddy_core::{ConnectionError, PathStats, Route};
+
+use crate::connection::Connection;
+use crate::shared::{Signal, State};
+use crate::socket::canonical;
+
+/// How long a server may take to allow a path. Freeing a closed path's ID takes it at most 10 s.
+const PATIENCE: Duration = Duration::from_secs(12);
+
+/// Using [several paths](crate::multipath).
+impl Connection {
+    /// Whether both ends have agreed on multipath.
+    pub fn is_multipath(&self) -> bool {
+        self.shared().lock().core.is_multipath()
+    }
+
+    /// Has a client add a path, and waits until the server has answered on it. `local` is the
+    /// address of one of the endpoint's sockets: see [`Endpoint::bind`](crate::Endpoint::bind).
+    ///
+    /// Cancelling it stops the waiting, but perhaps not the opening.
+    pub async fn open_path(
+        &self,
+        local: SocketAddr,
+        remote: SocketAddr,
+        status: PathStatus,
+    ) -> Result<PathId, PathError> {
+        let (shared, route) =
+            (self.shared(), Route { local: canonical(local), remote: canonical(remote) });
+        if !shared.bindings.serve(route) {
+            return Err(PathError::InvalidAddress);
+        }
+        let begin = shared.wait(Signal::Path, |state| {
+            let outcome = state.core.open_path(Instant::now(), route, status);
+            (outcome != Err(PathError::Blocked)).then_some(outcome)
+        });
+        let id = tokio::time::timeout(PATIENCE, begin).await.map_err(|_| PathError::Blocked)??;
+        shared.wait(Signal::Path, |state| outcome_of_opening(state, id)).await
+    }
+
+    /// Abandons a path. Whatever it has not delivered is sent on the others.
+    pub fn close_path(&self, id: PathId) -> Result<(), PathError> {
+        self.shared().act(|state| state.core.close_path(Instant::now(), id))
+    }
+
+    /// Says how a path is to be used, by this end and by the peer.
+    pub fn set_path_status(&self, id: PathId, status: PathStatus) -> Result<(), PathError> {
+        self.shared().act(|state| state.core.set_path_status(id, status))
+    }
+
+    /// Every path in the order of their IDs, the last 16 closed ones included.
+    pub fn paths(&self) -> Vec<PathStats> {
+        self.shared().lock().core.paths()
+    }
+
+    /// The next change in the paths. The latest 64 are kept until they are read.
+    pub async fn path_event(&self) -> Result<PathEvent, ConnectionError> {
+        let next = |state: &mut State| {
+            state.path_events.pop_front().map(Ok).or_else(|| state.core.error().cloned().map(Err))
+        };
+        self.shared().wait(Signal::Path, next).await
+    }
+}
+
+fn outcome_of_opening(state: &State, id: PathId) -> Option<Result<PathId, PathError>> {
+    match state.core.paths().iter().find(|path| path.id == id).map(|path| path.state) {
+        Some(PathState::Opening) => state.core.error().map(|_| Err(PathError::ConnectionClosed)),
+        Some(PathState::Closed(reason)) => Some(Err(PathError::Failed(reason))),
+        Some(_) => Some(Ok(id)),
+        None => Some(Err(PathError::UnknownPath)),
+    }
+}

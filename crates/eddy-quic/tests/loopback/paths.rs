@@ -1,0 +1,44 @@
+//! Several paths.
+
+use eddy_quic::multipath::{CloseReason, PathError, PathEvent, PathId, PathStatus, Policy};
+
+use super::*;
+
+#[tokio::test]
+async fn a_path_is_opened_used_changed_and_closed() {
+    let ends = Ends::new(configs(|it| it.multipath.scheduler = Arc::new(Policy::RoundRobin)));
+    let (client, server) = ends.connect().await;
+    let local = ends.client.bind(address(LOOPBACK)).unwrap();
+    let id = client.open_path(local, client.remote_address(), PathStatus::Available).await.unwrap();
+    let heard = async |event| while server.path_event().await.unwrap() != event {};
+    heard(PathEvent::Opened(id)).await;
+    transfer(&server, &client, 3_000_000).await;
+    assert!(client.paths().iter().all(|path| path.bytes_received > 100_000));
+
+    client.set_path_status(id, PathStatus::Backup).unwrap();
+    heard(PathEvent::PeerStatus(id, PathStatus::Backup)).await;
+    client.close_path(PathId::FIRST).unwrap();
+    heard(PathEvent::Closed(PathId::FIRST, CloseReason::Peer(0x3e))).await;
+    transfer(&server, &client, 300_000).await;
+    assert_eq!(server.remote_address(), local);
+    assert_eq!(client.close_path(id), Err(PathError::LastPath));
+}
+
+#[tokio::test]
+async fn a_path_that_cannot_be_opened_says_why() {
+    let ends = Ends::new(configs(|_| {}));
+    let (client, server) = ends.connect().await;
+    let (local, remote) = (ends.client.local_addr().unwrap(), client.remote_address());
+    let deaf = std::net::UdpSocket::bind(LOOPBACK).unwrap();
+    let open = |local, remote| client.open_path(local, remote, PathStatus::Available);
+    assert_eq!(open(remote, remote).await, Err(PathError::InvalidAddress));
+    let unanswered = open(local, deaf.local_addr().unwrap()).await;
+    assert_eq!(unanswered, Err(PathError::Failed(CloseReason::Unreachable)));
+    transfer(&server, &client, 30_000).await;
+
+    let ends = Ends::new(configs(|it| it.multipath.max_paths = 1));
+    let (client, _server) = ends.connect().await;
+    let (local, remote) = (ends.client.local_addr().unwrap(), client.remote_address());
+    let refused = client.open_path(local, remote, PathStatus::Available).await;
+    assert_eq!((client.is_multipath(), refused), (false, Err(PathError::Unsupported)));
+}
