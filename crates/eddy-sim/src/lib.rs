@@ -79,6 +79,7 @@ mod node;
 mod plot;
 mod scenario;
 mod simulation;
+pub mod study;
 pub mod text;
 mod tls;
 pub mod transfer;

@@ -5,7 +5,8 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use bytes::Bytes;
-use eddy_core::{Dir, Event, ReadError, StreamId, VarInt, WriteError};
+use eddy_core::multipath::{PathError, PathEvent, PathStatus};
+use eddy_core::{Dir, Event, ReadError, Route, StreamId, VarInt, WriteError};
 
 use crate::application::{Application, Context};
 
@@ -73,14 +74,21 @@ pub struct Download {
     /// What flow control has kept back of the requests.
     unsent: BTreeMap<StreamId, Bytes>,
     finished: usize,
+    /// The paths that have yet to be opened.
+    routes: Vec<Route>,
 }
 
 impl Download {
     /// Asks for each of `sizes` on a stream of its own, as early as it can.
     pub fn new(sizes: impl IntoIterator<Item = u64>) -> Self {
         let responses = sizes.into_iter().map(|size| Response { size, ..Response::default() });
-        let (streams, unsent) = Default::default();
-        Self { responses: responses.collect(), streams, unsent, finished: 0 }
+        let (streams, unsent, routes) = Default::default();
+        Self { responses: responses.collect(), streams, unsent, finished: 0, routes }
+    }
+
+    /// Also opens a path over each of these `routes` as early as it can, if the server allows.
+    pub fn with_paths(self, routes: Vec<Route>) -> Self {
+        Self { routes, ..self }
     }
 
     /// One for each size.
@@ -106,6 +114,13 @@ impl Download {
             self.streams.insert(id, self.streams.len());
             self.ask(cx, id);
         }
+    }
+
+    fn open_paths(&mut self, cx: &mut Context<'_>) {
+        self.routes.retain(|&route| {
+            let outcome = cx.connection.open_path(cx.now(), route, PathStatus::Available);
+            outcome == Err(PathError::Blocked)
+        });
     }
 
     fn ask(&mut self, cx: &mut Context<'_>, id: StreamId) {
@@ -151,6 +166,7 @@ impl Application for Download {
     fn on_event(&mut self, cx: &mut Context<'_>, event: Event) {
         match event {
             Event::Connected | Event::Openable(Dir::Bi) => self.open(cx),
+            Event::Path(PathEvent::Openable) => self.open_paths(cx),
             Event::Writable(id) => self.ask(cx, id),
             Event::Readable(id) => self.read(cx, id),
             _ => {}

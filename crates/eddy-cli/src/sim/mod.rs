@@ -2,6 +2,7 @@
 
 mod flags;
 mod json;
+mod study;
 mod summary;
 
 use std::fs::{self, File};
@@ -21,11 +22,14 @@ const EXAMPLES: &str = "\
 Examples:
   eddy sim --rate 20Mbit --rtt 80ms --loss 1% --cc bbr --plot run.svg
   eddy sim --preset india --size 1MB
-  eddy sim scenario.toml --seed 7 --json run.json";
+  eddy sim scenario.toml --seed 7 --json run.json
+  eddy sim study multipath";
 
 #[derive(Debug, clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, args_conflicts_with_subcommands = true)]
 pub(crate) struct Args {
+    #[command(subcommand)]
+    command: Option<Command>,
     /// A scenario file in TOML. Flags override it
     #[arg(value_name = "FILE")]
     scenario: Option<PathBuf>,
@@ -39,6 +43,13 @@ pub(crate) struct Args {
     flags: flags::Flags,
 }
 
+#[derive(Debug, clap::Subcommand)]
+enum Command {
+    /// Reproduce a paper's experiments on all cores, and write CSV and SVG plots
+    #[command(subcommand)]
+    Study(study::Paper),
+}
+
 /// What was asked and what came of it.
 struct Outcome {
     scenario: Scenario,
@@ -47,6 +58,9 @@ struct Outcome {
 }
 
 pub(crate) fn run(args: Args) -> Result<(), Failure> {
+    if let Some(Command::Study(paper)) = args.command {
+        return study::run(paper);
+    }
     let mut description = args.scenario.as_deref().map(load).transpose()?.unwrap_or_default();
     args.flags.apply(&mut description)?;
     let scenario = description.scenario();

@@ -7,7 +7,8 @@ use super::axis::Axis;
 const WIDTH: f64 = 900.0;
 const LEFT: f64 = 64.0;
 const PLOT_WIDTH: f64 = WIDTH - LEFT - 28.0;
-const PLOT_HEIGHT: f64 = 160.0;
+/// Shared among the panels, but each gets at least a third.
+const PLOTS_HEIGHT: f64 = 480.0;
 /// Between two plots: the ticks of one and the title of the next.
 const GAP: f64 = 56.0;
 const LEGEND_COLUMNS: usize = 4;
@@ -28,14 +29,15 @@ pub(super) struct Chart<'a> {
     pub(super) title: &'a str,
     pub(super) labels: &'a [String],
     pub(super) x_title: &'static str,
-    pub(super) x_max: f64,
+    pub(super) x: Axis,
     pub(super) panels: Vec<Panel>,
 }
 
 impl Display for Chart<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let first_top = 76.0 + LEGEND_ROW * self.labels.len().div_ceil(LEGEND_COLUMNS) as f64;
-        let top = |index: usize| first_top + index as f64 * (PLOT_HEIGHT + GAP);
+        let plot_height = PLOTS_HEIGHT / (self.panels.len() as f64).clamp(1.5, 3.0);
+        let top = |index: usize| first_top + index as f64 * (plot_height + GAP);
         let height = top(self.panels.len());
         writeln!(
             f,
@@ -46,10 +48,9 @@ impl Display for Chart<'_> {
             title = Escaped(self.title),
         )?;
         self.legend(f)?;
-        let x = Axis::covering(self.x_max, 12);
         for (index, panel) in self.panels.iter().enumerate() {
             writeln!(f, "<g transform='translate({LEFT} {})'>", top(index))?;
-            panel.draw(f, &x)?;
+            panel.draw(f, &self.x, plot_height)?;
             writeln!(f, "</g>")?;
         }
         let (middle, bottom) = (LEFT + PLOT_WIDTH / 2.0, height - 16.0);
@@ -64,10 +65,10 @@ impl Display for Chart<'_> {
 
 impl Chart<'_> {
     fn legend(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        for (index, (label, colour)) in self.labels.iter().zip(COLOURS.iter().cycle()).enumerate() {
+        for (index, label) in self.labels.iter().enumerate() {
             let x = LEFT + (index % LEGEND_COLUMNS) as f64 * PLOT_WIDTH / LEGEND_COLUMNS as f64;
             let y = 50.0 + (index / LEGEND_COLUMNS) as f64 * LEGEND_ROW;
-            writeln!(f, "<path d='M{x} {y}h18' stroke='{colour}' stroke-width='3'/>")?;
+            writeln!(f, "<path d='M{x} {y}h18' {} stroke-width='3'/>", stroke(index))?;
             writeln!(f, "<text x='{}' y='{}'>{}</text>", x + 24.0, y + 4.0, Escaped(label))?;
         }
         Ok(())
@@ -75,24 +76,23 @@ impl Chart<'_> {
 }
 
 impl Panel {
-    fn draw(&self, f: &mut Formatter<'_>, x: &Axis) -> fmt::Result {
+    fn draw(&self, f: &mut Formatter<'_>, x: &Axis, height: f64) -> fmt::Result {
         let y = Axis::covering(self.lines.iter().flatten().map(|it| it.1).fold(0.0, f64::max), 6);
         writeln!(f, "<text y='-10' font-weight='bold'>{}</text>", self.title)?;
         for (position, label) in y.ticks() {
-            let at = PLOT_HEIGHT * (1.0 - position);
+            let at = height * (1.0 - position);
             writeln!(f, "<path d='M0 {at:.1}h{PLOT_WIDTH}' stroke='#ddd'/>")?;
             writeln!(f, "<text x='-8' y='{:.1}' text-anchor='end'>{label}</text>", at + 4.0)?;
         }
         for (position, label) in x.ticks() {
-            let (at, below) = (PLOT_WIDTH * position, PLOT_HEIGHT + 18.0);
-            writeln!(f, "<path d='M{at:.1} {PLOT_HEIGHT}v5' stroke='#999'/>")?;
+            let (at, below) = (PLOT_WIDTH * position, height + 18.0);
+            writeln!(f, "<path d='M{at:.1} {height}v5' stroke='#999'/>")?;
             writeln!(f, "<text x='{at:.1}' y='{below}' text-anchor='middle'>{label}</text>")?;
         }
-        for (line, colour) in self.lines.iter().zip(COLOURS.iter().cycle()) {
-            let place = |it: &Point| {
-                (PLOT_WIDTH * x.position(it.0), PLOT_HEIGHT * (1.0 - y.position(it.1)))
-            };
-            write!(f, "<polyline fill='none' stroke='{colour}' stroke-width='1.5' ")?;
+        for (index, line) in self.lines.iter().enumerate() {
+            let place =
+                |it: &Point| (PLOT_WIDTH * x.position(it.0), height * (1.0 - y.position(it.1)));
+            write!(f, "<polyline fill='none' {} stroke-width='1.5' ", stroke(index))?;
             write!(f, "stroke-linejoin='round' points='")?;
             for (x, y) in visible(line.iter().map(place).collect()) {
                 write!(f, "{x:.1},{y:.1} ")?;
@@ -101,6 +101,12 @@ impl Panel {
         }
         Ok(())
     }
+}
+
+/// When the colours have run out, lines are dashed.
+fn stroke(index: usize) -> String {
+    let dashes = if index < COLOURS.len() { "" } else { " stroke-dasharray='5 3'" };
+    format!("stroke='{}'{dashes}", COLOURS[index % COLOURS.len()])
 }
 
 /// Keeps the highest and the lowest point of each column of pixels, in their order.

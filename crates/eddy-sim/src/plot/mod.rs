@@ -1,4 +1,4 @@
-//! A report as a picture.
+//! Results as pictures.
 
 mod axis;
 mod chart;
@@ -6,6 +6,7 @@ mod chart;
 use std::time::Duration;
 
 use crate::scenario::{FlowReport, Report, Sample};
+use axis::Axis;
 use chart::{Chart, Panel, Point};
 
 /// Throughput is averaged over about this fraction of a run.
@@ -26,9 +27,24 @@ impl Report {
             Panel { title: "Congestion window (kB)", lines: sampled(|it| it.window as f64 / 1e3) },
             Panel { title: "Smoothed RTT (ms)", lines: sampled(|it| it.rtt.as_secs_f64() * 1e3) },
         ];
-        let x_max = self.elapsed.as_secs_f64();
-        Chart { title, labels, x_title: "Virtual time (s)", x_max, panels }.to_string()
+        let x = Axis::covering(self.elapsed.as_secs_f64(), 12);
+        Chart { title, labels, x_title: "Virtual time (s)", x, panels }.to_string()
     }
+}
+
+/// An SVG plot of the cumulative distribution of each labelled list of values.
+pub(crate) fn cdf(title: &str, x_title: &'static str, series: Vec<(String, Vec<f64>)>) -> String {
+    let (labels, series): (Vec<_>, Vec<_>) = series.into_iter().unzip();
+    let values = || series.iter().flatten().copied();
+    let x = Axis::spanning(values().fold(f64::MAX, f64::min), values().fold(0.0, f64::max), 12);
+    let line = |mut values: Vec<f64>| {
+        values.sort_by(f64::total_cmp);
+        let step = 100.0 / values.len() as f64;
+        values.into_iter().zip(1..).map(|(value, rank)| (value, f64::from(rank) * step)).collect()
+    };
+    let panel =
+        Panel { title: "Share of networks (%)", lines: series.into_iter().map(line).collect() };
+    Chart { title, labels: &labels, x_title, x, panels: vec![panel] }.to_string()
 }
 
 /// The rate at which stream bytes arrived in the `bin` before each sample. A bin is at least a

@@ -1,0 +1,100 @@
+//! The experiments of De Coninck's "The Packet Number Space Debate in Multipath QUIC" (2022),
+//! and the same networks under Eddy's default settings.
+//!
+//! ```
+//! use eddy_sim::study::{Experiment, Study};
+//!
+//! let mut study = Study::default();
+//! (study.experiments, study.points, study.size) = (vec![Experiment::Defaults], 2, 500_000);
+//! let results = study.run(|| {})?;
+//! assert_eq!(results.to_csv().lines().count(), 1 + study.runs());
+//! # Ok::<(), eddy_sim::Failure>(())
+//! ```
+
+mod experiment;
+mod figures;
+mod meter;
+mod networks;
+mod results;
+mod trial;
+mod variant;
+mod wsp;
+
+use std::num::NonZero;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
+
+use crate::failure::Failure;
+pub use experiment::{Experiment, UnknownExperiment};
+pub use results::{Results, Verdict};
+use trial::Trial;
+
+/// What to run. The default is the whole study.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Study {
+    /// Default: all.
+    pub experiments: Vec<Experiment>,
+    /// The number of networks in each set, up to 1000. Default: 95.
+    pub points: usize,
+    /// The size of the download, in bytes. Default: 50 MB.
+    pub size: u64,
+}
+
+impl Default for Study {
+    fn default() -> Self {
+        Self { experiments: Experiment::ALL.to_vec(), points: 95, size: 50_000_000 }
+    }
+}
+
+impl Study {
+    /// How many downloads it takes.
+    pub fn runs(&self) -> usize {
+        self.chosen().map(|it| it.variants().len() * self.points.min(wsp::MAX_POINTS)).sum()
+    }
+
+    /// Runs it on all cores, and calls `on_run` after each download. The results are the same
+    /// every time.
+    pub fn run(&self, on_run: impl Fn() + Sync) -> Result<Results, Failure> {
+        let (trials, next) = (self.trials(), AtomicUsize::new(0));
+        let work = || {
+            let indices = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+            let mine = indices.map_while(|index| Some((index, trials.get(index)?)));
+            mine.map(|(index, trial)| (index, trial.run()))
+                .inspect(|_| on_run())
+                .collect::<Vec<_>>()
+        };
+        let mut measured: Vec<_> = thread::scope(|scope| {
+            let cores = thread::available_parallelism().map_or(1, NonZero::get);
+            let workers: Vec<_> = (0..cores).map(|_| scope.spawn(work)).collect();
+            let join = |it: thread::ScopedJoinHandle<'_, _>| {
+                it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            };
+            workers.into_iter().flat_map(join).collect()
+        });
+        measured.sort_unstable_by_key(|(index, _)| *index);
+        let rows = trials.into_iter().zip(measured).map(|(trial, (_, it))| Ok((trial, it?)));
+        Ok(Results { rows: rows.collect::<Result<_, _>>()? })
+    }
+
+    fn chosen(&self) -> impl Iterator<Item = Experiment> {
+        Experiment::ALL.iter().copied().filter(|it| self.experiments.contains(it))
+    }
+
+    fn trials(&self) -> Vec<Trial> {
+        let mut trials = Vec::new();
+        for experiment in self.chosen() {
+            let networks = experiment.networks(self.points);
+            for variant in experiment.variants() {
+                trials.extend(networks.iter().cloned().enumerate().map(|(point, network)| Trial {
+                    experiment,
+                    variant,
+                    point,
+                    network,
+                    size: self.size,
+                }));
+            }
+        }
+        trials
+    }
+}
