@@ -44,6 +44,9 @@ pub enum Error {
     /// A self-signed certificate could not be made.
     #[error("cannot make a certificate: {0}")]
     Generate(String),
+    /// A list of certificates is empty, or has none that can be used.
+    #[error("no usable certificate was given")]
+    NoCertificate,
     /// rustls refused the settings.
     #[error(transparent)]
     Tls(#[from] rustls::Error),

@@ -55,6 +55,11 @@ impl Identity {
         &self.key
     }
 
+    pub(super) fn certified(&self) -> Result<CertifiedKey, Error> {
+        let signer = rustls::crypto::aws_lc_rs::sign::any_supported_type(&self.key)?;
+        Ok(CertifiedKey::new(self.certificates.clone(), signer))
+    }
+
     /// The chain as the text of a PEM file.
     pub fn certificate_pem(&self) -> String {
         self.certificates.iter().map(|der| to_pem("CERTIFICATE", der)).collect()

@@ -3,12 +3,18 @@
 //! These need no process-wide crypto provider. Any other rustls configuration with TLS 1.3 works
 //! as well.
 
+mod certificates;
+mod client_auth;
 mod files;
 mod identity;
 mod trust;
 
 use std::sync::Arc;
 
+use rustls::sign::SingleCertAndKey;
+
+pub use certificates::Certificates;
+pub use client_auth::ClientAuth;
 pub use files::Error;
 pub use identity::Identity;
 pub use trust::Trust;
@@ -17,14 +23,25 @@ pub use trust::Trust;
 ///
 /// Its key exchanges are X25519 with ML-KEM, X25519 and P-256.
 pub fn server(identity: &Identity, alpn: &[&str]) -> Result<rustls::ServerConfig, Error> {
+    server_with(Certificates::new([identity])?, ClientAuth::None, alpn)
+}
+
+/// Like [`server`], with certificates that are chosen by name and can be replaced, and with
+/// mutual TLS.
+pub fn server_with(
+    certificates: Certificates,
+    clients: ClientAuth,
+    alpn: &[&str],
+) -> Result<rustls::ServerConfig, Error> {
     // rustls prefers P-384 to the groups whose key shares clients send. Asking for another share
     // costs a round trip, and rules out 0-RTT.
     let mut provider = Arc::unwrap_or_clone(provider());
     provider.kx_groups.retain(|group| group.name() != rustls::NamedGroup::secp384r1);
-    let mut config = rustls::ServerConfig::builder_with_provider(provider.into())
+    let provider = Arc::new(provider);
+    let mut config = rustls::ServerConfig::builder_with_provider(provider.clone())
         .with_protocol_versions(&[&rustls::version::TLS13])?
-        .with_no_client_auth()
-        .with_single_cert(identity.certificates().to_vec(), identity.key().clone_key())?;
+        .with_client_cert_verifier(clients.verifier(provider)?)
+        .with_cert_resolver(Arc::new(certificates));
     config.alpn_protocols = alpn.iter().map(|&name| name.into()).collect();
     Ok(config)
 }
@@ -38,6 +55,17 @@ pub fn client(trust: Trust, alpn: &[&str]) -> Result<rustls::ClientConfig, Error
         .with_custom_certificate_verifier(trust.verifier(provider)?)
         .with_no_client_auth();
     config.alpn_protocols = alpn.iter().map(|&name| name.into()).collect();
+    Ok(config)
+}
+
+/// Like [`client`], and presents `identity` to a server that asks for a certificate.
+pub fn client_as(
+    identity: &Identity,
+    trust: Trust,
+    alpn: &[&str],
+) -> Result<rustls::ClientConfig, Error> {
+    let mut config = client(trust, alpn)?;
+    config.client_auth_cert_resolver = Arc::new(SingleCertAndKey::from(identity.certified()?));
     Ok(config)
 }
 
