@@ -4,7 +4,7 @@ use bytes::{Bytes, BytesMut};
 
 use crate::control::ControlReader;
 use crate::qpack::{Decoder, Encoder, FieldRef};
-use crate::{Code, Config, Error, Role, frame, varint};
+use crate::{Code, Config, Error, Priority, Role, frame, varint};
 
 /// A unidirectional stream that each end opens once and never closes (RFC 9114 §6.2).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,6 +43,8 @@ pub enum Event {
     /// The peer is shutting down. A server processes no request with this stream ID or a higher
     /// one, and a client must start no more.
     GoAway(u64),
+    /// The client has changed the priority of this stream, which may not be open yet.
+    Reprioritized(u64, Priority),
 }
 
 /// The control streams and QPACK state of one HTTP/3 connection.
@@ -109,7 +111,16 @@ impl Connection {
             self.goaway_reported = self.control.goaway;
             return self.control.goaway.map(Event::GoAway);
         }
+        if let Some((stream, priority)) = self.control.priorities.poll() {
+            return Some(Event::Reprioritized(stream, priority));
+        }
         self.decoder.poll_unblocked().map(Event::Unblocked)
+    }
+
+    /// What the client's last PRIORITY_UPDATE for `stream` said. It overrides the request's
+    /// `priority` field (RFC 9218 §7).
+    pub fn priority_update(&self, stream: u64) -> Option<Priority> {
+        self.control.priorities.get(stream)
     }
 
     /// Admits a bidirectional stream that the peer opened. It fails on a client (RFC 9114 §6.1),

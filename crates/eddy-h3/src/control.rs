@@ -3,6 +3,7 @@
 use bytes::Bytes;
 
 use crate::frame::{self, FrameReader};
+use crate::priority::{self, Updates};
 use crate::settings::PeerSettings;
 use crate::{Code, Error, varint};
 
@@ -31,12 +32,21 @@ pub(crate) struct ControlReader {
     max_push_id: u64,
     pub(crate) settings: Option<PeerSettings>,
     pub(crate) goaway: Option<u64>,
+    pub(crate) priorities: Updates,
 }
 
 impl ControlReader {
     pub(crate) fn new(role: Role) -> Self {
-        let frames = FrameReader::default();
-        Self { role, frames, collecting: None, max_push_id: 0, settings: None, goaway: None }
+        let (frames, priorities) = Default::default();
+        Self {
+            role,
+            frames,
+            collecting: None,
+            max_push_id: 0,
+            settings: None,
+            goaway: None,
+            priorities,
+        }
     }
 
     pub(crate) fn read(&mut self, mut input: Bytes) -> Result<(), Error> {
@@ -73,6 +83,13 @@ impl ControlReader {
                     Ok(true)
                 }
             }
+            // RFC 9218 §7.2
+            (frame::PRIORITY_UPDATE, _) if self.role == Role::Server => {
+                Ok(length <= priority::MAX_VALUE as u64)
+            }
+            (frame::PUSH_PRIORITY_UPDATE, _) if self.role == Role::Server => {
+                Err(Error::connection(Code::H3_ID_ERROR, "PRIORITY_UPDATE names no promised push"))
+            }
             _ if frame::is_known(kind) => {
                 Err(Error::unexpected("a frame that the control stream cannot carry"))
             }
@@ -84,6 +101,9 @@ impl ControlReader {
         if kind == frame::SETTINGS {
             self.settings = Some(PeerSettings::decode(payload)?);
             return Ok(());
+        }
+        if kind == frame::PRIORITY_UPDATE {
+            return self.priorities.apply(payload);
         }
         let id = varint::get(&mut payload).filter(|_| payload.is_empty()).ok_or(BAD_ID_FRAME)?;
         let bad_id = |reason| Err(Error::connection(Code::H3_ID_ERROR, reason));

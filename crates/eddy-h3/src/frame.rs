@@ -11,14 +11,17 @@ pub(crate) const SETTINGS: u64 = 0x04;
 pub(crate) const PUSH_PROMISE: u64 = 0x05;
 pub(crate) const GOAWAY: u64 = 0x07;
 pub(crate) const MAX_PUSH_ID: u64 = 0x0d;
+/// RFC 9218 §7.2.
+pub(crate) const PRIORITY_UPDATE: u64 = 0xf0700;
+pub(crate) const PUSH_PRIORITY_UPDATE: u64 = 0xf0701;
 
 /// The most bytes that a type which we send and a length take.
 pub(crate) const MAX_HEADER: usize = 9;
 
-/// Whether RFC 9114 defines the type, or reserves it because HTTP/2 used it (§7.2.8). Such a
+/// Whether the type is one of ours, or reserved because HTTP/2 used it (RFC 9114 §7.2.8). Such a
 /// frame is an error where it does not belong, while any other is skipped (§9).
 pub(crate) fn is_known(kind: u64) -> bool {
-    matches!(kind, 0x00..=0x09 | MAX_PUSH_ID)
+    matches!(kind, 0x00..=0x09 | MAX_PUSH_ID | PRIORITY_UPDATE | PUSH_PRIORITY_UPDATE)
 }
 
 pub(crate) fn put_header(out: &mut impl BufMut, kind: u64, length: u64) {

@@ -201,6 +201,21 @@ fn bad_ids() {
 }
 
 #[test]
+fn misplaced_priority_updates() {
+    let update =
+        |push: u8, payload: &[u8]| [&[0x80, 0x0f, 0x07][..], &frame(push, payload)].concat();
+    let to_server = |frame| control(Role::Server, &[settings(), frame]);
+    to_server(update(0, b"\x04u=1")).unwrap();
+    to_server(update(0, b"\x04not a dictionary")).unwrap();
+    to_server(update(0, &[0; 5000])).unwrap();
+    closes(to_server(update(0, b"")), Code::H3_FRAME_ERROR);
+    closes(to_server(update(0, b"\x02u=1")), Code::H3_ID_ERROR);
+    closes(to_server(update(1, b"\x00u=1")), Code::H3_ID_ERROR);
+    closes(control(Role::Client, &[settings(), update(0, b"\x00")]), Code::H3_FRAME_UNEXPECTED);
+    closes(request(&[update(0, b"\x00")]), Code::H3_FRAME_UNEXPECTED);
+}
+
+#[test]
 fn critical_streams_open_once_and_never_close() {
     for stream_type in [0, 2, 3] {
         let mut server = connection(Role::Server);

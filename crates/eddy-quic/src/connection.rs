@@ -88,6 +88,12 @@ impl Connection {
         Ok(RecvStream::new(self.0.clone(), self.accept(Dir::Uni).await?))
     }
 
+    /// Like [`SendStream::set_priority`], for a stream whose handle is elsewhere. It does nothing
+    /// unless the stream is open.
+    pub fn set_stream_priority(&self, stream: StreamId, priority: i32) {
+        self.0.lock().core.send_stream(stream).set_priority(priority);
+    }
+
     /// Sends an unreliable datagram (RFC 9221), once there is room in the queue.
     pub async fn send_datagram(&self, data: Bytes) -> Result<(), SendDatagramError> {
         use eddy_core::SendDatagramError::{Blocked, TooLarge};

@@ -32,7 +32,7 @@ impl Drop for Handle {
 }
 
 /// Sets up an [`Endpoint`].
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 #[must_use]
 pub struct EndpointBuilder {
     addresses: Vec<SocketAddr>,
