@@ -32,7 +32,7 @@ Examples:
 
 #[derive(Debug, Subcommand)]
 enum Command {
-    /// Serve a folder over HTTP/3
+    /// Serve a folder or an application over HTTP/3, HTTP/2 and HTTP/1.1
     Serve(serve::Args),
     /// Download URLs over HTTP/3
     Get(get::Args),

@@ -1,5 +1,6 @@
 //! What differs between operating systems.
 
+pub(crate) use eddy_http::shutdown_signal as interrupted;
 #[cfg(unix)]
 pub(crate) use unix::*;
 #[cfg(windows)]
@@ -17,17 +18,12 @@ mod unix {
     use rustix::process::{Resource, getrlimit, setrlimit};
     use tokio::signal::unix::{SignalKind, signal};
 
-    /// Catches SIGINT and SIGTERM from now on, and completes at the next one.
-    pub(crate) fn interrupted() -> impl Future<Output = ()> {
-        let signals = (signal(SignalKind::interrupt()), signal(SignalKind::terminate()));
-        async {
-            let (Ok(mut interrupt), Ok(mut terminate)) = signals else {
-                return std::future::pending().await;
-            };
-            tokio::select! {
-                _ = interrupt.recv() => {}
-                _ = terminate.recv() => {}
-            }
+    /// Catches SIGHUP from now on. Each call of the result waits for the next one.
+    pub(crate) fn hangups() -> impl AsyncFnMut() {
+        let mut hangups = signal(SignalKind::hangup());
+        async move || match &mut hangups {
+            Ok(hangups) => _ = hangups.recv().await,
+            Err(_) => std::future::pending().await,
         }
     }
 
@@ -90,10 +86,8 @@ mod windows {
     use std::os::windows::io::AsHandle;
     use std::path::Path;
 
-    pub(crate) async fn interrupted() {
-        if tokio::signal::ctrl_c().await.is_err() {
-            std::future::pending().await
-        }
+    pub(crate) fn hangups() -> impl AsyncFnMut() {
+        async || std::future::pending().await
     }
 
     pub(crate) fn stdout() -> io::Result<File> {

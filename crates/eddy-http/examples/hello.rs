@@ -2,18 +2,17 @@
 
 use axum::{Router, routing::get};
 use eddy_http::{ALPN, BoxError, Connector, Server};
+use eddy_quic::ClientConfig;
 use eddy_quic::tls::{self, Identity, Trust};
-use eddy_quic::{ClientConfig, Endpoint, ServerConfig};
 use http_body_util::BodyExt;
 
 #[tokio::main]
 async fn main() -> Result<(), BoxError> {
     let identity = Identity::self_signed(&["localhost"])?;
-    let config = ServerConfig::new(tls::server(&identity, ALPN)?);
-    let endpoint = Endpoint::server(config, "127.0.0.1:0".parse()?)?;
-    let port = endpoint.local_addr()?.port();
+    let server = Server::bind("127.0.0.1:0".parse()?, &identity)?;
+    let port = server.local_addr()?.port();
     let app = Router::new().route("/", get(async || "Hello over HTTP/3"));
-    tokio::spawn(Server::new(endpoint).serve(app));
+    tokio::spawn(server.serve(app));
 
     let trust = Trust::Certificates(identity.certificates().to_vec());
     let connector = Connector::new(ClientConfig::new(tls::client(trust, ALPN)?));

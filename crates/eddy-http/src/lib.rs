@@ -16,7 +16,6 @@ mod error;
 #[cfg(feature = "files")]
 mod files;
 mod recv;
-mod respond;
 mod send;
 mod server;
 mod session;
@@ -28,8 +27,12 @@ pub use error::{BoxError, Error};
 #[cfg(feature = "files")]
 pub use files::{FileBody, ServeFiles};
 pub use recv::RecvBody;
-pub use respond::{EarlyData, HttpService};
-pub use server::Server;
+pub use server::{
+    AccessRecord, EarlyData, HttpService, Interim, Limits, Peer, RequestBody, RequestBodyError,
+    Server, ServerBuilder, shutdown_signal,
+};
+#[cfg(feature = "proxy")]
+pub use server::{InvalidUpstream, Proxy};
 
 /// The ALPN protocol list that selects HTTP/3, for the TLS settings of both ends.
 pub const ALPN: &[&str] = &["h3"];

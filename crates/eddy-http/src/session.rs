@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::Waker;
 
 use eddy_h3::{Config, CriticalStream, Event, Role};
-use eddy_quic::{Connection, ConnectionError};
+use eddy_quic::{Connection, ConnectionError, VarInt};
 use tokio::sync::{Notify, watch};
 
 use crate::error::{Error, wire};
@@ -128,6 +128,10 @@ impl Session {
             match event {
                 Event::Unblocked(id) => state.blocked.remove(&id).into_iter().for_each(Waker::wake),
                 Event::GoAway(id) => _ = self.goaway.send_replace(Some(id)),
+                Event::Reprioritized(id, priority) => {
+                    let stream = VarInt::from_u64(id).unwrap_or_default().into();
+                    self.quic.set_stream_priority(stream, priority.rank(id));
+                }
                 _ => {}
             }
         }

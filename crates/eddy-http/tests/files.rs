@@ -209,3 +209,40 @@ async fn a_file_with_a_date_that_http_cannot_express_is_served() {
         assert_eq!(folder.summary("/digits.txt", &[]).await, "200 0123456789");
     }
 }
+
+#[tokio::test]
+async fn a_listing_shows_what_can_be_requested_and_keeps_names_as_text() {
+    let mut folder = Folder::new();
+    assert_eq!(folder.summary("/", &[]).await, "404 ");
+    folder.service = folder.service.listing(true);
+    let odd = "<img src=x>\"'&\n\u{202e}#?%";
+    fs::create_dir(folder.root.join(odd)).unwrap();
+    fs::write(folder.root.join(odd).join("javascript:alert(1)"), "inside").unwrap();
+    symlink("../root-secret", folder.root.join("outside")).unwrap();
+    let _socket = UnixListener::bind(folder.root.join("socket")).unwrap();
+    folder.service.hide(folder.root.join("empty")).unwrap();
+
+    let links = |page: &str| -> Vec<String> {
+        page.split(r#"href=""#).skip(1).map(|rest| rest.split('"').next().unwrap().into()).collect()
+    };
+    let page = folder.summary("/", &[]).await;
+    let link = "%3Cimg%20src%3Dx%3E%22%27%26%0A%E2%80%AE%23%3F%25/";
+    assert_eq!(links(&page), [link, "sub/", "a%20b%2B%C3%A4.css", "digits.txt"]);
+    let inner = folder.summary(&format!("/{link}"), &[]).await;
+    assert_eq!(links(&inner), ["../", "javascript%3Aalert%281%29"]);
+    for page in [page, inner] {
+        assert!(page.contains("&#60;img src=x&#62;&#34;&#39;&#38;\u{fffd}\u{fffd}#?%/"), "{page}");
+        assert!(!page.contains("<img"), "{page}");
+    }
+    assert_eq!(
+        folder.summary(&format!("/{link}javascript%3Aalert%281%29"), &[]).await,
+        "200 inside"
+    );
+    assert_eq!(folder.summary("/sub/", &[]).await, "200 <p>");
+    for path in ["/../", "/%2e%2e/", "/outside/", "/.git/", "/digits.txt/", "/absent/", "//etc/"] {
+        assert_eq!(folder.summary(path, &[]).await, "404 ", "{path}");
+    }
+    let head = folder.call("HEAD", "/", &[]).await;
+    assert_eq!(head.headers()["content-type"], "text/html; charset=utf-8");
+    assert_eq!(head.collect().await.unwrap().to_bytes(), "");
+}

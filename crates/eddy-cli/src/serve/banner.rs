@@ -3,13 +3,14 @@
 use std::collections::VecDeque;
 use std::io::{self, Write};
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::{env, fs};
 
 use eddy_http::ServeFiles;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::listen;
+use super::listen::{self, Transports};
+use super::site::Site;
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'/');
 
@@ -17,10 +18,10 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'
 const MAX_ENTRIES: usize = 1000;
 
 pub(super) struct Banner<'a> {
-    pub(super) folder: &'a Path,
-    pub(super) files: &'a ServeFiles,
+    pub(super) site: &'a Site,
+    pub(super) transports: Transports,
     /// The self-signed certificate, if that is in use.
-    pub(super) cacert: Option<PathBuf>,
+    pub(super) cacert: Option<&'a Path>,
 }
 
 impl Banner<'_> {
@@ -32,9 +33,18 @@ impl Banner<'_> {
             })
             .map(|address| format!("https://{}/", SocketAddr::from(address)))
             .collect();
-        let mut text = format!("Serving {} over HTTP/3 at\n", self.folder.display());
+        let what = match self.site {
+            Site::Files(folder, _) => folder.display().to_string(),
+            Site::Proxy(proxy) => format!("the application on {}", proxy.upstream()),
+        };
+        let versions = match self.transports {
+            Transports { no_tcp: true, .. } => "HTTP/3",
+            Transports { no_quic: true, .. } => "HTTP/2 and HTTP/1.1",
+            _ => "HTTP/3, HTTP/2 and HTTP/1.1",
+        };
+        let mut text = format!("Serving {what} over {versions} at\n");
         origins.iter().for_each(|origin| text += &format!("  {origin}\n"));
-        if let (Some(cacert), Some(origin)) = (&self.cacert, origins.first()) {
+        if let (Some(cacert), Some(origin)) = (self.cacert, origins.first()) {
             text += &self.commands(cacert, origin);
         }
         // The server is of use even if nobody reads this.
@@ -42,55 +52,65 @@ impl Banner<'_> {
     }
 
     fn commands(&self, cacert: &Path, origin: &str) -> String {
-        let (advice, file) = match self.example() {
-            Some(file) => ("Try", file),
-            None => ("Put an index.html into the folder, then try", "index.html".into()),
+        let (advice, target) = match self.site {
+            Site::Files(folder, files) => match example(folder, files) {
+                Some(file) => ("Try", fetch_arguments(origin, folder, &file)),
+                None => ("Put an index.html into the folder, then try", quote(origin)),
+            },
+            Site::Proxy(_) => ("Try", quote(origin)),
         };
-        let path = if file == "index.html" { "" } else { &file };
-        let url = format!("{origin}{}", utf8_percent_encode(path, ESCAPED));
-        let mut arguments =
-            format!("--cacert {} {}", quote(&cacert.to_string_lossy()), quote(&url));
-        if !suits_a_terminal(&self.folder.join(&file)) {
-            // Not the file's own name: the command may well be run in the served folder.
-            let name = file.rsplit('/').next().unwrap_or_default();
-            arguments += &format!(" -o {}", quote(&format!("copy-of-{name}")));
-        }
-        format!(
+        let arguments = format!("--cacert {} {target}", quote(&cacert.to_string_lossy()));
+        let mut text = format!(
             "\nThe certificate is self-signed, so clients need its file. {advice}:\n  \
-             {} get {arguments}\n  curl --http3-only {arguments}\n",
+             {} get {arguments}\n",
             quote(&program()),
-        )
+        );
+        if !self.transports.no_quic {
+            text += &format!("  curl --http3-only {arguments}\n");
+        }
+        if !self.transports.no_tcp {
+            text += &format!("  curl {arguments}\n");
+        }
+        text
     }
+}
 
-    /// A file that is served: `index.html`, or the smallest in the nearest folder that has any.
-    fn example(&self) -> Option<String> {
-        let mut folders = VecDeque::from([String::new()]);
-        let mut budget = MAX_ENTRIES;
-        while let Some(prefix) = folders.pop_front() {
-            let mut files = Vec::new();
-            let entries = fs::read_dir(self.folder.join(&prefix)).into_iter().flatten().flatten();
-            for entry in entries.take(budget) {
-                budget -= 1;
-                let name =
-                    entry.file_name().into_string().ok().filter(|n| !n.contains(char::is_control));
-                let path =
-                    name.map(|name| format!("{prefix}{name}")).filter(|p| self.files.serves(p));
-                match (path, entry.path().metadata()) {
-                    (Some(path), Ok(metadata)) if metadata.is_dir() => {
-                        folders.push_back(path + "/")
-                    }
-                    (Some(path), Ok(metadata)) => {
-                        files.push((path != "index.html", metadata.len(), path))
-                    }
-                    _ => {}
+fn fetch_arguments(origin: &str, folder: &Path, file: &str) -> String {
+    let path = if file == "index.html" { "" } else { file };
+    let url = quote(&format!("{origin}{}", utf8_percent_encode(path, ESCAPED)));
+    if suits_a_terminal(&folder.join(file)) {
+        return url;
+    }
+    // Not the file's own name: the command may well be run in the served folder.
+    let name = file.rsplit('/').next().unwrap_or_default();
+    format!("{url} -o {}", quote(&format!("copy-of-{name}")))
+}
+
+/// A file that is served: `index.html`, or the smallest in the nearest folder that has any.
+fn example(folder: &Path, served: &ServeFiles) -> Option<String> {
+    let mut folders = VecDeque::from([String::new()]);
+    let mut budget = MAX_ENTRIES;
+    while let Some(prefix) = folders.pop_front() {
+        let mut files = Vec::new();
+        let entries = fs::read_dir(folder.join(&prefix)).into_iter().flatten().flatten();
+        for entry in entries.take(budget) {
+            budget -= 1;
+            let name =
+                entry.file_name().into_string().ok().filter(|n| !n.contains(char::is_control));
+            let path = name.map(|name| format!("{prefix}{name}")).filter(|p| served.serves(p));
+            match (path, entry.path().metadata()) {
+                (Some(path), Ok(metadata)) if metadata.is_dir() => folders.push_back(path + "/"),
+                (Some(path), Ok(metadata)) => {
+                    files.push((path != "index.html", metadata.len(), path))
                 }
-            }
-            if let Some((_, _, path)) = files.into_iter().min() {
-                return Some(path);
+                _ => {}
             }
         }
-        None
+        if let Some((_, _, path)) = files.into_iter().min() {
+            return Some(path);
+        }
     }
+    None
 }
 
 fn suits_a_terminal(file: &Path) -> bool {

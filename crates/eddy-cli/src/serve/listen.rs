@@ -1,7 +1,7 @@
 //! Where the server listens, and under which names clients reach it there.
 
 use std::io::{self, ErrorKind};
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs, UdpSocket};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, ToSocketAddrs, UdpSocket};
 use std::str::FromStr;
 
 use eddy_quic::rustls::pki_types::DnsName;
@@ -9,6 +9,16 @@ use eddy_quic::rustls::pki_types::DnsName;
 use crate::failure::{Exit, Failure};
 
 const DEFAULT_PORT: u16 = 4433;
+
+#[derive(Clone, Copy, Debug, clap::Args)]
+pub(super) struct Transports {
+    /// Serve only HTTP/3, which browsers do not find by themselves
+    #[arg(long, conflicts_with = "no_quic")]
+    pub(super) no_tcp: bool,
+    /// Serve only HTTP/2 and HTTP/1.1
+    #[arg(long)]
+    pub(super) no_quic: bool,
+}
 
 /// The addresses of one `--listen`.
 #[derive(Clone, Debug)]
@@ -78,12 +88,17 @@ pub(super) fn names(addresses: &[SocketAddr]) -> Vec<String> {
 }
 
 /// Says which address could not be bound, and what to do about it.
-pub(super) fn explain(addresses: &[SocketAddr], error: io::Error) -> Failure {
-    let culprit = addresses.iter().find(|address| UdpSocket::bind(address).is_err());
+pub(super) fn explain(
+    addresses: &[SocketAddr],
+    transports: Transports,
+    error: io::Error,
+) -> Failure {
+    let on_tcp = addresses.iter().find(|a| !transports.no_tcp && TcpListener::bind(a).is_err());
+    let culprit = on_tcp.or_else(|| addresses.iter().find(|a| UdpSocket::bind(a).is_err()));
     let list = culprit.map_or(addresses, std::slice::from_ref).iter().map(SocketAddr::to_string);
     let (cause, advice) = match error.kind() {
         ErrorKind::AddrInUse => (
-            "the UDP port is in use",
+            if on_tcp.is_some() { "the TCP port is in use" } else { "the UDP port is in use" },
             "stop the program that has it, or choose another with --listen",
         ),
         ErrorKind::PermissionDenied => (

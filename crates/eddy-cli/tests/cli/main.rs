@@ -5,6 +5,7 @@ mod certificate;
 mod errors;
 mod nat;
 mod resume;
+mod serve;
 mod setup;
 mod sim;
 mod transfer;

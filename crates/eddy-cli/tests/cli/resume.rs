@@ -8,7 +8,7 @@ use std::sync::mpsc;
 use std::time::{Duration, Instant, SystemTime};
 
 use bytes::Bytes;
-use eddy_http::{ALPN, RecvBody, Server};
+use eddy_http::{ALPN, RequestBody, Server};
 use eddy_quic::tls::{self, Identity};
 use eddy_quic::{Endpoint, ServerConfig, Version};
 use http::{HeaderMap, Request, Response};
@@ -34,7 +34,7 @@ impl Script {
         let (home, runtime) = (Home::new(), Runtime::new().unwrap());
         home.write("out", "good");
         let (sender, requests) = mpsc::channel();
-        let service = tower::service_fn(move |request: Request<RecvBody>| {
+        let service = tower::service_fn(move |request: Request<RequestBody>| {
             let (reply, response) = oneshot::channel();
             sender.send((request.headers().clone(), reply)).unwrap();
             async { Ok::<_, Infallible>(response.await.unwrap()) }

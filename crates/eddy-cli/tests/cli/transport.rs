@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::fs;
 
-use eddy_http::{ALPN, ClientConnection, Connector, RecvBody};
+use eddy_http::{ALPN, ClientConnection, Connector, RequestBody};
 use eddy_quic::tls::{self, Identity, Trust};
 use eddy_quic::{ClientConfig, Endpoint, ServerConfig, ZeroRtt};
 use http::{Request, Response};
@@ -73,7 +73,7 @@ async fn answer_once_then_serve(endpoint: Endpoint, early_data: bool) {
     control.write_all(&[0, 4, 0, 7, 1, excluded]).await.unwrap();
     response.write_all(b"\x01\x03\0\0\xd9\x00\x05first").await.unwrap();
     response.finish().unwrap();
-    let second = tower::service_fn(async |_: Request<RecvBody>| {
+    let second = tower::service_fn(async |_: Request<RequestBody>| {
         Ok::<_, Infallible>(Response::new("second".to_owned()))
     });
     eddy_http::Server::new(endpoint).early_data(early_data).serve(second).await;

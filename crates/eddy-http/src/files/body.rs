@@ -21,13 +21,19 @@ pub struct FileBody {
     source: Option<Arc<Source>>,
     range: Range<u64>,
     reading: Option<Blocking<Buffer>>,
+    /// Content that comes from no file.
+    text: Bytes,
 }
 
 impl FileBody {
     pub(super) fn new(file: File, opened: Metadata, range: Range<u64>, pool: Arc<Pool>) -> Self {
         let cache = cache::Reader::new(&file);
         let source = Source { file, opened, cache, pool };
-        Self { source: Some(Arc::new(source)), range, reading: None }
+        Self { source: Some(Arc::new(source)), range, ..Self::default() }
+    }
+
+    pub(super) fn text(text: String) -> Self {
+        Self { text: text.into(), ..Self::default() }
     }
 
     /// What the page cache holds is read on the spot. Only a wait for the disk takes a thread.
@@ -65,7 +71,8 @@ impl Body for FileBody {
         cx: &mut Context<'_>,
     ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
         let Some(source) = self.source.clone().filter(|_| !self.is_end_stream()) else {
-            return Poll::Ready(None);
+            let text = Some(std::mem::take(&mut self.text)).filter(|text| !text.is_empty());
+            return Poll::Ready(text.map(|text| Ok(Frame::data(text))));
         };
         let buffer = ready!(self.poll_read(source, cx))?;
         self.range.start += buffer.bytes.len() as u64;
@@ -73,11 +80,11 @@ impl Body for FileBody {
     }
 
     fn is_end_stream(&self) -> bool {
-        self.range.is_empty()
+        self.range.is_empty() && self.text.is_empty()
     }
 
     fn size_hint(&self) -> SizeHint {
-        SizeHint::with_exact(self.range.end - self.range.start)
+        SizeHint::with_exact(self.range.end - self.range.start + self.text.len() as u64)
     }
 }
 

@@ -5,6 +5,7 @@
 
 mod blocking;
 mod body;
+mod listing;
 mod lookup;
 mod pool;
 mod root;
@@ -22,6 +23,7 @@ use http::{
 use tower_http::services::ServeDir;
 use tower_service::Service;
 
+use blocking::Blocking;
 pub use body::FileBody;
 use lookup::Lookup;
 use pool::Pool;
@@ -36,12 +38,17 @@ use root::{Entry, Root};
 pub struct ServeFiles {
     root: Arc<Root>,
     pool: Arc<Pool>,
+    listing: bool,
 }
 
 impl ServeFiles {
     /// Fails unless `folder` is a folder.
     pub fn new(folder: impl AsRef<Path>) -> io::Result<Self> {
-        Ok(Self { root: Arc::new(Root::new(folder.as_ref())?), pool: Arc::default() })
+        Ok(Self {
+            root: Arc::new(Root::new(folder.as_ref())?),
+            pool: Arc::default(),
+            listing: false,
+        })
     }
 
     /// Whether to serve files and folders whose names start with a dot. The default is false.
@@ -51,10 +58,17 @@ impl ServeFiles {
         self
     }
 
-    /// Never serves this file, or anything in this folder. Fails if it does not exist.
-    pub fn hide(&mut self, path: impl AsRef<Path>) -> io::Result<()> {
-        Arc::make_mut(&mut self.root).hidden.push(path.as_ref().canonicalize()?);
-        Ok(())
+    /// Whether a folder without `index.html` gets a page that lists it, up to 20,000 names.
+    /// The default is false.
+    #[must_use]
+    pub fn listing(self, listing: bool) -> Self {
+        Self { listing, ..self }
+    }
+
+    /// Never serves or lists this file, or anything in this folder, and nor does any clone.
+    /// Fails if it does not exist.
+    pub fn hide(&self, path: impl AsRef<Path>) -> io::Result<()> {
+        self.root.hide(path.as_ref())
     }
 
     /// Whether a request can reach this path, which is relative to the folder. This blocks.
@@ -62,7 +76,22 @@ impl ServeFiles {
         self.root.open(path.as_ref()).is_ok()
     }
 
-    async fn respond(self, mut request: request::Parts) -> Response<FileBody> {
+    async fn respond(self, request: request::Parts) -> Response<FileBody> {
+        let (path, is_get) = (request.uri.path(), request.method == Method::GET);
+        let folder =
+            (self.listing && path.ends_with('/')).then(|| (self.root.clone(), path.to_owned()));
+        let mut response = self.file(request).await;
+        if let Some((root, path)) = folder.filter(|_| response.status() == StatusCode::NOT_FOUND)
+            && let Ok(page) = Blocking::spawn(move || listing::page(&root, &path)).await
+        {
+            (*response.status_mut(), *response.headers_mut()) =
+                (StatusCode::OK, listing::headers(&page));
+            *response.body_mut() = if is_get { FileBody::text(page) } else { FileBody::default() };
+        }
+        response
+    }
+
+    async fn file(self, mut request: request::Parts) -> Response<FileBody> {
         let lookup = Lookup::new(self.root);
         let is_get = request.method == Method::GET;
         if is_get {

@@ -1,14 +1,16 @@
 //! Decides which files a request can reach, and opens them.
 
+use std::collections::BTreeSet;
 use std::fs::{File, Metadata};
 use std::io::{self, ErrorKind};
 use std::path::{Component, Path, PathBuf};
+use std::sync::{Arc, PoisonError, RwLock};
 
 #[derive(Clone, Debug)]
 pub(super) struct Root {
     /// Canonical, like the paths in `hidden`.
     folder: PathBuf,
-    pub(super) hidden: Vec<PathBuf>,
+    hidden: Arc<RwLock<BTreeSet<PathBuf>>>,
     pub(super) dot_files: bool,
 }
 
@@ -26,7 +28,13 @@ impl Root {
         if !folder.is_dir() {
             return Err(ErrorKind::NotADirectory.into());
         }
-        Ok(Self { folder, hidden: Vec::new(), dot_files: false })
+        Ok(Self { folder, hidden: Arc::default(), dot_files: false })
+    }
+
+    pub(super) fn hide(&self, path: &Path) -> io::Result<()> {
+        let path = path.canonicalize()?;
+        self.hidden.write().unwrap_or_else(PoisonError::into_inner).insert(path);
+        Ok(())
     }
 
     /// What may not be served is not found, so that the answer does not reveal it.
@@ -47,13 +55,14 @@ impl Root {
     }
 
     /// Both the name that was asked for and the one that links lead to must be visible.
-    fn resolve(&self, requested: &Path) -> Option<PathBuf> {
+    pub(super) fn resolve(&self, requested: &Path) -> Option<PathBuf> {
         if !self.is_visible(requested) {
             return None;
         }
         let target = self.folder.join(requested).canonicalize().ok()?;
+        let hidden = self.hidden.read().unwrap_or_else(PoisonError::into_inner);
         let allowed = self.is_visible(target.strip_prefix(&self.folder).ok()?)
-            && !self.hidden.iter().any(|hidden| target.starts_with(hidden));
+            && !hidden.iter().any(|hidden| target.starts_with(hidden));
         allowed.then_some(target)
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use axum::{Router, routing};
 use bytes::Bytes;
-use eddy_http::{Code, Error};
+use eddy_http::{Code, Error, RequestBodyError};
 use http::{HeaderMap, Request, Response};
 use http_body::Body;
 use http_body_util::BodyExt;
@@ -147,7 +147,13 @@ fn a_body_that_was_cut_off_keeps_failing() {
         upload.abort(io::Error::other("the disk broke"));
         for _ in 0..2 {
             let error = request.frame().await.unwrap().unwrap_err();
-            assert!(matches!(error, Error::Aborted(Code::H3_REQUEST_CANCELLED)), "{error}");
+            assert!(
+                matches!(
+                    error,
+                    RequestBodyError::Http3(Error::Aborted(Code::H3_REQUEST_CANCELLED))
+                ),
+                "{error}"
+            );
             assert!(!request.is_end_stream());
         }
     });

@@ -3,17 +3,18 @@
 
 use std::convert::Infallible;
 
-use eddy_http::{ALPN, ClientConnection, Connector, EarlyData, RecvBody, Server};
+use eddy_http::{ALPN, ClientConnection, Connector, EarlyData, RequestBody, Server};
 use eddy_quic::tls;
 use eddy_quic::{ServerConfig, ZeroRtt};
 use http::{Request, Response};
 
 use crate::setup::{Site, content, get, post};
+use crate::wire;
 
 /// A site that says whether each request was marked, and a connector with a ticket for it.
 async fn visited(configure: fn(Server) -> Server) -> (Site, Connector) {
     let site = Site::with_early_data(true);
-    let service = tower::service_fn(async |request: Request<RecvBody>| {
+    let service = tower::service_fn(async |request: Request<RequestBody>| {
         let is_early = request.extensions().get::<EarlyData>().is_some();
         Ok::<_, Infallible>(Response::new(is_early.to_string()))
     });
@@ -62,4 +63,16 @@ async fn a_request_survives_the_refusal_of_early_data() {
     let client = resume(&site, &connector).await;
     assert_eq!(content(client.send(get()).await).await.unwrap(), "false");
     assert_eq!(client.quic().stats().zero_rtt, ZeroRtt::Rejected);
+}
+
+#[tokio::test]
+async fn an_unsafe_request_that_comes_early_gets_425_despite_the_opt_in() {
+    let (site, _) = visited(|server| server.early_data(true)).await;
+    let endpoint = eddy_quic::Endpoint::client(([127, 0, 0, 1], 0).into()).unwrap();
+    let connecting = endpoint.connect_with(site.config, site.address, "localhost").unwrap();
+    let quic = connecting.with_early_data().await.unwrap();
+    let (mut send, recv) = quic.open_bi().await.unwrap();
+    send.write_all(wire::EMPTY_POST).await.unwrap();
+    send.finish().unwrap();
+    assert_eq!(wire::status(recv).await, 425);
 }

@@ -3,5 +3,6 @@
 mod bodies;
 mod early_data;
 mod lifecycle;
+mod server;
 mod setup;
 mod wire;

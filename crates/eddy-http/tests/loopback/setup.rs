@@ -5,7 +5,9 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use bytes::Bytes;
-use eddy_http::{ALPN, ClientConnection, Config, Error, HttpService, RecvBody, Server};
+use eddy_http::{
+    ALPN, ClientConnection, Config, Error, HttpService, RecvBody, RequestBody, Server,
+};
 use eddy_quic::tls::{self, Identity, Trust};
 use eddy_quic::{ClientConfig, Connection, ConnectionError, Endpoint, ServerConfig};
 use http::{Request, Response};
@@ -83,12 +85,12 @@ where
 }
 
 pub(crate) type Requests<B> = tokio::sync::mpsc::UnboundedReceiver<(
-    Request<RecvBody>,
+    Request<RequestBody>,
     tokio::sync::oneshot::Sender<Response<B>>,
 )>;
 
 pub(crate) fn echo() -> impl HttpService {
-    tower::service_fn(async |request: Request<RecvBody>| {
+    tower::service_fn(async |request: Request<RequestBody>| {
         Ok::<_, Infallible>(Response::new(request.into_body()))
     })
 }

@@ -7,7 +7,7 @@ use eddy_quic::{Connection, ConnectionError, ReadError, RecvStream, SendStream, 
 use crate::setup::{Site, content, echo, get, run};
 
 /// A HEADERS frame: `POST https://a/`, and `content-length: 0`.
-const EMPTY_POST: &[u8] = b"\x01\x09\0\0\xd4\xd7\xc1\x50\x01a\xc4";
+pub(crate) const EMPTY_POST: &[u8] = b"\x01\x09\0\0\xd4\xd7\xc1\x50\x01a\xc4";
 
 async fn uni(quic: &Connection, bytes: &[u8]) -> SendStream {
     let mut stream = quic.open_uni().await.unwrap();
@@ -91,7 +91,7 @@ fn bad_requests_and_unknown_streams_cost_only_their_stream() {
     });
 }
 
-async fn status(mut response: RecvStream) -> u16 {
+pub(crate) async fn status(mut response: RecvStream) -> u16 {
     let mut wire = Bytes::from(response.read_to_end(1000).await.unwrap());
     let mut h3 = eddy_h3::Connection::new(eddy_h3::Role::Client, &Default::default());
     match eddy_h3::MessageReader::response(0, http::Method::GET).read(&mut wire, &mut h3) {

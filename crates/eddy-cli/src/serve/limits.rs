@@ -1,0 +1,64 @@
+//! The flags for time-outs and size limits.
+
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use eddy_http::{Config, Limits, Server};
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Limits (0 seconds means none)")]
+pub(super) struct LimitArgs {
+    /// The largest body of a request, such as 100MB [default: none]
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    max_body: Option<u64>,
+    /// The largest head of a request [default: 64KiB]
+    #[arg(long, value_name = "SIZE", value_parser = head_size)]
+    max_head: Option<u32>,
+    /// How long the head of a request may take [default: 30]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    head_timeout: Option<Duration>,
+    /// How long the body of a request may pause [default: 60]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    body_timeout: Option<Duration>,
+    /// How long a client may take nothing of its responses [default: 300]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    send_timeout: Option<Duration>,
+    /// How long a connection is kept without a request [default: 120]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    idle_timeout: Option<Duration>,
+    /// How long requests may go on after SIGINT or SIGTERM
+    #[arg(long, value_name = "SECONDS", value_parser = seconds, default_value = "0")]
+    pub(super) drain_timeout: Duration,
+}
+
+impl LimitArgs {
+    pub(super) fn apply(&self, server: Server) -> Server {
+        let (mut limits, mut config) = (Limits::default(), Config::default());
+        limits.max_body_size = self.max_body;
+        limits.head_timeout = self.head_timeout.unwrap_or(limits.head_timeout);
+        limits.body_timeout = self.body_timeout.unwrap_or(limits.body_timeout);
+        limits.send_timeout = self.send_timeout.unwrap_or(limits.send_timeout);
+        limits.idle_timeout = self.idle_timeout.unwrap_or(limits.idle_timeout);
+        config.max_field_section_size = self.max_head.unwrap_or(config.max_field_section_size);
+        server.with_limits(limits).with_config(config)
+    }
+}
+
+pub(super) fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let number = text.strip_suffix('s').unwrap_or(text).parse().ok();
+    match number.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()) {
+        Some(Duration::ZERO) => Ok(Duration::MAX),
+        other => other.ok_or("expected a number of seconds, such as 30 or 0.5"),
+    }
+}
+
+fn size(text: &str) -> Result<u64, &'static str> {
+    text.parse()
+        .map(|ByteSize(bytes)| bytes)
+        .or(Err("expected a size, such as 4096, 100MB or 1GiB"))
+}
+
+fn head_size(text: &str) -> Result<u32, &'static str> {
+    let bytes = size(text)?.try_into().ok().filter(|bytes| (1000..=1 << 20).contains(bytes));
+    bytes.ok_or("expected a size from 1kB to 1MiB")
+}

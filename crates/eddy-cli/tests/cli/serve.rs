@@ -1,0 +1,148 @@
+//! What `eddy serve` does besides sending files.
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, UdpSocket};
+use std::time::Duration;
+
+use rustix::process::Signal;
+
+use crate::setup::{Home, Process, Server, fails, succeeds};
+
+/// Waits for a line with `phrase` on the server's standard error.
+fn wait_for(server: &mut Server, phrase: &str) {
+    let notes = BufReader::with_capacity(1, server.process.0.stderr.as_mut().unwrap());
+    assert!(notes.lines().any(|line| line.unwrap().contains(phrase)), "no line has {phrase:?}");
+}
+
+#[test]
+fn a_transport_that_is_turned_off_leaves_its_port_to_others() {
+    let home = Home::new();
+    let (tcp, udp) =
+        (TcpListener::bind("127.0.0.1:0").unwrap(), UdpSocket::bind("127.0.0.1:0").unwrap());
+    for (taken, flag, cause, banner) in [
+        (tcp.local_addr().unwrap(), "--no-tcp", "TCP port is in use", "over HTTP/3 at"),
+        (
+            udp.local_addr().unwrap(),
+            "--no-quic",
+            "UDP port is in use",
+            "over HTTP/2 and HTTP/1.1 at",
+        ),
+    ] {
+        fails(home.run(&format!("serve www --listen {taken}")), 1, &[cause]);
+        let server = Server::start(&mut home.eddy(&format!("serve www --listen {taken} {flag}")));
+        assert!(server.banner.contains(banner), "{}", server.banner);
+    }
+}
+
+#[test]
+fn flags_that_make_no_sense_are_refused() {
+    let home = Home::new();
+    for (flags, phrase) in [
+        ("--no-tcp --no-quic", "cannot be used with"),
+        ("www --proxy 127.0.0.1:1", "cannot be used with"),
+        ("--proxy https://127.0.0.1:1", "without TLS"),
+        ("--proxy 8080", "host and port"),
+        ("--max-body lots", "such as 4096"),
+        ("--max-head 1", "from 1kB"),
+        ("--send-timeout NaN", "number of seconds"),
+    ] {
+        let output = home.run(&format!("serve --listen 127.0.0.1:0 {flags}"));
+        let message = String::from_utf8(output.stderr).unwrap();
+        assert!(output.status.code() == Some(2) && message.contains(phrase), "{message}");
+    }
+    fails(home.run("serve --listen 127.0.0.1:0 --access-log www"), 1, &["access log", "www"]);
+    fails(home.run("serve --listen 127.0.0.1:0 --client-ca www/hello.txt"), 1, &["--client-ca"]);
+}
+
+#[test]
+fn a_folder_is_listed_only_on_request() {
+    let home = Home::new();
+    let (plain, listing) = (home.serve(""), home.serve("--listing"));
+    fails(home.run(&format!("get -k {}", plain.url)), 5, &["404"]);
+    let page = String::from_utf8(succeeds(home.run(&format!("get -k {}", listing.url)))).unwrap();
+    assert!(page.contains(r#"<a href="hello.txt">hello.txt</a>"#), "{page}");
+}
+
+#[test]
+fn the_proxy_forwards_and_says_why_it_could_not() {
+    let (home, application) = (Home::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let flags = format!("serve --listen 127.0.0.1:0 --proxy {}", application.local_addr().unwrap());
+    let mut server = Server::start(&mut home.eddy(&flags));
+    let exchange = |response: &str| {
+        let client = home.eddy(&format!("get -k {}", server.url)).spawn().unwrap();
+        let (mut stream, _) = application.accept().unwrap();
+        assert!(BufReader::new(&stream).lines().any(|line| line.unwrap().is_empty()));
+        stream.write_all(response.as_bytes()).unwrap();
+        drop(stream);
+        client.wait_with_output().unwrap()
+    };
+    assert_eq!(succeeds(exchange("HTTP/1.0 200 OK\r\n\r\nfrom behind")), b"from behind");
+    fails(exchange(""), 5, &["502"]);
+    wait_for(&mut server, "no answer from http://127.0.0.1:");
+}
+
+#[test]
+fn the_access_log_is_rotated_flushed_and_not_served() {
+    let home = Home::new();
+    let mut server = home.serve("--access-log www/log");
+    let get = |path: &str| home.run(&format!("get -k {}{path}", server.url));
+    let lines = |name| String::from_utf8(home.read(name)).unwrap();
+    fails(get("log"), 5, &["404"]);
+    while lines("www/log").is_empty() {
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    fs::rename(home.path("www/log"), home.path("log.1")).unwrap();
+    server.process.signal(Signal::HUP);
+    while !home.path("www/log").exists() {
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    succeeds(get("hello.txt?%0Aforged"));
+    server.process.signal(Signal::TERM);
+    assert!(server.process.0.wait().unwrap().success());
+    for (name, parts) in
+        [("log.1", ["GET /log ", " 404 0 "]), ("www/log", ["%0Aforged ", " 200 5 "])]
+    {
+        let text = lines(name);
+        assert!(
+            text.lines().count() == 1 && parts.iter().all(|part| text.contains(part)),
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn renewed_certificates_are_picked_up_and_broken_ones_are_not() {
+    let home = Home::new();
+    home.identity("ip", "127.0.0.1");
+    home.identity("name", "localhost");
+    let mut server = home.serve("--cert ip.crt --key ip.key --cert name.crt --key name.key");
+    let by_name = server.url.replace("127.0.0.1", "localhost");
+    let get = |cacert, url: &str| home.run(&format!("get --cacert {cacert} {url}hello.txt"));
+    succeeds(get("ip.crt", &server.url));
+    succeeds(get("name.crt", &by_name));
+
+    home.identity("name", "localhost");
+    wait_for(&mut server, "reloaded the certificates");
+    succeeds(get("name.crt", &by_name));
+    server.process.signal(Signal::HUP);
+    wait_for(&mut server, "reloaded the certificates");
+
+    home.write("name.key", "damaged");
+    server.process.signal(Signal::HUP);
+    wait_for(&mut server, "keeping the old certificates: \"name.key\"");
+    succeeds(get("name.crt", &by_name));
+}
+
+#[test]
+fn the_drain_timeout_cuts_a_transfer_off() {
+    let home = Home::new();
+    File::create(home.path("www/big")).unwrap().set_len(200 << 20).unwrap();
+    let mut server = home.serve("--drain-timeout 0.1");
+    let mut client = Process(home.eddy(&format!("get -k {}big", server.url)).spawn().unwrap());
+    client.0.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+    server.process.signal(Signal::TERM);
+    assert!(server.process.0.wait().unwrap().success());
+    let rest = std::io::copy(client.0.stdout.as_mut().unwrap(), &mut std::io::sink()).unwrap();
+    assert!(rest < 100 << 20 && !client.0.wait().unwrap().success());
+}

@@ -1,0 +1,135 @@
+//! A record of each request.
+
+use std::fmt::{self, Write};
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+use http::{HeaderValue, Method, StatusCode, Uri, Version, header, request};
+
+/// The most bytes of one piece of the client's text in a line.
+const MAX_TEXT: usize = 2048;
+
+/// One request, for [`Server::access_log`](super::Server::access_log).
+///
+/// It displays as one line of printable ASCII: the Combined Log Format, followed by the duration
+/// in seconds. In the client's text, `"`, `\` and unprintable bytes become `\xHH`, and what exceeds
+/// 2048 bytes becomes `...`. A missing status is `000`.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct AccessRecord {
+    /// When the request's head had arrived.
+    pub time: SystemTime,
+    /// The client's address.
+    pub client: SocketAddr,
+    /// The request's method.
+    pub method: Method,
+    /// The request's target.
+    pub uri: Uri,
+    /// The version of HTTP.
+    pub version: Version,
+    /// The request's `referer`.
+    pub referer: Option<HeaderValue>,
+    /// The request's `user-agent`.
+    pub user_agent: Option<HeaderValue>,
+    /// The response's status. There is none if the client gave up first, or the service failed.
+    pub status: Option<StatusCode>,
+    /// How much of the response's content was taken for sending.
+    pub bytes: u64,
+    /// How long it took until the last of that was.
+    pub duration: Duration,
+}
+
+impl fmt::Display for AccessRecord {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // "Sun, 06 Nov 1994 08:49:37 GMT"
+        let date = httpdate::fmt_http_date(self.time);
+        let (day, month, year, time) = (&date[5..7], &date[8..11], &date[12..16], &date[17..25]);
+        let authority = self.uri.authority().map_or("-", |authority| authority.as_str());
+        let target = self.uri.path_and_query().map_or(authority, |path| path.as_str());
+        let [method, target] = [self.method.as_str(), target].map(|text| Escaped(text.as_bytes()));
+        let [referer, agent] = [&self.referer, &self.user_agent]
+            .map(|value| Escaped(value.as_ref().map_or(b"-", HeaderValue::as_bytes)));
+        write!(f, "{} - - [{day}/{month}/{year}:{time} +0000] ", self.client.ip())?;
+        write!(f, r#""{method} {target} {:?}" "#, self.version)?;
+        write!(f, "{:03} {} ", self.status.map_or(0, u16::from), self.bytes)?;
+        write!(f, r#""{referer}" "{agent}" {:.3}"#, self.duration.as_secs_f64())
+    }
+}
+
+struct Escaped<'a>(&'a [u8]);
+
+impl fmt::Display for Escaped<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for &byte in self.0.iter().take(MAX_TEXT) {
+            match byte {
+                b' '..=b'~' if !matches!(byte, b'"' | b'\\') => f.write_char(byte.into())?,
+                _ => write!(f, "\\x{byte:02X}")?,
+            }
+        }
+        if self.0.len() > MAX_TEXT { f.write_str("...") } else { Ok(()) }
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct AccessLog(pub(super) Arc<dyn Fn(&AccessRecord) + Send + Sync>);
+
+impl AccessLog {
+    pub(super) fn begin(&self, request: &request::Parts, client: SocketAddr) -> Entry {
+        let record = AccessRecord {
+            time: SystemTime::now(),
+            client,
+            method: request.method.clone(),
+            uri: request.uri.clone(),
+            version: request.version,
+            referer: request.headers.get(header::REFERER).cloned(),
+            user_agent: request.headers.get(header::USER_AGENT).cloned(),
+            status: None,
+            bytes: 0,
+            duration: Duration::ZERO,
+        };
+        Entry { record: Box::new(record), began: Instant::now(), log: self.clone() }
+    }
+}
+
+impl fmt::Debug for AccessLog {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("AccessLog")
+    }
+}
+
+/// A record that is logged when it is dropped, however its request ends.
+pub(super) struct Entry {
+    pub(super) record: Box<AccessRecord>,
+    began: Instant,
+    log: AccessLog,
+}
+
+impl Drop for Entry {
+    fn drop(&mut self) {
+        self.record.duration = self.began.elapsed();
+        (self.log.0)(&self.record);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_clients_text_stays_within_its_quotes_and_its_line() {
+        let agent = HeaderValue::from_bytes(b"x\" 200\t\\\xe2\x80\xa8\x85").unwrap();
+        let request = http::Request::get("https://a.test/ä?b=%0a").version(Version::HTTP_3);
+        let request = request.header("user-agent", agent).header("referer", "r".repeat(3000));
+        let (head, ()) = request.body(()).unwrap().into_parts();
+        let mut entry = AccessLog(Arc::new(|_| ())).begin(&head, "[::1]:9".parse().unwrap());
+        entry.record.time = SystemTime::UNIX_EPOCH + Duration::from_secs(784_111_777);
+        assert_eq!(
+            entry.record.to_string().replace(&"r".repeat(MAX_TEXT), "rrr"),
+            concat!(
+                r#"::1 - - [06/Nov/1994:08:49:37 +0000] "GET /\xC3\xA4?b=%0a HTTP/3.0" 000 0 "#,
+                r#""rrr..." "x\x22 200\x09\x5C\xE2\x80\xA8\x85" 0.000"#
+            )
+        );
+    }
+}

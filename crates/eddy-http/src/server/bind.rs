@@ -1,0 +1,83 @@
+//! Binds UDP and TCP to the same ports.
+
+use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use eddy_quic::{Endpoint, EndpointBuilder, ServerConfig};
+
+use super::settings::Settings;
+use super::{Server, tcp};
+use crate::ALPN;
+
+/// How often to look for a port that is free on both transports.
+const ATTEMPTS: usize = 32;
+
+/// Sets up a [`Server`].
+///
+/// TCP takes from the [`ServerConfig`] its TLS settings, `max_connections`, the handshake's
+/// time-out, the number of streams and the initial windows. The ALPN lists are set here.
+#[derive(Debug)]
+#[must_use]
+pub struct ServerBuilder {
+    config: ServerConfig,
+    addresses: Vec<SocketAddr>,
+    endpoint: EndpointBuilder,
+    quic: bool,
+    tcp: bool,
+}
+
+impl ServerBuilder {
+    pub(super) fn new(mut config: ServerConfig) -> Self {
+        Arc::make_mut(&mut config.tls).alpn_protocols = ALPN.iter().map(|&p| p.into()).collect();
+        Self { config, addresses: Vec::new(), endpoint: Endpoint::builder(), quic: true, tcp: true }
+    }
+
+    /// Adds an address. `[::]` carries IPv4 too, unless an IPv4 address is bound beside it.
+    /// Port 0 takes one that is free on both UDP and TCP.
+    pub fn bind(mut self, address: SocketAddr) -> Self {
+        self.addresses.push(address);
+        self
+    }
+
+    /// Whether to serve HTTP/3. Default: true.
+    pub fn quic(self, quic: bool) -> Self {
+        Self { quic, ..self }
+    }
+
+    /// Whether to serve HTTP/2 and HTTP/1.1. Default: true.
+    pub fn tcp(self, tcp: bool) -> Self {
+        Self { tcp, ..self }
+    }
+
+    /// Builds the QUIC endpoint with these socket settings. Give them no address.
+    pub fn endpoint(self, endpoint: EndpointBuilder) -> Self {
+        Self { endpoint, ..self }
+    }
+
+    /// Binds the sockets, on the current tokio runtime.
+    pub fn build(self) -> io::Result<Server> {
+        tokio::runtime::Handle::try_current().map_err(io::Error::other)?;
+        if self.addresses.is_empty() || !(self.quic || self.tcp) {
+            return Err(io::Error::new(ErrorKind::InvalidInput, "nothing to listen on"));
+        }
+        let has_choice = self.addresses.iter().any(|address| address.port() == 0);
+        for _ in 1..ATTEMPTS {
+            match self.attempt() {
+                Err(error) if has_choice && error.kind() == ErrorKind::AddrInUse => {}
+                result => return result,
+            }
+        }
+        self.attempt()
+    }
+
+    fn attempt(&self) -> io::Result<Server> {
+        let tcp =
+            self.tcp.then(|| tcp::Listeners::bind(&self.addresses, &self.config)).transpose()?;
+        let addresses = tcp.as_ref().map_or(self.addresses.clone(), tcp::Listeners::local_addrs);
+        let endpoint = self.endpoint.clone().server_config(self.config.clone());
+        let endpoint = addresses.into_iter().fold(endpoint, EndpointBuilder::bind);
+        let endpoint = self.quic.then(|| endpoint.build()).transpose()?;
+        Ok(Server { endpoint, tcp, settings: Settings::default() })
+    }
+}

@@ -1,0 +1,158 @@
+//! From a request to its response, in any version of HTTP.
+
+use std::future::poll_fn;
+use std::time::SystemTime;
+
+use http::uri::Authority;
+use http::{HeaderValue, Method, Request, Response, StatusCode, Version, header, request};
+use http_body::Body;
+use tower_service::Service;
+
+use super::interim::Interim;
+use super::peer::{EarlyData, Peer};
+use super::request_body::{RequestBody, Source};
+use super::response_body::ResponseBody;
+use super::settings::Settings;
+use crate::BoxError;
+use crate::send::announce_length;
+
+/// A tower service that a [`Server`](crate::Server) can run: one from requests to responses that
+/// can be cloned and sent between threads. Every such service implements this trait.
+pub trait HttpService:
+    Service<
+        Request<RequestBody>,
+        Response = Response<Self::Body>,
+        Error: Into<BoxError>,
+        Future: Send,
+    > + Clone
+    + Send
+    + 'static
+{
+    /// The body of its responses.
+    type Body: Body<Data: Send, Error: Into<BoxError>> + Send + 'static;
+}
+
+impl<S, B> HttpService for S
+where
+    S: Service<Request<RequestBody>, Response = Response<B>, Error: Into<BoxError>, Future: Send>,
+    S: Clone + Send + 'static,
+    B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
+{
+    type Body = B;
+}
+
+/// A request, as a connection hands it over.
+pub(super) struct Exchange {
+    pub(super) head: request::Parts,
+    pub(super) source: Source,
+    pub(super) peer: Peer,
+    pub(super) interim: Interim,
+}
+
+impl Exchange {
+    /// The response of the service, or the server's own if the request breaks a rule or a limit.
+    pub(super) async fn answer<S: HttpService>(
+        self,
+        service: S,
+        settings: &Settings,
+    ) -> Result<Response<ResponseBody<S::Body>>, BoxError> {
+        let Self { mut head, source, peer, interim } = self;
+        let mut entry = settings.access_log.as_ref().map(|log| log.begin(&head, peer.address()));
+        let (method, version) = (head.method.clone(), head.version);
+        let path = tracing::enabled!(tracing::Level::DEBUG).then(|| head.uri.path().to_owned());
+        let authority = authority(&head);
+        let go_ahead = expects_continue(&head).then(|| interim.clone());
+        let (body, failure) = RequestBody::new(source, &settings.limits, go_ahead);
+
+        let response = match objection(&head, authority.is_some(), settings).or(failure.status()) {
+            Some(status) => refusal(status),
+            None => {
+                #[cfg(feature = "axum")]
+                head.extensions.insert(axum::extract::ConnectInfo(peer.address()));
+                head.extensions.insert(peer);
+                head.extensions.insert(interim);
+                let answer = call(service, Request::from_parts(head, body)).await;
+                failure.status().map_or(answer, |status| Ok(refusal(status)))?
+            }
+        };
+        let mut response = complete(response, &method, version);
+        if let Some(alt_svc) = authority.filter(|_| settings.alt_svc).as_ref().and_then(alt_svc) {
+            response.headers_mut().entry(header::ALT_SVC).or_insert(alt_svc);
+        }
+        if let Some(path) = path {
+            tracing::debug!(%method, ?path, status = response.status().as_u16(), "answering");
+        }
+        if let Some(entry) = &mut entry {
+            entry.record.status = Some(response.status());
+        }
+        Ok(response.map(|body| ResponseBody { entry, ..body }))
+    }
+}
+
+async fn call<S: HttpService>(
+    mut service: S,
+    request: Request<RequestBody>,
+) -> Result<Response<Option<S::Body>>, BoxError> {
+    poll_fn(|cx| service.poll_ready(cx).map_err(Into::into)).await?;
+    Ok(service.call(request).await.map_err(Into::into)?.map(Some))
+}
+
+fn objection(head: &request::Parts, has_host: bool, settings: &Settings) -> Option<StatusCode> {
+    let is_early = head.extensions.get::<EarlyData>().is_some();
+    if is_early && !(settings.early_data && head.method.is_safe()) {
+        // RFC 8470 §5.2
+        return Some(StatusCode::TOO_EARLY);
+    }
+    // RFC 9112 §3.2, RFC 9113 §8.3.1
+    (!has_host && head.version != Version::HTTP_10).then_some(StatusCode::BAD_REQUEST)
+}
+
+/// A response without content.
+pub(super) fn refusal<B>(status: StatusCode) -> Response<Option<B>> {
+    let mut response = Response::new(None);
+    *response.status_mut() = status;
+    response
+}
+
+/// Adds `date` and `content-length`, and drops forbidden content (RFC 9110 §6.6.1, §8.6, §6.4.1).
+pub(super) fn complete<B: Body<Error: Into<BoxError>>>(
+    response: Response<Option<B>>,
+    method: &Method,
+    version: Version,
+) -> Response<ResponseBody<B>> {
+    let (mut head, inner) = response.into_parts();
+    let mut body = ResponseBody { inner, entry: None };
+    // On HTTP/1.1 hyper does all this.
+    if version >= Version::HTTP_2 {
+        if method == Method::HEAD || matches!(head.status.as_u16(), 204 | 304) {
+            body.inner = None;
+        } else if method != Method::CONNECT {
+            announce_length(&mut head.headers, &body);
+        }
+        if let Ok(now) = HeaderValue::try_from(httpdate::fmt_http_date(SystemTime::now())) {
+            head.headers.entry(header::DATE).or_insert(now);
+        }
+    }
+    Response::from_parts(head, body)
+}
+
+/// The host and port that a request is for, if it names exactly one.
+pub(super) fn authority(head: &request::Parts) -> Option<Authority> {
+    let mut hosts = head.headers.get_all(header::HOST).iter();
+    let authority = match (head.uri.authority(), hosts.next(), hosts.next()) {
+        (Some(authority), _, None) => authority.clone(),
+        (None, Some(host), None) => host.as_bytes().try_into().ok()?,
+        _ => return None,
+    };
+    (!authority.as_str().contains('@')).then_some(authority)
+}
+
+/// RFC 7838 §3. The port is the one that the client used, so it is right behind a port mapping too.
+fn alt_svc(authority: &Authority) -> Option<HeaderValue> {
+    format!(r#"h3=":{}"; ma=86400"#, authority.port_u16().unwrap_or(443)).try_into().ok()
+}
+
+fn expects_continue(head: &request::Parts) -> bool {
+    let expectation = head.headers.get(header::EXPECT);
+    expectation.is_some_and(|value| value.as_bytes().eq_ignore_ascii_case(b"100-continue"))
+}

@@ -1,0 +1,71 @@
+//! HTTP/1.1, by hyper.
+
+use std::io;
+use std::pin::pin;
+
+use http::{HeaderValue, Request, StatusCode, header};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use hyper::server::conn::http1::Builder;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::time::sleep;
+
+use super::exchange::{Exchange, HttpService};
+use super::interim::Interim;
+use super::limits::GRACE;
+use super::peer::Peer;
+use super::request_body::Source;
+use super::settings::Context;
+use super::socket::TlsStream;
+use crate::BoxError;
+
+/// hyper's own size for its buffers, which must also hold a whole head.
+const BUFFER: usize = 400 * 1024;
+
+pub(super) async fn serve(
+    stream: TlsStream,
+    peer: Peer,
+    context: &Context,
+    service: impl HttpService,
+) -> Result<(), BoxError> {
+    let service = service_fn(move |request: Request<Incoming>| {
+        let (head, body) = request.into_parts();
+        let (source, interim) = (Source::Http1(body), Interim::new(false));
+        let exchange = Exchange { head, source, peer: peer.clone(), interim };
+        let answer = exchange.answer(service.clone(), &context.settings);
+        async move {
+            let mut response = answer.await.map_err(report)?;
+            if context.is_draining() && response.status() != StatusCode::SWITCHING_PROTOCOLS {
+                response
+                    .headers_mut()
+                    .insert(header::CONNECTION, HeaderValue::from_static("close"));
+            }
+            io::Result::Ok(response.map(|body| body.map_err(report)))
+        }
+    });
+    let max_head = context.settings.config.max_field_section_size as usize;
+    let connection = Builder::new()
+        .timer(TokioTimer::new())
+        .header_read_timeout(context.settings.limits.head_timeout)
+        .max_header_size(max_head)
+        .max_buf_size(max_head.max(BUFFER))
+        .serve_connection(TokioIo::new(stream), service);
+    let mut connection = pin!(connection.with_upgrades());
+    // There is no GOAWAY to tell a client that its request came too late, so one that is on its
+    // way gets time to arrive.
+    let closing = async {
+        context.draining().await;
+        sleep(GRACE).await;
+    };
+    tokio::select! {
+        result = &mut connection => return Ok(result?),
+        () = closing => connection.as_mut().graceful_shutdown(),
+    }
+    Ok(connection.await?)
+}
+
+fn report(error: BoxError) -> io::Error {
+    tracing::warn!(%error, "closing a connection whose response failed");
+    io::Error::other(error)
+}

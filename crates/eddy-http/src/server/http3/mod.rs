@@ -1,0 +1,86 @@
+//! HTTP/3: a task for each connection, and one for each request.
+
+mod reply;
+
+use std::pin::pin;
+use std::time::Duration;
+
+use eddy_h3::{Code, Role};
+use eddy_quic::{Endpoint, Incoming};
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+
+use super::exchange::HttpService;
+use super::limits::GRACE;
+use super::peer::Peer;
+use super::settings::Context;
+use crate::driver;
+use crate::error::wire;
+use crate::session::Session;
+use reply::respond;
+
+/// Returns when the endpoint is closed, or the server has drained.
+pub(super) async fn serve(endpoint: Endpoint, context: Context, service: impl HttpService) {
+    let mut draining = pin!(context.draining());
+    let mut is_draining = false;
+    let mut connections = JoinSet::new();
+    while !(is_draining && connections.is_empty()) {
+        tokio::select! {
+            () = &mut draining, if !is_draining => is_draining = true,
+            Some(_) = connections.join_next() => {}
+            incoming = endpoint.accept() => match incoming {
+                Some(refused) if is_draining => refused.refuse(),
+                Some(incoming) => {
+                    connections.spawn(serve_connection(incoming, context.clone(), service.clone()));
+                }
+                None => break,
+            },
+        }
+    }
+    endpoint.close(wire(Code::H3_NO_ERROR), b"");
+    endpoint.wait_idle().await;
+}
+
+async fn serve_connection(incoming: Incoming, context: Context, service: impl HttpService) {
+    let quic = match incoming.accept().with_early_data().await {
+        Ok(quic) => quic,
+        Err(error) => return tracing::debug!(%error, "a handshake failed"),
+    };
+    let settings = &context.settings;
+    let peer = Peer::new(quic.remote_address(), quic.server_name(), quic.peer_certificates());
+    let handle = driver::start(quic.clone(), Role::Server, &settings.config);
+    let session = handle.session.clone();
+    let (mut draining, mut going_away) = (pin!(context.draining()), pin!(go_away(&session)));
+    let (mut leaving, mut gone) = (false, false);
+    // QUIC's limit on streams bounds this set.
+    let mut requests = JoinSet::new();
+    while !(gone && requests.is_empty()) {
+        tokio::select! {
+            biased;
+            Some(_) = requests.join_next() => {}
+            () = &mut draining, if !leaving => leaving = true,
+            () = &mut going_away, if leaving && !gone => gone = true,
+            streams = quic.accept_bi() => {
+                let Ok(streams) = streams else { return };
+                let admitted = session.update(|state| state.h3.accept_request(streams.0.id().into()));
+                let (handle, settings, peer) = (handle.clone(), settings.clone(), peer.at(quic.remote_address()));
+                requests.spawn(respond(handle, streams, admitted, settings, peer, service.clone()));
+            }
+            () = sleep(settings.limits.idle_timeout), if !leaving && requests.is_empty() => leaving = true,
+        }
+    }
+    drop(handle);
+    // Every response has been acknowledged, so a client that has vanished need not be waited for.
+    if timeout(GRACE + quic.rtt() * 6, quic.closed()).await.is_err() {
+        quic.close(wire(Code::H3_NO_ERROR), b"");
+    }
+}
+
+/// RFC 9114 §5.2: the first GOAWAY stops the client, and the second follows when the requests
+/// that crossed the first have arrived.
+async fn go_away(session: &Session) {
+    session.update(|state| state.h3.announce_shutdown());
+    // Long enough for a loss in each direction.
+    sleep(session.quic.rtt() * 6 + Duration::from_millis(100)).await;
+    session.update(|state| state.h3.go_away());
+}

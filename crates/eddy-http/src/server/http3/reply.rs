@@ -1,0 +1,177 @@
+//! Answers the request on one stream.
+
+use std::future::pending;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::{self, Poll};
+
+use eddy_h3::{Code, MessageReader, Part, Priority};
+use eddy_quic::{Connection, RecvStream, SendStream, StreamId};
+use http::{HeaderMap, Method, Response, StatusCode, Version};
+use http_body::{Body, Frame};
+use tokio::time::timeout;
+
+use crate::send::{Sender, unless_aborted};
+use crate::server::exchange::{Exchange, HttpService, complete, refusal};
+use crate::server::interim::{Interim, Next};
+use crate::server::peer::{EarlyData, Peer};
+use crate::server::request_body::Source;
+use crate::server::settings::Settings;
+use crate::session::{Handle, Session};
+use crate::{BoxError, Error, RecvBody};
+
+pub(super) async fn respond(
+    handle: Handle,
+    (send, recv): (SendStream, RecvStream),
+    admitted: Result<(), eddy_h3::Error>,
+    settings: Arc<Settings>,
+    peer: Peer,
+    service: impl HttpService,
+) {
+    let (id, is_early, session) = (recv.id(), recv.is_early_data(), handle.session.clone());
+    let sender = Sender::new(handle.clone(), send, Code::H3_INTERNAL_ERROR);
+    let (mut body, aborted) = RecvBody::new(handle, recv, MessageReader::request(id.into()));
+    if let Err(error) = admitted {
+        body.abort(error.code);
+        return sender.reset(error.code);
+    }
+    let mut reply = Reply { sender, id, session: &session, settings: &settings };
+
+    let head = body.head(|part| if let Part::Request(head) = part { Some(head) } else { None });
+    let result =
+        match reply.sender.unless_stopped(timeout(settings.limits.head_timeout, head)).await {
+            Ok(Ok(Ok(mut head))) => {
+                if is_early {
+                    head.extensions.insert(EarlyData);
+                }
+                let (source, interim) = (Source::Http3(body), Interim::new(true));
+                let work = reply.answer(Exchange { head, source, peer, interim }, service);
+                match unless_aborted(aborted, work).await {
+                    Ok(result) => result,
+                    Err(code) => return reply.sender.reset(code),
+                }
+            }
+            Ok(Err(_late)) => reply.refuse(StatusCode::REQUEST_TIMEOUT, body).await,
+            // RFC 9114 §4.2.2
+            Ok(Ok(Err(Error::Protocol(error)))) if error.is_fields_too_large() => {
+                reply.refuse(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, body).await
+            }
+            Ok(Ok(Err(error))) | Err(error) => Err(error),
+        };
+    match result {
+        Ok(()) => {}
+        Err(Error::Protocol(error)) => reply.sender.reset(error.code),
+        Err(error @ (Error::Application(_) | Error::Unsendable(_))) => {
+            tracing::warn!(%error, "resetting a response");
+        }
+        Err(_) => reply.sender.reset(Code::H3_REQUEST_CANCELLED),
+    }
+}
+
+/// The sending half of a request stream.
+struct Reply<'a> {
+    sender: Sender,
+    id: StreamId,
+    session: &'a Session,
+    settings: &'a Settings,
+}
+
+impl Reply<'_> {
+    async fn answer(&mut self, exchange: Exchange, service: impl HttpService) -> Result<(), Error> {
+        let (method, interim) = (exchange.head.method.clone(), exchange.interim.clone());
+        let asked = Priority::default().merge_headers(&exchange.head.headers);
+        self.prioritize(asked, &HeaderMap::new());
+        let response = {
+            let (mut answer, mut done) = (pin!(exchange.answer(service, self.settings)), None);
+            loop {
+                match self.sender.unless_stopped(interim.next(answer.as_mut(), &mut done)).await? {
+                    Next::Interim(early) => self.send_head(early, &method).await?,
+                    Next::Final(response) => break response.map_err(Error::application)?,
+                }
+            }
+        };
+        self.prioritize(asked, response.headers());
+        self.send(response, &method).await
+    }
+
+    async fn refuse(&mut self, status: StatusCode, unread: RecvBody) -> Result<(), Error> {
+        drop(unread);
+        let response = complete(refusal::<String>(status), &Method::GET, Version::HTTP_3);
+        self.send(response, &Method::GET).await
+    }
+
+    /// RFC 9218 §7, §8. Without any signal a response keeps rank 0 and takes turns, so that a
+    /// client that knows no priorities gets a small one while a large one is under way.
+    fn prioritize(&self, asked: Option<Priority>, response: &HeaderMap) {
+        // Under the lock, so that this cannot undo a newer update.
+        self.session.update(|state| {
+            let asked = state.h3.priority_update(self.id.into()).or(asked);
+            if let Some(priority) = asked.unwrap_or_default().merge_headers(response).or(asked) {
+                self.session.quic.set_stream_priority(self.id, priority.rank(self.id.into()));
+            }
+        });
+    }
+
+    async fn send_head(&mut self, response: Response<()>, method: &Method) -> Result<(), Error> {
+        let (head, ()) = response.into_parts();
+        let work = self.sender.fields(|writer, h3| writer.response(&head, method, h3));
+        unless_stalled(work, self.settings, &self.session.quic, &AtomicBool::new(false)).await
+    }
+
+    /// Returns when the client has acknowledged the whole response.
+    async fn send(
+        &mut self,
+        response: Response<impl Body<Error: Into<BoxError>>>,
+        method: &Method,
+    ) -> Result<(), Error> {
+        let (head, body) = response.into_parts();
+        self.send_head(Response::from_parts(head, ()), method).await?;
+        let is_late = AtomicBool::new(false);
+        let work = async {
+            self.sender.body(Watched { body: pin!(body), is_late: &is_late }).await?;
+            _ = self.sender.unless_stopped(pending::<()>()).await;
+            Ok(())
+        };
+        unless_stalled(work, self.settings, &self.session.quic, &is_late).await
+    }
+}
+
+/// Gives `work` up if the client takes nothing, unless it is the service that `is_late`.
+async fn unless_stalled(
+    work: impl Future<Output = Result<(), Error>>,
+    settings: &Settings,
+    quic: &Connection,
+    is_late: &AtomicBool,
+) -> Result<(), Error> {
+    let progress = || (!is_late.load(Relaxed)).then(|| quic.stats().stream_bytes_sent);
+    tokio::select! {
+        biased;
+        result = work => result,
+        () = settings.limits.stalled(progress) => Err(Error::Aborted(Code::H3_REQUEST_CANCELLED)),
+    }
+}
+
+/// A body that tells whether it is being waited for.
+struct Watched<'a, B> {
+    body: Pin<&'a mut B>,
+    is_late: &'a AtomicBool,
+}
+
+impl<B: Body> Body for Watched<'_, B> {
+    type Data = B::Data;
+    type Error = B::Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut task::Context<'_>,
+    ) -> Poll<Option<Result<Frame<B::Data>, B::Error>>> {
+        let polled = self.body.as_mut().poll_frame(cx);
+        self.is_late.store(polled.is_pending(), Relaxed);
+        polled
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+}

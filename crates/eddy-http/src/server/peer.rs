@@ -1,0 +1,61 @@
+//! What a request's extensions say about where it came from.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use eddy_quic::rustls::pki_types::CertificateDer;
+
+/// The client, in the extensions of every request.
+#[derive(Clone, Debug)]
+pub struct Peer {
+    address: SocketAddr,
+    handshake: Arc<Handshake>,
+}
+
+#[derive(Debug)]
+struct Handshake {
+    server_name: Option<String>,
+    certificates: Vec<CertificateDer<'static>>,
+}
+
+impl Peer {
+    pub(super) fn new(
+        address: SocketAddr,
+        server_name: Option<String>,
+        certificates: Option<Vec<CertificateDer<'static>>>,
+    ) -> Self {
+        let certificates = certificates.unwrap_or_default();
+        Self { address, handshake: Arc::new(Handshake { server_name, certificates }) }
+    }
+
+    /// The same client after a move.
+    pub(super) fn at(&self, address: SocketAddr) -> Self {
+        Self { address, handshake: self.handshake.clone() }
+    }
+
+    /// Its address when the request began. A request with [`EarlyData`] may have forged it.
+    pub fn address(&self) -> SocketAddr {
+        match self.address.ip().to_canonical() {
+            ip if ip.is_ipv4() => SocketAddr::new(ip, self.address.port()),
+            _ => self.address,
+        }
+    }
+
+    /// The name that it asked TLS for. The request's host can be another.
+    pub fn server_name(&self) -> Option<&str> {
+        self.handshake.server_name.as_deref()
+    }
+
+    /// Its verified certificate chain, its own first. Without mutual TLS this is empty.
+    pub fn certificates(&self) -> &[CertificateDer<'static>] {
+        &self.handshake.certificates
+    }
+}
+
+/// In the extensions of a request that came in 0-RTT, of which an attacker may have sent a copy to
+/// another server (RFC 8470). A service that must not act twice answers with status 425.
+///
+/// See [`Server::early_data`](crate::Server::early_data).
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct EarlyData;

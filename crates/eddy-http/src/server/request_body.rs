@@ -1,0 +1,168 @@
+//! The body of a request in any version of HTTP, held to the server's limits.
+
+use std::pin::Pin;
+use std::sync::{Arc, OnceLock};
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+use http::{HeaderMap, StatusCode};
+use http_body::{Body, Frame, SizeHint};
+use hyper::body::Incoming;
+
+use super::interim::Interim;
+use super::limits::{Limits, Patience};
+use crate::RecvBody;
+
+/// The body of a request that a [`Server`](super::Server) has received.
+///
+/// Its data are not copied, and the client can send only as fast as they are taken. It ends without
+/// an error only if the request is whole. Dropping it early tells the client to stop.
+#[derive(Debug)]
+pub struct RequestBody {
+    source: Source,
+    /// How many more bytes the limit allows.
+    allowance: u64,
+    patience: Patience,
+    /// Set while the client waits to be asked for the body (RFC 9110 §10.1.1).
+    go_ahead: Option<Interim>,
+    failure: Failure,
+}
+
+/// Why a request's body ended early.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum RequestBodyError {
+    /// It exceeds [`Limits::max_body_size`].
+    #[error("the request's body is too large")]
+    TooLarge,
+    /// Nothing came for [`Limits::body_timeout`].
+    #[error("the request's body took too long")]
+    TimedOut,
+    /// An HTTP/3 client cancelled the request, broke a rule or was lost.
+    #[error(transparent)]
+    Http3(crate::Error),
+    /// The same on HTTP/2 or HTTP/1.1.
+    #[error("the request's body was cut off: {0}")]
+    Tcp(Arc<dyn std::error::Error + Send + Sync>),
+}
+
+/// Where the server learns why a body that it has given away failed.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Failure(Arc<OnceLock<RequestBodyError>>);
+
+impl Failure {
+    /// The status that replaces the service's answer, if the body broke a limit.
+    pub(super) fn status(&self) -> Option<StatusCode> {
+        match self.0.get()? {
+            RequestBodyError::TooLarge => Some(StatusCode::PAYLOAD_TOO_LARGE),
+            RequestBodyError::TimedOut => Some(StatusCode::REQUEST_TIMEOUT),
+            _ => None,
+        }
+    }
+}
+
+type Polled = Poll<Option<Result<Frame<Bytes>, RequestBodyError>>>;
+
+impl RequestBody {
+    pub(super) fn new(
+        source: Source,
+        limits: &Limits,
+        go_ahead: Option<Interim>,
+    ) -> (Self, Failure) {
+        let allowance = limits.max_body_size.unwrap_or(u64::MAX);
+        let (patience, failure) = (Patience::new(limits.body_timeout), Failure::default());
+        if source.size_hint().lower() > allowance {
+            _ = failure.0.set(RequestBodyError::TooLarge);
+        }
+        (Self { source, allowance, patience, go_ahead, failure: failure.clone() }, failure)
+    }
+
+    fn poll_within_limits(&mut self, cx: &mut Context<'_>) -> Polled {
+        let Some(polled) = ready!(self.patience.check(self.source.poll_frame(cx), cx)) else {
+            return Poll::Ready(Some(Err(RequestBodyError::TimedOut)));
+        };
+        Poll::Ready(polled.map(|frame| {
+            let frame = frame?;
+            let length = frame.data_ref().map_or(0, Bytes::len) as u64;
+            self.allowance =
+                self.allowance.checked_sub(length).ok_or(RequestBodyError::TooLarge)?;
+            Ok(frame)
+        }))
+    }
+}
+
+impl Body for RequestBody {
+    type Data = Bytes;
+    type Error = RequestBodyError;
+
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Polled {
+        if let Some(error) = self.failure.0.get() {
+            return Poll::Ready(Some(Err(error.clone())));
+        }
+        if let Some(interim) = self.go_ahead.take() {
+            interim.send(StatusCode::CONTINUE, HeaderMap::new());
+        }
+        self.poll_within_limits(cx).map_err(|error| self.failure.0.get_or_init(|| error).clone())
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.failure.0.get().is_none() && self.source.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.source.size_hint()
+    }
+}
+
+#[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "a box would cost HTTP/3 an allocation a request")]
+pub(super) enum Source {
+    Http3(RecvBody),
+    /// h2 holds the stream to its `content-length`.
+    Http2 {
+        stream: h2::RecvStream,
+        remaining: Option<u64>,
+    },
+    Http1(Incoming),
+}
+
+impl Source {
+    fn poll_frame(&mut self, cx: &mut Context<'_>) -> Polled {
+        match self {
+            Self::Http3(body) => Pin::new(body).poll_frame(cx).map_err(RequestBodyError::Http3),
+            Self::Http1(body) => Pin::new(body).poll_frame(cx).map_err(tcp_error),
+            Self::Http2 { stream, remaining } => {
+                let Some(data) = ready!(stream.poll_data(cx).map_err(tcp_error)?) else {
+                    let trailers = ready!(stream.poll_trailers(cx).map_err(tcp_error)?);
+                    return Poll::Ready(trailers.map(|trailers| Ok(Frame::trailers(trailers))));
+                };
+                _ = stream.flow_control().release_capacity(data.len());
+                *remaining = remaining.map(|bytes| bytes.saturating_sub(data.len() as u64));
+                Poll::Ready(Some(Ok(Frame::data(data))))
+            }
+        }
+    }
+
+    fn is_end_stream(&self) -> bool {
+        match self {
+            Self::Http3(body) => body.is_end_stream(),
+            Self::Http2 { stream, .. } => stream.is_end_stream(),
+            Self::Http1(body) => body.is_end_stream(),
+        }
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        match self {
+            Self::Http3(body) => body.size_hint(),
+            Self::Http2 { stream, .. } if stream.is_end_stream() => SizeHint::with_exact(0),
+            Self::Http2 { remaining, .. } => {
+                remaining.map(SizeHint::with_exact).unwrap_or_default()
+            }
+            Self::Http1(body) => body.size_hint(),
+        }
+    }
+}
+
+fn tcp_error(error: impl std::error::Error + Send + Sync + 'static) -> RequestBodyError {
+    RequestBodyError::Tcp(Arc::new(error))
+}

@@ -1,0 +1,40 @@
+//! What all connections of a server share.
+
+use std::sync::Arc;
+
+use eddy_h3::Config;
+use tokio::sync::watch;
+
+use super::access_log::AccessLog;
+use super::limits::Limits;
+
+#[derive(Debug, Default)]
+pub(super) struct Settings {
+    pub(super) config: Config,
+    pub(super) limits: Limits,
+    pub(super) early_data: bool,
+    pub(super) alt_svc: bool,
+    pub(super) access_log: Option<AccessLog>,
+}
+
+/// A connection's view of its server.
+#[derive(Clone, Debug)]
+pub(super) struct Context {
+    pub(super) settings: Arc<Settings>,
+    draining: watch::Receiver<bool>,
+}
+
+impl Context {
+    pub(super) fn new(settings: Settings, draining: watch::Receiver<bool>) -> Self {
+        Self { settings: Arc::new(settings), draining }
+    }
+
+    pub(super) fn is_draining(&self) -> bool {
+        *self.draining.borrow()
+    }
+
+    /// Waits until the server begins to shut down.
+    pub(super) async fn draining(&self) {
+        _ = self.draining.clone().wait_for(|&draining| draining).await;
+    }
+}

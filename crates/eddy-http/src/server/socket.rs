@@ -1,0 +1,130 @@
+//! A TCP connection that gives up on a client that does not read, and closes without losing data.
+
+use std::io::{self, ErrorKind, IoSlice};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf};
+use tokio::net::TcpStream;
+use tokio::sync::oneshot;
+use tokio::time::timeout;
+
+use super::limits::{GRACE, Patience};
+
+/// How long a client may go on sending after the server has finished.
+const LINGER: Duration = Duration::from_secs(10);
+
+pub(super) type TlsStream = tokio_rustls::server::TlsStream<Socket>;
+
+/// Lends a stream to TLS, and gives it back when it is dropped, for [`close`].
+#[derive(Debug)]
+pub(super) struct Socket {
+    /// `None` once the client has stalled.
+    lent: Option<(TcpStream, oneshot::Sender<TcpStream>)>,
+    patience: Patience,
+    /// Whether a write waits for the client.
+    pub(super) is_blocked: Arc<AtomicBool>,
+}
+
+impl Socket {
+    pub(super) fn new(
+        stream: TcpStream,
+        send_timeout: Duration,
+    ) -> (Self, oneshot::Receiver<TcpStream>) {
+        _ = stream.set_nodelay(true);
+        let (owner, released) = oneshot::channel();
+        let (lent, patience) = (Some((stream, owner)), Patience::new(send_timeout));
+        (Self { lent, patience, is_blocked: Arc::default() }, released)
+    }
+
+    fn stream(&mut self) -> io::Result<Pin<&mut TcpStream>> {
+        Ok(Pin::new(&mut self.lent.as_mut().ok_or(ErrorKind::TimedOut)?.0))
+    }
+}
+
+impl AsyncRead for Socket {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        self.stream()?.poll_read(cx, buffer)
+    }
+}
+
+impl AsyncWrite for Socket {
+    fn poll_write(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        data: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        self.poll_write_vectored(cx, &[IoSlice::new(data)])
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        data: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        let polled = self.stream()?.poll_write_vectored(cx, data);
+        self.is_blocked.store(polled.is_pending(), Relaxed);
+        Poll::Ready(ready!(self.patience.check(polled, cx)).unwrap_or_else(|| {
+            self.lent = None;
+            Err(ErrorKind::TimedOut.into())
+        }))
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    /// TLS has told the client. The rest is left to [`close`].
+    fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl Drop for Socket {
+    fn drop(&mut self) {
+        if let Some((stream, owner)) = self.lent.take() {
+            _ = owner.send(stream);
+        }
+    }
+}
+
+/// RFC 9112 §9.6: whatever reaches a closed socket, be it an upload or HTTP/2's WINDOW_UPDATE,
+/// causes a reset, which destroys the part of a response that is still in the system's buffer.
+pub(super) async fn close(stream: TcpStream, send_timeout: Duration) -> io::Result<()> {
+    // From now on the socket is writable only when nothing is left to send.
+    #[cfg(any(target_os = "linux", target_os = "android"))]
+    socket2::SockRef::from(&stream).set_tcp_notsent_lowat(1)?;
+    // A new registration makes tokio ask the system again.
+    let mut stream = TcpStream::from_std(stream.into_std()?)?;
+    let (mut input, mut output) = stream.split();
+    let mut discarded = vec![0; 16 * 1024];
+    let sent = async {
+        // A client may read only after it has written its whole request.
+        let mut is_open = true;
+        loop {
+            tokio::select! {
+                biased;
+                result = output.writable() => return result,
+                length = input.read(&mut discarded), if is_open => is_open = length? > 0,
+            }
+        }
+    };
+    timeout(send_timeout, sent).await??;
+    output.shutdown().await?;
+    let silence = async {
+        while timeout(GRACE, input.read(&mut discarded)).await?? > 0 {}
+        Ok(())
+    };
+    timeout(LINGER, silence).await?
+}

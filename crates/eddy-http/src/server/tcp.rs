@@ -1,0 +1,168 @@
+//! Accepts TCP connections, and hands them to HTTP/2 or HTTP/1.1 after TLS.
+
+use std::future::poll_fn;
+use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::Duration;
+
+use eddy_quic::{ServerConfig, TransportConfig, rustls};
+use socket2::{Domain, Type};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsAcceptor;
+
+use super::exchange::HttpService;
+use super::limits::GRACE;
+use super::peer::Peer;
+use super::settings::Context;
+use super::socket::{self, Socket};
+use super::{http1, http2};
+
+const BACKLOG: usize = 4096;
+/// The pause after a failure to accept. A lack of file descriptors would otherwise spin.
+const PAUSE: Duration = Duration::from_millis(100);
+
+#[derive(Debug)]
+pub(super) struct Listeners {
+    /// Accepting starts at the front, and the one that had a client goes to the back.
+    sockets: Vec<TcpListener>,
+    tls: Arc<rustls::ServerConfig>,
+    transport: Arc<TransportConfig>,
+    max_connections: usize,
+}
+
+impl Listeners {
+    pub(super) fn bind(addresses: &[SocketAddr], config: &ServerConfig) -> io::Result<Self> {
+        let dual_stack = addresses.iter().all(SocketAddr::is_ipv6);
+        let sockets = addresses.iter().map(|&address| {
+            listen(address, dual_stack).map_err(|error| {
+                io::Error::new(error.kind(), format!("cannot bind {address} for TCP: {error}"))
+            })
+        });
+        let mut tls = rustls::ServerConfig::clone(&config.tls);
+        tls.alpn_protocols = ["h2", "http/1.1", "http/1.0"].map(Vec::from).into();
+        tls.max_early_data_size = 0;
+        Ok(Self {
+            sockets: sockets.collect::<io::Result<_>>()?,
+            tls: Arc::new(tls),
+            transport: config.transport.clone(),
+            max_connections: config.max_connections,
+        })
+    }
+
+    pub(super) fn local_addrs(&self) -> Vec<SocketAddr> {
+        self.sockets.iter().filter_map(|socket| socket.local_addr().ok()).collect()
+    }
+
+    /// Returns when the server has drained.
+    pub(super) async fn serve(mut self, context: Context, service: impl HttpService) {
+        let (tls, transport) = (TlsAcceptor::from(self.tls.clone()), self.transport.clone());
+        let shared = context.clone();
+        let start = move |stream| {
+            let (tls, transport, context) = (tls.clone(), transport.clone(), shared.clone());
+            serve_connection(stream, tls, transport, context, service.clone())
+        };
+        let mut draining = pin!(context.draining());
+        let mut connections = JoinSet::new();
+        loop {
+            tokio::select! {
+                () = &mut draining => break,
+                Some(_) = connections.join_next() => {}
+                stream = self.accept(), if connections.len() < self.max_connections => {
+                    connections.spawn(start(stream));
+                }
+            }
+        }
+        for stream in self.sockets.into_iter().flat_map(backlog) {
+            connections.spawn(start(stream));
+        }
+        while connections.join_next().await.is_some() {}
+    }
+
+    async fn accept(&mut self) -> TcpStream {
+        loop {
+            let accepted = poll_fn(|cx| {
+                for _ in 0..self.sockets.len() {
+                    let polled = self.sockets[0].poll_accept(cx);
+                    self.sockets.rotate_left(1);
+                    if polled.is_ready() {
+                        return polled;
+                    }
+                }
+                Poll::Pending
+            });
+            match accepted.await {
+                Ok((stream, _)) => return stream,
+                Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}
+                Err(error) => {
+                    tracing::warn!(%error, "cannot accept a TCP connection");
+                    sleep(PAUSE).await;
+                }
+            }
+        }
+    }
+}
+
+fn listen(address: SocketAddr, dual_stack: bool) -> io::Result<TcpListener> {
+    let socket = socket2::Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+    if address.is_ipv6() {
+        _ = socket.set_only_v6(!dual_stack);
+    }
+    // A restart must not wait for TIME_WAIT. On Windows this option would share the port instead.
+    socket.set_reuse_address(cfg!(unix))?;
+    socket.set_nonblocking(true)?;
+    socket.bind(&address.into())?;
+    socket.listen(BACKLOG as i32)?;
+    TcpListener::from_std(socket.into())
+}
+
+/// The connections that the system has completed, which closing the listener would reset.
+fn backlog(listener: TcpListener) -> impl Iterator<Item = TcpStream> {
+    let listener = listener.into_std().ok();
+    let next = move || {
+        let (stream, _) = listener.as_ref()?.accept().ok()?;
+        stream.set_nonblocking(true).and_then(|()| TcpStream::from_std(stream)).ok()
+    };
+    std::iter::from_fn(next).take(BACKLOG)
+}
+
+async fn serve_connection(
+    stream: TcpStream,
+    tls: TlsAcceptor,
+    transport: Arc<TransportConfig>,
+    context: Context,
+    service: impl HttpService,
+) {
+    let Ok(address) = stream.peer_addr() else { return };
+    let send_timeout = context.settings.limits.send_timeout;
+    let (socket, mut released) = Socket::new(stream, send_timeout);
+    let handshake = timeout(transport.handshake_timeout, tls.accept(socket));
+    let stream = match handshake.await.unwrap_or_else(|late| Err(late.into())) {
+        Ok(stream) => stream,
+        Err(error) => return tracing::debug!(%address, %error, "a handshake on TCP failed"),
+    };
+    let (_, session) = stream.get_ref();
+    let certificates = session.peer_certificates().map(Vec::from);
+    let peer = Peer::new(address, session.server_name().map(String::from), certificates);
+    let result = match session.alpn_protocol() {
+        Some(b"h2") => http2::serve(stream, peer, &transport, &context, service).await,
+        _ => http1::serve(stream, peer, &context, service).await,
+    };
+    if let Err(error) = result {
+        tracing::debug!(%address, %error, "a TCP connection failed");
+    }
+    // After an upgrade the service has the socket. That counts as a connection, but has no end
+    // for a shutdown to wait for.
+    let released = tokio::select! {
+        biased;
+        stream = &mut released => stream.ok(),
+        () = context.draining() => timeout(GRACE, released).await.ok().and_then(Result::ok),
+    };
+    if let Some(stream) = released {
+        _ = socket::close(stream, send_timeout).await;
+    }
+}

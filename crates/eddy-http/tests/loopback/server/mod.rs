@@ -1,0 +1,9 @@
+//! The server, in all three versions of HTTP.
+
+mod certificates;
+mod limits;
+mod messages;
+mod priorities;
+mod proxy;
+mod shutdown;
+mod visitor;
