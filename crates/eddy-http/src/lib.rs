@@ -10,7 +10,6 @@
 #![forbid(unsafe_code)]
 
 mod client;
-mod connect;
 mod driver;
 mod error;
 #[cfg(feature = "files")]
@@ -20,8 +19,10 @@ mod send;
 mod server;
 mod session;
 
-pub use client::ClientConnection;
-pub use connect::{ConnectError, Connector};
+pub use client::{
+    AltSvcCache, Client, ClientConnection, ClientError, ClientOptions, ConnectError, Connector,
+    Link, Protocols, Redirected, ResponseBody, TcpLink,
+};
 pub use eddy_h3::{Code, Config};
 pub use error::{BoxError, Error};
 #[cfg(feature = "files")]

@@ -1,6 +1,7 @@
 //! Clients and servers that talk over loopback.
 
 mod bodies;
+mod client;
 mod early_data;
 mod lifecycle;
 mod server;

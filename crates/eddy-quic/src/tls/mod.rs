@@ -50,7 +50,8 @@ pub fn server_with(
 pub fn client(trust: Trust, alpn: &[&str]) -> Result<rustls::ClientConfig, Error> {
     let provider = provider();
     let mut config = rustls::ClientConfig::builder_with_provider(provider.clone())
-        .with_protocol_versions(&[&rustls::version::TLS13])?
+        // QUIC offers only TLS 1.3. A fallback to TCP may need 1.2, if rustls is built with it.
+        .with_safe_default_protocol_versions()?
         .dangerous()
         .with_custom_certificate_verifier(trust.verifier(provider)?)
         .with_no_client_auth();

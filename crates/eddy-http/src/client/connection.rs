@@ -1,4 +1,4 @@
-//! The client's end of a connection.
+//! The client's end of one HTTP/3 connection.
 
 use std::pin::Pin;
 use std::task::{Context, Poll};
@@ -21,7 +21,7 @@ use crate::{BoxError, Error, RecvBody, driver};
 pub struct ClientConnection {
     handle: Handle,
     /// Set if the endpoint was made for this connection alone.
-    pub(crate) endpoint: Option<Endpoint>,
+    pub(super) endpoint: Option<Endpoint>,
 }
 
 impl ClientConnection {
@@ -33,6 +33,11 @@ impl ClientConnection {
     /// The connection underneath, for its addresses, version and statistics.
     pub fn quic(&self) -> &Connection {
         &self.handle.session.quic
+    }
+
+    /// The endpoint, if a [`Connector`](crate::Connector) made it. More paths need sockets on it.
+    pub fn endpoint(&self) -> Option<&Endpoint> {
+        self.endpoint.as_ref()
     }
 
     /// Whether new requests can start: the connection is alive and the server has sent no GOAWAY.

@@ -1,0 +1,72 @@
+//! Notices a QUIC connection whose packets no longer get through.
+//!
+//! Some firewalls pass the handshake and drop what follows. QUIC itself takes its whole idle
+//! timeout to give up.
+
+use std::future::pending;
+use std::time::Duration;
+
+use eddy_quic::Connection;
+use tokio::sync::watch;
+use tokio::time::sleep;
+
+/// Silence is counted in looks, so that a pause of this process does not pass for it.
+const LOOKS: u32 = 4;
+const MIN_INTERVAL: Duration = Duration::from_millis(400);
+
+/// Tells the requests on a connection that it has been given up for TCP.
+#[derive(Clone, Debug)]
+pub(super) struct Darkness(watch::Receiver<bool>);
+
+impl Darkness {
+    pub(super) fn new() -> (watch::Sender<bool>, Self) {
+        let (sender, receiver) = watch::channel(false);
+        (sender, Self(receiver))
+    }
+
+    pub(super) fn never() -> Self {
+        Self::new().1
+    }
+
+    pub(super) async fn fallen(mut self) {
+        if self.0.wait_for(|&is_dark| is_dark).await.is_err() {
+            pending().await
+        }
+    }
+}
+
+/// A connection that has had packets in flight for a while, and has received nothing.
+pub(super) struct Silence<'a> {
+    quic: &'a Connection,
+    received: u64,
+}
+
+impl<'a> Silence<'a> {
+    /// Waits for one.
+    pub(super) async fn of(quic: &'a Connection) -> Self {
+        let (mut received, mut looks) = (0, 0);
+        while looks <= LOOKS {
+            sleep(MIN_INTERVAL.max(2 * quic.rtt())).await;
+            let (now, is_waiting) = look(quic);
+            looks = if now == received { looks } else { 0 } + u32::from(is_waiting);
+            received = now;
+        }
+        Self { quic, received }
+    }
+
+    fn lasts(&self) -> bool {
+        look(self.quic).0 == self.received
+    }
+
+    /// Gives packets that waited behind the same outage as TCP's the time to arrive.
+    pub(super) async fn outlasts_tcp(&self) -> bool {
+        sleep(MIN_INTERVAL).await;
+        self.lasts()
+    }
+}
+
+/// The bytes received so far, and whether an acknowledgement is due.
+fn look(quic: &Connection) -> (u64, bool) {
+    let paths = quic.stats().paths;
+    (paths.iter().map(|path| path.bytes_received).sum(), paths.iter().any(|p| p.in_flight > 0))
+}

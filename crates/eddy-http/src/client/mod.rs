@@ -1,0 +1,45 @@
+//! The client. Modules import only from rows further down.
+//!
+//! | Modules | Job |
+//! |---|---|
+//! | `exchange`, `redirect` | [`Client`]: one request, with its retries and redirects |
+//! | `pool`, `dial`, `slot`, `darkness` | the connections to each origin, and the choice between QUIC and TCP |
+//! | `request_body`, `response_body`, `patience` | bodies that can be sent again, and that time out |
+//! | `link`, `connect`, `connection`, `tcp`, `addresses` | one connection |
+//! | `alt_svc`, `origin`, `error` | what is known about servers |
+
+mod addresses;
+mod alt_svc;
+mod connect;
+mod connection;
+mod darkness;
+mod dial;
+mod error;
+mod exchange;
+mod link;
+mod options;
+mod origin;
+mod patience;
+mod pool;
+mod redirect;
+mod request_body;
+mod response_body;
+mod slot;
+mod tcp;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use alt_svc::AltSvcCache;
+pub use connect::Connector;
+pub use connection::ClientConnection;
+pub use error::{ClientError, ConnectError};
+pub use exchange::Client;
+pub use link::Link;
+pub use options::{ClientOptions, Protocols};
+pub use redirect::Redirected;
+pub use response_body::ResponseBody;
+pub use tcp::TcpLink;
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

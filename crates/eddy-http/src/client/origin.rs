@@ -1,0 +1,49 @@
+//! A host and a port.
+
+use std::fmt;
+
+use http::Uri;
+use http::uri::{Authority, Scheme};
+
+/// The origin of an `https` URL (RFC 6454), or the place of an alternative service.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct Origin {
+    /// In lower case, and an IPv6 address in brackets.
+    pub(super) host: String,
+    pub(super) port: u16,
+}
+
+impl Origin {
+    /// The error completes "the URL ...".
+    pub(super) fn of(uri: &Uri) -> Result<Self, &'static str> {
+        if uri.scheme() != Some(&Scheme::HTTPS) {
+            return Err("does not start with https://");
+        }
+        let authority = uri.authority().ok_or("has no host")?;
+        if authority.as_str().contains('@') {
+            return Err("has a user name, which belongs in an authorization field");
+        }
+        let port = match &authority.as_str()[authority.host().len()..] {
+            "" | ":" => Some(443),
+            _ => authority.port_u16(),
+        };
+        port.and_then(|port| Self::new(authority.host(), port)).ok_or("has an invalid host or port")
+    }
+
+    /// `None` unless `host` is a host alone, as in a URL, and of a length that DNS allows.
+    pub(super) fn new(host: &str, port: u16) -> Option<Self> {
+        let is_host = host.parse::<Authority>().is_ok_and(|authority| authority.host() == host);
+        (is_host && host.len() <= 255 && port > 0)
+            .then(|| Self { host: host.to_ascii_lowercase(), port })
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.host, self.port)
+    }
+}
+
+pub(super) fn without_brackets(host: &str) -> &str {
+    host.strip_prefix('[').and_then(|host| host.strip_suffix(']')).unwrap_or(host)
+}

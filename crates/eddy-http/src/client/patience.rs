@@ -1,0 +1,55 @@
+//! The time-out of a request and of its response's body.
+
+use std::pin::Pin;
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use tokio::time::{Instant, Sleep, sleep_until};
+
+use super::lock;
+
+/// When the request's body last gave something to send.
+#[derive(Clone, Debug, Default)]
+pub(super) struct UploadClock(Arc<Mutex<Option<Instant>>>);
+
+impl UploadClock {
+    pub(super) fn tick(&self) {
+        *lock(&self.0) = Some(Instant::now());
+    }
+}
+
+/// Runs out when a reader has waited for `limit` while the upload has not moved either.
+#[derive(Debug)]
+pub(super) struct Patience {
+    limit: Option<Duration>,
+    pub(super) upload: UploadClock,
+    waiting_since: Option<Instant>,
+    /// It is left to fire early, so that progress costs no change of a timer.
+    timer: Option<Pin<Box<Sleep>>>,
+}
+
+impl Patience {
+    pub(super) fn new(limit: Option<Duration>) -> Self {
+        Self { limit, upload: UploadClock::default(), waiting_since: None, timer: None }
+    }
+
+    pub(super) fn renew(&mut self) {
+        self.waiting_since = None;
+    }
+
+    pub(super) fn poll_exhausted(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        let Some(limit) = self.limit else { return Poll::Pending };
+        let since = *self.waiting_since.get_or_insert_with(Instant::now);
+        let Some(earliest) = since.checked_add(limit) else { return Poll::Pending };
+        let timer = self.timer.get_or_insert_with(|| Box::pin(sleep_until(earliest)));
+        loop {
+            ready!(timer.as_mut().poll(cx));
+            let deadline = lock(&self.upload.0).map_or(since, |moved| moved.max(since)) + limit;
+            if deadline <= timer.deadline() {
+                return Poll::Ready(());
+            }
+            timer.as_mut().reset(deadline);
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! The body of a response, whichever transport brings it.
+
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use bytes::Bytes;
+use http_body::{Body, Frame, SizeHint};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+
+use super::darkness::Darkness;
+use super::error::ClientError;
+use super::patience::Patience;
+use super::slot::SlotUse;
+use crate::RecvBody;
+
+#[derive(Debug)]
+#[allow(clippy::large_enum_variant, reason = "the large one is the usual one")]
+pub(super) enum Source {
+    Http3(RecvBody, Darkness),
+    Tcp(Incoming),
+}
+
+/// The body of a response to a [`Client`](crate::Client).
+///
+/// Over HTTP/3 its data are slices of the buffers that QUIC decrypted into. It ends without an
+/// error only if it is whole. Dropping it early cancels the request.
+#[derive(Debug)]
+pub struct ResponseBody {
+    source: Source,
+    patience: Patience,
+    _slot: SlotUse,
+}
+
+impl ResponseBody {
+    pub(super) fn new(source: Source, patience: Patience, slot: SlotUse) -> Self {
+        Self { source, patience, _slot: slot }
+    }
+
+    /// Collects the body, and fails if it is longer than `limit`.
+    pub async fn bytes(self, limit: usize) -> Result<Bytes, crate::BoxError> {
+        Ok(http_body_util::Limited::new(self, limit).collect().await?.to_bytes())
+    }
+
+    /// Completes if the body's QUIC connection goes dark while the server answers on TCP.
+    ///
+    /// The body goes on waiting, until QUIC's idle timeout. But new requests now use TCP, so a
+    /// caller that can ask for the rest by a range need not wait.
+    pub fn quic_blocked(&self) -> impl Future<Output = ()> + Send + use<> {
+        match &self.source {
+            Source::Http3(_, darkness) => darkness.clone().fallen(),
+            Source::Tcp(_) => Darkness::never().fallen(),
+        }
+    }
+}
+
+impl Body for ResponseBody {
+    type Data = Bytes;
+    type Error = ClientError;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, ClientError>>> {
+        let polled = match &mut self.source {
+            Source::Http3(body, _) => Pin::new(body).poll_frame(cx).map_err(ClientError::from),
+            Source::Tcp(body) => Pin::new(body).poll_frame(cx).map_err(ClientError::tcp),
+        };
+        if polled.is_pending() {
+            return self.patience.poll_exhausted(cx).map(|()| Some(Err(ClientError::TimedOut)));
+        }
+        self.patience.renew();
+        polled
+    }
+
+    fn is_end_stream(&self) -> bool {
+        match &self.source {
+            Source::Http3(body, _) => body.is_end_stream(),
+            Source::Tcp(body) => body.is_end_stream(),
+        }
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        match &self.source {
+            Source::Http3(body, _) => body.size_hint(),
+            Source::Tcp(body) => body.size_hint(),
+        }
+    }
+}

@@ -1,0 +1,275 @@
+//! HTTP/2 and HTTP/1.1 on TLS and TCP, by hyper.
+
+use std::error::Error as _;
+use std::io::{self, IoSlice};
+use std::net::SocketAddr;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
+
+use eddy_quic::TransportConfig;
+use eddy_quic::rustls::{self, pki_types::ServerName};
+use http::{HeaderValue, Request, Response, Uri, Version, header, uri};
+use hyper::body::Incoming;
+use hyper::client::conn::{TrySendError, http1, http2};
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::TcpStream;
+
+use super::addresses;
+use super::connect::Connector;
+use super::error::ConnectError;
+use super::origin::{Origin, without_brackets};
+use super::request_body::RequestBody;
+use crate::send::announce_length;
+
+/// Facts about a TCP connection.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct TcpLink {
+    /// This end's address.
+    pub local: SocketAddr,
+    /// The server's address.
+    pub remote: SocketAddr,
+    /// HTTP/2 or HTTP/1.1.
+    pub version: Version,
+    /// How long TCP's handshake took.
+    pub rtt: Duration,
+    received: Arc<AtomicU64>,
+}
+
+impl TcpLink {
+    /// The bytes of TCP payload received so far.
+    pub fn bytes_received(&self) -> u64 {
+        self.received.load(Ordering::Relaxed)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct TcpConnector {
+    tls: Arc<rustls::ClientConfig>,
+    transport: Arc<TransportConfig>,
+    max_field_section_size: u32,
+}
+
+impl TcpConnector {
+    /// Takes its trust, windows and limits from the settings for QUIC.
+    pub(super) fn new(connector: &Connector, offer_http2: bool) -> Self {
+        let mut tls = rustls::ClientConfig::clone(&connector.quic.tls);
+        tls.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+        tls.alpn_protocols.drain(..usize::from(!offer_http2));
+        tls.enable_early_data = false;
+        // A ticket from TCP would take the place of one that allows QUIC's 0-RTT.
+        tls.resumption = rustls::client::Resumption::default();
+        Self {
+            tls: tls.into(),
+            transport: connector.quic.transport.clone(),
+            max_field_section_size: connector.http.max_field_section_size,
+        }
+    }
+
+    pub(super) async fn connect(&self, origin: &Origin) -> Result<TcpConnection, ConnectError> {
+        let host = without_brackets(&origin.host);
+        let name = ServerName::try_from(host.to_owned()).map_err(|_| {
+            ConnectError::Start(eddy_quic::ConnectError::InvalidServerName(host.into()))
+        })?;
+        addresses::race(host, origin.port, |address| {
+            let limit = self.transport.handshake_timeout;
+            let attempt = tokio::time::timeout(limit, self.clone().attempt(address, name.clone()));
+            async { attempt.await.unwrap_or(Err(io::ErrorKind::TimedOut.into())).map_err(classify) }
+        })
+        .await
+    }
+
+    async fn attempt(
+        self,
+        remote: SocketAddr,
+        name: ServerName<'static>,
+    ) -> io::Result<TcpConnection> {
+        let start = Instant::now();
+        let stream = TcpStream::connect(remote).await?;
+        let (local, rtt, received) = (stream.local_addr()?, start.elapsed(), Arc::default());
+        stream.set_nodelay(true)?;
+        let stream = Counted { stream, received: Arc::clone(&received) };
+        let tls = tokio_rustls::TlsConnector::from(self.tls.clone()).connect(name, stream).await?;
+
+        let (version, sender) = if tls.get_ref().1.alpn_protocol() == Some(b"h2") {
+            let started = self.http2().handshake(TokioIo::new(tls)).await;
+            let (sender, connection) = started.map_err(io::Error::other)?;
+            tokio::spawn(connection);
+            (Version::HTTP_2, Sender::Http2(sender))
+        } else {
+            let started = http1::handshake(TokioIo::new(tls)).await;
+            let (sender, connection) = started.map_err(io::Error::other)?;
+            tokio::spawn(connection);
+            (Version::HTTP_11, Sender::Http1(sender))
+        };
+        tracing::debug!(%remote, ?version, "connected over TCP");
+        Ok(TcpConnection { link: TcpLink { local, remote, version, rtt, received }, sender })
+    }
+
+    fn http2(&self) -> http2::Builder<TokioExecutor> {
+        let window = |bytes: u64| bytes.clamp(65_535, i32::MAX as u64) as u32;
+        let mut builder = http2::Builder::new(TokioExecutor::new());
+        builder
+            .initial_stream_window_size(window(self.transport.stream_window.max))
+            .initial_connection_window_size(window(self.transport.connection_window.max))
+            .max_frame_size(1 << 18)
+            .max_header_list_size(self.max_field_section_size);
+        builder
+    }
+}
+
+fn classify(error: io::Error) -> ConnectError {
+    error.downcast().map_or_else(ConnectError::Tcp, ConnectError::Tls)
+}
+
+#[derive(Debug)]
+enum Sender {
+    Http1(http1::SendRequest<RequestBody>),
+    Http2(http2::SendRequest<RequestBody>),
+}
+
+#[derive(Debug)]
+pub(super) struct TcpConnection {
+    pub(super) link: TcpLink,
+    sender: Sender,
+}
+
+/// A request's failure, and whether the server is known not to have processed it.
+pub(super) struct TcpFailure {
+    pub(super) error: hyper::Error,
+    pub(super) unprocessed: bool,
+}
+
+impl TcpConnection {
+    /// Another handle, if the connection can carry several requests at once.
+    pub(super) fn share(&self) -> Option<Self> {
+        let Sender::Http2(sender) = &self.sender else { return None };
+        Some(Self { link: self.link.clone(), sender: Sender::Http2(sender.clone()) })
+    }
+
+    pub(super) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.link.received, &other.link.received)
+    }
+
+    pub(super) fn is_open(&self) -> bool {
+        match &self.sender {
+            Sender::Http1(sender) => !sender.is_closed(),
+            Sender::Http2(sender) => !sender.is_closed(),
+        }
+    }
+
+    /// Waits until the connection can take another request, or says that it never will.
+    pub(super) async fn ready(&mut self) -> bool {
+        match &mut self.sender {
+            Sender::Http1(sender) => sender.ready().await.is_ok(),
+            Sender::Http2(sender) => sender.ready().await.is_ok(),
+        }
+    }
+
+    pub(super) async fn send(
+        &mut self,
+        request: Request<RequestBody>,
+    ) -> Result<Response<Incoming>, TcpFailure> {
+        let (mut head, body) = request.into_parts();
+        head.version = self.link.version;
+        if !head.method.is_safe() {
+            announce_length(&mut head.headers, &body);
+        }
+        let result = match &mut self.sender {
+            Sender::Http1(sender) => {
+                to_origin_form(&mut head);
+                sender.try_send_request(Request::from_parts(head, body)).await
+            }
+            Sender::Http2(sender) => {
+                move_host_to_uri(&mut head);
+                sender.try_send_request(Request::from_parts(head, body)).await
+            }
+        };
+        result.map_err(TcpFailure::new)
+    }
+}
+
+impl TcpFailure {
+    fn new<T>(mut error: TrySendError<T>) -> Self {
+        let (unsent, error) = (error.take_message().is_some(), error.into_error());
+        // RFC 9113 §8.7
+        let refused = error.source().and_then(|e| e.downcast_ref::<h2::Error>()).is_some_and(|e| {
+            let reason =
+                if e.is_go_away() { h2::Reason::NO_ERROR } else { h2::Reason::REFUSED_STREAM };
+            e.is_remote() && e.reason() == Some(reason)
+        });
+        Self { error, unprocessed: unsent || refused }
+    }
+}
+
+/// RFC 9112 §3.2.1.
+fn to_origin_form(head: &mut http::request::Parts) {
+    if let Some(host) = head.uri.authority().and_then(|a| HeaderValue::from_str(a.as_str()).ok()) {
+        head.headers.entry(header::HOST).or_insert(host);
+    }
+    let query = head.uri.query().map(|query| format!("?{query}")).unwrap_or_default();
+    head.uri = format!("{}{query}", head.uri.path()).parse().unwrap_or_default();
+}
+
+/// RFC 9113 §8.3.1: a `host` field must not differ from `:authority`.
+fn move_host_to_uri(head: &mut http::request::Parts) {
+    let Some(host) = head.headers.remove(header::HOST) else { return };
+    let mut parts = uri::Parts::from(head.uri.clone());
+    parts.authority = host.as_bytes().try_into().ok();
+    if let Ok(uri) = Uri::from_parts(parts) {
+        head.uri = uri;
+    }
+}
+
+/// Counts what is read.
+struct Counted {
+    stream: TcpStream,
+    received: Arc<AtomicU64>,
+}
+
+impl AsyncRead for Counted {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        out: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let before = out.filled().len();
+        let result = Pin::new(&mut self.stream).poll_read(cx, out);
+        self.received.fetch_add((out.filled().len() - before) as u64, Ordering::Relaxed);
+        result
+    }
+}
+
+impl AsyncWrite for Counted {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        data: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.stream).poll_write(cx, data)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        data: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.stream).poll_write_vectored(cx, data)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        self.stream.is_write_vectored()
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_flush(cx)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_shutdown(cx)
+    }
+}
