@@ -5,6 +5,7 @@ use std::sync::Arc;
 use eddy_qlog::Qlog;
 use eddy_quic::TransportConfig;
 use eddy_quic::congestion::Algorithm;
+use eddy_quic::multipath::Policy;
 
 use crate::failure::{Exit, Failure};
 
@@ -20,6 +21,10 @@ pub(crate) struct NetworkArgs {
     /// The congestion controller for what this end sends: cubic, newreno or bbr
     #[arg(long, value_name = "NAME", default_value_t)]
     cc: Algorithm,
+    /// How what this end sends is spread over several paths: lowest-rtt, round-robin,
+    /// first-available or redundant; for a download, give it to `eddy serve`
+    #[arg(long, value_name = "NAME", default_value_t)]
+    scheduler: Policy,
 }
 
 impl NetworkArgs {
@@ -27,10 +32,21 @@ impl NetworkArgs {
         let mut transport = TransportConfig::default();
         transport.max_udp_payload = self.max_udp_payload.unwrap_or(transport.max_udp_payload);
         transport.congestion = Arc::new(self.cc);
+        transport.multipath.max_paths = 8;
+        transport.multipath.scheduler = Arc::new(self.scheduler);
         let qlog = Qlog::from_env()
             .map_err(|error| Exit::Local.with(error).advise("change or unset QLOGDIR"))?;
         transport.observer = qlog.map(|qlog| Arc::new(qlog) as _);
         Ok(transport)
+    }
+
+    /// Whether any of these settings, which only QUIC has, is in use.
+    pub(crate) fn is_tuned(&self) -> bool {
+        self.max_udp_payload.is_some()
+            || self.no_gso
+            || self.cc != Algorithm::default()
+            || self.scheduler != Policy::default()
+            || std::env::var_os("QLOGDIR").is_some_and(|folder| !folder.is_empty())
     }
 
     pub(crate) fn gso(&self) -> bool {

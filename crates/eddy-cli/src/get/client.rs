@@ -1,249 +1,134 @@
-//! Connections to the servers of a download, and what to say when one fails.
+//! Sends the request that the flags describe, and keeps track of the connections.
 
-use std::path::PathBuf;
-use std::sync::Arc;
-use std::time::Duration;
+use std::cell::{Cell, RefCell};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bytes::Bytes;
-use eddy_http::{ALPN, ClientConnection, Code, ConnectError, Connector, Error, RecvBody};
-use eddy_quic::rustls::{self, CertificateError, KeyLogFile};
-use eddy_quic::tls::{self, Trust};
-use eddy_quic::{ClientConfig, Connection, ConnectionError, Version};
-use http::{HeaderMap, HeaderValue, Request, Response, StatusCode, header};
+use eddy_http::{ClientError, Link, Protocols, ResponseBody};
+use http::{HeaderMap, Response, Version};
 use http_body_util::BodyExt;
+use tokio::task::JoinSet;
 
-use super::url::{Origin, Url};
-use crate::failure::{Exit, Failure};
-use crate::network::NetworkArgs;
+use super::alt_svc::AltSvcFile;
+use super::explain;
+use super::heads::HeadLog;
+use super::paths::PathArgs;
+use super::request::Template;
+use super::settings::Settings;
+use super::url::Url;
+use crate::failure::{Failure, note};
 
-const USER_AGENT: &str = concat!("eddy/", env!("CARGO_PKG_VERSION"));
-const GIVE_IT: &str = "give the server's certificate or its CA with --cacert FILE";
+/// The connections of this run, in the order in which they were made, and the tasks that tend
+/// their paths.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Links(Arc<Mutex<(Vec<Link>, JoinSet<()>)>>);
 
-#[derive(Debug, clap::Args)]
-pub(super) struct ClientArgs {
-    /// Trust the certificates in FILE, PEM or DER, instead of the system's
-    #[arg(long, value_name = "FILE")]
-    cacert: Option<PathBuf>,
-    /// Accept any certificate, and so any impostor
-    #[arg(short = 'k', long)]
-    insecure: bool,
-    /// The QUIC version
-    #[arg(long, value_name = "VERSION", default_value = "auto")]
-    quic_version: VersionChoice,
-    /// Give up when the server is silent for this long [default: 10 to connect, then 30, or 300 if
-    /// it keeps the connection alive]
-    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
-    timeout: Option<Duration>,
-    #[command(flatten)]
-    network: NetworkArgs,
-}
-
-#[derive(Clone, Copy, Debug, clap::ValueEnum)]
-enum VersionChoice {
-    /// Start in v1, and switch to VReverso during the handshake if the server has it
-    Auto,
-    /// Only v1
-    V1,
-    /// Start in v1, and switch to v2 during the handshake if the server has it
-    V2,
-    /// Start in VReverso, and fall back if the server lacks it
-    Reverso,
-}
-
-fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
-    let seconds = text.parse().ok().filter(|seconds| (0.1..=86_400.0).contains(seconds));
-    seconds.map(Duration::from_secs_f64).ok_or("expected a number from 0.1 to 86400")
-}
-
-impl ClientArgs {
-    fn tls(&self) -> Result<rustls::ClientConfig, Failure> {
-        let trust = match &self.cacert {
-            _ if self.insecure => Ok(Trust::Insecure),
-            Some(path) => Trust::from_file(path),
-            None => Ok(Trust::Platform),
-        };
-        let mut tls =
-            trust.and_then(|trust| tls::client(trust, ALPN)).map_err(|error| match error {
-                tls::Error::Contents { .. } => Exit::Local.with(error),
-                _ => Exit::Local.with(error).advise(GIVE_IT),
-            })?;
-        tls.key_log = Arc::new(KeyLogFile::new());
-        tls.enable_early_data = true;
-        Ok(tls)
+impl Links {
+    fn lock(&self) -> MutexGuard<'_, (Vec<Link>, JoinSet<()>)> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn quic(&self) -> Result<ClientConfig, Failure> {
-        let mut transport = self.network.transport()?;
-        let idle_timeout = self.timeout.unwrap_or(Duration::from_secs(30));
-        transport.handshake_timeout = self.timeout.unwrap_or(Duration::from_secs(10));
-        transport.idle_timeout = Some(idle_timeout);
-        // While a slow reader holds the transfer up, nothing else is sent. And after a NAT has
-        // rebound, the server learns the new address only from a packet of ours.
-        transport.keep_alive = Some((idle_timeout / 4).min(Duration::from_secs(1)));
-
-        let mut config = ClientConfig::new(self.tls()?);
-        config.transport = Arc::new(transport);
-        match self.quic_version {
-            VersionChoice::Auto => {}
-            VersionChoice::V1 => config.versions = vec![Version::V1],
-            VersionChoice::V2 => config.versions = vec![Version::V2, Version::V1],
-            VersionChoice::Reverso => config.first_version = Version::Reverso,
+    fn add(&self, link: &Link, paths: &PathArgs) {
+        let (links, tenders) = &mut *self.lock();
+        links.push(link.clone());
+        if let (Link::Quic(connection), true) = (link, paths.are_wanted()) {
+            tenders.spawn(paths.clone().tend(connection.clone()));
         }
-        Ok(config)
-    }
-}
-
-/// Sends GET requests, over one connection for each origin.
-#[derive(Debug)]
-pub(super) struct Client {
-    connector: Connector,
-    connections: Vec<(Origin, ClientConnection)>,
-    /// How long a response may make no progress. QUIC's own timeout does not notice that, because
-    /// the server acknowledges our keep-alives.
-    patience: Duration,
-}
-
-impl Client {
-    pub(super) fn new(args: &ClientArgs) -> Result<Self, Failure> {
-        let mut connector = Connector::new(args.quic()?);
-        connector.gso = args.network.gso();
-        let patience = args.timeout.unwrap_or(Duration::from_secs(300));
-        Ok(Self { connector, connections: Vec::new(), patience })
     }
 
-    pub(super) async fn get(
-        &mut self,
-        url: &Url,
-        mut headers: HeaderMap,
-    ) -> Result<Response<RecvBody>, Failure> {
-        headers.insert(header::USER_AGENT, HeaderValue::from_static(USER_AGENT));
-        headers.insert(header::ACCEPT, HeaderValue::from_static("*/*"));
-        let mut request = Request::new(String::new());
-        (*request.uri_mut(), *request.headers_mut()) = (url.uri.clone(), headers);
-        let connection = match self.resume(&url.origin).await {
-            Some(resumed) => resumed,
-            None => self.connection(&url.origin).await?,
-        };
-        let mut result = self.patiently(connection.send(request.clone())).await;
-        let try_again = match &result {
-            // Servers end a connection after so many requests, and one may have crossed the GOAWAY.
-            Err(Error::Rejected) => true,
-            // The server may have left the address at which we tried to resume.
-            Err(_) => connection.quic().handshake().await.is_err(),
-            // RFC 8470 §5.2
-            Ok(response) => {
-                response.status() == StatusCode::TOO_EARLY
-                    && connection.quic().handshake().await.is_ok()
-            }
-        };
-        if try_again {
-            let connection = self.connection(&url.origin).await?;
-            result = self.patiently(connection.send(request)).await;
-        }
-        result.map_err(|error| {
-            Exit::Transfer.with(format_args!("{url}: no response: {}", cause(&error)))
-        })
-    }
-
-    /// The next content of a response, or `None` at its end.
-    pub(super) async fn read(&self, body: &mut RecvBody) -> Result<Option<Bytes>, Error> {
-        while let Some(frame) = self.patiently(async { body.frame().await.transpose() }).await? {
-            if let Ok(data) = frame.into_data() {
-                return Ok(Some(data));
-            }
-        }
-        Ok(None)
-    }
-
-    async fn patiently<T>(&self, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
-        let result = tokio::time::timeout(self.patience, work).await;
-        result.unwrap_or(Err(Error::Connection(ConnectionError::TimedOut)))
-    }
-
-    /// A successor, with early data, to a connection that the server has ended.
-    async fn resume(&mut self, origin: &Origin) -> Option<ClientConnection> {
-        let (_, last) = self.connections.iter().rfind(|(o, _)| o == origin)?;
-        let address = (!last.is_open()).then(|| last.quic().remote_address())?;
-        let connection = self.connector.resume(&origin.host, address).await.ok()?;
-        self.connections.push((origin.clone(), connection.clone()));
-        Some(connection)
-    }
-
-    async fn connection(&mut self, origin: &Origin) -> Result<ClientConnection, Failure> {
-        if let Some((_, open)) = self.connections.iter().find(|(o, c)| o == origin && c.is_open()) {
-            return Ok(open.clone());
-        }
-        let connection = self.connector.connect(&origin.host, origin.port).await;
-        let connection = connection.map_err(|error| explain(origin, &error))?;
-        self.connections.push((origin.clone(), connection.clone()));
-        Ok(connection)
-    }
-
-    pub(super) fn connections(&self) -> impl Iterator<Item = &Connection> {
-        self.connections.iter().map(|(_, connection)| connection.quic())
+    pub(super) fn all(&self) -> Vec<Link> {
+        self.lock().0.clone()
     }
 
     /// Tells the servers, so that they need not wait for a time-out.
-    pub(super) async fn close(self) {
-        for (_, connection) in &self.connections {
-            connection.close().await;
+    async fn close(&self) {
+        let (links, tenders) = std::mem::take(&mut *self.lock());
+        for link in links {
+            if let Link::Quic(connection) = link {
+                connection.close().await;
+            }
         }
+        // They have yet to warn of paths that never opened.
+        tenders.join_all().await;
     }
 }
 
-/// Why a transfer broke off.
-pub(super) fn cause(error: &Error) -> String {
-    match error {
-        Error::Connection(ConnectionError::TimedOut) => "the server stopped answering".into(),
-        Error::Connection(ConnectionError::PeerApplication { code, .. })
-            if code.into_inner() == Code::H3_NO_ERROR.0 =>
-        {
-            "the server shut down".into()
+#[derive(Debug)]
+pub(super) struct Client {
+    http: eddy_http::Client,
+    pub(super) template: Template,
+    pub(super) links: Links,
+    alt_svc: Option<AltSvcFile>,
+    head_log: RefCell<Option<HeadLog>>,
+    /// That of the last response.
+    version: Cell<Option<Version>>,
+    /// Whether the user has yet to be told if TCP makes a setting void.
+    warn_of_tcp: Cell<bool>,
+}
+
+impl Client {
+    pub(super) fn new(
+        settings: &Settings,
+        template: Template,
+        head_log: Option<HeadLog>,
+    ) -> Result<Self, Failure> {
+        let (mut options, links) = (settings.options(), Links::default());
+        options.max_redirects = template.max_redirects;
+        options.on_connect({
+            let (links, paths) = (links.clone(), settings.paths.clone());
+            move |link| links.add(link, &paths)
+        });
+        // curl takes an empty name for a cache that lasts one run, which is the default here.
+        let alt_svc = settings.alt_svc.clone().filter(|path| !path.as_os_str().is_empty());
+        let alt_svc = alt_svc.map(|path| AltSvcFile::load(path, options.alt_svc.clone()));
+        Ok(Self {
+            warn_of_tcp: Cell::new(settings.tunes_quic() && options.protocols == Protocols::Any),
+            http: eddy_http::Client::with_options(settings.connector()?, options),
+            template,
+            links,
+            alt_svc: alt_svc.transpose()?,
+            head_log: head_log.into(),
+            version: Cell::new(None),
+        })
+    }
+
+    /// Sends the request to `url`, with some more `headers`.
+    pub(super) async fn fetch(
+        &self,
+        url: &Url,
+        headers: HeaderMap,
+    ) -> Result<Response<ResponseBody>, Failure> {
+        let response = self.template.send(&self.http, url, headers).await;
+        let response = response.map_err(|error| explain::no_response(url, &error))?;
+        self.version.set(Some(response.version()));
+        if response.version() != Version::HTTP_3 && self.warn_of_tcp.take() {
+            note(
+                "QUIC did not get through, so its settings have no effect; --http3-only forbids TCP",
+            );
         }
-        Error::Aborted(code) => format!("the server aborted the response ({code})"),
-        other => other.to_string(),
+        if let Some(log) = &mut *self.head_log.borrow_mut() {
+            log.write(&response)?;
+        }
+        Ok(response)
+    }
+
+    pub(super) fn last_version(&self) -> Option<Version> {
+        self.version.get()
+    }
+
+    /// Ends the connections, and saves what was learnt.
+    pub(super) async fn close(self) -> Result<(), Failure> {
+        self.links.close().await;
+        self.alt_svc.map_or(Ok(()), AltSvcFile::save)
     }
 }
 
-fn explain(origin: &Origin, error: &ConnectError) -> Failure {
-    use ConnectionError::{HandshakeTimedOut, TimedOut, Transport, VersionMismatch};
-
-    let unreachable = Exit::Unreachable.with(format_args!("cannot connect to {origin}: {error}"));
-    match error {
-        ConnectError::Resolve(_) => unreachable.advise("check the host name in the URL"),
-        ConnectError::Handshake(HandshakeTimedOut | TimedOut) => Exit::Unreachable
-            .with(format_args!("no answer from {origin}"))
-            .advise("check that the server is running, speaks HTTP/3, and that no firewall blocks this UDP port"),
-        ConnectError::Handshake(VersionMismatch) => unreachable.advise("try another --quic-version"),
-        ConnectError::Handshake(Transport(error)) => match error.tls_error() {
-            Some(rustls::Error::InvalidCertificate(problem)) => distrust(origin, problem),
-            _ => unreachable,
-        },
-        ConnectError::Handshake(_) => unreachable.advise("check that the server speaks HTTP/3 and accepts connections"),
-        _ => unreachable,
+/// The next content of a response, or `None` at its end.
+pub(super) async fn read(body: &mut ResponseBody) -> Result<Option<Bytes>, ClientError> {
+    while let Some(frame) = body.frame().await.transpose()? {
+        if let Ok(data) = frame.into_data() {
+            return Ok(Some(data));
+        }
     }
-}
-
-fn distrust(origin: &Origin, problem: &CertificateError) -> Failure {
-    use CertificateError::*;
-
-    let (cause, advice) = match problem {
-        UnknownIssuer | BadSignature => ("no trusted authority signed it".into(), GIVE_IT),
-        NotValidForNameContext { presented, .. } if presented.is_empty() => {
-            ("it names no host".into(), "make one with the host in its subjectAltName")
-        }
-        NotValidForName | NotValidForNameContext { .. } => {
-            (problem.to_string(), "use a name in the URL that the certificate covers")
-        }
-        Expired | ExpiredContext { .. } => {
-            ("it has expired".into(), "renew it or correct this machine's clock")
-        }
-        NotValidYet | NotValidYetContext { .. } => {
-            ("it is not valid yet".into(), "correct this machine's clock")
-        }
-        other => (other.to_string(), GIVE_IT),
-    };
-    let failure =
-        Exit::Untrusted.with(format_args!("the certificate of {origin} is not trusted: {cause}"));
-    failure.advise(format_args!("{advice}, or skip the check with --insecure"))
+    Ok(None)
 }

@@ -43,6 +43,19 @@ impl Output {
         })
     }
 
+    /// A file in the output folder, which no symbolic link may lead out of.
+    pub(super) fn in_folder(path: PathBuf) -> Result<Self, Failure> {
+        let open = || {
+            if path.symlink_metadata().is_ok_and(|metadata| !metadata.is_file()) {
+                return Err(io::Error::other("it exists and is not a regular file"));
+            }
+            let partial = Partial::open(path.clone())?;
+            Ok((Writer::Direct(partial.handle()?), Some(partial)))
+        };
+        let (writer, partial) = open().map_err(|error| Failure::file("write to", &path, error))?;
+        Ok(Self { name: path, partial, writer, is_terminal: false })
+    }
+
     pub(super) fn is_regular_file(&self) -> bool {
         self.partial.is_some()
     }
@@ -109,6 +122,13 @@ impl Output {
 
     fn failed(&self, error: io::Error) -> Failure {
         Failure::file("write to", &self.name, error)
+    }
+}
+
+/// A download that is cancelled leaves only what can be resumed.
+impl Drop for Output {
+    fn drop(&mut self) {
+        self.partial.take().map(Partial::abandon);
     }
 }
 

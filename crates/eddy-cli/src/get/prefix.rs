@@ -11,7 +11,7 @@ use std::time::SystemTime;
 
 use http::header;
 
-use super::client::Client;
+use super::client::{self, Client};
 use super::resume::{self, Source};
 use super::url::Url;
 use crate::failure::Failure;
@@ -53,7 +53,7 @@ impl Prefix {
     /// The version at `url`, if this file passes for its start.
     pub(super) async fn source(
         &self,
-        client: &mut Client,
+        client: &Client,
         url: &Url,
     ) -> Result<Option<Source>, Failure> {
         let mut version = None;
@@ -70,20 +70,20 @@ impl Prefix {
     /// The version at `url`, if it is old enough and has `expected` in `range`.
     async fn compare(
         &self,
-        client: &mut Client,
+        client: &Client,
         url: &Url,
         range: &Range<u64>,
         mut expected: &[u8],
     ) -> Result<Option<Source>, Failure> {
         let request = resume::range_header(format_args!("{}-{}", range.start, range.end - 1));
-        let response = client.get(url, request).await?;
+        let response = client.fetch(url, request).await?;
         let changed = resume::date(response.headers(), header::LAST_MODIFIED);
         let source = Source::of_range(url, &response, range);
         if source.is_none() || changed.is_some_and(|changed| changed > self.modified) {
             return Ok(None);
         }
         let mut body = response.into_body();
-        while let Ok(Some(data)) = client.read(&mut body).await {
+        while let Ok(Some(data)) = client::read(&mut body).await {
             let Some(rest) = expected.strip_prefix(&data[..]) else { return Ok(None) };
             expected = rest;
         }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::url::Url;
 
 /// The version of a resource that a download began with.
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Source {
     url: String,
     pub(super) length: u64,
@@ -18,7 +18,7 @@ pub(super) struct Source {
 }
 
 /// A strong validator: it changes whenever a byte does (RFC 9110 §8.8.1).
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Validator {
     Etag(String),
@@ -60,15 +60,20 @@ impl Source {
 
     /// How to go on towards `url` from `held` bytes of this version.
     pub(super) fn resumption(self, url: &Url, held: u64) -> Option<Resumption> {
+        // If nothing is missing, asking for the last byte still proves the version.
+        let offset = held.min(self.length.checked_sub(1)?);
+        let usable = self.url == url.to_string() && (1..=self.length).contains(&held);
+        self.resumption_at(offset).filter(|_| usable)
+    }
+
+    /// How to get this version from `offset` on.
+    pub(super) fn resumption_at(&self, offset: u64) -> Option<Resumption> {
         let (name, value) = match &self.validator {
             Validator::Etag(value) => (header::ETAG, value),
             Validator::LastModified(value) => (header::LAST_MODIFIED, value),
         };
         let validator = (name, value.parse().ok()?);
-        // If nothing is missing, asking for the last byte still proves the version.
-        let offset = held.min(self.length.checked_sub(1)?);
-        let usable = self.url == url.to_string() && (1..=self.length).contains(&held);
-        usable.then_some(Resumption { offset, length: self.length, validator })
+        (offset < self.length).then_some(Resumption { offset, length: self.length, validator })
     }
 }
 

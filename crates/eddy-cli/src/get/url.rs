@@ -13,13 +13,6 @@ const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add
 #[derive(Clone, Debug)]
 pub(super) struct Url {
     pub(super) uri: Uri,
-    pub(super) origin: Origin,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Origin {
-    pub(super) host: String,
-    pub(super) port: u16,
 }
 
 impl FromStr for Url {
@@ -29,7 +22,7 @@ impl FromStr for Url {
         let rest = match text.trim().split_once("://") {
             Some((scheme, rest)) if scheme.eq_ignore_ascii_case("https") => rest,
             Some((scheme, _)) if !scheme.contains(['/', '?']) => {
-                return Err("HTTP/3 needs a URL that starts with https://".into());
+                return Err("the URL must start with https://".into());
             }
             _ => text.trim(),
         };
@@ -37,16 +30,15 @@ impl FromStr for Url {
         let uri = uri.map_err(|error| format!("{error}; expected https://HOST[:PORT]/PATH"))?;
         let authority = uri.authority().map_or("", |authority| authority.as_str());
         if authority.contains('@') {
-            return Err("a user name or password in the URL is not supported".into());
+            return Err(
+                "a user name or password in the URL is not supported; give it with -u".into()
+            );
         }
         let host = uri.host().filter(|host| !host.is_empty()).ok_or("the URL has no host")?;
-        let port = match &authority[host.len()..] {
-            "" | ":" => 443,
-            _ => {
-                uri.port_u16().filter(|&port| port > 0).ok_or("the port must be from 1 to 65535")?
-            }
-        };
-        Ok(Self { origin: Origin { host: host.to_ascii_lowercase(), port }, uri })
+        if !matches!(&authority[host.len()..], "" | ":") && uri.port_u16().unwrap_or(0) == 0 {
+            return Err("the port must be from 1 to 65535".into());
+        }
+        Ok(Self { uri })
     }
 }
 
@@ -56,25 +48,18 @@ impl fmt::Display for Url {
     }
 }
 
-impl fmt::Display for Origin {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.host, self.port)
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn typed_urls_are_completed_and_escaped() {
-        for (typed, uri, origin) in [
-            ("a.test", "https://a.test/", "a.test:443"),
-            ("HTTPS://[::1]:8/ä b%20c#top", "https://[::1]:8/%C3%A4%20b%20c", "[::1]:8"),
-            ("a.test:1/?to=http://b", "https://a.test:1/?to=http://b", "a.test:1"),
+        for (typed, uri) in [
+            ("a.test", "https://a.test/"),
+            ("HTTPS://[::1]:8/ä b%20c#top", "https://[::1]:8/%C3%A4%20b%20c"),
+            ("a.test:1/?to=http://b", "https://a.test:1/?to=http://b"),
         ] {
-            let url: Url = typed.parse().unwrap();
-            assert_eq!((url.to_string(), url.origin.to_string()), (uri.into(), origin.into()));
+            assert_eq!(typed.parse::<Url>().unwrap().to_string(), uri);
         }
     }
 

@@ -3,7 +3,13 @@
 
 mod certificate;
 mod errors;
+mod fallback;
+#[path = "../../../eddy-http/tests/loopback/client/firewall.rs"]
+mod firewall;
+mod folder;
 mod nat;
+mod paths;
+mod requests;
 mod resume;
 mod serve;
 mod setup;

@@ -1,0 +1,96 @@
+//! What to say when a request fails.
+
+use eddy_http::{ClientError, Code, ConnectError, Error};
+use eddy_quic::ConnectionError;
+use eddy_quic::rustls::CertificateError;
+use http::{Response, header};
+
+use super::url::Url;
+use crate::failure::{Exit, Failure};
+
+pub(super) const GIVE_IT: &str = "give the server's certificate or its CA with --cacert FILE";
+
+pub(super) fn no_response(url: &Url, error: &ClientError) -> Failure {
+    match error {
+        ClientError::Connect(origin, error) => no_connection(origin, error),
+        ClientError::Url(_) => Exit::Usage.with(format_args!("{url}: {error}")),
+        ClientError::Redirect { .. } => Exit::HttpStatus.with(format_args!("{url}: {error}")),
+        ClientError::Body(_) => Exit::Local.with(format_args!("{url}: {error}")),
+        _ => Exit::Transfer.with(format_args!("{url}: no response: {}", cause(error))),
+    }
+}
+
+pub(super) fn bad_status<B>(url: &Url, response: &Response<B>) -> Failure {
+    let status = response.status();
+    let reason = status.canonical_reason().map(|reason| format!(" {reason}")).unwrap_or_default();
+    let failure = Exit::HttpStatus.with(format_args!("{url}: HTTP {}{reason}", status.as_u16()));
+    match response.headers().get(header::LOCATION).filter(|_| status.is_redirection()) {
+        Some(to) => {
+            let to = String::from_utf8_lossy(to.as_bytes());
+            failure.advise(format_args!("get {to} instead, or add -L"))
+        }
+        None => failure,
+    }
+}
+
+/// Why a transfer broke off.
+pub(super) fn cause(error: &ClientError) -> String {
+    let ClientError::Http3(error) = error else { return error.to_string() };
+    match error {
+        Error::Connection(ConnectionError::TimedOut) => ClientError::TimedOut.to_string(),
+        Error::Connection(ConnectionError::PeerApplication { code, .. })
+            if code.into_inner() == Code::H3_NO_ERROR.0 =>
+        {
+            "the server shut down".into()
+        }
+        Error::Aborted(code) => format!("the server aborted the response ({code})"),
+        other => other.to_string(),
+    }
+}
+
+fn no_connection(origin: &str, error: &ConnectError) -> Failure {
+    use ConnectError::{Both, Handshake, Resolve, Tcp, Tls};
+    use ConnectionError::{HandshakeTimedOut, TimedOut, VersionMismatch};
+
+    if let Some(problem) = error.certificate_error() {
+        return distrust(origin, problem);
+    }
+    let unreachable = Exit::Unreachable.with(format_args!("cannot connect to {origin}: {error}"));
+    match error {
+        Resolve(_) => unreachable.advise("check the host name in the URL"),
+        Handshake(HandshakeTimedOut | TimedOut) => Exit::Unreachable
+            .with(format_args!("no answer from {origin}"))
+            .advise("check that the server is running, speaks HTTP/3, and that no firewall blocks this UDP port"),
+        Both { quic, tcp } if matches!(**quic, Handshake(HandshakeTimedOut | TimedOut)) => Exit::Unreachable
+            .with(format_args!("no answer from {origin} over QUIC, and over TCP: {tcp}"))
+            .advise("check that the server is running, speaks HTTPS, and that no firewall blocks this port"),
+        Handshake(VersionMismatch) => unreachable.advise("try another --quic-version"),
+        Handshake(_) => unreachable.advise("check that the server speaks HTTP/3 and accepts connections"),
+        Both { .. } | Tcp(_) | Tls(_) => unreachable.advise("check that the server is running and speaks HTTPS"),
+        _ => unreachable,
+    }
+}
+
+fn distrust(origin: &str, problem: &CertificateError) -> Failure {
+    use CertificateError::*;
+
+    let (cause, advice) = match problem {
+        UnknownIssuer | BadSignature => ("no trusted authority signed it".into(), GIVE_IT),
+        NotValidForNameContext { presented, .. } if presented.is_empty() => {
+            ("it names no host".into(), "make one with the host in its subjectAltName")
+        }
+        NotValidForName | NotValidForNameContext { .. } => {
+            (problem.to_string(), "use a name in the URL that the certificate covers")
+        }
+        Expired | ExpiredContext { .. } => {
+            ("it has expired".into(), "renew it or correct this machine's clock")
+        }
+        NotValidYet | NotValidYetContext { .. } => {
+            ("it is not valid yet".into(), "correct this machine's clock")
+        }
+        other => (other.to_string(), GIVE_IT),
+    };
+    let failure =
+        Exit::Untrusted.with(format_args!("the certificate of {origin} is not trusted: {cause}"));
+    failure.advise(format_args!("{advice}, or skip the check with --insecure"))
+}
