@@ -1,0 +1,15 @@
+//! The plugins that come with this crate. `plugins/build` makes them from their sources.
+
+macro_rules! bundle {
+    ($($name:literal,)*) => {
+        [$(($name, include_bytes!(concat!("../bundled/", $name, ".wasm"))),)*]
+    };
+}
+
+/// The name and the code of each bundled plugin.
+pub static BUNDLED: [(&str, &[u8]); 5] =
+    bundle!["ack-logger", "bdp-frame", "dummy-frame", "privacy-padding", "probe-path",];
+
+pub(crate) fn names() -> String {
+    BUNDLED.map(|(name, _)| name).join(", ")
+}

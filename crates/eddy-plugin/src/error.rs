@@ -1,0 +1,62 @@
+//! How loading and calling fail.
+
+use std::fmt::Display;
+use std::sync::Arc;
+
+use crate::abi::Routine;
+
+/// Why a plugin, or a set of them, is refused.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum LoadError {
+    #[error("cannot read {plugin}: {cause}")]
+    Read { plugin: String, cause: std::io::Error },
+    #[error("{plugin} is neither a file nor a bundled plugin ({})", crate::bundled::names())]
+    NotFound { plugin: String },
+    #[error("{plugin} is not a Core QUIC plugin: {reason}")]
+    NotAPlugin { plugin: String, reason: String },
+    #[error("{plugin} imports {import}, which a Core QUIC host does not provide")]
+    MissingImport { plugin: String, import: String },
+    #[error("{plugin} needs {needed} bytes of memory, and the limit is {limit}")]
+    Memory { plugin: String, needed: u64, limit: usize },
+    #[error("{first} and {second} both define {routine}")]
+    Conflict { first: String, second: String, routine: Routine },
+    #[error("{plugin} defines {routine}, but lacks the permission to receive")]
+    Denied { plugin: String, routine: Routine },
+    #[error("WebAssembly cannot run here: {0}")]
+    Engine(String),
+}
+
+/// A plugin has trapped, exceeded a limit or broken the interface. Its connection should end.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("plugin {}: {}", .0.0, .0.1)]
+pub struct Fault(Arc<(String, String)>);
+
+impl Fault {
+    /// Blames `plugin` for `problem`.
+    #[cold]
+    pub fn new(plugin: &str, problem: impl Display) -> Self {
+        Self(Arc::new((plugin.to_owned(), problem.to_string())))
+    }
+
+    /// The name of the plugin.
+    pub fn plugin(&self) -> &str {
+        &self.0.0
+    }
+}
+
+/// Why a call gave no outputs.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum CallError {
+    /// No plugin defines the routine, or its plugin has not enabled itself.
+    #[error("no enabled plugin defines that routine")]
+    Undefined,
+    /// The routine, or a hook around it, returned this error code.
+    #[error("the routine returned {0}")]
+    Code(i64),
+    /// No call of this session will succeed any more.
+    #[error(transparent)]
+    Fault(#[from] Fault),
+}

@@ -1,0 +1,143 @@
+//! What the host keeps for the plugins of one connection.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use wasmtime::{Memory, ResourceLimiter, bail};
+
+use super::buffers::{Buffers, Inputs, Tags};
+use super::call::Functions;
+use super::files::Files;
+use super::timers::Timers;
+use crate::abi::{FrameRegistration, Value};
+use crate::error::Fault;
+use crate::plugin::Plugin;
+use crate::set::PluginSet;
+
+/// Each instance takes 4 GiB of address space and a few mappings. Running out of either would
+/// bring down the process.
+const MAX_INSTANCES: usize = 20_000;
+const MAX_TABLE: usize = 1 << 16;
+
+static INSTANCES: AtomicUsize = AtomicUsize::new(0);
+
+/// The data of a connection's one store. All its plugins live there, so that they can call each
+/// other.
+pub(crate) struct Context {
+    pub(crate) set: PluginSet,
+    /// `None` until every plugin has its instance.
+    pub(crate) functions: Option<Arc<Functions>>,
+    pub(crate) guests: Vec<Guest>,
+    pub(crate) call: Call,
+    pub(crate) buffers: Buffers,
+    pub(crate) frames: Vec<FrameRegistration>,
+    pub(crate) parameters: Vec<u64>,
+    pub(crate) fault: Option<Fault>,
+}
+
+/// One plugin's instance.
+pub(crate) struct Guest {
+    pub(crate) memory: Option<Memory>,
+    pub(crate) enabled: bool,
+    pub(crate) timers: Timers,
+    /// The permission that it last lacked, to explain its failure.
+    pub(crate) denied: Option<&'static str>,
+    pub(super) files: Files,
+    pub(super) registrations: usize,
+    pub(super) printed: u64,
+}
+
+/// The innermost call under way.
+#[derive(Default)]
+pub(crate) struct Call {
+    /// The one that runs, or ran last.
+    pub(crate) plugin: usize,
+    pub(crate) outputs: Vec<Value>,
+    pub(super) inputs: Vec<Value>,
+    pub(super) depth: usize,
+    /// Whether this is a hook, or was called by one.
+    pub(super) read_only: bool,
+    /// The buffers that it was given.
+    pub(super) tags: Tags,
+}
+
+impl Context {
+    pub(crate) fn new(set: PluginSet) -> Self {
+        Self {
+            guests: Vec::with_capacity(set.plugins().len()),
+            set,
+            functions: None,
+            call: Call::default(),
+            buffers: Buffers::default(),
+            frames: Vec::new(),
+            parameters: Vec::new(),
+            fault: None,
+        }
+    }
+
+    /// Forgets the last call from the stack, and begins the next.
+    #[inline]
+    pub(crate) fn begin(&mut self) -> Inputs<'_> {
+        self.call.inputs.clear();
+        self.call.outputs.clear();
+        self.buffers.clear();
+        (self.call.depth, self.call.read_only, self.call.tags) = (0, false, Tags::MAX);
+        Inputs { values: &mut self.call.inputs, buffers: &mut self.buffers }
+    }
+
+    pub(crate) fn plugin(&self) -> &Plugin {
+        &self.set.plugins()[self.call.plugin]
+    }
+
+    pub(crate) fn guest(&mut self) -> &mut Guest {
+        &mut self.guests[self.call.plugin]
+    }
+
+    /// Blames the plugin that runs or ran last, unless another has failed before.
+    #[cold]
+    pub(crate) fn blame(&mut self, problem: impl std::fmt::Display) -> Fault {
+        let name = self.set.plugins().get(self.call.plugin).map_or("host", Plugin::name);
+        self.fault.get_or_insert_with(|| Fault::new(name, problem)).clone()
+    }
+}
+
+impl Guest {
+    /// `None` if the process has too many.
+    pub(crate) fn new() -> Option<Self> {
+        let others = INSTANCES.fetch_add(1, Ordering::Relaxed);
+        let guest = Self {
+            memory: None,
+            enabled: false,
+            timers: Timers::default(),
+            denied: None,
+            files: Files::default(),
+            registrations: 0,
+            printed: 0,
+        };
+        (others < MAX_INSTANCES).then_some(guest)
+    }
+}
+
+impl Drop for Guest {
+    fn drop(&mut self) {
+        INSTANCES.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+impl ResourceLimiter for Context {
+    fn memory_growing(&mut self, _: usize, to: usize, _: Option<usize>) -> wasmtime::Result<bool> {
+        let limit = self.set.limits().memory;
+        if to > limit {
+            bail!("exceeded its {limit} bytes of memory");
+        }
+        Ok(true)
+    }
+
+    fn table_growing(&mut self, _: usize, to: usize, _: Option<usize>) -> wasmtime::Result<bool> {
+        Ok(to <= MAX_TABLE)
+    }
+
+    fn tables(&self) -> usize {
+        4 * self.set.plugins().len()
+    }
+}
