@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use crate::ack_policy::AckPolicy;
 use crate::congestion::{Algorithm, ControllerFactory};
+use crate::extension::ExtensionFactory;
 use crate::multipath::MultipathConfig;
 use crate::observe::ObserverFactory;
 use crate::server_memory::ServerMemory;
@@ -88,6 +89,8 @@ pub struct TransportConfig {
     pub key_update_interval: Option<u64>,
     /// Watches each connection, for example to write qlog. Default: none.
     pub observer: Option<Arc<dyn ObserverFactory>>,
+    /// Makes an [extension](crate::extension) for each connection. Default: none.
+    pub extension: Option<Arc<dyn ExtensionFactory>>,
 }
 
 impl Default for TransportConfig {
@@ -114,6 +117,7 @@ impl Default for TransportConfig {
             grease: true,
             key_update_interval: None,
             observer: None,
+            extension: None,
         }
     }
 }

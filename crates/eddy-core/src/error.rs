@@ -129,6 +129,31 @@ impl fmt::Display for TransportError {
 
 impl std::error::Error for TransportError {}
 
+/// Why an [extension](crate::extension) has ended its connection. The peer learns only the code.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct ExtensionError {
+    code: ErrorCode,
+    message: Arc<str>,
+}
+
+impl ExtensionError {
+    /// A failure of the extension's own.
+    pub fn new(message: impl fmt::Display) -> Self {
+        Self { code: ErrorCode::INTERNAL_ERROR, message: message.to_string().into() }
+    }
+
+    /// The extension cannot read a frame of the peer's.
+    pub fn malformed_frame(message: impl fmt::Display) -> Self {
+        Self { code: ErrorCode::FRAME_ENCODING_ERROR, ..Self::new(message) }
+    }
+
+    /// The code that the peer is sent.
+    pub fn code(&self) -> ErrorCode {
+        self.code
+    }
+}
+
 /// Why a connection ended.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[non_exhaustive]
@@ -168,6 +193,9 @@ pub enum ConnectionError {
     /// under which it was written, so it cannot be sent again. A new connection will work.
     #[error("the server refused early data that cannot be sent again")]
     EarlyDataRejected,
+    /// The connection's [extension](crate::extension) has failed.
+    #[error(transparent)]
+    Extension(ExtensionError),
     /// This end's application closed the connection.
     #[error("the connection was closed here")]
     LocallyClosed,

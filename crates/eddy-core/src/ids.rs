@@ -41,6 +41,10 @@ impl LocalIds {
         self.active.iter().map(|(_, id)| id).chain(&self.retired).any(|known| **known == *id)
     }
 
+    pub(crate) fn all(&self) -> Vec<(u64, ConnectionId)> {
+        self.active.clone()
+    }
+
     pub(crate) fn next_sequence(&self) -> u64 {
         self.next_sequence
     }
@@ -157,6 +161,10 @@ impl RemoteIds {
 
     pub(crate) fn current(&self) -> &ConnectionId {
         &self.current.id
+    }
+
+    pub(crate) fn all(&self) -> Vec<(u64, ConnectionId)> {
+        [&self.current].into_iter().chain(&self.spare).map(|it| (it.sequence, it.id)).collect()
     }
 
     /// The ID for probing another `route`, which becomes current on moving there. No ID is to be

@@ -39,7 +39,7 @@ mod wire;
 
 pub use ack_policy::{AckPolicy, Horizon, RangeOrder};
 pub use config::{ClientConfig, EndpointConfig, ServerConfig, TransportConfig, Window};
-pub use connection::{Connection, MigrateError};
+pub use connection::{Connection, MigrateError, extension};
 pub use datagram::SendDatagramError;
 pub use endpoint::{Dispatch, Endpoint};
 pub use error::{ConnectError, ConnectionError, ErrorCode, TransportError};

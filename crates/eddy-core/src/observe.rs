@@ -84,19 +84,25 @@ pub struct Packet<'a> {
 }
 
 impl<'a> Packet<'a> {
-    /// Its frames, up to the first that is malformed.
+    /// Its frames, up to the first that is malformed or an [extension's](crate::extension) own.
     pub fn frames(&self) -> impl Iterator<Item = Frame<'a>> + use<'a> {
-        fn next<'a, R: Reader<'a>>(rest: &mut &'a [u8]) -> Option<Frame<'a>> {
-            let mut reader = R::new(rest);
-            let frame = Frame::decode(&mut reader).ok()?;
-            *rest = reader.rest();
-            Some(frame)
-        }
-        let next = if self.reversed { next::<Backward<'a>> } else { next::<Forward<'a>> };
-        let mut rest = self.frames;
-        std::iter::from_fn(move || next(&mut rest))
-            .chain(self.tail.map(|span| Frame::Stream(span, &[])))
+        decode_frames(self.frames, self.reversed, self.tail)
     }
+}
+
+pub(crate) fn decode_frames<'a>(
+    mut rest: &'a [u8],
+    reversed: bool,
+    tail: Option<StreamSpan>,
+) -> impl Iterator<Item = Frame<'a>> {
+    fn next<'a, R: Reader<'a>>(rest: &mut &'a [u8]) -> Option<Frame<'a>> {
+        let mut reader = R::new(rest);
+        let frame = Frame::decode(&mut reader).ok()?;
+        *rest = reader.rest();
+        Some(frame)
+    }
+    let next = if reversed { next::<Backward<'a>> } else { next::<Forward<'a>> };
+    std::iter::from_fn(move || next(&mut rest)).chain(tail.map(|span| Frame::Stream(span, &[])))
 }
 
 /// A connection's observer, if it has one.

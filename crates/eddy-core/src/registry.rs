@@ -19,6 +19,12 @@ use crate::types::{ConnectionId, ResetToken};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ConnectionHandle(u64);
 
+impl From<ConnectionHandle> for u64 {
+    fn from(handle: ConnectionHandle) -> Self {
+        handle.0
+    }
+}
+
 /// Something by which a datagram finds its connection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Address {

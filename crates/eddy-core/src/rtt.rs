@@ -12,7 +12,7 @@ pub struct Rtt {
     smoothed: Duration,
     variation: Duration,
     min: Duration,
-    measured: bool,
+    pub(crate) samples: u64,
 }
 
 impl Rtt {
@@ -23,7 +23,7 @@ impl Rtt {
             smoothed: initial,
             variation: initial / 2,
             min: initial,
-            measured: false,
+            samples: 0,
         }
     }
 
@@ -37,6 +37,11 @@ impl Rtt {
         self.smoothed
     }
 
+    /// The mean deviation of the samples.
+    pub fn variation(&self) -> Duration {
+        self.variation
+    }
+
     /// The lowest sample.
     pub fn min(&self) -> Duration {
         self.min
@@ -44,16 +49,16 @@ impl Rtt {
 
     /// Whether there has been a sample.
     pub fn is_measured(&self) -> bool {
-        self.measured
+        self.samples > 0
     }
 
     /// Takes a sample of which the peer spent `ack_delay` waiting.
     pub fn update(&mut self, sample: Duration, ack_delay: Duration) {
-        if !self.measured {
-            *self = Self { measured: true, ..Self::new(sample) };
+        if !self.is_measured() {
+            *self = Self { samples: 1, ..Self::new(sample) };
             return;
         }
-        self.latest = sample;
+        (self.latest, self.samples) = (sample, self.samples + 1);
         self.min = self.min.min(sample);
         let adjusted = if sample - self.min >= ack_delay { sample - ack_delay } else { sample };
         self.variation = (self.variation * 3 + self.smoothed.abs_diff(adjusted)) / 4;
@@ -63,6 +68,10 @@ impl Rtt {
     /// Forgets the lowest sample, which was of another round trip.
     pub(crate) fn restart_min(&mut self) {
         self.min = self.latest.min(self.smoothed);
+    }
+
+    pub(crate) fn parts_mut(&mut self) -> [&mut Duration; 4] {
+        [&mut self.latest, &mut self.smoothed, &mut self.variation, &mut self.min]
     }
 
     /// The probe timeout, without the peer's delay and without backoff (RFC 9002 §6.2.1).

@@ -39,6 +39,22 @@ pub trait Controller: Send + Debug {
 
     /// The path's largest datagram has changed.
     fn on_datagram_size(&mut self, size: u64);
+
+    /// The slow-start threshold, if there is such a thing. Only an [extension](crate::extension)
+    /// asks.
+    fn threshold(&self) -> Option<u64> {
+        None
+    }
+
+    /// An extension sets the window. Returns whether that is allowed.
+    fn set_window(&mut self, _bytes: u64) -> bool {
+        false
+    }
+
+    /// An extension sets the slow-start threshold. Returns whether that is allowed.
+    fn set_threshold(&mut self, _bytes: u64) -> bool {
+        false
+    }
 }
 
 /// Makes a [`Controller`] for each path, and again when a path moves to another network.

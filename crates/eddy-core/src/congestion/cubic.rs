@@ -150,6 +150,21 @@ impl Controller for Cubic {
         }
     }
 
+    fn threshold(&self) -> Option<u64> {
+        Some(self.state.threshold as u64)
+    }
+
+    fn set_window(&mut self, bytes: u64) -> bool {
+        (self.state.window, self.state.epoch) =
+            ((bytes as f64).max(2.0 * self.datagram_size), None);
+        true
+    }
+
+    fn set_threshold(&mut self, bytes: u64) -> bool {
+        self.state.threshold = bytes as f64;
+        true
+    }
+
     fn on_datagram_size(&mut self, size: u64) {
         self.datagram_size = size as f64;
         self.state.window = self.state.window.max(2.0 * self.datagram_size);

@@ -76,6 +76,20 @@ impl Controller for NewReno {
             self.before_loss.take().filter(|old| old.window > window).unwrap_or(self.state);
     }
 
+    fn threshold(&self) -> Option<u64> {
+        Some(self.state.threshold)
+    }
+
+    fn set_window(&mut self, bytes: u64) -> bool {
+        self.state.window = bytes.max(2 * self.datagram_size);
+        true
+    }
+
+    fn set_threshold(&mut self, bytes: u64) -> bool {
+        self.state.threshold = bytes;
+        true
+    }
+
     fn on_datagram_size(&mut self, size: u64) {
         self.datagram_size = size;
         self.state.window = self.state.window.max(2 * size);

@@ -14,7 +14,7 @@ use super::lifecycle::Farewell;
 use super::migration::{self, MigrateError};
 use super::setup::{self, FirstContact};
 use super::state::State;
-use super::{multipath, outbound, timers};
+use super::{extension, multipath, outbound, timers};
 use crate::config::{ClientConfig, ServerConfig};
 use crate::datagram::SendDatagramError;
 use crate::error::{ConnectionError, ErrorCode};
@@ -93,7 +93,11 @@ impl Connection {
         max_datagrams: usize,
         buf: &mut [u8],
     ) -> Option<Transmit> {
-        outbound::transmit(&mut self.state, buf, max_datagrams, now)
+        let mut transmit = |state: &mut State| outbound::transmit(state, buf, max_datagrams, now);
+        match self.state.extension {
+            None => transmit(&mut self.state),
+            Some(_) => extension::around_transmit(&mut self.state, now, transmit),
+        }
     }
 
     /// Whether there may be something to send or to report. If not, a driver need not be woken

@@ -49,27 +49,37 @@ impl FrameHandler<'_> {
         let mut reader = R::new(frames);
         while !reader.rest().is_empty() {
             let frame = Frame::decode(&mut reader)?;
-            if !frame.is_allowed_in(self.kind) {
-                violation("a frame that this kind of packet must not carry")?;
-            }
-            self.summary.ack_eliciting |= frame.is_ack_eliciting();
-            self.summary.non_probing |= !frame.is_probing();
-            match frame {
-                Frame::TransportClose { .. } | Frame::ApplicationClose { .. } => {
-                    self.on_close(frame)
-                }
-                _ if !self.state.lifecycle.is_open() => {}
-                Frame::Stream(span, data) => {
-                    self.state.sources.streams.on_data(
-                        span,
-                        Some(data),
-                        self.kind == PacketKind::ZeroRtt,
-                    )?;
-                }
-                _ => self.handle(frame)?,
-            }
+            self.admit(frame)?;
+            self.act(frame)?;
         }
         Ok(self.summary)
+    }
+
+    #[inline(always)]
+    pub(super) fn admit(&mut self, frame: Frame<'_>) -> Result<(), TransportError> {
+        if !frame.is_allowed_in(self.kind) {
+            violation("a frame that this kind of packet must not carry")?;
+        }
+        self.summary.ack_eliciting |= frame.is_ack_eliciting();
+        self.summary.non_probing |= !frame.is_probing();
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub(super) fn act(&mut self, frame: Frame<'_>) -> Result<(), TransportError> {
+        match frame {
+            Frame::TransportClose { .. } | Frame::ApplicationClose { .. } => self.on_close(frame),
+            _ if !self.state.lifecycle.is_open() => {}
+            Frame::Stream(span, data) => {
+                self.state.sources.streams.on_data(
+                    span,
+                    Some(data),
+                    self.kind == PacketKind::ZeroRtt,
+                )?;
+            }
+            _ => self.handle(frame)?,
+        }
+        Ok(())
     }
 
     #[inline(never)]
@@ -172,7 +182,7 @@ impl FrameHandler<'_> {
     }
 
     /// RFC 9002 §5.3.
-    fn ack_delay(&self, ack: &Ack<'_>) -> Duration {
+    pub(super) fn ack_delay(&self, ack: &Ack<'_>) -> Duration {
         let delay = Duration::from_micros(
             ack.delay.saturating_mul(1 << self.state.peer.limits.ack_delay_exponent),
         );

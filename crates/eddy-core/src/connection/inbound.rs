@@ -386,6 +386,15 @@ impl<'a> Inbound<'a> {
         if placed.is_none() && frames.is_empty() {
             return Err(ErrorCode::PROTOCOL_VIOLATION.because("a packet without frames"));
         }
+        if self.state.extension.as_ref().is_some_and(|link| link.takes_receiving()) {
+            let (header, reversed) =
+                ((opened.header.first, opened.number), opened.version.is_reversed());
+            let handler = self.handler(kind, Summary::default());
+            return match reversed {
+                true => handler.handle_extended::<Backward<'_>>(header, placed, frames),
+                false => handler.handle_extended::<Forward<'_>>(header, placed, frames),
+            };
+        }
         let mut summary = Summary::default();
         // First, before another frame can move the stream's memory.
         if let Some(span) = placed.filter(|_| self.state.lifecycle.is_open()) {
@@ -395,13 +404,18 @@ impl<'a> Inbound<'a> {
         if frames.is_empty() {
             return Ok(summary);
         }
-        let Self { now, path, space, route, datagram_size, .. } = *self;
-        let state = &mut *self.state;
-        let handler = FrameHandler { state, now, kind, path, space, route, datagram_size, summary };
+        let handler = self.handler(kind, summary);
         match opened.version.is_reversed() {
             true => handler.handle_all::<Backward<'_>>(frames),
             false => handler.handle_all::<Forward<'_>>(frames),
         }
+    }
+
+    #[inline(always)]
+    fn handler(&mut self, kind: PacketKind, summary: Summary) -> FrameHandler<'_> {
+        let Self { now, path, space, route, datagram_size, .. } = *self;
+        let state = &mut *self.state;
+        FrameHandler { state, now, kind, path, space, route, datagram_size, summary }
     }
 }
 

@@ -4,6 +4,7 @@
 //! are set in motion, and `api` is what the application sees.
 
 mod api;
+pub mod extension;
 mod frames;
 mod inbound;
 mod lifecycle;

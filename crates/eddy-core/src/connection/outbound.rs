@@ -171,7 +171,9 @@ impl<'a> Outbound<'a> {
             if shares {
                 path.recovery.throttle.on_idle(now);
             }
-            return (0, MIN_DATAGRAM);
+            // An extension may pad an acknowledgement to the path's size.
+            let mtu = path.recovery.mtu();
+            return (0, if self.state().extension.is_some() { mtu } else { MIN_DATAGRAM });
         }
         let recovery = &mut path.recovery;
         (recovery.throttle.allowance(&recovery.rtt, now), recovery.mtu())

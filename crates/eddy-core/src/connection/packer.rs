@@ -42,7 +42,7 @@ pub(super) enum Padding {
 impl Padding {
     /// Whether to pad a packet that leaves `left` bytes of its buffer.
     #[inline]
-    fn applies(self, left: usize, cautious: bool) -> bool {
+    pub(super) fn applies(self, left: usize, cautious: bool) -> bool {
         match self {
             Self::Optional => left <= MAX_FILL && !cautious,
             Self::Always => true,
@@ -98,14 +98,15 @@ impl<'a> Packer<'a> {
         buf: &mut [u8],
     ) -> Option<Packed> {
         let kind = self.state.sendable(epoch)?;
+        if self.state.extension.as_ref().is_some_and(|link| link.takes_sending()) {
+            return self.pack_extended(kind, contents, padding, buf);
+        }
         let (flags, context) = (self.flags(kind), self.context(epoch));
-        let space = if epoch == Epoch::Data { self.space } else { epoch as usize };
+        let space = self.space_of(epoch);
         let State { keyring, paths, sources, records, membership, hook, .. } = &mut *self.state;
         let (_, keys) = keyring.writer(epoch, sources.handshake.side())?;
         let (capacity, cautious) = (buf.len(), sources.streams.is_cautious());
-        let (id, number_len) = sources.spaces[space].upcoming();
-        // quiceh needs a frame resent whole, so the header must not grow in between.
-        let number_len = if cautious { 4 } else { number_len };
+        let (id, number_len) = sources.upcoming(space);
         let envelope = envelope(sources, kind, flags, &self.destination);
         let mut packet = PacketBuilder::new(buf, &envelope, id, number_len, records);
 
@@ -119,7 +120,8 @@ impl<'a> Packer<'a> {
                     is_copy = path.backlog.is_copying();
                 }
                 path.ping = path.ping && !packet.push(Frame::Ping);
-                tail = sources.fill(&mut packet, &context, &mut path.backlog, membership);
+                sources.fill_control(&mut packet, &context, membership);
+                tail = sources.fill_data(&mut packet, &context, &mut path.backlog);
             }
             Contents::AckOnly => sources.write_acks(&mut packet, returns, self.now),
             Contents::MtuProbe => _ = packet.push(Frame::Ping),
@@ -143,14 +145,24 @@ impl<'a> Packer<'a> {
         hook.emit(self.now, || Observation::PacketSent(packet.observed(path.id, span)));
         let packed = Packed { len: packet.seal(keys, tail), ack_eliciting };
         self.record(kind, (space, id.number), contents, packed);
-        if self.state.planner.as_ref().is_some_and(|it| it.repeats == Repeat::Always && !is_copy) {
-            self.copy_to_other_paths();
-        }
+        self.repeat(is_copy);
         Some(packed)
     }
 
     #[inline]
-    fn context(&self, epoch: Epoch) -> Context {
+    pub(super) fn space_of(&self, epoch: Epoch) -> usize {
+        if epoch == Epoch::Data { self.space } else { epoch as usize }
+    }
+
+    #[inline]
+    pub(super) fn repeat(&mut self, is_copy: bool) {
+        if self.state.planner.as_ref().is_some_and(|it| it.repeats == Repeat::Always && !is_copy) {
+            self.copy_to_other_paths();
+        }
+    }
+
+    #[inline]
+    pub(super) fn context(&self, epoch: Epoch) -> Context {
         let (state, recovery) = (&*self.state, &self.state.paths[self.path].recovery);
         let has_datagrams = state.sources.datagrams.has_frames();
         Context {
@@ -167,7 +179,7 @@ impl<'a> Packer<'a> {
     }
 
     #[inline]
-    fn flags(&mut self, kind: PacketKind) -> u8 {
+    pub(super) fn flags(&mut self, kind: PacketKind) -> u8 {
         let state = &mut *self.state;
         let Some(keys) = state.keyring.one_rtt.as_ref().filter(|_| kind == PacketKind::OneRtt)
         else {
@@ -177,8 +189,8 @@ impl<'a> Packer<'a> {
         state.fixed_bits as u8 & FIXED_BIT | if keys.phase_bit() { KEY_PHASE } else { 0 }
     }
 
-    #[inline]
-    fn record(
+    #[inline(always)]
+    pub(super) fn record(
         &mut self,
         kind: PacketKind,
         (space, number): (usize, u64),
@@ -225,7 +237,7 @@ impl<'a> Packer<'a> {
 }
 
 #[inline]
-fn envelope<'a>(
+pub(super) fn envelope<'a>(
     sources: &'a Sources,
     kind: PacketKind,
     flags: u8,

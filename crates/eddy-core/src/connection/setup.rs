@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use rustls::pki_types::ServerName;
 
 use super::state::{HANDSHAKE_PATH, State};
-use super::{migration, multipath};
+use super::{extension, migration, multipath};
 use crate::config::{ClientConfig, ServerConfig};
 use crate::crypto::keys::TAG_LEN;
 use crate::crypto::retry;
@@ -71,6 +71,7 @@ pub(super) fn client(
     let path = Path::new(PathId::FIRST, route, Budget::Unlimited, &transport, now);
     let mut state =
         State::new(transport, membership, handshake, LocalIds::new([ids.local]), path, now);
+    extension::start(&mut state, now);
     start(&mut state, now)?;
     Ok(state)
 }
@@ -144,6 +145,7 @@ fn adopt_limits(state: &mut State, params: TransportParameters, now: Instant) {
         state.withdraw(ConnectionError::EarlyDataRejected, now);
     }
     *state.peer = params;
+    extension::on_peer_parameters(state, now);
 }
 
 /// RFC 9000 §6.2.

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use crate::crypto::keys::PacketId;
 use crate::datagram::Datagrams;
 use crate::handshake::{Handshake, Stage};
 use crate::observe::{Hook, Observation};
@@ -24,6 +25,10 @@ pub(super) struct Sources {
     pub(super) datagrams: Datagrams,
     pub(super) streams: Streams,
     pub(super) ping: bool,
+    /// Whether the extension has asked for a packet.
+    pub(super) extension_waits: bool,
+    /// The extension's tokens that it has yet to hear of, and whether each is lost.
+    pub(super) extension_fates: Vec<(u64, bool)>,
 }
 
 /// What frames may need to know as they are written.
@@ -53,6 +58,7 @@ impl Sources {
             PacketKind::ZeroRtt => application(),
             PacketKind::OneRtt => {
                 application()
+                    || self.extension_waits
                     || self.handshake.has_frames(Epoch::Data)
                     || self.ack_requests.has_frames()
                     || (self.handshake.stage > Stage::Running && self.slots.has_frames())
@@ -87,15 +93,22 @@ impl Sources {
         }
     }
 
-    /// Adds whatever is waiting, and returns the STREAM frame that is to end the packet.
+    /// The number of the next packet in the space at `index`, and how many bytes it takes.
     #[inline]
-    pub(super) fn fill(
+    pub(super) fn upcoming(&self, index: usize) -> (PacketId, usize) {
+        let (id, number_len) = self.spaces[index].upcoming();
+        // quiceh needs a frame resent whole, so the header must not grow in between.
+        (id, if self.streams.is_cautious() { 4 } else { number_len })
+    }
+
+    /// Adds whatever is waiting, but for acknowledgements and stream data.
+    #[inline]
+    pub(super) fn fill_control(
         &mut self,
         packet: &mut PacketBuilder<'_>,
         context: &Context,
-        backlog: &mut Backlog,
         membership: &Membership,
-    ) -> Option<Tail<'_>> {
+    ) {
         let kind = packet.kind();
         if context.is_probe {
             let hurries = kind == PacketKind::OneRtt && self.ack_requests.is_enabled();
@@ -104,9 +117,19 @@ impl Sources {
         if context.shares && self.has_control(kind) {
             self.write_control(packet, context, membership);
         }
+    }
+
+    /// Adds stream data, and returns the STREAM frame that is to end the packet.
+    #[inline]
+    pub(super) fn fill_data(
+        &mut self,
+        packet: &mut PacketBuilder<'_>,
+        context: &Context,
+        backlog: &mut Backlog,
+    ) -> Option<Tail<'_>> {
         if !backlog.is_empty() {
             backlog.write(packet, &mut self.streams)
-        } else if context.shares && kind.epoch() == Epoch::Data {
+        } else if context.shares && packet.kind().epoch() == Epoch::Data {
             self.streams.write_data(packet)
         } else {
             None
@@ -158,6 +181,7 @@ impl FrameOwner for Dispatcher<'_> {
             }
             SentFrame::Crypto { .. } => sources.handshake.on_acked(epoch, frame),
             SentFrame::Path(path, control) => sources.slots.on_acked(path, control),
+            SentFrame::Extension(token) => sources.extension_fates.push((token, false)),
             SentFrame::MaxPathId(_)
             | SentFrame::HandshakeDone
             | SentFrame::NewToken
@@ -178,6 +202,7 @@ impl FrameOwner for Dispatcher<'_> {
             SentFrame::Path(path, control) => sources.slots.on_lost(path, control),
             SentFrame::MaxPathId(limit) => sources.slots.on_limit_lost(limit),
             SentFrame::AckFrequency => sources.ack_requests.on_lost(),
+            SentFrame::Extension(token) => sources.extension_fates.push((token, true)),
         }
     }
 

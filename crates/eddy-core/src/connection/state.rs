@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::extension::Link;
 use super::lifecycle::{Farewell, Lifecycle};
 use super::scheduling::Planner;
 use super::sources::{Dispatcher, Sources};
@@ -54,6 +55,7 @@ pub(super) struct State {
     pub(super) fixed_bits: u64,
     pub(super) events: VecDeque<Event>,
     pub(super) hook: Hook,
+    pub(super) extension: Option<Box<Link>>,
 }
 
 impl State {
@@ -81,6 +83,8 @@ impl State {
                 datagrams: Datagrams::new(config.datagram_buffer),
                 streams: Streams::new(side, &config, registry.pool.clone()),
                 ping: false,
+                extension_waits: false,
+                extension_fates: Vec::new(),
             },
             lifecycle: Lifecycle::new(&config, now),
             keyring: Keyring::default(),
@@ -93,6 +97,7 @@ impl State {
             fixed_bits: u64::MAX,
             events: VecDeque::new(),
             hook,
+            extension: Link::new(&config),
             membership,
             config,
         }

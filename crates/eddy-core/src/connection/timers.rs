@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use super::lifecycle::Expiry;
 use super::state::State;
-use super::{migration, multipath};
+use super::{extension, migration, multipath};
 use crate::multipath::CloseReason;
 use crate::path;
 use crate::types::{Epoch, earliest};
@@ -22,6 +22,7 @@ pub(super) fn next(state: &State) -> Option<Instant> {
         state.sources.spaces.deadline(),
         state.sources.streams.deadline(),
         multipath::deadline(state),
+        extension::deadline(state),
     ];
     paths.chain(others).fold(lifecycle, earliest)
 }
@@ -40,6 +41,7 @@ pub(super) fn expire(state: &mut State, now: Instant) {
     (0..state.paths.len()).for_each(|index| expire_path(state, index, now));
     multipath::review(state, now);
     multipath::expire(state, now);
+    extension::expire(state, now);
 }
 
 fn expire_path(state: &mut State, index: usize, now: Instant) {

@@ -24,6 +24,9 @@ use crate::version::Version;
 use crate::wire::frame::Frame;
 use crate::wire::params::TransportParameters;
 
+/// The most that our transport parameters may take, with an extension's.
+const MAX_PARAMS: usize = 4096;
+
 pub(crate) enum Role {
     Client { config: Box<ClientConfig>, name: ServerName<'static> },
     Server(Arc<ServerConfig>),
@@ -59,6 +62,8 @@ pub(crate) struct Handshake {
     /// The protocol that the server chose last time, which early data is written for.
     early_alpn: Option<Vec<u8>>,
     params: Box<TransportParameters>,
+    /// The extension's, encoded.
+    more_params: Vec<u8>,
     /// A server has none until it has collected the whole ClientHello in `hello`.
     tls: Option<Box<Tls>>,
     hello: Vec<u8>,
@@ -96,6 +101,7 @@ impl Handshake {
             zero_rtt: ZeroRtt::Unused,
             token: Vec::new(),
             params: Box::new(params),
+            more_params: Vec::new(),
             tls: None,
             hello: Vec::new(),
             streams: Box::default(),
@@ -133,7 +139,27 @@ impl Handshake {
 
     fn encoded_params(&mut self) -> Vec<u8> {
         self.params.versions = Some(self.versions.information());
-        self.params.encode()
+        [self.params.encode(), self.more_params.clone()].concat()
+    }
+
+    /// Adds encoded parameters to ours, unless a peer would refuse them or they are too long.
+    pub(crate) fn add_parameter(&mut self, encoded: &[u8]) -> bool {
+        let all = [&self.encoded_params(), encoded].concat();
+        let fits =
+            all.len() <= MAX_PARAMS && TransportParameters::decode(&all, self.side()).is_ok();
+        if fits {
+            self.more_params.extend(encoded);
+        }
+        fits
+    }
+
+    /// Until the server has answered, a client has the remembered ones, if any.
+    pub(crate) fn peer_params_encoded(&self) -> Option<&[u8]> {
+        self.tls.as_ref()?.peer_params()
+    }
+
+    pub(crate) fn write_epoch(&self) -> Epoch {
+        self.write_epoch
     }
 
     /// Writes a client's first flight. Returns the server's remembered parameters if early data
@@ -253,7 +279,7 @@ impl Handshake {
             self.versions.choose(&offer);
             self.switch_to(self.version(), keyring);
         }
-        tickets::bind(&mut tls, self.version(), &self.params.limits);
+        tickets::bind(&mut tls, self.version(), &self.params.limits, &self.more_params);
         let tls = Tls::server(tls, self.encoded_params(), self.version() == self.versions.first);
         self.tls = Some(Box::new(tls.map_err(|error| TransportError::from_tls(error, None))?));
         Ok(())

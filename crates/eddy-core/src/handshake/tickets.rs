@@ -10,12 +10,20 @@ use rustls::server::{ProducesTickets, StoresServerSessions};
 use crate::version::Version;
 use crate::wire::params::Limits;
 
-pub(super) fn bind(config: &mut rustls::ServerConfig, version: Version, limits: &Limits) {
+pub(super) fn bind(
+    config: &mut rustls::ServerConfig,
+    version: Version,
+    limits: &Limits,
+    extension_params: &[u8],
+) {
     let version = version.number().to_be_bytes().to_vec();
     let mut context = version.clone();
     limits.encode(&mut context);
     context.push(context.len() as u8);
     context.reverse();
+    // Early data may hold the frames of an extension, which must then still be there.
+    context.extend((extension_params.len() as u16).to_be_bytes());
+    context.extend(extension_params);
     config.session_storage = Arc::new(Bound { inner: config.session_storage.clone(), context });
     // rustls allows no early data with these tickets, so the limits do not matter.
     config.ticketer = Arc::new(Bound { inner: config.ticketer.clone(), context: version });

@@ -99,6 +99,11 @@ impl<'a> PacketBuilder<'a> {
         self.buf.len() - self.header_len(Place::NONE) - self.used - TAG_LEN
     }
 
+    /// Like [`room`](Self::room), in a packet that ends with `tail`.
+    pub(crate) fn room_before(&self, tail: Option<StreamSpan>) -> usize {
+        self.buf.len() - self.len_with(tail)
+    }
+
     /// How much data fits in a [`Tail`] that starts at `offset` of `id`.
     #[inline]
     pub(crate) fn tail_room(&self, id: StreamId, offset: u64) -> Option<usize> {
@@ -125,6 +130,24 @@ impl<'a> PacketBuilder<'a> {
 
     fn frames(&self) -> &[u8] {
         &self.buf[self.frames_range()]
+    }
+
+    pub(crate) fn is_reversed(&self) -> bool {
+        self.reversed
+    }
+
+    pub(crate) fn frames_len(&self) -> usize {
+        self.used
+    }
+
+    /// The frames that were added since there were `len` bytes of them.
+    pub(crate) fn frames_after(&self, len: usize) -> &[u8] {
+        if self.reversed { &self.frames()[..self.used - len] } else { &self.frames()[len..] }
+    }
+
+    /// Something that was added as passive asks for an acknowledgement after all.
+    pub(crate) fn elicit(&mut self) {
+        self.ack_eliciting = true;
     }
 
     /// The packet as an observer sees it.

@@ -14,6 +14,7 @@ pub(crate) enum SentFrame {
     HandshakeDone,
     NewToken,
     AckFrequency,
+    Extension(u64),
 }
 
 /// A frame that manages one path, which need not be the one that carries it.

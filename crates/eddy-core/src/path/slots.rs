@@ -115,6 +115,15 @@ impl Slots {
         self.get(path)?.remote.as_ref()
     }
 
+    /// The `local` or the remote connection IDs of a path, with their sequence numbers.
+    pub(crate) fn ids(&self, path: PathId, local: bool) -> Vec<(u64, ConnectionId)> {
+        let ids = match local {
+            true => self.get(path).map(|slot| slot.local.all()),
+            false => self.remote(path).map(RemoteIds::all),
+        };
+        ids.unwrap_or_default()
+    }
+
     /// The path of a packet that is addressed to `id`.
     #[inline]
     pub(crate) fn path_of(&self, id: &[u8]) -> Option<PathId> {

@@ -1,6 +1,7 @@
 //! One path's loss detection, and all that its acknowledgements steer (RFC 9002).
 
 mod ecn;
+pub(crate) mod inspect;
 pub(crate) mod log;
 mod loss;
 mod mtu;

@@ -46,6 +46,18 @@ impl Throttle {
         self.in_flight
     }
 
+    pub(crate) fn controller(&mut self) -> &mut dyn Controller {
+        &mut *self.controller
+    }
+
+    pub(super) fn threshold(&self) -> Option<u64> {
+        self.controller.threshold()
+    }
+
+    pub(super) fn round_start(&self) -> Option<Instant> {
+        self.round.as_ref().map(|round| round.start)
+    }
+
     pub(super) fn set_datagram_size(&mut self, size: usize) {
         if std::mem::replace(&mut self.datagram_size, size) != size {
             self.controller.on_datagram_size(size as u64);

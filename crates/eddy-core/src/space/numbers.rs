@@ -88,6 +88,10 @@ impl NumberSpace {
         PacketId { space: self.id, number }
     }
 
+    pub(crate) fn largest_acked(&self) -> Option<u64> {
+        self.largest_acked
+    }
+
     pub(crate) fn has_sent(&self) -> bool {
         self.next > 0
     }

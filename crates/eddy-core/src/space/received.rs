@@ -16,7 +16,7 @@ const MAX_ACK_DELAY: Duration = Duration::from_millis(25);
 /// What timers can keep to.
 pub(crate) const MIN_ACK_DELAY: Duration = Duration::from_millis(1);
 /// The default of `ack_delay_exponent`.
-const ACK_DELAY_EXPONENT: u32 = 3;
+pub(crate) const ACK_DELAY_EXPONENT: u32 = 3;
 
 /// How many ranges are remembered: for one path, and where several share the space.
 const MAX_RANGES_KEPT: usize = 256;

@@ -3,6 +3,7 @@
 pub(crate) mod handles;
 mod ids;
 mod inflow;
+mod inspect;
 mod map;
 mod outflow;
 mod recv_half;

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use crate::config::Window;
+use crate::types::VarInt;
 
 /// The credit that we give.
 #[derive(Debug)]
@@ -106,6 +107,13 @@ impl Credit {
             self.complaint.take_if(|complaint| *complaint == Complaint::Sent);
         }
         raised
+    }
+
+    /// Like [`raise`](Self::raise), but it may also lower the limit, as far as what is used.
+    pub(super) fn replace(&mut self, limit: u64) {
+        let limit = limit.min(VarInt::MAX.0).max(self.used);
+        self.raise(limit);
+        self.limit = limit;
     }
 
     /// Whether to queue a frame that says we are blocked: one for each limit, and one at a time.

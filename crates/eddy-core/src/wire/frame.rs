@@ -220,7 +220,10 @@ impl<'a> Frame<'a> {
     }
 
     #[inline]
-    fn decode_fields<R: Reader<'a>>(ty: u64, r: &mut R) -> Result<Option<Self>, Malformed> {
+    pub(crate) fn decode_fields<R: Reader<'a>>(
+        ty: u64,
+        r: &mut R,
+    ) -> Result<Option<Self>, Malformed> {
         let stream = |r: &mut R| r.varint().map(StreamId);
         let code = |r: &mut R| r.varint().map(VarInt);
         let count = |r: &mut R| at_most(r.varint()?, MAX_STREAM_COUNT);

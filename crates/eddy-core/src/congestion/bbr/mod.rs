@@ -93,6 +93,13 @@ impl Controller for Bbr {
         }
     }
 
+    /// The pace follows from the new window, until the model takes over both again.
+    fn set_window(&mut self, bytes: u64) -> bool {
+        let Some((_, machine)) = &mut self.running else { return false };
+        (machine.output.window, machine.output.pacing_rate) = (bytes, 0);
+        true
+    }
+
     fn on_datagram_size(&mut self, size: u64) {
         self.datagram_size = size;
         if let Some((_, machine)) = &mut self.running {

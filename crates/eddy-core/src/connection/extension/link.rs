@@ -1,0 +1,134 @@
+//! How a connection holds its extension and calls it.
+
+use std::any::Any;
+use std::time::Instant;
+
+use super::{Extension, ExtensionError, Interest, View};
+use crate::config::TransportConfig;
+use crate::connection::Connection;
+use crate::connection::lifecycle::Farewell;
+use crate::connection::state::State;
+use crate::error::ConnectionError;
+use crate::io::Transmit;
+use crate::wire::cursor::{Forward, Reader};
+
+pub(in crate::connection) struct Link {
+    extension: Box<dyn Extension>,
+    /// `None` until it has started.
+    interest: Option<Interest>,
+}
+
+impl Link {
+    pub(in crate::connection) fn new(config: &TransportConfig) -> Option<Box<Self>> {
+        let extension = config.extension.as_ref()?.extension()?;
+        Some(Box::new(Self { extension, interest: None }))
+    }
+
+    pub(in crate::connection) fn takes_sending(&self) -> bool {
+        self.interest.is_some_and(|interest| interest.sending)
+    }
+
+    /// A server's extension starts with the first authentic packet.
+    pub(in crate::connection) fn takes_receiving(&self) -> bool {
+        self.interest.is_none_or(|interest| interest.receiving || interest.rtt)
+    }
+}
+
+pub(super) fn interest(state: &State) -> Interest {
+    state.extension.as_ref().and_then(|link| link.interest).unwrap_or_default()
+}
+
+/// Runs a hook, whose view is of the path at `path`. `None` if there is no extension any more.
+pub(super) fn call<T>(
+    state: &mut State,
+    path: usize,
+    now: Instant,
+    hook: impl FnOnce(&mut dyn Extension, &mut View<'_>) -> Result<T, ExtensionError>,
+) -> Option<T> {
+    let mut link = state.extension.take()?;
+    let starting = link.interest.is_none();
+    match hook(&mut *link.extension, &mut View { state, path, now, starting }) {
+        Ok(result) => {
+            link.interest = Some(link.extension.interest());
+            state.extension = Some(link);
+            Some(result)
+        }
+        Err(error) => {
+            let farewell = Farewell::Transport(error.code(), "an extension failed");
+            state.close(ConnectionError::Extension(error), Some(farewell), now);
+            None
+        }
+    }
+}
+
+/// Like [`call`], for what belongs to no path.
+fn call_on_primary<T>(
+    state: &mut State,
+    now: Instant,
+    hook: impl FnOnce(&mut dyn Extension, &mut View<'_>) -> Result<T, ExtensionError>,
+) -> Option<T> {
+    call(state, state.paths.primary_index(), now, hook)
+}
+
+/// Does nothing the second time.
+pub(in crate::connection) fn start(state: &mut State, now: Instant) {
+    if state.extension.as_ref().is_some_and(|link| link.interest.is_none()) {
+        call_on_primary(state, now, |extension, view| extension.start(view));
+    }
+}
+
+pub(in crate::connection) fn on_peer_parameters(state: &mut State, now: Instant) {
+    let encoded = state.extension.as_ref().and(state.sources.handshake.peer_params_encoded());
+    let Some(encoded) = encoded.map(Vec::from) else { return };
+    let mut reader = Forward::new(&encoded);
+    let all: Vec<_> =
+        std::iter::from_fn(|| reader.varint().ok().zip(reader.counted().ok())).collect();
+    call_on_primary(state, now, |extension, view| extension.on_peer_parameters(view, &all));
+}
+
+#[inline]
+pub(in crate::connection) fn deadline(state: &State) -> Option<Instant> {
+    state.extension.as_ref()?.extension.deadline()
+}
+
+pub(in crate::connection) fn expire(state: &mut State, now: Instant) {
+    if deadline(state).is_some_and(|deadline| deadline <= now) {
+        call_on_primary(state, now, |extension, view| extension.on_timeout(view));
+    }
+}
+
+/// Recovery cannot call the extension from its depths, so it leaves these for later.
+pub(super) fn report_fates(state: &mut State, now: Instant) {
+    let mut fates = std::mem::take(&mut state.sources.extension_fates);
+    for (token, lost) in fates.drain(..) {
+        call_on_primary(state, now, |extension, view| extension.on_fate(view, token, lost));
+    }
+    state.sources.extension_fates = fates;
+}
+
+#[inline(never)]
+pub(in crate::connection) fn around_transmit(
+    state: &mut State,
+    now: Instant,
+    mut transmit: impl FnMut(&mut State) -> Option<Transmit>,
+) -> Option<Transmit> {
+    report_fates(state, now);
+    // If the extension fails meanwhile, there is a close to send.
+    transmit(state).or_else(|| state.extension.is_none().then(|| transmit(state))?)
+}
+
+/// Using [an extension](crate::extension).
+impl Connection {
+    /// Lets the application act on this connection's extension, also after the connection's end.
+    /// `None` if there is no `E`, or if `action` fails, which closes the connection.
+    pub fn with_extension<E: Extension, T>(
+        &mut self,
+        now: Instant,
+        action: impl FnOnce(&mut E, &mut View<'_>) -> Result<T, ExtensionError>,
+    ) -> Option<T> {
+        call_on_primary(&mut self.state, now, |extension, view| {
+            let extension = (extension as &mut dyn Any).downcast_mut();
+            extension.map(|extension| action(extension, view)).transpose()
+        })?
+    }
+}

@@ -1,0 +1,247 @@
+//! Makes a packet that an extension has a say in.
+
+use super::link::call;
+use super::{Extension, ExtensionError, Flow, Outgoing, Position, View};
+use crate::connection::packer::{Contents, Packed, Packer, Padding, envelope};
+use crate::connection::sources::Context;
+use crate::connection::state::State;
+use crate::multipath::PathState;
+use crate::observe::{Observation, decode_frames};
+use crate::packet::builder::PacketBuilder;
+use crate::packet::record::SentFrame;
+use crate::space::ReturnPaths;
+use crate::types::{PacketKind, PathId};
+use crate::wire::frame::{Frame, StreamSpan};
+
+impl Packer<'_> {
+    /// Like [`pack`](Self::pack), with the connection free to be viewed between the steps.
+    #[inline(never)]
+    pub(in crate::connection) fn pack_extended(
+        &mut self,
+        kind: PacketKind,
+        contents: Contents<'_>,
+        padding: Padding,
+        buf: &mut [u8],
+    ) -> Option<Packed> {
+        let is_optional = padding == Padding::Optional
+            && matches!(contents, Contents::Anything | Contents::AckOnly);
+        if is_optional && !self.has_reason(kind, contents) {
+            return None;
+        }
+        let mut records = std::mem::take(&mut self.state.records);
+        let (space, is_copy) = (self.space_of(kind.epoch()), self.is_copying());
+        let (id, number_len) = self.state.sources.upcoming(space);
+        let (flags, capacity) = (self.flags(kind), buf.len());
+        let envelope = envelope(&self.state.sources, kind, flags, &self.destination);
+        let packet = PacketBuilder::new(buf, &envelope, id, number_len, &mut records);
+        let mut draft = self.draft(packet, contents, capacity, is_optional);
+        let packed = draft.fill(contents).then(|| draft.seal(padding, capacity)).flatten();
+        self.state.records = records;
+        match packed {
+            Some(packed) => {
+                self.record(kind, (space, id.number), contents, packed);
+                self.repeat(is_copy);
+            }
+            None => self.take_back(),
+        }
+        packed
+    }
+
+    /// No packet is begun for the extension alone, unless it has asked for one.
+    fn has_reason(&self, kind: PacketKind, contents: Contents<'_>) -> bool {
+        let (state, path) = (&*self.state, &self.state.paths[self.path]);
+        let has_own = kind == PacketKind::OneRtt && (path.ping || !path.backlog.is_empty());
+        let has_frames = has_own
+            || path.recovery.probes(kind.epoch()) > 0
+            || (self.shares && state.sources.has_frames(kind));
+        state.sources.is_ack_due(kind, ReturnPaths { this: path.id, live: state.paths.live() })
+            || (has_frames && matches!(contents, Contents::Anything))
+    }
+
+    fn is_copying(&mut self) -> bool {
+        let State { paths, sources, .. } = &mut *self.state;
+        paths[self.path].backlog.prune(&sources.streams);
+        paths[self.path].backlog.is_copying()
+    }
+
+    fn draft<'a, 'b>(
+        &'a mut self,
+        packet: PacketBuilder<'b>,
+        contents: Contents<'_>,
+        capacity: usize,
+        is_optional: bool,
+    ) -> Draft<'a, 'b> {
+        let (kind, context) = (packet.kind(), self.context(packet.kind().epoch()));
+        let State { paths, sources, .. } = &mut *self.state;
+        let (path, streams) = (&paths[self.path], &sources.streams);
+        let throttle = &path.recovery.throttle;
+        let may_elicit = match contents {
+            // For quiceh, stream data goes only in a packet that has nothing else.
+            _ if streams.is_cautious() && streams.has_data() => false,
+            Contents::Anything => true,
+            Contents::AckOnly => {
+                path.state() == PathState::Open
+                    && !sources.slots.is_backup(path.id)
+                    && throttle.in_flight() + capacity as u64 <= throttle.window()
+            }
+            _ => false,
+        };
+        let was_wanted = matches!((contents, kind), (Contents::Anything, PacketKind::OneRtt))
+            && std::mem::take(&mut sources.extension_waits);
+        Draft {
+            state: self.state,
+            path: self.path,
+            context,
+            packet,
+            tail: None,
+            closing: matches!(contents, Contents::Farewell(_)),
+            may_elicit,
+            is_optional,
+            was_wanted,
+            has_own_frames: false,
+        }
+    }
+
+    /// The packet is not sent after all, so the extension's frames in it are lost.
+    fn take_back(&mut self) {
+        let State { records, sources, .. } = &mut *self.state;
+        for record in records.drain(..) {
+            if let SentFrame::Extension(token) = record {
+                sources.extension_fates.push((token, true));
+            }
+        }
+    }
+}
+
+struct Draft<'a, 'b> {
+    state: &'a mut State,
+    path: usize,
+    context: Context,
+    packet: PacketBuilder<'b>,
+    tail: Option<StreamSpan>,
+    closing: bool,
+    may_elicit: bool,
+    /// Whether the packet may be held back.
+    is_optional: bool,
+    /// Whether the extension has asked for it.
+    was_wanted: bool,
+    /// Whether the connection has put anything in it.
+    has_own_frames: bool,
+}
+
+impl Draft<'_, '_> {
+    /// Returns whether the packet is to be sent.
+    fn fill(&mut self, contents: Contents<'_>) -> bool {
+        let only = match contents {
+            Contents::MtuProbe => Frame::Ping,
+            Contents::PathProbe(frame) => frame,
+            _ => return self.fill_in_turns(contents),
+        };
+        self.add_own(|draft| _ = draft.packet.push(only));
+        true
+    }
+
+    fn fill_in_turns(&mut self, contents: Contents<'_>) -> bool {
+        let kind = self.packet.kind();
+        if let Contents::Farewell(farewell) = contents {
+            // Ahead of the extension, which could leave it no room.
+            self.add_own(|draft| _ = draft.packet.push(farewell.frame(kind)));
+        }
+        for position in [Position::First, Position::AfterAck, Position::BeforeStream, Position::End]
+        {
+            self.add_own(|draft| draft.write_up_to(position, contents));
+            let is_empty = self.packet.is_empty() && self.tail.is_none();
+            if position == Position::End && is_empty && self.is_optional {
+                return false;
+            }
+            let flow = self.hook(|extension, view, packet| extension.write(view, position, packet));
+            if flow != Some(Flow::Continue) && self.is_optional {
+                return self.has_own_frames;
+            }
+        }
+        // Nothing would limit a run of packets that are neither needed nor acknowledged.
+        !self.is_optional
+            || self.has_own_frames
+            || self.was_wanted
+            || self.packet.is_ack_eliciting()
+    }
+
+    /// Adds the connection's frames that come just before `position`.
+    fn write_up_to(&mut self, position: Position, contents: Contents<'_>) {
+        if position == Position::AfterAck && self.takes_ack() {
+            let State { paths, sources, .. } = &mut *self.state;
+            let returns = match self.closing {
+                true => ReturnPaths { this: PathId::NONE, live: &[PathId::NONE] },
+                false => ReturnPaths { this: paths[self.path].id, live: paths.live() },
+            };
+            sources.write_acks(&mut self.packet, returns, self.context.now);
+        }
+        let State { paths, sources, membership, .. } = &mut *self.state;
+        let (path, packet, context) = (&mut paths[self.path], &mut self.packet, &self.context);
+        match (position, contents) {
+            (Position::BeforeStream, Contents::Anything) => {
+                path.ping = path.ping && !packet.push(Frame::Ping);
+                sources.fill_control(packet, context, membership);
+            }
+            (Position::End, Contents::Anything) => {
+                self.tail = sources.fill_data(packet, context, &mut path.backlog).map(|it| it.span);
+            }
+            _ => {}
+        }
+    }
+
+    fn takes_ack(&mut self) -> bool {
+        match self.packet.kind() {
+            PacketKind::ZeroRtt => false,
+            kind if self.closing => kind == PacketKind::OneRtt,
+            _ => {
+                self.hook(|extension, view, packet| extension.allows_ack(view, packet))
+                    != Some(false)
+            }
+        }
+    }
+
+    /// Runs `write`, and tells the extension of the frames that it has added.
+    fn add_own(&mut self, write: impl FnOnce(&mut Self)) {
+        let (before, had_tail) = (self.packet.frames_len(), self.tail.is_some());
+        write(self);
+        let tail = self.tail.filter(|_| !had_tail);
+        if self.packet.frames_len() == before && tail.is_none() {
+            return;
+        }
+        self.has_own_frames = true;
+        let added = self.packet.frames_after(before).to_vec();
+        for frame in decode_frames(&added, self.packet.is_reversed(), tail) {
+            let token = self.hook(|extension, view, to| extension.on_frame_sent(view, to, frame));
+            if let Some(token) = token.flatten() {
+                self.packet.record(SentFrame::Extension(token));
+            }
+        }
+    }
+
+    fn hook<T>(
+        &mut self,
+        hook: impl FnOnce(
+            &mut dyn Extension,
+            &mut View<'_>,
+            &mut Outgoing<'_, '_>,
+        ) -> Result<T, ExtensionError>,
+    ) -> Option<T> {
+        let Self { tail, closing, may_elicit, .. } = *self;
+        let mut packet = Outgoing { builder: &mut self.packet, tail, closing, may_elicit };
+        call(self.state, self.path, self.context.now, |it, view| hook(it, view, &mut packet))
+    }
+
+    fn seal(mut self, padding: Padding, capacity: usize) -> Option<Packed> {
+        let (span, epoch, now) = (self.tail, self.packet.kind().epoch(), self.context.now);
+        let State { keyring, sources, paths, hook, .. } = &mut *self.state;
+        let (_, keys) = keyring.writer(epoch, sources.handshake.side())?;
+        let ack_eliciting = self.packet.is_ack_eliciting() || span.is_some();
+        let left = capacity - self.packet.len_with(span);
+        let pads = padding.applies(left, sources.streams.is_cautious());
+        self.packet.pad_to(if pads { capacity } else { 0 }, span);
+        hook.emit(now, || Observation::PacketSent(self.packet.observed(paths[self.path].id, span)));
+        let tail = span.and_then(|span| sources.streams.tail(span));
+        Some(Packed { len: self.packet.seal(keys, tail), ack_eliciting })
+    }
+}
