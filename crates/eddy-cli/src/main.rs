@@ -6,6 +6,8 @@ mod failure;
 mod get;
 mod network;
 mod os;
+#[cfg_attr(not(feature = "plugins"), path = "plugin/absent.rs")]
+mod plugin;
 mod serve;
 mod sim;
 
@@ -38,6 +40,10 @@ enum Command {
     Get(get::Args),
     /// Run downloads over a simulated network
     Sim(sim::Args),
+    /// Look at Core QUIC plugins
+    #[cfg(feature = "plugins")]
+    #[command(subcommand)]
+    Plugin(plugin::Command),
 }
 
 fn main() -> ExitCode {
@@ -47,6 +53,8 @@ fn main() -> ExitCode {
         Command::Serve(args) => serve::run(args),
         Command::Get(args) => get::run(args),
         Command::Sim(args) => sim::run(args),
+        #[cfg(feature = "plugins")]
+        Command::Plugin(command) => plugin::run(command),
     };
     result.map_or_else(failure::Failure::report, |()| ExitCode::SUCCESS)
 }

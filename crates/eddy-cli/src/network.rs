@@ -8,6 +8,7 @@ use eddy_quic::congestion::Algorithm;
 use eddy_quic::multipath::Policy;
 
 use crate::failure::{Exit, Failure};
+use crate::plugin::PluginArgs;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Network")]
@@ -25,6 +26,8 @@ pub(crate) struct NetworkArgs {
     /// first-available or redundant; for a download, give it to `eddy serve`
     #[arg(long, value_name = "NAME", default_value_t)]
     scheduler: Policy,
+    #[command(flatten)]
+    pub(crate) plugins: PluginArgs,
 }
 
 impl NetworkArgs {
@@ -37,6 +40,7 @@ impl NetworkArgs {
         let qlog = Qlog::from_env()
             .map_err(|error| Exit::Local.with(error).advise("change or unset QLOGDIR"))?;
         transport.observer = qlog.map(|qlog| Arc::new(qlog) as _);
+        transport.extension = self.plugins.factory()?;
         Ok(transport)
     }
 
@@ -44,6 +48,7 @@ impl NetworkArgs {
     pub(crate) fn is_tuned(&self) -> bool {
         self.max_udp_payload.is_some()
             || self.no_gso
+            || self.plugins.is_used()
             || self.cc != Algorithm::default()
             || self.scheduler != Policy::default()
             || std::env::var_os("QLOGDIR").is_some_and(|folder| !folder.is_empty())

@@ -15,6 +15,8 @@ mod connection;
 mod driver;
 mod endpoint;
 mod paths;
+#[cfg(feature = "plugins")]
+mod plugins;
 mod recv_stream;
 mod send_stream;
 mod shared;
@@ -28,8 +30,10 @@ pub use eddy_core::{
     AckPolicy, ClientConfig, ConnectError, ConnectionError, ConnectionId, EndpointConfig,
     ErrorCode, Horizon, MigrateError, PacketCounts, PacketKind, PathStats, RangeOrder, Route,
     ServerConfig, Side, Stats, StreamId, TransportConfig, TransportError, UnknownVersion, VarInt,
-    VarIntTooLarge, Version, Window, ZeroRtt, congestion, multipath, observe,
+    VarIntTooLarge, Version, Window, ZeroRtt, congestion, extension, multipath, observe,
 };
+#[cfg(feature = "plugins")]
+pub use eddy_plugin_bridge as plugin;
 pub use endpoint::{Endpoint, EndpointBuilder};
 pub use recv_stream::{ReadError, RecvStream};
 pub use rustls;

@@ -76,7 +76,7 @@ mod failure;
 mod link;
 mod network;
 mod node;
-mod plot;
+pub mod plot;
 mod scenario;
 mod simulation;
 pub mod study;

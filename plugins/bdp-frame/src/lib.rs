@@ -7,10 +7,10 @@ mod capacity;
 
 use std::cell::Cell;
 
-use capacity::Capacity;
+use capacity::{Capacity, Flight};
 use kit::{Code, Env, Outcome, routines};
 use pluginop_wasm::quic::{ConnectionField, Frame, FrameSendOrder, RecoveryField, Registration};
-use pluginop_wasm::{Bytes, PluginEnv, UnixInstant};
+use pluginop_wasm::{Bytes, PluginEnv};
 
 /// The ID of the transport parameter, and the type of the frame.
 const BDP: u32 = 0xbd01;
@@ -23,7 +23,7 @@ thread_local! {
     static PENDING: Cell<Option<Capacity>> = const { Cell::new(None) };
     static SENT: Cell<Option<Capacity>> = const { Cell::new(None) };
     static RECEIVED: Cell<Option<Capacity>> = const { Cell::new(None) };
-    static NEXT_MEASUREMENT: Cell<Option<UnixInstant>> = const { Cell::new(None) };
+    static FLIGHT: Cell<Option<Flight>> = const { Cell::new(None) };
 }
 
 fn frame(env: &PluginEnv) -> Outcome<Capacity> {
@@ -33,28 +33,17 @@ fn frame(env: &PluginEnv) -> Outcome<Capacity> {
     }
 }
 
-/// A server measures once in a round trip, and speaks when the result has moved.
+/// A server measures once in a round trip, and speaks when the path has held clearly more.
 fn measure(env: &PluginEnv) -> Outcome {
     let now = env.packet_time()?;
-    if NEXT_MEASUREMENT.get() <= Some(now)
-        && let Some(capacity) = Capacity::measure(env)
+    if FLIGHT.get().is_none_or(|flight| flight.has_landed(env, now))
+        && let Some(landed) = FLIGHT.replace(Flight::present(env, now))
+        && let Some(capacity) = landed.capacity(env)
+        && capacity.bytes / 9 * 8 > SENT.get().map_or(0, |sent| sent.bytes)
     {
-        let rtt = capacity::time(env, RecoveryField::SmoothedRtt);
-        NEXT_MEASUREMENT.set(rtt.and_then(|rtt| now.checked_add(rtt)));
-        if SENT.get().is_none_or(|sent| capacity.differs_from(sent)) {
-            PENDING.set(Some(capacity));
-        }
+        PENDING.set(Some(capacity));
     }
     Ok(())
-}
-
-fn resume(env: &mut PluginEnv, capacity: Capacity) {
-    // A host may refuse, and the connection is then no worse off than without this plugin.
-    if let Some(window) = capacity.cautious_window(env)
-        && env.set_recovery(RecoveryField::CongestionWindow, window).is_ok()
-    {
-        _ = env.set_recovery(RecoveryField::Ssthresh, 2 * window);
-    }
 }
 
 routines! {
@@ -134,8 +123,12 @@ routines! {
         let is_first = RECEIVED.replace(Some(capacity)).is_none();
         if !IS_SERVER.get() {
             env.print(&format!("to resume: bd00={},{}", capacity.bytes, capacity.rtt_micros));
-        } else if is_first && env.get_connection(ConnectionField::IsEstablished)? {
-            resume(env, capacity);
+        } else if is_first
+            && env.get_connection(ConnectionField::IsEstablished)?
+            && let Some(window) = capacity.cautious_window(env)
+        {
+            // Slow start goes on from there. If the host refuses, nothing is lost.
+            _ = env.set_recovery(RecoveryField::CongestionWindow, window);
         }
         Ok(())
     }

@@ -78,6 +78,7 @@ pub(crate) fn run(args: Args) -> Result<(), Failure> {
     site.hide_secrets(credentials.secrets().chain(log.as_ref().and_then(AccessLog::path)));
     os::allow_many_files();
     let result = network::block_on(async {
+        args.network.plugins.reload_on_hangup();
         let mut server = bind(config, &addresses, &args)?;
         if let Some(log) = log.clone() {
             server = server.access_log(move |record| log.write(record));

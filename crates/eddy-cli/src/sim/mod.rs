@@ -14,6 +14,7 @@ use eddy_sim::text::Description;
 use eddy_sim::{Report, Scenario};
 
 use crate::failure::{Exit, Failure};
+use crate::plugin::PluginArgs;
 
 /// A scenario with every setting for each of the most flows is a tenth of this.
 const MAX_FILE: u64 = 1 << 20;
@@ -41,6 +42,8 @@ pub(crate) struct Args {
     plot: Option<PathBuf>,
     #[command(flatten)]
     flags: flags::Flags,
+    #[command(flatten)]
+    plugins: PluginArgs,
 }
 
 #[derive(Debug, clap::Subcommand)]
@@ -63,7 +66,9 @@ pub(crate) fn run(args: Args) -> Result<(), Failure> {
     }
     let mut description = args.scenario.as_deref().map(load).transpose()?.unwrap_or_default();
     args.flags.apply(&mut description)?;
-    let scenario = description.scenario();
+    let mut scenario = description.scenario();
+    let plugins = args.plugins.simulated(scenario.seed)?;
+    scenario.flows.iter_mut().for_each(|flow| flow.transport.extension = plugins.clone());
     let report = scenario.run().map_err(|failure| Exit::Transfer.with(failure))?;
     let outcome = Outcome { scenario, algorithms: description.algorithms(), report };
     match args.json.as_deref() {

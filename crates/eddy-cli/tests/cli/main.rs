@@ -9,6 +9,8 @@ mod firewall;
 mod folder;
 mod nat;
 mod paths;
+#[cfg(feature = "plugins")]
+mod plugin;
 mod requests;
 mod resume;
 mod serve;

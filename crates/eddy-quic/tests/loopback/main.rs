@@ -3,6 +3,8 @@
 mod certificates;
 mod connections;
 mod paths;
+#[cfg(feature = "plugins")]
+mod plugins;
 mod sockets;
 mod streams;
 

@@ -17,12 +17,15 @@ const LEGEND_ROW: f64 = 20.0;
 const COLOURS: [&str; 7] =
     ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000"];
 
-pub(super) type Point = (f64, f64);
+/// An x and a y.
+pub type Point = (f64, f64);
 
-pub(super) struct Panel {
-    pub(super) title: &'static str,
-    /// In the order of the labels.
+/// One plot of a picture, with a series for each of the picture's labels.
+#[derive(Clone, Debug)]
+pub struct Panel {
+    title: &'static str,
     pub(super) lines: Vec<Vec<Point>>,
+    joined: bool,
 }
 
 pub(super) struct Chart<'a> {
@@ -76,6 +79,16 @@ impl Chart<'_> {
 }
 
 impl Panel {
+    /// Draws each series as a line.
+    pub fn lines(title: &'static str, series: Vec<Vec<Point>>) -> Self {
+        Self { title, lines: series, joined: true }
+    }
+
+    /// Draws each point by itself.
+    pub fn dots(title: &'static str, series: Vec<Vec<Point>>) -> Self {
+        Self { title, lines: series, joined: false }
+    }
+
     fn draw(&self, f: &mut Formatter<'_>, x: &Axis, height: f64) -> fmt::Result {
         let y = Axis::covering(self.lines.iter().flatten().map(|it| it.1).fold(0.0, f64::max), 6);
         writeln!(f, "<text y='-10' font-weight='bold'>{}</text>", self.title)?;
@@ -92,10 +105,14 @@ impl Panel {
         for (index, line) in self.lines.iter().enumerate() {
             let place =
                 |it: &Point| (PLOT_WIDTH * x.position(it.0), height * (1.0 - y.position(it.1)));
-            write!(f, "<polyline fill='none' {} stroke-width='1.5' ", stroke(index))?;
-            write!(f, "stroke-linejoin='round' points='")?;
-            for (x, y) in visible(line.iter().map(place).collect()) {
-                write!(f, "{x:.1},{y:.1} ")?;
+            let points = visible(line.iter().map(place).collect());
+            if self.joined {
+                write!(f, "<polyline fill='none' {} stroke-width='1.5' ", stroke(index))?;
+                write!(f, "stroke-linejoin='round' points='")?;
+                points.iter().try_for_each(|(x, y)| write!(f, "{x:.1},{y:.1} "))?;
+            } else {
+                write!(f, "<path {} stroke-width='3' stroke-linecap='round' d='", stroke(index))?;
+                points.iter().try_for_each(|(x, y)| write!(f, "M{x:.0} {y:.0}h0"))?;
             }
             writeln!(f, "'/>")?;
         }

@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use crate::scenario::{FlowReport, Report, Sample};
 use axis::Axis;
-use chart::{Chart, Panel, Point};
+use chart::Chart;
+pub use chart::{Panel, Point};
 
 /// Throughput is averaged over about this fraction of a run.
 const THROUGHPUT_BINS: u32 = 100;
@@ -23,13 +24,20 @@ impl Report {
         };
         let bin = self.elapsed / THROUGHPUT_BINS;
         let panels = vec![
-            Panel { title: "Throughput (Mbit/s)", lines: lines(&|flow| throughput(flow, bin)) },
-            Panel { title: "Congestion window (kB)", lines: sampled(|it| it.window as f64 / 1e3) },
-            Panel { title: "Smoothed RTT (ms)", lines: sampled(|it| it.rtt.as_secs_f64() * 1e3) },
+            Panel::lines("Throughput (Mbit/s)", lines(&|flow| throughput(flow, bin))),
+            Panel::lines("Congestion window (kB)", sampled(|it| it.window as f64 / 1e3)),
+            Panel::lines("Smoothed RTT (ms)", sampled(|it| it.rtt.as_secs_f64() * 1e3)),
         ];
         let x = Axis::covering(self.elapsed.as_secs_f64(), 12);
         Chart { title, labels, x_title: "Virtual time (s)", x, panels }.to_string()
     }
+}
+
+/// An SVG picture of `panels`, one above the other, whose x is virtual time in seconds.
+pub fn over_time(title: &str, labels: &[String], panels: Vec<Panel>) -> String {
+    let points = panels.iter().flat_map(|panel| panel.lines.iter().flatten());
+    let x = Axis::covering(points.map(|point| point.0).fold(0.0, f64::max), 12);
+    Chart { title, labels, x_title: "Virtual time (s)", x, panels }.to_string()
 }
 
 /// An SVG plot of the cumulative distribution of each labelled list of values.
@@ -42,8 +50,7 @@ pub(crate) fn cdf(title: &str, x_title: &'static str, series: Vec<(String, Vec<f
         let step = 100.0 / values.len() as f64;
         values.into_iter().zip(1..).map(|(value, rank)| (value, f64::from(rank) * step)).collect()
     };
-    let panel =
-        Panel { title: "Share of networks (%)", lines: series.into_iter().map(line).collect() };
+    let panel = Panel::lines("Share of networks (%)", series.into_iter().map(line).collect());
     Chart { title, labels: &labels, x_title, x, panels: vec![panel] }.to_string()
 }
 

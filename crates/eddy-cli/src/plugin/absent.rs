@@ -1,0 +1,28 @@
+//! Stands in for this module in a build without plugins, which has none of their flags.
+
+use std::sync::Arc;
+
+use eddy_quic::extension::ExtensionFactory;
+
+use crate::failure::Failure;
+
+type Factory = Option<Arc<dyn ExtensionFactory>>;
+
+#[derive(Clone, Debug, clap::Args)]
+pub(crate) struct PluginArgs {}
+
+impl PluginArgs {
+    pub(crate) fn factory(&self) -> Result<Factory, Failure> {
+        Ok(None)
+    }
+
+    pub(crate) fn is_used(&self) -> bool {
+        false
+    }
+
+    pub(crate) fn simulated(&self, _seed: u64) -> Result<Factory, Failure> {
+        Ok(None)
+    }
+
+    pub(crate) fn reload_on_hangup(&self) {}
+}
