@@ -36,7 +36,7 @@ Examples:
 enum Command {
     /// Serve a folder or an application over HTTP/3, HTTP/2 and HTTP/1.1
     Serve(serve::Args),
-    /// Download URLs over HTTP/3
+    /// Download or upload over HTTP/3, or over TCP where QUIC is blocked
     Get(get::Args),
     /// Run downloads over a simulated network
     Sim(sim::Args),

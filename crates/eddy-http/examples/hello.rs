@@ -1,10 +1,8 @@
 //! Serves an axum router over HTTP/3 on loopback, and fetches a page from it.
 
 use axum::{Router, routing::get};
-use eddy_http::{ALPN, BoxError, Connector, Server};
-use eddy_quic::ClientConfig;
+use eddy_http::{ALPN, BoxError, Client, Server};
 use eddy_quic::tls::{self, Identity, Trust};
-use http_body_util::BodyExt;
 
 #[tokio::main]
 async fn main() -> Result<(), BoxError> {
@@ -15,10 +13,9 @@ async fn main() -> Result<(), BoxError> {
     tokio::spawn(server.serve(app));
 
     let trust = Trust::Certificates(identity.certificates().to_vec());
-    let connector = Connector::new(ClientConfig::new(tls::client(trust, ALPN)?));
-    let client = connector.connect("localhost", port).await?;
-    let request = http::Request::get(format!("https://localhost:{port}/")).body(String::new())?;
-    let body = client.send(request).await?.into_body().collect().await?.to_bytes();
+    let client = Client::new(tls::client(trust, ALPN)?);
+    let response = client.get(format!("https://localhost:{port}/")).await?;
+    let body = response.into_body().bytes(1024).await?;
     println!("{}", String::from_utf8_lossy(&body));
     Ok(())
 }

@@ -1,7 +1,8 @@
 //! An HTTP/3 client and server for tokio, on the `http`, `http-body` and tower traits.
 //!
-//! A [`Server`] runs any tower service, such as an axum router. A [`Connector`] makes a
-//! [`ClientConnection`], which sends requests. Bodies stream both ways at once, without a copy.
+//! A [`Server`] runs any tower service, such as an axum router. A [`Client`] sends requests over a
+//! pool of connections. Both also speak HTTP/2 and HTTP/1.1, for networks that block QUIC. Bodies
+//! stream both ways at once, without a copy.
 //!
 //! ```
 #![doc = include_str!("../examples/hello.rs")]

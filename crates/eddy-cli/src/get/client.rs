@@ -13,10 +13,11 @@ use super::alt_svc::AltSvcFile;
 use super::explain;
 use super::heads::HeadLog;
 use super::paths::PathArgs;
+use super::progress::warn;
 use super::request::Template;
 use super::settings::Settings;
 use super::url::Url;
-use crate::failure::{Failure, note};
+use crate::failure::Failure;
 
 /// The connections of this run, in the order in which they were made, and the tasks that tend
 /// their paths.
@@ -102,7 +103,7 @@ impl Client {
         let response = response.map_err(|error| explain::no_response(url, &error))?;
         self.version.set(Some(response.version()));
         if response.version() != Version::HTTP_3 && self.warn_of_tcp.take() {
-            note(
+            warn(
                 "QUIC did not get through, so its settings have no effect; --http3-only forbids TCP",
             );
         }

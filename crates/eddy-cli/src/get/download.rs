@@ -7,11 +7,11 @@ use http::{HeaderMap, Response, StatusCode};
 
 use super::client::{self, Client};
 use super::output::Output;
-use super::progress::Progress;
+use super::progress::{Progress, warn};
 use super::resume::{self, Source};
 use super::url::Url;
 use super::{explain, heads};
-use crate::failure::{Exit, Failure, note};
+use crate::failure::{Exit, Failure};
 
 #[derive(Clone, Copy)]
 pub(super) struct Download<'a> {
@@ -79,7 +79,7 @@ impl Download<'_> {
             None => self.client.fetch(url, HeaderMap::new()).await?,
         };
         if had_start && response.status() == StatusCode::OK {
-            note("the file has changed or the server cannot resume, so the download starts again");
+            warn("the file has changed or the server cannot resume, so the download starts again");
         }
         self.save(url, response, output).await
     }

@@ -10,8 +10,9 @@ use tokio::task::spawn_blocking;
 use super::download::Download;
 use super::names::{self, Taken};
 use super::output::Output;
+use super::progress::warn;
 use super::url::Url;
-use crate::failure::{Exit, Failure, note};
+use crate::failure::{Exit, Failure};
 
 pub(super) struct Folder<'a> {
     pub(super) path: &'a Path,
@@ -57,7 +58,7 @@ impl Folder<'_> {
     fn open(&self, url: &Url, wanted: &str, is_free: fn(&Path) -> bool) -> Result<Output, Failure> {
         let name = self.taken.borrow_mut().claim(wanted, |name| is_free(&self.path.join(name)));
         if name != wanted {
-            note(format_args!("{url}: the name {wanted} is taken, so this goes to {name}"));
+            warn(format_args!("{url}: the name {wanted} is taken, so this goes to {name}"));
         }
         Output::in_folder(self.path.join(name))
     }

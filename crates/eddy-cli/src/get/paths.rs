@@ -11,7 +11,7 @@ use eddy_quic::{Connection, Endpoint, PathStats};
 use futures_util::future::join_all;
 use if_addrs::Interface;
 
-use crate::failure::note;
+use super::progress::warn;
 
 #[derive(Clone, Debug, clap::Args)]
 pub(super) struct PathArgs {
@@ -76,12 +76,12 @@ impl PathArgs {
         }
         let first = quic.remote_address();
         if !quic.is_multipath() {
-            return note(format_args!("cannot add a path: {first} does not support multipath"));
+            return warn(format_args!("cannot add a path: {first} does not support multipath"));
         }
         let interfaces = if_addrs::get_if_addrs().unwrap_or_default();
         let attempts = self.routes(first, &interfaces).into_iter().map(async |route| {
             if let Err(cause) = open(quic, endpoint, route, &interfaces).await {
-                note(format_args!("cannot open {route}: {cause}"));
+                warn(format_args!("cannot open {route}: {cause}"));
             }
         });
         tokio::join!(join_all(attempts), report_losses(quic));
@@ -105,7 +105,7 @@ impl PathArgs {
             let others = other_addresses(interfaces, used, first.ip());
             routes.extend(others.into_iter().map(|local| Route { local, remote: first }));
             if routes.is_empty() {
-                note(format_args!("cannot add a path: no other interface suits {first}"));
+                warn(format_args!("cannot add a path: no other interface suits {first}"));
             }
         }
         routes
@@ -183,7 +183,7 @@ async fn report_losses(quic: &Connection) {
         if let PathEvent::Closed(id, CloseReason::TimedOut) = event
             && let Some(path) = quic.paths().iter().find(|path| path.id == id)
         {
-            note(format_args!(
+            warn(format_args!(
                 "{} has stopped answering",
                 Route { local: path.local.ip(), remote: path.remote }
             ));

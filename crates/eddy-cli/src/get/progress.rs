@@ -1,34 +1,45 @@
 //! Counts the bytes of all downloads, and shows one bar for them.
 
-use std::cell::{Cell, OnceCell};
-use std::fmt::Write;
+use std::cell::Cell;
+use std::fmt::{Display, Write};
+use std::sync::OnceLock;
 
 use eddy_http::Link;
 use eddy_quic::PathStats;
 use eddy_quic::multipath::PathState;
-use indicatif::{DecimalBytes, ProgressBar, ProgressDrawTarget, ProgressFinish};
+use indicatif::{DecimalBytes, ProgressBar, ProgressDrawTarget};
 use indicatif::{ProgressState, ProgressStyle};
 
 use super::client::Links;
+use crate::failure::note;
 
 const SIZED: &str =
     "{wide_bar} {decimal_bytes} of {decimal_total_bytes}, {decimal_bytes_per_sec}, {eta} left";
 const UNSIZED: &str = "{decimal_bytes}, {decimal_bytes_per_sec}";
+
+/// It appears with the first response. There is one terminal, and any task may have to print on it.
+static BAR: OnceLock<ProgressBar> = OnceLock::new();
+
+/// Prints a line above the bar, which would otherwise be drawn over it.
+pub(super) fn warn(message: impl Display) {
+    match BAR.get().filter(|bar| !bar.is_finished()) {
+        Some(bar) => bar.suspend(|| note(message)),
+        None => note(message),
+    }
+}
 
 #[derive(Debug)]
 pub(super) struct Progress {
     is_visible: bool,
     /// The connections whose paths get a line each.
     links: Option<Links>,
-    /// It appears with the first response.
-    bar: OnceCell<ProgressBar>,
     /// The content written in this run.
     bytes: Cell<u64>,
 }
 
 impl Progress {
     pub(super) fn new(is_visible: bool, links: Option<Links>) -> Self {
-        Self { is_visible, links, bar: OnceCell::new(), bytes: Cell::new(0) }
+        Self { is_visible, links, bytes: Cell::new(0) }
     }
 
     /// Adds a download that already has `offset` of its `total` bytes.
@@ -36,11 +47,10 @@ impl Progress {
         if !self.is_visible {
             return;
         }
-        let bar = self.bar.get_or_init(|| {
+        let bar = BAR.get_or_init(|| {
             let bar =
                 ProgressBar::with_draw_target(Some(0), ProgressDrawTarget::stderr_with_hz(10));
-            // A failure's message takes the place of the bar.
-            bar.with_style(self.style(SIZED)).with_finish(ProgressFinish::AndClear)
+            bar.with_style(self.style(SIZED))
         });
         match total {
             Some(total) => bar.inc_length(total),
@@ -54,11 +64,12 @@ impl Progress {
 
     pub(super) fn advance(&self, bytes: u64) {
         self.bytes.set(self.bytes.get() + bytes);
-        self.bar.get().inspect(|bar| bar.inc(bytes));
+        BAR.get().inspect(|bar| bar.inc(bytes));
     }
 
+    /// A failure's message takes the place of the bar.
     pub(super) fn end(&self, success: bool) {
-        match self.bar.get().filter(|bar| !bar.is_finished()) {
+        match BAR.get().filter(|bar| !bar.is_finished()) {
             Some(bar) if success => bar.finish(),
             Some(bar) => bar.finish_and_clear(),
             None => {}

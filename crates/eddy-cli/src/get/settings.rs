@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::builder::TypedValueParser;
 use eddy_http::{ALPN, ClientOptions, Connector, Protocols};
 use eddy_quic::rustls::{self, KeyLogFile};
-use eddy_quic::tls::{self, Trust};
+use eddy_quic::tls::{self, Identity, Trust};
 use eddy_quic::{ClientConfig, Version};
 
 use super::explain::GIVE_IT;
@@ -24,6 +24,12 @@ pub(super) struct Settings {
     /// Accept any certificate, and so any impostor
     #[arg(short = 'k', long)]
     insecure: bool,
+    /// Present the certificate chain in FILE to a server that asks for one
+    #[arg(short = 'E', long, value_name = "FILE")]
+    cert: Option<PathBuf>,
+    /// The key for --cert [default: in the same file]
+    #[arg(long, value_name = "FILE", requires = "cert")]
+    key: Option<PathBuf>,
     /// Use HTTP/3 if QUIC gets through, and otherwise TCP; the default
     #[arg(long, group = "http")]
     http3: bool,
@@ -104,11 +110,21 @@ impl Settings {
             Some(path) => Trust::from_file(path),
             None => Ok(Trust::Platform),
         };
-        let mut tls =
-            trust.and_then(|trust| tls::client(trust, ALPN)).map_err(|error| match error {
-                tls::Error::Contents { .. } => Exit::Local.with(error),
-                _ => Exit::Local.with(error).advise(GIVE_IT),
-            })?;
+        let identity = self
+            .cert
+            .as_ref()
+            .map(|cert| Identity::from_files(cert, self.key.as_ref().unwrap_or(cert)));
+        let identity = identity
+            .transpose()
+            .map_err(|error| Exit::Local.with(error).advise("check --cert and --key"))?;
+        let tls = trust.and_then(|trust| match &identity {
+            Some(identity) => tls::client_as(identity, trust, ALPN),
+            None => tls::client(trust, ALPN),
+        });
+        let mut tls = tls.map_err(|error| match error {
+            tls::Error::Contents { .. } => Exit::Local.with(error),
+            _ => Exit::Local.with(error).advise(GIVE_IT),
+        })?;
         tls.key_log = Arc::new(KeyLogFile::new());
         tls.enable_early_data = true;
         Ok(tls)

@@ -145,3 +145,16 @@ fn headers_and_the_body_of_an_error_can_be_shown() {
         assert!(output.status.code() == Some(5) && output.stdout.starts_with(start.as_bytes()));
     }
 }
+
+#[test]
+fn a_client_certificate_is_presented() {
+    let home = Home::new();
+    home.identity("me", "me.test");
+    let server = home.serve("--client-ca me.crt");
+    for version in ["--http3-only", "--http2"] {
+        let get = format!("get -k {}hello.txt {version}", server.url);
+        assert_eq!(succeeds(home.run(&format!("{get} --cert me.crt --key me.key"))), b"hello");
+        assert!(!home.run(&get).status.success());
+        fails(home.run(&format!("{get} --cert me.crt")), 1, &["me.crt", "--key"]);
+    }
+}

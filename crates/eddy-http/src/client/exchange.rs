@@ -1,30 +1,26 @@
 //! Takes a request to its final response.
 
-use std::future::{pending, poll_fn};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use eddy_quic::{ClientConfig, ConnectionError, rustls};
-use http::{HeaderValue, Request, Response, StatusCode, Uri, request};
+use eddy_quic::{ClientConfig, rustls};
+use http::{Request, Response, Uri, request};
 use http_body::Body;
 
+use super::attempt::{Retries, Retry, attempt};
 use super::connect::Connector;
 use super::dial::Dialer;
 use super::error::ClientError;
-use super::options::{ClientOptions, Protocols};
+use super::options::ClientOptions;
 use super::origin::Origin;
-use super::patience::Patience;
-use super::pool::{Lease, Pool};
+use super::pool::Pool;
 use super::redirect::{self, Redirected};
 use super::request_body::{BodySource, RequestBody};
-use super::response_body::{ResponseBody, Source};
-use super::slot::{Channel, Quic};
-use crate::{BoxError, Error};
+use super::response_body::ResponseBody;
+use crate::BoxError;
 
-/// How often a request is sent again that servers keep refusing.
-const MAX_REFUSALS: usize = 10;
 /// Without one, QUIC would end a connection whose server takes long over a response.
 const KEEP_ALIVE: Duration = Duration::from_secs(5);
 
@@ -48,17 +44,6 @@ type Outcome = Result<Response<ResponseBody>, ClientError>;
 #[derive(Clone, Debug)]
 pub struct Client {
     pool: Arc<Pool>,
-}
-
-/// A reason to send a request again.
-#[derive(Clone, Copy, PartialEq)]
-enum Retry {
-    /// The server is known not to have processed it.
-    Refused,
-    /// It may have been processed, but is idempotent, and another connection may do better.
-    Lost,
-    /// Status 425 (RFC 8470 §5.2), or 421 from an alternative service (RFC 7838 §6).
-    Asked,
 }
 
 impl Client {
@@ -152,136 +137,22 @@ impl Client {
         mut body: RequestBody,
         bodies: &mut BodySource,
     ) -> Outcome {
-        let (mut retries, mut loss) = (Vec::new(), None);
+        let (mut retries, mut loss) = (Retries::default(), None);
         loop {
             // A request that may have been processed must not look as if it was never sent.
-            let lease =
-                self.pool.lease(origin).await.map_err(|error| loss.take().unwrap_or(error))?;
-            let (outcome, retry) =
-                self.attempt(lease, Request::from_parts(head.clone(), body)).await;
+            let lease = self.pool.lease(origin).await.map_err(|e| loss.take().unwrap_or(e))?;
+            let (slot, request) =
+                (Arc::clone(&lease.slot), Request::from_parts(head.clone(), body));
+            let (outcome, retry) = attempt(self.options(), lease, request).await;
             if let Ok(response) = &outcome {
                 self.options().alt_svc.learn(origin, response.version(), response.headers());
             }
-            let allowed = |retry: &Retry| match retry {
-                Retry::Refused => retries.len() < MAX_REFUSALS,
-                _ => !retries.contains(retry),
-            };
-            let Some(retry) = retry.filter(allowed) else { return outcome };
-            let Some(again) = bodies.next() else { return outcome };
+            let retry = retry.filter(|&retry| retries.allow(retry, slot.answered()));
+            let Some(again) = retry.and_then(|_| bodies.next()) else { return outcome };
             tracing::debug!(path = ?head.uri.path(), "sending the request again");
-            retries.push(retry);
-            loss = outcome.err().filter(|_| retry == Retry::Lost);
+            loss = outcome.err().filter(|_| retry == Some(Retry::Lost));
             body = again;
         }
-    }
-
-    async fn attempt(
-        &self,
-        mut lease: Lease,
-        mut request: Request<RequestBody>,
-    ) -> (Outcome, Option<Retry>) {
-        let mut patience = Patience::new(self.options().timeout);
-        request.body_mut().clock = Some(patience.upload.clone());
-        let (result, retry) = tokio::select! {
-            biased;
-            ended = self.exchange(&mut lease, request) => ended,
-            () = poll_fn(|cx| patience.poll_exhausted(cx)) => (Err(ClientError::TimedOut), None),
-        };
-        // A TCP connection may be dead without a sign, and must not get request after request.
-        if let (Err(ClientError::TimedOut), Channel::Tcp(tcp)) = (&result, &lease.channel) {
-            lease.slot.retire_tcp(tcp);
-        }
-        patience.renew();
-        let body = |source| ResponseBody::new(source, patience, lease.release());
-        (result.map(|response| response.map(body)), retry)
-    }
-
-    async fn exchange(
-        &self,
-        lease: &mut Lease,
-        request: Request<RequestBody>,
-    ) -> (Result<Response<Source>, ClientError>, Option<Retry>) {
-        // RFC 9110 §9.2.2. A connection that has been idle may have ended as the request left.
-        let if_lost = (request.method().is_idempotent() && !lease.is_new).then_some(Retry::Lost);
-        let tcp = match &mut lease.channel {
-            Channel::Tcp(tcp) => tcp,
-            Channel::Quic(quic) => {
-                let quic = quic.clone();
-                return self.over_quic(lease, quic, request, if_lost).await;
-            }
-        };
-        match tcp.send(request).await {
-            Ok(response) => {
-                tracing::debug!(status = response.status().as_u16(), "got a response over TCP");
-                (Ok(response.map(Source::Tcp)), None)
-            }
-            Err(failure) => {
-                lease.slot.retire_tcp(tcp);
-                let if_lost =
-                    if_lost.filter(|_| !failure.error.is_user() && !failure.error.is_parse());
-                let retry = if failure.unprocessed { Some(Retry::Refused) } else { if_lost };
-                (Err(ClientError::tcp(failure.error)), retry)
-            }
-        }
-    }
-
-    async fn over_quic(
-        &self,
-        lease: &Lease,
-        Quic { connection, target, darkness }: Quic,
-        mut request: Request<RequestBody>,
-        if_lost: Option<Retry>,
-    ) -> (Result<Response<Source>, ClientError>, Option<Retry>) {
-        let (origin, alt_svc) = (&lease.slot.origin, &self.options().alt_svc);
-        // RFC 7838 §5
-        if target != *origin
-            && let Ok(used) = HeaderValue::try_from(target.to_string())
-        {
-            request.headers_mut().insert("alt-used", used);
-        }
-        // Another request waits on, since it may have been processed and its response may come.
-        let can_move = request.method().is_idempotent();
-        let moved =
-            async { if can_move { darkness.clone().fallen().await } else { pending().await } };
-        let result = tokio::select! {
-            biased;
-            result = connection.send(request) => result,
-            () = moved => return (Err(ClientError::TimedOut), Some(Retry::Refused)),
-        };
-        let retry = match result.as_ref().map(Response::status) {
-            Ok(StatusCode::MISDIRECTED_REQUEST) if target != *origin => {
-                alt_svc.mark_broken(origin, &target);
-                lease.slot.retire_quic(&target);
-                Some(Retry::Asked)
-            }
-            Ok(StatusCode::TOO_EARLY) => {
-                connection.quic().handshake().await.ok().map(|()| Retry::Asked)
-            }
-            Ok(_) => {
-                alt_svc.mark_working(origin, &target);
-                None
-            }
-            Err(Error::Rejected) => Some(Retry::Refused),
-            // A resumption has failed, before which only safe requests are sent.
-            Err(Error::Connection(_)) if connection.quic().handshake().await.is_err() => {
-                Some(Retry::Refused)
-            }
-            // The idle timeout is shorter than it takes to notice darkness.
-            Err(Error::Connection(ConnectionError::TimedOut)) => {
-                alt_svc.mark_broken(origin, &target);
-                (can_move && self.options().protocols == Protocols::Any)
-                    .then_some(Retry::Lost)
-                    .or(if_lost)
-            }
-            Err(Error::Connection(_)) => if_lost,
-            Err(_) => None,
-        };
-        (
-            result
-                .map(|response| response.map(|body| Source::Http3(body, darkness)))
-                .map_err(Into::into),
-            retry,
-        )
     }
 }
 

@@ -2,14 +2,15 @@
 //!
 //! | Modules | Job |
 //! |---|---|
-//! | `exchange`, `redirect` | [`Client`]: one request, with its retries and redirects |
-//! | `pool`, `dial`, `slot`, `darkness` | the connections to each origin, and the choice between QUIC and TCP |
-//! | `request_body`, `response_body`, `patience` | bodies that can be sent again, and that time out |
-//! | `link`, `connect`, `connection`, `tcp`, `addresses` | one connection |
+//! | `exchange`, `attempt`, `redirect` | [`Client`]: one request, with its retries and redirects |
+//! | `response_body`, `pool`, `dial`, `slot`, `darkness` | the use of each origin's connections, and the choice between QUIC and TCP |
+//! | `options`, `link`, `tcp`, `connect`, `connection`, `addresses` | settings, and one connection |
+//! | `request_body`, `patience` | bodies that can be sent again, and the time-out |
 //! | `alt_svc`, `origin`, `error` | what is known about servers |
 
 mod addresses;
 mod alt_svc;
+mod attempt;
 mod connect;
 mod connection;
 mod darkness;

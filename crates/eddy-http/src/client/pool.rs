@@ -115,6 +115,7 @@ impl Lease {
     /// Ends the lease once the response has begun. An HTTP/1.1 connection returns to the pool
     /// when the response has been read.
     pub(super) fn release(self) -> SlotUse {
+        self.slot.count_answer();
         if let (Channel::Tcp(mut tcp), Some(turn)) = (self.channel, self.turn) {
             let slot = Arc::downgrade(&self.slot);
             tokio::spawn(async move {

@@ -57,12 +57,7 @@ impl BodySource {
             state.kept.as_ref()?;
             state.reader += 1;
             let (recording, reader) = (recording.clone(), state.reader);
-            Some(UnsyncBoxBody::new(Playback {
-                recording,
-                reader,
-                position: 0,
-                size: size.clone(),
-            }))
+            Some(UnsyncBoxBody::new(Playback { recording, reader, position: 0, size }))
         }))
     }
 
@@ -192,6 +187,6 @@ impl Body for Playback {
     }
 
     fn size_hint(&self) -> SizeHint {
-        self.size.clone()
+        self.size
     }
 }

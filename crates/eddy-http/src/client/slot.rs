@@ -66,13 +66,21 @@ struct State {
     /// A QUIC handshake that no request waits for, with its target.
     probe: Option<(Origin, Task)>,
     users: usize,
+    /// How many responses have begun.
+    answered: u64,
     last_used: Instant,
 }
 
 impl Slot {
     pub(super) fn new(origin: Origin, turns: usize) -> Self {
-        let state =
-            State { quic: None, tcp: Vec::new(), probe: None, users: 0, last_used: Instant::now() };
+        let state = State {
+            quic: None,
+            tcp: Vec::new(),
+            probe: None,
+            users: 0,
+            answered: 0,
+            last_used: Instant::now(),
+        };
         let turns = Arc::new(Semaphore::new(turns.max(1)));
         Self { origin, dialing: Default::default(), turns, state: state.into() }
     }
@@ -121,6 +129,14 @@ impl Slot {
         if !state.probe.as_ref().is_some_and(|(to, task)| *to == target && !task.0.is_finished()) {
             state.probe = Some((target, start()));
         }
+    }
+
+    pub(super) fn count_answer(&self) {
+        lock(&self.state).answered += 1;
+    }
+
+    pub(super) fn answered(&self) -> u64 {
+        lock(&self.state).answered
     }
 
     /// Since when no request has used the slot.

@@ -166,3 +166,32 @@ fn a_blocked_response_fails_when_the_server_breaks_a_rule() {
         assert_eq!(close_code(&server).await, Code::H3_STREAM_CREATION_ERROR);
     });
 }
+
+#[test]
+fn content_does_not_take_the_credit_that_its_table_entry_needs() {
+    run(async {
+        let mut site = Site::serving(tower::service_fn(async |request: http::Request<_>| {
+            match *request.method() {
+                http::Method::GET => {
+                    http::Response::builder().header("x", "{{{{").body("x".repeat(1 << 20))
+                }
+                _ => http::Response::builder().body(String::new()),
+            }
+        }));
+        std::sync::Arc::make_mut(&mut site.config.transport).connection_window =
+            eddy_quic::Window::fixed(50_000);
+        let quic = site.quic().await.unwrap();
+        // A table of 4096 bytes, for which one stream may wait.
+        let _control = uni(&quic, b"\x00\x04\x05\x01\x50\x00\x07\x01").await;
+        // The first response that refers to the table shows that the settings have been read.
+        while request(&quic, EMPTY_POST).await.read_to_end(1000).await.unwrap()[2] == 0 {}
+
+        let _unread = request(&quic, b"\x01\x08\0\0\xd1\xd7\xc1\x50\x01a").await;
+        let (_control, mut encoder) =
+            (quic.accept_uni().await.unwrap(), quic.accept_uni().await.unwrap());
+        let mut instructions = Vec::new();
+        while !instructions.windows(4).any(|bytes| bytes == b"{{{{") {
+            instructions.extend(encoder.read_chunk(usize::MAX).await.unwrap().unwrap());
+        }
+    });
+}

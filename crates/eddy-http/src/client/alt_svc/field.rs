@@ -15,11 +15,8 @@ pub(super) fn parse(
     headers: &HeaderMap,
     now: SystemTime,
 ) -> Vec<Alternative> {
-    let source = match version {
-        Version::HTTP_3 => "h3",
-        Version::HTTP_2 => "h2",
-        _ => "h1",
-    };
+    // Unless it is told to start with HTTP/3, curl overlooks entries whose source is "h3".
+    let source = if version >= Version::HTTP_2 { "h2" } else { "h1" };
     let age = headers.get(header::AGE).and_then(|age| seconds(age.to_str().ok()?)).unwrap_or(0);
     let values = headers.get_all(header::ALT_SVC).iter().filter_map(|value| value.to_str().ok());
     let members: Vec<_> = values.flat_map(|value| split(value, ',')).collect();

@@ -1,6 +1,6 @@
 //! A UDP port in front of a server, which lets through what the test says.
 
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 use std::io;
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
@@ -43,10 +43,10 @@ impl Firewall {
     async fn forward(self, front: Arc<UdpSocket>, server: SocketAddr) {
         let (mut backs, mut buffer) = (HashMap::new(), [0; 2048]);
         while let Ok((length, client)) = front.recv_from(&mut buffer).await {
-            if !backs.contains_key(&client) {
+            if let Entry::Vacant(entry) = backs.entry(client) {
                 let back = Arc::new(UdpSocket::bind("127.0.0.1:0").await.unwrap());
                 tokio::spawn(self.clone().answer(back.clone(), front.clone(), client));
-                backs.insert(client, back);
+                entry.insert(back);
             }
             self.0.lock().unwrap().1 = backs.len();
             if self.admits(&buffer[..length], 0) {
