@@ -50,7 +50,7 @@ pub fn eddy_get(credentials: &Credentials, stats: &Path) -> Result<Command> {
 /// What `eddy get --stats-json` reports.
 #[derive(Deserialize)]
 pub struct GetStats {
-    pub quic_version: String,
+    pub quic_version: Option<String>,
     pub http_version: String,
     pub bytes: u64,
     pub seconds: f64,

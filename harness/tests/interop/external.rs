@@ -67,7 +67,7 @@ pub fn eddy_get(fixture: &Fixture, server: SocketAddr, ask: &str, expect: &str) 
     let bodies = fixture.files.iter().map(|(_, body)| &body[..]).collect::<Vec<_>>().concat();
     assert_eq!(Hasher::of(&fs::read(output)?), Hasher::of(&bodies));
     let stats = GetStats::read(&stats)?;
-    assert_eq!((&*stats.quic_version, &*stats.http_version), (expect, "3"));
+    assert_eq!((stats.quic_version.as_deref(), &*stats.http_version), (Some(expect), "3"));
     assert_eq!(stats.bytes, bodies.len() as u64);
     Ok(())
 }

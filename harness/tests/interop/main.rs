@@ -5,6 +5,8 @@ mod extensions;
 mod external;
 mod fixture;
 mod http3;
+mod nginx;
 mod peers;
 mod qlog;
+mod qpack;
 mod streams;

@@ -125,7 +125,7 @@ fn transfer(case: &Case, folder: &Path, credentials: &Credentials) -> Result<Row
     Ok(Row {
         case: case.name,
         bytes: case.bytes,
-        quic_version: stats.quic_version,
+        quic_version: stats.quic_version.ok_or(anyhow::anyhow!("the transfer used TCP"))?,
         gbit_per_s: case.bytes as f64 * 8e-9 / stats.seconds,
         percent_copied: 100.0 * stats.stream_bytes_copied as f64
             / stats.stream_bytes_received as f64,
