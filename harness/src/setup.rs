@@ -39,6 +39,8 @@ pub enum Purpose {
     Loopback,
     /// As `Loopback`, without pacing, so that every batch is full.
     Pipe,
+    /// As `Pipe`, with HTTP/3.
+    Page,
 }
 
 #[derive(Clone)]
@@ -49,11 +51,20 @@ pub struct Setup {
 
 impl Setup {
     pub fn is_benchmark(&self) -> bool {
-        matches!(self.purpose, Purpose::Loopback | Purpose::Pipe)
+        self.purpose == Purpose::Loopback || self.is_in_memory()
+    }
+
+    pub fn is_in_memory(&self) -> bool {
+        matches!(self.purpose, Purpose::Pipe | Purpose::Page)
+    }
+
+    /// How many bidirectional streams may be open. A page must not wait for the credit of the last.
+    pub fn max_streams(&self) -> u32 {
+        if self.purpose == Purpose::Page { 400 } else { 100 }
     }
 
     pub fn alpn(&self) -> &'static [u8] {
-        if self.purpose == Purpose::Http3 { b"h3" } else { b"harness" }
+        if matches!(self.purpose, Purpose::Http3 | Purpose::Page) { b"h3" } else { b"harness" }
     }
 
     pub fn rustls_server(&self) -> Result<Arc<rustls::ServerConfig>> {

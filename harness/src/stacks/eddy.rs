@@ -14,9 +14,7 @@ use super::asynchronous::AsyncStack;
 use super::exchange::Version;
 use crate::credentials::SERVER_NAME;
 use crate::data::Sink;
-use crate::setup::{
-    CONNECTION_WINDOW, DATAGRAM, LOOPBACK, PATIENCE, Purpose, STREAM_WINDOW, Setup,
-};
+use crate::setup::{CONNECTION_WINDOW, DATAGRAM, LOOPBACK, PATIENCE, STREAM_WINDOW, Setup};
 
 /// Which versions an Eddy client offers. The server accepts all.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -56,13 +54,14 @@ pub fn version(version: eddy_quic::Version) -> Result<Version> {
 fn transport(setup: &Setup) -> Arc<TransportConfig> {
     let mut config = TransportConfig::default();
     config.idle_timeout = Some(PATIENCE);
+    config.max_bidi_streams = setup.max_streams();
     if setup.is_benchmark() {
         config.max_udp_payload = DATAGRAM as u16;
         config.mtu_discovery = false;
         config.stream_window = Window::fixed(STREAM_WINDOW.into());
         config.connection_window = Window::fixed(CONNECTION_WINDOW.into());
     }
-    if setup.purpose == Purpose::Pipe {
+    if setup.is_in_memory() {
         config.pacing = false;
         // One ACK for each batch, as the peers have.
         config.ack_frequency = false;

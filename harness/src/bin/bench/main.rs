@@ -26,7 +26,7 @@ struct Options {
     /// Run for a few seconds: enough to show that everything works, too short to quote
     #[arg(long)]
     quick: bool,
-    /// How many samples each median is taken over [default: 600 in the pipe, otherwise 5]
+    /// How many samples each median is taken over [default: 600 in the pipe, 200 pages, otherwise 5]
     #[arg(long, value_parser = clap::value_parser!(u32).range(1..))]
     rounds: Option<u32>,
     /// The datagrams in a batch of the pipe
@@ -50,6 +50,8 @@ struct Options {
 enum Part {
     /// Cost per packet in memory, beside the bare cipher
     Pipe,
+    /// A web page of 80 HTTP/3 responses, in memory
+    Page,
     /// Throughput of one stream between two pinned processes
     Loopback,
     /// `eddy get` from `eddy serve`
@@ -85,6 +87,7 @@ impl Options {
 #[derive(Default, Serialize)]
 struct Results {
     pipe: Vec<pipe::Row>,
+    page: Vec<pipe::page::Row>,
     loopback: Vec<loopback::Row>,
     transfer: Vec<transfer::Row>,
 }
@@ -109,6 +112,10 @@ fn main() -> Result<()> {
             show(pipe::table(&rows));
             results.pipe.extend(rows);
         }
+    }
+    if options.runs(Part::Page) {
+        results.page = pipe::page::measure(&credentials, &contenders, options.rounds(200))?;
+        show(pipe::page::table(&results.page));
     }
     if options.runs(Part::Loopback) {
         let (bytes, rounds) = (options.bytes(2000), options.rounds(5));

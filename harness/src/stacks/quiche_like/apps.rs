@@ -115,7 +115,7 @@ struct Message {
 
 impl Message {
     fn write(&mut self, connection: &mut impl Connection, stream: u64) -> Result<()> {
-        self.started = self.started || connection.respond(stream)?;
+        self.started = self.started || connection.respond(stream, &[])?;
         while self.started && !self.chunks.is_empty() {
             let fin = self.chunks.len() == 1;
             if !connection.write(stream, &mut self.chunks[0], fin)? {

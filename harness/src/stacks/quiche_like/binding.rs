@@ -40,7 +40,7 @@ pub trait Connection: Sized {
     /// Opens a stream, if the peer allows another, and takes from `request` what goes in headers.
     fn open(&mut self, request: &mut Bytes) -> Result<Option<u64>>;
     /// Starts a reply, if there is room. Raw streams need no start.
-    fn respond(&mut self, stream: u64) -> Result<bool>;
+    fn respond(&mut self, stream: u64, fields: &[(&str, String)]) -> Result<bool>;
     /// Takes from `data` what fits, and says whether that was all of it.
     fn write(&mut self, stream: u64, data: &mut Bytes, fin: bool) -> Result<bool>;
     /// Hands over all that has arrived, as stream, bytes, and whether the stream has ended.
@@ -99,7 +99,7 @@ macro_rules! bind {
                 config.set_application_protos(&[setup.alpn()])?;
                 config.set_max_idle_timeout(PATIENCE.as_millis() as u64);
                 config.set_max_send_udp_payload_size(DATAGRAM);
-                config.set_initial_max_streams_bidi(100);
+                config.set_initial_max_streams_bidi(setup.max_streams().into());
                 config.set_initial_max_streams_uni(100);
                 config.enable_pacing(false);
                 // Tests start with small windows, so that flow control has work to do.
@@ -111,7 +111,7 @@ macro_rules! bind {
                 config.set_initial_max_stream_data_uni(stream_window);
                 config.set_max_stream_window(STREAM_WINDOW.into());
                 config.set_max_connection_window(CONNECTION_WINDOW.into());
-                if setup.purpose == Purpose::Pipe {
+                if setup.is_in_memory() {
                     config.set_initial_congestion_window_packets(STREAM_WINDOW as usize / DATAGRAM);
                 }
                 Ok(config)
@@ -286,9 +286,13 @@ macro_rules! bind {
                 Ok(unless!(Error::StreamBlocked, sent).inspect(|_| request.clear()))
             }
 
-            fn respond(&mut self, stream: u64) -> Result<bool> {
+            fn respond(&mut self, stream: u64, fields: &[(&str, String)]) -> Result<bool> {
                 let Some(h3) = &mut self.h3 else { return Ok(true) };
-                let headers = [$lib::h3::Header::new(b":status", b"200")];
+                let field = |name: &str, value: &str| {
+                    $lib::h3::Header::new(name.as_bytes(), value.as_bytes())
+                };
+                let mut headers = vec![field(":status", "200")];
+                headers.extend(fields.iter().map(|(name, value)| field(name, value)));
                 let sent = h3.send_response(&mut self.quic, stream, &headers, false);
                 Ok(unless!($lib::h3::Error::StreamBlocked, sent).is_some())
             }

@@ -22,26 +22,32 @@ pub struct Pair {
 
 impl Pair {
     pub fn new(setup: &Setup, wanted: Version) -> Result<Self> {
-        let config = EndpointConfig::default();
-        let out = Route { local: SENDER, remote: RECEIVER };
-        let back = Route { local: RECEIVER, remote: SENDER };
-        let mut sender = End::new(Endpoint::new(&config, None), out);
-        let mut receiver = End::new(Endpoint::new(&config, Some(server_config(setup)?)), back);
-        let offer = if wanted == Version::V1 { Offer::OnlyV1 } else { Offer::Default };
-        let client = client_config(setup, offer)?;
-        sender.connection =
-            Some(sender.endpoint.connect(Instant::now(), client, out, SERVER_NAME)?);
-        for _ in 0..SETTLING_ROUNDS {
-            sender.write(usize::MAX)?;
-            receiver.read(&mut sender)?;
-            receiver.write(usize::MAX)?;
-            sender.read(&mut receiver)?;
-        }
-        let connection = sender.connection()?;
-        ensure!(version(connection.version())? == wanted, "another version was negotiated");
-        let stream = connection.open(Dir::Uni).context("no stream is allowed")?;
+        let (mut sender, receiver) = establish(setup, wanted)?;
+        let stream = sender.connection()?.open(Dir::Uni).context("no stream is allowed")?;
         Ok(Self { sender, receiver, stream })
     }
+}
+
+/// A client and a server.
+pub fn establish(setup: &Setup, wanted: Version) -> Result<(End, End)> {
+    let config = EndpointConfig::default();
+    let out = Route { local: SENDER, remote: RECEIVER };
+    let back = Route { local: RECEIVER, remote: SENDER };
+    let mut client = End::new(Endpoint::new(&config, None), out);
+    let mut server = End::new(Endpoint::new(&config, Some(server_config(setup)?)), back);
+    let offer = if wanted == Version::V1 { Offer::OnlyV1 } else { Offer::Default };
+    let settings = client_config(setup, offer)?;
+    client.connection =
+        Some(client.endpoint.connect(Instant::now(), settings, out, SERVER_NAME)?);
+    for _ in 0..SETTLING_ROUNDS {
+        client.write(usize::MAX)?;
+        server.read(&mut client)?;
+        server.write(usize::MAX)?;
+        client.read(&mut server)?;
+    }
+    let connection = client.connection()?;
+    ensure!(version(connection.version())? == wanted, "another version was negotiated");
+    Ok((client, server))
 }
 
 impl Link for Pair {
@@ -77,7 +83,7 @@ impl Link for Pair {
     }
 }
 
-struct End {
+pub struct End {
     endpoint: Endpoint,
     connection: Option<Connection>,
     route: Route,
@@ -89,11 +95,11 @@ impl End {
         Self { endpoint, connection: None, route, written: Bursts::default() }
     }
 
-    fn connection(&mut self) -> Result<&mut Connection> {
+    pub fn connection(&mut self) -> Result<&mut Connection> {
         self.connection.as_mut().context("no connection")
     }
 
-    fn write(&mut self, limit: usize) -> Result<usize> {
+    pub fn write(&mut self, limit: usize) -> Result<usize> {
         let connection = self.connection.as_mut().context("no connection")?;
         let now = Instant::now();
         Ok(self.written.fill(limit, |buffer, most| {
@@ -103,6 +109,13 @@ impl End {
     }
 
     fn read(&mut self, other: &mut Self) -> Result<()> {
+        self.take_datagrams(other)?;
+        let connection = self.connection()?;
+        while connection.poll_event().is_some() {}
+        Ok(())
+    }
+
+    pub fn take_datagrams(&mut self, other: &mut Self) -> Result<()> {
         let now = Instant::now();
         for (burst, segment) in other.written.drain() {
             let mut batch = Batch::new(self.route, None, burst, segment);
@@ -116,8 +129,6 @@ impl End {
                 }
             }
         }
-        let connection = self.connection()?;
-        while connection.poll_event().is_some() {}
         Ok(())
     }
 }

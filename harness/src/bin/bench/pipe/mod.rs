@@ -3,6 +3,7 @@
 mod eddy;
 mod floor;
 mod link;
+pub mod page;
 mod quiche_like;
 mod quinn;
 

@@ -16,19 +16,25 @@ pub struct Pair<C> {
 
 impl<C: Connection> Pair<C> {
     pub fn new(setup: &Setup, version: Version) -> Result<Self> {
-        let mut sender = End::new(C::connect(setup, version, SENDER, RECEIVER)?);
-        let mut receiver = End::new(C::accept(setup, version, RECEIVER, SENDER)?);
-        for _ in 0..SETTLING_ROUNDS {
-            sender.write(usize::MAX)?;
-            receiver.read(&mut sender)?;
-            receiver.write(usize::MAX)?;
-            sender.read(&mut receiver)?;
-        }
-        ensure!(sender.connection.ready()?, "the handshake did not complete");
-        ensure!(sender.connection.version() == version, "another version was negotiated");
+        let (mut sender, receiver) = establish::<C>(setup, version)?;
         let stream = sender.connection.open(&mut Bytes::new())?.context("no stream is allowed")?;
         Ok(Self { sender, receiver, stream })
     }
+}
+
+/// A client and a server.
+pub fn establish<C: Connection>(setup: &Setup, version: Version) -> Result<(End<C>, End<C>)> {
+    let mut client = End::new(C::connect(setup, version, SENDER, RECEIVER)?);
+    let mut server = End::new(C::accept(setup, version, RECEIVER, SENDER)?);
+    for _ in 0..SETTLING_ROUNDS {
+        client.write(usize::MAX)?;
+        server.read(&mut client)?;
+        server.write(usize::MAX)?;
+        client.read(&mut server)?;
+    }
+    ensure!(client.connection.ready()?, "the handshake did not complete");
+    ensure!(client.connection.version() == version, "another version was negotiated");
+    Ok((client, server))
 }
 
 impl<C: Connection> Link for Pair<C> {
@@ -52,8 +58,8 @@ impl<C: Connection> Link for Pair<C> {
 }
 
 /// A connection and the datagrams that it last wrote.
-struct End<C> {
-    connection: C,
+pub struct End<C> {
+    pub connection: C,
     datagrams: Vec<[u8; DATAGRAM]>,
     lengths: Vec<usize>,
 }
@@ -63,7 +69,7 @@ impl<C: Connection> End<C> {
         Self { connection, datagrams: vec![[0; DATAGRAM]; u8::MAX.into()], lengths: Vec::new() }
     }
 
-    fn write(&mut self, limit: usize) -> Result<usize> {
+    pub fn write(&mut self, limit: usize) -> Result<usize> {
         self.lengths.clear();
         for datagram in self.datagrams.iter_mut().take(limit) {
             match self.connection.send(datagram)? {
@@ -74,7 +80,7 @@ impl<C: Connection> End<C> {
         Ok(self.lengths.len())
     }
 
-    fn read(&mut self, other: &mut Self) -> Result<()> {
+    pub fn read(&mut self, other: &mut Self) -> Result<()> {
         for (datagram, &len) in other.datagrams.iter_mut().zip(&other.lengths) {
             self.connection.recv(&mut datagram[..len])?;
         }

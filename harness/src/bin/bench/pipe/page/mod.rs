@@ -1,0 +1,188 @@
+//! The Reverso paper's web page: 2.5 MB in 80 HTTP/3 responses, received through the perfect pipe.
+
+mod eddy;
+mod quiche_like;
+
+use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
+use harness::credentials::Credentials;
+use harness::data::pattern_period;
+use harness::setup::{Purpose, Setup};
+use harness::stacks::Version;
+use harness::stacks::quiche_like::{Quiceh, Quiche};
+use serde::Serialize;
+
+use super::link::Stopwatch;
+use crate::contender::Contender;
+use crate::report::{self, interleave, median, median_ratio};
+
+const RESOURCES: usize = 80;
+const RESOURCE_SIZE: usize = 2_500_000 / RESOURCES;
+const BATCH: usize = 157;
+/// The fewest batches that hold a page, and one for what a stack sends late.
+const MAX_BATCHES: usize = 14;
+const WARM_UP_PAGES: usize = 20;
+
+/// Both ends of an established HTTP/3 connection.
+trait Site {
+    /// The client asks for every resource, and the server takes the requests. Returns the first
+    /// request's stream.
+    fn request(&mut self) -> Result<u64>;
+    /// The server writes up to a batch of datagrams, and returns how many.
+    fn send(&mut self, page: &[Resource]) -> Result<usize>;
+    /// The client takes them, and gives the heads and the content to the application.
+    fn receive(&mut self, browser: &mut Browser) -> Result<()>;
+    /// The client writes all that it has to send.
+    fn acknowledge(&mut self) -> Result<()>;
+    /// The server takes that.
+    fn handle_acks(&mut self) -> Result<()>;
+}
+
+struct Resource {
+    fields: [(&'static str, String); 6],
+    content: Bytes,
+}
+
+impl Resource {
+    fn new(index: usize) -> Self {
+        let kind = ["image/png", "text/css", "application/javascript", "image/webp"][index % 4];
+        let fields = [
+            ("content-type", kind.into()),
+            ("content-length", RESOURCE_SIZE.to_string()),
+            ("date", "Mon, 01 Jan 2024 12:00:00 GMT".into()),
+            ("etag", format!("\"{:08x}-7a12\"", 0x6592_a940 + index * 7919)),
+            ("cache-control", "public, max-age=86400".into()),
+            ("server", "harness".into()),
+        ];
+        Self { fields, content: pattern_period().slice(index * 2003..).slice(..RESOURCE_SIZE) }
+    }
+}
+
+fn path(index: usize) -> String {
+    format!("/assets/{index}")
+}
+
+/// Checks delivered bytes while the stopwatch stands still.
+struct Browser {
+    stopwatch: Stopwatch,
+    first_stream: u64,
+    /// What each response has yet to bring.
+    expected: Vec<Bytes>,
+    finished: usize,
+    is_wrong: bool,
+}
+
+impl Browser {
+    fn deliver(&mut self, stream: u64, data: &[u8], fin: bool) {
+        self.stopwatch.stop();
+        let expected = &mut self.expected[(stream - self.first_stream) as usize / 4];
+        self.is_wrong |= expected.split_to(data.len().min(expected.len())) != data;
+        self.is_wrong |= fin && !expected.is_empty();
+        self.finished += usize::from(fin);
+        self.stopwatch.start();
+    }
+}
+
+/// Times are microseconds a page.
+#[derive(Serialize)]
+pub struct Row {
+    contender: String,
+    receive_us: f64,
+    /// The client writing ACKs and credit, which `receive_us` leaves out.
+    acknowledge_us: f64,
+    /// The time of the fastest of quiche and quiceh, over that of this contender.
+    speed_over_best_peer: Option<f64>,
+}
+
+#[derive(Clone, Copy)]
+struct Sample {
+    receive: f64,
+    acknowledge: f64,
+    batches: usize,
+}
+
+pub fn measure(
+    credentials: &Credentials,
+    contenders: &[Contender],
+    rounds: usize,
+) -> Result<Vec<Row>> {
+    let setup = Setup { credentials: credentials.clone(), purpose: Purpose::Page };
+    let page: Vec<_> = (0..RESOURCES).map(Resource::new).collect();
+    let mut entrants = Vec::new();
+    for &contender in contenders {
+        let site = connect(contender, &setup).with_context(|| contender.name())?;
+        entrants.extend(site.map(|site| (contender, site)));
+    }
+    let mut sample = |(contender, site): &mut (Contender, Box<dyn Site>)| {
+        // The first load brings this contender back into the caches.
+        load(&mut **site, &page).and_then(|_| load(&mut **site, &page)).context(contender.name())
+    };
+    interleave(&mut entrants, WARM_UP_PAGES / 2, &mut sample)?;
+    let samples = interleave(&mut entrants, rounds, &mut sample)?;
+    let results: Vec<_> = entrants.iter().map(|(contender, _)| *contender).zip(samples).collect();
+
+    let receive = |samples: &[Sample]| median(samples.iter().map(|sample| sample.receive));
+    let peers = results.iter().filter(|(c, _)| !matches!(c, Contender::Eddy | Contender::EddyV1));
+    let best = peers.map(|(_, samples)| samples).min_by(|a, b| receive(a).total_cmp(&receive(b)));
+    let row = |(contender, own): &(Contender, Vec<Sample>)| {
+        let batches = median(own.iter().map(|sample| sample.batches as f64));
+        ensure!(batches <= MAX_BATCHES as f64, "{} sent {batches} batches", contender.name());
+        Ok(Row {
+            contender: contender.name(),
+            receive_us: receive(own),
+            acknowledge_us: median(own.iter().map(|sample| sample.acknowledge)),
+            speed_over_best_peer: best.map(|best| median_ratio(best, own, |sample| sample.receive)),
+        })
+    };
+    results.iter().map(row).collect()
+}
+
+pub fn table(rows: &[Row]) -> String {
+    report::table(
+        &format!("A page of 2.5 MB in {RESOURCES} responses, batches of {BATCH}, microseconds"),
+        ["Contender", "Receive", "Speed over the best peer", "Write ACKs"],
+        rows.iter().map(|row| {
+            [
+                row.contender.clone(),
+                format!("{:.0}", row.receive_us),
+                row.speed_over_best_peer.map_or("-".into(), |ratio| format!("{ratio:.2}")),
+                format!("{:.0}", row.acknowledge_us),
+            ]
+        }),
+    )
+}
+
+fn connect(contender: Contender, setup: &Setup) -> Result<Option<Box<dyn Site>>> {
+    use quiche_like::Pair;
+    let Some(version) = contender.version() else { return Ok(None) };
+    Ok(Some(match contender {
+        Contender::Eddy | Contender::EddyV1 => Box::new(eddy::Pair::new(setup, version)?),
+        Contender::Quiche => Box::new(Pair::<Quiche>::new(setup, Version::V1)?),
+        Contender::Quiceh | Contender::QuicehV1 => Box::new(Pair::<Quiceh>::new(setup, version)?),
+        _ => return Ok(None),
+    }))
+}
+
+fn load(site: &mut dyn Site, page: &[Resource]) -> Result<Sample> {
+    let mut browser = Browser {
+        stopwatch: Stopwatch::default(),
+        first_stream: site.request()?,
+        expected: page.iter().map(|resource| resource.content.clone()).collect(),
+        finished: 0,
+        is_wrong: false,
+    };
+    let (mut acknowledge, mut batches) = (Stopwatch::default(), 0);
+    while browser.finished < page.len() {
+        ensure!(site.send(page)? > 0, "the server stalled after {} responses", browser.finished);
+        browser.stopwatch.start();
+        site.receive(&mut browser)?;
+        browser.stopwatch.stop();
+        acknowledge.time(|| site.acknowledge())?;
+        site.handle_acks()?;
+        batches += 1;
+    }
+    ensure!(!browser.is_wrong, "wrong bytes were delivered");
+    let [receive, acknowledge] =
+        [&browser.stopwatch, &acknowledge].map(|s| s.nanoseconds() / 1000.0);
+    Ok(Sample { receive, acknowledge, batches })
+}
