@@ -12,8 +12,11 @@ pub struct AckPolicy {
     pub order: RangeOrder,
     /// When a packet is too late, and is dropped as a duplicate. Default: after one second.
     pub horizon: Horizon,
-    /// Whether each ACK frame is sent on every open path. Default: false.
+    /// Whether each acknowledgement is repeated on every other open path. Default: false.
     pub duplicate: bool,
+    /// How long a lone packet waits for its acknowledgement, from 1 to 25 ms, unless the peer asks
+    /// for something else. Default: 25 ms.
+    pub max_delay: Duration,
 }
 
 impl Default for AckPolicy {
@@ -23,6 +26,7 @@ impl Default for AckPolicy {
             order: RangeOrder::Newest,
             horizon: Horizon::Time(Duration::from_secs(1)),
             duplicate: false,
+            max_delay: Duration::from_millis(25),
         }
     }
 }

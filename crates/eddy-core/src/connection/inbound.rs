@@ -120,6 +120,7 @@ impl<'a> Inbound<'a> {
         let Some(space) = space.filter(|_| acceptable && state.lifecycle.is_listening()) else {
             return false;
         };
+        state.expire_previous_keys(now);
         let on_path = route == current;
         if on_path {
             state.paths[path].on_received(batch.data.len(), batch.route.local);
@@ -151,9 +152,7 @@ impl<'a> Inbound<'a> {
 
     fn finish(self) -> bool {
         let Self { state, now, path, space, received_end, any_authentic, .. } = self;
-        if let Some(keys) = &mut state.keyring.one_rtt {
-            keys.expire_previous(now, || state.paths.largest_pto());
-        }
+        state.expire_previous_keys(now);
         if any_authentic {
             state.paths[path].on_heard(received_end, now);
             state.sources.spaces[space].home = state.paths[path].id;

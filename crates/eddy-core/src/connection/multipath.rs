@@ -133,7 +133,7 @@ pub(super) fn close(state: &mut State, id: PathId, now: Instant) -> Result<(), P
 }
 
 /// Multipath §3.4. The path need never have been used. What it has in flight may still be
-/// acknowledged, and is sent again if that takes a probe timeout.
+/// acknowledged, and is sent again when that is overdue.
 pub(super) fn abandon(state: &mut State, id: PathId, reason: CloseReason, now: Instant) {
     if state.paths.iter().all(|path| path.id == id || path.is_closed()) {
         return state.fail(ErrorCode::NO_VIABLE_PATH.because("the last path was abandoned"), now);
@@ -174,7 +174,10 @@ pub(super) fn review(state: &mut State, now: Instant) {
 }
 
 fn review_paths(state: &mut State, now: Instant) {
-    let has_others = state.paths.len() > 1;
+    let has_others = state.paths.only_open().is_none();
+    if state.paths.live().is_empty() {
+        state.paths.iter_mut().for_each(|path| path.excuse(now));
+    }
     for index in 0..state.paths.len() {
         if let Some(event) = state.paths[index].check_progress(has_others, now) {
             announce(state, event);
@@ -183,22 +186,26 @@ fn review_paths(state: &mut State, now: Instant) {
     let has_live = !state.paths.live().is_empty();
     for index in 0..state.paths.len() {
         let (path, mut owner) = state.path_and_owner(index, now);
-        if path.is_closed() && path.recovery.is_overdue() {
+        if path.is_closed() && path.recovery.is_overdue(now) {
             path.recovery.abandon(Epoch::Data, &mut owner);
         } else if has_live && path.take_rescue() {
-            // A probe timeout declares nothing lost, so streams would wait for a dead path.
+            // Nothing is declared lost without an acknowledgement, so streams would wait for a dead path.
             path.recovery.requeue_oldest(Epoch::Data, usize::MAX, &mut owner);
             path.backlog.release(&mut owner.sources.streams);
         }
     }
 }
 
-/// When a path is to be pinged, given up or forgotten.
+/// When a path is to be reviewed, pinged, given up or forgotten.
 #[inline]
 pub(super) fn deadline(state: &State) -> Option<Instant> {
     let paths = if state.paths.len() > 1 { &state.paths[..] } else { &[] };
+    let can_stall = |path: &&Path| {
+        path.is_closed() || (path.state() == PathState::Open && state.paths.only_open().is_none())
+    };
+    let reviews = paths.iter().filter(can_stall).filter_map(|path| path.recovery.overdue_at());
     let upkeep = paths.iter().filter_map(|path| upkeep_deadline(state, path));
-    upkeep.chain(state.sources.slots.deadline()).min()
+    reviews.chain(upkeep).chain(state.sources.slots.deadline()).min()
 }
 
 /// Traffic on one path does not keep another's NAT open (multipath §5.9).

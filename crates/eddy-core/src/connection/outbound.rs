@@ -37,8 +37,9 @@ pub(super) fn transmit(
     let mut burst = |state: &mut State, index, shares| {
         Outbound::send(state, index, shares, now, |it| it.burst(buf, max_datagrams.max(1)))
     };
-    if state.paths.len() == 1 {
-        return burst(state, 0, true);
+    if let Some(index) = state.paths.only_open() {
+        state.paths[index].on_chosen();
+        return burst(state, index, true);
     }
     // What only one path can send goes first, or a path that is always ready would starve it.
     for index in 0..state.paths.len() {

@@ -157,7 +157,8 @@ impl State {
         ProbeRules {
             confirmed: self.stage() == Stage::Confirmed,
             unblock_server: (!self.peer_validated_us).then(unblocking_epoch),
-            can_send: path.budget() >= MIN_DATAGRAM || path.is_closed(),
+            can_send: path.budget() >= MIN_DATAGRAM,
+            is_watched: path.stalled_since().is_some() && !self.paths.live().is_empty(),
         }
     }
 
@@ -173,6 +174,14 @@ impl State {
             self.resend(HANDSHAKE_PATH, epoch, now);
             self.sources.handshake.discard(epoch);
             self.sources.spaces[epoch as usize] = NumberSpace::for_handshake();
+        }
+    }
+
+    /// Called before and after each batch.
+    #[inline]
+    pub(super) fn expire_previous_keys(&mut self, now: Instant) {
+        if let Some(keys) = &mut self.keyring.one_rtt {
+            keys.expire_previous(now, || self.paths.largest_pto());
         }
     }
 

@@ -56,18 +56,18 @@ fn expire_path(state: &mut State, index: usize, now: Instant) {
     let (path, mut owner) = state.path_and_owner(index, now);
     if path.recovery.on_timeout(rules, now, &mut owner) {
         // Among several paths, the others take over its data.
-        if state.paths.len() == 1 {
-            fill_probes(state, now);
+        if state.paths.only_open() == Some(index) {
+            fill_probes(state, index, now);
         }
         state.observe_path(index, now);
     }
 }
 
 /// Probes carry new data if there is any, and otherwise the oldest in flight (RFC 9002 §6.2.4).
-fn fill_probes(state: &mut State, now: Instant) {
+fn fill_probes(state: &mut State, index: usize, now: Instant) {
     // A duplicate can corrupt what quiceh delivers, so its probes carry no stream data.
     let resends_data = !state.sources.streams.is_cautious() && !state.sources.streams.has_data();
-    let (path, mut owner) = state.path_and_owner(0, now);
+    let (path, mut owner) = state.path_and_owner(index, now);
     for epoch in Epoch::ALL {
         let probes = path.recovery.probes(epoch).into();
         if epoch != Epoch::Data || resends_data {

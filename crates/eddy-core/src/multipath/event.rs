@@ -10,7 +10,7 @@ pub enum PathState {
     Opening,
     /// It can carry data.
     Open,
-    /// It is open, but has missed an acknowledgement. Other paths take its data until it answers.
+    /// It is open, but an acknowledgement is overdue. Other paths take its data until it answers.
     Stalled,
     /// It has been abandoned for good.
     Closed(CloseReason),
@@ -53,7 +53,7 @@ pub enum PathEvent {
     Openable,
     /// The path has been validated.
     Opened(PathId),
-    /// The path has missed an acknowledgement, and other paths take its data.
+    /// An acknowledgement on the path is overdue, and other paths take its data.
     Stalled(PathId),
     /// A stalled path answers again.
     Recovered(PathId),

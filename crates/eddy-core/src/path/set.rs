@@ -88,6 +88,13 @@ impl Paths {
         self.iter().filter(|path| path.is_open())
     }
 
+    /// The index of the open path, if there is exactly one.
+    #[inline]
+    pub(crate) fn only_open(&self) -> Option<usize> {
+        let mut open = (0..self.len()).filter(|&index| self[index].is_open());
+        open.next().filter(|_| open.next().is_none())
+    }
+
     /// The paths that are open and not stalled.
     #[inline]
     pub(crate) fn live(&self) -> &[PathId] {

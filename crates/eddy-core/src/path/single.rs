@@ -116,9 +116,9 @@ impl Path {
         self.probes.clear();
     }
 
-    /// A probe timeout stalls a path that `has_others`, and an acknowledgement revives it.
+    /// An overdue acknowledgement stalls a path that `has_others`, and the next one revives it.
     pub(crate) fn check_progress(&mut self, has_others: bool, now: Instant) -> Option<PathEvent> {
-        let (state, event) = match (self.state, self.recovery.is_overdue()) {
+        let (state, event) = match (self.state, self.recovery.is_overdue(now)) {
             (PathState::Open, true) if has_others => {
                 (PathState::Stalled, PathEvent::Stalled(self.id))
             }
@@ -127,6 +127,11 @@ impl Path {
         };
         (self.state, self.since, self.needs_rescue) = (state, now, state == PathState::Stalled);
         Some(event)
+    }
+
+    /// Time in which no path has worked does not count against a stalled one.
+    pub(crate) fn excuse(&mut self, now: Instant) {
+        self.since = now;
     }
 
     pub(crate) fn take_rescue(&mut self) -> bool {

@@ -57,6 +57,9 @@ pub(super) struct SentLog {
     repeated_end: u64,
     eliciting: usize,
     passive: usize,
+    mtu_probes: usize,
+    /// When the wait for the next acknowledgement began.
+    pub(super) progress: Option<Instant>,
     pub(super) last_eliciting: Option<Instant>,
     lost: VecDeque<Lost>,
 }
@@ -73,7 +76,11 @@ impl SentLog {
     #[inline]
     pub(super) fn push(&mut self, packet: SentPacket, frames: &[SentFrame]) {
         if packet.ack_eliciting {
+            if !self.awaits_delivery() {
+                self.progress = Some(packet.time);
+            }
             self.eliciting += 1;
+            self.mtu_probes += usize::from(packet.mtu_probe);
             self.last_eliciting = Some(packet.time);
         } else if self.make_room_for_passive() {
             self.passive += 1;
@@ -99,6 +106,12 @@ impl SentLog {
         self.eliciting > 0
     }
 
+    /// The same without MTU probes, which a healthy path may drop.
+    #[inline]
+    pub(super) fn awaits_delivery(&self) -> bool {
+        self.eliciting > self.mtu_probes
+    }
+
     /// The index of the first entry with at least this number.
     fn index_of(&self, number: u64) -> usize {
         match self.entries.front() {
@@ -116,6 +129,7 @@ impl SentLog {
 
     fn settle(&mut self, packet: &SentPacket) {
         *if packet.ack_eliciting { &mut self.eliciting } else { &mut self.passive } -= 1;
+        self.mtu_probes -= usize::from(packet.mtu_probe);
     }
 
     /// Reports the packets in `numbers` that were not acknowledged before, and their frames.

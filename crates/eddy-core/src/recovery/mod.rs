@@ -34,6 +34,9 @@ const MAX_BACKOFF: u32 = 16;
 /// marks are tested anew (RFC 9000 §13.4.2).
 const ECN_SUSPECT_BACKOFF: u32 = 2;
 
+/// A path that is only watched is probed at least this often, unless its timeout is longer.
+const WATCH_INTERVAL: Duration = Duration::from_secs(1);
+
 /// Hears what became of frames. Retransmission is the connection's business, not the path's.
 pub(crate) trait FrameOwner {
     fn on_acked(&mut self, epoch: Epoch, frame: SentFrame);
@@ -48,6 +51,8 @@ pub(crate) struct ProbeRules {
     /// A client that the server may be waiting for probes here even with nothing in flight.
     pub(crate) unblock_server: Option<Epoch>,
     pub(crate) can_send: bool,
+    /// Other paths carry the data, and this one is only watched for its return.
+    pub(crate) is_watched: bool,
 }
 
 /// An ACK frame, and what is known about it.
@@ -215,7 +220,7 @@ impl Recovery {
             self.recover_spurious_losses(epoch, ack, now, owner);
         }
         let Some((newest, sent)) = delivery.newest else { return false };
-        self.last_activity = now;
+        (self.last_activity, self.logs[epoch].progress) = (now, Some(now));
         self.throttle.remove(delivery.bytes);
         if (newest == ack.largest || shared) && delivery.any_eliciting {
             // The delay is that of the largest number, which may be another path's.
@@ -275,9 +280,15 @@ impl Recovery {
         }
     }
 
-    /// Whether a probe timeout has passed since the last acknowledgement.
-    pub(crate) fn is_overdue(&self) -> bool {
-        self.backoff > 0
+    /// When an acknowledgement will be overdue. Unlike the probe timeout, this is not put off by
+    /// sending more.
+    pub(crate) fn overdue_at(&self) -> Option<Instant> {
+        let log = &self.logs[Epoch::Data];
+        log.progress.filter(|_| log.awaits_delivery()).map(|since| since + self.pto())
+    }
+
+    pub(crate) fn is_overdue(&self, now: Instant) -> bool {
+        self.overdue_at().is_some_and(|at| at <= now)
     }
 
     /// When the last packet was sent or acknowledged, unless one is still in flight.
@@ -401,7 +412,9 @@ impl Recovery {
         }
         let timeout = |epoch| {
             let delay = if epoch == Epoch::Data { self.peer_max_ack_delay } else { Duration::ZERO };
-            (self.rtt.probe_timeout() + delay) * (1 << self.backoff)
+            let first = self.rtt.probe_timeout() + delay;
+            let longest = if rules.is_watched { first.max(WATCH_INTERVAL) } else { Duration::MAX };
+            longest.min(first * (1 << self.backoff))
         };
         let armed = |&epoch: &Epoch| {
             self.logs[epoch].awaits_ack() && (epoch != Epoch::Data || rules.confirmed)

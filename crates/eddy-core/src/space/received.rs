@@ -52,7 +52,7 @@ struct Debt {
 impl Received {
     /// Acknowledges every second packet, until the peer asks for something else.
     pub(super) fn new(settings: AckPolicy) -> Self {
-        let max_delay = MAX_ACK_DELAY.as_micros() as u64;
+        let max_delay = settings.max_delay.clamp(MIN_ACK_DELAY, MAX_ACK_DELAY).as_micros() as u64;
         Self {
             memory: Memory::new(settings.horizon, MAX_RANGES_KEPT),
             confirmed_below: 0,

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use eddy_core::congestion::Algorithm;
 use eddy_core::multipath::{Numbering, Policy};
@@ -67,6 +68,9 @@ impl Variant {
         acks.order =
             if receiver.mode == Mode::Fixed { RangeOrder::Oldest } else { RangeOrder::Newest };
         acks.horizon = receiver.horizon.map_or(acks.horizon, Horizon::Packets);
+        if !receiver.ack_frequency {
+            acks.max_delay = Duration::from_millis(1);
+        }
         config
     }
 

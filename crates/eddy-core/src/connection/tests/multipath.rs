@@ -133,6 +133,52 @@ fn data_on_a_dead_path_moves_to_a_live_one_and_the_path_can_return() {
 }
 
 #[test]
+fn a_trickle_leaves_a_dead_path_at_once() {
+    for dead in [0, 1] {
+        let mut pair = with_two_paths(Configs::new());
+        pair.transfer(Side::Server, 1_000_000);
+        pair.settle();
+        let id = pair.open_with(Side::Server, Dir::Uni, b"");
+        cut(&mut pair, dead);
+        for _ in 0..20 {
+            pair.server().send_stream(id).write(&[7; 100]).unwrap();
+            pair.run(ONE_WAY);
+        }
+        assert_eq!(pair.client().recv_stream(id).gather(2000), Ok(()));
+    }
+}
+
+#[test]
+fn a_path_that_returns_late_is_found_again() {
+    let mut pair = with_two_paths(Configs::new().transport(|it| it.idle_timeout = None));
+    cut(&mut pair, 1);
+    pair.transfer(Side::Server, 500_000);
+    pair.run(Duration::from_secs(25));
+    pair.filter = Box::new(|_| true);
+    pair.run(Duration::from_millis(1100));
+    assert_eq!(states(&mut pair, Side::Server), [PathState::Open; 2]);
+
+    // An outage of every path counts against none.
+    pair.filter = Box::new(|_| false);
+    pair.open_with(Side::Server, Dir::Uni, &content(500_000));
+    pair.run(Duration::from_secs(40));
+    pair.filter = Box::new(|_| true);
+    pair.run(Duration::from_secs(40));
+    assert_eq!(states(&mut pair, Side::Server), [PathState::Open; 2]);
+}
+
+#[test]
+fn lost_mtu_probes_stall_no_path() {
+    let mut pair = Configs::new().start();
+    pair.filter = Box::new(|datagram| datagram.data.len() <= 1300);
+    pair.run_until(|pair| pair.client().is_confirmed());
+    open(&mut pair, 1, PathStatus::Available).unwrap();
+    pair.run(Duration::from_secs(10));
+    assert!(pair.client().paths().iter().all(|path| (1250..=1300).contains(&path.mtu)));
+    assert!(!pair.client.events.iter().any(|it| matches!(it, Event::Path(PathEvent::Stalled(_)))));
+}
+
+#[test]
 fn a_path_that_stays_dead_is_given_up_and_keep_alive_finds_it() {
     let mut pair =
         with_two_paths(Configs::new().transport(|it| it.keep_alive = Some(Duration::from_secs(1))));
