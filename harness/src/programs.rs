@@ -56,6 +56,12 @@ pub struct GetStats {
     pub seconds: f64,
     pub stream_bytes_received: u64,
     pub stream_bytes_copied: u64,
+    pub paths: Vec<PathStats>,
+}
+
+#[derive(Deserialize)]
+pub struct PathStats {
+    pub bytes_received: u64,
 }
 
 impl GetStats {

@@ -5,6 +5,8 @@ mod extensions;
 mod external;
 mod fixture;
 mod http3;
+mod links;
+mod multipath;
 mod nginx;
 mod peers;
 mod qlog;

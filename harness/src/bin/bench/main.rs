@@ -2,6 +2,7 @@
 
 mod contender;
 mod loopback;
+mod multipath;
 mod pipe;
 mod report;
 mod transfer;
@@ -17,7 +18,7 @@ use crate::contender::Contender;
 #[derive(Parser)]
 #[command(name = "harness/run bench")]
 struct Options {
-    /// The parts to run [default: all]
+    /// The parts to run [default: all but multipath]
     #[arg(long, value_delimiter = ',')]
     parts: Vec<Part>,
     /// The contenders in the pipe and on loopback [default: all]
@@ -56,6 +57,8 @@ enum Part {
     Loopback,
     /// `eddy get` from `eddy serve`
     Transfer,
+    /// `eddy get` over two links between network namespaces; needs root, so it runs only if named
+    Multipath,
 }
 
 #[derive(Subcommand)]
@@ -66,7 +69,7 @@ enum Child {
 
 impl Options {
     fn runs(&self, part: Part) -> bool {
-        self.parts.is_empty() || self.parts.contains(&part)
+        (self.parts.is_empty() && part != Part::Multipath) || self.parts.contains(&part)
     }
 
     fn contenders(&self) -> Vec<Contender> {
@@ -90,6 +93,7 @@ struct Results {
     page: Vec<pipe::page::Row>,
     loopback: Vec<loopback::Row>,
     transfer: Vec<transfer::Row>,
+    multipath: Vec<multipath::Row>,
 }
 
 fn main() -> Result<()> {
@@ -126,6 +130,10 @@ fn main() -> Result<()> {
         let (bytes, rounds) = (options.bytes(1000), options.rounds(5));
         results.transfer = transfer::measure(&credentials, bytes, rounds, options.long)?;
         show(transfer::table(&results.transfer));
+    }
+    if options.runs(Part::Multipath) {
+        results.multipath = multipath::measure(options.bytes(50), options.rounds(3))?;
+        show(multipath::table(&results.multipath));
     }
     if options.json {
         println!("{}", serde_json::to_string_pretty(&results)?);
