@@ -124,7 +124,16 @@ impl Process {
 
     /// Waits until the process has printed a whole line that `wanted` accepts.
     pub fn line(&mut self, wanted: impl Fn(&str) -> bool) -> Result<String> {
-        self.poll(PATIENCE, "did not print the expected line", |process| {
+        self.line_within(PATIENCE, wanted)
+    }
+
+    /// The same for a process that is slow to start.
+    pub fn line_within(
+        &mut self,
+        limit: Duration,
+        wanted: impl Fn(&str) -> bool,
+    ) -> Result<String> {
+        self.poll(limit, "did not print the expected line", |process| {
             let log = process.log();
             let lines = log.split_inclusive('\n').filter(|line| line.ends_with('\n'));
             Ok(lines.map(str::trim).find(|line| wanted(line)).map(String::from))

@@ -1,5 +1,6 @@
 //! Eddy against other implementations, in both roles, over loopback sockets.
 
+mod browser;
 mod cases;
 mod extensions;
 mod external;
@@ -11,4 +12,5 @@ mod nginx;
 mod peers;
 mod qlog;
 mod qpack;
+mod serve;
 mod streams;
