@@ -8,7 +8,7 @@ use std::time::Duration;
 use eddy_h3::{Code, Role};
 use eddy_quic::{Endpoint, Incoming};
 use tokio::task::JoinSet;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::exchange::HttpService;
 use super::limits::GRACE;
@@ -18,6 +18,11 @@ use crate::driver;
 use crate::error::wire;
 use crate::session::Session;
 use reply::respond;
+
+/// A client that reads this many bytes a second finishes a response before the server closes.
+const SLOW_READER: f64 = 100_000.0;
+/// The longest wait for such a client.
+const MAX_READING: Duration = Duration::from_secs(60);
 
 /// Returns when the endpoint is closed, or the server has drained.
 pub(super) async fn serve(endpoint: Endpoint, context: Context, service: impl HttpService) {
@@ -52,12 +57,16 @@ async fn serve_connection(incoming: Incoming, context: Context, service: impl Ht
     let session = handle.session.clone();
     let (mut draining, mut going_away) = (pin!(context.draining()), pin!(go_away(&session)));
     let (mut leaving, mut gone) = (false, false);
+    let mut read_by = Instant::now();
     // QUIC's limit on streams bounds this set.
     let mut requests = JoinSet::new();
     while !(gone && requests.is_empty()) {
         tokio::select! {
             biased;
-            Some(_) = requests.join_next() => {}
+            Some(delivered) = requests.join_next() => {
+                let reading = Duration::from_secs_f64(delivered.unwrap_or(0) as f64 / SLOW_READER);
+                read_by = read_by.max(Instant::now() + reading.min(MAX_READING));
+            }
             () = &mut draining, if !leaving => leaving = true,
             () = &mut going_away, if leaving && !gone => gone = true,
             streams = quic.accept_bi() => {
@@ -69,6 +78,8 @@ async fn serve_connection(incoming: Incoming, context: Context, service: impl Ht
             () = sleep(settings.limits.idle_timeout), if !leaving && requests.is_empty() => leaving = true,
         }
     }
+    // Acknowledged is not read, and OpenSSL discards what is unread when the connection closes.
+    _ = timeout_at(read_by, quic.closed()).await;
     drop(handle);
     // Every response has been acknowledged, so a client that has vanished need not be waited for.
     if timeout(GRACE + quic.rtt() * 6, quic.closed()).await.is_err() {

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{self, Poll};
 
+use bytes::Buf;
 use eddy_h3::{Code, MessageReader, Part, Priority};
 use eddy_quic::{Connection, RecvStream, SendStream, StreamId};
-use http::{HeaderMap, Method, Response, StatusCode, Version};
+use http::{HeaderMap, Method, Response, StatusCode, Version, request};
 use http_body::{Body, Frame};
 use tokio::time::timeout;
 
@@ -21,6 +22,7 @@ use crate::server::settings::Settings;
 use crate::session::{Handle, Session};
 use crate::{BoxError, Error, RecvBody};
 
+/// Returns how much content was delivered.
 pub(super) async fn respond(
     handle: Handle,
     (send, recv): (SendStream, RecvStream),
@@ -28,44 +30,46 @@ pub(super) async fn respond(
     settings: Arc<Settings>,
     peer: Peer,
     service: impl HttpService,
-) {
+) -> u64 {
     let (id, is_early, session) = (recv.id(), recv.is_early_data(), handle.session.clone());
     let sender = Sender::new(handle.clone(), send, Code::H3_INTERNAL_ERROR);
+    let mut reply = Reply { sender, id, session: &session, settings: &settings, delivered: 0 };
     let (mut body, aborted) = RecvBody::new(handle, recv, MessageReader::request(id.into()));
-    if let Err(error) = admitted {
-        body.abort(error.code);
-        return sender.reset(error.code);
-    }
-    let mut reply = Reply { sender, id, session: &session, settings: &settings };
-
-    let head = body.head(|part| if let Part::Request(head) = part { Some(head) } else { None });
-    let result =
-        match reply.sender.unless_stopped(timeout(settings.limits.head_timeout, head)).await {
-            Ok(Ok(Ok(mut head))) => {
-                if is_early {
-                    head.extensions.insert(EarlyData);
-                }
-                let (source, interim) = (Source::Http3(body), Interim::new(true));
-                let work = reply.answer(Exchange { head, source, peer, interim }, service);
-                match unless_aborted(aborted, work).await {
-                    Ok(result) => result,
-                    Err(code) => return reply.sender.reset(code),
-                }
-            }
-            Ok(Err(_late)) => reply.refuse(StatusCode::REQUEST_TIMEOUT, body).await,
-            // RFC 9114 §4.2.2
-            Ok(Ok(Err(Error::Protocol(error)))) if error.is_fields_too_large() => {
-                reply.refuse(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, body).await
-            }
-            Ok(Ok(Err(error))) | Err(error) => Err(error),
-        };
-    match result {
-        Ok(()) => {}
-        Err(Error::Protocol(error)) => reply.sender.reset(error.code),
-        Err(error @ (Error::Application(_) | Error::Unsendable(_))) => {
-            tracing::warn!(%error, "resetting a response");
+    let head = match admitted {
+        Ok(()) => reply.read_head(&mut body).await,
+        Err(error) => {
+            body.abort(error.code);
+            Err(Error::Protocol(error))
         }
-        Err(_) => reply.sender.reset(Code::H3_REQUEST_CANCELLED),
+    };
+    let result = match head {
+        Ok(Ok(mut head)) => {
+            if is_early {
+                head.extensions.insert(EarlyData);
+            }
+            let (source, interim) = (Source::Http3(body), Interim::new(true));
+            let work = reply.answer(Exchange { head, source, peer, interim }, service);
+            unless_aborted(aborted, work).await
+        }
+        Ok(Err(status)) => Ok(reply.refuse(status, body).await),
+        Err(error) => Ok(Err(error)),
+    };
+    match result {
+        Ok(Ok(())) => {}
+        Ok(Err(error)) => reply.sender.reset(reset_code(error)),
+        Err(code) => reply.sender.reset(code),
+    }
+    reply.delivered
+}
+
+fn reset_code(error: Error) -> Code {
+    match error {
+        Error::Protocol(error) => error.code,
+        Error::Application(_) | Error::Unsendable(_) => {
+            tracing::warn!(%error, "resetting a response");
+            Code::H3_INTERNAL_ERROR
+        }
+        _ => Code::H3_REQUEST_CANCELLED,
     }
 }
 
@@ -75,9 +79,26 @@ struct Reply<'a> {
     id: StreamId,
     session: &'a Session,
     settings: &'a Settings,
+    delivered: u64,
 }
 
 impl Reply<'_> {
+    /// The request's head, or the status with which to refuse it.
+    async fn read_head(
+        &mut self,
+        body: &mut RecvBody,
+    ) -> Result<Result<request::Parts, StatusCode>, Error> {
+        let head = body.head(|part| if let Part::Request(head) = part { Some(head) } else { None });
+        match self.sender.unless_stopped(timeout(self.settings.limits.head_timeout, head)).await? {
+            Err(_elapsed) => Ok(Err(StatusCode::REQUEST_TIMEOUT)),
+            // RFC 9114 §4.2.2
+            Ok(Err(Error::Protocol(error))) if error.is_fields_too_large() => {
+                Ok(Err(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE))
+            }
+            Ok(head) => head.map(Ok),
+        }
+    }
+
     async fn answer(&mut self, exchange: Exchange, service: impl HttpService) -> Result<(), Error> {
         let (method, interim) = (exchange.head.method.clone(), exchange.interim.clone());
         let asked = Priority::default().merge_headers(&exchange.head.headers);
@@ -129,8 +150,12 @@ impl Reply<'_> {
         self.send_head(Response::from_parts(head, ()), method).await?;
         let is_late = AtomicBool::new(false);
         let work = async {
-            self.sender.body(Watched { body: pin!(body), is_late: &is_late }).await?;
+            let mut length = 0;
+            self.sender
+                .body(Watched { body: pin!(body), is_late: &is_late, length: &mut length })
+                .await?;
             _ = self.sender.unless_stopped(pending::<()>()).await;
+            self.delivered = length;
             Ok(())
         };
         unless_stalled(work, self.settings, &self.session.quic, &is_late).await
@@ -152,10 +177,11 @@ async fn unless_stalled(
     }
 }
 
-/// A body that tells whether it is being waited for.
+/// A body that tells whether it is being waited for, and how long it was.
 struct Watched<'a, B> {
     body: Pin<&'a mut B>,
     is_late: &'a AtomicBool,
+    length: &'a mut u64,
 }
 
 impl<B: Body> Body for Watched<'_, B> {
@@ -168,6 +194,9 @@ impl<B: Body> Body for Watched<'_, B> {
     ) -> Poll<Option<Result<Frame<B::Data>, B::Error>>> {
         let polled = self.body.as_mut().poll_frame(cx);
         self.is_late.store(polled.is_pending(), Relaxed);
+        if let Poll::Ready(Some(Ok(frame))) = &polled {
+            *self.length += frame.data_ref().map_or(0, Buf::remaining) as u64;
+        }
         polled
     }
 
