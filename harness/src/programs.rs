@@ -14,7 +14,7 @@ use serde::Deserialize;
 use tempfile::NamedTempFile;
 
 use crate::credentials::Credentials;
-use crate::setup::{LOOPBACK, PATIENCE};
+use crate::setup::{LOOPBACK, PATIENCE, TIME_LIMIT};
 
 /// The `eddy` binary.
 pub fn eddy() -> Result<PathBuf> {
@@ -157,7 +157,7 @@ impl Process {
         if self.child.try_wait()?.is_none() {
             kill(Pid::from_raw(self.id().try_into()?), Signal::SIGTERM)?;
         }
-        self.wait(PATIENCE)
+        self.wait(TIME_LIMIT)
     }
 
     /// The most bytes that the process has had resident, as last seen while it lived.

@@ -15,6 +15,8 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
 /// Serve and fetch files over HTTP/3.
 #[derive(Debug, Parser)]
@@ -60,12 +62,14 @@ fn main() -> ExitCode {
 }
 
 fn start_logging(verbose: u8) {
+    let level = [Level::WARN, Level::DEBUG, Level::TRACE][usize::from(verbose.min(2))];
+    // h2 would log every frame.
+    let ours = Targets::new().with_target("eddy", level).with_default(Level::WARN);
     // The report of a failed write would itself panic if standard error is closed.
-    let log = tracing_subscriber::fmt().log_internal_errors(false);
+    let log = tracing_subscriber::fmt().log_internal_errors(false).with_max_level(level);
     let log = log.with_writer(std::io::stderr).with_target(false);
     match verbose {
-        0 => log.with_max_level(Level::WARN).without_time().init(),
-        1 => log.with_max_level(Level::DEBUG).init(),
-        _ => log.with_max_level(Level::TRACE).init(),
+        0 => log.without_time().init(),
+        _ => log.finish().with(ours).init(),
     }
 }
