@@ -85,6 +85,7 @@ fn downloads() -> Result<()> {
         assert_eq!(site.outcome(&[flag, "--range", "5-9"])?, format!("206 {version}"));
         assert_eq!(fs::read(site.fixture.path("output"))?, site.fixture.files[0].1[5..10]);
     }
+    assert_eq!(site.outcome(&["--head", "--tls-max", "1.2"])?, "200 2");
     Ok(())
 }
 

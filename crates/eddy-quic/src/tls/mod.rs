@@ -21,7 +21,8 @@ pub use trust::Trust;
 
 /// A server configuration that presents `identity` and speaks one of the `alpn` protocols.
 ///
-/// Its key exchanges are X25519 with ML-KEM, X25519 and P-256.
+/// Its key exchanges are X25519 with ML-KEM, X25519 and P-256. QUIC always uses TLS 1.3. On TCP
+/// it also takes TLS 1.2, if rustls is built with that.
 pub fn server(identity: &Identity, alpn: &[&str]) -> Result<rustls::ServerConfig, Error> {
     server_with(Certificates::new([identity])?, ClientAuth::None, alpn)
 }
@@ -39,7 +40,7 @@ pub fn server_with(
     provider.kx_groups.retain(|group| group.name() != rustls::NamedGroup::secp384r1);
     let provider = Arc::new(provider);
     let mut config = rustls::ServerConfig::builder_with_provider(provider.clone())
-        .with_protocol_versions(&[&rustls::version::TLS13])?
+        .with_safe_default_protocol_versions()?
         .with_client_cert_verifier(clients.verifier(provider)?)
         .with_cert_resolver(Arc::new(certificates));
     config.alpn_protocols = alpn.iter().map(|&name| name.into()).collect();
