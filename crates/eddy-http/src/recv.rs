@@ -3,6 +3,7 @@
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker, ready};
+use std::time::Duration;
 
 use bytes::Bytes;
 use eddy_h3::{Code, MessageReader, Part, Role};
@@ -78,6 +79,19 @@ impl RecvBody {
                 self.poll_input(&mut Context::from_waker(Waker::noop()))
         {
             self.fail(error);
+        }
+    }
+
+    /// Like dropping it, but discards what arrives for a while before it stops the peer.
+    pub(crate) fn linger(mut self, limit: Duration) {
+        self.look_for_end();
+        if self.outcome.is_none() {
+            tokio::spawn(async move {
+                let discard =
+                    async { while let Ok(Some(_)) = self.stream.read_chunk(usize::MAX).await {} };
+                _ = tokio::time::timeout(limit, discard).await;
+                self.abort(Code::H3_NO_ERROR);
+            });
         }
     }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, Sleep, sleep};
 
-/// How long a connection with nothing left to deliver waits for the client's part in closing it.
+/// How long the server waits for the client's part in ending a stream or a connection.
 pub(super) const GRACE: Duration = Duration::from_secs(1);
 
 /// A server's time-outs and size limits. [`Duration::MAX`] turns a time-out off.

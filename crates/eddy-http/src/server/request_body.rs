@@ -1,7 +1,7 @@
 //! The body of a request in any version of HTTP, held to the server's limits.
 
 use std::pin::Pin;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
@@ -115,9 +115,9 @@ impl Body for RequestBody {
 }
 
 #[derive(Debug)]
-#[expect(clippy::large_enum_variant, reason = "a box would cost HTTP/3 an allocation a request")]
 pub(super) enum Source {
-    Http3(RecvBody),
+    /// Shared, so that the stream is not stopped as soon as the service drops it.
+    Http3(Arc<Mutex<RecvBody>>),
     /// h2 holds the stream to its `content-length`.
     Http2 {
         stream: h2::RecvStream,
@@ -129,7 +129,9 @@ pub(super) enum Source {
 impl Source {
     fn poll_frame(&mut self, cx: &mut Context<'_>) -> Polled {
         match self {
-            Self::Http3(body) => Pin::new(body).poll_frame(cx).map_err(RequestBodyError::Http3),
+            Self::Http3(body) => {
+                Pin::new(&mut *lock(body)).poll_frame(cx).map_err(RequestBodyError::Http3)
+            }
             Self::Http1(body) => Pin::new(body).poll_frame(cx).map_err(tcp_error),
             Self::Http2 { stream, remaining } => {
                 let Some(data) = ready!(stream.poll_data(cx).map_err(tcp_error)?) else {
@@ -145,7 +147,7 @@ impl Source {
 
     fn is_end_stream(&self) -> bool {
         match self {
-            Self::Http3(body) => body.is_end_stream(),
+            Self::Http3(body) => lock(body).is_end_stream(),
             Self::Http2 { stream, .. } => stream.is_end_stream(),
             Self::Http1(body) => body.is_end_stream(),
         }
@@ -153,7 +155,7 @@ impl Source {
 
     fn size_hint(&self) -> SizeHint {
         match self {
-            Self::Http3(body) => body.size_hint(),
+            Self::Http3(body) => lock(body).size_hint(),
             Self::Http2 { stream, .. } if stream.is_end_stream() => SizeHint::with_exact(0),
             Self::Http2 { remaining, .. } => {
                 remaining.map(SizeHint::with_exact).unwrap_or_default()
@@ -161,6 +163,10 @@ impl Source {
             Self::Http1(body) => body.size_hint(),
         }
     }
+}
+
+fn lock(body: &Mutex<RecvBody>) -> MutexGuard<'_, RecvBody> {
+    body.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn tcp_error(error: impl std::error::Error + Send + Sync + 'static) -> RequestBodyError {

@@ -2,8 +2,8 @@
 
 use std::future::pending;
 use std::pin::{Pin, pin};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 use std::task::{self, Poll};
 
 use bytes::Buf;
@@ -16,6 +16,7 @@ use tokio::time::timeout;
 use crate::send::{Sender, unless_aborted};
 use crate::server::exchange::{Exchange, HttpService, complete, refusal};
 use crate::server::interim::{Interim, Next};
+use crate::server::limits::GRACE;
 use crate::server::peer::{EarlyData, Peer};
 use crate::server::request_body::Source;
 use crate::server::settings::Settings;
@@ -47,8 +48,7 @@ pub(super) async fn respond(
             if is_early {
                 head.extensions.insert(EarlyData);
             }
-            let (source, interim) = (Source::Http3(body), Interim::new(true));
-            let work = reply.answer(Exchange { head, source, peer, interim }, service);
+            let work = reply.answer(head, body, peer, service);
             unless_aborted(aborted, work).await
         }
         Ok(Err(status)) => Ok(reply.refuse(status, body).await),
@@ -99,10 +99,19 @@ impl Reply<'_> {
         }
     }
 
-    async fn answer(&mut self, exchange: Exchange, service: impl HttpService) -> Result<(), Error> {
-        let (method, interim) = (exchange.head.method.clone(), exchange.interim.clone());
-        let asked = Priority::default().merge_headers(&exchange.head.headers);
+    async fn answer(
+        &mut self,
+        head: request::Parts,
+        body: RecvBody,
+        peer: Peer,
+        service: impl HttpService,
+    ) -> Result<(), Error> {
+        let (method, asked) =
+            (head.method.clone(), Priority::default().merge_headers(&head.headers));
         self.prioritize(asked, &HeaderMap::new());
+        let (body, interim) = (Arc::new(Mutex::new(body)), Interim::new(true));
+        let exchange =
+            Exchange { head, source: Source::Http3(body.clone()), peer, interim: interim.clone() };
         let response = {
             let (mut answer, mut done) = (pin!(exchange.answer(service, self.settings)), None);
             loop {
@@ -112,6 +121,10 @@ impl Reply<'_> {
                 }
             }
         };
+        // RFC 9114 §4.1 lets a server stop an upload at once, but curl then misses the response.
+        if let Some(Ok(unread)) = Arc::into_inner(body).map(Mutex::into_inner) {
+            unread.linger(GRACE);
+        }
         self.prioritize(asked, response.headers());
         self.send(response, &method).await
     }
