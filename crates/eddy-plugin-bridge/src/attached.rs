@@ -160,9 +160,7 @@ impl Extension for Attached {
     }
 
     fn on_timeout(&mut self, view: &mut View<'_>) -> Result<()> {
-        if self.interest.sending {
-            view.want_packet();
-        }
+        view.want_packet();
         let (session, mut stack) = self.parts(view)?;
         session.on_timeout(&mut stack).map_err(failure)
     }

@@ -190,6 +190,15 @@ fn a_plugin_that_always_has_a_frame_starts_no_packets_and_rides_along_with_data(
 }
 
 #[test]
+fn a_control_call_leaves_no_work_for_a_plugin_that_never_sends() {
+    let mut world = World::with(Version::V1, &[reporter(&["plugin_control_1"])], &[]);
+    let client = world.download(1);
+    world.sim.run_for(ms(1000)).unwrap();
+    world.control(client, 1, &[]).unwrap();
+    assert!(!world.sim.connection(client).needs_polling());
+}
+
+#[test]
 fn a_frame_that_no_plugin_knows_is_the_peers_fault() {
     for (version, knows_others) in VERSIONS.into_iter().flat_map(|it| [(it, false), (it, true)]) {
         let server = knows_others.then(|| reporter(&["pre_process_frame_2"]));

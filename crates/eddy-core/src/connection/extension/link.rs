@@ -49,7 +49,9 @@ pub(super) fn call<T>(
     let starting = link.interest.is_none();
     match hook(&mut *link.extension, &mut View { state, path, now, starting }) {
         Ok(result) => {
-            link.interest = Some(link.extension.interest());
+            let interest = link.interest.insert(link.extension.interest());
+            // Only a packet that is offered to it could satisfy the wish.
+            state.sources.extension_waits &= interest.sending;
             state.extension = Some(link);
             Some(result)
         }

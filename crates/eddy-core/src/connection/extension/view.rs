@@ -118,7 +118,8 @@ impl View<'_> {
         }
     }
 
-    /// Has one 1-RTT packet offered to the extension, even if the connection has nothing to send.
+    /// Has one 1-RTT packet offered to an extension that is interested in sending, even if the
+    /// connection has nothing to send.
     pub fn want_packet(&mut self) {
         self.state.sources.extension_waits = true;
     }
