@@ -26,6 +26,8 @@ pub struct Session {
     /// Which plugins were enabled before any transport parameter was read.
     unconditional: Vec<bool>,
     last_expiry: Timestamp,
+    /// The instructions that the next routine brings with it, if a plugin exports it.
+    credit: u64,
 }
 
 impl PluginSet {
@@ -43,8 +45,13 @@ impl PluginSet {
         }
         let functions = Arc::new(Functions { set: self.clone(), table });
         store.data_mut().functions = Some(functions.clone());
-        let mut session =
-            Session { store, functions, unconditional: Vec::new(), last_expiry: stack.now() };
+        let mut session = Session {
+            store,
+            functions,
+            unconditional: Vec::new(),
+            last_expiry: stack.now(),
+            credit: 0,
+        };
         for plugin in 0..self.plugins().len() {
             let result = session.run(stack, Routine::Init, Phase::Own(plugin), |_| {});
             session.insist(Routine::Init, result)?;
@@ -73,6 +80,12 @@ fn instantiate(
     Ok(())
 }
 
+#[inline]
+fn refuel(store: &mut Store<Context>, instructions: u64) {
+    let fuel = store.get_fuel().unwrap_or(0).saturating_add(instructions);
+    _ = store.set_fuel(fuel.min(store.data().set.limits().instructions));
+}
+
 /// Calling routines.
 impl Session {
     /// Runs a routine's hooks and its definition, and returns the outputs. `inputs` is called only
@@ -84,7 +97,7 @@ impl Session {
         routine: Routine,
         inputs: impl FnOnce(&mut Inputs<'_>),
     ) -> Result<&[Value], CallError> {
-        self.refuel(self.functions.set.limits().instructions_per_call);
+        self.credit_call();
         self.run(stack, routine, Phase::Whole, inputs)?;
         Ok(&self.store.data().call.outputs)
     }
@@ -140,10 +153,7 @@ impl Session {
         phase: Phase,
         inputs: impl FnOnce(&mut Inputs<'_>),
     ) -> Result<bool, Fault> {
-        if !self.exports(routine) {
-            return Ok(false);
-        }
-        self.refuel(self.functions.set.limits().instructions_per_call);
+        self.credit_call();
         let result = self.run(stack, routine, phase, inputs);
         self.insist(routine, result)
     }
@@ -156,10 +166,13 @@ impl Session {
         phase: Phase,
         inputs: impl FnOnce(&mut Inputs<'_>),
     ) -> Result<(), CallError> {
-        let Self { store, functions, .. } = self;
+        let (credit, Self { store, functions, .. }) = (std::mem::take(&mut self.credit), self);
         let route = functions.set.route(routine).ok_or(CallError::Undefined)?;
         if let Some(fault) = &store.data().fault {
             return Err(fault.clone().into());
+        }
+        if credit > 0 {
+            refuel(store, credit);
         }
         inputs(&mut store.data_mut().begin());
         runtime::lend(stack, || functions.run(&mut store.as_context_mut(), routine, route, phase))
@@ -190,10 +203,10 @@ impl Session {
         self.store.data_mut().blame(problem)
     }
 
+    /// The next routine that runs is one that a packet or the application has caused.
     #[inline]
-    pub(crate) fn refuel(&mut self, instructions: u64) {
-        let fuel = self.store.get_fuel().unwrap_or(0).saturating_add(instructions);
-        _ = self.store.set_fuel(fuel.min(self.functions.set.limits().instructions));
+    fn credit_call(&mut self) {
+        self.credit = self.functions.set.limits().instructions_per_call;
     }
 }
 
@@ -286,7 +299,7 @@ impl Session {
     pub fn on_timeout(&mut self, stack: &mut dyn Stack) -> Result<(), Fault> {
         let (now, rate) = (stack.now(), self.set().limits().instructions_per_second);
         let elapsed = now.0.saturating_sub(std::mem::replace(&mut self.last_expiry, now).0);
-        self.refuel((elapsed.as_secs_f64() * rate as f64) as u64);
+        refuel(&mut self.store, (elapsed.as_secs_f64() * rate as f64) as u64);
         for plugin in 0..self.guests().len() {
             while let Some(callback) = self.store.data_mut().guests[plugin].timers.pop_expired(now)
             {

@@ -51,16 +51,18 @@ impl PluginSet {
     }
 
     /// The plugins, in load order.
+    #[inline]
     pub fn plugins(&self) -> &[Plugin] {
         &self.0.plugins
     }
 
     /// What they may use on each connection.
+    #[inline]
     pub fn limits(&self) -> &Limits {
         &self.0.limits
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn route(&self, routine: Routine) -> Option<&Route> {
         self.0.routes.get(&routine)
     }

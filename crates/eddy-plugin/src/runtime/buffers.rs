@@ -85,9 +85,10 @@ pub struct Inputs<'a> {
 
 impl Inputs<'_> {
     /// Adds the next input.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, value: impl Into<Value>) -> &mut Self {
-        self.values.push(value.into());
+        // A value is large. This makes it in place, where `push` would copy it.
+        self.values.extend(std::iter::once_with(|| value.into()));
         self
     }
 
@@ -97,6 +98,7 @@ impl Inputs<'_> {
     }
 
     /// Adds an input from which `data` can be read.
+    #[inline]
     pub fn push_readable(&mut self, data: &[u8]) -> &mut Self {
         let bytes = self.lend(data);
         self.push(bytes)
@@ -104,6 +106,7 @@ impl Inputs<'_> {
 
     /// Adds the call's one input that can be written to.
     /// See [`Session::written`](crate::Session::written).
+    #[inline]
     pub fn push_writable(&mut self, capacity: usize) -> &mut Self {
         let tag = self.lend(&[]).tag;
         self.buffers.writable = Some((tag, capacity));

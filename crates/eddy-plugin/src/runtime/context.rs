@@ -32,6 +32,8 @@ pub(crate) struct Context {
     pub(crate) buffers: Buffers,
     pub(crate) frames: Vec<FrameRegistration>,
     pub(crate) parameters: Vec<u64>,
+    /// What imports have cost, in instructions, and has not been taken from the fuel.
+    pub(super) debt: u64,
     pub(crate) fault: Option<Fault>,
 }
 
@@ -71,6 +73,7 @@ impl Context {
             buffers: Buffers::default(),
             frames: Vec::new(),
             parameters: Vec::new(),
+            debt: 0,
             fault: None,
         }
     }
@@ -85,10 +88,12 @@ impl Context {
         Inputs { values: &mut self.call.inputs, buffers: &mut self.buffers }
     }
 
+    #[inline]
     pub(crate) fn plugin(&self) -> &Plugin {
         &self.set.plugins()[self.call.plugin]
     }
 
+    #[inline]
     pub(crate) fn guest(&mut self) -> &mut Guest {
         &mut self.guests[self.call.plugin]
     }

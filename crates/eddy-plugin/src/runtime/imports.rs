@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use wasmtime::{AsContextMut, Caller, Linker, Trap};
 
 use super::buffers::tag_bit;
@@ -19,6 +19,8 @@ use crate::stack::Reading;
 const CHEAP: u64 = 50;
 const SYSTEM_CALL: u64 = 10_000;
 const BYTES_PER_INSTRUCTION: u64 = 8;
+/// Charging takes longer than a cheap import does, so it waits until this much is owed.
+const MAX_DEBT: u64 = 100 * CHEAP;
 
 /// No timer expires sooner, so that none can keep the stack from other work.
 const MIN_WAIT: Duration = Duration::from_millis(1);
@@ -101,17 +103,27 @@ fn now() -> Timestamp {
 }
 
 /// Charges `cost` instructions, and has `answer` act for the calling plugin.
-#[inline]
+#[inline(always)]
 fn serve(
     caller: &mut Caller<'_, Context>,
     cost: u64,
     answer: impl FnOnce(&mut Host<'_>) -> Answer,
 ) -> wasmtime::Result<i64> {
-    let fuel = caller.get_fuel()?.checked_sub(cost).ok_or(Trap::OutOfFuel)?;
-    caller.set_fuel(fuel)?;
-    let Some(memory) = caller.data_mut().guest().memory else { return Ok(NO_MEMORY) };
+    let context = caller.data_mut();
+    context.debt += cost;
+    let (memory, is_due) = (context.guest().memory, context.debt >= MAX_DEBT);
+    if is_due {
+        collect_debt(caller)?;
+    }
+    let Some(memory) = memory else { return Ok(NO_MEMORY) };
     let (memory, context) = memory.data_and_store_mut(caller);
     Ok(answer(&mut Host { memory, context }).unwrap_or_else(|code| code))
+}
+
+#[cold]
+fn collect_debt(caller: &mut Caller<'_, Context>) -> wasmtime::Result<()> {
+    let debt = std::mem::take(&mut caller.data_mut().debt);
+    caller.set_fuel(caller.get_fuel()?.checked_sub(debt).ok_or(Trap::OutOfFuel)?)
 }
 
 fn enable(mut caller: Caller<'_, Context>) -> wasmtime::Result<()> {
@@ -203,11 +215,14 @@ impl Host<'_> {
 
     #[inline]
     fn save_output(&mut self, from: Span) -> Answer {
-        let value = postcard::from_bytes(from.of(self.memory).ok_or(-3)?).or(Err(-5))?;
-        if self.context.call.outputs.len() >= self.context.set.limits().values {
+        let (encoded, outputs) = (from.of(self.memory).ok_or(-3)?, &mut self.context.call.outputs);
+        if outputs.len() >= self.context.set.limits().values {
             return Err(-6);
         }
-        self.context.call.outputs.push(value);
+        match Value::deserialize(&mut postcard::Deserializer::from_bytes(encoded)) {
+            Ok(value) => outputs.push(value),
+            Err(_) => return Err(-5),
+        }
         Ok(0)
     }
 
@@ -234,22 +249,23 @@ impl Host<'_> {
 
     fn get<F: DeserializeOwned>(&mut self, kind: fn(F) -> Field, field: Span, to: Span) -> Answer {
         let field = field.decode(self.memory).map(kind);
-        let value = field.ok_or(-3).and_then(|field| self.read_field(field));
+        let answer = field.ok_or(-3).and_then(|field| self.read_field(field, to));
         // The SDK's `get_recovery` ignores the code, and would take an earlier value for this one.
-        let written = to.encode(self.memory, &value.unwrap_or(Value::Bool(false)));
-        value.and(written.ok_or(-6))
+        answer.inspect_err(|_| _ = to.encode(self.memory, &Value::Bool(false)))
     }
 
-    fn read_field(&mut self, field: Field) -> Result<Value, i64> {
+    fn read_field(&mut self, field: Field, to: Span) -> Answer {
         self.require(self.context.plugin().permissions.read, "read fields", -6)?;
-        match STACK.with(|stack| stack.get(field)).ok_or(-6)? {
-            Reading::Value(value) => Ok(value),
-            Reading::Bytes(data) => {
-                let bytes = self.context.buffers.lend(&data).ok_or(-6)?;
+        let written = STACK.with(|stack| match &stack.get(field) {
+            Some(Reading::Value(value)) => to.encode(self.memory, value),
+            Some(Reading::Bytes(data)) => {
+                let bytes = self.context.buffers.lend(data)?;
                 self.context.call.tags |= tag_bit(bytes.tag);
-                Ok(bytes.into())
+                to.encode(self.memory, &Value::Bytes(bytes))
             }
-        }
+            None => None,
+        });
+        written.ok_or(-6)
     }
 
     fn set<F: DeserializeOwned>(&mut self, kind: fn(F) -> Field, field: Span, to: Span) -> Answer {

@@ -27,7 +27,7 @@ const MAX_STACK: usize = 256 << 10;
 scoped_thread_local!(static mut STACK: for<'a> &'a mut (dyn Stack + 'a));
 
 /// Runs `work`, whose plugins act on `stack`.
-#[inline]
+#[inline(always)]
 pub(crate) fn lend<T>(stack: &mut dyn Stack, work: impl FnOnce() -> T) -> T {
     STACK.set(stack, work)
 }
