@@ -1,0 +1,5 @@
+//! Eddy's plugin host agrees with the reference.
+
+mod behaviour;
+mod encoding;
+mod hosts;
