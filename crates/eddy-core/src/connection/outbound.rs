@@ -42,7 +42,8 @@ pub(super) fn transmit(
         return burst(state, index, true);
     }
     // What only one path can send goes first, or a path that is always ready would starve it.
-    for index in 0..state.paths.len() {
+    let (first, count) = (state.extension.as_ref().map_or(0, |link| link.turn), state.paths.len());
+    for index in (0..count).map(|offset| (first % count + offset) % count) {
         if state.paths[index].is_open()
             && let Some(transmit) = burst(state, index, false)
         {

@@ -119,7 +119,7 @@ fn plugins_work_on_every_path_of_a_multipath_connection() {
             let count = |sizes: std::ops::Range<usize>| {
                 sent.iter().filter(|it| it.from == address && sizes.contains(&it.size)).count()
             };
-            assert!(count(MTU..MTU + 1) > 10 && count(0..200) > 10, "padding is on and off");
+            assert!(count(MTU..MTU + 1) > 25 && count(0..200) > 10, "padding is on and off");
             assert!(log.iter().filter(|line| line.contains(&format!("path={path}"))).count() > 20);
         }
         assert_eq!(world.control(client, 2, &[]).unwrap().len(), 1);

@@ -16,12 +16,14 @@ pub(in crate::connection) struct Link {
     extension: Box<dyn Extension>,
     /// `None` until it has started.
     interest: Option<Interest>,
+    /// Which path goes first. If the extension halts after each packet, one would take them all.
+    pub(in crate::connection) turn: usize,
 }
 
 impl Link {
     pub(in crate::connection) fn new(config: &TransportConfig) -> Option<Box<Self>> {
         let extension = config.extension.as_ref()?.extension()?;
-        Some(Box::new(Self { extension, interest: None }))
+        Some(Box::new(Self { extension, interest: None, turn: 0 }))
     }
 
     pub(in crate::connection) fn takes_sending(&self) -> bool {
@@ -116,7 +118,9 @@ pub(in crate::connection) fn around_transmit(
 ) -> Option<Transmit> {
     report_fates(state, now);
     // If the extension fails meanwhile, there is a close to send.
-    transmit(state).or_else(|| state.extension.is_none().then(|| transmit(state))?)
+    let sent = transmit(state).or_else(|| state.extension.is_none().then(|| transmit(state))?)?;
+    state.extension.iter_mut().for_each(|link| link.turn = link.turn.wrapping_add(1));
+    Some(sent)
 }
 
 /// Using [an extension](crate::extension).
