@@ -199,7 +199,10 @@ fn review_paths(state: &mut State, now: Instant) {
 /// When a path is to be reviewed, pinged, given up or forgotten.
 #[inline]
 pub(super) fn deadline(state: &State) -> Option<Instant> {
-    let paths = if state.paths.len() > 1 { &state.paths[..] } else { &[] };
+    let paths = &state.paths;
+    if paths.len() == 1 {
+        return state.sources.slots.deadline();
+    }
     let can_stall = |path: &&Path| {
         path.is_closed() || (path.state() == PathState::Open && state.paths.only_open().is_none())
     };

@@ -71,6 +71,8 @@ pub(super) struct Packer<'a> {
     /// Whether packets take the connection's frames, or only the path's own.
     pub(super) shares: bool,
     pub(super) ecn_marked: bool,
+    /// Nothing arrives during a burst, so only its first 1-RTT packet has acknowledgements to carry.
+    acks_written: bool,
 }
 
 impl<'a> Packer<'a> {
@@ -85,7 +87,16 @@ impl<'a> Packer<'a> {
         let id = state.paths[path].id;
         let destination = *state.sources.slots.remote(id)?.current();
         let space = state.sources.spaces.index_of(id)?;
-        Some(Self { state, now, path, space, destination, shares, ecn_marked: false })
+        Some(Self {
+            state,
+            now,
+            path,
+            space,
+            destination,
+            shares,
+            ecn_marked: false,
+            acks_written: false,
+        })
     }
 
     /// `None` if there are no keys or, without padding, nothing to say.
@@ -114,7 +125,10 @@ impl<'a> Packer<'a> {
         let (returns, mut tail, mut is_copy) = (ReturnPaths { this: path.id, live }, None, false);
         match contents {
             Contents::Anything => {
-                sources.write_acks(&mut packet, returns, self.now);
+                if !self.acks_written {
+                    sources.write_acks(&mut packet, returns, self.now);
+                    self.acks_written = kind == PacketKind::OneRtt;
+                }
                 if !path.backlog.is_empty() {
                     path.backlog.prune(&sources.streams);
                     is_copy = path.backlog.is_copying();

@@ -22,8 +22,9 @@ pub(crate) struct Slots {
     limits: Option<Limits>,
     /// How many connection IDs the peer takes for each path. Zero until the handshake is complete.
     ids_per_path: u64,
-    /// Asked for every packet, so it is kept rather than worked out.
+    /// These two are asked for all the time, so they are kept rather than worked out.
     has_frames: bool,
+    deadline: Option<Instant>,
 }
 
 /// The highest path IDs that each end allows.
@@ -53,7 +54,7 @@ fn violation<T>(reason: &'static str) -> Result<T, TransportError> {
 impl Slots {
     pub(crate) fn new(local: LocalIds, remote: ConnectionId) -> Self {
         let first = Slot::new(PathId::FIRST, local, Some(RemoteIds::new(remote)));
-        Self { all: vec![first], limits: None, ids_per_path: 0, has_frames: false }
+        Self { all: vec![first], limits: None, ids_per_path: 0, has_frames: false, deadline: None }
     }
 
     /// Turns multipath on, with both ends' `initial_max_path_id`.
@@ -87,7 +88,7 @@ impl Slots {
             let count = if slot.used { self.ids_per_path } else { self.ids_per_path.min(1) };
             slot.local.replenish(count, membership);
         }
-        self.note_frames();
+        self.take_stock();
     }
 
     fn get(&self, id: PathId) -> Option<&Slot> {
@@ -97,7 +98,7 @@ impl Slots {
     /// Changes a slot, unless it has been forgotten.
     fn change<T>(&mut self, id: PathId, change: impl FnOnce(&mut Slot) -> T) -> Option<T> {
         let result = change(self.all.iter_mut().find(|slot| slot.id == id)?);
-        self.note_frames();
+        self.take_stock();
         Some(result)
     }
 
@@ -168,7 +169,7 @@ impl Slots {
             limits.complaint = complaint.map(|frame| (frame, false));
         }
         let is_full = existing >= self.all.len() || existing as u64 > limits.theirs_at_first.0;
-        self.note_frames();
+        self.take_stock();
         Err(if is_full { PathError::TooMany } else { PathError::Blocked })
     }
 
@@ -193,7 +194,7 @@ impl Slots {
 
     #[inline]
     pub(crate) fn deadline(&self) -> Option<Instant> {
-        self.all.iter().filter_map(Slot::deadline).min()
+        self.deadline
     }
 
     /// A path whose time is up, and that is to be [forgotten](Self::forget).
@@ -276,13 +277,14 @@ impl Slots {
 
     pub(crate) fn on_limit_lost(&mut self, limit: PathId) {
         self.limits.iter_mut().for_each(|limits| limits.ours_unsent |= limits.ours == limit);
-        self.note_frames();
+        self.take_stock();
     }
 
-    fn note_frames(&mut self) {
+    fn take_stock(&mut self) {
         let unsent = |it: &Limits| it.ours_unsent || matches!(it.complaint, Some((_, false)));
         self.has_frames =
             self.limits.as_ref().is_some_and(unsent) || self.all.iter().any(Slot::has_frames);
+        self.deadline = self.all.iter().filter_map(Slot::deadline).min();
     }
 
     #[inline]
@@ -303,7 +305,7 @@ impl Slots {
         }
         let multipath = self.is_multipath();
         self.all.iter_mut().for_each(|slot| slot.write_frames(packet, multipath, membership));
-        self.note_frames();
+        self.take_stock();
     }
 }
 
