@@ -28,6 +28,10 @@ pub(crate) struct Attached {
 
 /// The application may never look at a server's connection, so the log has the error too.
 pub(crate) fn failure(fault: Fault) -> ExtensionError {
+    // That is the peer's doing, which must not fill the log.
+    if fault.is_malformed_frame() {
+        return ExtensionError::malformed_frame(fault);
+    }
     tracing::warn!("closed a connection: {fault}");
     ExtensionError::new(fault)
 }
@@ -199,9 +203,8 @@ impl Extension for Attached {
         rest: &[u8],
     ) -> Result<Option<usize>> {
         let (session, mut stack) = self.parts(view)?;
-        // That is the peer's doing, which must not fill the log.
         let parsed = session.parse(&mut stack, ty, packet_type(packet.kind), rest);
-        let Some((frame, len)) = parsed.map_err(ExtensionError::malformed_frame)? else {
+        let Some((frame, len)) = parsed.map_err(failure)? else {
             return Ok(None);
         };
         trace(session, &mut stack, "received", ty, frame).map_err(failure)?;
@@ -229,7 +232,11 @@ impl Extension for Attached {
                 return Ok(Verdict::Skip);
             }
         }
-        Ok(parsed.and_then(|frame| frame.to_wire()).map_or(Verdict::Process, Verdict::Replace))
+        let Some(parsed) = parsed else { return Ok(Verdict::Process) };
+        parsed.to_wire().map(Verdict::Replace).ok_or_else(|| {
+            let parser = Routine::ParseFrame(routine_number(&frame));
+            failure(session.blame_definer(parser, "gave a frame that Eddy cannot act on"))
+        })
     }
 
     fn after_frame(

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use eddy_core::{Connection, ConnectionError};
 use eddy_plugin::CallError;
-use eddy_plugin::abi::Value;
+use eddy_plugin::abi::{CustomName, Routine, Value};
 
 use crate::attached::{Attached, failure};
 
@@ -32,10 +32,30 @@ pub fn control(
     id: u64,
     inputs: &[Value],
 ) -> Result<Vec<Value>, ControlError> {
+    run(connection, now, Routine::Control(id), inputs)
+}
+
+/// Like [`control`], for a routine whose `name` is a plugin's own and none of the interface's.
+pub fn call(
+    connection: &mut Connection,
+    now: Instant,
+    name: &str,
+    inputs: &[Value],
+) -> Result<Vec<Value>, ControlError> {
+    let name = CustomName::new(name).ok_or(ControlError::Undefined)?;
+    run(connection, now, Routine::Custom(name), inputs)
+}
+
+fn run(
+    connection: &mut Connection,
+    now: Instant,
+    routine: Routine,
+    inputs: &[Value],
+) -> Result<Vec<Value>, ControlError> {
     let result = connection.with_extension(now, |attached: &mut Attached, view| {
         view.want_packet();
         let (session, mut stack) = attached.parts(view)?;
-        Ok(match session.control(&mut stack, id, inputs) {
+        Ok(match session.call(&mut stack, routine, |it| it.extend(inputs.iter().copied())) {
             Ok(outputs) => Ok(outputs.to_vec()),
             Err(CallError::Code(code)) => Err(ControlError::Code(code)),
             Err(CallError::Fault(fault)) => return Err(failure(fault)),

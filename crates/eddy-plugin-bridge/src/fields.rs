@@ -21,6 +21,10 @@ pub(crate) struct Fields<'a, 'b> {
 }
 
 impl Stack for Fields<'_, '_> {
+    fn occasions(&self) -> Option<u64> {
+        Some(self.view.occasions())
+    }
+
     fn now(&self) -> Timestamp {
         self.clock.timestamp(self.view.now())
     }

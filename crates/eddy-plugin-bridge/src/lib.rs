@@ -25,8 +25,8 @@ mod frames;
 mod plugins;
 mod sending;
 
-pub use control::{ControlError, control};
+pub use control::{ControlError, call, control};
 pub use eddy_plugin::{
-    BUNDLED, EntryPoint, Limits, LoadError, Permissions, Plugin, PluginSet, abi,
+    BUNDLED, EntryPoint, Limits, LoadError, MemoryBudget, Permissions, Plugin, PluginSet, abi,
 };
 pub use plugins::Plugins;

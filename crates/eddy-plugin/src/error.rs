@@ -24,25 +24,48 @@ pub enum LoadError {
     Conflict { first: String, second: String, routine: Routine },
     #[error("{plugin} defines {routine}, but lacks the permission to receive")]
     Denied { plugin: String, routine: Routine },
+    #[error(
+        "{plugin} defines {routine}, but a frame with ranges or a byte string has no parser to replace"
+    )]
+    Irreplaceable { plugin: String, routine: Routine },
     #[error("WebAssembly cannot run here: {0}")]
     Engine(String),
 }
 
 /// A plugin has trapped, exceeded a limit or broken the interface. Its connection should end.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("plugin {}: {}", .0.0, .0.1)]
-pub struct Fault(Arc<(String, String)>);
+#[error("plugin {}: {}", .0.plugin, .0.problem)]
+pub struct Fault(Arc<Details>);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Details {
+    plugin: String,
+    problem: String,
+    malformed_frame: bool,
+}
 
 impl Fault {
     /// Blames `plugin` for `problem`.
     #[cold]
     pub fn new(plugin: &str, problem: impl Display) -> Self {
-        Self(Arc::new((plugin.to_owned(), problem.to_string())))
+        let (plugin, problem) = (plugin.to_owned(), problem.to_string());
+        Self(Arc::new(Details { plugin, problem, malformed_frame: false }))
+    }
+
+    #[cold]
+    pub(crate) fn of_malformed_frame(mut self) -> Self {
+        Arc::make_mut(&mut self.0).malformed_frame = true;
+        self
+    }
+
+    /// Whether `parse_frame` has refused a frame, which is the peer's doing and not the plugin's.
+    pub fn is_malformed_frame(&self) -> bool {
+        self.0.malformed_frame
     }
 
     /// The name of the plugin.
     pub fn plugin(&self) -> &str {
-        &self.0.0
+        &self.0.plugin
     }
 }
 

@@ -159,6 +159,8 @@ impl Session {
 impl Session {
     /// Has a plugin parse a frame of type `ty`, from the `bytes` that follow the type. Returns the
     /// frame and how many of them it took, or `None` if no plugin knows the type.
+    ///
+    /// The parser's error code is a fault that [blames the frame](Fault::is_malformed_frame).
     #[inline]
     pub fn parse(
         &mut self,
@@ -169,7 +171,10 @@ impl Session {
     ) -> Result<Option<(Frame, usize)>, Fault> {
         let (routine, bytes) = (Routine::ParseFrame(ty), &bytes[..bytes.len().min(MAX_PARSED)]);
         let inputs = |inputs: &mut Inputs<'_>| _ = inputs.push_readable(bytes).push(packet);
-        if !self.perform(stack, routine, Phase::Whole, inputs)? {
+        let result = self.attempt(stack, routine, Phase::Whole, inputs);
+        let refused = matches!(result, Err(CallError::Code(_)));
+        let classify = |fault: Fault| if refused { fault.of_malformed_frame() } else { fault };
+        if !self.insist(routine, result).map_err(classify)? {
             return Ok(None);
         }
         let frame = self.output(routine, "Frame", as_frame)?;
@@ -184,8 +189,8 @@ impl Session {
         frame: Frame,
     ) -> Result<Option<String>, Fault> {
         let inputs = |it: &mut Inputs<'_>| _ = it.push(frame).push_writable(MAX_DESCRIPTION);
-        match self.call(stack, Routine::LogFrame(ty), inputs) {
-            Ok(_) => Ok(Some(crate::runtime::printable(self.written()))),
+        match self.attempt(stack, Routine::LogFrame(ty), Phase::Whole, inputs) {
+            Ok(()) => Ok(Some(crate::runtime::printable(self.written()))),
             Err(CallError::Fault(fault)) => Err(fault),
             Err(_) => Ok(None),
         }

@@ -34,6 +34,7 @@
 //! ```
 
 pub mod abi;
+mod budget;
 mod bundled;
 mod error;
 mod frames;
@@ -44,6 +45,7 @@ mod session;
 mod set;
 mod stack;
 
+pub use budget::MemoryBudget;
 pub use bundled::BUNDLED;
 pub use error::{CallError, Fault, LoadError};
 pub use frames::{Offer, Opening};

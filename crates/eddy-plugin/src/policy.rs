@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use crate::budget::MemoryBudget;
+
 /// What one plugin may do. The default is everything but files.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -19,6 +21,17 @@ pub struct Permissions {
     pub folder: Option<PathBuf>,
 }
 
+impl Permissions {
+    /// Whether these allow all that `other` does.
+    pub(crate) fn cover(&self, other: &Self) -> bool {
+        (self.read || !other.read)
+            && (self.write || !other.write)
+            && (self.send || !other.send)
+            && (self.receive || !other.receive)
+            && (other.folder.is_none() || self.folder == other.folder)
+    }
+}
+
 impl Default for Permissions {
     fn default() -> Self {
         Self { read: true, write: true, send: true, receive: true, folder: None }
@@ -28,18 +41,21 @@ impl Default for Permissions {
 /// What the plugins of one connection may use.
 ///
 /// Instructions come from one reserve, which the two rates refill. A plugin that empties it, or
-/// exceeds `memory`, is stopped. At the other limits it gets an error code.
+/// exceeds `memory` or `shared_memory`, is stopped. At the other limits it gets an error code.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Limits {
     /// The size of the reserve, and so the most for one call. Default: 10 million.
     pub instructions: u64,
-    /// Added for each call that a packet or the application causes. Default: 100,000.
+    /// Added for each call by the application, and for each of the stack's
+    /// [occasions](crate::Stack::occasions), such as a packet. Default: 100,000.
     pub instructions_per_call: u64,
     /// Added as time passes, for timers. Default: 20 million.
     pub instructions_per_second: u64,
     /// The bytes of memory of each plugin. Default: 16 MiB.
     pub memory: usize,
+    /// What all connections take that memory from. Default: 2 GiB for the process.
+    pub shared_memory: MemoryBudget,
     /// The armed timers of each plugin. Default: 32.
     pub timers: usize,
     /// The outputs of a call, and the inputs of a nested one. Default: 64.
@@ -65,6 +81,7 @@ impl Default for Limits {
             instructions_per_call: 100_000,
             instructions_per_second: 20_000_000,
             memory: 16 << 20,
+            shared_memory: MemoryBudget::default(),
             timers: 32,
             values: 64,
             nesting: 8,

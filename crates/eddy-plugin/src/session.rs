@@ -23,11 +23,25 @@ const WAKE_UP: u64 = 10_000;
 pub struct Session {
     pub(crate) store: Store<Context>,
     functions: Arc<Functions>,
-    /// Which plugins were enabled before any transport parameter was read.
-    unconditional: Vec<bool>,
+    /// Which plugins were enabled before any transport parameter was read. `None` until then.
+    unconditional: Option<Vec<bool>>,
     last_expiry: Timestamp,
-    /// The instructions that the next routine brings with it, if a plugin exports it.
-    credit: u64,
+    /// Who calls the next routine.
+    caller: Caller,
+    /// The stack's [occasions](Stack::occasions) that have refilled the reserve.
+    credited: u64,
+}
+
+/// Decides whether a call refills the reserve of instructions.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Caller {
+    /// A timer, or a later step of an earlier call. It does not.
+    #[default]
+    Host,
+    /// It does unless the stack counts its occasions.
+    Stack,
+    /// It does.
+    Application,
 }
 
 impl PluginSet {
@@ -48,15 +62,15 @@ impl PluginSet {
         let mut session = Session {
             store,
             functions,
-            unconditional: Vec::new(),
+            unconditional: None,
             last_expiry: stack.now(),
-            credit: 0,
+            caller: Caller::Host,
+            credited: 0,
         };
         for plugin in 0..self.plugins().len() {
             let result = session.run(stack, Routine::Init, Phase::Own(plugin), |_| {});
             session.insist(Routine::Init, result)?;
         }
-        session.unconditional = session.guests().iter().map(|guest| guest.enabled).collect();
         Ok(session)
     }
 }
@@ -97,7 +111,7 @@ impl Session {
         routine: Routine,
         inputs: impl FnOnce(&mut Inputs<'_>),
     ) -> Result<&[Value], CallError> {
-        self.credit_call();
+        self.caller = Caller::Application;
         self.run(stack, routine, Phase::Whole, inputs)?;
         Ok(&self.store.data().call.outputs)
     }
@@ -153,9 +167,21 @@ impl Session {
         phase: Phase,
         inputs: impl FnOnce(&mut Inputs<'_>),
     ) -> Result<bool, Fault> {
-        self.credit_call();
-        let result = self.run(stack, routine, phase, inputs);
+        let result = self.attempt(stack, routine, phase, inputs);
         self.insist(routine, result)
+    }
+
+    /// Like [`perform`](Self::perform), but leaves an error code to the caller.
+    #[inline]
+    pub(crate) fn attempt(
+        &mut self,
+        stack: &mut dyn Stack,
+        routine: Routine,
+        phase: Phase,
+        inputs: impl FnOnce(&mut Inputs<'_>),
+    ) -> Result<(), CallError> {
+        self.caller = Caller::Stack;
+        self.run(stack, routine, phase, inputs)
     }
 
     #[inline]
@@ -166,13 +192,19 @@ impl Session {
         phase: Phase,
         inputs: impl FnOnce(&mut Inputs<'_>),
     ) -> Result<(), CallError> {
-        let (credit, Self { store, functions, .. }) = (std::mem::take(&mut self.credit), self);
+        let caller = std::mem::take(&mut self.caller);
+        let Self { store, functions, credited, .. } = self;
         let route = functions.set.route(routine).ok_or(CallError::Undefined)?;
         if let Some(fault) = &store.data().fault {
             return Err(fault.clone().into());
         }
-        if credit > 0 {
-            refuel(store, credit);
+        let refills = match (caller, stack.occasions()) {
+            (Caller::Application, _) | (Caller::Stack, None) => 1,
+            (_, Some(count)) => count.saturating_sub(std::mem::replace(credited, count)),
+            (Caller::Host, None) => 0,
+        };
+        if refills > 0 {
+            refuel(store, refills.saturating_mul(functions.set.limits().instructions_per_call));
         }
         inputs(&mut store.data_mut().begin());
         runtime::lend(stack, || functions.run(&mut store.as_context_mut(), routine, route, phase))
@@ -203,10 +235,12 @@ impl Session {
         self.store.data_mut().blame(problem)
     }
 
-    /// The next routine that runs is one that a packet or the application has caused.
-    #[inline]
-    fn credit_call(&mut self) {
-        self.credit = self.functions.set.limits().instructions_per_call;
+    /// Like [`blame`](Self::blame), for what `routine` produced before other calls.
+    pub fn blame_definer(&mut self, routine: Routine, problem: impl fmt::Display) -> Fault {
+        if let Some(target) = self.functions.set.route(routine).and_then(|it| it.define.first()) {
+            self.store.data_mut().call.plugin = target.plugin;
+        }
+        self.blame(format_args!("{routine} {problem}"))
     }
 }
 
@@ -270,8 +304,10 @@ impl Session {
         stack: &mut dyn Stack,
         parameters: impl IntoIterator<Item = (u64, &'a [u8])>,
     ) -> Result<(), Fault> {
-        let guests = self.store.data_mut().guests.iter_mut();
-        guests.zip(&self.unconditional).for_each(|(guest, &enabled)| guest.enabled = enabled);
+        let guests = &mut self.store.data_mut().guests;
+        let before =
+            self.unconditional.get_or_insert_with(|| guests.iter().map(|it| it.enabled).collect());
+        guests.iter_mut().zip(before).for_each(|(guest, enabled)| guest.enabled = *enabled);
         for (id, value) in parameters {
             let routine = Routine::DecodeTransportParameter(id);
             let result = self.call(stack, routine, |inputs| _ = inputs.push_readable(value));

@@ -88,6 +88,9 @@ fn routes(plugins: &[Plugin]) -> Result<FxHashMap<Routine, Route>, LoadError> {
             _ if routine.receives() && !plugin.permissions.receive => {
                 return Err(LoadError::Denied { plugin: name(), routine });
             }
+            _ if routine.is_irreplaceable() => {
+                return Err(LoadError::Irreplaceable { plugin: name(), routine });
+            }
             (_, Some(earlier)) if !routine.is_private() => {
                 let first = plugins[earlier.plugin].name().to_owned();
                 return Err(LoadError::Conflict { first, second: name(), routine });

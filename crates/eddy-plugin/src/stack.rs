@@ -16,6 +16,16 @@ pub trait Stack {
     /// Writes a field. Returns false if that cannot be done, or the value has the wrong type.
     fn set(&mut self, field: Field, value: Value) -> bool;
 
+    /// How many packets have been sent and received, and other occasions for work that no plugin
+    /// can bring about. Each adds [`instructions_per_call`](crate::Limits::instructions_per_call)
+    /// to the reserve.
+    ///
+    /// With `None` each call of a routine does. Plugins and the peer can multiply those, so a stack
+    /// that runs plugins it does not trust must count.
+    fn occasions(&self) -> Option<u64> {
+        None
+    }
+
     /// Shows what a plugin has printed. The text has no control characters.
     fn print(&mut self, plugin: &str, text: &str) {
         tracing::info!(plugin, "{text}");

@@ -212,7 +212,7 @@ impl<'a> Outbound<'a> {
             };
             len += written;
             // Only the last datagram of a burst may be short.
-            if written < size {
+            if written < size || self.state().extension.as_ref().is_some_and(|link| link.halted) {
                 break;
             }
         }
@@ -252,6 +252,8 @@ impl<'a> Outbound<'a> {
                 (true, false) => Padding::UnlessAnotherFits,
             };
             len += self.packet(epoch, contents, padding, &mut datagram[len..]);
+            // An extension may have withheld all that the Initial was for.
+            owes_padding &= len > 0;
         }
         len
     }

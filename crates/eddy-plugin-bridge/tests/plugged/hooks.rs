@@ -1,7 +1,7 @@
 //! Plugins on Eddy's own frames, and their frames in Eddy's packets.
 
-use eddy_core::{Side, Version};
-use eddy_plugin_bridge::Plugin;
+use eddy_core::{Dir, Side, Version};
+use eddy_plugin_bridge::{ControlError, Plugin, call};
 use eddy_sim::transfer::Download;
 
 use crate::world::{VERSIONS, World, link, ms, plugin};
@@ -207,5 +207,49 @@ fn a_frame_that_no_plugin_knows_is_the_peers_fault() {
         world.control(client, 1, &[]).unwrap();
         world.sim.run_for(ms(100)).unwrap();
         assert!(world.error(client).unwrap().contains("FRAME_ENCODING_ERROR"));
+    }
+}
+
+#[test]
+fn a_parsed_frame_that_eddy_cannot_act_on_names_its_plugin() {
+    let parser = plugin(&[("parse_frame_1e", "(call $save_output <0c 01 14 21 00>)")]);
+    let mut world = World::with(Version::V1, &[parser], &[]);
+    let client = world.begin(1_000_000);
+    world.settle(client);
+    let error = world.error(client).unwrap();
+    assert_eq!(error, "plugin test: parse_frame_1e gave a frame that Eddy cannot act on");
+}
+
+#[test]
+fn the_application_can_call_a_routine_by_its_name() {
+    let mut world = World::with(Version::V1, &[reporter(&["my_own"])], &[]);
+    let client = world.download(1);
+    for (name, expected) in [("my_own", Ok(vec![])), ("init", Err(ControlError::Undefined))] {
+        let result = world.sim.act(client, |cx| {
+            let now = cx.now();
+            call(cx.connection, now, name, &[])
+        });
+        assert_eq!(result, expected);
+    }
+    assert_eq!(world.printed(Side::Client), ["my_own"]);
+}
+
+#[test]
+fn a_late_halt_sends_its_packet_and_ends_the_burst() {
+    for (code, is_one_datagram) in [("(i64.const -1)", false), ("(i64.const -1000)", true)] {
+        let halter = plugin(&[
+            ("init", "(call $enable) (call $register <01 21 03 00 00 00>)"),
+            ("should_send_frame_21", "(call $save_output <00 01>)"),
+            ("prepare_frame_21", code),
+        ]);
+        let mut world = World::with(Version::V1, &[halter], &[]);
+        let client = world.download(1);
+        world.sim.run_for(ms(1000)).unwrap();
+        let burst = world.sim.act(client, |cx| {
+            let (now, id) = (cx.now(), cx.connection.open(Dir::Bi).unwrap());
+            cx.connection.send_stream(id).write(&[0; 10_000]).unwrap();
+            cx.connection.poll_transmit(now, 10, &mut vec![0; 1 << 16]).unwrap()
+        });
+        assert_eq!(burst.len == burst.segment_size, is_one_datagram);
     }
 }

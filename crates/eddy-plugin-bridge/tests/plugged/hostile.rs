@@ -13,6 +13,7 @@ fn writer(write: &str) -> Plugin {
         ("init", "(call $enable) (call $register <01 21 00 01 00 00>)"),
         ("should_send_frame_21", YES),
         ("prepare_frame_21", "(call $save_output <0c 01 14 21 00>)"),
+        ("wire_len_21", "(call $save_output <07 02>)"),
         ("write_frame_21", write),
     ])
 }
@@ -70,20 +71,96 @@ fn a_plugin_that_crowds_out_everything_else_sends_no_flood() {
     let one_rtt_only = "(drop (call $get_input (i32.const 0) OUT))
         (i32.store8 (i32.const 2) (i32.eq (i32.load8_u (i32.const 3)) (i32.const 5)))
         (i32.store8 (i32.const 1) (i32.const 0)) (call $save_output OUT)";
-    // Pads whatever room there is: the `Usize` becomes the length of a PADDING frame.
-    let pad = "(drop (call $get_input (i32.const 1) (i32.const 3) (i32.const 9)))
-        (i32.store16 (i32.const 1) (i32.const 0x010c)) (i32.store8 (i32.const 3) (i32.const 0))
-        (call $save_output OUT)";
-    let crowd = plugin(&[
-        ("init", "(call $enable) (call $register <01 00 00 00 00 00>)"),
-        ("should_send_frame_0", one_rtt_only),
-        ("prepare_frame_0", pad),
-    ]);
+    let crowd = crowd(one_rtt_only);
     for version in VERSIONS {
         let mut world = World::with(version, &[], std::slice::from_ref(&crowd));
         let client = world.begin(1_000_000);
         world.settle(client);
         assert!(world.error(client).is_some() && world.sent(Side::Server).len() < 50);
+    }
+}
+
+/// Pads whatever room there is, ahead of Eddy's frames, in the packets that `should_send` picks.
+fn crowd(should_send: &str) -> Plugin {
+    // The `Usize` becomes the length of a PADDING frame.
+    let pad = "(drop (call $get_input (i32.const 1) (i32.const 3) (i32.const 9)))
+        (i32.store16 (i32.const 1) (i32.const 0x010c)) (i32.store8 (i32.const 3) (i32.const 0))
+        (call $save_output OUT)";
+    plugin(&[
+        ("init", "(call $enable) (call $register <01 00 00 00 00 00>)"),
+        ("should_send_frame_0", should_send),
+        ("prepare_frame_0", pad),
+        ("notify_frame_0", "(i64.const 0)"),
+    ])
+}
+
+#[test]
+fn a_client_that_crowds_out_or_withholds_its_handshake_sends_no_flood() {
+    let mute = plugin(&[("should_send_frame_2", "(call $save_output <00 00>)")]);
+    for culprit in [crowd(YES), mute] {
+        for version in VERSIONS {
+            let mut world = World::with(version, std::slice::from_ref(&culprit), &[]);
+            world.begin(1_000_000);
+            world.sim.run_for(ms(1000)).unwrap();
+            assert!((1..50).contains(&world.sent(Side::Client).len()));
+        }
+    }
+}
+
+#[test]
+fn packets_that_draw_no_acknowledgement_leave_a_millisecond_apart() {
+    let armed = "(i32.store8 (i32.const 3000) (i32.const 1)) (i64.const 0)";
+    let answer = "(i32.store8 (i32.const 2999) (i32.const 0))
+        (call $save_output (i32.const 2999) (i32.const 2))";
+    let padder = plugin(&[
+        ("init", "(call $enable) (call $register <01 00 00 00 00 00>)"),
+        ("plugin_control_1", armed),
+        ("should_send_frame_0", answer),
+        ("prepare_frame_0", "(call $save_output <0c 01 00 20>)"),
+    ]);
+    let mut world = World::with(Version::V1, &[padder], &[]);
+    let client = world.download(1);
+    world.sim.run_for(ms(1000)).unwrap();
+    let before = world.sent(Side::Client).len();
+    for _ in 0..40 {
+        world.control(client, 1, &[]).unwrap();
+        world.sim.run_for(ms(1) / 4).unwrap();
+    }
+    assert_eq!(world.sent(Side::Client).len() - before, 10);
+}
+
+#[test]
+fn more_calls_for_each_packet_earn_no_more_instructions() {
+    let burn = "(memory.fill (i32.const 8192) (i32.const 0) (i32.const 50000))
+        (call $save_output <00 00>)";
+    for (registrations, survives) in [(1, true), (32, false)] {
+        let register = "(drop (call $register <01 21 00 00 00 00>))".repeat(registrations);
+        let init = format!("(call $enable) {register} (i64.const 0)");
+        let greedy = plugin(&[("init", &init), ("should_send_frame_21", burn)]);
+        let mut world = World::with(Version::V1, &[], &[greedy]);
+        let client = world.begin(1_000_000);
+        world.settle(client);
+        let error = world.error(world.accepted());
+        assert_eq!(error.is_none(), survives, "{error:?}");
+        assert!(error.is_none_or(|it| it.contains("ran out of instructions")));
+    }
+}
+
+#[test]
+fn only_a_parsers_error_code_blames_the_peer() {
+    let write = "(drop (call $put_bytes (i64.const 0) <21>)) (call $save_output <07 01>)";
+    let cases = [
+        ("(i64.const -1)", "FRAME_ENCODING_ERROR"),
+        ("(unreachable)", "INTERNAL_ERROR"),
+        ("(loop (br 0)) (i64.const 0)", "INTERNAL_ERROR"),
+    ];
+    for (parse, code) in cases {
+        let parser = plugin(&[("parse_frame_21", parse)]);
+        let mut world = World::with(Version::V1, &[writer(write)], &[parser]);
+        let client = world.begin(1000);
+        world.settle(client);
+        let error = world.error(client).unwrap();
+        assert!(error.contains(code), "{error}");
     }
 }
 

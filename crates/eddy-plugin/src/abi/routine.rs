@@ -125,6 +125,12 @@ impl Routine {
         matches!(self, Self::Init | Self::OnTimeout(_))
     }
 
+    /// Whether it parses a frame of RFC 9000 that has ranges or a byte string. Those do not outlive
+    /// the call, so the stack could not act on the result.
+    pub(crate) fn is_irreplaceable(self) -> bool {
+        matches!(self, Self::ParseFrame(0x02 | 0x03 | 0x06..=0x0f | 0x18 | 0x1c | 0x1d))
+    }
+
     /// Whether defining it decides what is sent.
     pub fn sends(self) -> bool {
         use Routine::*;

@@ -52,14 +52,30 @@ impl Functions {
             return self.run_around_stack(store, routine, route, phase);
         };
         for &hook in &route.before {
-            self.hook(store, routine, hook)?;
+            self.hook_plugin(store, routine, hook, definition)?;
         }
         self.invoke(store, routine, definition)?;
         for &hook in &route.after {
-            self.hook(store, routine, hook)?;
+            self.hook_plugin(store, routine, hook, definition)?;
         }
         store.data_mut().call.plugin = definition.plugin;
         Ok(())
+    }
+
+    /// An error code aborts the `definition`, unless that would overrule a plugin that may do more.
+    fn hook_plugin(
+        &self,
+        store: Store<'_, '_>,
+        routine: Routine,
+        hook: Target,
+        definition: Target,
+    ) -> Result<(), CallError> {
+        match self.hook(store, routine, hook) {
+            Err(CallError::Code(_)) if !store.data().covers(hook.plugin, definition.plugin) => {
+                Ok(())
+            }
+            result => result,
+        }
     }
 
     /// These hooks get no buffer as an input, and their error codes are ignored.

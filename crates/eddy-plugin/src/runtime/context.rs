@@ -10,6 +10,7 @@ use super::call::Functions;
 use super::files::Files;
 use super::timers::Timers;
 use crate::abi::{FrameRegistration, Value};
+use crate::budget::Share;
 use crate::error::Fault;
 use crate::plugin::Plugin;
 use crate::set::PluginSet;
@@ -35,6 +36,7 @@ pub(crate) struct Context {
     /// What imports have cost, in instructions, and has not been taken from the fuel.
     pub(super) debt: u64,
     pub(crate) fault: Option<Fault>,
+    memory: Share,
 }
 
 /// One plugin's instance.
@@ -67,6 +69,7 @@ impl Context {
     pub(crate) fn new(set: PluginSet) -> Self {
         Self {
             guests: Vec::with_capacity(set.plugins().len()),
+            memory: Share::new(set.limits().shared_memory.clone()),
             set,
             functions: None,
             call: Call::default(),
@@ -96,6 +99,12 @@ impl Context {
     #[inline]
     pub(crate) fn guest(&mut self) -> &mut Guest {
         &mut self.guests[self.call.plugin]
+    }
+
+    /// Whether the plugin at `index` may do all that the one at `other` may.
+    pub(super) fn covers(&self, index: usize, other: usize) -> bool {
+        let plugins = self.set.plugins();
+        plugins[index].permissions.cover(&plugins[other].permissions)
     }
 
     /// Blames the plugin that runs or ran last, unless another has failed before.
@@ -130,10 +139,22 @@ impl Drop for Guest {
 }
 
 impl ResourceLimiter for Context {
-    fn memory_growing(&mut self, _: usize, to: usize, _: Option<usize>) -> wasmtime::Result<bool> {
+    fn memory_growing(
+        &mut self,
+        from: usize,
+        to: usize,
+        maximum: Option<usize>,
+    ) -> wasmtime::Result<bool> {
         let limit = self.set.limits().memory;
         if to > limit {
             bail!("exceeded its {limit} bytes of memory");
+        }
+        // That would fail anyway, and must not be charged.
+        if maximum.is_some_and(|maximum| to > maximum) {
+            return Ok(false);
+        }
+        if !self.memory.take(to.saturating_sub(from)) {
+            bail!("exceeded the memory that all connections share");
         }
         Ok(true)
     }

@@ -149,6 +149,7 @@ fn control(
 ) -> wasmtime::Result<i64> {
     let mut outer = None;
     let code = serve(&mut caller, 20 * CHEAP, |host| {
+        host.require_control(id)?;
         let inner = host.nested_call(Span(at, len))?;
         outer = Some(std::mem::replace(&mut host.context.call, inner));
         Ok(0)
@@ -205,6 +206,18 @@ impl Host<'_> {
     fn require_change(&mut self, granted: bool, permission: &'static str, code: i64) -> Answer {
         self.require(granted, permission, code)?;
         self.require(!self.context.call.read_only, "change the connection from a hook", code)
+    }
+
+    /// A control can change its plugin's state, and so act with that plugin's permissions.
+    fn require_control(&mut self, id: u64) -> Answer {
+        let (context, caller) = (&*self.context, self.context.call.plugin);
+        let target = context.set.route(Routine::Control(id)).and_then(|route| route.define.first());
+        let Some(callee) = target.map(|it| it.plugin).filter(|&it| it != caller) else {
+            return Ok(0);
+        };
+        let (in_hook, covers) = (context.call.read_only, context.covers(caller, callee));
+        self.require(!in_hook, "call another plugin from a hook", -5)?;
+        self.require(covers, "call a plugin with wider permissions", -5)
     }
 
     #[inline]

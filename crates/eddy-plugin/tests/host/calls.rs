@@ -86,6 +86,21 @@ fn a_negotiated_plugin_is_on_only_while_the_peer_has_its_parameter() {
 }
 
 #[test]
+fn a_plugin_can_enable_itself_as_it_writes_its_parameter() {
+    let mut rig = Rig::new([plugin(
+        "test",
+        &[
+            ("init", "(call $register <00 2a>)"),
+            ("write_transport_parameter_2a", "(call $enable) (i64.const 0)"),
+            ("plugin_control_1", ECHO),
+        ],
+    )]);
+    rig.session.write_parameter(&mut rig.stack, 0x2a).unwrap();
+    rig.session.read_parameters(&mut rig.stack, [(0x2b, &[][..])]).unwrap();
+    assert_eq!(rig.control(1, &[]), Ok(vec![]));
+}
+
+#[test]
 fn timers_are_private_and_replace_their_slot() {
     let arm = |secs: u8, callback: u8| {
         format!("(call $set_timer <{secs:02x} 00> (i64.const 9) (i64.const {callback}))")

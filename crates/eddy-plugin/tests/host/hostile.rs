@@ -4,10 +4,10 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use eddy_plugin::abi::{Timestamp, Value};
-use eddy_plugin::{CallError, Limits, Plugin};
+use eddy_plugin::{CallError, Limits, MemoryBudget, Plugin, PluginSet};
 use proptest::prelude::*;
 
-use crate::{Rig, plugin};
+use crate::{Fields, Rig, plugin};
 
 #[test]
 fn a_fault_names_its_plugin_and_ends_the_session() {
@@ -44,6 +44,20 @@ fn a_plugin_that_stays_just_under_the_limit_for_one_call_is_stopped_too() {
     );
     let calls = (0..1000).take_while(|_| rig.control(1, &[]).is_ok()).count();
     assert!((5..20).contains(&calls), "{calls}");
+}
+
+#[test]
+fn connections_share_one_budget_of_memory_and_return_their_part() {
+    let mut limits = Limits::default();
+    limits.shared_memory = MemoryBudget::new(40 << 20);
+    let hog = plugin("hog", &[("init", "(drop (memory.grow (i32.const 240))) (i64.const 0)")]);
+    let set = PluginSet::new([hog], limits).unwrap();
+    let attach = || set.attach(&mut Fields::default());
+    let (first, _second) = (attach().unwrap(), attach().unwrap());
+    let error = attach().unwrap_err().to_string();
+    assert_eq!(error, "plugin hog: init exceeded the memory that all connections share");
+    drop(first);
+    assert!(attach().is_ok());
 }
 
 #[test]

@@ -21,9 +21,10 @@ fn a_module_that_is_no_plugin_is_refused_with_the_reason() {
     let wasi = r#"(import "wasi_snapshot_preview1" "fd_write" (func))"#;
     let mistyped = r#"(import "env" "enable_from_plugin" (func (param i32)))"#;
     let unnumbered = INIT.replace("init", "process_frame_ack");
-    let cases: [(&[&str], _); 9] = [
+    let cases: [(&[&str], _); 10] = [
         (&[wasi, MEMORY, INIT], "x imports wasi_snapshot_preview1.fd_write, which"),
         (&[mistyped, MEMORY, INIT], "env::enable_from_plugin"),
+        (&[MEMORY, &INIT.replace("init", "parse_frame_8")], "x defines parse_frame_8, but a frame"),
         (&[INIT], "x is not a Core QUIC plugin: it exports no memory"),
         (&[MEMORY], "it exports no function of type (i32) -> i64"),
         (&[MEMORY, &unnumbered], "\"process_frame_ack\" lacks a hexadecimal number"),

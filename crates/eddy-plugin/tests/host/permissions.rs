@@ -3,8 +3,8 @@
 use std::fs;
 use std::path::Path;
 
-use eddy_plugin::abi::{Field, RecoveryField, Routine, Value};
-use eddy_plugin::{Limits, Permissions, Plugin, PluginSet, Stack};
+use eddy_plugin::abi::{Field, PacketType, RecoveryField, Routine, Value};
+use eddy_plugin::{CallError, Limits, Offer, Opening, Permissions, Plugin, PluginSet, Stack};
 
 use crate::{Fields, Rig, plugin};
 
@@ -62,6 +62,39 @@ fn a_hook_changes_nothing_even_through_another_routine() {
         let mut rig = Rig::new([plugin("test", &exports)]);
         assert_eq!(rig.code(), code);
         assert_eq!((rig.stack.values.len(), rig.session.frames().len()), (0, 0));
+    }
+}
+
+#[test]
+fn a_hook_cannot_overrule_a_plugin_that_may_do_more() {
+    let sender = plugin(
+        "sender",
+        &[
+            ("should_send_frame_1", "(call $save_output <00 01>)"),
+            ("prepare_frame_1", "(call $save_output <0c 01 01>)"),
+        ],
+    );
+    let mut meddler = plugin("meddler", &[("pre_prepare_frame_1", "(i64.const -1000)")]);
+    for may_send in [true, false] {
+        meddler.permissions.send = may_send;
+        let mut rig = Rig::new([meddler.clone(), sender.clone()]);
+        let opening = Opening { packet: PacketType::Short, closing: false, room: 9 };
+        let offer = rig.session.offer(&mut rig.stack, 1, opening).unwrap();
+        assert_eq!(matches!(offer, Offer::Written(_)), !may_send);
+    }
+}
+
+#[test]
+fn another_plugins_control_is_closed_to_hooks_and_to_plugins_that_may_do_less() {
+    let nested = "(call $poctl (i64.const 2) <00> OUT)";
+    let callee = plugin("callee", &[("plugin_control_2", "(call $print <'called>) (i64.const 0)")]);
+    let mut caller = plugin("caller", &[("plugin_control_1", nested), ("pre_update_rtt", nested)]);
+    for (may_send, result) in [(true, Ok(vec![])), (false, Err(CallError::Code(-5)))] {
+        caller.permissions.send = may_send;
+        let mut rig = Rig::new([caller.clone(), callee.clone()]);
+        rig.session.observe(&mut rig.stack, Routine::UpdateRtt, |_| {}).unwrap();
+        assert_eq!(rig.control(1, &[]), result);
+        assert_eq!(rig.stack.printed.len(), usize::from(may_send));
     }
 }
 

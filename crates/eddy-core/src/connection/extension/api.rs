@@ -138,7 +138,8 @@ pub struct Interest {
     pub rtt: bool,
 }
 
-/// A place in a packet.
+/// A place in a packet. In a close, and in a packet that must fill its datagram, all of them come
+/// after the connection's frames.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Position {
     /// Ahead of everything.

@@ -1,7 +1,7 @@
 //! How a connection holds its extension and calls it.
 
 use std::any::Any;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::{Extension, ExtensionError, Interest, View};
 use crate::config::TransportConfig;
@@ -10,7 +10,11 @@ use crate::connection::lifecycle::Farewell;
 use crate::connection::state::State;
 use crate::error::ConnectionError;
 use crate::io::Transmit;
+use crate::packet::record::SentFrame;
 use crate::wire::cursor::{Forward, Reader};
+
+/// The least time between packets that are neither needed nor acknowledged.
+const PASSIVE_INTERVAL: Duration = Duration::from_millis(1);
 
 pub(in crate::connection) struct Link {
     extension: Box<dyn Extension>,
@@ -18,12 +22,37 @@ pub(in crate::connection) struct Link {
     interest: Option<Interest>,
     /// Which path goes first. If the extension halts after each packet, one would take them all.
     pub(in crate::connection) turn: usize,
+    /// Whether the extension has ended the burst that is being made.
+    pub(in crate::connection) halted: bool,
+    /// See [`View::occasions`].
+    occasions: u64,
+    /// Whether its own timer has caused the next poll.
+    woken: bool,
+    last_passive: Option<Instant>,
 }
 
 impl Link {
     pub(in crate::connection) fn new(config: &TransportConfig) -> Option<Box<Self>> {
         let extension = config.extension.as_ref()?.extension()?;
-        Some(Box::new(Self { extension, interest: None, turn: 0 }))
+        Some(Box::new(Self {
+            extension,
+            interest: None,
+            turn: 0,
+            halted: false,
+            occasions: 0,
+            woken: false,
+            last_passive: None,
+        }))
+    }
+
+    /// Whether a packet may go that has only the extension's frames and draws no acknowledgement.
+    /// Neither the window nor the pacer limits those.
+    pub(super) fn admit_passive(&mut self, now: Instant) -> bool {
+        let is_due = self.last_passive.is_none_or(|last| now >= last + PASSIVE_INTERVAL);
+        if is_due {
+            self.last_passive = Some(now);
+        }
+        is_due
     }
 
     pub(in crate::connection) fn takes_sending(&self) -> bool {
@@ -40,6 +69,11 @@ pub(super) fn interest(state: &State) -> Interest {
     state.extension.as_ref().and_then(|link| link.interest).unwrap_or_default()
 }
 
+/// A packet has been sent or has arrived.
+pub(super) fn count_packet(state: &mut State) {
+    state.extension.iter_mut().for_each(|link| link.occasions += 1);
+}
+
 /// Runs a hook, whose view is of the path at `path`. `None` if there is no extension any more.
 pub(super) fn call<T>(
     state: &mut State,
@@ -48,8 +82,8 @@ pub(super) fn call<T>(
     hook: impl FnOnce(&mut dyn Extension, &mut View<'_>) -> Result<T, ExtensionError>,
 ) -> Option<T> {
     let mut link = state.extension.take()?;
-    let starting = link.interest.is_none();
-    match hook(&mut *link.extension, &mut View { state, path, now, starting }) {
+    let (starting, occasions) = (link.interest.is_none(), link.occasions);
+    match hook(&mut *link.extension, &mut View { state, path, now, starting, occasions }) {
         Ok(result) => {
             let interest = link.interest.insert(link.extension.interest());
             // Only a packet that is offered to it could satisfy the wish.
@@ -97,6 +131,7 @@ pub(in crate::connection) fn deadline(state: &State) -> Option<Instant> {
 
 pub(in crate::connection) fn expire(state: &mut State, now: Instant) {
     if deadline(state).is_some_and(|deadline| deadline <= now) {
+        state.extension.iter_mut().for_each(|link| link.woken = true);
         call_on_primary(state, now, |extension, view| extension.on_timeout(view));
     }
 }
@@ -110,12 +145,29 @@ pub(super) fn report_fates(state: &mut State, now: Instant) {
     state.sources.extension_fates = fates;
 }
 
+/// The packet in `state.records` is not sent after all, so the extension's frames in it are lost.
+pub(super) fn take_back(state: &mut State, now: Instant) {
+    let (mut records, waits) = (std::mem::take(&mut state.records), state.sources.extension_waits);
+    for record in records.drain(..) {
+        if let SentFrame::Extension(token) = record {
+            call_on_primary(state, now, |extension, view| extension.on_fate(view, token, true));
+        }
+    }
+    state.records = records;
+    // If that earned it a packet, every poll would yield one.
+    state.sources.extension_waits &= waits;
+}
+
 #[inline(never)]
 pub(in crate::connection) fn around_transmit(
     state: &mut State,
     now: Instant,
     mut transmit: impl FnMut(&mut State) -> Option<Transmit>,
 ) -> Option<Transmit> {
+    if let Some(link) = &mut state.extension {
+        link.occasions += u64::from(!std::mem::take(&mut link.woken));
+        link.halted = false;
+    }
     report_fates(state, now);
     // If the extension fails meanwhile, there is a close to send.
     let sent = transmit(state).or_else(|| state.extension.is_none().then(|| transmit(state))?)?;

@@ -1,6 +1,6 @@
 //! Acts on the frames of a packet that an extension has a say in.
 
-use super::link::{call, interest, report_fates, start};
+use super::link::{call, count_packet, interest, report_fates, start};
 use super::{Arrival, Extension, ExtensionError, Verdict, View};
 use crate::connection::frames::{FrameHandler, Summary};
 use crate::error::{ErrorCode, TransportError};
@@ -24,6 +24,7 @@ impl FrameHandler<'_> {
         frames: &'f [u8],
     ) -> Result<Summary, TransportError> {
         start(self.state, self.now);
+        count_packet(self.state);
         let payload_len = frames.len() + placed.map_or(0, |span| span.len as usize);
         let packet =
             Arrival { kind: self.kind, first_byte, number, payload_len, route: self.route };

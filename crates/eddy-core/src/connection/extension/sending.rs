@@ -1,6 +1,6 @@
 //! Makes a packet that an extension has a say in.
 
-use super::link::call;
+use super::link::{call, count_packet, take_back};
 use super::{Extension, ExtensionError, Flow, Outgoing, Position, View};
 use crate::connection::packer::{Contents, Packed, Packer, Padding, envelope};
 use crate::connection::sources::Context;
@@ -12,6 +12,9 @@ use crate::packet::record::SentFrame;
 use crate::space::ReturnPaths;
 use crate::types::{PacketKind, PathId};
 use crate::wire::frame::{Frame, StreamSpan};
+
+const POSITIONS: [Position; 4] =
+    [Position::First, Position::AfterAck, Position::BeforeStream, Position::End];
 
 impl Packer<'_> {
     /// Like [`pack`](Self::pack), with the connection free to be viewed between the steps.
@@ -41,8 +44,9 @@ impl Packer<'_> {
             Some(packed) => {
                 self.record(kind, (space, id.number), contents, packed);
                 self.repeat(is_copy);
+                count_packet(self.state);
             }
-            None => self.take_back(),
+            None => take_back(self.state, self.now),
         }
         packed
     }
@@ -101,16 +105,6 @@ impl Packer<'_> {
             has_own_frames: false,
         }
     }
-
-    /// The packet is not sent after all, so the extension's frames in it are lost.
-    fn take_back(&mut self) {
-        let State { records, sources, .. } = &mut *self.state;
-        for record in records.drain(..) {
-            if let SentFrame::Extension(token) = record {
-                sources.extension_fates.push((token, true));
-            }
-        }
-    }
 }
 
 struct Draft<'a, 'b> {
@@ -135,35 +129,57 @@ impl Draft<'_, '_> {
         let only = match contents {
             Contents::MtuProbe => Frame::Ping,
             Contents::PathProbe(frame) => frame,
-            _ => return self.fill_in_turns(contents),
+            _ if self.is_optional => return self.fill_in_turns(contents),
+            _ => return self.fill_own_first(contents),
         };
         self.add_own(|draft| _ = draft.packet.push(only));
         true
     }
 
+    /// Fills a packet that the extension may hold back.
     fn fill_in_turns(&mut self, contents: Contents<'_>) -> bool {
-        let kind = self.packet.kind();
-        if let Contents::Farewell(farewell) = contents {
-            // Ahead of the extension, which could leave it no room.
-            self.add_own(|draft| _ = draft.packet.push(farewell.frame(kind)));
-        }
-        for position in [Position::First, Position::AfterAck, Position::BeforeStream, Position::End]
-        {
+        for position in POSITIONS {
             self.add_own(|draft| draft.write_up_to(position, contents));
-            let is_empty = self.packet.is_empty() && self.tail.is_none();
-            if position == Position::End && is_empty && self.is_optional {
+            if position == Position::End && self.packet.is_empty() && self.tail.is_none() {
                 return false;
             }
-            let flow = self.hook(|extension, view, packet| extension.write(view, position, packet));
-            if flow != Some(Flow::Continue) && self.is_optional {
+            if !self.offer(position) {
                 return self.has_own_frames;
             }
         }
-        // Nothing would limit a run of packets that are neither needed nor acknowledged.
-        !self.is_optional
-            || self.has_own_frames
-            || self.was_wanted
+        let (link, now) = (self.state.extension.as_mut(), self.context.now);
+        self.has_own_frames
             || self.packet.is_ack_eliciting()
+            || (self.was_wanted && link.is_some_and(|link| link.admit_passive(now)))
+    }
+
+    /// Fills a packet that must go. The extension comes last, or it could leave no room for what
+    /// the packet is for, and the same packet would be due again at once.
+    fn fill_own_first(&mut self, contents: Contents<'_>) -> bool {
+        let kind = self.packet.kind();
+        if let Contents::Farewell(farewell) = contents {
+            self.add_own(|draft| _ = draft.packet.push(farewell.frame(kind)));
+        }
+        for position in POSITIONS {
+            self.add_own(|draft| draft.write_up_to(position, contents));
+        }
+        // An Initial leads its datagram, so no earlier packet relies on its padding.
+        if kind == PacketKind::Initial && !self.has_own_frames {
+            return false;
+        }
+        for position in POSITIONS {
+            self.offer(position);
+        }
+        true
+    }
+
+    /// Lets the extension write at `position`. Returns false if it halts or fails.
+    fn offer(&mut self, position: Position) -> bool {
+        let flow = self.hook(|extension, view, packet| extension.write(view, position, packet));
+        if let (Some(Flow::Halt), Some(link)) = (flow, &mut self.state.extension) {
+            link.halted = true;
+        }
+        flow == Some(Flow::Continue)
     }
 
     /// Adds the connection's frames that come just before `position`.

@@ -20,6 +20,7 @@ pub struct View<'a> {
     pub(super) path: usize,
     pub(super) now: Instant,
     pub(super) starting: bool,
+    pub(super) occasions: u64,
 }
 
 /// A packet number space of the view's path.
@@ -122,6 +123,12 @@ impl View<'_> {
     /// connection has nothing to send.
     pub fn want_packet(&mut self) {
         self.state.sources.extension_waits = true;
+    }
+
+    /// A count to ration work by: the packets that the extension has seen leave or arrive, and the
+    /// polls for a packet that its own timer did not cause.
+    pub fn occasions(&self) -> u64 {
+        self.occasions
     }
 }
 
