@@ -64,21 +64,15 @@ impl Experiment {
                 each(&[Shared], CONTROLLERS, &stricter(Mode::Original)),
             ]
         };
-        let as_fixed = || {
-            let without_frequency = Receiver { ack_frequency: false, ..fixed };
-            [
-                each(DESIGNS, CONTROLLERS, &[fixed]),
-                each(DESIGNS, &[Cubic], &[without_frequency]),
-                vec![Variant::RoundRobin],
-            ]
-        };
+        let as_fixed = || [each(DESIGNS, CONTROLLERS, &[fixed]), vec![Variant::RoundRobin]];
         match self {
             Self::Equal => as_found().concat(),
             Self::Unequal => [
                 as_found().concat(),
                 as_fixed().concat(),
+                each(DESIGNS, &[Cubic], &[Receiver { ack_frequency: false, ..fixed }]),
                 each(&[Shared], &[Cubic], &stricter(Mode::Fixed)),
-                each(&[Shared], &[Cubic], &[duplicated, Receiver { ranges: 5, ..duplicated }]),
+                each(&[Shared], &[Cubic], &[duplicated]),
             ]
             .concat(),
             Self::Three => {
