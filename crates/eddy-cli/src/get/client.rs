@@ -1,58 +1,21 @@
-//! Sends the request that the flags describe, and keeps track of the connections.
+//! Sends the request that the flags describe.
 
 use std::cell::{Cell, RefCell};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bytes::Bytes;
-use eddy_http::{ClientError, Link, Protocols, ResponseBody};
+use eddy_http::{ClientError, Protocols, ResponseBody};
 use http::{HeaderMap, Response, Version};
 use http_body_util::BodyExt;
-use tokio::task::JoinSet;
 
 use super::alt_svc::AltSvcFile;
 use super::explain;
 use super::heads::HeadLog;
-use super::paths::PathArgs;
+use super::links::Links;
 use super::progress::warn;
 use super::request::Template;
 use super::settings::Settings;
 use super::url::Url;
 use crate::failure::Failure;
-
-/// The connections of this run, in the order in which they were made, and the tasks that tend
-/// their paths.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Links(Arc<Mutex<(Vec<Link>, JoinSet<()>)>>);
-
-impl Links {
-    fn lock(&self) -> MutexGuard<'_, (Vec<Link>, JoinSet<()>)> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn add(&self, link: &Link, paths: &PathArgs) {
-        let (links, tenders) = &mut *self.lock();
-        links.push(link.clone());
-        if let (Link::Quic(connection), true) = (link, paths.are_wanted()) {
-            tenders.spawn(paths.clone().tend(connection.clone()));
-        }
-    }
-
-    pub(super) fn all(&self) -> Vec<Link> {
-        self.lock().0.clone()
-    }
-
-    /// Tells the servers, so that they need not wait for a time-out.
-    async fn close(&self) {
-        let (links, tenders) = std::mem::take(&mut *self.lock());
-        for link in links {
-            if let Link::Quic(connection) = link {
-                connection.close().await;
-            }
-        }
-        // They have yet to warn of paths that never opened.
-        tenders.join_all().await;
-    }
-}
 
 #[derive(Debug)]
 pub(super) struct Client {
@@ -120,6 +83,7 @@ impl Client {
     /// Ends the connections, and saves what was learnt.
     pub(super) async fn close(self) -> Result<(), Failure> {
         self.links.close().await;
+        self.http.close().await;
         self.alt_svc.map_or(Ok(()), AltSvcFile::save)
     }
 }

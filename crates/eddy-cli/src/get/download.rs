@@ -138,6 +138,7 @@ impl Download<'_> {
             resume::content_length(response.headers()).map(|length| length.saturating_add(offset));
         self.progress.begin(offset, total);
         let mut source = self.source(url, &response, offset);
+        let is_success = response.status().is_success();
         let mut body = response.into_body();
         let mut quic_blocked = pin!(body.quic_blocked());
         let mut position = offset;
@@ -156,11 +157,15 @@ impl Download<'_> {
                 Exit::Transfer
                     .with(format_args!("{url}: cut off after {position}{of_total} bytes: {cause}"))
             })?;
-            let Some(data) = data else { return Ok(()) };
+            let Some(data) = data else { break };
             position += data.len() as u64;
             self.progress.advance(data.len() as u64);
             output.write(data).await?;
         }
+        if is_success {
+            body.finish_upload().await.map_err(|error| explain::unfinished_upload(url, &error))?;
+        }
+        Ok(())
     }
 
     /// The rest of the very same version, in a new response.

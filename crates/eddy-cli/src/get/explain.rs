@@ -20,6 +20,17 @@ pub(super) fn no_response(url: &Url, error: &ClientError) -> Failure {
     }
 }
 
+pub(super) fn unfinished_upload(url: &Url, error: &ClientError) -> Failure {
+    let (exit, cause) = match error {
+        ClientError::Body(_) => (Exit::Local, error.to_string()),
+        ClientError::Http3(Error::Aborted(code)) => {
+            (Exit::Transfer, format!("the server aborted it ({code})"))
+        }
+        _ => (Exit::Transfer, cause(error)),
+    };
+    exit.with(format_args!("{url}: the upload was cut off: {cause}"))
+}
+
 pub(super) fn bad_status<B>(url: &Url, response: &Response<B>) -> Failure {
     let status = response.status();
     let reason = status.canonical_reason().map(|reason| format!(" {reason}")).unwrap_or_default();

@@ -6,6 +6,7 @@ mod download;
 mod explain;
 mod folder;
 mod heads;
+mod links;
 mod names;
 mod output;
 mod partial;

@@ -76,11 +76,16 @@ impl Taken {
     /// `name`, or `name.1`, `name.2` and so on: the first that is new and that `is_free` accepts.
     pub(super) fn claim(&mut self, name: &str, is_free: impl Fn(&str) -> bool) -> String {
         let (mut candidate, mut number) = (name.to_owned(), 0);
-        while !(is_free(&candidate) && self.0.insert(candidate.clone())) {
+        while self.0.contains(&candidate) || !is_free(&candidate) {
             number += 1;
             candidate = format!("{name}.{number}");
         }
+        self.0.insert(candidate.clone());
         candidate
+    }
+
+    pub(super) fn release(&mut self, name: &str) {
+        self.0.remove(name);
     }
 }
 

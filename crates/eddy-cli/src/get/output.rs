@@ -110,6 +110,14 @@ impl Output {
         self.writer.finish().await.map_err(|error| self.failed(error))
     }
 
+    /// Chooses another file in the same folder for the download to become.
+    pub(super) fn retarget(&mut self, path: PathBuf) {
+        if let Some(partial) = &mut self.partial {
+            partial.retarget(path.clone());
+        }
+        self.name = path;
+    }
+
     /// Replaces the target if the download succeeded.
     pub(super) fn close(mut self, download: Result<(), Failure>) -> Result<(), Failure> {
         let Some(partial) = self.partial.take() else { return download };

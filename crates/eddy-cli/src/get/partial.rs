@@ -72,6 +72,10 @@ impl Partial {
         }
     }
 
+    pub(super) fn retarget(&mut self, target: PathBuf) {
+        self.target = target;
+    }
+
     /// Puts the whole download in the target's place.
     pub(super) fn commit(self) -> io::Result<()> {
         // A power cut must not leave a hollow file where a good one was. A new file has nothing to

@@ -4,13 +4,12 @@ use std::cell::Cell;
 use std::fmt::{Display, Write};
 use std::sync::OnceLock;
 
-use eddy_http::Link;
 use eddy_quic::PathStats;
 use eddy_quic::multipath::PathState;
 use indicatif::{DecimalBytes, ProgressBar, ProgressDrawTarget};
 use indicatif::{ProgressState, ProgressStyle};
 
-use super::client::Links;
+use super::links::Links;
 use crate::failure::note;
 
 const SIZED: &str =
@@ -96,7 +95,7 @@ impl Progress {
 
 /// Those of the newest connection.
 fn path_lines(links: &Links) -> String {
-    let Some(Link::Quic(connection)) = links.all().pop() else { return String::new() };
+    let Some(quic) = links.newest() else { return String::new() };
     let line = |path: PathStats| {
         let state = match path.state {
             PathState::Open => format!("{:.1} ms", path.rtt.as_secs_f64() * 1000.0),
@@ -111,5 +110,5 @@ fn path_lines(links: &Links) -> String {
             DecimalBytes(path.bytes_received)
         )
     };
-    connection.quic().paths().into_iter().map(line).collect::<Vec<_>>().join("\n")
+    quic.paths().into_iter().map(line).collect::<Vec<_>>().join("\n")
 }

@@ -1,17 +1,15 @@
 //! The file that `--stats-json` writes. Scripts rely on these names.
 
 use std::io::{self, Write};
-use std::net::SocketAddr;
 use std::path::Path;
 use std::time::Duration;
 
-use eddy_http::Link;
-use eddy_quic::{Connection, ZeroRtt};
 use http::Version;
 use serde::Serialize;
 
 use super::client::Client;
 use super::heads;
+use super::links::PathFigures;
 use crate::failure::Failure;
 
 #[derive(Debug, Serialize)]
@@ -23,41 +21,24 @@ pub(super) struct Stats {
     seconds: f64,
     stream_bytes_received: u64,
     stream_bytes_copied: u64,
-    paths: Vec<PathStats>,
-}
-
-#[derive(Debug, Serialize)]
-struct PathStats {
-    local: SocketAddr,
-    remote: SocketAddr,
-    bytes_received: u64,
-    rtt_ms: f64,
+    paths: Vec<PathFigures>,
 }
 
 impl Stats {
     /// Sums over the connections. `None` if there is none.
     pub(super) fn new(client: &Client, bytes: u64, elapsed: Duration) -> Option<Self> {
-        let links = client.links.all();
-        let version = client.last_version().or(match links.first()? {
-            Link::Tcp(tcp) => Some(tcp.version),
-            _ => None,
-        });
-        let version = version.unwrap_or(Version::HTTP_3);
-        let quic = links.iter().filter_map(|link| match link {
-            Link::Quic(connection) => Some(connection.quic()),
-            _ => None,
-        });
-        let first = quic.clone().next().filter(|_| version == Version::HTTP_3);
-        let all: Vec<_> = quic.map(Connection::stats).collect();
+        let all = client.links.figures();
+        let version = client.last_version().unwrap_or(all.first()?.http_version);
+        let quic_version = all.iter().find_map(|link| link.quic_version.clone());
         Some(Self {
-            quic_version: first.map(|quic| quic.version().to_string()),
+            quic_version: quic_version.filter(|_| version == Version::HTTP_3),
             http_version: heads::number(version.max(Version::HTTP_11)),
-            zero_rtt: all.iter().any(|stats| stats.zero_rtt == ZeroRtt::Accepted),
+            zero_rtt: all.iter().any(|stats| stats.zero_rtt),
             bytes,
             seconds: elapsed.as_secs_f64(),
             stream_bytes_received: all.iter().map(|stats| stats.stream_bytes_received).sum(),
             stream_bytes_copied: all.iter().map(|stats| stats.stream_bytes_copied).sum(),
-            paths: links.iter().flat_map(paths).collect(),
+            paths: all.into_iter().flat_map(|link| link.paths).collect(),
         })
     }
 
@@ -68,22 +49,5 @@ impl Stats {
             _ => std::fs::write(path, json + "\n"),
         });
         saved.map_err(|error| Failure::file("write the statistics to", path, error))
-    }
-}
-
-fn paths(link: &Link) -> Vec<PathStats> {
-    let path = |local, remote, bytes_received, rtt: Duration| PathStats {
-        local,
-        remote,
-        bytes_received,
-        rtt_ms: rtt.as_secs_f64() * 1000.0,
-    };
-    match link {
-        Link::Quic(connection) => {
-            let all = super::paths::opened(connection.quic());
-            all.map(|p| path(p.local, p.remote, p.bytes_received, p.rtt)).collect()
-        }
-        Link::Tcp(tcp) => vec![path(tcp.local, tcp.remote, tcp.bytes_received(), tcp.rtt)],
-        _ => Vec::new(),
     }
 }

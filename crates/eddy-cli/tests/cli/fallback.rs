@@ -102,8 +102,8 @@ fn each_version_can_be_asked_for_and_tcp_teaches_alt_svc() {
 #[test]
 fn a_file_of_another_kind_is_not_taken_for_alt_svc() {
     let home = Home::new();
-    home.write("notes", "# Notes\nbuy milk\n");
+    home.write("notes", "# On alt-svc\nread /docs/alt-svc.html\n");
     let server = home.serve("");
     fails(home.run(&format!("get -k {} --alt-svc notes", server.url)), 1, &["notes", "line 2"]);
-    assert_eq!(home.read("notes"), b"# Notes\nbuy milk\n");
+    assert_eq!(home.read("notes"), b"# On alt-svc\nread /docs/alt-svc.html\n");
 }

@@ -3,6 +3,11 @@
 use std::fs;
 use std::os::unix::fs::symlink;
 
+use bytes::Bytes;
+use eddy_http::RequestBody;
+use http::{Request, Response};
+use http_body_util::channel::Channel;
+
 use crate::requests::Mirror;
 use crate::setup::{Home, fails, pattern, succeeds};
 
@@ -69,4 +74,34 @@ fn no_name_leads_out_of_the_folder_or_onto_another_download() {
 
     succeeds(get("-o chosen", &["x"]));
     assert!(home.path("www/out/chosen").exists());
+}
+
+#[test]
+fn a_header_does_not_push_a_url_onto_another_file() {
+    let Mirror { home, url, .. } = &Mirror::new();
+    home.write("b.1", "mine");
+    succeeds(home.run(&format!("get -k -OJ --parallel-max 1 {url}named?b {url}b")));
+    assert_eq!(home.read("b.1"), b"mine");
+    assert!(home.read("b").starts_with(b"GET /b") && home.read("b.2").starts_with(b"GET /named"));
+}
+
+#[test]
+fn a_header_name_spares_a_file_that_appears_during_the_download() {
+    let (senders, sender) = std::sync::mpsc::channel();
+    let Mirror { home, url, .. } =
+        &Mirror::serving(tower::service_fn(move |_: Request<RequestBody>| {
+            let (sender, body) = Channel::<Bytes>::new(1);
+            senders.send(sender).unwrap();
+            async {
+                Response::builder().header("content-disposition", "inline; filename=b").body(body)
+            }
+        }));
+    let mut child = home.eddy(&format!("get -k -OJ -m 60 {url}a")).spawn().unwrap();
+    while home.leftovers() == 0 && child.try_wait().unwrap().is_none() {
+        std::thread::sleep(std::time::Duration::from_millis(10));
+    }
+    home.write("b", "mine");
+    drop(sender.try_recv());
+    succeeds(child.wait_with_output().unwrap());
+    assert!(home.read("b") == b"mine" && home.read("b.1").is_empty() && home.leftovers() == 0);
 }

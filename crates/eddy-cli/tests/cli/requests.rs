@@ -4,7 +4,7 @@ use std::fs::File;
 use std::process::Output;
 
 use bytes::Bytes;
-use eddy_http::{RequestBody, RequestBodyError, Server};
+use eddy_http::{HttpService, RequestBody, RequestBodyError, Server};
 use eddy_quic::tls::Identity;
 use http::{Request, Response};
 use http_body_util::{BodyExt, Full};
@@ -39,13 +39,17 @@ async fn reflect(request: Request<RequestBody>) -> Result<Response<Full<Bytes>>,
 
 impl Mirror {
     pub(crate) fn new() -> Self {
+        Self::serving(tower::service_fn(reflect))
+    }
+
+    pub(crate) fn serving(service: impl HttpService) -> Self {
         let runtime = Runtime::new().unwrap();
         let server = runtime.block_on(async {
             Server::bind(([127, 0, 0, 1], 0).into(), &Identity::self_signed(&["a.test"]).unwrap())
                 .unwrap()
         });
         let url = format!("https://{}/", server.local_addr().unwrap());
-        runtime.spawn(server.serve(tower::service_fn(reflect)));
+        runtime.spawn(server.serve(service));
         Self { home: Home::new(), url, _runtime: runtime }
     }
 
@@ -113,6 +117,44 @@ fn an_upload_streams_and_a_file_follows_a_redirect() {
         assert!(succeeds(piped.stdin(input).output().unwrap()).ends_with(&data));
     }
     fails(mirror.get("", &["-T", "www"]), 1, &["upload www", "directory"]);
+}
+
+#[test]
+fn an_upload_goes_on_after_an_early_answer() {
+    let (bodies, received) = std::sync::mpsc::channel();
+    let mirror = Mirror::serving(tower::service_fn(move |request: Request<RequestBody>| {
+        let bodies = bodies.clone();
+        tokio::spawn(async move {
+            // Only the bytes count: on HTTP/1.1 hyper may end a whole body with an error if the
+            // response came first.
+            let (mut body, mut bytes) = (request.into_body(), Vec::new());
+            while let Some(Ok(frame)) = body.frame().await {
+                bytes.extend_from_slice(&frame.into_data().unwrap());
+            }
+            _ = bodies.send(bytes);
+        });
+        async { Ok::<_, RequestBodyError>(Response::new(String::new())) }
+    }));
+    let data = pattern(8_000_000);
+    mirror.home.write("big", &data);
+    for version in ["--http3-only", "--http2", "--http1.1"] {
+        for flags in [["-T", "big"], ["--data-binary", "@big"]] {
+            succeeds(mirror.get("", &[flags[0], flags[1], version]));
+            let body = received.recv().unwrap();
+            assert!(body == data, "{version} {flags:?}: {} bytes", body.len());
+        }
+    }
+}
+
+#[test]
+fn an_upload_that_the_connection_does_not_outlast_fails() {
+    let mirror = Mirror::serving(tower::service_fn(async |_: Request<RequestBody>| {
+        Response::builder().header("connection", "close").body(String::new())
+    }));
+    let mut get = mirror.home.eddy(&format!("get -k {} -T - --http1.1", mirror.url));
+    let mut child = get.stdin(std::process::Stdio::piped()).spawn().unwrap();
+    let _unfinished = child.stdin.take();
+    fails(child.wait_with_output().unwrap(), 6, &["upload was cut off"]);
 }
 
 #[test]

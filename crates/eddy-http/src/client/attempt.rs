@@ -1,6 +1,7 @@
 //! Sends a request on one connection, and judges whether it may be sent again.
 
-use std::future::{pending, poll_fn};
+use std::future::pending;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use eddy_quic::ConnectionError;
 use http::{HeaderValue, Request, Response, StatusCode};
@@ -13,6 +14,7 @@ use super::request_body::RequestBody;
 use super::response_body::{ResponseBody, Source};
 use super::slot::{Channel, Quic, Slot};
 use super::tcp::TcpConnection;
+use super::upload::Upload;
 use crate::Error;
 
 /// A reason to send a request again.
@@ -37,23 +39,38 @@ pub(super) async fn attempt(
     request.body_mut().clock = Some(patience.upload.clone());
     let (is_idempotent, is_reused) = (request.method().is_idempotent(), !lease.is_new);
     let attempt = Attempt { options, slot: &lease.slot, is_idempotent, is_reused };
+    let connection = match &lease.channel {
+        Channel::Quic(quic) => Some(quic.connection.clone()),
+        Channel::Tcp(_) => None,
+    };
+    // A request that waits for a stream is not at fault while those ahead of it move.
+    let (has_stream, clock) = (AtomicBool::new(false), patience.upload.clone());
+    let queue = || {
+        let waiting = connection.as_ref().filter(|_| !has_stream.load(Ordering::Relaxed))?;
+        let stats = waiting.quic().stats();
+        Some(stats.stream_bytes_received + stats.stream_bytes_sent)
+    };
+    let on_open = || {
+        has_stream.store(true, Ordering::Relaxed);
+        clock.tick();
+    };
     let sent = async {
         match &mut lease.channel {
-            Channel::Quic(quic) => attempt.over_quic(quic, request).await,
+            Channel::Quic(quic) => attempt.over_quic(quic, request, on_open).await,
             Channel::Tcp(tcp) => attempt.over_tcp(tcp, request).await,
         }
     };
     let (result, retry) = tokio::select! {
         biased;
         verdict = sent => verdict,
-        () = poll_fn(|cx| patience.poll_exhausted(cx)) => (Err(ClientError::TimedOut), None),
+        () = patience.exhausted(queue) => (Err(ClientError::TimedOut), None),
     };
     // hyper does not tell of a GOAWAY, and TCP may die without a sign.
     if let (Err(_), Channel::Tcp(tcp)) = (&result, &lease.channel) {
         lease.slot.retire_tcp(tcp);
     }
     patience.renew();
-    let body = |source| ResponseBody::new(source, patience, lease.release());
+    let body = |(source, upload)| ResponseBody::new(source, upload, patience, lease.release());
     (result.map(|response| response.map(body)), retry)
 }
 
@@ -74,11 +91,11 @@ impl Attempt<'_> {
         &self,
         tcp: &mut TcpConnection,
         request: Request<RequestBody>,
-    ) -> Verdict<Source> {
+    ) -> Verdict<(Source, Upload)> {
         match tcp.send(request).await {
             Ok(response) => {
                 tracing::debug!(status = response.status().as_u16(), "got a response over TCP");
-                (Ok(response.map(Source::Tcp)), None)
+                (Ok(response.map(|(body, upload)| (Source::Tcp(body), upload))), None)
             }
             Err(failure) => {
                 let retry = match &failure.error {
@@ -91,7 +108,12 @@ impl Attempt<'_> {
         }
     }
 
-    async fn over_quic(&self, quic: &Quic, mut request: Request<RequestBody>) -> Verdict<Source> {
+    async fn over_quic(
+        &self,
+        quic: &Quic,
+        mut request: Request<RequestBody>,
+        on_open: impl FnOnce(),
+    ) -> Verdict<(Source, Upload)> {
         // RFC 7838 §5
         if quic.target != self.slot.origin
             && let Ok(used) = HeaderValue::try_from(quic.target.to_string())
@@ -104,11 +126,11 @@ impl Attempt<'_> {
         };
         let result = tokio::select! {
             biased;
-            result = quic.connection.send(request) => result,
+            result = quic.connection.exchange(request, on_open) => result,
             () = moves_to_tcp => return (Err(ClientError::TimedOut), Some(Retry::Lost)),
         };
         let retry = self.judge(quic, result.as_ref().map(Response::status)).await;
-        let source = |body| Source::Http3(body, quic.darkness.clone());
+        let source = |(body, upload)| (Source::Http3(body, quic.darkness.clone()), upload);
         (result.map(|response| response.map(source)).map_err(Into::into), retry)
     }
 

@@ -1,5 +1,6 @@
 //! The client's end of one HTTP/3 connection.
 
+use std::future::pending;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
@@ -9,6 +10,7 @@ use http::{Request, Response};
 use http_body::Body;
 use tokio::sync::oneshot;
 
+use super::upload::Upload;
 use crate::error::wire;
 use crate::send::{Sender, announce_length, unless_aborted};
 use crate::session::Handle;
@@ -65,6 +67,18 @@ impl ClientConnection {
     where
         B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
     {
+        Ok(self.exchange(request, || ()).await?.map(|(body, _)| body))
+    }
+
+    /// Calls `on_open` when the request has its stream, and also gives the upload's outcome.
+    pub(super) async fn exchange<B>(
+        &self,
+        request: Request<B>,
+        on_open: impl FnOnce(),
+    ) -> Result<Response<(RecvBody, Upload)>, Error>
+    where
+        B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
+    {
         let (mut head, body) = request.into_parts();
         if !(body.is_end_stream() && head.method.is_safe()) {
             announce_length(&mut head.headers, &body);
@@ -76,15 +90,20 @@ impl ClientConnection {
         // RFC 9114 §5.2: after any GOAWAY no request starts, and those from its ID on are void.
         let open = async { self.quic().open_bi().await.map_err(|e| self.handle.session.lost(e)) };
         let (send, recv) = self.unless_excluded(u64::MAX, open).await?;
+        on_open();
         let id = send.id().into();
         let mut sender = Sender::new(self.handle.clone(), send, Code::H3_REQUEST_CANCELLED);
         let reader = MessageReader::response(id, head.method.clone());
         let (mut response, aborted) = RecvBody::new(self.handle.clone(), recv, reader);
 
+        let mut uploading = Upload::Empty;
         let exchange = async {
             match sender.fields(|writer, h3| writer.request(&head, h3)).await {
                 Ok(()) if body.is_end_stream() => sender.finish()?,
-                Ok(()) => _ = tokio::spawn(upload(sender, body, aborted, response.watch_upload())),
+                Ok(()) => {
+                    let task = upload(sender, body, aborted, response.watch_upload());
+                    uploading = Upload::Http3(tokio::spawn(task));
+                }
                 // §4.1: a server that stops reading may still answer.
                 Err(Error::Aborted(_)) => drop(sender),
                 Err(error) => return Err(error),
@@ -98,7 +117,7 @@ impl ClientConnection {
                 let (method, path, status) =
                     (&head.method, head.uri.path(), answer.status.as_u16());
                 tracing::debug!(%method, ?path, status, "got a response");
-                Ok(Response::from_parts(answer, response))
+                Ok(Response::from_parts(answer, (response, uploading)))
             }
             Err(Error::Aborted(Code::H3_REQUEST_REJECTED)) => Err(Error::Rejected),
             Err(error) => Err(error),
@@ -120,17 +139,30 @@ impl ClientConnection {
     }
 }
 
+/// Ends when the server has acknowledged the whole body, or has declined the rest.
 async fn upload(
     mut sender: Sender,
     body: impl Body<Error: Into<BoxError>>,
     aborted: oneshot::Receiver<Code>,
     failure: oneshot::Sender<Error>,
-) {
-    match unless_aborted(aborted, sender.body(body)).await {
-        Err(code) => sender.reset(code),
-        Ok(Err(error @ (Error::Application(_) | Error::Unsendable(_)))) => _ = failure.send(error),
-        // What the server or the network did, the response will tell.
-        Ok(_) => {}
+) -> Result<(), Error> {
+    let delivery = async {
+        sender.body(body).await?;
+        sender.unless_stopped(pending::<()>()).await
+    };
+    match unless_aborted(aborted, delivery).await {
+        Err(code) => {
+            sender.reset(code);
+            Err(Error::Aborted(code))
+        }
+        // RFC 9114 §4.1. Some servers leave the code at zero.
+        Ok(Err(Error::Aborted(Code::H3_NO_ERROR | Code(0)))) => Ok(()),
+        Ok(Err(error @ (Error::Application(_) | Error::Unsendable(_)))) => {
+            _ = failure.send(error.clone());
+            Err(error)
+        }
+        // What the server or the network did need not spoil the response.
+        Ok(result) => result,
     }
 }
 

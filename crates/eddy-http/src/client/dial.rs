@@ -25,7 +25,7 @@ type Handshake = Pin<Box<dyn Future<Output = Result<ClientConnection, ConnectErr
 #[derive(Debug)]
 pub(super) struct Dialer {
     quic: Connector,
-    tcp: TcpConnector,
+    pub(super) tcp: TcpConnector,
     pub(super) options: ClientOptions,
 }
 

@@ -91,6 +91,9 @@ pub enum ClientError {
     /// The request's own body failed.
     #[error("the request's body failed: {0}")]
     Body(SharedError),
+    /// The connection ended before the request's body was sent.
+    #[error("the connection ended before the request's body was sent")]
+    UploadCutOff,
     /// Nothing happened for [`ClientOptions::timeout`](crate::ClientOptions::timeout).
     #[error("the server stopped answering")]
     TimedOut,

@@ -6,7 +6,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use eddy_quic::{ClientConfig, rustls};
-use http::{Request, Response, Uri, request};
+use http::{Request, Response, StatusCode, Uri, request};
 use http_body::Body;
 
 use super::attempt::{Retries, Retry, attempt};
@@ -92,7 +92,8 @@ impl Client {
     }
 
     /// Empties the pool, and ends the requests on its QUIC connections. It waits until their
-    /// servers have been told, so that the program can exit.
+    /// servers have been told, so that the program can exit. A TCP connection on which
+    /// [`ResponseBody::finish_upload`] has succeeded gets up to 10 seconds to end in order.
     pub async fn close(&self) {
         self.pool.close().await;
     }
@@ -144,7 +145,10 @@ impl Client {
             let (slot, request) =
                 (Arc::clone(&lease.slot), Request::from_parts(head.clone(), body));
             let (outcome, retry) = attempt(self.options(), lease, request).await;
-            if let Ok(response) = &outcome {
+            // RFC 7838 §6
+            if let Ok(response) = &outcome
+                && response.status() != StatusCode::MISDIRECTED_REQUEST
+            {
                 self.options().alt_svc.learn(origin, response.version(), response.headers());
             }
             let retry = retry.filter(|&retry| retries.allow(retry, slot.answered()));

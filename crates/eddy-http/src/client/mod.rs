@@ -5,7 +5,8 @@
 //! | `exchange`, `attempt`, `redirect` | [`Client`]: one request, with its retries and redirects |
 //! | `response_body`, `pool`, `dial`, `slot`, `darkness` | the use of each origin's connections, and the choice between QUIC and TCP |
 //! | `options`, `link`, `tcp`, `connect`, `connection`, `addresses` | settings, and one connection |
-//! | `request_body`, `patience` | bodies that can be sent again, and the time-out |
+//! | `upload` | the outcome of sending a body |
+//! | `request_body`, `patience`, `socket` | bodies that can be sent again, the time-out, and the state of a TCP stream |
 //! | `alt_svc`, `origin`, `error` | what is known about servers |
 
 mod addresses;
@@ -26,7 +27,9 @@ mod redirect;
 mod request_body;
 mod response_body;
 mod slot;
+mod socket;
 mod tcp;
+mod upload;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -1,5 +1,6 @@
 //! The time-out of a request and of its response's body.
 
+use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, ready};
@@ -9,7 +10,7 @@ use tokio::time::{Instant, Sleep, sleep_until};
 
 use super::lock;
 
-/// When the request's body last gave something to send.
+/// When the request last moved: it got its stream, or a part of its body was taken.
 #[derive(Clone, Debug, Default)]
 pub(super) struct UploadClock(Arc<Mutex<Option<Instant>>>);
 
@@ -36,6 +37,19 @@ impl Patience {
 
     pub(super) fn renew(&mut self) {
         self.waiting_since = None;
+    }
+
+    /// Runs out, but starts anew if the request is in a queue that has moved meanwhile. `queue`
+    /// gives a measure of that, or `None` once the request has left it.
+    pub(super) async fn exhausted(&mut self, queue: impl Fn() -> Option<u64>) {
+        loop {
+            let before = queue();
+            poll_fn(|cx| self.poll_exhausted(cx)).await;
+            if queue().is_none_or(|now| Some(now) == before) {
+                return;
+            }
+            self.renew();
+        }
     }
 
     pub(super) fn poll_exhausted(&mut self, cx: &mut Context<'_>) -> Poll<()> {

@@ -102,6 +102,8 @@ impl Pool {
         for connection in slots.values().filter_map(|(slot, _)| slot.clear()) {
             connection.close().await;
         }
+        drop(slots);
+        self.dialer.tcp.linger().await;
     }
 }
 

@@ -1,5 +1,6 @@
 //! The body of a response, whichever transport brings it.
 
+use std::future::poll_fn;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
@@ -12,6 +13,7 @@ use super::darkness::Darkness;
 use super::error::ClientError;
 use super::patience::Patience;
 use super::slot::SlotUse;
+use super::upload::Upload;
 use crate::RecvBody;
 
 #[derive(Debug)]
@@ -28,18 +30,34 @@ pub(super) enum Source {
 #[derive(Debug)]
 pub struct ResponseBody {
     source: Source,
+    upload: Upload,
     patience: Patience,
     _slot: SlotUse,
 }
 
 impl ResponseBody {
-    pub(super) fn new(source: Source, patience: Patience, slot: SlotUse) -> Self {
-        Self { source, patience, _slot: slot }
+    pub(super) fn new(source: Source, upload: Upload, patience: Patience, slot: SlotUse) -> Self {
+        Self { source, upload, patience, _slot: slot }
     }
 
     /// Collects the body, and fails if it is longer than `limit`.
     pub async fn bytes(self, limit: usize) -> Result<Bytes, crate::BoxError> {
         Ok(http_body_util::Limited::new(self, limit).collect().await?.to_bytes())
+    }
+
+    /// Discards the rest of the response, and waits until the request's body has been sent or the
+    /// server has declined the rest of it. A server may answer first and read afterwards.
+    ///
+    /// Over QUIC, sent means acknowledged. Over TCP it means written to the socket, so call
+    /// [`Client::close`](crate::Client::close) before the program exits.
+    pub async fn finish_upload(mut self) -> Result<(), ClientError> {
+        while self.frame().await.transpose()?.is_some() {}
+        let Self { upload, patience, .. } = &mut self;
+        tokio::select! {
+            biased;
+            result = std::mem::replace(upload, Upload::Empty).finished() => result,
+            () = poll_fn(|cx| patience.poll_exhausted(cx)) => Err(ClientError::TimedOut),
+        }
     }
 
     /// Completes if the body's QUIC connection goes dark while the server answers on TCP.

@@ -17,12 +17,15 @@ use hyper::client::conn::{TrySendError, http1, http2};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
+use tokio::sync::watch;
 
 use super::addresses;
 use super::connect::Connector;
 use super::error::ConnectError;
 use super::origin::{Origin, without_brackets};
 use super::request_body::RequestBody;
+use super::socket::{LINGER, Socket, Watched};
+use super::upload::{TrackedBody, Upload};
 use crate::send::announce_length;
 
 /// Facts about a TCP connection.
@@ -52,6 +55,7 @@ pub(super) struct TcpConnector {
     tls: Arc<rustls::ClientConfig>,
     transport: Arc<TransportConfig>,
     max_field_section_size: u32,
+    lingering: watch::Sender<()>,
 }
 
 impl TcpConnector {
@@ -67,7 +71,13 @@ impl TcpConnector {
             tls: tls.into(),
             transport: connector.quic.transport.clone(),
             max_field_section_size: connector.http.max_field_section_size,
+            lingering: watch::Sender::new(()),
         }
+    }
+
+    /// Waits for the end of the connections that may still hold a part of an upload.
+    pub(super) async fn linger(&self) {
+        _ = tokio::time::timeout(LINGER, self.lingering.closed()).await;
     }
 
     pub(super) async fn connect(&self, origin: &Origin) -> Result<TcpConnection, ConnectError> {
@@ -95,7 +105,10 @@ impl TcpConnector {
         let stream = Counted { stream, received: Arc::clone(&received) };
         let tls = tokio_rustls::TlsConnector::from(self.tls.clone()).connect(name, stream).await?;
 
-        let (version, sender) = if tls.get_ref().1.alpn_protocol() == Some(b"h2") {
+        let is_http2 = tls.get_ref().1.alpn_protocol() == Some(b"h2");
+        let socket = Socket::new(self.lingering.clone());
+        let tls = Watched::new(tls, socket.clone());
+        let (version, sender) = if is_http2 {
             let started = self.http2().handshake(TokioIo::new(tls)).await;
             let (sender, connection) = started.map_err(io::Error::other)?;
             tokio::spawn(connection);
@@ -107,7 +120,11 @@ impl TcpConnector {
             (Version::HTTP_11, Sender::Http1(sender))
         };
         tracing::debug!(%remote, ?version, "connected over TCP");
-        Ok(TcpConnection { link: TcpLink { local, remote, version, rtt, received }, sender })
+        Ok(TcpConnection {
+            link: TcpLink { local, remote, version, rtt, received },
+            sender,
+            socket,
+        })
     }
 
     fn http2(&self) -> http2::Builder<TokioExecutor> {
@@ -128,14 +145,15 @@ fn classify(error: io::Error) -> ConnectError {
 
 #[derive(Debug)]
 enum Sender {
-    Http1(http1::SendRequest<RequestBody>),
-    Http2(http2::SendRequest<RequestBody>),
+    Http1(http1::SendRequest<TrackedBody>),
+    Http2(http2::SendRequest<TrackedBody>),
 }
 
 #[derive(Debug)]
 pub(super) struct TcpConnection {
     pub(super) link: TcpLink,
     sender: Sender,
+    socket: Socket,
 }
 
 /// A request's failure, and whether the server is known not to have processed it.
@@ -148,7 +166,8 @@ impl TcpConnection {
     /// Another handle, if the connection can carry several requests at once.
     pub(super) fn share(&self) -> Option<Self> {
         let Sender::Http2(sender) = &self.sender else { return None };
-        Some(Self { link: self.link.clone(), sender: Sender::Http2(sender.clone()) })
+        let (link, socket) = (self.link.clone(), self.socket.clone());
+        Some(Self { link, sender: Sender::Http2(sender.clone()), socket })
     }
 
     pub(super) fn is(&self, other: &Self) -> bool {
@@ -173,12 +192,13 @@ impl TcpConnection {
     pub(super) async fn send(
         &mut self,
         request: Request<RequestBody>,
-    ) -> Result<Response<Incoming>, TcpFailure> {
+    ) -> Result<Response<(Incoming, Upload)>, TcpFailure> {
         let (mut head, body) = request.into_parts();
         head.version = self.link.version;
         if !head.method.is_safe() {
             announce_length(&mut head.headers, &body);
         }
+        let (body, upload) = TrackedBody::new(&head, body, &self.socket);
         let result = match &mut self.sender {
             Sender::Http1(sender) => {
                 to_origin_form(&mut head);
@@ -189,7 +209,7 @@ impl TcpConnection {
                 sender.try_send_request(Request::from_parts(head, body)).await
             }
         };
-        result.map_err(TcpFailure::new)
+        Ok(result.map_err(TcpFailure::new)?.map(|body| (body, upload)))
     }
 }
 

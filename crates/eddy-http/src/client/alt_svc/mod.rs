@@ -27,14 +27,14 @@ const MAX_DOUBLINGS: u8 = 8;
 #[derive(Clone, Debug, Default)]
 pub struct AltSvcCache(Arc<Mutex<BTreeMap<Origin, Knowledge>>>);
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 struct Knowledge {
     /// The most wanted first.
     alternatives: Vec<Alternative>,
     broken: Vec<Broken>,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 struct Alternative {
     /// The protocol in which it was advertised, and its own: "h1", "h2" or "h3". Eddy uses only
     /// "h3" alternatives, and keeps the others for curl.
@@ -45,7 +45,7 @@ struct Alternative {
     persist: bool,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 struct Broken {
     target: Origin,
     until: SystemTime,
@@ -83,6 +83,26 @@ impl AltSvcCache {
             }
         }
         malformed
+    }
+
+    /// Takes over what differs in `new` from `old`, origin by origin, and says whether anything
+    /// does. This brings one run's changes into a file that others have written meanwhile.
+    pub fn apply_changes(&self, old: &Self, new: &Self) -> bool {
+        let mut old = lock(&old.0).clone();
+        let new = lock(&new.0).clone();
+        let mut has_changed = false;
+        for (origin, new) in new {
+            let old = old.remove(&origin).unwrap_or_default();
+            if new.alternatives != old.alternatives {
+                self.change(&origin, |known| known.alternatives = new.alternatives);
+                has_changed = true;
+            }
+            if new.broken != old.broken {
+                self.change(&origin, |known| known.broken = new.broken);
+                has_changed = true;
+            }
+        }
+        has_changed
     }
 
     /// Where to try QUIC for `origin`: at an alternative or, if there is none, at the origin

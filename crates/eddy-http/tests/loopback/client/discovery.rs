@@ -148,3 +148,15 @@ fn an_untrusted_certificate_is_reported_from_either_transport() {
         }
     });
 }
+
+#[test]
+fn status_421_teaches_no_alternative() {
+    run(async {
+        let (web, cache) = (Web::new(), AltSvcCache::default());
+        let answer = (http::StatusCode::MISDIRECTED_REQUEST, [("alt-svc", "h3=\":1\"")]);
+        let address = web.serve(axum::Router::new().fallback(move || async move { answer }));
+        let client = web.client(|options| options.alt_svc = cache.clone());
+        assert_eq!(client.get(format!("https://{address}/")).await.unwrap().status(), 421);
+        assert!(!cache.to_string().contains(" h3 "), "{cache}");
+    });
+}

@@ -4,6 +4,7 @@ mod discovery;
 mod firewall;
 mod pool;
 mod redirects;
+mod uploads;
 
 use std::convert::Infallible;
 use std::net::SocketAddr;

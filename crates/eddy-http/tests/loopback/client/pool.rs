@@ -1,17 +1,18 @@
 //! Sharing connections, retries and time-outs.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use eddy_http::{ClientError, Link, Protocols, Server};
-use eddy_quic::{ConnectionError, VarInt};
+use eddy_http::{ALPN, ClientError, Link, Protocols, Server};
+use eddy_quic::{ConnectionError, ServerConfig, VarInt, tls};
 use http::{Request, Response, Version};
 use http_body_util::BodyExt;
 use http_body_util::channel::Channel;
 use tokio::task::JoinSet;
 use tower::ServiceExt;
 
-use super::{EACH, Web, describe, text};
+use super::{EACH, Web, describe, start, text};
 use crate::setup::{relay, run};
 
 #[test]
@@ -152,5 +153,32 @@ fn an_upload_that_moves_does_not_time_out() {
             }
         });
         assert_eq!(text(response).await.1, "PUT / 30");
+    });
+}
+
+#[test]
+fn a_request_waits_for_a_stream_while_those_ahead_of_it_move() {
+    run(async {
+        let (web, (service, mut requests)) = (Web::new(), relay());
+        let mut config = ServerConfig::new(tls::server(&web.identity, ALPN).unwrap());
+        Arc::make_mut(&mut config.transport).max_bidi_streams = 1;
+        let server = Server::builder(config).bind(([127, 0, 0, 1], 0).into()).build().unwrap();
+        let url = format!("https://{}/", start(server, service));
+        let client = web.client(|options| {
+            (options.protocols, options.timeout) = (Protocols::Http3, Some(Duration::from_secs(2)));
+        });
+        tokio::spawn(async move {
+            for length in [30, 0] {
+                let (mut sender, body) = Channel::<Bytes>::new(1);
+                requests.recv().await.unwrap().1.send(Response::new(body)).unwrap();
+                for _ in 0..length {
+                    sender.send_data("x".into()).await.unwrap();
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                }
+            }
+        });
+        let get = async || text(client.get(&url).await).await.1.len();
+        let (first, second) = tokio::join!(get(), get());
+        assert_eq!(first + second, 30);
     });
 }
