@@ -130,6 +130,10 @@ impl<S: AsyncRead + AsyncWrite + Unpin> AsyncWrite for Watched<S> {
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         let result = ready!(Pin::new(&mut self.stream).poll_flush(cx));
+        // A flush can leave hyper idle without a wake-up for the end of its connection.
+        if result.is_ok() && self.socket.state.borrow().flushed < self.socket.writes() {
+            cx.waker().wake_by_ref();
+        }
         self.note(result, |state| state.flushed = state.writes)
     }
 
