@@ -67,7 +67,9 @@ async fn types_indexes_and_methods() {
         "text/css"
     );
     assert_eq!(folder.summary("/sub/", &[]).await, "200 <p>");
-    assert_eq!(folder.get("/sub", &[]).await.0.headers["location"], "/sub/");
+    for path in ["/sub", "//sub", "///sub"] {
+        assert_eq!(folder.get(path, &[]).await.0.headers["location"], "/sub/");
+    }
     assert_eq!(folder.call("PUT", "/digits.txt", &[]).await.status(), 405);
 
     let head = folder.call("HEAD", "/digits.txt", &[]).await;
@@ -245,4 +247,21 @@ async fn a_listing_shows_what_can_be_requested_and_keeps_names_as_text() {
     let head = folder.call("HEAD", "/", &[]).await;
     assert_eq!(head.headers()["content-type"], "text/html; charset=utf-8");
     assert_eq!(head.collect().await.unwrap().to_bytes(), "");
+}
+
+#[tokio::test]
+async fn a_hidden_path_stays_hidden_when_its_link_changes() {
+    let folder = Folder::new();
+    let live = folder.root.join("live");
+    for version in ["v1", "v2"] {
+        fs::create_dir(folder.root.join(version)).unwrap();
+        fs::write(folder.root.join(version).join("key"), "secret").unwrap();
+    }
+    symlink("v1", &live).unwrap();
+    folder.service.hide(live.join("key")).unwrap();
+    fs::remove_file(&live).unwrap();
+    symlink("v2", &live).unwrap();
+    for path in ["/live/key", "/v1/key", "/v2/key"] {
+        assert_eq!(folder.summary(path, &[]).await, "404 ", "{path}");
+    }
 }

@@ -28,8 +28,8 @@ pub(super) struct CredentialArgs {
     client_ca: Option<PathBuf>,
 }
 
-/// What tells one version of a file from the next.
-type Stamp = Option<(SystemTime, u64)>;
+/// What tells one version of a file from the next: its time, size and inode.
+type Stamp = Option<(SystemTime, u64, u64)>;
 
 impl CredentialArgs {
     fn identities(&self) -> Result<Vec<Identity>, tls::Error> {
@@ -39,7 +39,11 @@ impl CredentialArgs {
     fn stamps(&self) -> Vec<Stamp> {
         let stamp = |path: &PathBuf| {
             let metadata = path.metadata().ok()?;
-            Some((metadata.modified().ok()?, metadata.len()))
+            #[cfg(unix)]
+            let inode = std::os::unix::fs::MetadataExt::ino(&metadata);
+            #[cfg(not(unix))]
+            let inode = 0;
+            Some((metadata.modified().ok()?, metadata.len(), inode))
         };
         self.cert.iter().chain(&self.key).map(stamp).collect()
     }
@@ -92,9 +96,11 @@ impl Credentials {
         self.cacert.as_deref()
     }
 
-    /// The files and folders that hold keys.
+    /// The files and folders that hold keys. This blocks.
     pub(super) fn secrets(&self) -> impl Iterator<Item = &Path> {
-        self.args.key.iter().chain(&self.store).map(PathBuf::as_path)
+        let certificates = self.args.cert.iter().chain(&self.args.client_ca);
+        let with_keys = certificates.filter(|path| tls::holds_key(path.as_path()));
+        self.args.key.iter().chain(&self.store).chain(with_keys).map(PathBuf::as_path)
     }
 
     /// Whether any file is not as it was at the last call. This blocks.

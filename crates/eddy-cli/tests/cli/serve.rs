@@ -146,3 +146,13 @@ fn the_drain_timeout_cuts_a_transfer_off() {
     let rest = std::io::copy(client.0.stdout.as_mut().unwrap(), &mut std::io::sink()).unwrap();
     assert!(rest < 100 << 20 && !client.0.wait().unwrap().success());
 }
+
+#[test]
+fn a_certificate_file_is_served_only_if_it_holds_no_key() {
+    let home = Home::new();
+    home.identity("www/a", "localhost");
+    home.write("www/both.pem", [home.read("www/a.crt"), home.read("www/a.key")].concat());
+    let server = home.serve("--cert www/both.pem --key www/a.key --cert www/a.crt --key www/a.key");
+    fails(home.run(&format!("get -k {}both.pem", server.url)), 5, &["404"]);
+    succeeds(home.run(&format!("get -k {}a.crt", server.url)));
+}

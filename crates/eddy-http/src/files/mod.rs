@@ -66,7 +66,8 @@ impl ServeFiles {
     }
 
     /// Never serves or lists this file, or anything in this folder, and nor does any clone.
-    /// Fails if it does not exist.
+    /// If the path passes through the served folder, that also holds for wherever its links lead
+    /// later. Fails if it does not exist.
     pub fn hide(&self, path: impl AsRef<Path>) -> io::Result<()> {
         self.root.hide(path.as_ref())
     }
@@ -142,7 +143,16 @@ impl<B> Service<Request<B>> for ServeFiles {
 async fn describe(lookup: &Lookup, request: request::Parts) -> response::Parts {
     let mut service = ServeDir::with_backend("", lookup.clone()).ignore_multi_range_requests(true);
     let Ok(response) = service.call(Request::from_parts(request, ())).await;
-    response.into_parts().0
+    let mut head = response.into_parts().0;
+    if let Some(location) = head.headers.get_mut(header::LOCATION) {
+        // RFC 3986 §4.2: what follows two slashes would be taken for a host.
+        let slashes = location.as_bytes().iter().take_while(|&&byte| byte == b'/').count();
+        if let Ok(path) = HeaderValue::from_bytes(&location.as_bytes()[slashes.saturating_sub(1)..])
+        {
+            *location = path;
+        }
+    }
+    head
 }
 
 /// RFC 9110 §14.2, and §13.1.5 for `if-range`, which tower-http ignores.

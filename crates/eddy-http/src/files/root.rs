@@ -8,10 +8,29 @@ use std::sync::{Arc, PoisonError, RwLock};
 
 #[derive(Clone, Debug)]
 pub(super) struct Root {
-    /// Canonical, like the paths in `hidden`.
+    /// Canonical.
     folder: PathBuf,
-    hidden: Arc<RwLock<BTreeSet<PathBuf>>>,
+    hidden: Arc<RwLock<Hidden>>,
     pub(super) dot_files: bool,
+}
+
+#[derive(Debug, Default)]
+struct Hidden {
+    /// Where the hidden paths led when they were hidden.
+    targets: BTreeSet<PathBuf>,
+    /// Those that pass through the folder, as they were given. A link in them may change.
+    names: BTreeSet<PathBuf>,
+}
+
+impl Hidden {
+    fn covers(&self, target: &Path) -> bool {
+        self.targets.iter().any(|hidden| target.starts_with(hidden))
+            || self
+                .names
+                .iter()
+                .flat_map(|name| name.canonicalize())
+                .any(|now| target.starts_with(now))
+    }
 }
 
 /// A folder or a regular file, as it was when it was opened.
@@ -32,8 +51,14 @@ impl Root {
     }
 
     pub(super) fn hide(&self, path: &Path) -> io::Result<()> {
-        let path = path.canonicalize()?;
-        self.hidden.write().unwrap_or_else(PoisonError::into_inner).insert(path);
+        let (target, name) = (path.canonicalize()?, std::path::absolute(path)?);
+        let is_inside = name
+            .ancestors()
+            .flat_map(Path::canonicalize)
+            .any(|step| step.starts_with(&self.folder));
+        let mut hidden = self.hidden.write().unwrap_or_else(PoisonError::into_inner);
+        hidden.targets.insert(target);
+        hidden.names.extend(is_inside.then_some(name));
         Ok(())
     }
 
@@ -61,8 +86,8 @@ impl Root {
         }
         let target = self.folder.join(requested).canonicalize().ok()?;
         let hidden = self.hidden.read().unwrap_or_else(PoisonError::into_inner);
-        let allowed = self.is_visible(target.strip_prefix(&self.folder).ok()?)
-            && !hidden.iter().any(|hidden| target.starts_with(hidden));
+        let allowed =
+            self.is_visible(target.strip_prefix(&self.folder).ok()?) && !hidden.covers(&target);
         allowed.then_some(target)
     }
 

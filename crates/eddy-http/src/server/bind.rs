@@ -75,9 +75,11 @@ impl ServerBuilder {
         let tcp =
             self.tcp.then(|| tcp::Listeners::bind(&self.addresses, &self.config)).transpose()?;
         let addresses = tcp.as_ref().map_or(self.addresses.clone(), tcp::Listeners::local_addrs);
-        let endpoint = self.endpoint.clone().server_config(self.config.clone());
+        let settings = Settings::default();
+        let endpoint =
+            self.endpoint.clone().server_config(settings.limits.fit(self.config.clone()));
         let endpoint = addresses.into_iter().fold(endpoint, EndpointBuilder::bind);
         let endpoint = self.quic.then(|| endpoint.build()).transpose()?;
-        Ok(Server { endpoint, tcp, settings: Settings::default() })
+        Ok(Server { endpoint, config: Some(self.config.clone()), tcp, settings })
     }
 }

@@ -122,6 +122,9 @@ pub(super) fn complete<B: Body<Error: Into<BoxError>>>(
 ) -> Response<ResponseBody<B>> {
     let (mut head, inner) = response.into_parts();
     let mut body = ResponseBody { inner, entry: None };
+    if head.status == StatusCode::NO_CONTENT {
+        head.headers.remove(header::CONTENT_LENGTH);
+    }
     // On HTTP/1.1 hyper does all this.
     if version >= Version::HTTP_2 {
         if method == Method::HEAD || matches!(head.status.as_u16(), 204 | 304) {

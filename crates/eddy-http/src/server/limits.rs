@@ -1,13 +1,17 @@
 //! What a slow or greedy client may take.
 
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use eddy_quic::ServerConfig;
 use tokio::time::{Instant, Sleep, sleep};
 
 /// How long the server waits for the client's part in ending a stream or a connection.
 pub(super) const GRACE: Duration = Duration::from_secs(1);
+/// As good as no time-out, but it can be added to an `Instant`.
+pub(super) const YEAR: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
 /// A server's time-outs and size limits. [`Duration::MAX`] turns a time-out off.
 ///
@@ -22,6 +26,8 @@ pub struct Limits {
     /// and the status is 408 unless the response has begun. Default: 60 s.
     pub body_timeout: Duration,
     /// How long a response waits while its connection delivers nothing. Default: 300 s.
+    ///
+    /// The server raises its QUIC idle time-out to this, but a client's lower one still applies.
     pub send_timeout: Duration,
     /// How long an HTTP/2 or HTTP/3 connection is kept without a request. Default: 120 s.
     pub idle_timeout: Duration,
@@ -45,12 +51,18 @@ impl Default for Limits {
 impl Limits {
     /// The same with time-outs that can be added to an `Instant`.
     pub(super) fn clamped(mut self) -> Self {
-        const YEAR: Duration = Duration::from_secs(365 * 24 * 60 * 60);
         let Self { head_timeout, body_timeout, send_timeout, idle_timeout, .. } = &mut self;
         for timeout in [head_timeout, body_timeout, send_timeout, idle_timeout] {
             *timeout = YEAR.min(*timeout);
         }
         self
+    }
+
+    /// `config` with an idle time-out that does not end a paused download before the send time-out.
+    pub(super) fn fit(&self, mut config: ServerConfig) -> ServerConfig {
+        let transport = Arc::make_mut(&mut config.transport);
+        transport.idle_timeout = transport.idle_timeout.map(|idle| idle.max(self.send_timeout));
+        config
     }
 
     /// Completes once `progress` has stood still for the send time-out, or up to an eighth longer.
@@ -81,6 +93,12 @@ pub(super) struct Patience {
 impl Patience {
     pub(super) fn new(limit: Duration) -> Self {
         Self { limit, timer: None, is_waiting: false }
+    }
+
+    /// Lets the wait begin anew at the next check.
+    #[cfg(feature = "proxy")]
+    pub(super) fn renew(&mut self) {
+        self.is_waiting = false;
     }
 
     /// Passes `polled` on, or gives `None` once it has been pending for too long.

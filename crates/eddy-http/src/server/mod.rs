@@ -64,6 +64,8 @@ use crate::ALPN;
 #[derive(Debug)]
 pub struct Server {
     endpoint: Option<Endpoint>,
+    /// As it was given, if the endpoint was built here.
+    config: Option<ServerConfig>,
     tcp: Option<tcp::Listeners>,
     settings: Settings,
 }
@@ -82,7 +84,7 @@ impl Server {
 
     /// Serves only HTTP/3, on an endpoint whose TLS settings offer [`ALPN`].
     pub fn new(endpoint: Endpoint) -> Self {
-        Self { endpoint: Some(endpoint), tcp: None, settings: Settings::default() }
+        Self { endpoint: Some(endpoint), config: None, tcp: None, settings: Settings::default() }
     }
 
     /// Replaces the default HTTP/3 settings. The limit on header sections also holds on TCP.
@@ -96,6 +98,9 @@ impl Server {
     #[must_use]
     pub fn with_limits(mut self, limits: Limits) -> Self {
         self.settings.limits = limits.clamped();
+        if let (Some(endpoint), Some(config)) = (&self.endpoint, &self.config) {
+            endpoint.set_server_config(Some(self.settings.limits.fit(config.clone())));
+        }
         self
     }
 
@@ -142,7 +147,7 @@ impl Server {
     ///
     /// That takes as long as the slowest client. Dropping the future cuts all requests off.
     pub async fn serve_until(self, service: impl HttpService, shutdown: impl Future<Output = ()>) {
-        let Self { endpoint, tcp, mut settings } = self;
+        let Self { endpoint, tcp, mut settings, .. } = self;
         settings.alt_svc = endpoint.is_some() && tcp.is_some();
         let draining = watch::Sender::new(false);
         let context = Context::new(settings, draining.subscribe());

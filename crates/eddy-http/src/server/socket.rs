@@ -35,6 +35,7 @@ impl Socket {
         send_timeout: Duration,
     ) -> (Self, oneshot::Receiver<TcpStream>) {
         _ = stream.set_nodelay(true);
+        limit_unsent(&stream);
         let (owner, released) = oneshot::channel();
         let (lent, patience) = (Some((stream, owner)), Patience::new(send_timeout));
         (Self { lent, patience, is_blocked: Arc::default() }, released)
@@ -97,6 +98,15 @@ impl Drop for Socket {
             _ = owner.send(stream);
         }
     }
+}
+
+/// Makes a blocked write go on as soon as the peer has taken a little. Otherwise Linux waits for a
+/// third of a buffer of megabytes, and a slow reader looks like one that has stopped.
+pub(super) fn limit_unsent(stream: &TcpStream) {
+    #[cfg(any(target_os = "linux", target_os = "android"))]
+    let _ = socket2::SockRef::from(stream).set_tcp_notsent_lowat(128 * 1024);
+    #[cfg(not(any(target_os = "linux", target_os = "android")))]
+    let _ = stream;
 }
 
 /// RFC 9112 §9.6: whatever reaches a closed socket, be it an upload or HTTP/2's WINDOW_UPDATE,

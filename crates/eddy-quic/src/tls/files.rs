@@ -109,6 +109,16 @@ pub(super) fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, 
     }
 }
 
+/// Whether a file of certificates also holds a private key, encrypted or not. One that cannot be
+/// read counts as if it did.
+pub fn holds_key(path: impl AsRef<Path>) -> bool {
+    match read(path.as_ref()) {
+        Ok(Contents::Pem(text)) => text.contains("PRIVATE KEY"),
+        Ok(Contents::Der(_)) => false,
+        Err(_) => true,
+    }
+}
+
 pub(super) fn key(path: &Path) -> Result<PrivateKeyDer<'static>, Error> {
     let none = || {
         problem(

@@ -15,7 +15,7 @@ use rustls::sign::SingleCertAndKey;
 
 pub use certificates::Certificates;
 pub use client_auth::ClientAuth;
-pub use files::Error;
+pub use files::{Error, holds_key};
 pub use identity::Identity;
 pub use trust::Trust;
 
@@ -29,6 +29,9 @@ pub fn server(identity: &Identity, alpn: &[&str]) -> Result<rustls::ServerConfig
 
 /// Like [`server`], with certificates that are chosen by name and can be replaced, and with
 /// mutual TLS.
+///
+/// A server that asks for certificates resumes no sessions: rustls would not check the client's
+/// certificate again, so one that has expired would stay good from ticket to ticket.
 pub fn server_with(
     certificates: Certificates,
     clients: ClientAuth,
@@ -39,10 +42,15 @@ pub fn server_with(
     let mut provider = Arc::unwrap_or_clone(provider());
     provider.kx_groups.retain(|group| group.name() != rustls::NamedGroup::secp384r1);
     let provider = Arc::new(provider);
+    let asks_clients = !matches!(clients, ClientAuth::None);
     let mut config = rustls::ServerConfig::builder_with_provider(provider.clone())
         .with_safe_default_protocol_versions()?
         .with_client_cert_verifier(clients.verifier(provider)?)
         .with_cert_resolver(Arc::new(certificates));
+    if asks_clients {
+        config.session_storage = Arc::new(rustls::server::NoServerSessionStorage {});
+        config.send_tls13_tickets = 0;
+    }
     config.alpn_protocols = alpn.iter().map(|&name| name.into()).collect();
     Ok(config)
 }

@@ -1,4 +1,4 @@
-//! The header fields that the application gets.
+//! The header fields that the application gets, and the framing of its responses.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -51,6 +51,32 @@ pub(super) fn for_upstream(mut head: request::Parts, body: &impl Body) -> Header
     }
     _ = headers.try_append(header::VIA, via(head.version));
     headers
+}
+
+/// Leaves at most one `content-length`, with one number, as HTTP/2 and HTTP/3 need (RFC 9110 §8.6).
+/// Returns false for a transfer coding that hyper has not undone.
+pub(super) fn normalize_framing(headers: &mut HeaderMap) -> bool {
+    let codings: Vec<_> = items(headers, header::TRANSFER_ENCODING).collect();
+    let is_chunked = match codings[..] {
+        [] => false,
+        [only] if only.eq_ignore_ascii_case(b"chunked") => true,
+        _ => return false,
+    };
+    let length = items(headers, header::CONTENT_LENGTH)
+        .map(|item| std::str::from_utf8(item).ok()?.parse::<u64>().ok())
+        .reduce(|one, other| one.filter(|_| one == other));
+    // RFC 9112 §6.3: chunks override a length.
+    match length.flatten().filter(|_| !is_chunked) {
+        Some(length) => headers.insert(header::CONTENT_LENGTH, length.into()),
+        None => headers.remove(header::CONTENT_LENGTH),
+    };
+    true
+}
+
+/// The members of a list, from all of its lines.
+fn items(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &[u8]> {
+    let lines = headers.get_all(name).into_iter();
+    lines.flat_map(|line| line.as_bytes().split(|&byte| byte == b',')).map(<[u8]>::trim_ascii)
 }
 
 /// Whether an application may believe that a field comes from its proxy. CGI and its heirs take

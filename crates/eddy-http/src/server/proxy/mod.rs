@@ -1,6 +1,7 @@
 //! A reverse proxy for one application that speaks HTTP/1.1.
 
 mod fields;
+mod link;
 mod upload;
 
 use std::convert::Infallible;
@@ -16,7 +17,6 @@ use http_body_util::{Either, Full};
 use hyper::body::Incoming;
 use hyper::upgrade::OnUpgrade;
 use hyper_util::client::legacy::Client;
-use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use tokio::time::sleep;
 use tower_service::Service;
@@ -24,9 +24,10 @@ use tower_service::Service;
 use super::hop;
 use super::interim::Interim;
 use super::request_body::RequestBody;
+use link::Connector;
 use upload::Upload;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
 /// Shorter than common servers keep an idle connection, so that no request meets one that closes.
 const KEEP_ALIVE: Duration = Duration::from_millis(1500);
 
@@ -41,7 +42,7 @@ type Answer = Response<Either<Incoming, Full<Bytes>>>;
 pub struct Proxy {
     upstream: Authority,
     timeout: Duration,
-    client: Client<HttpConnector, Upload>,
+    client: Client<Connector, Upload>,
 }
 
 /// Why a URL cannot be a [`Proxy`]'s target.
@@ -52,21 +53,22 @@ pub struct InvalidUpstream(&'static str);
 impl Proxy {
     /// Forwards to `http://HOST:PORT`. The scheme can be left out.
     pub fn new(upstream: &str) -> Result<Self, InvalidUpstream> {
-        let mut connector = HttpConnector::new();
-        connector.set_nodelay(true);
-        connector.set_connect_timeout(Some(CONNECT_TIMEOUT));
+        Ok(Self::with(parse(upstream)?, DEFAULT_TIMEOUT))
+    }
+
+    fn with(upstream: Authority, timeout: Duration) -> Self {
         let client = Client::builder(TokioExecutor::new())
             .pool_timer(TokioTimer::new())
             .pool_idle_timeout(KEEP_ALIVE)
-            .build(connector);
-        Ok(Self { upstream: parse(upstream)?, timeout: Duration::from_secs(300), client })
+            .build(Connector::new(timeout));
+        Self { upstream, timeout, client }
     }
 
-    /// How long the application may take from the end of a request to the head of its response.
-    /// Then the status is 504. The default is 300 s.
+    /// How long the application may take from the end of a request to the head of its response,
+    /// and how long it may take nothing of a request. Then the status is 504. The default is 300 s.
     #[must_use]
     pub fn timeout(self, timeout: Duration) -> Self {
-        Self { timeout, ..self }
+        Self::with(self.upstream, timeout)
     }
 
     /// The application's host and port.
@@ -128,7 +130,11 @@ impl Proxy {
         }
         let cause = causes().last().unwrap_or(error);
         tracing::warn!("no answer from http://{}: {cause}", self.upstream);
-        StatusCode::BAD_GATEWAY
+        if causes().any(link::is_stall) {
+            StatusCode::GATEWAY_TIMEOUT
+        } else {
+            StatusCode::BAD_GATEWAY
+        }
     }
 }
 
@@ -170,9 +176,9 @@ fn parse(url: &str) -> Result<Authority, InvalidUpstream> {
 /// Makes the application's response the client's.
 fn relay(mut from: Response<Incoming>, websocket: Option<OnUpgrade>) -> Result<Answer, StatusCode> {
     let mut headers = std::mem::take(from.headers_mut());
-    if headers.contains_key(header::TRANSFER_ENCODING) {
-        // RFC 9112 §6.3
-        headers.remove(header::CONTENT_LENGTH);
+    if !fields::normalize_framing(&mut headers) {
+        tracing::warn!("the application used a transfer coding other than chunked");
+        return Err(StatusCode::BAD_GATEWAY);
     }
     hop::remove_fields(&mut headers);
     // The application's alternatives are not this server's.

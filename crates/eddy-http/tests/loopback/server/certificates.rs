@@ -3,9 +3,11 @@
 use axum::{Extension, Router, routing};
 use eddy_http::{ALPN, Peer};
 use eddy_quic::ServerConfig;
+use eddy_quic::rustls::HandshakeKind;
 use eddy_quic::rustls::client::Resumption;
 use eddy_quic::rustls::crypto::CryptoProvider;
 use eddy_quic::tls::{self, Certificates, ClientAuth, Identity, Trust};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::visitor::{Target, VERSIONS, bind, text};
 use crate::setup::{get, run};
@@ -96,5 +98,25 @@ fn no_process_wide_crypto_provider_is_needed_or_installed() {
         }
         // rustls installs one as soon as any code asks for the default.
         assert!(CryptoProvider::get_default().is_none());
+    });
+}
+
+#[test]
+fn a_client_certificate_is_checked_on_every_connection() {
+    run(async {
+        let own = identity("localhost");
+        let required = ClientAuth::Required(own.certificates().to_vec());
+        for (clients, resumes) in [(ClientAuth::None, true), (required, false)] {
+            let mut target = start(Certificates::new([&own]).unwrap(), clients);
+            target.tls = tls::client_as(&own, Trust::Insecure, ALPN).unwrap();
+            for expected in [false, resumes] {
+                let mut stream = target.tcp("http/1.1").await.unwrap();
+                stream.write_all(b"GET / HTTP/1.1\r\nhost: a\r\n\r\n").await.unwrap();
+                // Tickets come before the response.
+                stream.read_u8().await.unwrap();
+                let kind = stream.get_ref().1.handshake_kind();
+                assert_eq!(kind == Some(HandshakeKind::Resumed), expected);
+            }
+        }
     });
 }

@@ -182,3 +182,15 @@ fn headers_and_trailers_that_expand_are_stopped_at_the_limit() {
         assert_eq!(recv.read_to_end(1000).await, Err(excessive));
     });
 }
+
+#[test]
+fn quic_bears_silence_for_as_long_as_the_send_timeout() {
+    run(async {
+        let mut config = config();
+        std::sync::Arc::make_mut(&mut config.transport).idle_timeout = Some(SHORT);
+        let (server, target) = bind(config);
+        tokio::spawn(server.with_limits(eddy_http::Limits::default()).serve(echo()));
+        let quic = target.quic().await.unwrap();
+        tokio::time::timeout(SHORT * 15, quic.closed()).await.unwrap_err();
+    });
+}

@@ -219,3 +219,71 @@ fn a_websocket_is_tunnelled_until_one_end_closes() {
         assert_eq!(client.read(&mut [0]).await.unwrap(), 0);
     });
 }
+
+/// More than all buffers on the way hold.
+fn large_upload() -> Request<http_body_util::Full<Bytes>> {
+    post(http_body_util::Full::new(vec![0; 20 << 20].into()))
+}
+
+#[test]
+fn an_application_that_stops_reading_gets_504_and_is_left() {
+    run(async {
+        let (application, proxy) = Application::new().await;
+        let target = serving(proxy.timeout(Duration::from_millis(200)));
+        for version in [Version::HTTP_2, Version::HTTP_3] {
+            let (response, (mut stream, _)) =
+                tokio::join!(target.send(version, large_upload()), application.accept());
+            assert_eq!(response.unwrap().status(), 504, "{version:?}");
+            assert!(stream.read_to_end(&mut Vec::new()).await.unwrap() < 20 << 20);
+        }
+    });
+}
+
+#[test]
+fn a_refusal_and_a_close_during_an_upload_reach_the_client() {
+    run(async {
+        let (application, proxy) = Application::new().await;
+        let target = serving(proxy);
+        let refusal = "HTTP/1.1 401 No\r\ncontent-length: 2\r\n\r\nno";
+        for _ in 0..20 {
+            let (response, _) = tokio::join!(
+                target.send(Version::HTTP_3, large_upload()),
+                application.answer(refusal)
+            );
+            assert_eq!(response.unwrap().status(), 401);
+        }
+    });
+}
+
+#[test]
+fn the_framing_of_a_response_suits_every_version() {
+    run(async {
+        let (application, proxy) = Application::new().await;
+        let target = serving(proxy);
+        for (rest, status, lengths, content) in [
+            ("204 OK\r\ncontent-length: 5\r\n\r\n", 204, &[][..], ""),
+            ("200 OK\r\ncontent-length: 2\r\ncontent-length: 2\r\n\r\nok", 200, &["2"], "ok"),
+            ("200 OK\r\ncontent-length: 2, 2\r\n\r\nok", 200, &["2"], "ok"),
+            (
+                "200 OK\r\ntransfer-encoding: gzip, chunked\r\n\r\n0\r\n\r\n",
+                502,
+                &["16"],
+                "502 Bad Gateway\n",
+            ),
+        ] {
+            let answer =
+                format!("HTTP/1.1 {}", rest.replacen("\r\n", "\r\nconnection: close\r\n", 1));
+            for version in VERSIONS {
+                let (response, _) =
+                    tokio::join!(target.send(version, get()), application.answer(&answer));
+                let response = response.unwrap();
+                assert_eq!(response.status(), status, "{version:?} {rest}");
+                assert!(
+                    response.headers().get_all("content-length").iter().eq(lengths),
+                    "{version:?} {rest}"
+                );
+                assert_eq!(text(Ok(response)).await.unwrap(), content);
+            }
+        }
+    });
+}
