@@ -32,12 +32,14 @@ pub struct ResponseBody {
     source: Source,
     upload: Upload,
     patience: Patience,
+    /// hyper would report a later reset of the stream, which does not concern the response.
+    has_ended: bool,
     _slot: SlotUse,
 }
 
 impl ResponseBody {
     pub(super) fn new(source: Source, upload: Upload, patience: Patience, slot: SlotUse) -> Self {
-        Self { source, upload, patience, _slot: slot }
+        Self { source, upload, patience, has_ended: false, _slot: slot }
     }
 
     /// Collects the body, and fails if it is longer than `limit`.
@@ -80,6 +82,9 @@ impl Body for ResponseBody {
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, ClientError>>> {
+        if self.has_ended {
+            return Poll::Ready(None);
+        }
         let polled = match &mut self.source {
             Source::Http3(body, _) => Pin::new(body).poll_frame(cx).map_err(ClientError::from),
             Source::Tcp(body) => Pin::new(body).poll_frame(cx).map_err(ClientError::tcp),
@@ -87,6 +92,7 @@ impl Body for ResponseBody {
         if polled.is_pending() {
             return self.patience.poll_exhausted(cx).map(|()| Some(Err(ClientError::TimedOut)));
         }
+        self.has_ended = matches!(polled, Poll::Ready(None));
         self.patience.renew();
         polled
     }
