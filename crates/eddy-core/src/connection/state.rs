@@ -21,7 +21,8 @@ use crate::path::{Path, Paths, Slots};
 use crate::recovery::ProbeRules;
 use crate::registry::Membership;
 use crate::space::frequency::AckRequests;
-use crate::space::{NumberSpace, Spaces};
+use crate::space::Spaces;
+use crate::space::received::Received;
 use crate::stats::PathStats;
 use crate::stream::Streams;
 use crate::types::{Ecn, Epoch, MIN_DATAGRAM, PacketKind, Side};
@@ -173,7 +174,8 @@ impl State {
         if self.keyring.discard(epoch) {
             self.resend(HANDSHAKE_PATH, epoch, now);
             self.sources.handshake.discard(epoch);
-            self.sources.spaces[epoch as usize] = NumberSpace::for_handshake();
+            // Its numbers stay: an ACK may follow in the packet that ended the epoch.
+self.sources.spaces[epoch as usize].received = Received::for_handshake();
         }
     }
 

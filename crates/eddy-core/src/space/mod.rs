@@ -7,5 +7,4 @@ pub(crate) mod received;
 mod set;
 mod tally;
 
-pub(crate) use numbers::NumberSpace;
 pub(crate) use set::{ReturnPaths, Spaces};

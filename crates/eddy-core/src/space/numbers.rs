@@ -37,7 +37,7 @@ struct Skips {
 }
 
 impl NumberSpace {
-    pub(crate) fn for_handshake() -> Self {
+    pub(super) fn for_handshake() -> Self {
         Self::new(PathId::FIRST, Received::for_handshake(), u64::MAX)
     }
 
