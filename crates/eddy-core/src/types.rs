@@ -181,7 +181,6 @@ impl From<[u8; ConnectionId::LOCAL_LEN]> for ConnectionId {
 impl Deref for ConnectionId {
     type Target = [u8];
 
-    #[inline]
     fn deref(&self) -> &[u8] {
         &self.bytes[..usize::from(self.len)]
     }

@@ -62,9 +62,6 @@ impl Paths {
     /// The oldest of the paths that work best. It stands for the connection where one is wanted.
     #[inline]
     pub(crate) fn primary_index(&self) -> usize {
-        if self.len() == 1 {
-            return 0;
-        }
         let rank = |path: &Path| match path.state() {
             PathState::Open => 0,
             PathState::Stalled => 1,

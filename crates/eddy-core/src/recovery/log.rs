@@ -122,7 +122,6 @@ impl SentLog {
         }
     }
 
-    #[inline]
     fn frames_of(&self, index: usize) -> Range<usize> {
         let end_of = |index: usize| (self.entries[index].frames_end - self.first_frame) as usize;
         index.checked_sub(1).map_or(0, end_of)..end_of(index)

@@ -91,7 +91,7 @@ impl Received {
         self.memory.contains(number)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn insert(&mut self, number: u64, eliciting: bool, ecn: Option<Ecn>, now: Instant) {
         let expected = self.expected();
         self.memory.numbers.insert(number..number + 1);

@@ -177,7 +177,7 @@ impl Streams {
         self.update_stream_limit(id.dir());
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn destination(
         &mut self,
         id: StreamId,
