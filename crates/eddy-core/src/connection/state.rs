@@ -20,8 +20,8 @@ use crate::packet::record::SentFrame;
 use crate::path::{Path, Paths, Slots};
 use crate::recovery::ProbeRules;
 use crate::registry::Membership;
-use crate::space::frequency::AckRequests;
 use crate::space::Spaces;
+use crate::space::frequency::AckRequests;
 use crate::space::received::Received;
 use crate::stats::PathStats;
 use crate::stream::Streams;
@@ -175,7 +175,7 @@ impl State {
             self.resend(HANDSHAKE_PATH, epoch, now);
             self.sources.handshake.discard(epoch);
             // Its numbers stay: an ACK may follow in the packet that ended the epoch.
-self.sources.spaces[epoch as usize].received = Received::for_handshake();
+            self.sources.spaces[epoch as usize].received = Received::for_handshake();
         }
     }
 
