@@ -84,6 +84,9 @@ pub struct TransportConfig {
     /// Whether to vary the fixed bit, and to send a reserved version and transport parameter, so
     /// that middleboxes do not come to rely on them. Default: true.
     pub grease: bool,
+    /// Whether, under QUIC v1 and v2, to guess where a packet's data belongs and decrypt it there.
+    /// A wrong guess costs a copy. Default: true.
+    pub speculate: bool,
     /// Updates the keys after this many packets. They are updated at half the cipher's limit in
     /// any case. Default: none.
     pub key_update_interval: Option<u64>,
@@ -115,6 +118,7 @@ impl Default for TransportConfig {
             acks: AckPolicy::default(),
             multipath: MultipathConfig::default(),
             grease: true,
+            speculate: true,
             key_update_interval: None,
             observer: None,
             extension: None,
