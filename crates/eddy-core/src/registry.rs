@@ -51,6 +51,7 @@ pub(crate) struct Registry {
     reset_key: hmac::Key,
     pub(crate) token_key: TokenKey,
     pub(crate) pool: Arc<Pool>,
+    pub(crate) id_len: usize,
 }
 
 impl Registry {
@@ -70,6 +71,7 @@ impl Registry {
             reset_key: derive(b"stateless reset"),
             token_key: TokenKey(derive(b"address token")),
             pool: Arc::default(),
+            id_len: ConnectionId::DEFAULT_LEN,
         }
     }
 

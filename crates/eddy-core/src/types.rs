@@ -160,8 +160,8 @@ pub struct ConnectionId {
 }
 
 impl ConnectionId {
-    /// The length of the IDs that Eddy issues.
-    pub(crate) const LOCAL_LEN: usize = 8;
+    /// The length of the IDs that Eddy issues, unless a load balancer needs another.
+    pub(crate) const DEFAULT_LEN: usize = 8;
 
     pub(crate) fn new(id: &[u8]) -> Option<Self> {
         let mut bytes = [0; 20];
@@ -170,8 +170,8 @@ impl ConnectionId {
     }
 }
 
-impl From<[u8; ConnectionId::LOCAL_LEN]> for ConnectionId {
-    fn from(id: [u8; Self::LOCAL_LEN]) -> Self {
+impl From<[u8; ConnectionId::DEFAULT_LEN]> for ConnectionId {
+    fn from(id: [u8; Self::DEFAULT_LEN]) -> Self {
         let mut bytes = [0; 20];
         bytes[..id.len()].copy_from_slice(&id);
         Self { len: id.len() as u8, bytes }

@@ -16,9 +16,7 @@ use crate::observe::{Observation, Packet};
 use crate::packet::numbering::{self, Unmasked};
 use crate::packet::open::{Plaintext, Sealed, is_authentic_initial};
 use crate::stream::Streams;
-use crate::types::{
-    ConnectionId, Ecn, Epoch, MIN_DATAGRAM, PacketKind, PathId, ResetToken, Route, Side,
-};
+use crate::types::{Ecn, Epoch, MIN_DATAGRAM, PacketKind, PathId, ResetToken, Route, Side};
 use crate::version::Version;
 use crate::wire::cursor::{Backward, Forward};
 use crate::wire::header::{self, Invariant, KEY_PHASE, LongHeader};
@@ -225,7 +223,7 @@ impl<'a> Inbound<'a> {
         let keys = keyring.one_rtt.as_mut().filter(|_| sources.handshake.stage > Stage::Running);
         let keys = keys.ok_or(Refusal::TooEarly)?;
         let (kind, version, size) = (PacketKind::OneRtt, sources.handshake.version(), packet.len());
-        let number_offset = 1 + ConnectionId::LOCAL_LEN;
+        let number_offset = 1 + sources.handshake.ids.local.len();
         let header = numbering::unmask(
             keys.header_reader(),
             packet,
@@ -421,8 +419,9 @@ impl<'a> Inbound<'a> {
 /// The connection ID names the path (multipath §3.2). A stateless reset has none of ours.
 #[inline]
 fn path_of(state: &State, batch: &Batch<'_>) -> PathId {
-    let slots = &state.sources.slots;
-    let Some(id) = header::short_destination(batch.data).filter(|_| slots.is_multipath()) else {
+    let (slots, id_len) = (&state.sources.slots, state.sources.handshake.ids.local.len());
+    let Some(id) = header::short_destination(batch.data, id_len).filter(|_| slots.is_multipath())
+    else {
         return PathId::FIRST;
     };
     slots.path_of(id).unwrap_or_else(|| {

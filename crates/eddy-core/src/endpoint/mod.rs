@@ -97,10 +97,12 @@ impl Endpoint {
 
     /// The connection of a batch's `first` datagram, and how many datagrams in a row are its.
     fn find(&self, first: &[u8], batch: &Batch<'_>) -> Option<(ConnectionHandle, usize)> {
-        let (id, count) = match header::short_destination(first) {
+        let id_len = self.registry.id_len;
+        let (id, count) = match header::short_destination(first, id_len) {
             Some(id) => {
-                let same = |datagram: &&[u8]| header::short_destination(datagram) == Some(id);
-                (Some((*id).into()), batch.datagrams().take_while(same).count())
+                let same =
+                    |datagram: &&[u8]| header::short_destination(datagram, id_len) == Some(id);
+                (ConnectionId::new(id), batch.datagrams().take_while(same).count())
             }
             None => (
                 Invariant::decode(first).ok().and_then(|long| ConnectionId::new(long.destination)),
@@ -115,7 +117,7 @@ impl Endpoint {
     /// Deals with a datagram that belongs to no connection.
     fn on_stranger<'a>(&mut self, datagram: Batch<'a>, now: Instant) -> Option<Dispatch<'a>> {
         let (registry, data) = (&self.registry, &*datagram.data);
-        if let Some(id) = header::short_destination(data) {
+        if let Some(id) = header::short_destination(data, registry.id_len) {
             return self
                 .answers
                 .allows(now)

@@ -17,9 +17,9 @@ pub(crate) fn is_long(packet: &[u8]) -> bool {
     packet.first().is_some_and(|first| first & LONG_FORM != 0)
 }
 
-/// The destination of a short-header packet sent to this endpoint.
-pub(crate) fn short_destination(packet: &[u8]) -> Option<&[u8; ConnectionId::LOCAL_LEN]> {
-    packet.get(1..)?.first_chunk().filter(|_| !is_long(packet))
+/// The destination of a short-header packet sent to an endpoint whose IDs have `id_len` bytes.
+pub(crate) fn short_destination(packet: &[u8], id_len: usize) -> Option<&[u8]> {
+    packet.get(1..1 + id_len).filter(|_| !is_long(packet))
 }
 
 /// What long headers of all versions have in common (RFC 8999 §5.1).
