@@ -38,7 +38,9 @@ mod version;
 mod wire;
 
 pub use ack_policy::{AckPolicy, Horizon, RangeOrder};
-pub use config::{ClientConfig, EndpointConfig, ServerConfig, TransportConfig, Window};
+pub use config::{
+    Arm, ClientConfig, EndpointConfig, Experiment, ServerConfig, TransportConfig, Window,
+};
 pub use connection::{Connection, MigrateError, extension};
 pub use datagram::SendDatagramError;
 pub use endpoint::{Dispatch, Endpoint};

@@ -15,11 +15,11 @@ use super::migration::{self, MigrateError};
 use super::setup::{self, FirstContact};
 use super::state::State;
 use super::{extension, multipath, outbound, timers};
-use crate::config::{ClientConfig, ServerConfig};
+use crate::config::{Arm, ClientConfig, ServerConfig};
 use crate::datagram::SendDatagramError;
 use crate::error::{ConnectionError, ErrorCode};
 use crate::event::Event;
-use crate::handshake::Stage;
+use crate::handshake::{Role, Stage};
 use crate::io::{Batch, Transmit};
 use crate::multipath::PathError;
 use crate::observe::Observation;
@@ -284,6 +284,14 @@ impl Connection {
     /// The version in use. It may change until the handshake is complete.
     pub fn version(&self) -> Version {
         self.state.sources.handshake.version()
+    }
+
+    /// Its arm in the server's [`Experiment`](crate::Experiment), or else [`Arm::DEFAULT`].
+    pub fn arm(&self) -> &str {
+        match &self.state.sources.handshake.role {
+            Role::Server(config) => config.arm.as_deref().unwrap_or(Arm::DEFAULT),
+            Role::Client { .. } => Arm::DEFAULT,
+        }
     }
 
     /// The addresses of the primary path: the oldest one that works.

@@ -82,6 +82,7 @@ pub(super) fn server(
     contact: FirstContact,
     now: Instant,
 ) -> State {
+    let config = config.assign(|| u64::from_le_bytes(registry.random()));
     let mut membership = Membership::new(registry.clone());
     let ids = HandshakeIds {
         local: membership.new_id(),

@@ -1,6 +1,7 @@
 //! Two whole connections, joined by a pipe in memory.
 
 mod closing;
+mod experiments;
 mod extensions;
 mod handshakes;
 mod moving;
