@@ -189,6 +189,12 @@ impl Connection {
         self.0.lock().core.version()
     }
 
+    /// Its arm in the server's [`Experiment`](crate::Experiment), or else
+    /// [`Arm::DEFAULT`](crate::Arm::DEFAULT).
+    pub fn arm(&self) -> String {
+        self.0.lock().core.arm().into()
+    }
+
     /// The negotiated application protocol.
     pub fn alpn(&self) -> Option<Vec<u8>> {
         self.0.lock().core.alpn().map(Vec::from)

@@ -14,6 +14,8 @@ mod connecting;
 mod connection;
 mod driver;
 mod endpoint;
+#[cfg_attr(not(feature = "metrics"), path = "meter/absent.rs")]
+mod meter;
 mod paths;
 #[cfg(feature = "plugins")]
 mod plugins;
@@ -27,10 +29,10 @@ pub use bytes::{Bytes, BytesMut};
 pub use connecting::{Connecting, Incoming};
 pub use connection::{Connection, SendDatagramError};
 pub use eddy_core::{
-    AckPolicy, ClientConfig, ConnectError, ConnectionError, ConnectionId, EndpointConfig,
-    ErrorCode, Horizon, MigrateError, PacketCounts, PacketKind, PathStats, RangeOrder, Route,
-    ServerConfig, Side, Stats, StreamId, TransportConfig, TransportError, UnknownVersion, VarInt,
-    VarIntTooLarge, Version, Window, ZeroRtt, congestion, extension, multipath, observe,
+    AckPolicy, Arm, ClientConfig, ConnectError, ConnectionError, ConnectionId, EndpointConfig,
+    ErrorCode, Experiment, Horizon, MigrateError, PacketCounts, PacketKind, PathStats, RangeOrder,
+    Route, ServerConfig, Side, Stats, StreamId, TransportConfig, TransportError, UnknownVersion,
+    VarInt, VarIntTooLarge, Version, Window, ZeroRtt, congestion, extension, multipath, observe,
 };
 #[cfg(feature = "plugins")]
 pub use eddy_plugin_bridge as plugin;

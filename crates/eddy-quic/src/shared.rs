@@ -10,6 +10,7 @@ use eddy_core::{ConnectionHandle, Dir, Event, Route, StreamId, VarInt};
 use rustc_hash::FxHashMap;
 use tokio::sync::Notify;
 
+use crate::meter::Meter;
 use crate::socket::Binding;
 
 /// How long a connection without handles goes on delivering what was written.
@@ -133,9 +134,23 @@ pub(crate) struct State {
     pub(crate) deferred_close: Option<DeferredClose>,
     /// Whether the driver is going to look at this connection anyway.
     pub(crate) attended: bool,
+    meter: Option<Box<Meter>>,
 }
 
 impl State {
+    /// When [`handle_timeout`](Self::handle_timeout) is next needed. Asked once after each turn.
+    pub(crate) fn poll_timeout(&mut self) -> Option<Instant> {
+        let report = self.meter.as_mut().and_then(|meter| meter.deadline());
+        self.core.poll_timeout().into_iter().chain(report).min()
+    }
+
+    pub(crate) fn handle_timeout(&mut self, now: Instant) {
+        self.core.handle_timeout(now);
+        if let Some(meter) = &mut self.meter {
+            meter.on_timeout(now, &self.core);
+        }
+    }
+
     pub(crate) fn close_if_flushed(&mut self, now: Instant) {
         let is_due = |close: &mut DeferredClose| {
             (self.core.is_flushed() && !self.core.has_unsent_datagrams())
@@ -148,6 +163,9 @@ impl State {
 
     pub(crate) fn collect_wakeups(&mut self, wakeups: &mut Wakeups) {
         while let Some(event) = self.core.poll_event() {
+            if let Some(meter) = &mut self.meter {
+                meter.on_event(&event, &self.core);
+            }
             let mut signal = |signal: Signal| wakeups.signals[signal as usize] = true;
             match event {
                 Event::Readable(id) => wakeups.tasks.extend(self.readers.remove(&id)),
@@ -171,6 +189,7 @@ impl State {
                     signal(Signal::Path);
                 }
                 Event::Closed => {
+                    self.meter = None;
                     wakeups.signals.fill(true);
                     wakeups.tasks.extend(self.readers.drain().map(|(_, waker)| waker));
                     wakeups
@@ -198,6 +217,7 @@ impl Shared {
         bindings: Arc<Bindings>,
     ) -> Arc<Self> {
         let state = State {
+            meter: Meter::new(&core),
             core,
             readers: FxHashMap::default(),
             senders: FxHashMap::default(),

@@ -5,7 +5,10 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
+use eddy_quic::Arm;
 use http::{HeaderValue, Method, StatusCode, Uri, Version, header, request};
+
+use super::peer::Peer;
 
 /// The most bytes of one piece of the client's text in a line.
 const MAX_TEXT: usize = 2048;
@@ -13,8 +16,8 @@ const MAX_TEXT: usize = 2048;
 /// One request, for [`Server::access_log`](super::Server::access_log).
 ///
 /// It displays as one line of printable ASCII: the Combined Log Format, followed by the duration
-/// in seconds. In the client's text, `"`, `\` and unprintable bytes become `\xHH`, and what exceeds
-/// 2048 bytes becomes `...`. A missing status is `000`.
+/// in seconds and by the arm, if there is one. In the client's text, `"`, `\` and unprintable bytes
+/// become `\xHH`, and what exceeds 2048 bytes becomes `...`. A missing status is `000`.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct AccessRecord {
@@ -38,6 +41,8 @@ pub struct AccessRecord {
     pub bytes: u64,
     /// How long it took until the last of that was.
     pub duration: Duration,
+    /// The connection's arm, if it is in an experiment.
+    pub arm: Option<String>,
 }
 
 impl fmt::Display for AccessRecord {
@@ -53,7 +58,8 @@ impl fmt::Display for AccessRecord {
         write!(f, "{} - - [{day}/{month}/{year}:{time} +0000] ", self.client.ip())?;
         write!(f, r#""{method} {target} {:?}" "#, self.version)?;
         write!(f, "{:03} {} ", self.status.map_or(0, u16::from), self.bytes)?;
-        write!(f, r#""{referer}" "{agent}" {:.3}"#, self.duration.as_secs_f64())
+        write!(f, r#""{referer}" "{agent}" {:.3}"#, self.duration.as_secs_f64())?;
+        self.arm.iter().try_for_each(|arm| write!(f, " {}", Escaped(arm.as_bytes())))
     }
 }
 
@@ -75,10 +81,10 @@ impl fmt::Display for Escaped<'_> {
 pub(super) struct AccessLog(pub(super) Arc<dyn Fn(&AccessRecord) + Send + Sync>);
 
 impl AccessLog {
-    pub(super) fn begin(&self, request: &request::Parts, client: SocketAddr) -> Entry {
+    pub(super) fn begin(&self, request: &request::Parts, peer: &Peer) -> Entry {
         let record = AccessRecord {
             time: SystemTime::now(),
-            client,
+            client: peer.address(),
             method: request.method.clone(),
             uri: request.uri.clone(),
             version: request.version,
@@ -87,6 +93,7 @@ impl AccessLog {
             status: None,
             bytes: 0,
             duration: Duration::ZERO,
+            arm: Some(peer.arm()).filter(|&arm| arm != Arm::DEFAULT).map(String::from),
         };
         Entry { record: Box::new(record), began: Instant::now(), log: self.clone() }
     }
@@ -122,7 +129,8 @@ mod tests {
         let request = http::Request::get("https://a.test/ä?b=%0a").version(Version::HTTP_3);
         let request = request.header("user-agent", agent).header("referer", "r".repeat(3000));
         let (head, ()) = request.body(()).unwrap().into_parts();
-        let mut entry = AccessLog(Arc::new(|_| ())).begin(&head, "[::1]:9".parse().unwrap());
+        let peer = Peer::new("[::1]:9".parse().unwrap(), None, None);
+        let mut entry = AccessLog(Arc::new(|_| ())).begin(&head, &peer);
         entry.record.time = SystemTime::UNIX_EPOCH + Duration::from_secs(784_111_777);
         assert_eq!(
             entry.record.to_string().replace(&"r".repeat(MAX_TEXT), "rrr"),

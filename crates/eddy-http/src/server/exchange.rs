@@ -57,7 +57,8 @@ impl Exchange {
         settings: &Settings,
     ) -> Result<Response<ResponseBody<S::Body>>, BoxError> {
         let Self { mut head, source, peer, interim } = self;
-        let mut entry = settings.access_log.as_ref().map(|log| log.begin(&head, peer.address()));
+        let mut entry = settings.access_log.as_ref().map(|log| log.begin(&head, &peer));
+        let mut tally = peer.meter().begin(peer.arm(), head.version);
         let (method, version) = (head.method.clone(), head.version);
         let path = tracing::enabled!(tracing::Level::DEBUG).then(|| head.uri.path().to_owned());
         let authority = authority(&head);
@@ -72,7 +73,8 @@ impl Exchange {
                 head.extensions.insert(peer);
                 head.extensions.insert(interim);
                 let answer = call(service, Request::from_parts(head, body)).await;
-                failure.status().map_or(answer, |status| Ok(refusal(status)))?
+                let answer = failure.status().map_or(answer, |status| Ok(refusal(status)));
+                answer.inspect_err(|_| tally.on_failure())?
             }
         };
         let mut response = complete(response, &method, version);
@@ -85,7 +87,11 @@ impl Exchange {
         if let Some(entry) = &mut entry {
             entry.record.status = Some(response.status());
         }
-        Ok(response.map(|body| ResponseBody { entry, ..body }))
+        tally.on_response(&response, &method);
+        if response.body().is_end_stream() {
+            tally.on_end();
+        }
+        Ok(response.map(|body| ResponseBody { entry, tally: Some(tally), ..body }))
     }
 }
 
@@ -121,7 +127,7 @@ pub(super) fn complete<B: Body<Error: Into<BoxError>>>(
     version: Version,
 ) -> Response<ResponseBody<B>> {
     let (mut head, inner) = response.into_parts();
-    let mut body = ResponseBody { inner, entry: None };
+    let mut body = ResponseBody { inner, entry: None, tally: None };
     if head.status == StatusCode::NO_CONTENT {
         head.headers.remove(header::CONTENT_LENGTH);
     }

@@ -11,6 +11,8 @@ mod http2;
 mod http3;
 mod interim;
 mod limits;
+#[cfg_attr(not(feature = "metrics"), path = "meter/absent.rs")]
+mod meter;
 mod peer;
 #[cfg(feature = "proxy")]
 mod proxy;

@@ -4,6 +4,9 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use eddy_quic::rustls::pki_types::CertificateDer;
+use eddy_quic::{Arm, Connection};
+
+use super::meter::Meter;
 
 /// The client, in the extensions of every request.
 #[derive(Clone, Debug)]
@@ -12,10 +15,13 @@ pub struct Peer {
     handshake: Arc<Handshake>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 struct Handshake {
     server_name: Option<String>,
     certificates: Vec<CertificateDer<'static>>,
+    /// `None` spares most connections an allocation.
+    arm: Option<String>,
+    meter: Meter,
 }
 
 impl Peer {
@@ -25,7 +31,22 @@ impl Peer {
         certificates: Option<Vec<CertificateDer<'static>>>,
     ) -> Self {
         let certificates = certificates.unwrap_or_default();
-        Self { address, handshake: Arc::new(Handshake { server_name, certificates }) }
+        let handshake = Handshake { server_name, certificates, ..Handshake::default() };
+        Self { address, handshake: Arc::new(handshake) }
+    }
+
+    pub(super) fn of_quic(quic: &Connection) -> Self {
+        let handshake = Handshake {
+            server_name: quic.server_name(),
+            certificates: quic.peer_certificates().unwrap_or_default(),
+            arm: Some(quic.arm()).filter(|arm| arm != Arm::DEFAULT),
+            meter: Meter::default(),
+        };
+        Self { address: quic.remote_address(), handshake: Arc::new(handshake) }
+    }
+
+    pub(super) fn meter(&self) -> &Meter {
+        &self.handshake.meter
     }
 
     /// The same client after a move.
@@ -44,6 +65,12 @@ impl Peer {
     /// The name that it asked TLS for. The request's host can be another.
     pub fn server_name(&self) -> Option<&str> {
         self.handshake.server_name.as_deref()
+    }
+
+    /// Its connection's arm in the server's [`Experiment`](eddy_quic::Experiment). Outside one,
+    /// and so on TCP, that is [`Arm::DEFAULT`].
+    pub fn arm(&self) -> &str {
+        self.handshake.arm.as_deref().unwrap_or(Arm::DEFAULT)
     }
 
     /// Its verified certificate chain, its own first. Without mutual TLS this is empty.

@@ -7,14 +7,16 @@ use bytes::{Buf, Bytes};
 use http_body::{Body, Frame, SizeHint};
 
 use super::access_log::Entry;
+use super::meter::Tally;
 use crate::BoxError;
 
 pin_project_lite::pin_project! {
-    /// The service's body, or none. The request is logged when this is dropped.
+    /// The service's body, or none. The request is logged and counted when this is dropped.
     pub(super) struct ResponseBody<B> {
         #[pin]
         pub(super) inner: Option<B>,
         pub(super) entry: Option<Entry>,
+        pub(super) tally: Option<Tally>,
     }
 }
 
@@ -27,8 +29,12 @@ impl<B: Body<Error: Into<BoxError>>> Body for ResponseBody<B> {
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         let this = self.project();
-        let Some(inner) = this.inner.as_pin_mut() else { return Poll::Ready(None) };
-        let frame = ready!(inner.poll_frame(cx).map_err(Into::into)?);
+        let Some(mut inner) = this.inner.as_pin_mut() else { return Poll::Ready(None) };
+        let frame = ready!(inner.as_mut().poll_frame(cx));
+        if let Some(tally) = this.tally {
+            count(tally, &frame, inner.is_end_stream());
+        }
+        let frame = frame.transpose().map_err(Into::into)?;
         // This takes a `Bytes` as it is.
         let frame = frame.map(|frame| frame.map_data(|mut d| d.copy_to_bytes(d.remaining())));
         if let (Some(entry), Some(data)) = (this.entry, frame.as_ref().and_then(Frame::data_ref)) {
@@ -43,5 +49,19 @@ impl<B: Body<Error: Into<BoxError>>> Body for ResponseBody<B> {
 
     fn size_hint(&self) -> SizeHint {
         self.inner.as_ref().map_or(SizeHint::with_exact(0), Body::size_hint)
+    }
+}
+
+fn count<E>(tally: &mut Tally, frame: &Option<Result<Frame<impl Buf>, E>>, is_last: bool) {
+    let data = match frame {
+        Some(Err(_)) => return tally.on_failure(),
+        Some(Ok(frame)) => frame.data_ref(),
+        None => None,
+    };
+    if let Some(data) = data {
+        tally.on_content(data.remaining());
+    }
+    if is_last || data.is_none() {
+        tally.on_end();
     }
 }

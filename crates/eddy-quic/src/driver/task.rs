@@ -186,7 +186,7 @@ impl Driver {
         while let Some(handle) = self.timers.pop_expired(now) {
             if let Some(entry) = self.connections.get_mut(&handle) {
                 entry.timer = None;
-                entry.shared.lock().core.handle_timeout(now);
+                entry.shared.lock().handle_timeout(now);
                 self.queue(handle);
             }
         }
@@ -217,7 +217,7 @@ impl Driver {
         entry.queued = turn == Turn::Interrupted;
         state.attended = entry.queued;
         let (deadline, silent, drained) =
-            (state.core.poll_timeout(), state.core.is_silent(), state.core.is_drained());
+            (state.poll_timeout(), state.core.is_silent(), state.core.is_drained());
         drop(state);
         entry.shared.wake(&mut self.wakeups);
         if let Some(deadline) = deadline {

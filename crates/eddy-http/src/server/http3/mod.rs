@@ -52,7 +52,7 @@ async fn serve_connection(incoming: Incoming, context: Context, service: impl Ht
         Err(error) => return tracing::debug!(%error, "a handshake failed"),
     };
     let settings = &context.settings;
-    let peer = Peer::new(quic.remote_address(), quic.server_name(), quic.peer_certificates());
+    let peer = Peer::of_quic(&quic);
     let handle = driver::start(quic.clone(), Role::Server, &settings.config);
     let session = handle.session.clone();
     let (mut draining, mut going_away) = (pin!(context.draining()), pin!(go_away(&session)));

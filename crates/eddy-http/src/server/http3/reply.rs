@@ -37,7 +37,13 @@ pub(super) async fn respond(
     let mut reply = Reply { sender, id, session: &session, settings: &settings, delivered: 0 };
     let (mut body, aborted) = RecvBody::new(handle, recv, MessageReader::request(id.into()));
     let head = match admitted {
-        Ok(()) => reply.read_head(&mut body).await,
+        Ok(()) => {
+            let head = reply.read_head(&mut body).await;
+            if matches!(head, Ok(Err(_)) | Err(Error::Protocol(_))) {
+                peer.meter().on_bad_head(peer.arm(), Version::HTTP_3);
+            }
+            head
+        }
         Err(error) => {
             body.abort(error.code);
             Err(Error::Protocol(error))

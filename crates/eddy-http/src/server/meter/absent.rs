@@ -1,0 +1,26 @@
+//! Stands in for this module in a build without metrics.
+
+use http::{Method, Response, Version};
+
+#[derive(Debug, Default)]
+pub(super) struct Meter(());
+
+impl Meter {
+    pub(super) fn begin(&self, _arm: &str, _: Version) -> Tally {
+        Tally
+    }
+
+    pub(super) fn on_bad_head(&self, _arm: &str, _: Version) {}
+}
+
+pub(super) struct Tally;
+
+impl Tally {
+    pub(super) fn on_response<B>(&mut self, _: &Response<B>, _: &Method) {}
+
+    pub(super) fn on_content(&mut self, _length: usize) {}
+
+    pub(super) fn on_end(&mut self) {}
+
+    pub(super) fn on_failure(&mut self) {}
+}
