@@ -1,6 +1,6 @@
 //! How a command fails: one line and an exit code.
 
-use std::fmt::Display;
+use std::fmt::{self, Display};
 use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
@@ -20,7 +20,7 @@ pub(crate) enum Exit {
 
 impl Exit {
     pub(crate) fn with(self, message: impl Display) -> Failure {
-        Failure { exit: self, message: message.to_string() }
+        Failure { exit: self, message: message.to_string(), place: None }
     }
 }
 
@@ -28,6 +28,15 @@ impl Exit {
 pub(crate) struct Failure {
     exit: Exit,
     message: String,
+    /// The file and the line that are to blame.
+    place: Option<String>,
+}
+
+impl Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.place.iter().try_for_each(|place| write!(f, "{place}: "))?;
+        f.write_str(&self.message)
+    }
 }
 
 impl Failure {
@@ -38,11 +47,16 @@ impl Failure {
 
     /// Adds what the user can do.
     pub(crate) fn advise(self, advice: impl Display) -> Self {
-        self.exit.with(format_args!("{}; {advice}", self.message))
+        Self { message: format!("{}; {advice}", self.message), ..self }
+    }
+
+    /// Blames a line of a file, unless one is blamed already.
+    pub(crate) fn at(self, file: &Path, line: usize) -> Self {
+        Self { place: self.place.or_else(|| Some(format!("{}:{line}", file.display()))), ..self }
     }
 
     pub(crate) fn report(self) -> ExitCode {
-        note(self.message);
+        note(&self);
         ExitCode::from(self.exit as u8)
     }
 }

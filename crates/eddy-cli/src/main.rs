@@ -13,7 +13,7 @@ mod sim;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
@@ -49,16 +49,20 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let Cli { command, verbose } = Cli::parse();
+    run().map_or_else(failure::Failure::report, |()| ExitCode::SUCCESS)
+}
+
+fn run() -> Result<(), failure::Failure> {
+    let config = serve::Config::read(Cli::command(), std::env::args_os().collect())?;
+    let Cli { command, verbose } = Cli::parse_from(config.words());
     start_logging(verbose);
-    let result = match command {
-        Command::Serve(args) => serve::run(args),
+    match command {
+        Command::Serve(args) => serve::run(args, config),
         Command::Get(args) => get::run(args),
         Command::Sim(args) => sim::run(args),
         #[cfg(feature = "plugins")]
         Command::Plugin(command) => plugin::run(command),
-    };
-    result.map_or_else(failure::Failure::report, |()| ExitCode::SUCCESS)
+    }
 }
 
 fn start_logging(verbose: u8) {

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use clap::builder::RangedI64ValueParser;
 use eddy_qlog::Qlog;
 use eddy_quic::TransportConfig;
 use eddy_quic::congestion::Algorithm;
+use eddy_quic::extension::ExtensionFactory;
 use eddy_quic::multipath::Policy;
 
 use crate::failure::{Exit, Failure};
@@ -14,7 +16,7 @@ use crate::plugin::PluginArgs;
 #[command(next_help_heading = "Network")]
 pub(crate) struct NetworkArgs {
     /// The largest UDP payload to send
-    #[arg(long, value_name = "BYTES", value_parser = clap::value_parser!(u16).range(1200..=65507))]
+    #[arg(long, value_name = "BYTES", value_parser = udp_payload())]
     max_udp_payload: Option<u16>,
     /// Do not use segmentation offload, which merges packets in captures
     #[arg(long)]
@@ -30,17 +32,41 @@ pub(crate) struct NetworkArgs {
     pub(crate) plugins: PluginArgs,
 }
 
+pub(crate) fn udp_payload() -> RangedI64ValueParser<u16> {
+    clap::value_parser!(u16).range(1200..=65507)
+}
+
+/// The settings that can differ between the connections of one endpoint.
+pub(crate) struct Tuning {
+    pub(crate) max_udp_payload: Option<u16>,
+    pub(crate) cc: Algorithm,
+    pub(crate) scheduler: Policy,
+    pub(crate) plugins: Option<Arc<dyn ExtensionFactory>>,
+}
+
+impl Tuning {
+    pub(crate) fn apply(&self, transport: &mut TransportConfig) {
+        let usual = || TransportConfig::default().max_udp_payload;
+        transport.max_udp_payload = self.max_udp_payload.unwrap_or_else(usual);
+        transport.congestion = Arc::new(self.cc);
+        transport.multipath.scheduler = Arc::new(self.scheduler);
+        transport.extension = self.plugins.clone();
+    }
+}
+
 impl NetworkArgs {
+    pub(crate) fn tuning(&self) -> Result<Tuning, Failure> {
+        let Self { max_udp_payload, cc, scheduler, .. } = *self;
+        Ok(Tuning { max_udp_payload, cc, scheduler, plugins: self.plugins.factory()? })
+    }
+
     pub(crate) fn transport(&self) -> Result<TransportConfig, Failure> {
         let mut transport = TransportConfig::default();
-        transport.max_udp_payload = self.max_udp_payload.unwrap_or(transport.max_udp_payload);
-        transport.congestion = Arc::new(self.cc);
         transport.multipath.max_paths = 8;
-        transport.multipath.scheduler = Arc::new(self.scheduler);
         let qlog = Qlog::from_env()
             .map_err(|error| Exit::Local.with(error).advise("change or unset QLOGDIR"))?;
         transport.observer = qlog.map(|qlog| Arc::new(qlog) as _);
-        transport.extension = self.plugins.factory()?;
+        self.tuning()?.apply(&mut transport);
         Ok(transport)
     }
 

@@ -24,5 +24,11 @@ impl PluginArgs {
         Ok(None)
     }
 
-    pub(crate) fn reload_on_hangup(&self) {}
+    pub(crate) fn check(&self) -> Result<(), Failure> {
+        Ok(())
+    }
+}
+
+pub(crate) fn is_bundled(_name: &str) -> bool {
+    false
 }

@@ -97,32 +97,19 @@ impl PluginArgs {
         Ok(plugins.map(|it| Arc::new(it.with_simulated_clock(Timestamp(origin))) as _))
     }
 
-    /// Reads the plugins again, for new connections, whenever the process gets SIGHUP.
-    pub(crate) fn reload_on_hangup(&self) {
-        #[cfg(unix)]
-        if let Some(plugins) = self.loaded.get().cloned()
-            && let Ok(mut hangups) =
-                tokio::signal::unix::signal(tokio::signal::unix::SignalKind::hangup())
-        {
-            let args = Arc::new(self.clone());
-            tokio::spawn(async move {
-                while hangups.recv().await.is_some() {
-                    let (args, plugins) = (args.clone(), plugins.clone());
-                    _ = tokio::task::spawn_blocking(move || args.reload(&plugins)).await;
-                }
-            });
-        }
-    }
-
-    #[cfg(unix)]
-    fn reload(&self, plugins: &Plugins) {
-        match self.compile().map(|set| plugins.replace(set)) {
-            Ok(()) => note("reloaded the plugins"),
-            Err(failure) => _ = failure.advise("the earlier plugins stay").report(),
+    /// Whether the plugins can be loaded. Their folder is not created for this.
+    pub(crate) fn check(&self) -> Result<(), Failure> {
+        match &self.plugin_dir {
+            Some(file) if file.is_file() => Err(Failure::file("create", file, "it is a file")),
+            _ if self.is_used() => self.compile().map(drop),
+            _ => Ok(()),
         }
     }
 
     fn load(&self) -> Result<Plugins, Failure> {
+        if let Some(folder) = &self.plugin_dir {
+            std::fs::create_dir_all(folder).map_err(|e| Failure::file("create", folder, e))?;
+        }
         let plugins = Plugins::new(self.compile()?)
             .with_printer(|plugin, text| note(format_args!("{plugin}: {text}")));
         Ok(self
@@ -137,9 +124,6 @@ impl PluginArgs {
             let message =
                 format!("--plugin-deny names {}, but no --plugin does", stranger.display());
             return Err(Exit::Usage.with(message));
-        }
-        if let Some(folder) = &self.plugin_dir {
-            std::fs::create_dir_all(folder).map_err(|e| Failure::file("create", folder, e))?;
         }
         let plugins: Vec<_> =
             self.plugins.iter().map(|it| self.plugin(it)).collect::<Result<_, _>>()?;

@@ -6,7 +6,7 @@ mod inspect;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use eddy_quic::plugin::{LoadError, Plugin};
+use eddy_quic::plugin::{BUNDLED, LoadError, Plugin};
 
 use crate::failure::{Exit, Failure};
 pub(crate) use flags::PluginArgs;
@@ -29,6 +29,10 @@ pub(crate) fn run(Command::Inspect { plugin }: Command) -> Result<(), Failure> {
         }
         _ => Ok(()),
     }
+}
+
+pub(crate) fn is_bundled(name: &str) -> bool {
+    BUNDLED.iter().any(|&(bundled, _)| bundled == name)
 }
 
 impl From<LoadError> for Failure {

@@ -53,6 +53,19 @@ impl AccessLog {
         started.map(|_| log).map_err(|error| Failure::file("write the access log to", path, error))
     }
 
+    /// Whether the log could be opened, as far as that shows without creating it.
+    pub(super) fn check(path: &Path) -> Result<(), Failure> {
+        let folder = path.parent().filter(|it| *it != Path::new("")).unwrap_or(Path::new("."));
+        let result = match path.metadata() {
+            _ if path == Path::new("-") => Ok(()),
+            // Opening a pipe waits for its reader.
+            Ok(found) if !found.is_file() && !found.is_dir() => Ok(()),
+            Ok(_) => File::options().append(true).open(path).map(drop),
+            Err(_) => tempfile::tempfile_in(folder).map(drop),
+        };
+        result.map_err(|error| Failure::file("write the access log to", path, error))
+    }
+
     pub(super) fn path(&self) -> Option<&Path> {
         self.0.path.as_deref()
     }

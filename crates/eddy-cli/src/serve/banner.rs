@@ -22,6 +22,9 @@ pub(super) struct Banner<'a> {
     pub(super) transports: Transports,
     /// The self-signed certificate, if that is in use.
     pub(super) cacert: Option<&'a Path>,
+    pub(super) metrics: Option<SocketAddr>,
+    /// The arms of the experiment with their shares.
+    pub(super) arms: Option<String>,
 }
 
 impl Banner<'_> {
@@ -44,6 +47,8 @@ impl Banner<'_> {
         };
         let mut text = format!("Serving {what} over {versions} at\n");
         origins.iter().for_each(|origin| text += &format!("  {origin}\n"));
+        text.extend(self.metrics.map(|at| format!("The metrics are at http://{at}/metrics\n")));
+        text.extend(self.arms.as_ref().map(|shares| format!("The arms are {shares}\n")));
         if let (Some(cacert), Some(origin)) = (self.cacert, origins.first()) {
             text += &self.commands(cacert, origin);
         }

@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
 use eddy_http::ALPN;
@@ -11,7 +11,7 @@ use eddy_quic::tls::{self, Certificates, ClientAuth, Identity};
 
 use super::certificate::Store;
 use super::listen;
-use crate::failure::{Exit, Failure, note};
+use crate::failure::{Exit, Failure};
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Certificates")]
@@ -32,8 +32,40 @@ pub(super) struct CredentialArgs {
 type Stamp = Option<(SystemTime, u64, u64)>;
 
 impl CredentialArgs {
-    fn identities(&self) -> Result<Vec<Identity>, tls::Error> {
-        self.cert.iter().zip(&self.key).map(|(cert, key)| Identity::from_files(cert, key)).collect()
+    pub(super) fn has_certificates(&self) -> bool {
+        !self.cert.is_empty()
+    }
+
+    /// The files that hold keys. This blocks.
+    pub(super) fn secrets(&self) -> impl Iterator<Item = &Path> {
+        let certificates = self.cert.iter().chain(&self.client_ca);
+        let with_keys = certificates.filter(|path| tls::holds_key(path.as_path()));
+        self.key.iter().chain(with_keys).map(PathBuf::as_path)
+    }
+
+    /// Whether the files can be used. No certificate is generated for this.
+    pub(super) fn check(&self) -> Result<(), Failure> {
+        let mut identities = self.identities()?;
+        if identities.is_empty() {
+            identities.push(Identity::self_signed(&["localhost"]).map_err(explain)?);
+        }
+        self.tls(Certificates::new(&identities).map_err(explain)?).map(drop)
+    }
+
+    fn identities(&self) -> Result<Vec<Identity>, Failure> {
+        if self.cert.len() > self.key.len() {
+            return Err(Exit::Usage.with("each --cert needs its private key; add --key FILE"));
+        } else if self.cert.len() < self.key.len() {
+            return Err(Exit::Usage.with("each --key needs its certificate; add --cert FILE"));
+        }
+        let read = |(cert, key)| Identity::from_files(cert, key).map_err(explain);
+        self.cert.iter().zip(&self.key).map(read).collect()
+    }
+
+    fn tls(&self, certificates: Certificates) -> Result<rustls::ServerConfig, Failure> {
+        let clients = self.client_ca.as_ref().map_or(Ok(ClientAuth::None), ClientAuth::from_file);
+        let tls = clients.and_then(|clients| tls::server_with(certificates, clients, ALPN));
+        tls.map_err(|error| Exit::Local.with(error).advise("check --client-ca"))
     }
 
     fn stamps(&self) -> Vec<Stamp> {
@@ -51,73 +83,71 @@ impl CredentialArgs {
 
 #[derive(Clone, Debug)]
 pub(super) struct Credentials {
-    args: CredentialArgs,
     certificates: Certificates,
-    /// Of the files, as they were before they were last read.
-    stamps: Arc<Mutex<Vec<Stamp>>>,
+    files: Arc<Mutex<Files>>,
     /// The self-signed certificate, if that is in use.
     cacert: Option<PathBuf>,
     /// The folder for that one.
     store: Option<PathBuf>,
 }
 
+/// Where the certificates in use came from.
+#[derive(Debug)]
+struct Files {
+    args: CredentialArgs,
+    /// As they were before the files were last read.
+    stamps: Vec<Stamp>,
+}
+
+impl Files {
+    fn of(args: &CredentialArgs) -> Self {
+        Self { args: args.clone(), stamps: args.stamps() }
+    }
+}
+
 impl Credentials {
     pub(super) fn load(args: &CredentialArgs, addresses: &[SocketAddr]) -> Result<Self, Failure> {
-        let (store, stamps) = (Store::in_data_directory(), Arc::new(Mutex::new(args.stamps())));
-        let (identities, cacert) = if args.cert.len() > args.key.len() {
-            return Err(Exit::Usage.with("each --cert needs its private key; add --key FILE"));
-        } else if args.cert.len() < args.key.len() {
-            return Err(Exit::Usage.with("each --key needs its certificate; add --cert FILE"));
-        } else if args.cert.is_empty() {
+        let (store, files) = (Store::in_data_directory(), Arc::new(Mutex::new(Files::of(args))));
+        let (mut identities, mut cacert) = (args.identities()?, None);
+        if identities.is_empty() {
             let store = store.as_ref().ok_or_else(Store::homeless)?;
-            (vec![store.identity(&listen::names(addresses))?], Some(store.certificate()))
-        } else {
-            (args.identities().map_err(explain)?, None)
-        };
+            identities.push(store.identity(&listen::names(addresses))?);
+            cacert = Some(store.certificate());
+        }
         let certificates = Certificates::new(&identities).map_err(explain)?;
-        Ok(Self {
-            args: args.clone(),
-            certificates,
-            stamps,
-            cacert,
-            store: store.map(Store::into_folder),
-        })
+        Ok(Self { certificates, files, cacert, store: store.map(Store::into_folder) })
     }
 
     pub(super) fn tls(&self) -> Result<rustls::ServerConfig, Failure> {
-        let clients =
-            self.args.client_ca.as_ref().map_or(Ok(ClientAuth::None), ClientAuth::from_file);
-        let tls =
-            clients.and_then(|clients| tls::server_with(self.certificates.clone(), clients, ALPN));
-        tls.map_err(|error| Exit::Local.with(error).advise("check --client-ca"))
+        self.files().args.tls(self.certificates.clone())
     }
 
     pub(super) fn cacert(&self) -> Option<&Path> {
         self.cacert.as_deref()
     }
 
-    /// The files and folders that hold keys. This blocks.
-    pub(super) fn secrets(&self) -> impl Iterator<Item = &Path> {
-        let certificates = self.args.cert.iter().chain(&self.args.client_ca);
-        let with_keys = certificates.filter(|path| tls::holds_key(path.as_path()));
-        self.args.key.iter().chain(&self.store).chain(with_keys).map(PathBuf::as_path)
+    /// The folder that holds the key of the self-signed certificate.
+    pub(super) fn store(&self) -> Option<&Path> {
+        self.store.as_deref()
     }
 
-    /// Whether any file is not as it was at the last call. This blocks.
-    pub(super) fn have_changed(&self) -> bool {
-        let now = self.args.stamps();
-        self.stamps.lock().is_ok_and(|mut last| std::mem::replace(&mut *last, now) != *last)
+    /// The files, if any is not as it was at the last call. This blocks.
+    pub(super) fn changed(&self) -> Option<CredentialArgs> {
+        let mut files = self.files();
+        let now = files.args.stamps();
+        (std::mem::replace(&mut files.stamps, now) != files.stamps).then(|| files.args.clone())
     }
 
-    /// Reads all certificates again, or keeps all as they are. This blocks.
-    pub(super) fn reload(&self) {
-        if self.cacert.is_some() {
-            return;
-        }
-        match self.args.identities().and_then(|new| self.certificates.replace(&new)) {
-            Ok(()) => note("reloaded the certificates"),
-            Err(error) => note(format_args!("keeping the old certificates: {error}")),
-        }
+    /// Uses the certificates of `args` from now on, or keeps all as they are. This blocks.
+    pub(super) fn replace(&self, args: &CredentialArgs) -> Result<(), Failure> {
+        let files = Files::of(args);
+        self.certificates.replace(&args.identities()?).map_err(explain)?;
+        *self.files() = files;
+        Ok(())
+    }
+
+    fn files(&self) -> MutexGuard<'_, Files> {
+        self.files.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -1,17 +1,20 @@
 //! `eddy serve`.
 
 mod access_log;
+mod args;
 mod banner;
 mod certificate;
+mod check;
+mod config;
 mod credentials;
+mod experiment;
 mod limits;
 mod listen;
+mod metrics;
+mod reload;
 mod site;
 
-use std::convert::Infallible;
-use std::future::pending;
 use std::net::SocketAddr;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,73 +24,53 @@ use eddy_quic::{Endpoint, ServerConfig, VarInt};
 use tokio::time::{sleep, timeout};
 
 use crate::failure::{Failure, note};
-use crate::network::{self, NetworkArgs};
-use crate::os;
+use crate::{network, os};
 use access_log::AccessLog;
+pub(crate) use args::Args;
 use banner::Banner;
-use credentials::{CredentialArgs, Credentials};
-use limits::LimitArgs;
-use listen::{Listen, Transports};
-use site::{Site, SiteArgs};
+pub(crate) use config::Config;
+use credentials::Credentials;
+use reload::Reloader;
+use site::Site;
 
-/// How often to look whether a certificate has been renewed.
-const RENEWAL_CHECK: Duration = Duration::from_secs(2);
-
-const EXAMPLES: &str = "\
-Examples:
-  eddy serve                                   this folder, on port 4433 of loopback
-  eddy serve ./public --listen 0.0.0.0:4433    for other machines too
-  eddy serve /srv/www --listen [::]:443 --cert fullchain.pem --key key.pem
-  eddy serve --proxy http://127.0.0.1:8080     HTTP/3 for an existing application
-
-Set SSLKEYLOGFILE to a file to log TLS secrets for Wireshark, and QLOGDIR to a folder for qlog.";
-
-#[derive(Debug, clap::Args)]
-#[command(after_help = EXAMPLES)]
-pub(crate) struct Args {
-    #[command(flatten)]
-    site: SiteArgs,
-    /// An address to listen on, with UDP and TCP; can be repeated [default: localhost:4433]
-    #[arg(long, value_name = "ADDR")]
-    listen: Vec<Listen>,
-    #[command(flatten)]
-    transports: Transports,
-    /// Append a line for each request to this file, or to standard output for "-"
-    #[arg(long, value_name = "FILE")]
-    access_log: Option<PathBuf>,
-    /// Make every client prove its address with a Retry, not only under load
-    #[arg(long)]
-    retry: bool,
-    /// Answer a returning client's GET and other safe requests in 0-RTT, a round trip sooner
-    #[arg(long)]
-    early_data: bool,
-    #[command(flatten)]
-    credentials: CredentialArgs,
-    #[command(flatten)]
-    limits: LimitArgs,
-    #[command(flatten)]
-    network: NetworkArgs,
+pub(crate) fn run(args: Args, config: Config) -> Result<(), Failure> {
+    if args.check {
+        return check::run(&args, &config);
+    }
+    let config = Arc::new(config);
+    start(&args, &config).map_err(|failure| config.locate(failure))
 }
 
-pub(crate) fn run(args: Args) -> Result<(), Failure> {
+fn start(args: &Args, config: &Arc<Config>) -> Result<(), Failure> {
     let site = args.site.open()?;
     let addresses = listen::addresses(&args.listen);
     let credentials = Credentials::load(&args.credentials, &addresses)?;
-    let config = server_config(&credentials, &args)?;
+    let settings = server_config(&credentials, args)?;
+    if !config.arms.is_empty() {
+        settings.experiment.replace(experiment::arms(config, &args.network)?);
+    }
     let log = args.access_log.as_deref().map(AccessLog::open).transpose()?;
-    site.hide_secrets(credentials.secrets().chain(log.as_ref().and_then(AccessLog::path)));
+    let private = [credentials.store(), log.as_ref().and_then(AccessLog::path), config.path()];
+    site.hide_secrets(args.credentials.secrets().chain(private.into_iter().flatten()));
     os::allow_many_files();
+    let metrics = args.metrics.map(metrics::start).transpose()?;
+    let reloader = Reloader {
+        config: config.clone(),
+        values: config.parse::<Args>()?.1,
+        credentials: credentials.clone(),
+        experiment: settings.experiment.clone(),
+        site: site.clone(),
+        log: log.clone(),
+    };
     let result = network::block_on(async {
-        args.network.plugins.reload_on_hangup();
-        let mut server = bind(config, &addresses, &args)?;
+        let mut server = bind(settings, &addresses, args)?;
         if let Some(log) = log.clone() {
             server = server.access_log(move |record| log.write(record));
         }
-        let (interrupted, reloads) =
-            (os::interrupted(), reloads(&credentials, &site, log.as_ref()));
-        let banner =
-            Banner { site: &site, transports: args.transports, cacert: credentials.cacert() };
-        banner.print(&server.local_addrs());
+        let (interrupted, reloads) = (os::interrupted(), reloader.run(args));
+        let (cacert, arms) = (credentials.cacert(), experiment::shares(config));
+        Banner { site: &site, transports: args.transports, cacert, metrics, arms }
+            .print(&server.local_addrs());
         tokio::select! {
             () = serve(server, site.clone(), interrupted, args.limits.drain_timeout) => Ok(()),
             never = reloads => match never {},
@@ -119,35 +102,6 @@ fn bind(config: ServerConfig, addresses: &[SocketAddr], args: &Args) -> Result<S
     let server = addresses.iter().fold(builder, |builder, &address| builder.bind(address)).build();
     let server = server.map_err(|error| listen::explain(addresses, args.transports, error))?;
     Ok(args.limits.apply(server).early_data(args.early_data))
-}
-
-/// Follows renewed certificates. SIGHUP reads them at once and reopens the log. Where there is
-/// neither it is not caught, so that the server ends with its terminal.
-fn reloads(
-    credentials: &Credentials,
-    site: &Site,
-    log: Option<&AccessLog>,
-) -> impl Future<Output = Infallible> {
-    let has_files = credentials.cacert().is_none() || log.and_then(AccessLog::path).is_some();
-    let hangups = has_files.then(os::hangups);
-    async move {
-        let Some(mut hangup) = hangups else { return pending().await };
-        loop {
-            let is_forced = timeout(RENEWAL_CHECK, hangup()).await.is_ok();
-            if is_forced {
-                log.inspect(|log| log.reopen());
-            }
-            let (credentials, site) = (credentials.clone(), site.clone());
-            _ = tokio::task::spawn_blocking(move || {
-                if credentials.have_changed() || is_forced {
-                    // A renewal may have pointed a link at a new key.
-                    site.hide_secrets(credentials.secrets());
-                    credentials.reload();
-                }
-            })
-            .await;
-        }
-    }
 }
 
 /// The first signal lets requests finish. A second one, or the deadline, cuts them off.

@@ -2,17 +2,21 @@
 #![cfg(unix)]
 
 mod certificate;
+mod config;
 mod errors;
+mod experiment;
 mod fallback;
 #[path = "../../../eddy-http/tests/loopback/client/firewall.rs"]
 mod firewall;
 mod folder;
+mod metrics;
 mod nat;
 mod paths;
 #[cfg(feature = "plugins")]
 mod plugin;
 mod requests;
 mod resume;
+mod scrape;
 mod serve;
 mod setup;
 mod sim;

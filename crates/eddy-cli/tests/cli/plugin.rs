@@ -1,7 +1,7 @@
 //! `eddy plugin`, and `--plugin` on the other commands.
 
 #[path = "../../../eddy-plugin/tests/host/assembler.rs"]
-mod assembler;
+pub(crate) mod assembler;
 
 use std::io::{BufRead, BufReader};
 
@@ -80,12 +80,12 @@ fn a_server_logs_to_its_folder_and_reloads_its_plugins() {
 
     home.write("mine.wasm", "half a file");
     server.process.signal(Signal::HUP);
-    expect("the earlier plugins stay");
+    expect("keeping the running configuration: mine.wasm");
     assert_eq!(succeeds(get("")), b"hello");
 
     home.write("mine.wasm", assemble(&[("init", "(call $print <'second>) (i64.const 0)")]));
     server.process.signal(Signal::HUP);
-    expect("reloaded the plugins");
+    expect("reloaded the configuration");
     assert_eq!(succeeds(get("")), b"hello");
     expect("mine.wasm: second");
 }

@@ -7,13 +7,7 @@ use std::time::Duration;
 
 use rustix::process::Signal;
 
-use crate::setup::{Home, Process, Server, fails, succeeds};
-
-/// Waits for a line with `phrase` on the server's standard error.
-fn wait_for(server: &mut Server, phrase: &str) {
-    let notes = BufReader::with_capacity(1, server.process.0.stderr.as_mut().unwrap());
-    assert!(notes.lines().any(|line| line.unwrap().contains(phrase)), "no line has {phrase:?}");
-}
+use crate::setup::{Home, Process, Server, fails, succeeds, wait_for};
 
 #[test]
 fn a_transport_that_is_turned_off_leaves_its_port_to_others() {
@@ -126,11 +120,12 @@ fn renewed_certificates_are_picked_up_and_broken_ones_are_not() {
     wait_for(&mut server, "reloaded the certificates");
     succeeds(get("name.crt", &by_name));
     server.process.signal(Signal::HUP);
-    wait_for(&mut server, "reloaded the certificates");
+    wait_for(&mut server, "reloaded the configuration");
 
     home.write("name.key", "damaged");
-    server.process.signal(Signal::HUP);
     wait_for(&mut server, "keeping the old certificates: \"name.key\"");
+    server.process.signal(Signal::HUP);
+    wait_for(&mut server, "keeping the running configuration: \"name.key\"");
     succeeds(get("name.crt", &by_name));
 }
 

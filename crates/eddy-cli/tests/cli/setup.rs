@@ -119,6 +119,19 @@ impl Server {
     }
 }
 
+/// Waits for a line with `phrase` on the server's standard error, and returns it.
+pub(crate) fn wait_for(server: &mut Server, phrase: &str) -> String {
+    let notes = BufReader::with_capacity(1, server.process.0.stderr.as_mut().unwrap());
+    let line = notes.lines().map(Result::unwrap).find(|line| line.contains(phrase));
+    line.unwrap_or_else(|| panic!("no line has {phrase:?}"))
+}
+
+/// Sends SIGHUP, and returns what the server says to that.
+pub(crate) fn reload(server: &mut Server) -> String {
+    server.process.signal(Signal::HUP);
+    wait_for(server, " configuration")
+}
+
 /// Bytes in which any shift or swap shows.
 pub(crate) fn pattern(length: usize) -> Vec<u8> {
     let mut bytes = vec![0; length];

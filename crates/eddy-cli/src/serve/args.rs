@@ -1,0 +1,56 @@
+//! The flags of `eddy serve`, which are also the keys of its configuration file.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use super::credentials::CredentialArgs;
+use super::limits::LimitArgs;
+use super::listen::{Listen, Transports};
+use super::site::SiteArgs;
+use crate::network::NetworkArgs;
+
+const EXAMPLES: &str = "\
+Examples:
+  eddy serve                                   this folder, on port 4433 of loopback
+  eddy serve ./public --listen 0.0.0.0:4433    for other machines too
+  eddy serve /srv/www --listen [::]:443 --cert fullchain.pem --key key.pem
+  eddy serve --proxy http://127.0.0.1:8080     HTTP/3 for an existing application
+  eddy serve --config /etc/eddy/eddy.toml      SIGHUP reloads it
+
+Set SSLKEYLOGFILE to a file to log TLS secrets for Wireshark, and QLOGDIR to a folder for qlog.";
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    pub(super) site: SiteArgs,
+    /// Read settings from this TOML file, whose keys are these flags; a flag wins over its key
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Check the settings and the files that they name, and exit
+    #[arg(long)]
+    pub(super) check: bool,
+    /// An address to listen on, with UDP and TCP; can be repeated [default: localhost:4433]
+    #[arg(long, value_name = "ADDR")]
+    pub(super) listen: Vec<Listen>,
+    #[command(flatten)]
+    pub(super) transports: Transports,
+    /// Append a line for each request to this file, or to standard output for "-"
+    #[arg(long, value_name = "FILE")]
+    pub(super) access_log: Option<PathBuf>,
+    /// Serve Prometheus at http://ADDR/metrics; a port alone is on loopback
+    #[arg(long, value_name = "ADDR", value_parser = super::metrics::address)]
+    pub(super) metrics: Option<SocketAddr>,
+    /// Make every client prove its address with a Retry, not only under load
+    #[arg(long)]
+    pub(super) retry: bool,
+    /// Answer a returning client's GET and other safe requests in 0-RTT, a round trip sooner
+    #[arg(long)]
+    pub(super) early_data: bool,
+    #[command(flatten)]
+    pub(super) credentials: CredentialArgs,
+    #[command(flatten)]
+    pub(super) limits: LimitArgs,
+    #[command(flatten)]
+    pub(super) network: NetworkArgs,
+}

@@ -1,0 +1,66 @@
+//! The text of a configuration file, and places in it.
+
+use std::fmt::Display;
+use std::fs::File;
+use std::io::Read;
+use std::path::{MAIN_SEPARATOR_STR, Path, PathBuf};
+
+use toml::de::DeTable;
+
+use crate::failure::{Exit, Failure};
+
+const MAX_SIZE: usize = 1 << 20;
+pub(super) const BACKSLASHES: &str = r"put a path with backslashes in single quotes: 'C:\www'";
+
+#[derive(Debug)]
+pub(super) struct ConfigFile {
+    pub(super) path: PathBuf,
+    text: String,
+    /// The offset of each line.
+    starts: Vec<usize>,
+}
+
+impl ConfigFile {
+    pub(super) fn read(path: &Path) -> Result<Self, Failure> {
+        let mut bytes = Vec::new();
+        let read =
+            File::open(path).and_then(|f| f.take(MAX_SIZE as u64 + 1).read_to_end(&mut bytes));
+        if read.map_err(|error| Failure::file("read", path, error))? > MAX_SIZE {
+            return Err(Failure::file("read", path, "a configuration has at most 1 MiB"));
+        }
+        // This heeds a byte-order mark, one of UTF-16 too.
+        let text = encoding_rs::UTF_8.decode(&bytes).0.into_owned();
+        let starts =
+            [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
+        Ok(Self { path: path.into(), text, starts })
+    }
+
+    pub(super) fn parse(&self) -> Result<DeTable<'_>, Failure> {
+        DeTable::parse(&self.text).map(toml::Spanned::into_inner).map_err(|error| {
+            let line = self.line(error.span().map_or(0, |span| span.start));
+            let failure = self.refuse(line, error.message());
+            match self.text.lines().nth(line - 1).is_some_and(|text| text.contains('\\')) {
+                true => failure.advise(BACKSLASHES),
+                false => failure,
+            }
+        })
+    }
+
+    /// The number of the line that has this offset, from 1.
+    pub(super) fn line(&self, offset: usize) -> usize {
+        self.starts.partition_point(|&start| start <= offset)
+    }
+
+    pub(super) fn refuse(&self, line: usize, cause: impl Display) -> Failure {
+        Exit::Usage.with(cause).at(&self.path, line)
+    }
+
+    /// A path as the file means it: from the file's folder, with either kind of slash.
+    pub(super) fn resolve(&self, path: &str) -> PathBuf {
+        let folder = self.path.parent().unwrap_or(Path::new(""));
+        let path = folder.join(path.replace('\\', MAIN_SEPARATOR_STR));
+        // As an argument it must not look like a flag.
+        let is_dashed = path.as_os_str().as_encoded_bytes().starts_with(b"-");
+        if is_dashed { Path::new(".").join(path) } else { path }
+    }
+}
