@@ -64,6 +64,13 @@ impl EndpointBuilder {
         self
     }
 
+    /// Whether one call receives several messages where the system can, each a datagram or a GRO
+    /// batch. Turning it off serves only to measure what it gains. Default: true.
+    pub fn batched_receive(mut self, enabled: bool) -> Self {
+        self.options.batched_receive = enabled;
+        self
+    }
+
     /// The size to ask for each socket's send and receive buffers. Default: 4 MiB.
     pub fn socket_buffer(mut self, bytes: usize) -> Self {
         self.options.buffer_size = bytes.min(i32::MAX as usize);
@@ -110,7 +117,7 @@ impl Endpoint {
 
     /// For several sockets, and for socket settings.
     pub fn builder() -> EndpointBuilder {
-        let options = SocketOptions { gso: true, buffer_size: 4 << 20 };
+        let options = SocketOptions { gso: true, batched_receive: true, buffer_size: 4 << 20 };
         EndpointBuilder {
             addresses: Vec::new(),
             server: None,

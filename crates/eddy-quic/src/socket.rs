@@ -21,6 +21,7 @@ const MAX_BACKLOG: usize = 64;
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct SocketOptions {
     pub(crate) gso: bool,
+    pub(crate) batched_receive: bool,
     pub(crate) buffer_size: usize,
 }
 
@@ -91,6 +92,8 @@ pub(crate) struct Socket {
     pub(crate) binding: Binding,
     /// How many datagrams go in one call.
     max_segments: usize,
+    /// How many batches come in one call.
+    max_batches: usize,
     backlog: VecDeque<Burst<Vec<u8>>>,
 }
 
@@ -112,7 +115,8 @@ impl Socket {
         let io = tokio::net::UdpSocket::from_std(socket.into())?;
         let binding = Binding { address: io.local_addr()?, dual_stack };
         let max_segments = if options.gso { state.max_gso_segments() } else { 1 };
-        Ok(Self { io, state, binding, max_segments, backlog: VecDeque::new() })
+        let max_batches = if options.batched_receive { BATCHES_PER_CALL } else { 1 };
+        Ok(Self { io, state, binding, max_segments, max_batches, backlog: VecDeque::new() })
     }
 
     #[cfg(any(target_os = "linux", target_os = "android"))]
@@ -147,9 +151,10 @@ impl Socket {
             let mut parts = buffer.memory.chunks_mut(BATCH_BYTES);
             let mut slices =
                 [(); BATCHES_PER_CALL].map(|()| IoSliceMut::new(parts.next().unwrap_or_default()));
-            count = self.state.recv((&self.io).into(), &mut slices, &mut buffer.metadata)?;
+            let slices = &mut slices[..self.max_batches];
+            count = self.state.recv((&self.io).into(), slices, &mut buffer.metadata)?;
             // A call that left room has emptied the socket, and another need not find that out.
-            let emptied = cfg!(target_os = "linux") && count < BATCHES_PER_CALL;
+            let emptied = cfg!(target_os = "linux") && count < self.max_batches;
             if emptied { Err(io::ErrorKind::WouldBlock.into()) } else { Ok(()) }
         });
         if let Some(error) = result.err().filter(|error| error.kind() != io::ErrorKind::WouldBlock)

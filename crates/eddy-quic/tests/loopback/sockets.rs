@@ -78,3 +78,16 @@ async fn bad_addresses_get_clear_errors() {
         ConnectError::NoDefaultClientConfig
     );
 }
+
+#[tokio::test]
+async fn bursts_arrive_without_batched_receiving() {
+    let (config, server) = configs(|_| {});
+    let unbatched = || Endpoint::builder().batched_receive(false).bind(address(LOOPBACK));
+    let ends = Ends {
+        client: unbatched().build().unwrap(),
+        server: unbatched().server_config(server).build().unwrap(),
+        config,
+    };
+    let (client, server) = ends.connect_to(ends.server.local_addr().unwrap()).await;
+    transfer(&server, &client, 500_000).await;
+}
