@@ -36,4 +36,9 @@ impl Credentials {
     pub fn in_folder(folder: &Path) -> Self {
         Self { cert: folder.join("cert.pem"), key: folder.join("priv.key") }
     }
+
+    /// Where the two files are.
+    pub fn folder(&self) -> &Path {
+        self.cert.parent().unwrap_or(Path::new("."))
+    }
 }

@@ -1,7 +1,7 @@
 //! Finds and runs the `eddy` binary and the external peers.
 
 use std::ffi::OsStr;
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, SocketAddr, TcpListener, UdpSocket};
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -45,6 +45,37 @@ pub fn eddy_get(credentials: &Credentials, stats: &Path) -> Result<Command> {
     let mut command = Command::new(eddy()?);
     command.arg("get").arg("--cacert").arg(&credentials.cert).arg("--stats-json").arg(stats);
     Ok(command)
+}
+
+/// nginx in the foreground and in one process, with `server` as the directives of its only server
+/// and its own files in `folder`. Returns when its sockets are open.
+pub fn nginx(folder: &Path, credentials: &Credentials, server: &str) -> Result<Process> {
+    let Credentials { cert, key } = credentials;
+    let temporary = ["client_body", "fastcgi", "proxy", "scgi", "uwsgi"];
+    let temporary = temporary.map(|kind| format!("{kind}_temp_path temporary;")).concat();
+    let config = format!(
+        "daemon off; master_process off; pid pid; error_log stderr notice;
+        events {{ worker_connections 4096; }}
+        http {{ {temporary} access_log off; server {{
+            ssl_certificate {cert:?}; ssl_certificate_key {key:?}; {server}
+        }} }}"
+    );
+    fs::write(folder.join("nginx.conf"), config)?;
+    let mut command = Command::new(peer("nginx")?);
+    let mut process =
+        Process::start(command.args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(folder))?;
+    process.line(|line| line.contains("getrlimit"))?;
+    Ok(process)
+}
+
+/// A port that was free on UDP and on TCP a moment ago. nginx cannot choose one itself.
+pub fn free_port() -> Result<u16> {
+    loop {
+        let address = TcpListener::bind(LOOPBACK)?.local_addr()?;
+        if UdpSocket::bind(address).is_ok() {
+            return Ok(address.port());
+        }
+    }
 }
 
 /// What `eddy get --stats-json` reports.
@@ -164,11 +195,19 @@ impl Process {
     ///
     /// `wait4` is no substitute: its figure includes the parent's memory from before `exec`.
     pub fn peak_rss(&mut self) -> u64 {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap_or_default();
-        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
-        let kib = line.and_then(|line| line.split_whitespace().next()?.parse::<u64>().ok());
-        self.peak_rss = self.peak_rss.max(kib.unwrap_or(0) * 1024);
+        self.peak_rss = self.peak_rss.max(self.memory("VmHWM:").unwrap_or(0));
         self.peak_rss
+    }
+
+    /// The bytes that the process has resident now.
+    pub fn rss(&self) -> Result<u64> {
+        self.memory("VmRSS:").with_context(|| format!("{} has ended:\n{}", self.name, self.log()))
+    }
+
+    fn memory(&self, field: &str) -> Option<u64> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.id())).ok()?;
+        let line = status.lines().find_map(|line| line.strip_prefix(field))?;
+        Some(line.split_whitespace().next()?.parse::<u64>().ok()? * 1024)
     }
 
     fn poll<T>(

@@ -37,10 +37,15 @@ pub enum Purpose {
     Http3,
     /// Raw streams with AES-128-GCM, [`DATAGRAM`]-byte datagrams and equal, fixed windows.
     Loopback,
+    /// As `Loopback`, but Eddy may have to do without guessing where v1 data belongs, or without
+    /// system calls that take many datagrams.
+    Ablation { speculate: bool, batched: bool },
     /// As `Loopback`, without pacing, so that every batch is full.
     Pipe,
     /// As `Pipe`, with HTTP/3.
     Page,
+    /// Many connections with each stack's defaults, AES-128-GCM, X25519 and full handshakes.
+    Crowd { http3: bool },
 }
 
 #[derive(Clone)]
@@ -51,11 +56,20 @@ pub struct Setup {
 
 impl Setup {
     pub fn is_benchmark(&self) -> bool {
-        self.purpose == Purpose::Loopback || self.is_in_memory()
+        matches!(self.purpose, Purpose::Loopback | Purpose::Ablation { .. }) || self.is_in_memory()
     }
 
     pub fn is_in_memory(&self) -> bool {
         matches!(self.purpose, Purpose::Pipe | Purpose::Page)
+    }
+
+    fn is_crowd(&self) -> bool {
+        matches!(self.purpose, Purpose::Crowd { .. })
+    }
+
+    /// The first connections of a crowd lie idle while the others are made.
+    pub fn idle_timeout(&self) -> Duration {
+        if self.is_crowd() { Duration::from_secs(600) } else { PATIENCE }
     }
 
     /// How many bidirectional streams may be open. A page must not wait for the credit of the last.
@@ -64,7 +78,10 @@ impl Setup {
     }
 
     pub fn alpn(&self) -> &'static [u8] {
-        if matches!(self.purpose, Purpose::Http3 | Purpose::Page) { b"h3" } else { b"harness" }
+        match self.purpose {
+            Purpose::Http3 | Purpose::Page | Purpose::Crowd { http3: true } => b"h3",
+            _ => b"harness",
+        }
     }
 
     pub fn rustls_server(&self) -> Result<Arc<rustls::ServerConfig>> {
@@ -84,13 +101,19 @@ impl Setup {
             .with_protocol_versions(&[&rustls::version::TLS13])?
             .with_root_certificates(roots)
             .with_no_client_auth();
+        if self.is_crowd() {
+            config.resumption = rustls::client::Resumption::disabled();
+        }
         config.alpn_protocols = vec![self.alpn().to_vec()];
         Ok(Arc::new(config))
     }
 
     fn provider(&self) -> Arc<CryptoProvider> {
         let mut provider = aws_lc_rs::default_provider();
-        if self.is_benchmark() {
+        if self.is_crowd() {
+            provider.kx_groups = vec![aws_lc_rs::kx_group::X25519];
+        }
+        if self.is_benchmark() || self.is_crowd() {
             provider.cipher_suites = vec![aws_lc_rs::cipher_suite::TLS13_AES_128_GCM_SHA256];
         }
         Arc::new(provider)

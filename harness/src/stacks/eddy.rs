@@ -6,15 +6,15 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 use bytes::Bytes;
 use eddy_quic::{
-    ClientConfig, Connection, ConnectionError, Endpoint, RecvStream, SendStream, ServerConfig,
-    TransportConfig, Window,
+    ClientConfig, Connection, ConnectionError, Endpoint, EndpointBuilder, RecvStream, SendStream,
+    ServerConfig, TransportConfig, Window,
 };
 
 use super::asynchronous::AsyncStack;
 use super::exchange::Version;
 use crate::credentials::SERVER_NAME;
 use crate::data::Sink;
-use crate::setup::{CONNECTION_WINDOW, DATAGRAM, LOOPBACK, PATIENCE, STREAM_WINDOW, Setup};
+use crate::setup::{CONNECTION_WINDOW, DATAGRAM, LOOPBACK, Purpose, STREAM_WINDOW, Setup};
 
 /// Which versions an Eddy client offers. The server accepts all.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -53,7 +53,7 @@ pub fn version(version: eddy_quic::Version) -> Result<Version> {
 
 fn transport(setup: &Setup) -> Arc<TransportConfig> {
     let mut config = TransportConfig::default();
-    config.idle_timeout = Some(PATIENCE);
+    config.idle_timeout = Some(setup.idle_timeout());
     config.max_bidi_streams = setup.max_streams();
     if setup.is_benchmark() {
         config.max_udp_payload = DATAGRAM as u16;
@@ -66,7 +66,15 @@ fn transport(setup: &Setup) -> Arc<TransportConfig> {
         // One ACK for each batch, as the peers have.
         config.ack_frequency = false;
     }
+    if let Purpose::Ablation { speculate, .. } = setup.purpose {
+        config.speculate = speculate;
+    }
     Arc::new(config)
+}
+
+fn endpoint(setup: &Setup) -> EndpointBuilder {
+    let batched = !matches!(setup.purpose, Purpose::Ablation { batched: false, .. });
+    Endpoint::builder().bind(LOOPBACK).gso(batched).batched_receive(batched)
 }
 
 #[derive(Clone, Copy)]
@@ -79,13 +87,13 @@ impl AsyncStack for Eddy {
     type Receiver = RecvStream;
 
     fn server(self, setup: &Setup) -> Result<(Endpoint, SocketAddr)> {
-        let endpoint = Endpoint::server(server_config(setup)?, LOOPBACK)?;
+        let endpoint = endpoint(setup).server_config(server_config(setup)?).build()?;
         let address = endpoint.local_addr()?;
         Ok((endpoint, address))
     }
 
     fn client(self, setup: &Setup) -> Result<Endpoint> {
-        let endpoint = Endpoint::client(LOOPBACK)?;
+        let endpoint = endpoint(setup).build()?;
         endpoint.set_default_client_config(client_config(setup, self.0)?);
         Ok(endpoint)
     }

@@ -3,6 +3,7 @@
 mod asynchronous;
 pub mod eddy;
 mod exchange;
+pub mod noq;
 pub mod quiche_like;
 pub mod quinn;
 mod tcp;

@@ -16,9 +16,7 @@ use super::asynchronous::AsyncStack;
 use super::exchange::Version;
 use crate::credentials::SERVER_NAME;
 use crate::data::Sink;
-use crate::setup::{
-    CONNECTION_WINDOW, DATAGRAM, PATIENCE, Purpose, STREAM_WINDOW, Setup, udp_socket,
-};
+use crate::setup::{CONNECTION_WINDOW, DATAGRAM, Purpose, STREAM_WINDOW, Setup, udp_socket};
 
 pub fn server_config(setup: &Setup) -> Result<ServerConfig> {
     let tls = QuicServerConfig::try_from(setup.rustls_server()?)?;
@@ -36,7 +34,7 @@ pub fn client_config(setup: &Setup) -> Result<ClientConfig> {
 
 fn transport(setup: &Setup) -> Result<Arc<TransportConfig>> {
     let mut config = TransportConfig::default();
-    config.max_idle_timeout(Some(PATIENCE.try_into()?));
+    config.max_idle_timeout(Some(setup.idle_timeout().try_into()?));
     if setup.is_benchmark() {
         config.initial_mtu(DATAGRAM as u16).min_mtu(DATAGRAM as u16).mtu_discovery_config(None);
         config.stream_receive_window(STREAM_WINDOW.into()).receive_window(CONNECTION_WINDOW.into());
@@ -50,7 +48,7 @@ fn transport(setup: &Setup) -> Result<Arc<TransportConfig>> {
     Ok(Arc::new(config))
 }
 
-fn endpoint(server: Option<ServerConfig>) -> Result<Endpoint> {
+pub fn endpoint(server: Option<ServerConfig>) -> Result<Endpoint> {
     let mut config = EndpointConfig::default();
     config.supported_versions(vec![1]);
     Ok(Endpoint::new(config, server, udp_socket()?, Arc::new(TokioRuntime))?)

@@ -1,13 +1,12 @@
 //! `eddy get` against nginx, over HTTP/3 and TCP.
 
 use std::fs;
-use std::net::{TcpListener, UdpSocket};
 use std::process::Command;
 
 use anyhow::Result;
 use harness::data::Hasher;
-use harness::programs::{self, GetStats, Process, peer};
-use harness::setup::{LOOPBACK, TIME_LIMIT};
+use harness::programs::{self, GetStats, Process, free_port, peer};
+use harness::setup::TIME_LIMIT;
 
 use crate::fixture::{Fixture, Work};
 
@@ -26,42 +25,20 @@ struct Nginx {
     _process: Process,
 }
 
-/// A port that was free on UDP and on TCP a moment ago. nginx cannot choose one itself.
-fn free_port() -> Result<u16> {
-    loop {
-        let address = TcpListener::bind(LOOPBACK)?.local_addr()?;
-        if UdpSocket::bind(address).is_ok() {
-            return Ok(address.port());
-        }
-    }
-}
-
 impl Nginx {
     /// It ends each connection after 70 requests, with GOAWAY where the protocol has that.
     fn start(work: Work, udp: Udp, directives: &str) -> Result<Self> {
         let (fixture, port) = (Fixture::new(work)?, free_port()?);
         let quic_port = if udp == Udp::Elsewhere { free_port()? } else { port };
-        let (cert, key) = (&fixture.credentials.cert, &fixture.credentials.key);
-        let temporary = ["client_body", "fastcgi", "proxy", "scgi", "uwsgi"];
-        let temporary = temporary.map(|kind| format!("{kind}_temp_path temporary;")).concat();
         let quic = format!("listen 127.0.0.1:{quic_port} quic;");
         let quic = if udp == Udp::None { "" } else { &quic };
-        let config = format!(
-            "daemon off; master_process off; pid pid; error_log stderr notice; events {{}}
-            http {{ {temporary} access_log off; server {{
-                listen 127.0.0.1:{port} ssl; {quic}
-                ssl_certificate {cert:?}; ssl_certificate_key {key:?};
-                root {:?}; dav_methods PUT; client_max_body_size 0; keepalive_requests 70;
-                add_header alt-svc 'h3=\":{quic_port}\"; ma=3600'; {directives}
-            }} }}",
+        let server = format!(
+            "listen 127.0.0.1:{port} ssl; {quic}
+            root {:?}; dav_methods PUT; client_max_body_size 0; keepalive_requests 70;
+            add_header alt-svc 'h3=\":{quic_port}\"; ma=3600'; {directives}",
             fixture.site()?
         );
-        fs::write(fixture.path("nginx.conf"), config)?;
-        let mut command = Command::new(peer("nginx")?);
-        command.args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(fixture.path(""));
-        let mut process = Process::start(&mut command)?;
-        // It says so when its sockets are open.
-        process.line(|line| line.contains("getrlimit"))?;
+        let process = programs::nginx(&fixture.path(""), &fixture.credentials, &server)?;
         Ok(Self { fixture, port, quic_port, _process: process })
     }
 

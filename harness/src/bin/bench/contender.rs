@@ -1,4 +1,4 @@
-//! Who takes part.
+//! Who takes part in the pipe and on loopback.
 
 use clap::ValueEnum;
 use harness::stacks::{Offer, Stack, Version};
@@ -8,9 +8,17 @@ pub enum Contender {
     /// Eddy speaking VReverso
     Eddy,
     EddyV1,
+    /// Eddy on v1 without guessing where data belongs, and so with a copy
+    EddyV1Copy,
+    /// Eddy receiving what quinn sends (pipe only)
+    EddyFromQuinn,
+    /// Eddy receiving what quiche sends (pipe only)
+    EddyFromQuiche,
     Quinn,
     /// quinn-proto handing out packet-sized chunks instead of contiguous bytes (pipe only)
     QuinnChunks,
+    /// noq-proto (pipe only)
+    Noq,
     Quiche,
     /// quiceh speaking VReverso
     Quiceh,
@@ -19,23 +27,32 @@ pub enum Contender {
     Tcp,
 }
 
+/// What a choice is called on the command line and in results.
+pub fn name_of(choice: &impl ValueEnum) -> String {
+    choice.to_possible_value().expect("no variant is skipped").get_name().into()
+}
+
 impl Contender {
-    /// The name on the command line and in results.
     pub fn name(self) -> String {
-        self.to_possible_value().expect("no variant is skipped").get_name().into()
+        name_of(&self)
+    }
+
+    /// Whether it is another QUIC stack that does the same work as Eddy.
+    pub fn is_peer(self) -> bool {
+        matches!(self, Self::Quinn | Self::Noq | Self::Quiche | Self::Quiceh | Self::QuicehV1)
     }
 
     /// The stack that stands for it on sockets.
     pub fn stack(self) -> Option<Stack> {
         match self {
             Self::Eddy => Some(Stack::Eddy(Offer::Default)),
-            Self::EddyV1 => Some(Stack::Eddy(Offer::OnlyV1)),
+            Self::EddyV1 | Self::EddyV1Copy => Some(Stack::Eddy(Offer::OnlyV1)),
             Self::Quinn => Some(Stack::Quinn),
-            Self::QuinnChunks => None,
             Self::Quiche => Some(Stack::Quiche),
             Self::Quiceh => Some(Stack::Quiceh(Version::Reverso)),
             Self::QuicehV1 => Some(Stack::Quiceh(Version::V1)),
             Self::Tcp => Some(Stack::Tcp),
+            Self::EddyFromQuinn | Self::EddyFromQuiche | Self::QuinnChunks | Self::Noq => None,
         }
     }
 
@@ -46,5 +63,28 @@ impl Contender {
             Self::Tcp => None,
             _ => Some(Version::V1),
         }
+    }
+}
+
+/// Who serves many connections.
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Server {
+    /// Eddy's library, answering from memory
+    Eddy,
+    /// quinn, with h3 for HTTP/3, answering from memory
+    Quinn,
+    /// `eddy serve` on a file
+    EddyServe,
+    /// nginx on a file
+    Nginx,
+}
+
+impl Server {
+    pub fn name(self) -> String {
+        name_of(&self)
+    }
+
+    pub fn is_peer(self) -> bool {
+        matches!(self, Self::Quinn | Self::Nginx)
     }
 }

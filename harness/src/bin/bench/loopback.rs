@@ -1,10 +1,10 @@
 //! Bulk throughput on one stream, with one pinned process a side.
 
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
@@ -13,15 +13,18 @@ use harness::data::{PatternCheck, Sink, pattern};
 use harness::programs::Process;
 use harness::setup::{Purpose, Setup, TIME_LIMIT};
 use harness::stacks::Service;
-use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
-use nix::unistd::Pid;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use crate::contender::Contender;
-use crate::report::{self, interleave, median, median_ratio};
+use crate::contender::Contender::{self, *};
+use crate::options::Options;
+use crate::processor::{self, Pinned};
+use crate::report::{self, Contest, Report, Target, Unit};
+use crate::sampling::{interleave, median};
+
+const CONTENDERS: [Contender; 7] = [Eddy, EddyV1, Quinn, Quiche, Quiceh, QuicehV1, Tcp];
 
 #[derive(Serialize)]
-pub struct Row {
+struct Row {
     contender: String,
     bytes: u64,
     gbit_per_s: f64,
@@ -31,88 +34,138 @@ pub struct Row {
     times_tcp: Option<f64>,
 }
 
-/// `folder` holds the credentials.
-pub fn measure(folder: &Path, all: &[Contender], bytes: u64, rounds: usize) -> Result<Vec<Row>> {
-    let mut contenders: Vec<_> = all.iter().copied().filter(|c| c.stack().is_some()).collect();
-    let samples = interleave(&mut contenders, rounds, |contender| {
-        Ok(bytes as f64 * 8e-9 / seconds(folder, *contender, bytes)?)
+pub fn run(options: &Options, credentials: &Credentials, report: &mut Report) -> Result<()> {
+    let (mut contenders, bytes) = (options.among(&CONTENDERS), options.bytes(2000));
+    let samples = interleave(&mut contenders, options.rounds(5), |&mut contender| {
+        Ok(Bulk { contender, bytes, unbatched: false }.measure(credentials)?.gbit_per_s)
     })?;
-    let times = |other, own: &[f64]| {
-        let index = contenders.iter().position(|&contender| contender == other)?;
-        Some(median_ratio(own, &samples[index], |&speed| speed))
-    };
+    let mut speed = Contest::new(Unit::GbitASecond);
+    for (contender, own) in contenders.iter().zip(&samples) {
+        speed.add(contender.name(), contender.is_peer(), own.clone());
+    }
     let row = |(contender, own): (&Contender, &Vec<f64>)| Row {
         contender: contender.name(),
         bytes,
         gbit_per_s: median(own.iter().copied()),
         slowest: own.iter().copied().fold(f64::MAX, f64::min),
         fastest: own.iter().copied().fold(0.0, f64::max),
-        times_quinn: times(Contender::Quinn, own),
-        times_tcp: times(Contender::Tcp, own),
+        times_quinn: speed.speed_over(&contender.name(), "quinn"),
+        times_tcp: speed.speed_over(&contender.name(), "tcp"),
     };
-    Ok(contenders.iter().zip(&samples).map(row).collect())
+    let rows: Vec<_> = contenders.iter().zip(&samples).map(row).collect();
+    let times_tcp = if report::PACKET_GCM { 1.0 } else { 0.9 };
+    report.score(speed.against("Loopback, beside quinn", "eddy", "quinn", Target::AtLeast(3.0)));
+    report.score(speed.against_best_peer("Loopback", "eddy", Target::AtLeast(1.8)));
+    report.score(speed.against("Loopback, beside TCP", "eddy", "tcp", Target::AtLeast(times_tcp)));
+    report.add("loopback", &rows, table(&rows, bytes))
 }
 
-pub fn table(rows: &[Row]) -> String {
-    let ratio = |ratio: Option<f64>| ratio.map_or("-".into(), |ratio| format!("{ratio:.2}"));
-    let megabytes = rows.first().map_or(0, |row| row.bytes / 1_000_000);
+fn table(rows: &[Row], bytes: u64) -> String {
     report::table(
-        &format!("Loopback, {megabytes} MB on one stream"),
+        &format!("Loopback, {} MB on one stream", bytes / 1_000_000),
         ["Contender", "Gbit/s", "Range", "Times quinn", "Times TCP"],
         rows.iter().map(|row| {
             [
                 row.contender.clone(),
                 format!("{:.1}", row.gbit_per_s),
                 format!("{:.1} to {:.1}", row.slowest, row.fastest),
-                ratio(row.times_quinn),
-                ratio(row.times_tcp),
+                report::figure(row.times_quinn, 2),
+                report::figure(row.times_tcp, 2),
             ]
         }),
     )
 }
 
-fn seconds(folder: &Path, contender: Contender, bytes: u64) -> Result<f64> {
-    let side = |server: Option<&str>| {
-        let mut command = Command::new(std::env::current_exe()?);
-        command.args(["side", &contender.name(), &bytes.to_string()]).arg(folder).args(server);
-        Process::start(&mut command)
-    };
-    let mut sender = side(None)?;
-    let address = sender.line(|line| line.parse::<SocketAddr>().is_ok())?;
-    let mut receiver = side(Some(&address))?;
-    receiver.wait(TIME_LIMIT).with_context(|| format!("the sender said: {:?}", sender.log()))?;
-    Ok(receiver.log().trim().parse()?)
+/// One transfer.
+#[derive(Clone, Copy, clap::Args)]
+pub struct Bulk {
+    pub contender: Contender,
+    pub bytes: u64,
+    /// Have Eddy make a system call for each datagram.
+    #[arg(long)]
+    pub unbatched: bool,
 }
 
-/// One of the two processes. The sender prints its address, the receiver the seconds it took.
+#[derive(Deserialize, Serialize)]
+pub struct Sample {
+    pub gbit_per_s: f64,
+    /// The receiver's processor time, the kernel's part included.
+    pub receiver_ms_per_gb: f64,
+}
+
+impl Bulk {
+    pub fn measure(self, credentials: &Credentials) -> Result<Sample> {
+        let side = |server: Option<&str>| {
+            let mut command = Command::new(std::env::current_exe()?);
+            command.args(["side", &self.contender.name(), &self.bytes.to_string()]);
+            command.args(self.unbatched.then_some("--unbatched"));
+            Process::start(command.arg(credentials.folder()).args(server))
+        };
+        let mut sender = side(None)?;
+        let address = sender.line(|line| line.parse::<SocketAddr>().is_ok())?;
+        let mut receiver = side(Some(&address))?;
+        receiver
+            .wait(TIME_LIMIT)
+            .with_context(|| format!("the sender said: {:?}", sender.log()))?;
+        Ok(serde_json::from_str(&receiver.log())?)
+    }
+
+    fn purpose(self) -> Purpose {
+        match (self.contender != EddyV1Copy, !self.unbatched) {
+            (true, true) => Purpose::Loopback,
+            (speculate, batched) => Purpose::Ablation { speculate, batched },
+        }
+    }
+}
+
+/// One of the two processes. The sender prints its address, and the receiver a [`Sample`].
 #[derive(clap::Args)]
 pub struct Side {
-    contender: Contender,
-    bytes: u64,
+    #[command(flatten)]
+    bulk: Bulk,
     folder: PathBuf,
     /// Receive from this address instead of sending.
     server: Option<SocketAddr>,
 }
 
 impl Side {
-    pub fn run(self) -> Result<()> {
-        pin(usize::from(self.server.is_some()))?;
-        let stack = self.contender.stack().context("this contender has no sockets")?;
+    pub fn run(&self) -> Result<()> {
+        let _pinned = Pinned::to(usize::from(self.server.is_some()))?;
+        let Bulk { contender, bytes, .. } = self.bulk;
+        let stack = contender.stack().context("this contender has no sockets")?;
         let credentials = Credentials::in_folder(&self.folder);
-        let setup = Setup { credentials, purpose: Purpose::Loopback };
+        let setup = Setup { credentials, purpose: self.bulk.purpose() };
         let Some(server) = self.server else {
             let listening = Box::new(|address| println!("{address}"));
-            let reply = Arc::new(move |_| pattern(self.bytes));
+            let reply = Arc::new(move |_| pattern(bytes));
             return stack.serve(&setup, Service { listening, reply }).map(drop);
         };
 
         let fetched = stack.fetch::<Timed>(&setup, server, &[Bytes::from_static(b"bulk")])?;
-        ensure!(fetched.version == self.contender.version(), "it spoke {:?}", fetched.version);
+        ensure!(fetched.version == contender.version(), "it spoke {:?}", fetched.version);
         let reply = &fetched.replies[0];
-        reply.check.expect(self.bytes)?;
+        reply.check.expect(bytes)?;
         let (start, end) = reply.start.zip(reply.end).context("the stream had no end")?;
-        println!("{}", (end - start).as_secs_f64());
+        let gigabytes = bytes as f64 / 1e9;
+        let sample = Sample {
+            gbit_per_s: 8.0 * gigabytes / (end.wall - start.wall).as_secs_f64(),
+            receiver_ms_per_gb: 1e3 * (end.processor - start.processor).as_secs_f64() / gigabytes,
+        };
+        println!("{}", serde_json::to_string(&sample)?);
         Ok(())
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Moment {
+    wall: Instant,
+    processor: Duration,
+}
+
+impl Moment {
+    fn now() -> Self {
+        let processor = processor::time(std::process::id()).expect("this process has a clock");
+        Self { wall: Instant::now(), processor }
     }
 }
 
@@ -120,27 +173,17 @@ impl Side {
 #[derive(Default)]
 struct Timed {
     check: PatternCheck,
-    start: Option<Instant>,
-    end: Option<Instant>,
+    start: Option<Moment>,
+    end: Option<Moment>,
 }
 
 impl Sink for Timed {
     fn put(&mut self, data: &[u8]) {
-        self.start.get_or_insert_with(Instant::now);
+        self.start.get_or_insert_with(Moment::now);
         self.check.put(data);
     }
 
     fn end(&mut self) {
-        self.end = Some(Instant::now());
+        self.end = Some(Moment::now());
     }
-}
-
-/// Pins this process to the `nth` of the processors that it may use.
-fn pin(nth: usize) -> Result<()> {
-    let this = Pid::from_raw(0);
-    let allowed = sched_getaffinity(this)?;
-    let usable = (0..CpuSet::count()).filter(|&cpu| allowed.is_set(cpu) == Ok(true));
-    let mut chosen = CpuSet::new();
-    chosen.set(usable.cycle().nth(nth).context("no processor is allowed")?)?;
-    Ok(sched_setaffinity(this, &chosen)?)
 }

@@ -4,7 +4,9 @@ use anyhow::Result;
 use harness::links::{Links, MBIT_PER_S, Use};
 use serde::Serialize;
 
-use crate::report::{self, interleave, median, median_ratio};
+use crate::options::Options;
+use crate::report::{self, Report};
+use crate::sampling::{interleave, median, median_ratio};
 
 const CASES: [(&str, Use); 4] = [
     ("one path", Use::First),
@@ -15,7 +17,7 @@ const CASES: [(&str, Use); 4] = [
 
 /// Speeds are the medians of the rounds; the other figures are the worst.
 #[derive(Serialize)]
-pub struct Row {
+struct Row {
     case: &'static str,
     mbit_per_s: f64,
     times_one_path: f64,
@@ -23,7 +25,8 @@ pub struct Row {
     percent_copied: f64,
 }
 
-pub fn measure(bytes: u64, rounds: usize) -> Result<Vec<Row>> {
+pub fn run(options: &Options, report: &mut Report) -> Result<()> {
+    let (bytes, rounds) = (options.bytes(50), options.rounds(3));
     let samples =
         interleave(&mut CASES.clone(), rounds, |(_, how)| Links::new(bytes as usize)?.fetch(*how))?;
     let rows = CASES.iter().zip(&samples).map(|(&(case, _), runs)| {
@@ -38,10 +41,11 @@ pub fn measure(bytes: u64, rounds: usize) -> Result<Vec<Row>> {
             }),
         }
     });
-    Ok(rows.collect())
+    let rows: Vec<_> = rows.collect();
+    report.add("multipath", &rows, table(&rows))
 }
 
-pub fn table(rows: &[Row]) -> String {
+fn table(rows: &[Row]) -> String {
     report::table(
         &format!("`eddy get` over links of {MBIT_PER_S} Mbit/s"),
         ["Paths", "Mbit/s", "Times one path", "Longest pause, ms", "Copied"],

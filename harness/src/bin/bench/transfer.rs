@@ -13,9 +13,14 @@ use harness::data::{PatternCheck, Sink, pattern};
 use harness::programs::{GetStats, Process, eddy_get, eddy_serve};
 use serde::Serialize;
 
-use crate::report::{self, interleave, median};
+use crate::contender::Contender;
+use crate::loopback::Bulk;
+use crate::options::Options;
+use crate::report::{self, Contest, Report, Target, Unit};
+use crate::sampling::{interleave, median};
 
 const TIME_LIMIT: Duration = Duration::from_secs(600);
+const PATTERN_FILE: &str = "pattern";
 /// The slow reader's pace, in bytes a second.
 const SLOW: f64 = 50e6;
 
@@ -35,7 +40,7 @@ struct Case {
 
 /// The speed is the median of the rounds; the other figures are the worst.
 #[derive(Serialize)]
-pub struct Row {
+struct Row {
     case: &'static str,
     bytes: u64,
     quic_version: String,
@@ -45,33 +50,46 @@ pub struct Row {
     serve_peak_rss: u64,
 }
 
-pub fn measure(
-    credentials: &Credentials,
-    bytes: u64,
-    rounds: usize,
-    long: bool,
-) -> Result<Vec<Row>> {
+pub fn run(options: &Options, credentials: &Credentials, report: &mut Report) -> Result<()> {
+    let bytes = options.bytes(1000);
     let folder = tempfile::tempdir()?;
-    let mut file = File::create(folder.path().join("pattern"))?;
-    pattern(bytes).iter().try_for_each(|chunk| file.write_all(chunk))?;
-    // Writing it back during a transfer would take processor time from that.
-    file.sync_all()?;
+    write_pattern(folder.path(), bytes)?;
 
-    let run = |case: &mut Case| transfer(case, folder.path(), credentials);
-    let case = |name, output| Case { name, file: "pattern", bytes, output };
+    let run = |case: &mut Case| {
+        let mut server = Process::start(&mut eddy_serve(folder.path(), credentials)?)?;
+        transfer(case, &mut server, folder.path(), credentials)
+    };
+    let case = |name, output| Case { name, file: PATTERN_FILE, bytes, output };
     let mut cases = [case("to a file", Output::File), case("to /dev/null", Output::Null)];
-    let mut samples = interleave(&mut cases, rounds, run)?;
-    if long {
+    // The library's bulk transfer runs once in each round, beside the first case.
+    let mut bulk = Vec::new();
+    let mut samples = interleave(&mut cases, options.rounds(5), |case| {
+        if let Output::File = case.output {
+            let library = Bulk { contender: Contender::Eddy, bytes, unbatched: false };
+            bulk.push(library.measure(credentials)?.gbit_per_s);
+        }
+        run(case)
+    })?;
+    let mut speed = Contest::new(Unit::GbitASecond);
+    speed.add("loopback".into(), false, bulk);
+    for (Case { name, .. }, rows) in cases.iter().zip(&samples) {
+        speed.add(name.to_string(), false, rows.iter().map(|row| row.gbit_per_s).collect());
+        let work = format!("`eddy get` {name}");
+        report.score(speed.against(&work, name, "loopback", Target::AtLeast(0.7)));
+    }
+
+    if options.long {
         let name = "sparse, to /dev/null";
         let sparse = Case { name, file: "sparse", bytes: 10 * bytes, output: Output::Null };
         File::create(folder.path().join(sparse.file))?.set_len(sparse.bytes)?;
         let mut cases = [sparse, case("to a slow reader", Output::SlowReader)];
         samples.extend(interleave(&mut cases, 1, run)?);
     }
-    samples.into_iter().map(summarize).collect()
+    let rows = samples.into_iter().map(summarize).collect::<Result<Vec<_>>>()?;
+    report.add("transfer", &rows, table(&rows))
 }
 
-pub fn table(rows: &[Row]) -> String {
+fn table(rows: &[Row]) -> String {
     let megabytes = |bytes| format!("{:.1}", bytes as f64 / 1e6);
     report::table(
         "`eddy get` from `eddy serve`",
@@ -101,8 +119,31 @@ fn summarize(mut rounds: Vec<Row>) -> Result<Row> {
     Ok(summary)
 }
 
-fn transfer(case: &Case, folder: &Path, credentials: &Credentials) -> Result<Row> {
-    let mut server = Process::start(&mut eddy_serve(folder, credentials)?)?;
+/// Puts the file that is downloaded into `folder`.
+pub fn write_pattern(folder: &Path, bytes: u64) -> Result<()> {
+    let mut file = File::create(folder.join(PATTERN_FILE))?;
+    pattern(bytes).iter().try_for_each(|chunk| file.write_all(chunk))?;
+    // Writing it back during a transfer would take processor time from that.
+    Ok(file.sync_all()?)
+}
+
+/// Downloads that file from a server of `folder`, checks it, and returns the speed in Gbit/s.
+pub fn download(
+    server: &mut Process,
+    folder: &Path,
+    credentials: &Credentials,
+    bytes: u64,
+) -> Result<f64> {
+    let case = Case { name: "to a file", file: PATTERN_FILE, bytes, output: Output::File };
+    Ok(transfer(&case, server, folder, credentials)?.gbit_per_s)
+}
+
+fn transfer(
+    case: &Case,
+    server: &mut Process,
+    folder: &Path,
+    credentials: &Credentials,
+) -> Result<Row> {
     let (stats, download) = (folder.join("stats.json"), folder.join("download"));
     let mut command = eddy_get(credentials, &stats)?;
     command.arg(format!("https://{}/{}", server.udp_address()?, case.file));

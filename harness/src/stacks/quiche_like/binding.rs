@@ -15,6 +15,8 @@ use crate::stacks::exchange::Version;
 const CID_LEN: usize = 8;
 /// Holds the largest batch of the perfect pipe.
 const READ_BUFFER: usize = 1 << 18;
+/// A shorter datagram holds no bulk data, so others should not be cut to its size.
+const MIN_SEGMENT: usize = 1200;
 const H3_NO_ERROR: u64 = 0x100;
 
 /// A connection. Under HTTP/3, "stream" means request, and its data is the body.
@@ -27,6 +29,21 @@ pub trait Connection: Sized {
     fn recv(&mut self, datagram: &mut [u8]) -> Result<()>;
     /// Writes one datagram and returns its length, or 0 if there is nothing to send.
     fn send(&mut self, out: &mut [u8]) -> Result<usize>;
+    /// Writes at most `limit` datagrams back to back. Returns their total size, and the size of
+    /// each but the last, which may be shorter.
+    fn send_burst(&mut self, out: &mut [u8], limit: usize) -> Result<(usize, usize)> {
+        let (mut total, mut segment) = (0, DATAGRAM);
+        for index in 0..limit {
+            let len = self.send(&mut out[total..][..segment])?;
+            total += len;
+            if index == 0 && len >= MIN_SEGMENT {
+                segment = len;
+            } else if len < segment {
+                break;
+            }
+        }
+        Ok((total, segment))
+    }
     fn timeout(&self) -> Option<Duration>;
     fn on_timeout(&mut self);
 

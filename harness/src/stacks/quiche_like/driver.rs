@@ -15,8 +15,6 @@ use crate::setup::{DATAGRAM, MAX_SEGMENTS, PATIENCE, TIME_LIMIT};
 /// How many bursts go out, or come in, before the other direction gets its turn.
 const BURSTS_PER_TURN: usize = 8;
 const GRO_BUFFER: usize = 1 << 16;
-/// A shorter datagram holds no bulk data, so others should not be cut to its size.
-const MIN_SEGMENT: usize = 1200;
 
 /// Datagrams of one size, back to back. The last may be shorter.
 struct Burst {
@@ -34,16 +32,8 @@ impl Default for Burst {
 impl Burst {
     /// Replaces the contents with at most `limit` datagrams, and says how many.
     fn fill(&mut self, connection: &mut impl Connection, limit: usize) -> Result<usize> {
-        (self.len, self.segment) = (0, DATAGRAM);
-        for index in 0..limit.min(MAX_SEGMENTS) {
-            let len = connection.send(&mut self.buffer[self.len..][..self.segment])?;
-            self.len += len;
-            if index == 0 && len >= MIN_SEGMENT {
-                self.segment = len;
-            } else if len < self.segment {
-                break;
-            }
-        }
+        (self.len, self.segment) =
+            connection.send_burst(&mut self.buffer, limit.min(MAX_SEGMENTS))?;
         Ok(self.len.div_ceil(self.segment))
     }
 }

@@ -6,7 +6,7 @@ use aws_lc_rs::aead::{AES_128_GCM, Aad, LessSafeKey, Nonce, UnboundKey};
 use harness::data::{PERIOD, pattern};
 use harness::setup::DATAGRAM;
 
-use super::link::{Application, Link, Source};
+use super::link::{Application, Link};
 
 /// The first byte and an 8-byte connection ID come before the packet number.
 const NUMBER: usize = 9;
@@ -54,7 +54,7 @@ fn nonce(header: &[u8]) -> Nonce {
 }
 
 impl Link for Floor {
-    fn send(&mut self, _: usize, _: &mut Source) -> Result<usize> {
+    fn send(&mut self, _: usize, _: &Application) -> Result<usize> {
         for datagram in &mut self.datagrams {
             datagram[NUMBER..HEADER].copy_from_slice(&self.next_number.to_be_bytes());
             let (header, rest) = datagram.split_at_mut(HEADER);

@@ -1,48 +1,63 @@
 //! What a contender implements for the pipe, and how its time is taken.
 
-use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use bytes::Bytes;
 use harness::data::{PERIOD, PatternCheck, Sink, pattern_period};
-use harness::setup::MAX_SEGMENTS;
 
-use crate::report::median;
+use crate::sampling::median;
 
-/// The addresses only label the two ends: the pipe has no sockets.
-pub const SENDER: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 1));
-pub const RECEIVER: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 2));
-/// More than enough round trips for a handshake and whatever follows it.
-pub const SETTLING_ROUNDS: usize = 10;
-
-/// Both ends of a connection on which the pattern flows one way, on one stream.
+/// Both ends of connections on which the pattern flows one way.
 pub trait Link {
     /// The sender takes more data and writes `batch` datagrams. Returns how many it wrote.
-    fn send(&mut self, batch: usize, source: &mut Source) -> Result<usize>;
-    /// Untimed: puts the datagrams just written into the form that the other end takes.
-    fn carry(&mut self) {}
+    fn send(&mut self, batch: usize, application: &Application) -> Result<usize>;
+    /// Untimed: takes the `sent` datagrams to the receiver. Returns how many arrive now.
+    fn carry(&mut self, sent: usize) -> Result<usize> {
+        Ok(sent)
+    }
     /// The receiver takes those datagrams and gives their data to the application.
     fn receive(&mut self, application: &mut Application) -> Result<()>;
     /// The receiver writes all that it has to send.
     fn acknowledge(&mut self) -> Result<()>;
+    /// Untimed: takes that to the sender.
+    fn carry_back(&mut self) -> Result<()> {
+        Ok(())
+    }
     /// The sender takes what the receiver wrote.
     fn handle_acks(&mut self) -> Result<()>;
+
+    /// The share of stream bytes that the receiver has copied, if it counts them.
+    fn percent_copied(&mut self) -> Option<f64> {
+        None
+    }
+    /// How many datagrams the network has lost or delayed.
+    fn disturbed(&self) -> usize {
+        0
+    }
 }
 
-/// The sending application. It keeps about one period of the pattern queued, which is more than a
-/// batch, so that every datagram is full and every contender's queue is equally deep.
-#[derive(Default)]
+/// The sending application of one stream. It stays a fixed distance ahead of the receiving one, so
+/// that every datagram is full and every contender's queue is equally deep.
 pub struct Source {
     unwritten: Bytes,
     written: u64,
-    pub delivered: u64,
+    lead: u64,
 }
 
 impl Source {
+    /// One of the pattern's `periods` is more than a batch.
+    pub fn ahead_by(periods: usize) -> Self {
+        Self { unwritten: Bytes::new(), written: 0, lead: (periods * PERIOD) as u64 }
+    }
+
     /// Calls `write`, which takes what it can from the front of its argument, as often as needed.
-    pub fn offer(&mut self, mut write: impl FnMut(&mut Bytes) -> Result<()>) -> Result<()> {
-        while self.written - self.delivered < PERIOD as u64 {
+    pub fn offer(
+        &mut self,
+        delivered: u64,
+        mut write: impl FnMut(&mut Bytes) -> Result<()>,
+    ) -> Result<()> {
+        while self.written - delivered < self.lead {
             if self.unwritten.is_empty() {
                 self.unwritten = pattern_period();
             }
@@ -57,56 +72,37 @@ impl Source {
     }
 }
 
-/// Datagrams as segmentation offload carries them: in runs of one size, each in its own buffer.
-#[derive(Default)]
-pub struct Bursts {
-    buffers: Vec<Vec<u8>>,
-    /// For each buffer in use, its length and the size of its datagrams.
-    sizes: Vec<(usize, usize)>,
-}
-
-impl Bursts {
-    /// Collects at most `limit` datagrams and says how many. `transmit` writes at most the given
-    /// number over the buffer's contents, and returns their total size and the size of each.
-    pub fn fill(
-        &mut self,
-        limit: usize,
-        mut transmit: impl FnMut(&mut Vec<u8>, usize) -> Option<(usize, usize)>,
-    ) -> usize {
-        let mut count = 0;
-        while count < limit {
-            if self.buffers.len() == self.sizes.len() {
-                self.buffers.push(vec![0; 1 << 16]);
-            }
-            let buffer = &mut self.buffers[self.sizes.len()];
-            let Some((len, segment)) = transmit(buffer, MAX_SEGMENTS.min(limit - count)) else {
-                break;
-            };
-            count += len.div_ceil(segment);
-            self.sizes.push((len, segment));
-        }
-        count
-    }
-
-    /// Takes out each burst, with the size of its datagrams.
-    pub fn drain(&mut self) -> impl Iterator<Item = (&mut [u8], usize)> {
-        let bursts = self.buffers.iter_mut().zip(self.sizes.drain(..));
-        bursts.map(|(buffer, (len, segment))| (&mut buffer[..len], segment))
-    }
-}
-
 /// Checks delivered bytes while the receiver's stopwatch stands still.
-#[derive(Default)]
 pub struct Application {
     pub stopwatch: Stopwatch,
-    pub check: PatternCheck,
+    streams: Vec<PatternCheck>,
 }
 
 impl Application {
+    pub fn new(streams: usize) -> Self {
+        let streams = (0..streams).map(|_| PatternCheck::default()).collect();
+        Self { stopwatch: Stopwatch::default(), streams }
+    }
+
+    /// Takes the next bytes of the only stream.
     pub fn deliver<'a>(&mut self, slices: impl IntoIterator<Item = &'a [u8]>) {
+        self.deliver_each(slices.into_iter().map(|data| (0, data)));
+    }
+
+    /// Takes the next bytes of the streams with these indexes.
+    pub fn deliver_each<'a>(&mut self, slices: impl Iterator<Item = (usize, &'a [u8])>) {
         self.stopwatch.stop();
-        slices.into_iter().for_each(|data| self.check.put(data));
+        slices.for_each(|(stream, data)| self.streams[stream].put(data));
         self.stopwatch.start();
+    }
+
+    /// How many bytes of a stream have arrived, if all were right.
+    pub fn verified(&self, stream: usize) -> Result<u64> {
+        self.streams[stream].verified()
+    }
+
+    pub fn verified_in_all(&self) -> Result<u64> {
+        self.streams.iter().map(PatternCheck::verified).sum()
     }
 }
 

@@ -1,89 +1,66 @@
 //! quiche and quiceh in the pipe.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use bytes::Bytes;
-use harness::setup::{DATAGRAM, Setup};
+use harness::setup::Setup;
 use harness::stacks::Version;
 use harness::stacks::quiche_like::Connection;
 
-use super::link::{Application, Link, RECEIVER, SENDER, SETTLING_ROUNDS, Source};
+use super::link::Application;
+use super::pair::End;
+use super::wire::{Bursts, CLIENT, SERVER, Written};
 
-pub struct Pair<C> {
-    sender: End<C>,
-    receiver: End<C>,
-    stream: u64,
-}
-
-impl<C: Connection> Pair<C> {
-    pub fn new(setup: &Setup, version: Version) -> Result<Self> {
-        let (mut sender, receiver) = establish::<C>(setup, version)?;
-        let stream = sender.connection.open(&mut Bytes::new())?.context("no stream is allowed")?;
-        Ok(Self { sender, receiver, stream })
-    }
-}
-
-/// A client and a server.
-pub fn establish<C: Connection>(setup: &Setup, version: Version) -> Result<(End<C>, End<C>)> {
-    let mut client = End::new(C::connect(setup, version, SENDER, RECEIVER)?);
-    let mut server = End::new(C::accept(setup, version, RECEIVER, SENDER)?);
-    for _ in 0..SETTLING_ROUNDS {
-        client.write(usize::MAX)?;
-        server.read(&mut client)?;
-        server.write(usize::MAX)?;
-        client.read(&mut server)?;
-    }
-    ensure!(client.connection.ready()?, "the handshake did not complete");
-    ensure!(client.connection.version() == version, "another version was negotiated");
-    Ok((client, server))
-}
-
-impl<C: Connection> Link for Pair<C> {
-    fn send(&mut self, batch: usize, source: &mut Source) -> Result<usize> {
-        source.offer(|data| self.sender.connection.write(self.stream, data, false).map(drop))?;
-        self.sender.write(batch)
-    }
-
-    fn receive(&mut self, application: &mut Application) -> Result<()> {
-        self.receiver.read(&mut self.sender)?;
-        self.receiver.connection.read(|_, data, _| application.deliver([data]))
-    }
-
-    fn acknowledge(&mut self) -> Result<()> {
-        self.receiver.write(usize::MAX).map(drop)
-    }
-
-    fn handle_acks(&mut self) -> Result<()> {
-        self.sender.read(&mut self.receiver)
-    }
-}
-
-/// A connection and the datagrams that it last wrote.
-pub struct End<C> {
+pub struct QuicheLike<C> {
     pub connection: C,
-    datagrams: Vec<[u8; DATAGRAM]>,
-    lengths: Vec<usize>,
+    stream: Option<u64>,
+    written: Bursts,
 }
 
-impl<C: Connection> End<C> {
+impl<C: Connection> QuicheLike<C> {
+    pub fn client(setup: &Setup, version: Version) -> Result<Self> {
+        C::connect(setup, version, CLIENT[0], SERVER).map(Self::new)
+    }
+
+    pub fn server(setup: &Setup, version: Version) -> Result<Self> {
+        C::accept(setup, version, SERVER, CLIENT[0]).map(Self::new)
+    }
+
     fn new(connection: C) -> Self {
-        Self { connection, datagrams: vec![[0; DATAGRAM]; u8::MAX.into()], lengths: Vec::new() }
+        Self { connection, stream: None, written: Bursts::default() }
+    }
+}
+
+impl<C: Connection> End for QuicheLike<C> {
+    fn offer(&mut self, data: &mut Bytes) -> Result<()> {
+        if self.stream.is_none() {
+            self.stream = self.connection.open(&mut Bytes::new())?;
+        }
+        let stream = self.stream.context("no stream is allowed")?;
+        self.connection.write(stream, data, false).map(drop)
     }
 
-    pub fn write(&mut self, limit: usize) -> Result<usize> {
-        self.lengths.clear();
-        for datagram in self.datagrams.iter_mut().take(limit) {
-            match self.connection.send(datagram)? {
-                0 => break,
-                len => self.lengths.push(len),
-            }
-        }
-        Ok(self.lengths.len())
+    fn write(&mut self, limit: usize) -> Result<usize> {
+        self.written.fill(limit, |buffer, most| {
+            let (len, segment) = self.connection.send_burst(buffer, most)?;
+            Ok((len > 0).then_some(Written { len, segment, path: 0 }))
+        })
     }
 
-    pub fn read(&mut self, other: &mut Self) -> Result<()> {
-        for (datagram, &len) in other.datagrams.iter_mut().zip(&other.lengths) {
-            self.connection.recv(&mut datagram[..len])?;
-        }
-        Ok(())
+    fn written(&mut self) -> &mut Bursts {
+        &mut self.written
+    }
+
+    fn read(&mut self, arrived: &mut Bursts) -> Result<()> {
+        arrived.drain(|data, written| {
+            data.chunks_mut(written.segment).try_for_each(|datagram| self.connection.recv(datagram))
+        })
+    }
+
+    fn deliver(&mut self, application: &mut Application) -> Result<()> {
+        self.connection.read(|_, data, _| application.deliver([data]))
+    }
+
+    fn negotiated(&mut self) -> Result<Option<Version>> {
+        Ok(self.connection.ready()?.then(|| self.connection.version()))
     }
 }

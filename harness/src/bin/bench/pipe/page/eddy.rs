@@ -11,7 +11,8 @@ use harness::setup::Setup;
 use harness::stacks::Version;
 use http::{Method, Request, Response};
 
-use super::super::eddy::{End, establish};
+use super::super::eddy::Eddy;
+use super::super::pair::{End, establish};
 use super::{BATCH, Browser, RESOURCES, Resource, Site, path};
 
 pub struct Pair {
@@ -22,7 +23,9 @@ pub struct Pair {
 
 impl Pair {
     pub fn new(setup: &Setup, version: Version) -> Result<Self> {
-        let (client, server) = establish(setup, version)?;
+        let (mut client, mut server) =
+            (Eddy::client(setup, version, &|_| {})?, Eddy::server(setup, &|_| {})?);
+        establish(&mut client, &mut server, version)?;
         let (client, server) =
             (Http3::new(client, Role::Client)?, Http3::new(server, Role::Server)?);
         Ok(Self { client, server, unanswered: Vec::new() })
@@ -90,7 +93,7 @@ fn write_message(quic: &mut Connection, stream: StreamId, chunks: &mut [Bytes]) 
 
 /// One end, with the state machine of each stream.
 struct Http3 {
-    end: End,
+    end: Eddy,
     h3: eddy_h3::Connection,
     own: Vec<(CriticalStream, StreamId)>,
     peers: BTreeMap<StreamId, UniReader>,
@@ -98,7 +101,7 @@ struct Http3 {
 }
 
 impl Http3 {
-    fn new(mut end: End, role: Role) -> Result<Self> {
+    fn new(mut end: Eddy, role: Role) -> Result<Self> {
         let quic = end.connection()?;
         let own = CriticalStream::ALL.into_iter().map(|kind| Some((kind, quic.open(Dir::Uni)?)));
         let own = own.collect::<Option<_>>().context("no stream is allowed")?;
@@ -116,8 +119,8 @@ impl Http3 {
     }
 
     /// Gives `deliver` the parts of each message, and `None` at its end.
-    fn read(&mut self, other: &mut End, mut deliver: impl FnMut(u64, Option<Part>)) -> Result<()> {
-        self.end.take_datagrams(other)?;
+    fn read(&mut self, other: &mut Eddy, mut deliver: impl FnMut(u64, Option<Part>)) -> Result<()> {
+        self.end.take_datagrams(other.written())?;
         while let Some(event) = self.end.connection()?.poll_event() {
             match event {
                 Event::Readable(stream) => self.read_stream(stream, &mut deliver)?,

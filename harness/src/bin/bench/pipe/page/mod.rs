@@ -8,14 +8,17 @@ use bytes::Bytes;
 use harness::credentials::Credentials;
 use harness::data::pattern_period;
 use harness::setup::{Purpose, Setup};
-use harness::stacks::Version;
 use harness::stacks::quiche_like::{Quiceh, Quiche};
 use serde::Serialize;
 
 use super::link::Stopwatch;
-use crate::contender::Contender;
-use crate::report::{self, interleave, median, median_ratio};
+use crate::contender::Contender::{self, Eddy, EddyV1};
+use crate::options::Options;
+use crate::report::{self, Contest, Report, Target, Unit};
+use crate::sampling::{interleave, median};
 
+const CONTENDERS: [Contender; 5] =
+    [Eddy, EddyV1, Contender::Quiche, Contender::Quiceh, Contender::QuicehV1];
 const RESOURCES: usize = 80;
 const RESOURCE_SIZE: usize = 2_500_000 / RESOURCES;
 const BATCH: usize = 157;
@@ -85,7 +88,7 @@ impl Browser {
 
 /// Times are microseconds a page.
 #[derive(Serialize)]
-pub struct Row {
+struct Row {
     contender: String,
     receive_us: f64,
     /// The client writing ACKs and credit, which `receive_us` leaves out.
@@ -101,43 +104,38 @@ struct Sample {
     batches: usize,
 }
 
-pub fn measure(
-    credentials: &Credentials,
-    contenders: &[Contender],
-    rounds: usize,
-) -> Result<Vec<Row>> {
+pub fn run(options: &Options, credentials: &Credentials, report: &mut Report) -> Result<()> {
     let setup = Setup { credentials: credentials.clone(), purpose: Purpose::Page };
     let page: Vec<_> = (0..RESOURCES).map(Resource::new).collect();
     let mut entrants = Vec::new();
-    for &contender in contenders {
-        let site = connect(contender, &setup).with_context(|| contender.name())?;
-        entrants.extend(site.map(|site| (contender, site)));
+    for contender in options.among(&CONTENDERS) {
+        entrants.push((contender, connect(contender, &setup).with_context(|| contender.name())?));
     }
     let mut sample = |(contender, site): &mut (Contender, Box<dyn Site>)| {
         // The first load brings this contender back into the caches.
         load(&mut **site, &page).and_then(|_| load(&mut **site, &page)).context(contender.name())
     };
     interleave(&mut entrants, WARM_UP_PAGES / 2, &mut sample)?;
-    let samples = interleave(&mut entrants, rounds, &mut sample)?;
-    let results: Vec<_> = entrants.iter().map(|(contender, _)| *contender).zip(samples).collect();
+    let samples = interleave(&mut entrants, options.rounds(200), &mut sample)?;
 
-    let receive = |samples: &[Sample]| median(samples.iter().map(|sample| sample.receive));
-    let peers = results.iter().filter(|(c, _)| !matches!(c, Contender::Eddy | Contender::EddyV1));
-    let best = peers.map(|(_, samples)| samples).min_by(|a, b| receive(a).total_cmp(&receive(b)));
-    let row = |(contender, own): &(Contender, Vec<Sample>)| {
+    let mut receive = Contest::new(Unit::MicrosecondsAPage);
+    for ((contender, _), own) in entrants.iter().zip(&samples) {
         let batches = median(own.iter().map(|sample| sample.batches as f64));
         ensure!(batches <= MAX_BATCHES as f64, "{} sent {batches} batches", contender.name());
-        Ok(Row {
-            contender: contender.name(),
-            receive_us: receive(own),
-            acknowledge_us: median(own.iter().map(|sample| sample.acknowledge)),
-            speed_over_best_peer: best.map(|best| median_ratio(best, own, |sample| sample.receive)),
-        })
+        receive.add(contender.name(), contender.is_peer(), own.iter().map(|s| s.receive).collect());
+    }
+    let row = |((contender, _), own): (&(Contender, _), &Vec<Sample>)| Row {
+        contender: contender.name(),
+        receive_us: median(own.iter().map(|sample| sample.receive)),
+        acknowledge_us: median(own.iter().map(|sample| sample.acknowledge)),
+        speed_over_best_peer: receive.speed_over_best_peer(&contender.name()),
     };
-    results.iter().map(row).collect()
+    let rows: Vec<_> = entrants.iter().zip(&samples).map(row).collect();
+    report.score(receive.against_best_peer("A page of 80 responses", "eddy", Target::AtLeast(1.8)));
+    report.add("page", &rows, table(&rows))
 }
 
-pub fn table(rows: &[Row]) -> String {
+fn table(rows: &[Row]) -> String {
     report::table(
         &format!("A page of 2.5 MB in {RESOURCES} responses, batches of {BATCH}, microseconds"),
         ["Contender", "Receive", "Speed over the best peer", "Write ACKs"],
@@ -145,22 +143,21 @@ pub fn table(rows: &[Row]) -> String {
             [
                 row.contender.clone(),
                 format!("{:.0}", row.receive_us),
-                row.speed_over_best_peer.map_or("-".into(), |ratio| format!("{ratio:.2}")),
+                report::figure(row.speed_over_best_peer, 2),
                 format!("{:.0}", row.acknowledge_us),
             ]
         }),
     )
 }
 
-fn connect(contender: Contender, setup: &Setup) -> Result<Option<Box<dyn Site>>> {
+fn connect(contender: Contender, setup: &Setup) -> Result<Box<dyn Site>> {
     use quiche_like::Pair;
-    let Some(version) = contender.version() else { return Ok(None) };
-    Ok(Some(match contender {
-        Contender::Eddy | Contender::EddyV1 => Box::new(eddy::Pair::new(setup, version)?),
-        Contender::Quiche => Box::new(Pair::<Quiche>::new(setup, Version::V1)?),
-        Contender::Quiceh | Contender::QuicehV1 => Box::new(Pair::<Quiceh>::new(setup, version)?),
-        _ => return Ok(None),
-    }))
+    let version = contender.version().context("it does not speak QUIC")?;
+    Ok(match contender {
+        Eddy | EddyV1 => Box::new(eddy::Pair::new(setup, version)?),
+        Contender::Quiche => Box::new(Pair::<Quiche>::new(setup, version)?),
+        _ => Box::new(Pair::<Quiceh>::new(setup, version)?),
+    })
 }
 
 fn load(site: &mut dyn Site, page: &[Resource]) -> Result<Sample> {

@@ -8,20 +8,22 @@ use harness::setup::Setup;
 use harness::stacks::Version;
 use harness::stacks::quiche_like::Connection;
 
-use super::super::quiche_like::{End, establish};
+use super::super::pair::{End, establish};
+use super::super::quiche_like::QuicheLike;
 use super::{BATCH, Browser, RESOURCES, Resource, Site, path};
 
 pub struct Pair<C> {
-    client: End<C>,
-    server: End<C>,
+    client: QuicheLike<C>,
+    server: QuicheLike<C>,
     /// The requests without a whole response: the stream, and the content left once it has a head.
     unanswered: VecDeque<(u64, Option<Bytes>)>,
 }
 
 impl<C: Connection> Pair<C> {
     pub fn new(setup: &Setup, version: Version) -> Result<Self> {
-        let (client, mut server) = establish::<C>(setup, version)?;
-        ensure!(server.connection.ready()?, "the handshake did not complete");
+        let (mut client, mut server) =
+            (QuicheLike::client(setup, version)?, QuicheLike::server(setup, version)?);
+        establish(&mut client, &mut server, version)?;
         Ok(Self { client, server, unanswered: VecDeque::new() })
     }
 }
@@ -30,7 +32,7 @@ impl<C: Connection> Site for Pair<C> {
     fn request(&mut self) -> Result<u64> {
         // The server's settings, or its credit for more streams.
         self.server.write(usize::MAX)?;
-        self.client.read(&mut self.server)?;
+        self.client.read(self.server.written())?;
         self.client.connection.read(|_, _, _| {})?;
         for index in 0..RESOURCES {
             let client = &mut self.client.connection;
@@ -59,7 +61,7 @@ impl<C: Connection> Site for Pair<C> {
     }
 
     fn receive(&mut self, browser: &mut Browser) -> Result<()> {
-        self.client.read(&mut self.server)?;
+        self.client.read(self.server.written())?;
         self.client.connection.read(|stream, data, fin| browser.deliver(stream, data, fin))
     }
 
@@ -68,7 +70,7 @@ impl<C: Connection> Site for Pair<C> {
     }
 
     fn handle_acks(&mut self) -> Result<()> {
-        self.server.read(&mut self.client)?;
+        self.server.read(self.client.written())?;
         self.server.connection.read(|_, _, _| {})
     }
 }

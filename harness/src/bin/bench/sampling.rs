@@ -1,4 +1,4 @@
-//! Interleaved sampling, medians and tables.
+//! Interleaved sampling and medians.
 
 use anyhow::Result;
 
@@ -29,29 +29,4 @@ pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
 /// rounds does not move.
 pub fn median_ratio<S>(samples: &[S], reference: &[S], value: impl Fn(&S) -> f64) -> f64 {
     median(samples.iter().zip(reference).map(|(sample, other)| value(sample) / value(other)))
-}
-
-/// A Markdown table under a title. All columns but the first are aligned to the right.
-pub fn table<const N: usize>(
-    title: &str,
-    head: [&str; N],
-    rows: impl IntoIterator<Item = [String; N]>,
-) -> String {
-    let mut rows: Vec<_> = [head.map(String::from)].into_iter().chain(rows).collect();
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].len()).max().unwrap_or(0));
-    let rule = |column| "-".repeat(widths[column] - 1) + if column == 0 { "-" } else { ":" };
-    rows.insert(1, std::array::from_fn(rule));
-    let mut text = format!("{title}\n\n");
-    for row in rows {
-        for (column, (cell, width)) in row.iter().zip(widths).enumerate() {
-            text += &if column == 0 {
-                format!("| {cell:width$} ")
-            } else {
-                format!("| {cell:>width$} ")
-            };
-        }
-        text += "|\n";
-    }
-    text
 }

@@ -1,0 +1,114 @@
+//! What to measure, and for how long.
+
+use std::path::PathBuf;
+
+use clap::ValueEnum;
+
+use crate::contender::{Contender, Server};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The parts to run [default: all but multipath]
+    #[arg(long, value_delimiter = ',')]
+    parts: Vec<Part>,
+    /// The contenders in the pipe and on loopback [default: all]
+    #[arg(long, value_delimiter = ',')]
+    only: Vec<Contender>,
+    /// The servers for requests, handshakes and memory [default: all]
+    #[arg(long, value_delimiter = ',')]
+    servers: Vec<Server>,
+    /// Run briefly: enough to show that everything works, too short to quote
+    #[arg(long)]
+    pub quick: bool,
+    /// How many samples each median is taken over [default: from 3 to 600, by the part]
+    #[arg(long, value_parser = clap::value_parser!(u32).range(1..))]
+    rounds: Option<u32>,
+    /// The datagrams in a batch of the pipe
+    #[arg(long, value_delimiter = ',', default_value = "10,157")]
+    #[arg(value_parser = clap::builder::RangedU64ValueParser::<usize>::new().range(2..=190))]
+    pub batches: Vec<usize>,
+    /// The size of a loopback run or a transfer [default: from 50 to 2000, by the part]
+    #[arg(long, value_parser = clap::value_parser!(u32).range(1..))]
+    megabytes: Option<u32>,
+    /// How many connections lie idle [default: 5000 for memory, 50000 for idle]
+    #[arg(long, value_parser = clap::value_parser!(u32).range(1..))]
+    connections: Option<u32>,
+    /// Also transfer ten times as much from a sparse file, and to a slow reader
+    #[arg(long)]
+    pub long: bool,
+    /// Print JSON, and the tables on standard error
+    #[arg(long)]
+    pub json: bool,
+    /// Draw the comparisons with the best peers as SVG
+    #[arg(long, value_name = "FILE")]
+    pub chart: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Part {
+    /// Cost per packet in memory, beside the bare cipher
+    Pipe,
+    /// Receiving in memory with 1 % loss
+    Loss,
+    /// Receiving in memory over two unequal paths
+    Paths,
+    /// A web page of 80 HTTP/3 responses, in memory
+    Page,
+    /// Throughput of one stream between two pinned processes
+    Loopback,
+    /// `eddy get` from `eddy serve`
+    Transfer,
+    /// 1 KB requests for each second of a server's processor time
+    Requests,
+    /// Handshakes for each second of a server's processor time
+    Handshakes,
+    /// A server's memory for each idle connection
+    Memory,
+    /// Cost per packet at ten times the streams, connections and window
+    Scale,
+    /// What Eddy gains from VReverso, from guessing on v1 and from batched system calls
+    Reverso,
+    /// `eddy serve` holding idle connections while it serves a download
+    Idle,
+    /// `eddy get` over two links between network namespaces; needs root, so it runs only if named
+    Multipath,
+}
+
+impl Options {
+    pub fn parts(&self) -> Vec<Part> {
+        let mut parts = chosen(Part::value_variants(), &self.parts);
+        parts.retain(|&part| part != Part::Multipath || !self.parts.is_empty());
+        parts
+    }
+
+    /// Those of a part's `contenders` that are wanted.
+    pub fn among(&self, contenders: &[Contender]) -> Vec<Contender> {
+        chosen(contenders, &self.only)
+    }
+
+    pub fn servers_among(&self, servers: &[Server]) -> Vec<Server> {
+        chosen(servers, &self.servers)
+    }
+
+    /// `full`, or a twentieth of it in a quick run.
+    pub fn amount(&self, full: usize) -> usize {
+        if self.quick { full.div_ceil(20) } else { full }
+    }
+
+    pub fn rounds(&self, full: usize) -> usize {
+        self.rounds.map_or(self.amount(full), |rounds| rounds as usize)
+    }
+
+    pub fn bytes(&self, full_megabytes: usize) -> u64 {
+        self.megabytes.map_or(self.amount(full_megabytes) as u64, u64::from) * 1_000_000
+    }
+
+    pub fn connections(&self, full: usize) -> usize {
+        let default = if self.quick { 100 } else { full };
+        self.connections.map_or(default, |connections| connections as usize)
+    }
+}
+
+fn chosen<T: Copy + PartialEq>(all: &[T], wanted: &[T]) -> Vec<T> {
+    all.iter().copied().filter(|one| wanted.is_empty() || wanted.contains(one)).collect()
+}

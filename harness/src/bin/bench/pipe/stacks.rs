@@ -1,0 +1,47 @@
+//! Each contender's two ends.
+
+use anyhow::{Context, Result, bail};
+use harness::setup::Setup;
+use harness::stacks::quiche_like::{Quiceh, Quiche};
+use harness::stacks::{Version, noq, quinn};
+
+use super::eddy::Eddy;
+use super::pair::End;
+use super::quiche_like::QuicheLike;
+use super::quinn_like::{Delivery, Noq, Quinn};
+use crate::contender::Contender as C;
+
+pub fn version(contender: C) -> Result<Version> {
+    contender.version().context("it does not speak QUIC")
+}
+
+pub fn sender(contender: C, setup: &Setup) -> Result<Box<dyn End>> {
+    let version = version(contender)?;
+    Ok(match contender {
+        C::Eddy | C::EddyV1 | C::EddyV1Copy => Box::new(Eddy::client(setup, version, &|_| {})?),
+        C::Quinn | C::QuinnChunks | C::EddyFromQuinn => {
+            Box::new(Quinn::client(quinn::client_config(setup)?)?)
+        }
+        C::Noq => Box::new(Noq::client(noq::client_config(setup)?)?),
+        C::Quiche | C::EddyFromQuiche => Box::new(QuicheLike::<Quiche>::client(setup, version)?),
+        C::Quiceh | C::QuicehV1 => Box::new(QuicheLike::<Quiceh>::client(setup, version)?),
+        C::Tcp => bail!("it needs sockets"),
+    })
+}
+
+/// It will be sent to over so many `paths`.
+pub fn receiver(contender: C, setup: &Setup, paths: u32) -> Result<Box<dyn End>> {
+    let version = version(contender)?;
+    Ok(match contender {
+        C::Eddy | C::EddyV1 | C::EddyFromQuinn | C::EddyFromQuiche => {
+            Box::new(Eddy::server(setup, &|_| {})?)
+        }
+        C::EddyV1Copy => Box::new(Eddy::server(setup, &|transport| transport.speculate = false)?),
+        C::Quinn => Box::new(Quinn::server(quinn::server_config(setup)?, Delivery::Contiguous)),
+        C::QuinnChunks => Box::new(Quinn::server(quinn::server_config(setup)?, Delivery::Chunks)),
+        C::Noq => Box::new(Noq::server(noq::server_config(setup, paths)?, Delivery::Contiguous)),
+        C::Quiche => Box::new(QuicheLike::<Quiche>::server(setup, version)?),
+        C::Quiceh | C::QuicehV1 => Box::new(QuicheLike::<Quiceh>::server(setup, version)?),
+        C::Tcp => bail!("it needs sockets"),
+    })
+}

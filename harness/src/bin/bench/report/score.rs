@@ -1,0 +1,156 @@
+//! Compares contenders round by round, and holds the result against a target.
+
+use serde::Serialize;
+
+use super::table::table;
+use crate::sampling::{median, median_ratio};
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Unit {
+    NanosecondsAPacket,
+    MicrosecondsAPage,
+    KilobytesAConnection,
+    GbitASecond,
+    /// For each second of processor time.
+    PerCoreSecond,
+}
+
+impl Unit {
+    pub fn show(self, value: f64) -> String {
+        match self {
+            Self::NanosecondsAPacket => format!("{value:.0} ns"),
+            Self::MicrosecondsAPage => format!("{value:.0} µs"),
+            Self::KilobytesAConnection => format!("{value:.1} KB"),
+            Self::GbitASecond => format!("{value:.1} Gbit/s"),
+            Self::PerCoreSecond => format!("{value:.0}/s"),
+        }
+    }
+
+    /// A figure that is larger when `value` is better.
+    fn merit(self, value: f64) -> f64 {
+        if matches!(self, Self::GbitASecond | Self::PerCoreSecond) { value } else { value.recip() }
+    }
+}
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Target {
+    /// Eddy's speed over the other's.
+    AtLeast(f64),
+    /// Eddy's cost over the other's.
+    AtMost(f64),
+}
+
+/// A line of the summary.
+#[derive(Serialize)]
+pub struct Score {
+    pub work: String,
+    pub target: Target,
+    pub unit: Unit,
+    pub eddy: f64,
+    pub against: String,
+    pub against_is_best_peer: bool,
+    pub against_figure: f64,
+    /// Of speeds or of costs, as the target is.
+    pub ratio: f64,
+    pub met: bool,
+}
+
+struct Series {
+    name: String,
+    is_peer: bool,
+    /// One for each round.
+    values: Vec<f64>,
+}
+
+impl Series {
+    fn median(&self) -> f64 {
+        median(self.values.iter().copied())
+    }
+}
+
+/// One figure of several contenders, over the same rounds. Whatever is asked about a contender
+/// that did not run is `None`.
+pub struct Contest {
+    unit: Unit,
+    entries: Vec<Series>,
+}
+
+impl Contest {
+    pub fn new(unit: Unit) -> Self {
+        Self { unit, entries: Vec::new() }
+    }
+
+    pub fn add(&mut self, name: String, is_peer: bool, values: Vec<f64>) {
+        self.entries.push(Series { name, is_peer, values });
+    }
+
+    pub fn median(&self, name: &str) -> Option<f64> {
+        self.find(name).map(Series::median)
+    }
+
+    pub fn speed_over(&self, own: &str, other: &str) -> Option<f64> {
+        let (own, other) = (self.find(own)?, self.find(other)?);
+        Some(median_ratio(&own.values, &other.values, |&value| self.unit.merit(value)))
+    }
+
+    pub fn speed_over_best_peer(&self, own: &str) -> Option<f64> {
+        self.speed_over(own, self.best_peer()?)
+    }
+
+    pub fn against(&self, work: &str, own: &str, other: &str, target: Target) -> Option<Score> {
+        let speed = self.speed_over(own, other)?;
+        let (ratio, met) = match target {
+            Target::AtLeast(least) => (speed, speed >= least),
+            Target::AtMost(most) => (speed.recip(), speed.recip() <= most),
+        };
+        Some(Score {
+            work: work.into(),
+            target,
+            unit: self.unit,
+            eddy: self.median(own)?,
+            against: other.into(),
+            against_is_best_peer: false,
+            against_figure: self.median(other)?,
+            ratio,
+            met,
+        })
+    }
+
+    pub fn against_best_peer(&self, work: &str, own: &str, target: Target) -> Option<Score> {
+        let score = self.against(work, own, self.best_peer()?, target)?;
+        Some(Score { against_is_best_peer: true, ..score })
+    }
+
+    fn find(&self, name: &str) -> Option<&Series> {
+        self.entries.iter().find(|series| series.name == name)
+    }
+
+    fn best_peer(&self) -> Option<&str> {
+        let merit = |series: &Series| self.unit.merit(series.median());
+        let peers = self.entries.iter().filter(|series| series.is_peer);
+        Some(&peers.max_by(|a, b| merit(a).total_cmp(&merit(b)))?.name)
+    }
+}
+
+pub(super) fn summary(title: &str, scores: &[Score]) -> String {
+    table(
+        title,
+        ["Work", "Eddy", "Against", "Its figure", "Ratio", "Target", "Met"],
+        scores.iter().map(|score| {
+            [
+                score.work.clone(),
+                score.unit.show(score.eddy),
+                score.against.clone(),
+                score.unit.show(score.against_figure),
+                format!("{:.2}", score.ratio),
+                match score.target {
+                    Target::AtLeast(least) => format!("speed ≥ {least:.1}"),
+                    Target::AtMost(most) => format!("cost ≤ {most:.1}"),
+                },
+                if score.met { "yes" } else { "no" }.into(),
+            ]
+        }),
+    )
+}
