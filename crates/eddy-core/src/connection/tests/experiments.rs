@@ -12,7 +12,8 @@ fn a_connection_keeps_the_arm_that_it_began_in() {
     let mut inside = configs.connect();
     configs.server.experiment.replace([]);
 
-    assert_eq!((inside.server().arm(), inside.client().arm()), ("plain", Arm::DEFAULT));
+    assert_eq!(inside.server().arm(), "plain");
+    assert_eq!(inside.client().arm(), Arm::DEFAULT);
     assert_eq!((inside.client().version(), inside.client().open(Dir::Bi)), (Version::V1, None));
     for pair in [&mut outside, &mut configs.connect()] {
         assert_eq!(pair.server().arm(), Arm::DEFAULT);
