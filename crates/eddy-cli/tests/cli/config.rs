@@ -51,6 +51,7 @@ fn a_mistake_is_named_with_its_line() {
         ("max_body = 1", 2, r#"did you mean "max-body"?"#),
         ("check = true", 2, ":2: --check works only on the command line"),
         ("\n\ncc = bbr", 2, ":4: string values must be quoted"),
+        ("cc\u{a0}= 'bbr'", 2, "U+00A0 in place of a plain space"),
         ("dir = 'again'", 2, ":2: duplicate key"),
         ("cc = 'fast'", 2, r#":2: cc: "fast" is not valid: "#),
         ("cc = ['bbr']", 2, ":2: cc: expected one string or number"),

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use rustix::process::Signal;
 
+use crate::scrape::Scrape;
 use crate::setup::{Home, Process, Server, fails, succeeds, wait_for};
 
 #[test]
@@ -61,7 +62,10 @@ fn a_folder_is_listed_only_on_request() {
 #[test]
 fn the_proxy_forwards_and_says_why_it_could_not() {
     let (home, application) = (Home::new(), TcpListener::bind("127.0.0.1:0").unwrap());
-    let flags = format!("serve --listen 127.0.0.1:0 --proxy {}", application.local_addr().unwrap());
+    let flags = format!(
+        "serve --metrics 0 --listen 127.0.0.1:0 --proxy {}",
+        application.local_addr().unwrap()
+    );
     let mut server = Server::start(&mut home.eddy(&flags));
     let exchange = |response: &str| {
         let client = home.eddy(&format!("get -k {}", server.url)).spawn().unwrap();
@@ -73,7 +77,12 @@ fn the_proxy_forwards_and_says_why_it_could_not() {
     };
     assert_eq!(succeeds(exchange("HTTP/1.0 200 OK\r\n\r\nfrom behind")), b"from behind");
     fails(exchange(""), 5, &["502"]);
+    assert!(!exchange("HTTP/1.1 200 OK\r\ncontent-length: 9\r\n\r\nhalf").status.success());
     wait_for(&mut server, "no answer from http://127.0.0.1:");
+
+    let scrape = Scrape::when(&server, "http_errors_total cause=body", 1.0);
+    assert_eq!(scrape.sum("http_errors_total"), 1.0);
+    assert_eq!(scrape.sum("http_requests_total status=5xx"), 1.0);
 }
 
 #[test]

@@ -13,7 +13,7 @@ use crate::failure::Failure;
 use crate::network::udp_payload;
 use crate::plugin::PluginArgs;
 
-/// Each arm has some 300 series of metrics.
+/// Each arm has some 150 series of metrics.
 const MAX_ARMS: usize = 32;
 const MAX_NAME: usize = 32;
 

@@ -39,9 +39,16 @@ impl ConfigFile {
         DeTable::parse(&self.text).map(toml::Spanned::into_inner).map_err(|error| {
             let line = self.line(error.span().map_or(0, |span| span.start));
             let failure = self.refuse(line, error.message());
-            match self.text.lines().nth(line - 1).is_some_and(|text| text.contains('\\')) {
-                true => failure.advise(BACKSLASHES),
-                false => failure,
+            let text = self.text.lines().nth(line - 1).unwrap_or_default();
+            // Editors and web pages put these in, and they are hard to see.
+            let is_lookalike = |c: &char| "“”‘’".contains(*c) || !c.is_ascii() && c.is_whitespace();
+            match text.chars().find(is_lookalike) {
+                Some(c) => failure.advise(format_args!(
+                    "the line has U+{:04X} in place of a plain space or quote",
+                    u32::from(c)
+                )),
+                None if text.contains('\\') => failure.advise(BACKSLASHES),
+                None => failure,
             }
         })
     }
