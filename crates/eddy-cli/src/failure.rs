@@ -61,10 +61,14 @@ impl Failure {
     }
 }
 
-/// Prints one line on standard error. Text from a peer or a file name cannot add another line or
-/// steer the terminal.
+/// Prints one line on standard error.
 pub(crate) fn note(message: impl Display) {
-    let mut line = String::from("eddy: ");
+    _ = writeln!(io::stderr(), "eddy: {}", one_line(message));
+}
+
+/// Text from a peer or a file name cannot add another line or steer the terminal.
+pub(crate) fn one_line(message: impl Display) -> String {
+    let mut line = String::new();
     for character in message.to_string().chars() {
         if character.is_control() {
             line.extend(character.escape_default());
@@ -72,5 +76,5 @@ pub(crate) fn note(message: impl Display) {
             line.push(character);
         }
     }
-    _ = writeln!(io::stderr(), "{line}");
+    line
 }

@@ -2,6 +2,8 @@
 
 #![forbid(unsafe_code)]
 
+mod bench;
+mod client;
 mod failure;
 mod get;
 mod network;
@@ -40,6 +42,8 @@ enum Command {
     Serve(serve::Args),
     /// Download or upload over HTTP/3, or over TCP where QUIC is blocked
     Get(get::Args),
+    /// Put load on an HTTP/3 server, and measure its throughput and latency
+    Bench(bench::Args),
     /// Run downloads over a simulated network
     Sim(sim::Args),
     /// Look at Core QUIC plugins
@@ -59,6 +63,7 @@ fn run() -> Result<(), failure::Failure> {
     match command {
         Command::Serve(args) => serve::run(args, config),
         Command::Get(args) => get::run(args),
+        Command::Bench(args) => bench::run(args),
         Command::Sim(args) => sim::run(args),
         #[cfg(feature = "plugins")]
         Command::Plugin(command) => plugin::run(command),

@@ -8,13 +8,13 @@ use http::{HeaderMap, Response, Version};
 use http_body_util::BodyExt;
 
 use super::alt_svc::AltSvcFile;
-use super::explain;
 use super::heads::HeadLog;
 use super::links::Links;
 use super::progress::warn;
 use super::request::Template;
 use super::settings::Settings;
-use super::url::Url;
+use crate::client::explain;
+use crate::client::url::Url;
 use crate::failure::Failure;
 
 #[derive(Debug)]

@@ -6,11 +6,12 @@ use eddy_http::ResponseBody;
 use http::{HeaderMap, Response, StatusCode};
 
 use super::client::{self, Client};
+use super::heads;
 use super::output::Output;
 use super::progress::{Progress, warn};
 use super::resume::{self, Source};
-use super::url::Url;
-use super::{explain, heads};
+use crate::client::explain;
+use crate::client::url::Url;
 use crate::failure::{Exit, Failure};
 
 #[derive(Clone, Copy)]

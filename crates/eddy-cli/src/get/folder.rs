@@ -14,7 +14,7 @@ use super::download::Download;
 use super::names::{self, Taken};
 use super::output::Output;
 use super::progress::warn;
-use super::url::Url;
+use crate::client::url::Url;
 use crate::failure::{Exit, Failure};
 
 pub(super) struct Folder<'a> {

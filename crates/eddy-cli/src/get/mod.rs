@@ -3,7 +3,6 @@
 mod alt_svc;
 mod client;
 mod download;
-mod explain;
 mod folder;
 mod heads;
 mod links;
@@ -18,13 +17,14 @@ mod resume;
 mod settings;
 mod stats;
 mod upload;
-mod url;
 mod writer;
 
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use crate::client::quic::parse_seconds;
+use crate::client::url::Url;
 use crate::failure::{Exit, Failure};
 use crate::{network, os};
 use client::Client;
@@ -36,7 +36,6 @@ use progress::Progress;
 use request::{RequestArgs, Template};
 use settings::Settings;
 use stats::Stats;
-use url::Url;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -88,7 +87,7 @@ pub(crate) struct Args {
     #[arg(short, long, alias = "no-progress-meter")]
     silent: bool,
     /// Give up when everything has taken this long
-    #[arg(short, long, value_name = "SECONDS", value_parser = settings::parse_seconds)]
+    #[arg(short, long, value_name = "SECONDS", value_parser = parse_seconds)]
     max_time: Option<Duration>,
     /// Write the transfer's statistics to FILE, or with - to standard output
     #[arg(long, value_name = "FILE")]

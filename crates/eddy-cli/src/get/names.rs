@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use http::{HeaderMap, header};
 use percent_encoding::{percent_decode, percent_decode_str};
 
-use super::url::Url;
+use crate::client::url::Url;
 
 const DEFAULT: &str = "index.html";
 /// Leaves room for a number within the usual 255 bytes.

@@ -10,8 +10,8 @@ use tokio::task::spawn_blocking;
 use super::partial::Partial;
 use super::prefix::Prefix;
 use super::resume::{Resumption, Source};
-use super::url::Url;
 use super::writer::Writer;
+use crate::client::url::Url;
 use crate::failure::Failure;
 use crate::os;
 

@@ -6,7 +6,7 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use super::resume::{Resumption, Source};
-use super::url::Url;
+use crate::client::url::Url;
 use crate::os;
 
 /// The longest name that leaves room for the suffixes within the usual 255 bytes.

@@ -13,7 +13,7 @@ use http::header;
 
 use super::client::{self, Client};
 use super::resume::{self, Source};
-use super::url::Url;
+use crate::client::url::Url;
 use crate::failure::Failure;
 
 /// How much is compared at each end.

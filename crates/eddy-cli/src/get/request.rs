@@ -4,17 +4,13 @@ use std::path::PathBuf;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use eddy_http::{ClientError, ResponseBody};
-use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, header};
+use http::{HeaderMap, Method, Request, Response, header};
 
-use super::upload::{Content, read_whole};
-use super::url::Url;
+use super::upload::Content;
+use crate::client::headers::{USER_AGENT, override_headers, value};
+use crate::client::input::read_whole;
+use crate::client::url::Url;
 use crate::failure::{Exit, Failure};
-
-const USER_AGENT: &str = concat!("eddy/", env!("CARGO_PKG_VERSION"));
-
-/// A field with one of these in its name is taken for a credential.
-const SECRET_WORDS: [&str; 9] =
-    ["auth", "cookie", "credential", "key", "password", "secret", "session", "signature", "token"];
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Request")]
@@ -80,9 +76,6 @@ impl RequestArgs {
         };
         let mut headers = self.default_headers(&content)?;
         override_headers(&mut headers, &self.headers)?;
-        for (name, value) in &mut headers {
-            value.set_sensitive(SECRET_WORDS.iter().any(|word| name.as_str().contains(word)));
-        }
         let max_redirects = self.location.then_some(self.max_redirs.into());
         Ok(Template {
             method: self.method.clone().unwrap_or(usual),
@@ -144,45 +137,6 @@ impl RequestArgs {
 }
 
 /// Each name that the user gives replaces its default.
-fn override_headers(headers: &mut HeaderMap, arguments: &[String]) -> Result<(), Failure> {
-    let mut given = Vec::new();
-    for argument in arguments {
-        let Some(path) = argument.strip_prefix('@') else {
-            given.push(parse_header(argument)?);
-            continue;
-        };
-        let text = String::from_utf8(read_whole(path.as_ref())?)
-            .map_err(|_| Failure::file("read", path.as_ref(), "it is not UTF-8 text"))?;
-        let lines = text.trim_start_matches('\u{feff}').split(['\r', '\n']);
-        for line in lines.filter(|line| !line.trim().is_empty()) {
-            given.push(parse_header(line)?);
-        }
-    }
-    given.iter().for_each(|(name, _)| _ = headers.remove(name));
-    for (name, value) in given.into_iter().filter_map(|(name, value)| Some((name, value?))) {
-        headers
-            .try_append(name, value)
-            .map_err(|_| Exit::Usage.with("there are too many headers"))?;
-    }
-    Ok(())
-}
-
-fn parse_header(text: &str) -> Result<(HeaderName, Option<HeaderValue>), Failure> {
-    let malformed = || Exit::Usage.with(format_args!("a header is 'NAME: VALUE', not {text:?}"));
-    let (name, text) = match text.split_once(':') {
-        Some((name, text)) => (name, Some(text.trim()).filter(|text| !text.is_empty())),
-        None => (text.trim_end().strip_suffix(';').ok_or_else(malformed)?, Some("")),
-    };
-    let name: HeaderName = name.trim().parse().map_err(|_| malformed())?;
-    let value = text.map(|text| value(&name, text)).transpose()?;
-    Ok((name, value))
-}
-
-fn value(name: &HeaderName, text: &str) -> Result<HeaderValue, Failure> {
-    HeaderValue::from_bytes(text.as_bytes())
-        .map_err(|_| Exit::Usage.with(format_args!("the {name} header has a control character")))
-}
-
 impl Template {
     /// Whether the response is the whole resource, which ranges can get again in parts.
     pub(super) fn is_plain_get(&self) -> bool {

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode, header};
 use serde::{Deserialize, Serialize};
 
-use super::url::Url;
+use crate::client::url::Url;
 
 /// The version of a resource that a download began with.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

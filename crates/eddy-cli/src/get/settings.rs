@@ -1,35 +1,22 @@
 //! The flags that say how to connect.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
 use clap::builder::TypedValueParser;
-use eddy_http::{ALPN, ClientOptions, Connector, Protocols};
-use eddy_quic::rustls::{self, KeyLogFile};
-use eddy_quic::tls::{self, Identity, Trust};
-use eddy_quic::{ClientConfig, Version};
+use eddy_http::{ClientOptions, Connector, Protocols};
 
-use super::explain::GIVE_IT;
 use super::paths::PathArgs;
-use crate::failure::{Exit, Failure};
+use crate::client::quic::{self, VersionChoice, parse_seconds};
+use crate::client::trust::TrustArgs;
+use crate::failure::Failure;
 use crate::network::NetworkArgs;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Connection")]
 pub(super) struct Settings {
-    /// Trust the certificates in FILE, PEM or DER, instead of the system's
-    #[arg(long, value_name = "FILE")]
-    cacert: Option<PathBuf>,
-    /// Accept any certificate, and so any impostor
-    #[arg(short = 'k', long)]
-    insecure: bool,
-    /// Present the certificate chain in FILE to a server that asks for one
-    #[arg(short = 'E', long, value_name = "FILE")]
-    cert: Option<PathBuf>,
-    /// The key for --cert [default: in the same file]
-    #[arg(long, value_name = "FILE", requires = "cert")]
-    key: Option<PathBuf>,
+    #[command(flatten)]
+    trust: TrustArgs,
     /// Use HTTP/3 if QUIC gets through, and otherwise TCP; the default
     #[arg(long, group = "http")]
     http3: bool,
@@ -58,28 +45,9 @@ pub(super) struct Settings {
     network: NetworkArgs,
 }
 
-#[derive(Clone, Copy, Debug, clap::ValueEnum)]
-enum VersionChoice {
-    /// Start in v1, and switch to VReverso during the handshake if the server has it
-    Auto,
-    /// Only v1
-    V1,
-    /// Start in v1, and switch to v2 during the handshake if the server has it
-    V2,
-    /// Start in VReverso, and fall back if the server lacks it
-    Reverso,
-}
-
-pub(super) fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
-    let seconds = text.parse().ok().filter(|seconds| (0.1..=86_400.0).contains(seconds));
-    seconds.map(Duration::from_secs_f64).ok_or("expected a number from 0.1 to 86400")
-}
-
 impl Settings {
     pub(super) fn connector(&self) -> Result<Connector, Failure> {
-        let mut connector = Connector::new(self.quic()?);
-        connector.gso = self.network.gso();
-        Ok(connector)
+        quic::connector(&self.trust, &self.network, self.quic_version, self.timeout)
     }
 
     pub(super) fn options(&self) -> ClientOptions {
@@ -102,51 +70,5 @@ impl Settings {
     /// Whether a setting would be lost on TCP.
     pub(super) fn tunes_quic(&self) -> bool {
         self.network.is_tuned()
-    }
-
-    fn tls(&self) -> Result<rustls::ClientConfig, Failure> {
-        let trust = match &self.cacert {
-            _ if self.insecure => Ok(Trust::Insecure),
-            Some(path) => Trust::from_file(path),
-            None => Ok(Trust::Platform),
-        };
-        let identity = self
-            .cert
-            .as_ref()
-            .map(|cert| Identity::from_files(cert, self.key.as_ref().unwrap_or(cert)));
-        let identity = identity
-            .transpose()
-            .map_err(|error| Exit::Local.with(error).advise("check --cert and --key"))?;
-        let tls = trust.and_then(|trust| match &identity {
-            Some(identity) => tls::client_as(identity, trust, ALPN),
-            None => tls::client(trust, ALPN),
-        });
-        let mut tls = tls.map_err(|error| match error {
-            tls::Error::Contents { .. } => Exit::Local.with(error),
-            _ => Exit::Local.with(error).advise(GIVE_IT),
-        })?;
-        tls.key_log = Arc::new(KeyLogFile::new());
-        tls.enable_early_data = true;
-        Ok(tls)
-    }
-
-    fn quic(&self) -> Result<ClientConfig, Failure> {
-        let mut transport = self.network.transport()?;
-        let idle_timeout = self.timeout.unwrap_or(Duration::from_secs(30));
-        transport.handshake_timeout = self.timeout.unwrap_or(Duration::from_secs(10));
-        transport.idle_timeout = Some(idle_timeout);
-        // While a slow reader holds the transfer up, nothing else is sent. And after a NAT has
-        // rebound, the server learns the new address only from a packet of ours.
-        transport.keep_alive = Some((idle_timeout / 4).min(Duration::from_secs(1)));
-
-        let mut config = ClientConfig::new(self.tls()?);
-        config.transport = Arc::new(transport);
-        match self.quic_version.unwrap_or(VersionChoice::Auto) {
-            VersionChoice::Auto => {}
-            VersionChoice::V1 => config.versions = vec![Version::V1],
-            VersionChoice::V2 => config.versions = vec![Version::V2, Version::V1],
-            VersionChoice::Reverso => config.first_version = Version::Reverso,
-        }
-        Ok(config)
     }
 }

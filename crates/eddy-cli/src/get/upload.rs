@@ -12,11 +12,10 @@ use http_body_util::{Full, StreamBody};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use tokio::task::spawn_blocking;
 
+use crate::client::input::open;
 use crate::failure::Failure;
 
 const CHUNK: usize = 256 << 10;
-/// The most that `@FILE` reads into memory.
-const MAX_WHOLE: u64 = 1 << 30;
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 #[derive(Debug)]
@@ -81,10 +80,6 @@ impl Content {
     }
 }
 
-fn open(path: &Path) -> io::Result<Box<dyn Read + Send>> {
-    Ok(if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) })
-}
-
 /// Reads on another thread, as the chunks are wanted. A file must have the `length` announced.
 fn chunks(path: PathBuf, length: Option<u64>) -> impl Stream<Item = io::Result<Bytes>> + Send {
     stream::try_unfold(None, move |input: Option<io::Take<Box<dyn Read + Send>>>| {
@@ -103,14 +98,4 @@ fn chunks(path: PathBuf, length: Option<u64>) -> impl Stream<Item = io::Result<B
         });
         async { next.await? }
     })
-}
-
-/// The contents of an `@FILE`.
-pub(super) fn read_whole(path: &Path) -> Result<Vec<u8>, Failure> {
-    let mut bytes = Vec::new();
-    match open(path).and_then(|input| input.take(MAX_WHOLE + 1).read_to_end(&mut bytes)) {
-        Ok(length) if length as u64 <= MAX_WHOLE => Ok(bytes),
-        Ok(_) => Err(Failure::file("read", path, "it exceeds 1 GiB").advise("stream it with -T")),
-        Err(error) => Err(Failure::file("read", path, error)),
-    }
 }

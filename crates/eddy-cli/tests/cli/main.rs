@@ -1,6 +1,7 @@
 //! Runs the `eddy` binary on loopback.
 #![cfg(unix)]
 
+mod bench;
 mod certificate;
 mod config;
 mod errors;

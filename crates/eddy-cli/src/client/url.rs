@@ -11,8 +11,8 @@ const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add
 
 /// An `https` URL.
 #[derive(Clone, Debug)]
-pub(super) struct Url {
-    pub(super) uri: Uri,
+pub(crate) struct Url {
+    pub(crate) uri: Uri,
 }
 
 impl FromStr for Url {
@@ -31,7 +31,7 @@ impl FromStr for Url {
         let authority = uri.authority().map_or("", |authority| authority.as_str());
         if authority.contains('@') {
             return Err(
-                "a user name or password in the URL is not supported; give it with -u".into()
+                "a user name or password in the URL is not supported; give it with -u or -H".into(),
             );
         }
         let host = uri.host().filter(|host| !host.is_empty()).ok_or("the URL has no host")?;

@@ -3,14 +3,14 @@
 use eddy_http::{ClientError, Code, ConnectError, Error};
 use eddy_quic::ConnectionError;
 use eddy_quic::rustls::CertificateError;
-use http::{Response, header};
+use http::{Response, StatusCode, header};
 
 use super::url::Url;
 use crate::failure::{Exit, Failure};
 
-pub(super) const GIVE_IT: &str = "give the server's certificate or its CA with --cacert FILE";
+pub(crate) const GIVE_IT: &str = "give the server's certificate or its CA with --cacert FILE";
 
-pub(super) fn no_response(url: &Url, error: &ClientError) -> Failure {
+pub(crate) fn no_response(url: &Url, error: &ClientError) -> Failure {
     match error {
         ClientError::Connect(origin, error) => no_connection(origin, error),
         ClientError::Url(_) => Exit::Usage.with(format_args!("{url}: {error}")),
@@ -20,7 +20,7 @@ pub(super) fn no_response(url: &Url, error: &ClientError) -> Failure {
     }
 }
 
-pub(super) fn unfinished_upload(url: &Url, error: &ClientError) -> Failure {
+pub(crate) fn unfinished_upload(url: &Url, error: &ClientError) -> Failure {
     let (exit, cause) = match error {
         ClientError::Body(_) => (Exit::Local, error.to_string()),
         ClientError::Http3(Error::Aborted(code)) => {
@@ -31,10 +31,9 @@ pub(super) fn unfinished_upload(url: &Url, error: &ClientError) -> Failure {
     exit.with(format_args!("{url}: the upload was cut off: {cause}"))
 }
 
-pub(super) fn bad_status<B>(url: &Url, response: &Response<B>) -> Failure {
+pub(crate) fn bad_status<B>(url: &Url, response: &Response<B>) -> Failure {
     let status = response.status();
-    let reason = status.canonical_reason().map(|reason| format!(" {reason}")).unwrap_or_default();
-    let failure = Exit::HttpStatus.with(format_args!("{url}: HTTP {}{reason}", status.as_u16()));
+    let failure = Exit::HttpStatus.with(format_args!("{url}: {}", status_line(status)));
     match response.headers().get(header::LOCATION).filter(|_| status.is_redirection()) {
         Some(to) => {
             let to = String::from_utf8_lossy(to.as_bytes());
@@ -44,8 +43,13 @@ pub(super) fn bad_status<B>(url: &Url, response: &Response<B>) -> Failure {
     }
 }
 
+pub(crate) fn status_line(status: StatusCode) -> String {
+    let reason = status.canonical_reason().map(|reason| format!(" {reason}")).unwrap_or_default();
+    format!("HTTP {}{reason}", status.as_u16())
+}
+
 /// Why a transfer broke off.
-pub(super) fn cause(error: &ClientError) -> String {
+pub(crate) fn cause(error: &ClientError) -> String {
     let ClientError::Http3(error) = error else { return error.to_string() };
     match error {
         Error::Connection(ConnectionError::TimedOut) => ClientError::TimedOut.to_string(),

@@ -1,0 +1,130 @@
+//! Keeps one connection busy, and replaces it when the server ends it.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Instant;
+
+use eddy_http::{ClientConnection, ClientError, Error};
+use http::StatusCode;
+use http_body_util::BodyExt;
+use tokio::sync::Mutex;
+use tokio::task::JoinSet;
+use tokio::time::sleep;
+
+use super::load::Load;
+use super::tally::Tally;
+
+/// How often a request is sent if the server does not process it. Servers that end a connection
+/// after so many requests reject those that cross their GOAWAY (RFC 9114 §5.2).
+const MAX_ATTEMPTS: usize = 10;
+
+#[derive(Debug)]
+pub(super) struct BusyConnection {
+    load: Arc<Load>,
+    /// That of the thread.
+    tally: Rc<RefCell<Tally>>,
+    /// Locked while it is being replaced.
+    http: Mutex<ClientConnection>,
+    /// When a response last made progress. It is the whole connection's, because one response may
+    /// rightly wait for the others.
+    heard: Cell<Instant>,
+    in_flight: Cell<u64>,
+}
+
+impl BusyConnection {
+    pub(super) async fn open(
+        load: Arc<Load>,
+        tally: Rc<RefCell<Tally>>,
+    ) -> Result<Self, ClientError> {
+        let http = load.connect().await?;
+        tally.borrow_mut().quic_versions.insert(http.quic().version().to_string());
+        let (heard, in_flight) = (Cell::new(Instant::now()), Cell::new(0));
+        Ok(Self { load, tally, http: Mutex::new(http), heard, in_flight })
+    }
+
+    /// Returns when the budget is spent, or the server has fallen silent or cannot be reached again.
+    pub(super) async fn run(self: Rc<Self>) {
+        self.heard.set(Instant::now());
+        let mut streams = JoinSet::new();
+        for _ in 0..self.load.streams {
+            streams.spawn_local(self.clone().repeat());
+        }
+        let all = async {
+            while let Some(ended) = streams.join_next().await {
+                ended.expect("a request's task panicked")?;
+            }
+            Ok(())
+        };
+        let result = tokio::select! {
+            result = all => result,
+            () = self.stalled() => Err(ClientError::TimedOut),
+        };
+        if let Err(error) = result {
+            self.tally.borrow_mut().break_off(&error, self.in_flight.take());
+        }
+    }
+
+    pub(super) fn in_flight(&self) -> u64 {
+        self.in_flight.get()
+    }
+
+    /// Tells the server, so that it need not wait for its idle time-out.
+    pub(super) async fn close(&self) {
+        self.http.lock().await.close().await;
+    }
+
+    async fn stalled(&self) {
+        while let Some(left) = self.load.timeout.checked_sub(self.heard.get().elapsed()) {
+            sleep(left).await;
+        }
+    }
+
+    /// Makes one request after the other. Fails only if no connection can be had.
+    async fn repeat(self: Rc<Self>) -> Result<(), ClientError> {
+        while self.load.budget.take() {
+            self.in_flight.update(|count| count + 1);
+            let start = Instant::now();
+            let outcome = self.request().await?;
+            self.in_flight.update(|count| count - 1);
+            let mut tally = self.tally.borrow_mut();
+            match outcome {
+                Ok(status) if status.is_success() => tally.succeed(start.elapsed()),
+                Ok(status) => tally.refuse(status),
+                Err(error) => tally.break_off(&ClientError::Http3(error), 1),
+            }
+        }
+        Ok(())
+    }
+
+    async fn request(&self) -> Result<Result<StatusCode, Error>, ClientError> {
+        for _ in 0..MAX_ATTEMPTS {
+            match self.exchange(&self.usable().await?).await {
+                Err(Error::Rejected) => {}
+                outcome => return Ok(outcome),
+            }
+        }
+        Ok(Err(Error::Rejected))
+    }
+
+    async fn usable(&self) -> Result<ClientConnection, ClientError> {
+        let mut http = self.http.lock().await;
+        if !http.is_open() {
+            // Boxed, so that every stream's task need not have room for a handshake.
+            *http = Box::pin(self.load.connect()).await?;
+            self.tally.borrow_mut().reconnections += 1;
+        }
+        Ok(http.clone())
+    }
+
+    async fn exchange(&self, http: &ClientConnection) -> Result<StatusCode, Error> {
+        let mut response = http.send(self.load.request()).await?;
+        loop {
+            self.heard.set(Instant::now());
+            let Some(frame) = response.frame().await else { return Ok(response.status()) };
+            if let Some(data) = frame?.data_ref().filter(|_| response.status().is_success()) {
+                self.tally.borrow_mut().bytes += data.len() as u64;
+            }
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! `eddy bench`.
+
+mod connection;
+mod load;
+mod report;
+mod tally;
+mod threads;
+
+use std::io::{self, Write};
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::{HeaderMap, HeaderValue, header};
+
+use crate::client::headers::{USER_AGENT, override_headers};
+use crate::client::quic::{self, VersionChoice, parse_seconds};
+use crate::client::trust::TrustArgs;
+use crate::client::url::Url;
+use crate::failure::{Exit, Failure};
+use crate::network::{self, NetworkArgs};
+use crate::os;
+use load::{Budget, Load};
+use report::Report;
+
+const DEFAULT_DURATION: Duration = Duration::from_secs(10);
+
+const EXAMPLES: &str = "\
+Examples:
+  eddy bench -k https://localhost:4433/index.html               for ten seconds
+  eddy bench -k https://localhost:4433/big.iso -c 1 -s 1 -d 30  the throughput of one stream
+  eddy bench --cacert cert.pem https://localhost:4433/ -c 100 -n 100000 --json
+
+Put load only on servers that you run.";
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Args {
+    /// What to ask for with GET, again and again
+    url: Url,
+    /// How many connections to keep open, each on a socket of its own
+    #[arg(short, long, value_name = "COUNT", default_value = "4")]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..=10_000))]
+    connections: u16,
+    /// How many requests to keep going on each connection
+    #[arg(short, long, value_name = "COUNT", default_value = "16")]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..=1000))]
+    streams: u16,
+    /// Stop after this long [default: 10, or no limit with --requests]
+    #[arg(short, long, value_name = "SECONDS", value_parser = parse_seconds)]
+    duration: Option<Duration>,
+    /// Stop after this many requests
+    #[arg(short = 'n', long, value_name = "COUNT")]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..))]
+    requests: Option<u64>,
+    /// How many threads share the connections [default: one for each core]
+    #[arg(short, long, value_name = "COUNT")]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
+    /// Add 'NAME: VALUE', remove 'NAME:', add an empty 'NAME;', or add the lines of @FILE
+    #[arg(short = 'H', long = "header", value_name = "HEADER")]
+    headers: Vec<String>,
+    /// Print JSON instead of text
+    #[arg(long)]
+    json: bool,
+    #[command(flatten, next_help_heading = "Connection")]
+    trust: TrustArgs,
+    /// The QUIC version [default: as auto]
+    #[arg(long, value_name = "VERSION")]
+    quic_version: Option<VersionChoice>,
+    /// Give a connection up when no response makes progress for this long
+    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds, default_value = "10")]
+    timeout: Duration,
+    #[command(flatten)]
+    network: NetworkArgs,
+}
+
+impl Args {
+    fn load(&self) -> Result<Load, Failure> {
+        let mut headers = HeaderMap::new();
+        headers.insert(header::USER_AGENT, HeaderValue::from_static(USER_AGENT));
+        override_headers(&mut headers, &self.headers)?;
+        let timeout = Some(self.timeout);
+        let cores = || std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+        Ok(Load {
+            url: self.url.clone(),
+            headers,
+            connector: quic::connector(&self.trust, &self.network, self.quic_version, timeout)?,
+            connections: self.connections.into(),
+            streams: self.streams.into(),
+            threads: self.threads.map_or_else(cores, usize::from).min(self.connections.into()),
+            duration: self.duration.or(self.requests.is_none().then_some(DEFAULT_DURATION)),
+            budget: Budget::new(self.requests),
+            timeout: self.timeout,
+        })
+    }
+}
+
+pub(crate) fn run(args: Args) -> Result<(), Failure> {
+    let load = Arc::new(args.load()?);
+    os::allow_many_files();
+    network::block_on(async {
+        let run = threads::run(&load, os::interrupted()).await?;
+        let report = Report::new(&load, &run.tally, run.elapsed);
+        let text = if args.json { report.json() } else { report.text() };
+        let printed = io::stdout().write_all(text.as_bytes());
+        printed.map_err(|e| Exit::Local.with(format_args!("cannot print the results: {e}")))?;
+        if run.was_interrupted {
+            return Err(Exit::Interrupted.with("interrupted"));
+        }
+        run.tally.verdict(&load.url)
+    })
+}

@@ -1,0 +1,181 @@
+//! Spreads the connections over threads that share no sockets, and starts and stops them together.
+
+use std::cell::RefCell;
+use std::pin::pin;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use futures_util::future::join_all;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use tokio::sync::{mpsc, watch};
+use tokio::task::{JoinSet, LocalSet};
+use tokio::time::{sleep, timeout};
+
+use super::connection::BusyConnection;
+use super::load::Load;
+use super::tally::Tally;
+use crate::client::explain;
+use crate::failure::{Exit, Failure};
+use crate::network;
+
+/// For each thread. All at once would overflow the server's socket or its limit on handshakes.
+const HANDSHAKES_AT_ONCE: usize = 32;
+/// How long the server is given to learn that the connections are closed.
+const FAREWELL: Duration = Duration::from_secs(1);
+
+pub(super) struct Run {
+    pub(super) tally: Tally,
+    /// From when every connection was open until the last thread stopped counting.
+    pub(super) elapsed: Duration,
+    pub(super) was_interrupted: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Phase {
+    Connecting,
+    Running,
+    Stopped,
+}
+
+enum News {
+    Connected,
+    Counted(Box<Tally>, Instant),
+    Failed(Failure),
+}
+
+pub(super) async fn run(
+    load: &Arc<Load>,
+    interrupted: impl Future<Output = ()>,
+) -> Result<Run, Failure> {
+    let phase = watch::Sender::new(Phase::Connecting);
+    let mut news = spawn(load, &phase)?;
+    let result = conduct(load, &phase, &mut news, interrupted).await;
+    phase.send_replace(Phase::Stopped);
+    // The channel ends when every thread has closed its connections.
+    while news.recv().await.is_some() {}
+    result
+}
+
+fn spawn(
+    load: &Arc<Load>,
+    phase: &watch::Sender<Phase>,
+) -> Result<mpsc::UnboundedReceiver<News>, Failure> {
+    let (sender, receiver) = mpsc::unbounded_channel();
+    for index in 0..load.threads {
+        let worker = Worker {
+            load: load.clone(),
+            connections: (index..load.connections).step_by(load.threads).len(),
+            phase: phase.subscribe(),
+            news: sender.clone(),
+        };
+        thread::Builder::new().spawn(|| worker.run()).map_err(|error| {
+            Exit::Local
+                .with(format_args!("cannot start a thread: {error}"))
+                .advise("lower --threads")
+        })?;
+    }
+    Ok(receiver)
+}
+
+async fn conduct(
+    load: &Load,
+    phase: &watch::Sender<Phase>,
+    news: &mut mpsc::UnboundedReceiver<News>,
+    interrupted: impl Future<Output = ()>,
+) -> Result<Run, Failure> {
+    let mut interrupted = pin!(interrupted);
+    let mut next = async || match news.recv().await {
+        Some(News::Failed(failure)) => Err(failure),
+        other => other.ok_or_else(|| Exit::Local.with("a thread has crashed")),
+    };
+    for _ in 0..load.threads {
+        tokio::select! {
+            connected = next() => drop(connected?),
+            () = &mut interrupted => return Err(Exit::Interrupted.with("interrupted")),
+        }
+    }
+
+    let start = Instant::now();
+    phase.send_replace(Phase::Running);
+    let (mut tally, mut end, mut was_interrupted) = (Tally::new(), start, false);
+    let stop = async {
+        tokio::select! {
+            () = sleep(load.duration.unwrap_or(Duration::MAX)) => {}
+            () = interrupted => was_interrupted = true,
+        }
+        phase.send_replace(Phase::Stopped);
+        std::future::pending().await
+    };
+    let collect = async {
+        for _ in 0..load.threads {
+            if let News::Counted(counted, at) = next().await? {
+                tally.merge(*counted);
+                end = end.max(at);
+            }
+        }
+        Ok::<_, Failure>(())
+    };
+    tokio::select! {
+        result = collect => result?,
+        () = stop => {}
+    }
+    Ok(Run { tally, elapsed: end - start, was_interrupted })
+}
+
+/// One thread's part of the load.
+struct Worker {
+    load: Arc<Load>,
+    connections: usize,
+    phase: watch::Receiver<Phase>,
+    news: mpsc::UnboundedSender<News>,
+}
+
+impl Worker {
+    fn run(self) {
+        if let Err(failure) = network::block_on(LocalSet::new().run_until(self.work())) {
+            _ = self.news.send(News::Failed(failure));
+        }
+    }
+
+    async fn work(&self) -> Result<(), Failure> {
+        let tally = Rc::new(RefCell::new(Tally::new()));
+        let connections = tokio::select! {
+            connections = self.connect(&tally) => connections?,
+            () = self.reached(Phase::Stopped) => return Ok(()),
+        };
+        _ = self.news.send(News::Connected);
+        self.reached(Phase::Running).await;
+
+        let mut busy = JoinSet::new();
+        for connection in &connections {
+            busy.spawn_local(connection.clone().run());
+        }
+        tokio::select! {
+            biased;
+            () = self.reached(Phase::Stopped) => {}
+            _ = busy.join_all() => {}
+        }
+        let mut counted = Box::new(tally.borrow().clone());
+        counted.unfinished = connections.iter().map(|connection| connection.in_flight()).sum();
+        _ = self.news.send(News::Counted(counted, Instant::now()));
+        _ = timeout(FAREWELL, join_all(connections.iter().map(|it| it.close()))).await;
+        Ok(())
+    }
+
+    async fn connect(
+        &self,
+        tally: &Rc<RefCell<Tally>>,
+    ) -> Result<Vec<Rc<BusyConnection>>, Failure> {
+        let open = |_| BusyConnection::open(self.load.clone(), tally.clone());
+        let opening =
+            stream::iter(0..self.connections).map(open).buffer_unordered(HANDSHAKES_AT_ONCE);
+        let connections = opening.map_ok(Rc::new).try_collect().await;
+        connections.map_err(|error| explain::no_response(&self.load.url, &error))
+    }
+
+    async fn reached(&self, wanted: Phase) {
+        _ = self.phase.clone().wait_for(|phase| *phase >= wanted).await;
+    }
+}

@@ -1,0 +1,8 @@
+//! What `eddy get` and `eddy bench` share.
+
+pub(crate) mod explain;
+pub(crate) mod headers;
+pub(crate) mod input;
+pub(crate) mod quic;
+pub(crate) mod trust;
+pub(crate) mod url;

@@ -1,0 +1,55 @@
+//! From flags to the settings of a QUIC connection.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use eddy_http::Connector;
+use eddy_quic::{ClientConfig, Version};
+
+use super::trust::TrustArgs;
+use crate::failure::Failure;
+use crate::network::NetworkArgs;
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+pub(crate) enum VersionChoice {
+    /// Start in v1, and switch to VReverso during the handshake if the server has it
+    Auto,
+    /// Only v1
+    V1,
+    /// Start in v1, and switch to v2 during the handshake if the server has it
+    V2,
+    /// Start in VReverso, and fall back if the server lacks it
+    Reverso,
+}
+
+pub(crate) fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse().ok().filter(|seconds| (0.1..=86_400.0).contains(seconds));
+    seconds.map(Duration::from_secs_f64).ok_or("expected a number from 0.1 to 86400")
+}
+
+pub(crate) fn connector(
+    trust: &TrustArgs,
+    network: &NetworkArgs,
+    version: Option<VersionChoice>,
+    timeout: Option<Duration>,
+) -> Result<Connector, Failure> {
+    let mut transport = network.transport()?;
+    let idle_timeout = timeout.unwrap_or(Duration::from_secs(30));
+    transport.handshake_timeout = timeout.unwrap_or(Duration::from_secs(10));
+    transport.idle_timeout = Some(idle_timeout);
+    // While a slow reader holds the transfer up, nothing else is sent. And after a NAT has
+    // rebound, the server learns the new address only from a packet of ours.
+    transport.keep_alive = Some((idle_timeout / 4).min(Duration::from_secs(1)));
+
+    let mut config = ClientConfig::new(trust.tls()?);
+    config.transport = Arc::new(transport);
+    match version.unwrap_or(VersionChoice::Auto) {
+        VersionChoice::Auto => {}
+        VersionChoice::V1 => config.versions = vec![Version::V1],
+        VersionChoice::V2 => config.versions = vec![Version::V2, Version::V1],
+        VersionChoice::Reverso => config.first_version = Version::Reverso,
+    }
+    let mut connector = Connector::new(config);
+    connector.gso = network.gso();
+    Ok(connector)
+}
