@@ -84,6 +84,12 @@ pub struct Packet<'a> {
 }
 
 impl<'a> Packet<'a> {
+    /// A 1-RTT packet with nothing but one STREAM frame.
+    pub(crate) fn of_train(path: PathId, number: u64, size: usize, span: StreamSpan) -> Self {
+        let (kind, tail) = (PacketKind::OneRtt, Some(span));
+        Self { path, kind, number, size, reversed: false, frames: &[], tail }
+    }
+
     /// Its frames, up to the first that is malformed or an [extension's](crate::extension) own.
     pub fn frames(&self) -> impl Iterator<Item = Frame<'a>> + use<'a> {
         decode_frames(self.frames, self.reversed, self.tail)

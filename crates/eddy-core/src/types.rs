@@ -163,6 +163,14 @@ impl ConnectionId {
     /// The length of the IDs that Eddy issues, unless a load balancer needs another.
     pub(crate) const DEFAULT_LEN: usize = 8;
 
+    /// RFC 9000 §17.2.
+    pub(crate) const MAX_LEN: usize = 20;
+
+    /// The ID, followed by zeros.
+    pub(crate) fn padded(&self) -> &[u8; Self::MAX_LEN] {
+        &self.bytes
+    }
+
     pub(crate) fn new(id: &[u8]) -> Option<Self> {
         let mut bytes = [0; 20];
         bytes.get_mut(..id.len())?.copy_from_slice(id);

@@ -7,13 +7,19 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use bytes::{Bytes, BytesMut};
+use bytes::{Buf, Bytes, BytesMut};
 
 use super::pool::{Allocator, SizeClass};
 use crate::range_set::RangeSet;
 
 /// The most received bytes that are set aside so that a packet can be decrypted over them.
 const MAX_SAVED: usize = 64;
+
+/// What lands in one vacancy is counted in 32 bits.
+const MAX_VACANCY: u64 = 1 << 30;
+
+/// How many bytes before its data's place a packet of version 1 may be decrypted over.
+pub(crate) const LEAD: usize = 16;
 
 #[derive(Debug)]
 struct Block {
@@ -73,6 +79,19 @@ impl Drop for Landing<'_> {
             self.memory[place.clone()].copy_from_slice(&bytes[..place.len()]);
         }
     }
+}
+
+/// Memory where nothing has been received, for the data from `offset` on.
+pub(crate) struct Vacancy<'a> {
+    pub(crate) offset: u64,
+    pub(crate) memory: &'a mut [u8],
+    /// So many bytes at the start lie before `offset`. Whoever writes there puts them back.
+    pub(crate) lead: usize,
+    /// Whether the lead has been taken from the room for data, and is to be
+    /// [skipped](RecvBuffer::skip_lead) if any arrives.
+    pub(crate) skips_lead: bool,
+    /// The count of copied bytes.
+    pub(crate) copied: &'a mut u64,
 }
 
 impl RecvBuffer {
@@ -144,7 +163,57 @@ impl RecvBuffer {
         Some(Landing { memory, saved: Some((place, bytes)) })
     }
 
-    /// Accepts authenticated data that was decrypted to its [`landing`](Self::landing).
+    /// The first offset from this one on that has not been received.
+    #[inline]
+    pub(crate) fn first_missing(&self, offset: u64) -> u64 {
+        let offset = offset.max(self.prefix);
+        let run = self.ahead.first_reaching(offset).filter(|run| run.start <= offset);
+        run.map_or(offset, |run| run.end)
+    }
+
+    /// The free memory from `offset` on, after `lead` bytes that the application does not hold.
+    ///
+    /// Like [`landing`](Self::landing), this allocates nothing and changes no state.
+    #[inline]
+    pub(crate) fn vacancy<'a>(
+        &'a mut self,
+        offset: u64,
+        lead: usize,
+        allocator: &'a mut Allocator,
+    ) -> Option<Vacancy<'a>> {
+        let next_received = self.ahead.first_reaching(offset).map_or(u64::MAX, |run| run.start);
+        if offset < self.prefix || next_received <= offset {
+            return None;
+        }
+        let index = self.block_of(offset);
+        let is_unused = index + 1 == self.blocks.len() && next_received == u64::MAX;
+        let block = self.blocks.get_mut(index)?;
+        // What lay before an unused block has been lent out, so the data moves up instead.
+        let skips_lead = block.index(offset) < lead;
+        let can_skip = is_unused
+            && offset == block.owns.start
+            && block.class.is_some()
+            && self.awaited.max(offset) + (lead as u64) < block.owns.end;
+        if skips_lead && !can_skip {
+            return None;
+        }
+        let start = block.index(offset).saturating_sub(lead);
+        let memory = &mut block.memory[start..];
+        let len = (next_received - offset).min(MAX_VACANCY) as usize + lead;
+        let len = len.min(memory.len());
+        let (memory, copied) = (&mut memory[..len], &mut allocator.copied);
+        Some(Vacancy { offset, memory, lead, skips_lead, copied })
+    }
+
+    /// Gives up the first [`LEAD`] bytes of the last block, as its [`Vacancy`] has asked.
+    pub(crate) fn skip_lead(&mut self) {
+        if let Some(block) = self.blocks.back_mut() {
+            block.memory.advance(LEAD);
+            block.owns.end -= LEAD as u64;
+        }
+    }
+
+    /// Accepts authenticated data that was decrypted to its place.
     #[inline]
     pub(crate) fn commit(&mut self, data: Range<u64>, allocator: &mut Allocator) {
         let index = self.block_of(data.start);

@@ -55,6 +55,14 @@ impl SendBuffer {
         self.sent < self.end || !self.lost.is_empty()
     }
 
+    /// The bytes to send next, if they are plain to see: new ones, or the next lost ones while no
+    /// acknowledgement has touched those.
+    #[inline]
+    pub(crate) fn plainly_pending(&self) -> Option<Range<u64>> {
+        let Some(lost) = self.lost.front() else { return Some(self.sent..self.end) };
+        (lost.start >= self.acked && !self.acked_ahead.covers(lost.clone())).then(|| lost.clone())
+    }
+
     /// The bytes to send next: lost ones first, then new ones. Empty if there are none.
     #[inline]
     pub(crate) fn pending(&mut self) -> Range<u64> {
@@ -122,8 +130,14 @@ impl SendBuffer {
     /// The `len` bytes at `offset`, if they lie in one chunk.
     #[inline]
     pub(crate) fn slice(&self, offset: u64, len: usize) -> Option<&[u8]> {
+        self.rest_of_chunk(offset)?.get(..len)
+    }
+
+    /// The bytes from `offset` on that lie in one piece.
+    #[inline]
+    pub(crate) fn rest_of_chunk(&self, offset: u64) -> Option<&[u8]> {
         let (at, chunk) = self.chunks.get(self.chunk_of(offset))?;
-        chunk.get((offset - at) as usize..)?.get(..len)
+        chunk.get((offset - at) as usize..)
     }
 
     pub(crate) fn copy_to(&self, mut offset: u64, mut out: &mut [u8]) {

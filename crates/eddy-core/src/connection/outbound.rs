@@ -203,9 +203,25 @@ impl<'a> Outbound<'a> {
         }
         // Nothing would notice that a path has begun to drop marked acknowledgements.
         self.packer.ecn_marked = allowed > 0 && recovery.marks_ecn();
-        let (size, established) = (size.min(room), self.state().stage() == Stage::Confirmed);
+        let size = size.min(room);
+        let count = allowed.clamp(1, max_datagrams).min(room / size);
+        let len = self.fill(contents, &mut buf[..count * size], size);
+        self.describe(route, len, size)
+    }
+
+    /// Fills `buf` with datagrams of `size` bytes, as far as there is something to say.
+    #[inline]
+    fn fill(&mut self, contents: Contents<'_>, buf: &mut [u8], size: usize) -> usize {
+        let established = self.state().stage() == Stage::Confirmed;
+        let takes_trains = established && matches!(contents, Contents::Anything);
         let mut len = 0;
-        for datagram in buf[..room].chunks_exact_mut(size).take(allowed.clamp(1, max_datagrams)) {
+        while len < buf.len() {
+            let train = if takes_trains { self.packer.train(&mut buf[len..], size) } else { 0 };
+            if train > 0 {
+                (len, self.in_flight) = (len + train, self.in_flight + train as u64);
+                continue;
+            }
+            let datagram = &mut buf[len..len + size];
             let written = match established {
                 true => self.packet(Epoch::Data, contents, Padding::Optional, datagram),
                 false => self.coalesce(contents, datagram),
@@ -216,7 +232,7 @@ impl<'a> Outbound<'a> {
                 break;
             }
         }
-        self.describe(route, len, size)
+        len
     }
 
     #[inline]

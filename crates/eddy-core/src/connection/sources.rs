@@ -51,7 +51,7 @@ impl Sources {
 
     /// Like [`has_frames`](Self::has_frames), but without stream data.
     #[inline]
-    fn has_control(&self, kind: PacketKind) -> bool {
+    pub(super) fn has_control(&self, kind: PacketKind) -> bool {
         let application = || self.ping || self.streams.has_control() || self.datagrams.has_frames();
         match kind {
             PacketKind::Initial | PacketKind::Handshake => self.handshake.has_frames(kind.epoch()),

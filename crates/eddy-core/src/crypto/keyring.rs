@@ -151,6 +151,14 @@ impl OneRttKeys {
         &self.read.header
     }
 
+    pub(crate) fn current_reader(&self) -> &PacketKey {
+        &self.read.packet
+    }
+
+    pub(crate) fn writer(&self) -> &Keys {
+        &self.write
+    }
+
     /// RFC 9001 §6.5: packets of the previous phase have lower numbers than any of this one.
     #[inline]
     pub(crate) fn reader(
@@ -206,11 +214,11 @@ impl OneRttKeys {
     }
 
     #[inline]
-    pub(crate) fn on_sealed(&mut self, number: u64, marks: &mut PhaseMarks) {
+    pub(crate) fn on_sealed(&mut self, first: u64, count: u64, marks: &mut PhaseMarks) {
         if marks.sent.0 != self.updates {
-            marks.sent = (self.updates, number);
+            marks.sent = (self.updates, first);
         }
-        self.phase.sealed += 1;
+        self.phase.sealed += count;
     }
 
     pub(crate) fn on_acknowledged(&mut self, largest: u64, marks: &PhaseMarks, now: Instant) {

@@ -14,7 +14,9 @@ use crate::types::Side;
 use crate::version::Version;
 
 pub(crate) const TAG_LEN: usize = 16;
-pub(crate) const SAMPLE_LEN: usize = 16;
+
+/// A sample of a packet's ciphertext, and then the mask that is made of it (RFC 9001 §5.4).
+pub(crate) type Mask = [u8; 16];
 
 /// aws-lc fails only on sizes that do not suit the algorithm, and ours are constants.
 const SIZES_FIT: &str = "key, nonce and buffer sizes suit the algorithm";
@@ -159,18 +161,25 @@ pub(crate) enum HeaderKey {
 impl HeaderKey {
     /// RFC 9001 §5.4.3 and §5.4.4, not cut to five bytes.
     #[inline]
-    pub(crate) fn mask(&self, mut sample: [u8; SAMPLE_LEN]) -> [u8; 16] {
+    pub(crate) fn mask(&self, mut sample: Mask) -> Mask {
+        self.make_masks(std::slice::from_mut(&mut sample));
+        sample
+    }
+
+    /// Turns each sample into its mask.
+    #[inline]
+    pub(crate) fn make_masks(&self, samples: &mut [Mask]) {
         match self {
             Self::Aes(key) => {
-                key.less_safe_encrypt(&mut sample, EncryptionContext::None).expect(SIZES_FIT);
-                sample
+                let blocks = samples.as_flattened_mut();
+                key.less_safe_encrypt(blocks, EncryptionContext::None).expect(SIZES_FIT);
             }
-            Self::ChaCha20(key) => chacha20_mask(key, sample),
+            Self::ChaCha20(key) => samples.iter_mut().for_each(|it| *it = chacha20_mask(key, *it)),
         }
     }
 }
 
-fn chacha20_mask(key: &[u8; 32], sample: [u8; SAMPLE_LEN]) -> [u8; 16] {
+fn chacha20_mask(key: &[u8; 32], sample: Mask) -> Mask {
     let [a, b, c, d, nonce @ ..] = sample;
     // The core, unlike the stream wrapper, takes every counter value that a peer can send.
     let mut core = ChaChaCore::<R20, Ietf>::new(key.into(), &nonce.into());

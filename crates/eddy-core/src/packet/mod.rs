@@ -6,5 +6,6 @@ pub(crate) mod builder;
 pub(crate) mod numbering;
 pub(crate) mod open;
 pub(crate) mod record;
+pub(crate) mod train;
 #[cfg(test)]
 mod vectors;

@@ -1,8 +1,10 @@
 //! The protected fields of a header: the packet number and, in VReverso, where the data belongs.
 
-use crate::crypto::keys::{HeaderKey, SAMPLE_LEN};
+use crate::crypto::keys::{HeaderKey, Mask};
 use crate::types::StreamId;
 use crate::wire::header::LONG_FORM;
+
+const PADDED: &str = "packets are padded for the sample";
 
 /// The low bits of a counter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,6 +26,12 @@ impl Truncated {
         } else {
             candidate
         }
+    }
+
+    /// Whether these are the low bits of `value`.
+    #[inline]
+    pub(crate) fn is_of(self, value: u64) -> bool {
+        value & ((1 << self.bits) - 1) == self.value
     }
 }
 
@@ -79,9 +87,15 @@ impl Fields {
         Self { bits: self.bits | at_top >> (8 * self.len), len: self.len + len }
     }
 
+    /// The fields, followed by zeros.
+    #[inline]
+    pub(crate) fn padded(self) -> [u8; 16] {
+        self.bits.to_be_bytes()
+    }
+
     #[inline]
     pub(crate) fn write(self, out: &mut [u8]) {
-        out[..self.len].copy_from_slice(&self.bits.to_be_bytes()[..self.len]);
+        out[..self.len].copy_from_slice(&self.padded()[..self.len]);
     }
 }
 
@@ -144,12 +158,10 @@ struct Masking<'a> {
 }
 
 impl<'a> Masking<'a> {
-    /// Flips the first byte. `None` if the packet is too short to sample.
+    /// Flips the first byte.
     #[inline(always)]
-    fn begin(key: &HeaderKey, packet: &'a mut [u8], at: usize, extended: bool) -> Option<Self> {
+    fn begin(mask: Mask, packet: &'a mut [u8], at: usize) -> Option<Self> {
         let (before, after) = packet.split_at_mut_checked(at)?;
-        let sample = after.get(sample_offset(extended)..)?.first_chunk::<SAMPLE_LEN>()?;
-        let mask = key.mask(*sample);
         let first = before.first_mut()?;
         *first ^= mask[0] & if *first & LONG_FORM != 0 { 0x0f } else { 0x1f };
         Some(Self { first, fields: after.first_chunk_mut()?, mask: u128::from_be_bytes(mask) << 8 })
@@ -163,12 +175,22 @@ impl<'a> Masking<'a> {
     }
 }
 
+/// The sample of a packet whose fields start `at`. `None` if it is too short.
+#[inline(always)]
+pub(crate) fn sample(packet: &[u8], at: usize, extended: bool) -> Option<Mask> {
+    packet.get(at + sample_offset(extended)..)?.first_chunk().copied()
+}
+
 /// Protects the header of a sealed packet whose `len` bytes of fields start `at`.
 #[inline]
 pub(crate) fn mask(key: &HeaderKey, packet: &mut [u8], at: usize, len: usize, extended: bool) {
-    Masking::begin(key, packet, at, extended)
-        .expect("packets are padded for the sample")
-        .finish(len);
+    mask_with(key.mask(sample(packet, at, extended).expect(PADDED)), packet, at, len);
+}
+
+/// Like [`mask`], when the mask has been made.
+#[inline(always)]
+pub(crate) fn mask_with(mask: Mask, packet: &mut [u8], at: usize, len: usize) {
+    Masking::begin(mask, packet, at).expect(PADDED).finish(len);
 }
 
 /// Removes header protection in place. `None` if the packet is too short.
@@ -179,7 +201,18 @@ pub(crate) fn unmask(
     at: usize,
     extended: bool,
 ) -> Option<Unmasked> {
-    let masking = Masking::begin(key, packet, at, extended)?;
+    unmask_with(key.mask(sample(packet, at, extended)?), packet, at, extended)
+}
+
+/// Like [`unmask`], when the mask has been made.
+#[inline(always)]
+pub(crate) fn unmask_with(
+    mask: Mask,
+    packet: &mut [u8],
+    at: usize,
+    extended: bool,
+) -> Option<Unmasked> {
+    let masking = Masking::begin(mask, packet, at)?;
     let (first, mut rest) = (*masking.first, u128::from_be_bytes(*masking.fields) ^ masking.mask);
     let mut len = 0;
     // Reads a field of `code + 1` bytes whose top `tag_bits` are the next field's code.

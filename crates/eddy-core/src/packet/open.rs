@@ -4,7 +4,7 @@ use super::numbering;
 use crate::buffer::recv::Landing;
 use crate::crypto::keys::{BadTag, PacketId, PacketKey, Secret, TAG_LEN};
 use crate::types::{Side, StreamId};
-use crate::wire::cursor::{Backward, Reader};
+use crate::wire::cursor::{Backward, Forward, Reader};
 use crate::wire::frame::{Frame, StreamSpan};
 use crate::wire::header::LongHeader;
 
@@ -37,7 +37,7 @@ impl<'a> Sealed<'a> {
         Ok(Plaintext { placed: None, frames: &self.payload[..len] })
     }
 
-    /// Decrypts to the `landing` of the data at `offset` in `stream`, as the header suggested.
+    /// Decrypts to the `landing` of the stream and offset that the header `wanted`.
     ///
     /// Other frames move to the packet's own buffer, so nothing in the landing is needed once it
     /// is dropped. If the header was wrong, the whole plaintext moves, and `copied` counts it.
@@ -46,25 +46,70 @@ impl<'a> Sealed<'a> {
         self,
         key: &PacketKey,
         landing: Landing<'_>,
-        (stream, offset): (StreamId, u64),
+        wanted: (StreamId, u64),
         copied: &mut u64,
     ) -> Result<Plaintext<'a>, BadTag> {
         key.open_into(self.id, self.header, self.payload, landing.memory)?;
-        let (placed, others) = match leftmost_stream_frame(landing.memory) {
-            Some((span, end)) if (span.id, span.offset) == (stream, offset) => {
-                (Some(span), &landing.memory[end..])
-            }
-            misplaced => {
-                *copied += misplaced.map_or(0, |(span, _)| u64::from(span.len));
-                (None, &landing.memory[..])
-            }
-        };
-        let frames = &mut self.payload[..others.len()];
-        if !others.is_empty() {
-            frames.copy_from_slice(others);
-        }
-        Ok(Plaintext { placed, frames })
+        Ok(Sorted::reversed(landing.memory, wanted).keep_in(self.payload, copied))
     }
+}
+
+/// A plaintext that lies in a stream's memory, sorted into what may stay there and what may not.
+pub(super) struct Sorted<'m> {
+    placed: Option<StreamSpan>,
+    others: &'m [u8],
+    /// How much stream data is known to be among the others.
+    misplaced: u32,
+}
+
+impl<'m> Sorted<'m> {
+    /// The data of the `wanted` stream and offset is in place if it starts the plaintext.
+    #[inline(always)]
+    pub(super) fn reversed(plaintext: &'m [u8], wanted: (StreamId, u64)) -> Self {
+        match leftmost_stream_frame(plaintext) {
+            Some((span, end)) if (span.id, span.offset) == wanted => {
+                Self { placed: Some(span), others: &plaintext[end..], misplaced: 0 }
+            }
+            other => Self::unplaced(plaintext, other.map_or(0, |(span, _)| span.len)),
+        }
+    }
+
+    /// It is in place if it is the first frame's, and starts at `data_start`.
+    #[inline(always)]
+    pub(super) fn forward(plaintext: &'m [u8], wanted: (StreamId, u64), data_start: usize) -> Self {
+        let mut reader = Forward::new(plaintext);
+        match StreamSpan::try_decode(&mut reader) {
+            Some(span)
+                if (span.id, span.offset) == wanted
+                    && data_start + span.len as usize + reader.rest().len() == plaintext.len() =>
+            {
+                Self { placed: Some(span), others: reader.rest(), misplaced: 0 }
+            }
+            _ => Self::unplaced(plaintext, stream_bytes(plaintext)),
+        }
+    }
+
+    fn unplaced(plaintext: &'m [u8], misplaced: u32) -> Self {
+        Self { placed: None, others: plaintext, misplaced }
+    }
+
+    /// Moves what may not stay to the packet's own `buffer`, and counts stream data as `copied`.
+    #[inline(always)]
+    pub(super) fn keep_in<'a>(self, buffer: &'a mut [u8], copied: &mut u64) -> Plaintext<'a> {
+        let frames = &mut buffer[..self.others.len()];
+        if !frames.is_empty() {
+            frames.copy_from_slice(self.others);
+            *copied += u64::from(self.misplaced);
+        }
+        Plaintext { placed: self.placed, frames }
+    }
+}
+
+#[inline(never)]
+fn stream_bytes(plaintext: &[u8]) -> u32 {
+    let mut reader = Forward::new(plaintext);
+    let frames = std::iter::from_fn(|| Frame::decode(&mut reader).ok());
+    frames.map(|frame| if let Frame::Stream(span, _) = frame { span.len } else { 0 }).sum()
 }
 
 /// The STREAM frame whose data starts a reversed plaintext, and the index where that frame ends.

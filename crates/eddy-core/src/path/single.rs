@@ -10,6 +10,7 @@ use super::backlog::Backlog;
 use super::validation::{Budget, Challenge};
 use crate::config::TransportConfig;
 use crate::multipath::{CloseReason, PathEvent, PathState};
+use crate::packet::train::Guess;
 use crate::recovery::Recovery;
 use crate::rtt::Rtt;
 use crate::stats::PathStats;
@@ -65,6 +66,7 @@ pub(crate) struct Path {
     pub(crate) backlog: Backlog,
     /// One more than the largest number of the 1-RTT packets that have come on it.
     pub(crate) received_end: u64,
+    pub(crate) guess: Guess,
     route: Route,
     /// Where datagrams arrive. It says more than the route of a client bound to any address.
     seen_local: SocketAddr,
@@ -196,6 +198,7 @@ impl Path {
             ping: false,
             backlog: Backlog::default(),
             received_end: 0,
+            guess: Guess::default(),
             route,
             seen_local: route.local,
             network: network_of(route),

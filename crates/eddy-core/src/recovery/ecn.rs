@@ -41,10 +41,10 @@ impl EcnValidation {
     }
 
     #[inline]
-    pub(super) fn on_marked_sent(&mut self) {
-        self.marked += 1;
+    pub(super) fn on_marked_sent(&mut self, packets: u64) {
+        self.marked += packets;
         if let State::Testing { sent, .. } = &mut self.state {
-            *sent += 1;
+            *sent += packets;
         }
     }
 
@@ -100,7 +100,7 @@ mod tests {
     fn tested(counts: Option<(u64, u64, u64)>) -> (u64, bool) {
         let mut ecn = EcnValidation::new();
         ecn.start();
-        (0..TEST_PACKETS).for_each(|_| ecn.on_marked_sent());
+        ecn.on_marked_sent(TEST_PACKETS);
         let ce = ecn.on_ack(
             TEST_PACKETS,
             counts.map(|(ect0, ect1, ce)| EcnCounts { ect0, ect1, ce }),

@@ -92,6 +92,22 @@ impl SentLog {
         self.entries.push_back(Entry { packet, frames_end, acked: false });
     }
 
+    pub(super) fn push_train(&mut self, first: SentPacket, piece: StreamSpan, count: usize) {
+        if !self.awaits_delivery() {
+            self.progress = Some(first.time);
+        }
+        self.eliciting += count;
+        self.last_eliciting = Some(first.time);
+        let frames_start = self.first_frame + self.frames.len() as u64;
+        let indices = (0..count).map(|index| index as u64);
+        self.frames.extend(indices.clone().map(|index| SentFrame::Stream(piece.repeated(index))));
+        self.entries.extend(indices.map(|index| Entry {
+            packet: SentPacket { number: first.number + index, ..first },
+            frames_end: frames_start + index + 1,
+            acked: false,
+        }));
+    }
+
     fn make_room_for_passive(&mut self) -> bool {
         if self.passive == MAX_PASSIVE
             && self.entries.front().is_some_and(|e| !e.packet.ack_eliciting)

@@ -200,10 +200,20 @@ impl Recovery {
             self.last_activity = packet.time;
         }
         if packet.ecn_marked {
-            self.ecn.on_marked_sent();
+            self.ecn.on_marked_sent(1);
         }
         if packet.mtu_probe {
             self.mtu.on_probe_sent();
+        }
+    }
+
+    /// Records `count` packets like the `first`, each with the next such `piece` of a stream.
+    pub(crate) fn on_train_sent(&mut self, first: SentPacket, piece: StreamSpan, count: usize) {
+        self.logs[Epoch::Data].push_train(first, piece, count);
+        self.counts.sent += count as u64;
+        self.last_activity = first.time;
+        if first.ecn_marked {
+            self.ecn.on_marked_sent(count as u64);
         }
     }
 

@@ -103,10 +103,19 @@ impl NumberSpace {
         (self.packet_id(self.next), len.max(self.min_number_len))
     }
 
-    /// Uses up the [`upcoming`](Self::upcoming) number.
+    /// Like [`upcoming`](Self::upcoming), for up to `wanted` packets with consecutive numbers.
+    /// Also says how many there can be.
     #[inline]
-    pub(crate) fn advance(&mut self, random: impl FnOnce() -> u64) {
-        self.next += 1;
+    pub(crate) fn upcoming_run(&self, wanted: usize) -> (PacketId, usize, usize) {
+        let count = (self.skips.upcoming - self.next).min(wanted as u64);
+        let len = numbering::number_len(self.next + count, self.largest_acked);
+        (self.packet_id(self.next), len.max(self.min_number_len), count as usize)
+    }
+
+    /// Uses up `count` [`upcoming`](Self::upcoming_run) numbers.
+    #[inline]
+    pub(crate) fn advance(&mut self, count: u64, random: impl FnOnce() -> u64) {
+        self.next += count;
         if self.next == self.skips.upcoming {
             let skips = &mut self.skips;
             skips.recent.rotate_right(1);

@@ -1,5 +1,6 @@
 //! Which packets have arrived, and when to say so (RFC 9000 §13.2).
 
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use super::memory::Memory;
@@ -91,33 +92,43 @@ impl Received {
         self.memory.contains(number)
     }
 
+    /// Takes new packets that arrived one after another.
     #[inline]
-    pub(crate) fn insert(&mut self, number: u64, eliciting: bool, ecn: Option<Ecn>, now: Instant) {
-        let expected = self.expected();
-        self.memory.numbers.insert(number..number + 1);
-        if number >= expected {
+    pub(crate) fn insert(
+        &mut self,
+        numbers: Range<u64>,
+        eliciting: bool,
+        ecn: Option<Ecn>,
+        now: Instant,
+    ) {
+        let (expected, first, count) =
+            (self.expected(), numbers.start, numbers.end - numbers.start);
+        self.memory.numbers.insert(numbers.clone());
+        if first >= expected {
             self.largest_arrival = Some(now);
         }
-        if number != expected || self.tally.is_some() {
-            self.on_unusual_arrival(number);
+        if first != expected || self.tally.is_some() {
+            self.on_unusual_arrival(numbers);
         }
         if let Some(mark) = ecn {
-            self.ecn.get_or_insert_default().count(mark);
+            self.ecn.get_or_insert_default().count(mark, count);
         }
         if eliciting {
-            let urgent = ecn == Some(Ecn::Ce) || self.shows_reordering(number, expected);
+            let urgent = ecn == Some(Ecn::Ce) || self.shows_reordering(first, expected);
             let debt = self.owed.get_or_insert(Debt { since: now, packets: 0, urgent });
-            debt.packets += 1;
+            debt.packets += count;
             debt.urgent |= urgent || debt.packets > self.policy.threshold;
         }
     }
 
     #[inline(never)]
-    fn on_unusual_arrival(&mut self, number: u64) {
-        self.confirmed_below = self.confirmed_below.min(number);
-        self.lowest_late = self.lowest_late.min(number);
+    fn on_unusual_arrival(&mut self, numbers: Range<u64>) {
+        self.confirmed_below = self.confirmed_below.min(numbers.start);
+        self.lowest_late = self.lowest_late.min(numbers.start);
         self.memory.keep_within_capacity();
-        self.tally.iter_mut().for_each(|tally| tally.on_arrival(number));
+        if let Some(tally) = &mut self.tally {
+            numbers.for_each(|number| tally.on_arrival(number));
+        }
     }
 
     /// Whether the sender could now declare a packet lost, or has wrongly done so.
@@ -224,7 +235,7 @@ mod tests {
     fn acknowledged_after(mut received: Received, numbers: &[u64]) -> Vec<u64> {
         let now = Instant::now();
         let due = |&number: &u64| {
-            received.insert(number, true, None, now);
+            received.insert(number..number + 1, true, None, now);
             let due = received.is_ack_due();
             if due {
                 (received.owed, received.reported_end) = (None, received.expected());

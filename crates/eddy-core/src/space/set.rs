@@ -115,6 +115,14 @@ impl Spaces {
         })
     }
 
+    /// Whether a 1-RTT packet that goes anyway would have an acknowledgement to carry.
+    #[inline]
+    pub(crate) fn owes_acks(&self, paths: ReturnPaths<'_>) -> bool {
+        self.all[DATA..].iter().any(|space| {
+            (space.received.is_owed() && paths.serves(space)) || !space.echoes.is_empty()
+        })
+    }
+
     /// Adds the acknowledgements that are owed on a 1-RTT packet's path.
     #[inline]
     pub(crate) fn write_acks(

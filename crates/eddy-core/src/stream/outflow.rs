@@ -16,6 +16,23 @@ use crate::wire::frame::{Frame, StreamFields, StreamSpan};
 /// Less room than this is not worth another STREAM frame.
 const MIN_FRAME: usize = 32;
 
+/// The next bytes to send, as far as a train can take them.
+pub(crate) struct Cargo<'a> {
+    pub(crate) id: StreamId,
+    pub(crate) offset: u64,
+    pub(crate) data: &'a [u8],
+    /// After so many bytes it is another stream's turn.
+    turn: usize,
+}
+
+impl Cargo<'_> {
+    /// How many pieces of `len` bytes to send now.
+    #[inline]
+    pub(crate) fn pieces(&self, len: usize) -> usize {
+        self.data.len().min(self.turn.saturating_add(len - 1)) / len
+    }
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Outflow {
     pub(super) halves: StreamMap<SendHalf>,
@@ -266,6 +283,32 @@ impl Outflow {
             );
         };
         self.halves.get(span.id).map(|half| Tail { span, source: &half.buffer })
+    }
+}
+
+/// What trains need.
+impl Outflow {
+    #[inline]
+    pub(super) fn cargo(&self) -> Option<Cargo<'_>> {
+        let id = self.schedule.current()?;
+        let buffer = &self.halves.get(id)?.buffer;
+        let pending = buffer.plainly_pending()?;
+        // The last byte is left to a single packet, which can end the stream or its turn.
+        let len = (pending.end - pending.start).checked_sub(1)? as usize;
+        let data = buffer.rest_of_chunk(pending.start)?;
+        let (data, turn) = (&data[..len.min(data.len())], self.schedule.rest_of_turn());
+        Some(Cargo { id, offset: pending.start, data, turn })
+    }
+
+    /// The start of the [`cargo`](Self::cargo) has been sent.
+    #[inline]
+    pub(super) fn on_cargo_sent(&mut self, span: StreamSpan, signals: &mut Signals) {
+        let Some(half) = self.halves.get_mut(span.id) else { return };
+        self.bytes_sent += u64::from(span.len);
+        self.bytes_resent += if span.offset < half.buffer.sent() { span.len.into() } else { 0 };
+        half.buffer.on_sent(span.offset..span.end());
+        wake_if_worth_it(span.id, half, signals);
+        self.schedule.on_sent(span.len);
     }
 }
 

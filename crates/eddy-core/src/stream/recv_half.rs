@@ -89,6 +89,11 @@ impl RecvHalf {
         self.state == State::Open
     }
 
+    /// Whether the stream may have a byte at `offset`.
+    pub(super) fn may_have(&self, offset: u64) -> bool {
+        self.final_size.is_none_or(|size| offset < size)
+    }
+
     /// Whether every byte has arrived.
     #[inline]
     pub(super) fn is_complete(&self) -> bool {

@@ -46,6 +46,13 @@ impl Schedule {
         }
     }
 
+    /// How much the current stream may send before another takes over.
+    #[inline]
+    pub(super) fn rest_of_turn(&self) -> usize {
+        let is_contested = self.levels.last().is_some_and(|(_, queue)| queue.len() > 1);
+        if is_contested { (TURN - self.sent_this_turn) as usize } else { usize::MAX }
+    }
+
     /// The current stream has sent `bytes` and has more.
     #[inline]
     pub(super) fn on_sent(&mut self, bytes: u32) {

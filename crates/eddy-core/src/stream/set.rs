@@ -5,10 +5,11 @@ use std::time::{Duration, Instant};
 
 use super::ids::StreamIds;
 use super::inflow::{Destination, Inflow, Outcome};
-use super::outflow::Outflow;
+use super::outflow::{Cargo, Outflow};
 use super::send_half::SendHalf;
 use super::signals::Signals;
 use crate::buffer::pool::{Allocator, Pool};
+use crate::buffer::recv::Vacancy;
 use crate::config::TransportConfig;
 use crate::error::{ErrorCode, TransportError};
 use crate::event::Event;
@@ -187,6 +188,29 @@ impl Streams {
         self.inflow.destination(id, offset, len)
     }
 
+    #[inline]
+    pub(crate) fn named_vacancy(&mut self, id: StreamId, offset: Truncated) -> Option<Vacancy<'_>> {
+        self.inflow.named_vacancy(id, offset)
+    }
+
+    #[inline]
+    pub(crate) fn guessed_vacancy(&mut self, id: StreamId, offset: u64) -> Option<Vacancy<'_>> {
+        self.inflow.guessed_vacancy(id, offset)
+    }
+
+    /// Takes the data that a train has left in a [`Vacancy`].
+    #[inline]
+    pub(crate) fn on_train(
+        &mut self,
+        span: StreamSpan,
+        skips_lead: bool,
+    ) -> Result<(), TransportError> {
+        if skips_lead && let Some(half) = self.inflow.halves.get_mut(span.id) {
+            half.buffer.skip_lead();
+        }
+        self.on_data(span, None, false)
+    }
+
     /// Takes a STREAM frame. Without `data`, that lies at its [`destination`](Self::destination).
     #[inline]
     pub(crate) fn on_data(
@@ -338,6 +362,16 @@ impl Streams {
     #[inline]
     pub(crate) fn write_data(&mut self, packet: &mut PacketBuilder<'_>) -> Option<Tail<'_>> {
         self.outflow.write_data(packet, &mut self.signals)
+    }
+
+    #[inline]
+    pub(crate) fn cargo(&self) -> Option<Cargo<'_>> {
+        self.outflow.cargo()
+    }
+
+    #[inline]
+    pub(crate) fn on_cargo_sent(&mut self, span: StreamSpan) {
+        self.outflow.on_cargo_sent(span, &mut self.signals);
     }
 
     pub(crate) fn take_run(&mut self, len: u32) -> Option<StreamSpan> {

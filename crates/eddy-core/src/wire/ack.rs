@@ -22,11 +22,11 @@ pub struct EcnCounts {
 }
 
 impl EcnCounts {
-    pub(crate) fn count(&mut self, mark: Ecn) {
+    pub(crate) fn count(&mut self, mark: Ecn, packets: u64) {
         match mark {
-            Ecn::Ect0 => self.ect0 += 1,
-            Ecn::Ect1 => self.ect1 += 1,
-            Ecn::Ce => self.ce += 1,
+            Ecn::Ect0 => self.ect0 += packets,
+            Ecn::Ect1 => self.ect1 += packets,
+            Ecn::Ce => self.ce += packets,
         }
     }
 }

@@ -140,6 +140,12 @@ impl StreamSpan {
         self.offset + u64::from(self.len)
     }
 
+    /// The span of this length that lies `count` such spans further on.
+    #[inline]
+    pub(crate) fn repeated(self, count: u64) -> Self {
+        Self { offset: self.offset + count * u64::from(self.len), ..self }
+    }
+
     /// Extends this by `next`, if that continues it.
     #[inline]
     pub(crate) fn absorb(&mut self, next: Self) -> bool {

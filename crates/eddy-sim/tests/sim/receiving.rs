@@ -20,8 +20,8 @@ fn with_one_percent_reordered_reverso_copies_at_most_four_percent() {
             let share = pair.sim.connection(client).stats().stream_bytes_copied as f64 / 10e6;
             println!("{version}, {lateness:?} late: {:.2} % copied", 100.0 * share);
             assert!(pair.link_stats()[1].reordered > 50);
-            // Version 1 copies a byte once, and reordering must not make that twice.
-            assert!(share <= if version == Version::Reverso { 0.04 } else { 1.04 });
+            // In version 1 the late packet and its neighbours cannot be guessed.
+            assert!(share <= if version == Version::Reverso { 0.04 } else { 0.10 });
         }
     }
 }

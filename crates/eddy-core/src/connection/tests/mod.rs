@@ -10,4 +10,5 @@ mod pair;
 mod resumption;
 mod reverso;
 mod streams;
+mod trains;
 mod violations;

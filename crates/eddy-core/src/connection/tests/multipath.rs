@@ -86,7 +86,8 @@ fn both_paths_carry_data_and_little_is_copied_or_resent() {
         pair.transfer(Side::Client, 300_000);
         let (stats, reversed) =
             (pair.client().stats(), pair.client().version() == Version::Reverso);
-        assert_eq!(stats.stream_bytes_copied < 100_000, reversed);
+        let most = if reversed { 100_000 } else { 600_000 };
+        assert!(stats.stream_bytes_copied < most, "{}", stats.stream_bytes_copied);
         assert!(pair.server().paths().iter().all(|path| path.packets.lost == 0 && path.ecn));
     });
 }

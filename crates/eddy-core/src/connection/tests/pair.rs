@@ -203,19 +203,40 @@ impl Pair {
         }
     }
 
-    pub(super) fn deliver(&mut self, Datagram { sender, from, to, ecn, mut data }: Datagram) {
-        let (now, len) = (self.now, data.len());
-        let mut batch = Batch::new(Route { local: to, remote: from }, ecn, &mut data, len);
-        let end = self.end(!sender);
-        match end.endpoint.dispatch(now, &mut batch) {
-            Some(Dispatch::Deliver(_, batch)) => {
-                end.connection.as_mut().unwrap().handle_batch(now, batch)
+    pub(super) fn deliver(&mut self, datagram: Datagram) {
+        self.deliver_all([datagram]);
+    }
+
+    /// Delivers datagrams in the batches that GRO would make of them.
+    pub(super) fn deliver_all(&mut self, datagrams: impl IntoIterator<Item = Datagram>) {
+        let mut datagrams = datagrams.into_iter().peekable();
+        while let Some(mut run) = datagrams.next() {
+            let (size, flow) = (run.data.len(), (run.from, run.to, run.ecn));
+            while let Some(next) = datagrams.next_if(|next| {
+                let fits = size > 0 && run.data.len() % size == 0 && next.data.len() <= size;
+                fits && (next.from, next.to, next.ecn) == flow
+            }) {
+                run.data.extend(next.data);
             }
-            Some(Dispatch::Accept(connection)) => end.connection = Some(connection),
-            Some(Dispatch::Respond(data)) => {
-                self.send(Datagram { sender: !sender, from: to, to: from, ecn: None, data })
+            self.deliver_batch(run, size);
+        }
+    }
+
+    fn deliver_batch(
+        &mut self,
+        Datagram { sender, from, to, ecn, mut data }: Datagram,
+        size: usize,
+    ) {
+        let mut batch = Batch::new(Route { local: to, remote: from }, ecn, &mut data, size);
+        let now = self.now;
+        while let Some(dispatch) = self.end(!sender).endpoint.dispatch(now, &mut batch) {
+            match dispatch {
+                Dispatch::Deliver(_, batch) => self.connection(!sender).handle_batch(now, batch),
+                Dispatch::Accept(connection) => self.end(!sender).connection = Some(connection),
+                Dispatch::Respond(data) => {
+                    self.send(Datagram { sender: !sender, from: to, to: from, ecn: None, data })
+                }
             }
-            None => {}
         }
     }
 
@@ -229,10 +250,9 @@ impl Pair {
         let next = timers.into_iter().flatten().chain(self.wire.front().map(|&(at, _)| at)).min();
         let Some(next) = next.filter(|&next| next <= end) else { return false };
         self.now = self.now.max(next);
-        while self.wire.front().is_some_and(|&(at, _)| at <= self.now) {
-            let (_, datagram) = self.wire.pop_front().unwrap();
-            self.deliver(datagram);
-        }
+        let count = self.wire.iter().take_while(|(at, _)| *at <= self.now).count();
+        let arrived: Vec<_> = self.wire.drain(..count).map(|(_, datagram)| datagram).collect();
+        self.deliver_all(arrived);
         let connections = [&mut self.client.connection, &mut self.server.connection];
         connections
             .into_iter()
@@ -317,7 +337,7 @@ impl Pair {
         }
         let len = packet.seal_naming(forgery.place, keys, None);
         data.truncate(len);
-        state.sources.spaces[space].advance(|| 0);
+        state.sources.spaces[space].advance(1, || 0);
         let Route { local: from, remote: to } = path.route();
         Datagram { sender, from, to, ecn: None, data }
     }

@@ -12,19 +12,6 @@ use crate::packet::numbering::Place;
 use crate::wire::params::TransportParameters;
 use crate::*;
 
-#[test]
-fn only_vreverso_spares_the_copy() {
-    let copied = |version| {
-        let mut pair = Configs::only(version).connect();
-        pair.transfer(Side::Server, 3_000_000);
-        let stats = pair.client().stats();
-        assert_eq!(stats.stream_bytes_received, 3_000_000);
-        stats.stream_bytes_copied
-    };
-    assert!(copied(Version::Reverso) < 1500);
-    assert_eq!(copied(Version::V1), 3_000_000);
-}
-
 #[derive(Clone, Debug)]
 struct Attack {
     offset: usize,

@@ -163,7 +163,7 @@ fn a_piece_far_larger_than_the_windows_arrives_as_one_slice() {
         });
         assert!(pair.server().recv_stream(id).read(usize::MAX) == Ok(Some(content(3_000_000))));
         let copied = pair.server().stats().stream_bytes_copied;
-        assert_eq!(copied < 30_000, version == Version::Reverso, "{copied}");
+        assert!(copied < if version == Version::Reverso { 30_000 } else { 1_000_000 }, "{copied}");
     }
 }
 

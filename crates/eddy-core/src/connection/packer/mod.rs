@@ -1,5 +1,7 @@
 //! Makes one packet: chooses its header, has it filled, seals it and records it.
 
+mod train;
+
 use std::time::{Duration, Instant};
 
 use super::lifecycle::Farewell;
@@ -199,8 +201,7 @@ impl<'a> Packer<'a> {
         else {
             return FIXED_BIT;
         };
-        state.fixed_bits = state.fixed_bits.rotate_left(1);
-        state.fixed_bits as u8 & FIXED_BIT | if keys.phase_bit() { KEY_PHASE } else { 0 }
+        short_flags(&mut state.fixed_bits, keys.phase_bit())
     }
 
     #[inline(always)]
@@ -213,9 +214,9 @@ impl<'a> Packer<'a> {
     ) {
         let State { keyring, sources, records, paths, membership, .. } = &mut *self.state;
         let space = &mut sources.spaces[space];
-        space.advance(|| u64::from_le_bytes(membership.registry.random()));
+        space.advance(1, || u64::from_le_bytes(membership.registry.random()));
         if let (PacketKind::OneRtt, Some(keys)) = (kind, &mut keyring.one_rtt) {
-            keys.on_sealed(number, &mut space.phase);
+            keys.on_sealed(number, 1, &mut space.phase);
         }
         if !matches!(contents, Contents::PathProbe(..) | Contents::Farewell(_)) {
             let packet = SentPacket {
@@ -248,6 +249,13 @@ impl<'a> Packer<'a> {
             }
         }
     }
+}
+
+/// The first byte of the next short header, but for the length of its number.
+#[inline]
+fn short_flags(fixed_bits: &mut u64, phase_bit: bool) -> u8 {
+    *fixed_bits = fixed_bits.rotate_left(1);
+    *fixed_bits as u8 & FIXED_BIT | if phase_bit { KEY_PHASE } else { 0 }
 }
 
 #[inline]

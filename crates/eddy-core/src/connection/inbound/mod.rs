@@ -2,11 +2,14 @@
 //!
 //! What does not change between packets is done once for the batch.
 
+mod long;
+mod train;
+
 use std::time::Instant;
 
 use super::frames::{FrameHandler, Summary};
 use super::state::State;
-use super::{migration, multipath, setup};
+use super::{migration, multipath};
 use crate::crypto::keyring::Generation;
 use crate::crypto::keys::{BadTag, PacketId, PacketKey};
 use crate::error::{ConnectionError, ErrorCode, TransportError};
@@ -14,12 +17,13 @@ use crate::handshake::Stage;
 use crate::io::Batch;
 use crate::observe::{Observation, Packet};
 use crate::packet::numbering::{self, Unmasked};
-use crate::packet::open::{Plaintext, Sealed, is_authentic_initial};
+use crate::packet::open::{Plaintext, Sealed};
+use crate::packet::train::Datagrams;
 use crate::stream::Streams;
-use crate::types::{Ecn, Epoch, MIN_DATAGRAM, PacketKind, PathId, ResetToken, Route, Side};
+use crate::types::{Ecn, PacketKind, PathId, ResetToken, Route, Side};
 use crate::version::Version;
 use crate::wire::cursor::{Backward, Forward};
-use crate::wire::header::{self, Invariant, KEY_PHASE, LongHeader};
+use crate::wire::header::{self, KEY_PHASE, LongHeader};
 
 /// How many bytes of packets are kept until their keys come: a first window of them.
 const MAX_EARLY_BYTES: usize = 16 << 10;
@@ -52,6 +56,8 @@ struct Opened<'a> {
     number: u64,
     size: usize,
     plaintext: Plaintext<'a>,
+    /// Whether the stream has been told of the data that is in place.
+    is_committed: bool,
 }
 
 impl Opened<'_> {
@@ -138,14 +144,21 @@ impl<'a> Inbound<'a> {
             any_authentic,
             new_keys,
         };
-        for datagram in batch.data.chunks_mut(batch.segment_size.max(1)) {
-            inbound.datagram_size = datagram.len();
-            inbound.datagram(datagram);
-            if inbound.new_keys {
-                inbound.replay_early_packets();
+        inbound.take_all(Datagrams::new(batch.data, batch.segment_size));
+        inbound.finish()
+    }
+
+    #[inline]
+    fn take_all(&mut self, mut datagrams: Datagrams<'_>) {
+        loop {
+            while self.train(&mut datagrams) {}
+            let Some(datagram) = datagrams.next() else { return };
+            self.datagram_size = datagram.len();
+            self.datagram(datagram);
+            if self.new_keys {
+                self.replay_early_packets();
             }
         }
-        inbound.finish()
     }
 
     fn finish(self) -> bool {
@@ -246,96 +259,9 @@ impl<'a> Inbound<'a> {
         if !self.any_authentic {
             keyring.set_zero_rtt(None);
         }
-        self.process(
-            self.space,
-            Opened { kind, version, header, number: id.number, size, plaintext },
-        )
-    }
-
-    #[inline(never)]
-    fn long_packet(&mut self, packet: &mut [u8]) -> Result<(), Refusal> {
-        let Ok(long) = LongHeader::decode(packet) else {
-            let list = Invariant::decode(packet).ok().filter(Invariant::is_version_negotiation);
-            setup::on_version_negotiation(
-                self.state,
-                &list.ok_or(Refusal::Drop("malformed"))?,
-                self.now,
-            );
-            return Ok(());
-        };
-        let Some(kind) = long.kind else {
-            setup::on_retry(self.state, &long, packet, self.now);
-            return Ok(());
-        };
-        self.screen(&long, kind, packet)?;
-        let LongHeader { version, source, number_offset, .. } = long;
-
-        let State { keyring, sources, .. } = &mut *self.state;
-        let too_late = kind == PacketKind::Initial || sources.handshake.stage > Stage::Running;
-        let no_keys = if too_late { Refusal::Drop("keys discarded") } else { Refusal::TooEarly };
-        let (keys, size) = (keyring.long_reader(kind, version).ok_or(no_keys)?, packet.len());
-        let header =
-            numbering::unmask(&keys.header, packet, number_offset, version.extends_header(kind));
-        let header = header.ok_or(TOO_SHORT)?;
-        let index = sources.spaces.index_in(kind.epoch(), PathId::FIRST).ok_or(FORGED)?;
-        let space = &sources.spaces[index];
-        let id = space.packet_id(header.number.expand(space.received.expected()));
-        let plaintext = open(packet, &header, id, &keys.packet, &mut sources.streams)
-            .map_err(|BadTag| FORGED)?;
-
-        // RFC 9000 §7.2
-        if sources.handshake.ids.remote.is_none() {
-            sources.handshake.ids.remote = Some(source);
-            setup::set_remote_id(self.state, source);
-        }
-        // RFC 9000 §8.1, RFC 9001 §4.9.1
-        if kind == PacketKind::Handshake && self.state.side() == Side::Server {
-            self.state.paths[self.path].validate();
-            self.state.discard(Epoch::Initial, self.now);
-        }
-        self.process(index, Opened { kind, version, header, number: id.number, size, plaintext })
-    }
-
-    /// Refuses a long-header packet that does not belong, and follows a switch of version.
-    fn screen(
-        &mut self,
-        long: &LongHeader<'_>,
-        kind: PacketKind,
-        packet: &[u8],
-    ) -> Result<(), Refusal> {
-        let (side, handshake) = (self.state.side(), &mut self.state.sources.handshake);
-        let on_first_path = self.on_path && self.state.paths[self.path].id == PathId::FIRST;
-        if !on_first_path || handshake.ids.remote.is_some_and(|remote| remote != long.source) {
-            return Err(Refusal::Drop("from another source"));
-        }
-        match (kind, side) {
-            (PacketKind::ZeroRtt, Side::Client) => Err(Refusal::Drop("early data from a server")),
-            // RFC 9000 §14.1 and §17.2.2
-            (PacketKind::Initial, Side::Server) if self.datagram_size < MIN_DATAGRAM => {
-                Err(TOO_SHORT)
-            }
-            (PacketKind::Initial, Side::Client) if !long.token.is_empty() => {
-                Err(Refusal::Drop("a token from a server"))
-            }
-            _ if long.version == handshake.version_of(kind) => Ok(()),
-            (PacketKind::Initial, _) if long.version == handshake.versions.first => Ok(()),
-            (_, _) if !handshake.may_switch_to(long.version) => {
-                Err(Refusal::Drop("another version"))
-            }
-            (PacketKind::Initial, _)
-                if is_authentic_initial(
-                    long,
-                    packet,
-                    &handshake.ids.initial_key_id(),
-                    Side::Server,
-                ) =>
-            {
-                handshake.switch_to(long.version, &mut self.state.keyring);
-                Ok(())
-            }
-            (PacketKind::Initial, _) => Err(FORGED),
-            _ => Err(Refusal::TooEarly),
-        }
+        let (number, is_committed) = (id.number, false);
+        let opened = Opened { kind, version, header, number, size, plaintext, is_committed };
+        self.process(self.space, opened)
     }
 
     #[inline(always)]
@@ -357,7 +283,7 @@ impl<'a> Inbound<'a> {
             return Ok(());
         }
         let received = &mut self.state.sources.spaces[space].received;
-        received.insert(number, summary.ack_eliciting, self.ecn, self.now);
+        received.insert(number..number + 1, summary.ack_eliciting, self.ecn, self.now);
         if !self.on_path && summary.non_probing && number + 1 == self.received_end {
             self.follow_client();
         }
@@ -395,17 +321,21 @@ impl<'a> Inbound<'a> {
         let mut summary = Summary::default();
         // First, before another frame can move the stream's memory.
         if let Some(span) = placed.filter(|_| self.state.lifecycle.is_open()) {
-            self.state.sources.streams.on_data(span, None, kind == PacketKind::ZeroRtt)?;
+            if !opened.is_committed {
+                self.state.sources.streams.on_data(span, None, kind == PacketKind::ZeroRtt)?;
+            }
             (summary.ack_eliciting, summary.non_probing) = (true, true);
         }
         if frames.is_empty() {
             return Ok(summary);
         }
-        let handler = self.handler(kind, summary);
-        match opened.version.is_reversed() {
-            true => handler.handle_all::<Backward<'_>>(frames),
-            false => handler.handle_all::<Forward<'_>>(frames),
+        if opened.version.is_reversed() {
+            return self.handler(kind, summary).handle_all::<Backward<'_>>(frames);
         }
+        if self.state.config.speculate {
+            self.state.paths[self.path].guess.learn(frames);
+        }
+        self.handler(kind, summary).handle_all::<Forward<'_>>(frames)
     }
 
     #[inline(always)]
