@@ -148,31 +148,17 @@ impl Unmasked {
     }
 }
 
-/// A packet with the mask for its header (RFC 9001 §5.4).
-struct Masking<'a> {
-    first: &'a mut u8,
-    /// The fields, and whatever follows them.
-    fields: &'a mut [u8; 16],
-    /// The part of the mask that covers the fields.
-    mask: u128,
+/// The bits of a first byte that a mask covers (RFC 9001 §5.4.1).
+#[inline(always)]
+fn flip_first(first: u8, mask: Mask) -> u8 {
+    first ^ mask[0] & if first & LONG_FORM != 0 { 0x0f } else { 0x1f }
 }
 
-impl<'a> Masking<'a> {
-    /// Flips the first byte.
-    #[inline(always)]
-    fn begin(mask: Mask, packet: &'a mut [u8], at: usize) -> Option<Self> {
-        let (before, after) = packet.split_at_mut_checked(at)?;
-        let first = before.first_mut()?;
-        *first ^= mask[0] & if *first & LONG_FORM != 0 { 0x0f } else { 0x1f };
-        Some(Self { first, fields: after.first_chunk_mut()?, mask: u128::from_be_bytes(mask) << 8 })
-    }
-
-    /// Flips `len` bytes of fields.
-    #[inline]
-    fn finish(self, len: usize) {
-        let flipped = u128::from_be_bytes(*self.fields) ^ self.mask & !(u128::MAX >> (8 * len));
-        *self.fields = flipped.to_be_bytes();
-    }
+/// The 16 bytes from `at` on, with all of the mask's rest applied.
+#[inline(always)]
+fn flip_fields(packet: &[u8], at: usize, mask: Mask) -> Option<u128> {
+    let fields = packet.get(at..)?.first_chunk()?;
+    Some(u128::from_be_bytes(*fields) ^ u128::from_be_bytes(mask) << 8)
 }
 
 /// The sample of a packet whose fields start `at`. `None` if it is too short.
@@ -187,10 +173,13 @@ pub(crate) fn mask(key: &HeaderKey, packet: &mut [u8], at: usize, len: usize, ex
     mask_with(key.mask(sample(packet, at, extended).expect(PADDED)), packet, at, len);
 }
 
-/// Like [`mask`], when the mask has been made.
+/// Applies a `mask` that has been made already, or takes it off again.
 #[inline(always)]
 pub(crate) fn mask_with(mask: Mask, packet: &mut [u8], at: usize, len: usize) {
-    Masking::begin(mask, packet, at).expect(PADDED).finish(len);
+    packet[0] = flip_first(packet[0], mask);
+    let fields: &mut [u8; 16] = packet[at..].first_chunk_mut().expect(PADDED);
+    let covered = u128::from_le_bytes(mask) >> 8 & ((1 << (8 * len)) - 1);
+    *fields = (u128::from_le_bytes(*fields) ^ covered).to_le_bytes();
 }
 
 /// Removes header protection in place. `None` if the packet is too short.
@@ -201,37 +190,41 @@ pub(crate) fn unmask(
     at: usize,
     extended: bool,
 ) -> Option<Unmasked> {
-    unmask_with(key.mask(sample(packet, at, extended)?), packet, at, extended)
+    let mask = key.mask(sample(packet, at, extended)?);
+    let (header, _) = read(mask, packet, at, extended)?;
+    mask_with(mask, packet, at, header.header_len - at);
+    Some(header)
 }
 
-/// Like [`unmask`], when the mask has been made.
+/// Reads a protected header. Also gives its fields in the clear, followed by noise.
 #[inline(always)]
-pub(crate) fn unmask_with(
+pub(crate) fn read(
     mask: Mask,
-    packet: &mut [u8],
+    packet: &[u8],
     at: usize,
     extended: bool,
-) -> Option<Unmasked> {
-    let masking = Masking::begin(mask, packet, at)?;
-    let (first, mut rest) = (*masking.first, u128::from_be_bytes(*masking.fields) ^ masking.mask);
-    let mut len = 0;
-    // Reads a field of `code + 1` bytes whose top `tag_bits` are the next field's code.
-    let mut field = |code: u8, tag_bits: u32| {
-        let (top, width) = ((rest >> 64) as u64, 8 * (u32::from(code) + 1));
-        (rest, len) = (rest << width, len + usize::from(code) + 1);
+) -> Option<(Unmasked, [u8; 16])> {
+    let (first, clear) = (flip_first(*packet.first()?, mask), flip_fields(packet, at, mask)?);
+    // Takes a field of `code + 1` bytes from the top of `word`. Its top `tag_bits` are the next
+    // field's code.
+    let field = |word: u64, code: u8, tag_bits: u32| {
+        let width = 8 * (u32::from(code) + 1);
         let bits = width - tag_bits;
-        (Truncated { value: top << tag_bits >> (64 - bits), bits }, (top >> 62) as u8)
+        (Truncated { value: word << tag_bits >> (64 - bits), bits }, (word >> 62) as u8, width)
     };
-    let (number, hint) = if extended {
-        let (number, stream_code) = field(first & 3, 2);
-        let (stream, offset_code) = field(stream_code, 2);
-        let (offset, _) = field(offset_code, 0);
-        (number, (stream.value != 0).then_some((StreamId(stream.value), offset)))
+    let top = (clear >> 64) as u64;
+    let (number, hint, width) = if extended {
+        let (number, stream_code, first_width) = field(top, first & 3, 2);
+        let (stream, offset_code, second_width) = field(top << first_width, stream_code, 2);
+        let before = first_width + second_width;
+        let (offset, _, width) = field((clear << before >> 64) as u64, offset_code, 0);
+        (number, (stream.value != 0).then_some((StreamId(stream.value), offset)), before + width)
     } else {
-        (field(first & 3, 0).0, None)
+        let (number, _, width) = field(top, first & 3, 0);
+        (number, None, width)
     };
-    masking.finish(len);
-    Some(Unmasked { first, number, hint, header_len: at + len })
+    let header_len = at + width as usize / 8;
+    Some((Unmasked { first, number, hint, header_len }, clear.to_be_bytes()))
 }
 
 #[cfg(test)]

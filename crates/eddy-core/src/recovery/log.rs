@@ -44,6 +44,23 @@ pub(super) struct Lost {
     pub(super) frame: Option<SentFrame>,
 }
 
+/// How many packets of each kind are neither acknowledged nor lost.
+#[derive(Clone, Copy, Debug, Default)]
+struct Open {
+    eliciting: usize,
+    passive: usize,
+    mtu_probes: usize,
+}
+
+impl Open {
+    #[inline]
+    fn remove(&mut self, packet: &SentPacket) {
+        self.eliciting -= usize::from(packet.ack_eliciting);
+        self.passive -= usize::from(!packet.ack_eliciting);
+        self.mtu_probes -= usize::from(packet.mtu_probe);
+    }
+}
+
 #[derive(Debug, Default)]
 pub(super) struct SentLog {
     entries: VecDeque<Entry>,
@@ -55,9 +72,7 @@ pub(super) struct SentLog {
     acked_end: u64,
     /// The data of the packets before this position is not to be repeated on another path.
     repeated_end: u64,
-    eliciting: usize,
-    passive: usize,
-    mtu_probes: usize,
+    open: Open,
     /// When the wait for the next acknowledgement began.
     pub(super) progress: Option<Instant>,
     pub(super) last_eliciting: Option<Instant>,
@@ -79,11 +94,11 @@ impl SentLog {
             if !self.awaits_delivery() {
                 self.progress = Some(packet.time);
             }
-            self.eliciting += 1;
-            self.mtu_probes += usize::from(packet.mtu_probe);
+            self.open.eliciting += 1;
+            self.open.mtu_probes += usize::from(packet.mtu_probe);
             self.last_eliciting = Some(packet.time);
         } else if self.make_room_for_passive() {
-            self.passive += 1;
+            self.open.passive += 1;
         } else {
             return;
         }
@@ -96,7 +111,7 @@ impl SentLog {
         if !self.awaits_delivery() {
             self.progress = Some(first.time);
         }
-        self.eliciting += count;
+        self.open.eliciting += count;
         self.last_eliciting = Some(first.time);
         let frames_start = self.first_frame + self.frames.len() as u64;
         let indices = (0..count).map(|index| index as u64);
@@ -109,23 +124,23 @@ impl SentLog {
     }
 
     fn make_room_for_passive(&mut self) -> bool {
-        if self.passive == MAX_PASSIVE
+        if self.open.passive == MAX_PASSIVE
             && self.entries.front().is_some_and(|e| !e.packet.ack_eliciting)
         {
             self.pop(drop);
         }
-        self.passive < MAX_PASSIVE
+        self.open.passive < MAX_PASSIVE
     }
 
     /// Whether an ack-eliciting packet is in flight.
     pub(super) fn awaits_ack(&self) -> bool {
-        self.eliciting > 0
+        self.open.eliciting > 0
     }
 
     /// The same without MTU probes, which a healthy path may drop.
     #[inline]
     pub(super) fn awaits_delivery(&self) -> bool {
-        self.eliciting > self.mtu_probes
+        self.open.eliciting > self.open.mtu_probes
     }
 
     /// The index of the first entry with at least this number.
@@ -138,14 +153,14 @@ impl SentLog {
         }
     }
 
-    fn frames_of(&self, index: usize) -> Range<usize> {
-        let end_of = |index: usize| (self.entries[index].frames_end - self.first_frame) as usize;
-        index.checked_sub(1).map_or(0, end_of)..end_of(index)
+    /// Where the frames of the entry at `index` start, counted over all frames ever logged.
+    fn frames_start(&self, index: usize) -> u64 {
+        index.checked_sub(1).map_or(self.first_frame, |before| self.entries[before].frames_end)
     }
 
-    fn settle(&mut self, packet: &SentPacket) {
-        *if packet.ack_eliciting { &mut self.eliciting } else { &mut self.passive } -= 1;
-        self.mtu_probes -= usize::from(packet.mtu_probe);
+    fn frames_of(&self, index: usize) -> Range<usize> {
+        let start_of = |index| (self.frames_start(index) - self.first_frame) as usize;
+        start_of(index)..start_of(index + 1)
     }
 
     /// Reports the packets in `numbers` that were not acknowledged before, and their frames.
@@ -154,21 +169,30 @@ impl SentLog {
         &mut self,
         numbers: Range<u64>,
         mut on_packet: impl FnMut(&SentPacket),
-        mut on_frame: impl FnMut(SentFrame),
+        mut on_frame: impl FnMut(&SentFrame),
     ) {
-        for index in self.index_of(numbers.start)..self.entries.len() {
-            let entry = &mut self.entries[index];
+        let first = self.index_of(numbers.start);
+        let mut frames_start = self.frames_start(first);
+        let mut frames = self.frames.range((frames_start - self.first_frame) as usize..);
+        let (mut open, mut acked_end) = (self.open, self.acked_end);
+        let positions = self.first_entry + first as u64..;
+        for (position, entry) in positions.zip(self.entries.range_mut(first..)) {
             if entry.packet.number >= numbers.end {
                 break;
             }
-            if !std::mem::replace(&mut entry.acked, true) {
-                let packet = entry.packet;
-                self.settle(&packet);
-                self.acked_end = self.acked_end.max(self.first_entry + index as u64 + 1);
-                on_packet(&packet);
-                self.frames_of(index).for_each(|frame| on_frame(self.frames[frame]));
+            let is_news = !std::mem::replace(&mut entry.acked, true);
+            if is_news {
+                open.remove(&entry.packet);
+                acked_end = acked_end.max(position + 1);
+                on_packet(&entry.packet);
+            }
+            for _ in std::mem::replace(&mut frames_start, entry.frames_end)..entry.frames_end {
+                if let Some(frame) = frames.next().filter(|_| is_news) {
+                    on_frame(frame);
+                }
             }
         }
+        (self.open, self.acked_end) = (open, acked_end);
     }
 
     /// Removes what is remembered of lost packets in `numbers`. Each comes with the number of
@@ -221,7 +245,7 @@ impl SentLog {
     pub(super) fn pop(&mut self, mut on_frame: impl FnMut(SentFrame)) {
         let Some(entry) = self.entries.pop_front() else { return };
         if !entry.acked {
-            self.settle(&entry.packet);
+            self.open.remove(&entry.packet);
         }
         let frames = self.frames.drain(..(entry.frames_end - self.first_frame) as usize);
         frames.filter(|_| !entry.acked).for_each(&mut on_frame);
@@ -297,7 +321,7 @@ mod tests {
     #[test]
     fn numbers_that_this_path_did_not_use_overtake_nothing() {
         let mut log = log_of([0, 7, 20].into_iter(), true);
-        log.acknowledge(20..21, |_| {}, drop);
+        log.acknowledge(20..21, |_| {}, |_| {});
         assert_eq!(log.oldest().map(|oldest| oldest.overtaken_by), Some(2));
     }
 

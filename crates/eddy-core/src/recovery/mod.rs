@@ -75,7 +75,7 @@ struct Delivery {
     any_eliciting: bool,
     ecn_marked: u64,
     newest: Option<(u64, Instant)>,
-    newest_large: Option<Instant>,
+    newest_large: Option<(u64, Instant)>,
     mtu_probe: Option<usize>,
 }
 
@@ -85,11 +85,14 @@ impl Delivery {
         self.bytes += u64::from(packet.size);
         self.any_eliciting |= packet.ack_eliciting;
         self.ecn_marked += u64::from(packet.ecn_marked);
-        if self.newest.is_none_or(|(number, _)| number < packet.number) {
-            self.newest = Some((packet.number, packet.time));
-        }
+        let keep_newer = |newest: &mut Option<(u64, Instant)>| {
+            if newest.is_none_or(|(number, _)| number < packet.number) {
+                *newest = Some((packet.number, packet.time));
+            }
+        };
+        keep_newer(&mut self.newest);
         if usize::from(packet.size) > MIN_DATAGRAM {
-            self.newest_large = Some(packet.time).max(self.newest_large);
+            keep_newer(&mut self.newest_large);
             self.mtu_probe = packet.mtu_probe.then_some(packet.size.into()).or(self.mtu_probe);
         }
     }
@@ -265,14 +268,14 @@ impl Recovery {
         for range in ack.ranges() {
             // Neighbouring packets mostly continue one stream, which then hears of them at once.
             let mut run: Option<StreamSpan> = None;
-            let on_frame = |frame| match frame {
+            let on_frame = |frame: &SentFrame| match *frame {
                 SentFrame::Stream(span) if run.as_mut().is_some_and(|run| run.absorb(span)) => {}
                 SentFrame::Stream(span) => {
                     run.replace(span)
                         .into_iter()
                         .for_each(|done| owner.on_acked(epoch, SentFrame::Stream(done)));
                 }
-                _ => owner.on_acked(epoch, frame),
+                other => owner.on_acked(epoch, other),
             };
             self.logs[epoch].acknowledge(range, |packet| delivery.add(packet), on_frame);
             run.into_iter().for_each(|done| owner.on_acked(epoch, SentFrame::Stream(done)));
@@ -281,7 +284,7 @@ impl Recovery {
     }
 
     fn learn_from(&mut self, delivery: &Delivery, now: Instant) {
-        if let Some(sent) = delivery.newest_large {
+        if let Some((_, sent)) = delivery.newest_large {
             self.mtu.on_large_acked(sent);
         }
         if let Some(size) = delivery.mtu_probe {

@@ -165,7 +165,7 @@ impl StreamSpan {
     }
 
     /// Decodes a STREAM frame, if that is what comes next and it is well-formed.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn try_decode<'a, R: Reader<'a>>(r: &mut R) -> Option<Self> {
         let ty = r.varint().ok().filter(|ty| (STREAM..=STREAM_LAST).contains(ty))?;
         Some(Self::decode(ty, r).ok()?.0)

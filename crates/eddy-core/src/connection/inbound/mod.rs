@@ -332,7 +332,8 @@ impl<'a> Inbound<'a> {
         if opened.version.is_reversed() {
             return self.handler(kind, summary).handle_all::<Backward<'_>>(frames);
         }
-        if self.state.config.speculate {
+        // A late packet says nothing of the next one.
+        if self.state.config.speculate && opened.number + 1 == self.received_end {
             self.state.paths[self.path].guess.learn(frames);
         }
         self.handler(kind, summary).handle_all::<Forward<'_>>(frames)

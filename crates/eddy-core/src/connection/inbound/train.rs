@@ -62,8 +62,8 @@ impl Inbound<'_> {
         let format = HeaderFormat { key: keys.header_reader(), number_offset, extended: reversed };
         let header = datagrams.header(format)?;
         let expected = space.received.expected();
-        let first = header.fields.number.expand(expected);
-        let (stream, vacancy, placement) = match (header.fields.hint, guessed) {
+        let first = header.number.expand(expected);
+        let (stream, vacancy, placement) = match (header.hint, guessed) {
             (Some((id, offset)), _) if first >= expected => {
                 (id, sources.streams.named_vacancy(id, offset)?, Placement::Named)
             }
@@ -76,14 +76,16 @@ impl Inbound<'_> {
         let (key, phase_bit, skips_lead) =
             (keys.current_reader(), keys.phase_bit(), vacancy.skips_lead);
         let next = space.packet_id(first);
-        let mut opener =
-            TrainOpener { format, key, phase_bit, placement, stream, vacancy, next, placed: None };
-        let odd = opener.run(header, datagrams, |number, size, span| {
+        let placed = StreamSpan { id: stream, offset: vacancy.offset, len: 0, fin: false };
+        let mut opener = TrainOpener { format, key, phase_bit, placement, vacancy, next, placed };
+        let odd = opener.run(datagrams, |number, size, span| {
             let packet = || Packet::of_train(path.id, number, size, span);
             hook.emit(self.now, || Observation::PacketReceived(packet()));
         });
-        let (numbers, placed) = (first..opener.next.number, opener.placed);
-        (placed.is_some() || odd.is_some()).then_some(Arrival { numbers, placed, skips_lead, odd })
+        let numbers = first..opener.next.number;
+        let any_placed = !numbers.is_empty() || odd.as_ref()?.plaintext.placed.is_some();
+        let placed = any_placed.then_some(opener.placed);
+        Some(Arrival { numbers, placed, skips_lead, odd })
     }
 
     #[inline]

@@ -11,7 +11,7 @@ use crate::wire::header;
 pub(super) const MIN_DATAGRAM: usize = 256;
 
 /// The first byte, the longest connection ID, and the 16 bytes that are unmasked as one.
-const HEADER_ROOM: usize = 40;
+pub(super) const HEADER_ROOM: usize = 40;
 
 /// How the short headers that a connection receives are protected.
 #[derive(Clone, Copy)]
@@ -21,18 +21,8 @@ pub(crate) struct HeaderFormat<'k> {
     pub(crate) extended: bool,
 }
 
-/// A copy of a short header, without its protection.
-pub(crate) struct Header {
-    clear: [u8; HEADER_ROOM],
-    pub(crate) fields: Unmasked,
-}
-
-impl Header {
-    #[inline]
-    pub(super) fn bytes(&self) -> &[u8] {
-        &self.clear[..self.fields.header_len]
-    }
-}
+/// The bytes of a short header without its protection, which the cipher authenticates.
+pub(super) type ClearHeader = [u8; HEADER_ROOM];
 
 pub(crate) struct Datagrams<'d> {
     rest: &'d mut [u8],
@@ -62,14 +52,26 @@ impl<'d> Datagrams<'d> {
 
     /// The header of the next datagram, if that is [promising](Self::is_promising).
     #[inline(always)]
-    pub(crate) fn header(&mut self, format: HeaderFormat<'_>) -> Option<Header> {
-        let mut clear = *self.rest.first_chunk().filter(|_| self.is_promising())?;
+    pub(crate) fn header(&mut self, format: HeaderFormat<'_>) -> Option<Unmasked> {
+        self.copy_header(format, &mut [0; HEADER_ROOM])
+    }
+
+    /// Like [`header`](Self::header), and writes its bytes to `clear`.
+    #[inline(always)]
+    pub(super) fn copy_header(
+        &mut self,
+        format: HeaderFormat<'_>,
+        clear: &mut ClearHeader,
+    ) -> Option<Unmasked> {
+        *clear = *self.rest.first_chunk().filter(|_| self.is_promising())?;
         if self.ready.is_empty() {
             self.make_masks(format);
         }
         let (mask, at) = (self.masks[self.ready.start], format.number_offset);
-        let fields = numbering::unmask_with(mask, &mut clear, at, format.extended)?;
-        Some(Header { clear, fields })
+        let (header, fields) = numbering::read(mask, self.rest, at, format.extended)?;
+        clear[0] = header.first;
+        clear[at..at + fields.len()].copy_from_slice(&fields);
+        Some(header)
     }
 
     fn make_masks(&mut self, HeaderFormat { key, number_offset, extended }: HeaderFormat<'_>) {

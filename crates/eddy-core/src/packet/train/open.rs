@@ -1,12 +1,11 @@
 //! Decrypts a train into one stretch of its stream's memory.
 
-use super::datagrams::{Datagrams, Header, HeaderFormat};
+use super::datagrams::{Datagrams, HEADER_ROOM, HeaderFormat};
 use super::guess::Guess;
 use crate::buffer::recv::{LEAD, Vacancy};
 use crate::crypto::keys::{PacketId, PacketKey, TAG_LEN};
 use crate::packet::numbering::Unmasked;
 use crate::packet::open::{Plaintext, Sorted};
-use crate::types::StreamId;
 use crate::wire::frame::StreamSpan;
 use crate::wire::header::KEY_PHASE;
 
@@ -31,49 +30,46 @@ pub(crate) struct TrainOpener<'a> {
     pub(crate) key: &'a PacketKey,
     pub(crate) phase_bit: bool,
     pub(crate) placement: Placement,
-    pub(crate) stream: StreamId,
     pub(crate) vacancy: Vacancy<'a>,
     /// The packet that would continue the train.
     pub(crate) next: PacketId,
     /// All the data that has been placed.
-    pub(crate) placed: Option<StreamSpan>,
+    pub(crate) placed: StreamSpan,
 }
 
 impl TrainOpener<'_> {
-    /// Opens datagrams, starting with the one of this `header`, for as long as they continue the
-    /// train. Each is reported with its number and size.
+    /// Opens datagrams for as long as they continue the train. Each is reported with its number
+    /// and size.
     ///
     /// An odd packet that has been opened ends the train, and is returned. One that has not been
     /// opened is untouched, whether it does not fit or is forged.
     #[inline]
     pub(crate) fn run<'d>(
         &mut self,
-        mut header: Header,
         datagrams: &mut Datagrams<'d>,
         mut on_packet: impl FnMut(u64, usize, StreamSpan),
     ) -> Option<Opened<'d>> {
-        while self.continues(&header.fields) {
-            let size = datagrams.front().len();
-            let (span, ends_train) = match self.open(&header, datagrams)? {
-                Plaintext { placed: Some(span), frames: [] } => (span, span.fin),
-                plaintext => return Some(Opened { header: header.fields, size, plaintext }),
-            };
-            on_packet(self.next.number, size, span);
-            self.next.number += 1;
-            header = datagrams.header(self.format).filter(|_| !ends_train)?;
+        let mut clear = [0; HEADER_ROOM];
+        while !self.placed.fin {
+            let header = datagrams.copy_header(self.format, &mut clear);
+            let (header, size) = (header.filter(|it| self.continues(it))?, datagrams.front().len());
+            match self.open(&clear[..header.header_len], datagrams)? {
+                Plaintext { placed: Some(span), frames: [] } => {
+                    on_packet(self.next.number, size, span);
+                    self.next.number += 1;
+                }
+                plaintext => return Some(Opened { header, size, plaintext }),
+            }
         }
         None
     }
 
     #[inline(always)]
-    fn offset(&self) -> u64 {
-        self.placed.map_or(self.vacancy.offset, |span| span.end())
-    }
-
-    #[inline(always)]
     fn continues(&self, header: &Unmasked) -> bool {
         let is_placed_here = match (self.placement, header.hint) {
-            (Placement::Named, Some((id, at))) => id == self.stream && at.is_of(self.offset()),
+            (Placement::Named, Some((id, at))) => {
+                id == self.placed.id && at.is_of(self.placed.end())
+            }
             (Placement::Named, None) => false,
             (Placement::Guessed(_), _) => true,
         };
@@ -85,15 +81,15 @@ impl TrainOpener<'_> {
 
     /// Takes the next datagram if it fits and is authentic.
     #[inline(always)]
-    fn open<'d>(&mut self, header: &Header, from: &mut Datagrams<'d>) -> Option<Plaintext<'d>> {
-        let (offset, sealed) = (self.offset(), &from.front()[header.fields.header_len..]);
-        let (len, wanted) = (sealed.len() - TAG_LEN, (self.stream, offset));
+    fn open<'d>(&mut self, header: &[u8], from: &mut Datagrams<'d>) -> Option<Plaintext<'d>> {
+        let (offset, sealed) = (self.placed.end(), &from.front()[header.len()..]);
+        let (len, wanted) = (sealed.len() - TAG_LEN, (self.placed.id, offset));
         let Vacancy { memory, copied, lead, .. } = &mut self.vacancy;
-        let at = *lead + self.placed.map_or(0, |span| span.len as usize);
+        let at = *lead + self.placed.len as usize;
         let plaintext = match self.placement {
             Placement::Named => {
                 let out = memory.get_mut(at..at + len)?;
-                self.key.open_into(self.next, header.bytes(), sealed, out).ok()?;
+                self.key.open_into(self.next, header, sealed, out).ok()?;
                 Sorted::reversed(out, wanted).keep_in(from.next()?, copied)
             }
             Placement::Guessed(guess) => {
@@ -102,7 +98,7 @@ impl TrainOpener<'_> {
                 let around = memory.get_mut(at - LEAD..at - fields_len + len)?;
                 let saved: [u8; LEAD] = *around.first_chunk()?;
                 let out = &mut around[start..];
-                let opened = self.key.open_into(self.next, header.bytes(), sealed, out);
+                let opened = self.key.open_into(self.next, header, sealed, out);
                 let plaintext = opened.ok().and_then(|()| {
                     Some(Sorted::forward(out, wanted, fields_len).keep_in(from.next()?, copied))
                 });
@@ -112,8 +108,7 @@ impl TrainOpener<'_> {
             }
         };
         if let Some(span) = plaintext.placed {
-            let before = self.placed.unwrap_or(StreamSpan { len: 0, ..span });
-            self.placed = Some(StreamSpan { len: before.len + span.len, fin: span.fin, ..before });
+            (self.placed.len, self.placed.fin) = (self.placed.len + span.len, span.fin);
         }
         Some(plaintext)
     }

@@ -7,8 +7,8 @@ use crate::types::{ConnectionId, StreamId};
 use crate::wire::cursor::{Append, Encode, Prepend, varint_len};
 use crate::wire::frame::{StreamFields, StreamSpan};
 
-/// A STREAM frame's type, stream and offset.
-const MAX_FIELDS: usize = 1 + 8 + 8;
+/// The most that a STREAM frame's type, stream and offset may take. One case needs a byte more.
+const MAX_FIELDS: usize = 16;
 
 /// What all packets of a train have in common.
 pub(crate) struct TrainSealer<'a> {
@@ -33,6 +33,9 @@ impl TrainSealer<'_> {
     /// How many packets there can be before the offset needs more bytes.
     pub(crate) fn max_packets(&self) -> usize {
         let offset = self.first.1;
+        if self.frame_fields(offset + 1).encoded_len() > MAX_FIELDS {
+            return 0;
+        }
         let same_until = if offset == 0 { 1 } else { 1u64 << (8 * varint_len(offset) - 2) };
         (same_until - offset).div_ceil(self.piece_len() as u64).try_into().unwrap_or(usize::MAX)
     }
@@ -40,10 +43,15 @@ impl TrainSealer<'_> {
     /// Fills `out` with packets that hold `data`. `flags` gives each one's first byte.
     pub(crate) fn seal(&self, data: &[u8], out: &mut [u8], mut flags: impl FnMut() -> u8) {
         let (piece_len, (mut id, mut offset)) = (self.piece_len(), self.first);
+        // Only the offset changes, so the fields grow like one big-endian number.
+        let mut fields = self.frame_bits(offset);
+        let step = self.frame_bits(offset + 1).wrapping_sub(fields).wrapping_mul(piece_len as u128);
         let mut pieces = data.chunks_exact(piece_len);
         for group in out.chunks_mut(MASKS_AT_ONCE * self.datagram_size) {
             for (packet, piece) in group.chunks_exact_mut(self.datagram_size).zip(&mut pieces) {
-                self.seal_one(packet, flags(), id, offset, piece);
+                let (header, out) = self.write_header(packet, flags(), id.number, offset);
+                self.seal_payload(id, header, (fields.to_be_bytes(), piece), out);
+                fields = fields.wrapping_add(step);
                 (id.number, offset) = (id.number + 1, offset + piece_len as u64);
             }
             self.protect_headers(group);
@@ -69,21 +77,46 @@ impl TrainSealer<'_> {
         StreamFields { span, with_len: false }
     }
 
+    /// The encoded [`frame_fields`](Self::frame_fields), at the top of an integer.
+    fn frame_bits(&self, offset: u64) -> u128 {
+        let (fields, mut bytes) = (self.frame_fields(offset), [0; MAX_FIELDS]);
+        match self.reversed {
+            true => fields.encode(&mut Prepend(&mut bytes[..fields.encoded_len()])),
+            false => fields.encode(&mut Append(&mut bytes)),
+        }
+        u128::from_be_bytes(bytes)
+    }
+
+    /// Returns the header and the rest of the packet.
     #[inline(always)]
-    fn seal_one(&self, packet: &mut [u8], flags: u8, id: PacketId, offset: u64, piece: &[u8]) {
+    fn write_header<'p>(
+        &self,
+        packet: &'p mut [u8],
+        flags: u8,
+        number: u64,
+        offset: u64,
+    ) -> (&'p mut [u8], &'p mut [u8]) {
         // Writes of a fixed size are cheaper, and the payload will cover their excess.
-        let (fields, at) = (self.header_fields(id.number, offset), self.number_offset());
+        let (fields, at) = (self.header_fields(number, offset), self.number_offset());
         packet[0] = flags | (self.number_len as u8 - 1);
         packet[1..=ConnectionId::MAX_LEN].copy_from_slice(self.destination.padded());
         packet[at..at + 16].copy_from_slice(&fields.padded());
-        let (header, out) = packet.split_at_mut(at + fields.len);
+        packet.split_at_mut(at + fields.len)
+    }
+
+    #[inline(always)]
+    fn seal_payload(
+        &self,
+        id: PacketId,
+        header: &[u8],
+        (fields, piece): ([u8; MAX_FIELDS], &[u8]),
+        out: &mut [u8],
+    ) {
         if self.reversed {
-            let mut trailer = [0; MAX_FIELDS];
-            let trailer = &mut trailer[..out.len() - piece.len() - TAG_LEN];
-            self.frame_fields(offset).encode(&mut Prepend(trailer));
+            let trailer = &fields[..out.len() - piece.len() - TAG_LEN];
             self.keys.packet.seal_from(id, header, [piece, trailer], out);
         } else {
-            self.frame_fields(offset).encode(&mut Append(out));
+            out[..MAX_FIELDS].copy_from_slice(&fields);
             self.keys.packet.seal(id, header, piece, out);
         }
     }
