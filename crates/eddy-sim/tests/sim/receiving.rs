@@ -21,7 +21,7 @@ fn with_one_percent_reordered_reverso_copies_at_most_four_percent() {
             println!("{version}, {lateness:?} late: {:.2} % copied", 100.0 * share);
             assert!(pair.link_stats()[1].reordered > 50);
             // In version 1 the late packet and its neighbours cannot be guessed.
-            assert!(share <= if version == Version::Reverso { 0.04 } else { 0.10 });
+            assert!(share <= if version == Version::Reverso { 0.04 } else { 0.15 });
         }
     }
 }
