@@ -1,5 +1,6 @@
 //! The async API over real sockets on loopback.
 
+mod allocations;
 mod certificates;
 mod connections;
 mod paths;
