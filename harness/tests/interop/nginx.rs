@@ -1,4 +1,4 @@
-//! `eddy get` against nginx, over HTTP/3 and TCP.
+//! `eddy get` against nginx, over HTTP/3 and TCP, and `eddy bench`.
 
 use std::fs;
 use std::process::Command;
@@ -76,6 +76,21 @@ fn downloads_outlast_its_connections() -> Result<()> {
     for (flag, version) in VERSIONS {
         assert_eq!(nginx.download_all(flag)?, version);
     }
+    Ok(())
+}
+
+#[test]
+fn a_load_outlasts_its_connections() -> Result<()> {
+    let nginx = Nginx::start(Work::ManyStreams, Udp::SamePort, "")?;
+    let (path, contents) = &nginx.fixture.files[0];
+    let mut command = Command::new(programs::eddy()?);
+    command.args(["bench", "--json", "-c", "1", "-n", "300", &nginx.url(path), "--cacert"]);
+    let mut process = Process::start(command.arg(&nginx.fixture.credentials.cert))?;
+    process.wait(TIME_LIMIT)?;
+    let report: serde_json::Value = serde_json::from_str(&process.log())?;
+    assert_eq!(report["succeeded"], 300);
+    assert_eq!(report["bytes"], 300 * contents.len());
+    assert!(report["reconnections"].as_u64() >= Some(300 / 70), "{report}");
     Ok(())
 }
 

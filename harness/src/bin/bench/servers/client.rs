@@ -4,12 +4,12 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
 use eddy_http::{ClientConnection, Code};
 use harness::credentials::{Credentials, SERVER_NAME};
 use harness::data::{PatternCheck, Sink};
-use harness::setup::LOOPBACK;
+use harness::setup::{LOOPBACK, Setup};
 use harness::stacks::{self, Offer};
 use http::{Request, StatusCode, Uri};
 use http_body_util::{BodyExt, Empty};
@@ -27,6 +27,7 @@ const TIME_LIMIT: Duration = Duration::from_secs(300);
 
 pub struct Client {
     endpoint: Endpoint,
+    setup: Setup,
     runtime: Runtime,
 }
 
@@ -47,19 +48,10 @@ impl Client {
         let (runtime, setup) = (work::runtime()?, protocol.setup(credentials.clone()));
         let _entered = runtime.enter();
         let endpoint = match protocol {
-            Protocol::Quic => {
-                let mut endpoint = stacks::quinn::endpoint(None)?;
-                endpoint.set_default_client_config(stacks::quinn::client_config(&setup)?);
-                Endpoint::Quic(endpoint)
-            }
-            Protocol::Http3 => {
-                let endpoint = eddy_quic::Endpoint::client(LOOPBACK)?;
-                endpoint
-                    .set_default_client_config(stacks::eddy::client_config(&setup, Offer::OnlyV1)?);
-                Endpoint::Http3(endpoint)
-            }
+            Protocol::Quic => Endpoint::Quic(stacks::quinn::endpoint(None)?),
+            Protocol::Http3 => Endpoint::Http3(eddy_quic::Endpoint::client(LOOPBACK)?),
         };
-        Ok(Self { endpoint, runtime })
+        Ok(Self { endpoint, setup, runtime })
     }
 
     /// Makes `count` connections, each of which has had one answer.
@@ -105,9 +97,9 @@ impl Client {
 
     fn handshakes(&self, server: SocketAddr, count: usize, keep: bool) -> Result<Vec<Connection>> {
         let _entered = self.runtime.enter();
-        let mut tasks = JoinSet::new();
+        let (endpoint, mut tasks) = (self.endpoint.afresh(&self.setup)?, JoinSet::new());
         for first in 0..HANDSHAKES_AT_ONCE {
-            let endpoint = self.endpoint.clone();
+            let endpoint = endpoint.clone();
             tasks.spawn(async move {
                 let mut kept = Vec::new();
                 for _ in (first..count).step_by(HANDSHAKES_AT_ONCE) {
@@ -137,6 +129,21 @@ fn uri() -> Result<Uri> {
 }
 
 impl Endpoint {
+    /// With new settings, which hold no address tokens. All servers have the same name, and nginx
+    /// refuses another's token.
+    fn afresh(&self, setup: &Setup) -> Result<Self> {
+        let mut endpoint = self.clone();
+        match &mut endpoint {
+            Self::Quic(quinn) => {
+                quinn.set_default_client_config(stacks::quinn::client_config(setup)?)
+            }
+            Self::Http3(eddy) => {
+                eddy.set_default_client_config(stacks::eddy::client_config(setup, Offer::OnlyV1)?)
+            }
+        }
+        Ok(endpoint)
+    }
+
     async fn connect(&self, server: SocketAddr) -> Result<Connection> {
         match self {
             Self::Quic(endpoint) => {
@@ -172,7 +179,7 @@ impl Connection {
     }
 
     async fn fetch(&self, uri: Uri) -> Result<()> {
-        let Self::Http3(http) = self else { anyhow::bail!("bare QUIC has no requests") };
+        let Self::Http3(http) = self else { bail!("bare QUIC has no requests") };
         let mut response = http.send(Request::get(uri).body(Empty::<Bytes>::new())?).await?;
         ensure!(response.status() == StatusCode::OK, "the status is {}", response.status());
         let mut check = PatternCheck::default();
