@@ -6,6 +6,8 @@ mod transport;
 use std::net::{SocketAddrV4, SocketAddrV6};
 use std::sync::Arc;
 
+use crate::balancer::QuicLb;
+use crate::secrets::Secrets;
 use crate::server_memory::ServerMemory;
 use crate::version::Version;
 pub use experiment::{Arm, Experiment};
@@ -62,8 +64,13 @@ pub struct ServerConfig {
     pub retry_above: usize,
     /// With this many handshakes under way, clients are refused. Default: 4096.
     pub max_handshakes: usize,
-    /// With this many connections, clients are refused. Default: 100,000.
+    /// With this many connections, clients are refused. From three quarters of it they get a
+    /// Retry first. Default: 100,000.
     pub max_connections: usize,
+    /// With this many bytes in the buffers of all streams, clients are refused. From three
+    /// quarters of it they get a Retry first, and send buffers shrink so as to stay below that.
+    /// Default: 1 GiB.
+    pub max_buffer_memory: usize,
     /// Whether clients may move to other addresses on purpose. Default: true.
     pub migration: bool,
     /// Where IPv4 clients should move after the handshake (RFC 9000 §9.6). Default: none.
@@ -84,6 +91,7 @@ impl ServerConfig {
             retry_above: 512,
             max_handshakes: 4096,
             max_connections: 100_000,
+            max_buffer_memory: 1 << 30,
             migration: true,
             preferred_address_v4: None,
             preferred_address_v6: None,
@@ -101,19 +109,19 @@ impl ServerConfig {
 }
 
 /// Settings for an endpoint.
-#[derive(Clone, Default)]
+#[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct EndpointConfig {
     /// What stateless resets and address tokens are derived from. An endpoint that is restarted
-    /// with the same secret can reset its old connections. Default: random.
-    pub secret: Option<[u8; 32]>,
+    /// with the same secrets can reset its old connections. Default: random.
+    pub secrets: Option<Secrets>,
+    /// Tells this server from others with the same secrets, so that it cannot reset their
+    /// connections (RFC 9000 §21.11). It should outlast a restart. With `quic_lb`, the server's
+    /// ID is used instead. Default: empty.
+    pub name: String,
+    /// Puts the server's ID into connection IDs, for a load balancer. Default: none.
+    pub quic_lb: Option<QuicLb>,
     /// Makes connection IDs and every other random choice outside TLS repeatable, and so
     /// predictable. For simulations only. Default: none.
     pub seed: Option<u64>,
-}
-
-impl std::fmt::Debug for EndpointConfig {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("EndpointConfig").field("seed", &self.seed).finish_non_exhaustive()
-    }
 }

@@ -105,7 +105,7 @@ impl LocalIds {
             let Some(&(_, id)) = self.active.iter().find(|&&(active, _)| active == sequence) else {
                 return false;
             };
-            let reset_token = membership.registry.reset_token(&id);
+            let reset_token = membership.reset_token(&id);
             let retire_prior_to = 0;
             let frame = match path {
                 Some(path) => Frame::Path(

@@ -8,6 +8,7 @@
 //! acknowledgements are paid for once per batch.
 
 mod ack_policy;
+mod balancer;
 mod buffer;
 mod config;
 pub mod congestion;
@@ -20,6 +21,8 @@ mod event;
 mod handshake;
 mod ids;
 mod io;
+mod issuer;
+mod load;
 pub mod multipath;
 pub mod observe;
 mod packet;
@@ -28,6 +31,7 @@ mod range_set;
 mod recovery;
 mod registry;
 mod rtt;
+mod secrets;
 mod server_memory;
 mod space;
 mod stats;
@@ -38,6 +42,7 @@ mod version;
 mod wire;
 
 pub use ack_policy::{AckPolicy, Horizon, RangeOrder};
+pub use balancer::{InvalidQuicLb, QuicLb};
 pub use config::{
     Arm, ClientConfig, EndpointConfig, Experiment, ServerConfig, TransportConfig, Window,
 };
@@ -47,7 +52,9 @@ pub use endpoint::{Dispatch, Endpoint};
 pub use error::{ConnectError, ConnectionError, ErrorCode, TransportError};
 pub use event::Event;
 pub use io::{Batch, Transmit};
+pub use load::EndpointStats;
 pub use registry::ConnectionHandle;
+pub use secrets::Secrets;
 pub use stats::{PacketCounts, PathStats, Stats, ZeroRtt};
 pub use stream::handles::{RecvStream, SendStream};
 pub use stream::{ReadError, WriteError};

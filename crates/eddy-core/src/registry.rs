@@ -4,16 +4,22 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use aws_lc_rs::hmac;
+use rand::SeedableRng;
 use rand::rngs::StdRng;
-use rand::{Rng, SeedableRng};
 
+use crate::balancer::QuicLb;
 use crate::buffer::pool::Pool;
 use crate::config::EndpointConfig;
-use crate::token::TokenKey;
+use crate::issuer::{Issuer, Shard, random};
+use crate::load::{Counters, Load};
+use crate::secrets::{Keys, Secrets};
 use crate::types::{ConnectionId, ResetToken};
+
+/// A table of routes with less room than this is not worth shrinking.
+const SMALL_TABLE: usize = 1024;
 
 /// Names a connection within its endpoint. It is never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -29,50 +35,55 @@ impl From<ConnectionHandle> for u64 {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Address {
     Id(ConnectionId),
+    /// The ID that a client sends to until it has heard one of ours.
+    FirstFlight(ConnectionId),
     Reset(ResetToken),
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Load {
-    pub(crate) connections: usize,
-    pub(crate) handshakes: usize,
 }
 
 struct Tables {
     /// Peers choose some of the keys, so the hash is the standard keyed one.
     routes: HashMap<Address, ConnectionHandle>,
+    issuer: Issuer,
     rng: StdRng,
     next_handle: u64,
-    load: Load,
 }
 
+/// One shard's.
 pub(crate) struct Registry {
     tables: Mutex<Tables>,
-    reset_key: hmac::Key,
-    pub(crate) token_key: TokenKey,
+    /// What sets this server's reset tokens apart from those of the rest of its fleet.
+    identity: Vec<u8>,
+    pub(crate) secrets: Secrets,
+    pub(crate) load: Arc<Load>,
     pub(crate) pool: Arc<Pool>,
+    pub(crate) shard: Shard,
     pub(crate) id_len: usize,
 }
 
 impl Registry {
-    pub(crate) fn new(config: &EndpointConfig) -> Self {
-        let mut rng = match config.seed {
-            Some(seed) => StdRng::seed_from_u64(seed),
-            None => StdRng::from_rng(&mut rand::rng()),
+    /// One for each of `count` shards.
+    pub(crate) fn for_shards(config: &EndpointConfig, count: usize) -> Arc<[Arc<Self>]> {
+        let (load, mut secrets) = (Arc::new(Load::new(count)), config.secrets.clone());
+        let balancer = config.quic_lb.as_ref();
+        let new = |index: usize| {
+            let mut rng = match config.seed {
+                Some(seed) => StdRng::seed_from_u64(seed.wrapping_add(index as u64)),
+                None => StdRng::from_rng(&mut rand::rng()),
+            };
+            let secrets = secrets.get_or_insert_with(|| random(&mut rng).into()).clone();
+            let shard = Shard { index, count };
+            let issuer = Issuer::new(balancer.cloned(), shard, &mut rng);
+            Arc::new(Self {
+                tables: Mutex::new(Tables { routes: HashMap::new(), issuer, rng, next_handle: 0 }),
+                identity: balancer.map_or_else(|| config.name.clone().into(), QuicLb::identity),
+                secrets,
+                load: load.clone(),
+                pool: Arc::default(),
+                shard,
+                id_len: balancer.map_or(ConnectionId::DEFAULT_LEN, QuicLb::id_len),
+            })
         };
-        let secret = config.secret.unwrap_or_else(|| random(&mut rng));
-        let master = hmac::Key::new(hmac::HMAC_SHA256, &secret);
-        let derive = |purpose: &[u8]| {
-            hmac::Key::new(hmac::HMAC_SHA256, hmac::sign(&master, purpose).as_ref())
-        };
-        let tables = Tables { routes: HashMap::new(), rng, next_handle: 0, load: Load::default() };
-        Self {
-            tables: Mutex::new(tables),
-            reset_key: derive(b"stateless reset"),
-            token_key: TokenKey(derive(b"address token")),
-            pool: Arc::default(),
-            id_len: ConnectionId::DEFAULT_LEN,
-        }
+        (0..count).map(new).collect()
     }
 
     fn lock(&self) -> MutexGuard<'_, Tables> {
@@ -83,34 +94,37 @@ impl Registry {
         self.lock().routes.get(&address).copied()
     }
 
-    pub(crate) fn load(&self) -> Load {
-        self.lock().load
+    pub(crate) fn counters(&self) -> &Counters {
+        &self.load.shards[self.shard.index]
     }
 
     pub(crate) fn random<const N: usize>(&self) -> [u8; N] {
         random(&mut self.lock().rng)
     }
 
-    /// RFC 9000 §10.3.2.
-    pub(crate) fn reset_token(&self, id: &[u8]) -> ResetToken {
-        let tag = hmac::sign(&self.reset_key, id);
-        std::array::from_fn(|i| tag.as_ref()[i])
+    /// An ID that leads to this shard, and to no connection yet.
+    pub(crate) fn issue_id(&self) -> ConnectionId {
+        let Tables { issuer, rng, .. } = &mut *self.lock();
+        issuer.issue(rng)
     }
-}
 
-fn random<const N: usize>(rng: &mut StdRng) -> [u8; N] {
-    let mut bytes = [0; N];
-    rng.fill_bytes(&mut bytes);
-    bytes
+    /// The token that a forgotten connection may have announced with `id`.
+    pub(crate) fn guess_reset_token(&self, id: &[u8]) -> ResetToken {
+        self.secrets.guess(self.random::<1>()[0]).reset_token(&self.identity, id)
+    }
 }
 
 /// One connection's entries in the registry. They go when it does.
 pub(crate) struct Membership {
     pub(crate) registry: Arc<Registry>,
     pub(crate) handle: ConnectionHandle,
+    /// They outlast a rotation, since an ID that is announced again must have the same token.
+    keys: Arc<Keys>,
     addresses: Vec<Address>,
     /// What this connection adds to the endpoint's load.
-    load: Load,
+    is_counted: bool,
+    is_handshaking: bool,
+    buffer_memory: usize,
 }
 
 impl Membership {
@@ -118,15 +132,22 @@ impl Membership {
         let mut tables = registry.lock();
         let handle = ConnectionHandle(tables.next_handle);
         tables.next_handle += 1;
-        tables.load.connections += 1;
-        tables.load.handshakes += 1;
         drop(tables);
+        registry.counters().connections.fetch_add(1, Relaxed);
+        registry.counters().handshakes.fetch_add(1, Relaxed);
         Self {
+            keys: registry.secrets.current(),
             registry,
             handle,
             addresses: Vec::new(),
-            load: Load { connections: 1, handshakes: 1 },
+            is_counted: true,
+            is_handshaking: true,
+            buffer_memory: 0,
         }
+    }
+
+    pub(crate) fn reset_token(&self, id: &[u8]) -> ResetToken {
+        self.keys.reset_token(&self.registry.identity, id)
     }
 
     /// Has `address` lead here, unless it already leads to a connection.
@@ -146,23 +167,42 @@ impl Membership {
 
     pub(crate) fn new_id(&mut self) -> ConnectionId {
         loop {
-            let id = self.registry.random().into();
+            let id = self.registry.issue_id();
             if self.claim(Address::Id(id)) {
                 return id;
             }
         }
     }
 
+    /// Reports what the connection's streams hold, and returns how much they may hold for sending.
+    #[inline]
+    pub(crate) fn account(&mut self, buffer_memory: usize) -> usize {
+        let Registry { load, shard, .. } = &*self.registry;
+        if buffer_memory != self.buffer_memory && self.is_counted {
+            let old = std::mem::replace(&mut self.buffer_memory, buffer_memory);
+            load.on_buffers_changed(shard.index, old, buffer_memory);
+        }
+        load.send_allowance()
+    }
+
     pub(crate) fn end_handshake(&mut self) {
-        self.registry.lock().load.handshakes -= std::mem::take(&mut self.load.handshakes);
+        if std::mem::take(&mut self.is_handshaking) {
+            self.registry.counters().handshakes.fetch_sub(1, Relaxed);
+        }
     }
 
     pub(crate) fn leave(&mut self) {
         self.end_handshake();
-        let mut tables = self.registry.lock();
-        tables.load.connections -= std::mem::take(&mut self.load.connections);
+        self.account(0);
+        if std::mem::take(&mut self.is_counted) {
+            self.registry.counters().connections.fetch_sub(1, Relaxed);
+        }
+        let routes = &mut self.registry.lock().routes;
         for address in self.addresses.drain(..) {
-            tables.routes.remove(&address);
+            routes.remove(&address);
+        }
+        if routes.capacity() > SMALL_TABLE.max(8 * routes.len()) {
+            routes.shrink_to(2 * routes.len());
         }
     }
 }
@@ -180,9 +220,19 @@ mod tests {
 
     #[test]
     fn a_peer_cannot_predict_where_its_ids_hash_even_with_a_seed() {
-        let config = EndpointConfig { secret: Some([0; 32]), seed: Some(0) };
-        let hash =
-            || Registry::new(&config).lock().routes.hasher().hash_one(Address::Id([0; 8].into()));
+        let config = EndpointConfig { seed: Some(0), ..Default::default() };
+        let address = Address::Id([0; 8].into());
+        let hash = || Registry::for_shards(&config, 1)[0].lock().routes.hasher().hash_one(address);
         assert_ne!(hash(), hash());
+    }
+
+    #[test]
+    fn the_table_shrinks_when_connections_leave() {
+        let registry = Registry::for_shards(&EndpointConfig::default(), 1)[0].clone();
+        let mut members: Vec<_> = (0..20_000).map(|_| Membership::new(registry.clone())).collect();
+        members.iter_mut().for_each(|member| _ = member.new_id());
+        members.truncate(10);
+        assert!(registry.lock().routes.capacity() <= 2 * SMALL_TABLE);
+        assert_eq!(registry.load.stats().connections, 10);
     }
 }

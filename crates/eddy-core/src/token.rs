@@ -1,9 +1,10 @@
-//! Address tokens, for Retry and NEW_TOKEN (RFC 9000 §8.1).
+//! What a server has its clients keep: address tokens (RFC 9000 §8.1) and session tickets.
 
 use std::net::{IpAddr, SocketAddr};
 
 use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use aws_lc_rs::hmac;
+use zeroize::Zeroizing;
 
 use crate::types::ConnectionId;
 use crate::version::Version;
@@ -14,8 +15,10 @@ pub(crate) const MAX_TOKEN_LEN: usize = 900;
 
 const RETRY: u8 = 0xe0;
 const NEW_TOKEN: u8 = 0xe1;
+const TICKET: u8 = 0xe2;
 const RETRY_LIFETIME_SECS: u64 = 15;
 const NEW_TOKEN_LIFETIME_SECS: u64 = 3600;
+pub(crate) const TICKET_LIFETIME_SECS: u32 = 24 * 3600;
 
 /// Makes each token's key unique, so that no nonce needs counting.
 pub(crate) type Salt = [u8; 16];
@@ -58,6 +61,14 @@ impl Bearer {
     }
 }
 
+struct Unsealed {
+    kind: u8,
+    salt: Salt,
+    age: u64,
+    /// The binding with its length, and the content.
+    body: Zeroizing<Vec<u8>>,
+}
+
 #[derive(Debug)]
 pub(crate) struct TokenKey(pub(crate) hmac::Key);
 
@@ -76,6 +87,17 @@ impl TokenKey {
         self.seal(NEW_TOKEN, salt, bearer.time, &bearer.host(), &[])
     }
 
+    pub(crate) fn ticket(&self, salt: Salt, time: u64, session: &[u8]) -> Vec<u8> {
+        self.seal(TICKET, salt, time, &[], session)
+    }
+
+    /// rustls does not look at a ticket's age unless it comes with early data.
+    pub(crate) fn open_ticket(&self, ticket: &[u8], time: u64) -> Option<Vec<u8>> {
+        let Unsealed { kind, age, body, .. } = self.unseal(ticket, time)?;
+        let session = body.strip_prefix(&[0])?;
+        (kind == TICKET && age <= TICKET_LIFETIME_SECS.into()).then(|| session.to_vec())
+    }
+
     fn key(&self, salt: &Salt) -> (LessSafeKey, Nonce) {
         let key = UnboundKey::new(&AES_256_GCM, hmac::sign(&self.0, salt).as_ref());
         let key = key.expect("SHA-256 gives the 32 bytes of an AES-256 key");
@@ -92,17 +114,24 @@ impl TokenKey {
         [&[kind][..], &salt, &sealed].concat()
     }
 
+    fn unseal(&self, token: &[u8], time: u64) -> Option<Unsealed> {
+        let mut r = Forward::new(token);
+        let (kind, salt) = (r.u8().ok()?, r.array().ok()?);
+        let ((key, nonce), mut sealed) = (self.key(&salt), Zeroizing::new(r.rest().to_vec()));
+        let plain = key.open_in_place(nonce, Aad::from([kind]), &mut sealed).ok()?;
+        let (issued, body) = plain.split_first_chunk()?;
+        let age = time.abs_diff(u64::from_be_bytes(*issued));
+        Some(Unsealed { kind, salt, age, body: Zeroizing::new(body.to_vec()) })
+    }
+
     /// Checks the token of an Initial packet that was sent to `destination`.
     pub(crate) fn check(&self, token: &[u8], bearer: Bearer, destination: &[u8]) -> Proof {
         self.open(token, bearer, destination).unwrap_or(Proof::None)
     }
 
     fn open(&self, token: &[u8], bearer: Bearer, destination: &[u8]) -> Option<Proof> {
-        let mut r = Forward::new(token);
-        let (kind, salt, mut sealed) = (r.u8().ok()?, r.array().ok()?, r.rest().to_vec());
-        let (key, nonce) = self.key(&salt);
-        let mut r = Forward::new(key.open_in_place(nonce, Aad::from([kind]), &mut sealed).ok()?);
-        let age = bearer.time.abs_diff(u64::from_be_bytes(r.array().ok()?));
+        let Unsealed { kind, salt, age, body } = self.unseal(token, bearer.time)?;
+        let mut r = Forward::new(&body);
         let binding = r.short_counted().ok()?;
         match kind {
             RETRY if age <= RETRY_LIFETIME_SECS && binding == bearer.attempt(destination) => {
@@ -140,6 +169,15 @@ mod tests {
         for len in 0..token.len() {
             assert_eq!(key(1).check(&token[..len], client, b"source"), Proof::None);
         }
+    }
+
+    #[test]
+    fn a_ticket_opens_for_a_day_under_its_own_key() {
+        let ticket = key(1).ticket([3; 16], 100, b"session");
+        assert_eq!(key(1).open_ticket(&ticket, 100 + 86_400).unwrap(), b"session");
+        assert_eq!(key(1).open_ticket(&ticket, 101 + 86_400), None);
+        assert_eq!(key(2).open_ticket(&ticket, 100), None);
+        assert!((0..ticket.len()).all(|len| key(1).open_ticket(&ticket[..len], 100).is_none()));
     }
 
     #[test]

@@ -30,15 +30,24 @@ impl SizeClass {
 ///
 /// The application may still hold parts of a block. It is reused only when it has let go.
 #[derive(Debug, Default)]
-pub(crate) struct Pool(Mutex<[VecDeque<BytesMut>; SIZES.len()]>);
+pub(crate) struct Pool(Mutex<[Shelf; SIZES.len()]>);
+
+/// The blocks of one size.
+#[derive(Debug, Default)]
+struct Shelf {
+    waiting: VecDeque<BytesMut>,
+    /// Whether a block has been asked for since the last trim.
+    in_demand: bool,
+}
 
 impl Pool {
-    fn lock(&self) -> MutexGuard<'_, [VecDeque<BytesMut>; SIZES.len()]> {
+    fn lock(&self) -> MutexGuard<'_, [Shelf; SIZES.len()]> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn take(&self, class: SizeClass) -> BytesMut {
-        let waiting = &mut self.lock()[usize::from(class.0)];
+        let Shelf { waiting, in_demand } = &mut self.lock()[usize::from(class.0)];
+        *in_demand = true;
         // The newest free block is the most likely to be in the processor's cache.
         let free = waiting.iter_mut().rposition(|block| block.try_reclaim(class.size()));
         match free.and_then(|index| waiting.remove(index)) {
@@ -49,15 +58,22 @@ impl Pool {
 
     fn put(&self, class: SizeClass, mut block: BytesMut) {
         block.clear();
-        let waiting = &mut self.lock()[usize::from(class.0)];
+        let waiting = &mut self.lock()[usize::from(class.0)].waiting;
         if waiting.len() == KEPT[usize::from(class.0)] {
             waiting.pop_front();
         }
         waiting.push_back(block);
     }
 
-    pub(crate) fn clear(&self) {
-        *self.lock() = Default::default();
+    /// Frees the sizes that nobody has asked for since the last call. Returns whether any are left.
+    pub(crate) fn trim(&self) -> bool {
+        let mut shelves = self.lock();
+        for shelf in shelves.iter_mut() {
+            if !std::mem::take(&mut shelf.in_demand) {
+                shelf.waiting = VecDeque::new();
+            }
+        }
+        shelves.iter().any(|shelf| !shelf.waiting.is_empty())
     }
 }
 
@@ -133,13 +149,12 @@ mod tests {
     }
 
     #[test]
-    fn the_pool_is_bounded_and_can_be_emptied() {
+    fn the_pool_is_bounded_and_frees_what_is_not_asked_for() {
         let (pool, class) = (Pool::default(), SizeClass(3));
         let blocks: Vec<_> = (0..99).map(|_| pool.take(class)).collect();
         blocks.into_iter().for_each(|block| pool.put(class, block));
-        assert_eq!(pool.lock()[3].len(), KEPT[3]);
-        pool.clear();
-        assert!(pool.lock().iter().all(VecDeque::is_empty));
+        assert_eq!(pool.lock()[3].waiting.len(), KEPT[3]);
+        assert_eq!([pool.trim(), pool.trim()], [true, false]);
     }
 
     #[test]

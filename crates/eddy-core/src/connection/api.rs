@@ -93,6 +93,7 @@ impl Connection {
         max_datagrams: usize,
         buf: &mut [u8],
     ) -> Option<Transmit> {
+        self.state.account_buffers();
         let mut transmit = |state: &mut State| outbound::transmit(state, buf, max_datagrams, now);
         match self.state.extension {
             None => transmit(&mut self.state),

@@ -90,18 +90,18 @@ pub(super) fn server(
         original_destination: contact.original_destination,
         retry_source: contact.retry_source,
     };
-    membership.claim(Address::Id(ids.initial_key_id()));
+    membership.claim(Address::FirstFlight(ids.initial_key_id()));
     let (v4, v6, transport) =
         (config.preferred_address_v4, config.preferred_address_v6, config.transport.clone());
     let preferred_id = (v4.is_some() || v6.is_some()).then(|| membership.new_id());
     let params = TransportParameters {
-        reset_token: Some(registry.reset_token(&ids.local)),
+        reset_token: Some(membership.reset_token(&ids.local)),
         disable_active_migration: !config.migration,
         preferred_address: preferred_id.map(|id| PreferredAddress {
             v4,
             v6,
             id,
-            reset_token: registry.reset_token(&id),
+            reset_token: membership.reset_token(&id),
         }),
         ..parameters::local(Side::Server, &transport, &ids, u16::from_le_bytes(registry.random()))
     };
@@ -268,7 +268,8 @@ fn on_complete(state: &mut State, now: Instant) {
     if let Role::Server(config) = &state.sources.handshake.role {
         let registry = &state.membership.registry;
         let bearer = bearer(config, state.paths[HANDSHAKE_PATH].route(), version);
-        let token = bearer.map(|bearer| registry.token_key.new_token(registry.random(), bearer));
+        let keys = registry.secrets.current();
+        let token = bearer.map(|bearer| keys.token.new_token(registry.random(), bearer));
         state.sources.handshake.announce_done(token);
         confirm(state, now);
     }

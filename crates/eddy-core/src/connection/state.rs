@@ -142,7 +142,8 @@ impl State {
         let frame_limit = Some(self.peer.limits.max_datagram_frame_size)
             .filter(|_| self.config.datagram_buffer > 0)?;
         // A long header, for early data, adds a version, two lengths, our ID and a length.
-        let long_header = if self.keyring.one_rtt.is_none() { 16 } else { 0 };
+        let our_id = self.sources.handshake.ids.local.len();
+        let long_header = if self.keyring.one_rtt.is_none() { 8 + our_id } else { 0 };
         let room = |path: &Path| {
             let id_len = self.sources.slots.remote(path.id)?.current().len();
             Some(path.recovery.mtu() - DATAGRAM_OVERHEAD - id_len - long_header)
@@ -237,6 +238,13 @@ impl State {
     /// Ends the connection for a reason that is no fault of the peer's.
     pub(super) fn withdraw(&mut self, error: ConnectionError, now: Instant) {
         self.close(error, Some(Farewell::Transport(ErrorCode::NO_ERROR, "")), now);
+    }
+
+    /// Counts the streams' buffers towards the server's limit, and keeps them within their share.
+    #[inline]
+    pub(super) fn account_buffers(&mut self) {
+        let allowance = self.membership.account(self.sources.streams.buffer_memory());
+        self.sources.streams.limit_send_buffer(self.config.send_buffer.min(allowance as u64));
     }
 
     pub(super) fn leave_if_drained(&mut self) {

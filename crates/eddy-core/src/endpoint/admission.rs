@@ -1,11 +1,14 @@
 //! Whether a client's first packet may begin a connection (RFC 9000 §5.2.2 and §8.1).
 
 use std::collections::HashSet;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use super::stateless;
 use crate::config::ServerConfig;
 use crate::connection::setup::{self, FirstContact};
 use crate::error::ErrorCode;
+use crate::load::{EndpointStats, high_water};
 use crate::registry::Registry;
 use crate::token::{Proof, Salt};
 use crate::types::Route;
@@ -19,28 +22,33 @@ pub(super) enum Verdict {
     Answer(Vec<u8>),
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Admission {
-    /// The newer generation first.
-    used_tokens: [HashSet<Salt>; 2],
+    /// The newer generation first. Shards share them, since a token may come to any.
+    used_tokens: Arc<Mutex<[HashSet<Salt>; 2]>>,
+    pub(super) is_draining: bool,
 }
 
 impl Admission {
     pub(super) fn judge(
-        &mut self,
+        &self,
         registry: &Registry,
         config: &ServerConfig,
         initial: &LongHeader<'_>,
         route: Route,
     ) -> Verdict {
-        let refuse = |code| Verdict::Answer(stateless::refusal(initial, code));
-        let load = registry.load();
-        if load.connections >= config.max_connections || load.handshakes >= config.max_handshakes {
+        let refuse = |code| {
+            registry.counters().refusals.fetch_add(1, Relaxed);
+            Verdict::Answer(stateless::refusal(initial, code))
+        };
+        let load = registry.load.stats();
+        if self.is_draining || is_full(&load, config) {
             return refuse(ErrorCode::CONNECTION_REFUSED);
         }
         let bearer = setup::bearer(config, route, initial.version);
-        let proof = bearer
-            .map(|bearer| registry.token_key.check(initial.token, bearer, &initial.destination));
+        let proof = bearer.map(|bearer| {
+            registry.secrets.check_token(initial.token, bearer, &initial.destination)
+        });
         let mut contact = FirstContact {
             route,
             version: initial.version,
@@ -56,7 +64,8 @@ impl Admission {
                     (original_destination, Some(initial.destination));
             }
             (Proof::Earlier(token), _) if self.is_first_use(token) => {}
-            (_, Some(bearer)) if load.handshakes >= config.retry_above => {
+            (_, Some(bearer)) if is_busy(&load, config) => {
+                registry.counters().retries.fetch_add(1, Relaxed);
                 return Verdict::Answer(stateless::retry(registry, initial, bearer));
             }
             _ => contact.address_validated = false,
@@ -64,11 +73,23 @@ impl Admission {
         Verdict::Admit(contact)
     }
 
-    fn is_first_use(&mut self, token: Salt) -> bool {
-        let [newer, older] = &mut self.used_tokens;
+    fn is_first_use(&self, token: Salt) -> bool {
+        let [newer, older] = &mut *self.used_tokens.lock().unwrap_or_else(PoisonError::into_inner);
         if newer.len() == USED_TOKENS {
             *older = std::mem::take(newer);
         }
         !older.contains(&token) && newer.insert(token)
     }
+}
+
+fn is_busy(load: &EndpointStats, config: &ServerConfig) -> bool {
+    load.handshakes >= config.retry_above.min(high_water(config.max_handshakes))
+        || load.connections >= high_water(config.max_connections)
+        || load.buffer_memory >= high_water(config.max_buffer_memory)
+}
+
+fn is_full(load: &EndpointStats, config: &ServerConfig) -> bool {
+    load.handshakes >= config.max_handshakes
+        || load.connections >= config.max_connections
+        || load.buffer_memory >= config.max_buffer_memory
 }

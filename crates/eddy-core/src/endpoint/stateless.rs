@@ -8,7 +8,7 @@ use crate::error::ErrorCode;
 use crate::packet::builder::PacketBuilder;
 use crate::registry::Registry;
 use crate::token::Bearer;
-use crate::types::{ConnectionId, PacketKind, Side};
+use crate::types::{PacketKind, Side};
 use crate::version::{Version, reserved_version};
 use crate::wire::frame::Frame;
 use crate::wire::header::{self, Envelope, FIXED_BIT, Invariant, LONG_FORM, LongHeader};
@@ -57,7 +57,7 @@ pub(super) fn reset(
     datagram_len: usize,
 ) -> Option<Vec<u8>> {
     let len = Some(RESET_LEN.min(datagram_len - 1)).filter(|&len| len >= MIN_RESET_LEN)?;
-    let token = registry.reset_token(destination);
+    let token = registry.guess_reset_token(destination);
     let mut packet = [&registry.random::<RESET_LEN>()[..len - token.len()], &token].concat();
     packet[0] = packet[0] & !LONG_FORM | FIXED_BIT;
     Some(packet)
@@ -65,8 +65,9 @@ pub(super) fn reset(
 
 /// RFC 9000 §8.1.2.
 pub(super) fn retry(registry: &Registry, initial: &LongHeader<'_>, bearer: Bearer) -> Vec<u8> {
-    let source = ConnectionId::from(registry.random());
-    let token = registry.token_key.retry(registry.random(), bearer, &initial.destination, &source);
+    let source = registry.issue_id();
+    let keys = registry.secrets.current();
+    let token = keys.token.retry(registry.random(), bearer, &initial.destination, &source);
     let mut packet = header::retry(initial.version, &initial.source, &source, &token);
     packet.extend(retry::tag(initial.version, &initial.destination, &packet));
     packet

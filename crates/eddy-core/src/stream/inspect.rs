@@ -1,4 +1,4 @@
-//! What an extension needs of the streams.
+//! What an extension, and a server's limit on memory, need of the streams.
 
 use super::send_half::State;
 use super::set::Streams;
@@ -6,6 +6,17 @@ use crate::packet::builder::Tail;
 use crate::wire::frame::StreamSpan;
 
 impl Streams {
+    #[inline]
+    pub(crate) fn buffer_memory(&self) -> usize {
+        self.inflow.allocator.held() + self.outflow.held as usize
+    }
+
+    /// Nobody is woken: a writer that waits for room has data in flight, whose ACK does that.
+    #[inline]
+    pub(crate) fn limit_send_buffer(&mut self, bytes: u64) {
+        self.outflow.buffer_limit = bytes.max(1);
+    }
+
     /// The connection's limit, and what is left of it.
     pub(crate) fn send_credit(&self) -> (u64, u64) {
         let credit = &self.outflow.credit;

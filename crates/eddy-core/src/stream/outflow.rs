@@ -39,9 +39,9 @@ pub(super) struct Outflow {
     schedule: Schedule,
     /// Flow control applies as data is written, so whatever is buffered may be sent.
     pub(super) credit: Credit,
-    buffer_limit: u64,
+    pub(super) buffer_limit: u64,
     /// The memory in all send buffers.
-    held: u64,
+    pub(super) held: u64,
     /// The streams whose writers wait for the connection.
     starved: Vec<StreamId>,
     /// One STREAM frame a packet, always resent as it was: what quiceh needs.

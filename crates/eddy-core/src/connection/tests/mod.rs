@@ -3,6 +3,7 @@
 mod closing;
 mod experiments;
 mod extensions;
+mod fleet;
 mod handshakes;
 mod moving;
 mod multipath;

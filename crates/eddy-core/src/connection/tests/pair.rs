@@ -120,7 +120,7 @@ pub(super) struct End {
 impl End {
     pub(super) fn new(server: Option<ServerConfig>) -> Self {
         let secret = [u8::from(server.is_some()); 32];
-        let config = EndpointConfig { secret: Some(secret), seed: None };
+        let config = EndpointConfig { secrets: Some(secret.into()), ..Default::default() };
         Self { endpoint: Endpoint::new(&config, server), connection: None, events: Vec::new() }
     }
 }
@@ -236,6 +236,7 @@ impl Pair {
                 Dispatch::Respond(data) => {
                     self.send(Datagram { sender: !sender, from: to, to: from, ecn: None, data })
                 }
+                other => panic!("one shard gave {other:?}"),
             }
         }
     }

@@ -75,7 +75,7 @@ fn early_data_survives_a_retry() {
     let mut configs = early(Configs::new());
     let mut pair = configs.connect();
     configs.server.retry_above = 0;
-    let secret = EndpointConfig { secret: Some([9; 32]), seed: None };
+    let secret = EndpointConfig { secrets: Some([9; 32].into()), ..Default::default() };
     pair.server.endpoint = Endpoint::new(&secret, Some(configs.server.clone()));
     let id = ask_early(&mut pair, &configs);
     assert_eq!(arrival(&mut pair, id), (3, true));

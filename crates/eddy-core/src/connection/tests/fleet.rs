@@ -1,0 +1,147 @@
+//! Servers that share their secrets, shards, and the limits on load.
+
+use std::time::Duration;
+
+use super::pair::*;
+use crate::*;
+
+fn server(configs: &Configs, name: &str, secrets: &Secrets) -> End {
+    server_with(configs, secrets, |config| config.name = name.into())
+}
+
+fn server_with(configs: &Configs, secrets: &Secrets, change: impl Fn(&mut EndpointConfig)) -> End {
+    let (mut config, mut configs) = (EndpointConfig::default(), configs.clone());
+    config.secrets = Some(secrets.clone());
+    change(&mut config);
+    secrets.protect_tickets(configs.server_tls());
+    // Only a ticket that holds the whole session can then resume it.
+    configs.server_tls().session_storage = rustls::server::ServerSessionMemoryCache::new(9);
+    End { endpoint: Endpoint::new(&config, Some(configs.server)), ..End::new(None) }
+}
+
+/// Connects to `server`. Returns whether the session was resumed, and whether there was a Retry.
+fn visit(pair: &mut Pair, configs: &Configs, server: End) -> (bool, bool) {
+    pair.server = server;
+    pair.dial(configs.client.clone());
+    pair.settle();
+    assert!(pair.client().is_confirmed(), "{:?}", pair.client().error());
+    (pair.client().stats().resumed, pair.client().stats().retried)
+}
+
+#[test]
+fn tickets_and_tokens_hold_on_other_servers_until_their_secret_is_dropped() {
+    let mut configs = Configs::new();
+    configs.server.retry_above = 0;
+    let mut pair = configs.start();
+    let mut go = |name, secrets| visit(&mut pair, &configs, server(&configs, name, &secrets));
+    assert_eq!(go("a", Secrets::new(&[1; 32], &[])), (false, true));
+    assert_eq!(go("b", Secrets::new(&[1; 32], &[])), (true, false));
+    assert_eq!(go("a", Secrets::new(&[2; 32], &[[1; 32]])), (true, false));
+    assert_eq!(go("b", Secrets::new(&[2; 32], &[])), (true, false));
+    assert_eq!(go("a", Secrets::new(&[3; 32], &[[1; 32]])), (false, true));
+}
+
+#[test]
+fn only_the_same_server_resets_a_connection_even_after_a_rotation() {
+    let (configs, secrets) = (Configs::new(), Secrets::from([1; 32]));
+    let mut pair = configs.start();
+    visit(&mut pair, &configs, server(&configs, "a", &secrets));
+    secrets.replace(&Secrets::new(&[2; 32], &[[1; 32]]));
+    pair.transfer(Side::Server, 10_000);
+    for (name, outcome) in [("b", None), ("a", Some(&ConnectionError::Reset))] {
+        pair.server = server(&configs, name, &secrets);
+        for _ in 0..40 {
+            pair.client().ping();
+            pair.run(ONE_WAY);
+        }
+        assert_eq!(pair.client().error(), outcome);
+    }
+}
+
+#[test]
+fn every_id_that_a_client_sends_to_names_the_server() {
+    for (version, id_len) in VERSIONS.into_iter().zip([1, 6, 15]) {
+        let mut configs = Configs::only(version);
+        configs.server.retry_above = 0;
+        let balancer = QuicLb::new(3, &[0xab; 15][..id_len], 4).unwrap();
+        let secrets = Secrets::from([1; 32]);
+        let mut pair = configs.start();
+        pair.server = server_with(&configs, &secrets, |it| it.quic_lb = Some(balancer.clone()));
+        pair.run_until(|pair| pair.client().stats().retried);
+        pair.filter = Box::new(move |datagram| {
+            let id = &datagram.data[if datagram.data[0] < 0x80 { 1 } else { 6 }..];
+            assert!(datagram.sender == Side::Server || (id[0] >> 5, id[id_len]) == (3, 0xab));
+            true
+        });
+        pair.settle();
+        assert!(pair.client().rotate_connection_id());
+        pair.transfer(Side::Client, 100_000);
+    }
+}
+
+#[test]
+fn one_shard_owns_a_first_flight_and_all_share_the_limits() {
+    let mut configs = Configs::new();
+    configs.server.max_connections = 3;
+    let mut shards = Endpoint::shards(&EndpointConfig::default(), Some(configs.server.clone()), 4);
+    let mut accepted = Vec::new();
+    for _ in 0..8 {
+        let mut pair = configs.start();
+        let Datagram { from, to, data, .. } = pair.collect(Side::Client).remove(0);
+        let (route, mut owners) = (Route { local: to, remote: from }, Vec::new());
+        for (index, shard) in shards.iter_mut().enumerate() {
+            let mut copy = data.clone();
+            let mut batch = Batch::new(route, None, &mut copy, data.len());
+            owners.push(match shard.triage(pair.now, &mut batch).unwrap() {
+                Dispatch::Forward(owner, _) => owner,
+                Dispatch::Postpone(mut batch) => {
+                    if let Some(Dispatch::Accept(it)) = shard.dispatch(pair.now, &mut batch) {
+                        accepted.push(it);
+                    }
+                    index
+                }
+                other => panic!("{other:?}"),
+            });
+        }
+        assert_eq!(owners, [owners[0]; 4]);
+    }
+    let stats = shards[0].stats();
+    assert_eq!((accepted.len(), stats.handshakes, stats.refusals), (3, 3, 5));
+    assert_eq!(stats.forwarded_datagrams, 8 * 3);
+}
+
+#[test]
+fn full_buffers_bring_retry_and_then_refusal_and_are_given_back() {
+    for (unread, refused) in [(3_100_000, false), (4_000_000, true)] {
+        let mut configs = Configs::new().transport(|it| it.stream_window = Window::fixed(4 << 20));
+        configs.server.max_buffer_memory = 4_000_000;
+        let mut pair = configs.connect();
+        let id = pair.open_with(Side::Client, Dir::Uni, &content(unread));
+        pair.run(Duration::from_secs(3));
+        assert!(pair.server.endpoint.stats().buffer_memory >= unread);
+        // The connection still moves, through a small send buffer.
+        pair.transfer(Side::Server, 200_000);
+
+        let mut stranger =
+            Configs { client: ClientConfig::new(configs.client.tls), ..configs }.start();
+        std::mem::swap(&mut stranger.server.endpoint, &mut pair.server.endpoint);
+        stranger.settle();
+        assert_eq!(stranger.client().error().is_some(), refused);
+        assert_eq!(stranger.client().stats().retried, !refused);
+        std::mem::swap(&mut stranger.server.endpoint, &mut pair.server.endpoint);
+        drop(stranger);
+
+        while let Ok(Some(_)) = pair.server().recv_stream(id).read(usize::MAX) {}
+        pair.run(Duration::from_secs(3));
+        assert_eq!(pair.server.endpoint.stats().buffer_memory, 0);
+    }
+}
+
+#[test]
+fn a_send_buffer_gets_only_a_share_of_the_servers_memory() {
+    let mut configs = Configs::new();
+    configs.server.max_buffer_memory = 4 << 20;
+    let mut pair = configs.connect();
+    let id = pair.server().open(Dir::Uni).unwrap();
+    assert_eq!(pair.server().send_stream(id).write(&content(1 << 20)), Ok((3 << 20) / 8));
+}

@@ -1,0 +1,120 @@
+//! How much a server has taken on, over all of its shards.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+
+/// A shard tells the others of its buffers only in steps of this size, so that packets touch no
+/// memory that other cores write.
+const STEP: usize = 256 << 10;
+/// What a connection may hold for sending, however short memory is.
+const MIN_SEND_BUFFER: usize = 32 << 10;
+/// A connection may hold this fraction of the memory that is still free. The more are busy, the
+/// less each gets, and together they never take it all.
+const SHARE_OF_FREE: usize = 8;
+
+/// The load on an endpoint, over all of its shards.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct EndpointStats {
+    /// Connections, with those that are still in their handshake or already closing.
+    pub connections: usize,
+    /// Handshakes under way.
+    pub handshakes: usize,
+    /// The bytes that streams hold: blocks to receive into, and data that is not yet acknowledged.
+    pub buffer_memory: usize,
+    /// Retry packets sent.
+    pub retries: u64,
+    /// Packets answered with a refusal. One client may send several.
+    pub refusals: u64,
+    /// Datagrams that reached one shard and were for another.
+    pub forwarded_datagrams: u64,
+    /// Datagrams dropped because the queue to another shard, or that of handshakes, was full.
+    pub dropped_datagrams: u64,
+}
+
+/// Beyond three quarters of a limit, what is left is kept for clients that prove their address.
+pub(crate) fn high_water(limit: usize) -> usize {
+    limit - limit / 4
+}
+
+/// One shard's counts, on cache lines of their own.
+#[derive(Default)]
+#[repr(align(128))]
+pub(crate) struct Counters {
+    pub(crate) connections: AtomicUsize,
+    pub(crate) handshakes: AtomicUsize,
+    buffer_memory: AtomicUsize,
+    pub(crate) retries: AtomicU64,
+    pub(crate) refusals: AtomicU64,
+    pub(crate) forwarded: AtomicU64,
+}
+
+pub(crate) struct Load {
+    pub(crate) shards: Box<[Counters]>,
+    /// The buffers of all shards, in whole [`STEP`]s of each.
+    buffer_steps: AtomicUsize,
+    buffer_limit: AtomicUsize,
+}
+
+impl Load {
+    pub(crate) fn new(shards: usize) -> Self {
+        let shards = (0..shards).map(|_| Counters::default()).collect();
+        Self { shards, buffer_steps: 0.into(), buffer_limit: usize::MAX.into() }
+    }
+
+    pub(crate) fn limit_buffers(&self, bytes: usize) {
+        self.buffer_limit.store(bytes, Relaxed);
+    }
+
+    /// A connection of `shard` that held `old` bytes now holds `new`.
+    #[inline]
+    pub(crate) fn on_buffers_changed(&self, shard: usize, old: usize, new: usize) {
+        let change = new.wrapping_sub(old);
+        let before = self.shards[shard].buffer_memory.fetch_add(change, Relaxed);
+        let steps = (before.wrapping_add(change) / STEP).wrapping_sub(before / STEP);
+        if steps != 0 {
+            self.buffer_steps.fetch_add(steps, Relaxed);
+        }
+    }
+
+    /// How much one connection may hold for sending now.
+    #[inline]
+    pub(crate) fn send_allowance(&self) -> usize {
+        let used = self.buffer_steps.load(Relaxed).saturating_mul(STEP);
+        let free = high_water(self.buffer_limit.load(Relaxed)).saturating_sub(used);
+        (free / SHARE_OF_FREE).max(MIN_SEND_BUFFER)
+    }
+
+    pub(crate) fn stats(&self) -> EndpointStats {
+        let mut stats = EndpointStats::default();
+        for shard in &self.shards {
+            stats.connections += shard.connections.load(Relaxed);
+            stats.handshakes += shard.handshakes.load(Relaxed);
+            stats.buffer_memory += shard.buffer_memory.load(Relaxed);
+            stats.retries += shard.retries.load(Relaxed);
+            stats.refusals += shard.refusals.load(Relaxed);
+            stats.forwarded_datagrams += shard.forwarded.load(Relaxed);
+        }
+        stats
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn senders_that_take_all_they_may_stay_under_the_limit_and_give_it_back() {
+        let load = Load::new(4);
+        load.limit_buffers(64 << 20);
+        let mut held = Vec::new();
+        for sender in 0..300 {
+            held.push(load.send_allowance());
+            load.on_buffers_changed(sender % 4, 0, held[sender]);
+        }
+        assert_eq!((held[0], held[299]), (6 << 20, MIN_SEND_BUFFER));
+        assert!(load.stats().buffer_memory < 64 << 20);
+        (0..300).for_each(|sender| load.on_buffers_changed(sender % 4, held[sender], 0));
+        assert_eq!((load.stats().buffer_memory, load.send_allowance()), (0, 6 << 20));
+    }
+}
