@@ -1,139 +1,104 @@
 //! Sockets, and the connections that begin on them.
 
+use std::future::poll_fn;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::task::Poll;
 use std::time::Instant;
 
-use eddy_core::{ClientConfig, ConnectError, EndpointConfig, Route, ServerConfig, VarInt};
+use eddy_core::{ClientConfig, ConnectError, EndpointStats, Route, ServerConfig, VarInt};
 
 use crate::connecting::{Connecting, Incoming};
 use crate::driver::Driver;
-use crate::driver::hub::Hub;
-use crate::socket::{Socket, SocketOptions, canonical};
+use crate::driver::hub::{Hub, HubState};
+use crate::socket::{Socket, canonical};
+use crate::steering;
+use crate::workers::Workers;
 
-/// One or more UDP sockets that carry any number of connections, as client and as server.
+/// One or more UDP addresses that carry any number of connections, as client and as server.
 ///
-/// Clones are the same endpoint. It runs as a task on the runtime where it was made, until its
-/// handles and its connections are gone.
+/// Clones are the same endpoint. It runs as a task on the runtime where it was made, or as one on
+/// each of its [`Workers`], until its handles and its connections are gone.
 #[derive(Clone, Debug)]
 pub struct Endpoint(Arc<Handle>);
 
 #[derive(Debug)]
-struct Handle(Arc<Hub>);
+struct Handle {
+    /// One for each shard.
+    hubs: Arc<[Arc<Hub>]>,
+    /// Which shard `accept` asks first.
+    turn: AtomicUsize,
+}
+
+impl Handle {
+    fn each(&self, action: impl Fn(&mut HubState)) {
+        self.hubs.iter().for_each(|hub| hub.act(&action));
+    }
+}
 
 impl Drop for Handle {
     fn drop(&mut self) {
-        self.0.act(|hub| {
+        self.each(|hub| {
             hub.stop_accepting();
             hub.abandoned = true;
         });
     }
 }
 
-/// Sets up an [`Endpoint`].
+/// The part of an [`Endpoint`] that runs on one thread, with its own sockets and connections.
+///
+/// Tasks that are spawned on its [`runtime`](Self::runtime) share no lock with other cores.
 #[derive(Clone, Debug)]
-#[must_use]
-pub struct EndpointBuilder {
-    addresses: Vec<SocketAddr>,
-    server: Option<ServerConfig>,
-    config: EndpointConfig,
-    options: SocketOptions,
+pub struct Shard {
+    endpoint: Endpoint,
+    index: usize,
 }
 
-impl EndpointBuilder {
-    /// Adds a socket. `[::]` carries IPv4 too, unless an IPv4 address is bound beside it.
-    pub fn bind(mut self, address: SocketAddr) -> Self {
-        self.addresses.push(canonical(address));
-        self
+impl Shard {
+    fn hub(&self) -> &Hub {
+        &self.endpoint.0.hubs[self.index]
     }
 
-    /// Accepts connections with these settings.
-    pub fn server_config(self, config: ServerConfig) -> Self {
-        Self { server: Some(config), ..self }
+    /// Where it runs.
+    pub fn runtime(&self) -> &tokio::runtime::Handle {
+        &self.hub().runtime
     }
 
-    /// Sets the secret for stateless resets and tokens.
-    pub fn config(self, config: EndpointConfig) -> Self {
-        Self { config, ..self }
+    /// Like [`Endpoint::accept`], for the clients of this shard.
+    pub async fn accept(&self) -> Option<Incoming> {
+        self.hub().accept().await.map(Incoming::new)
     }
-
-    /// Whether to send a burst in one call where the system can. Default: true.
-    pub fn gso(mut self, enabled: bool) -> Self {
-        self.options.gso = enabled;
-        self
-    }
-
-    /// Whether one call receives several messages where the system can, each a datagram or a GRO
-    /// batch. Turning it off serves only to measure what it gains. Default: true.
-    pub fn batched_receive(mut self, enabled: bool) -> Self {
-        self.options.batched_receive = enabled;
-        self
-    }
-
-    /// The size to ask for each socket's send and receive buffers. Default: 4 MiB.
-    pub fn socket_buffer(mut self, bytes: usize) -> Self {
-        self.options.buffer_size = bytes.min(i32::MAX as usize);
-        self
-    }
-
-    /// Binds the sockets and starts the endpoint on the current tokio runtime.
-    pub fn build(self) -> io::Result<Endpoint> {
-        let runtime = tokio::runtime::Handle::try_current().map_err(io::Error::other)?;
-        if self.addresses.is_empty() {
-            return Err(io::Error::new(io::ErrorKind::InvalidInput, "no address to bind"));
-        }
-        if let Some(server) = &self.server {
-            server
-                .tls
-                .quic_initial_suite()
-                .map_err(|error| io::Error::new(io::ErrorKind::InvalidInput, error))?;
-        }
-        let dual_stack = self.addresses.iter().all(SocketAddr::is_ipv6);
-        let sockets = self.addresses.iter().map(|&address| bind(address, dual_stack, self.options));
-        let sockets = sockets.collect::<io::Result<_>>()?;
-        let hub =
-            Hub::new(eddy_core::Endpoint::new(&self.config, self.server), sockets, self.options);
-        runtime.spawn(Driver::new(hub.clone()).run());
-        Ok(Endpoint(Arc::new(Handle(hub))))
-    }
-}
-
-fn bind(address: SocketAddr, dual_stack: bool, options: SocketOptions) -> io::Result<Socket> {
-    Socket::bind(address, dual_stack, options)
-        .map_err(|error| io::Error::new(error.kind(), format!("cannot bind {address}: {error}")))
 }
 
 impl Endpoint {
-    /// An endpoint that only connects.
-    pub fn client(address: SocketAddr) -> io::Result<Self> {
-        Self::builder().bind(address).build()
-    }
-
-    /// An endpoint that accepts connections, and can also connect.
-    pub fn server(config: ServerConfig, address: SocketAddr) -> io::Result<Self> {
-        Self::builder().bind(address).server_config(config).build()
-    }
-
-    /// For several sockets, and for socket settings.
-    pub fn builder() -> EndpointBuilder {
-        let options = SocketOptions { gso: true, batched_receive: true, buffer_size: 4 << 20 };
-        EndpointBuilder {
-            addresses: Vec::new(),
-            server: None,
-            config: EndpointConfig::default(),
-            options,
+    pub(crate) fn start(
+        hubs: Arc<[Arc<Hub>]>,
+        addresses: &[SocketAddr],
+        dual_stack: bool,
+        workers: Option<Workers>,
+    ) -> io::Result<Self> {
+        let endpoint = Self(Arc::new(Handle { hubs: hubs.clone(), turn: 0.into() }));
+        for &address in addresses {
+            endpoint.add_sockets(address, dual_stack, None)?;
         }
+        for hub in hubs.iter() {
+            let _context = hub.runtime.enter();
+            hub.runtime.spawn(Driver::new(hub.clone(), hubs.clone(), workers.clone()).run());
+        }
+        Ok(endpoint)
     }
 
+    /// The first shard's, which makes the outgoing connections.
     fn hub(&self) -> &Hub {
-        &self.0.0
+        &self.0.hubs[0]
     }
 
     /// Adds a socket, for [another path](crate::Connection::open_path) or to
     /// [migrate](crate::Connection::migrate) to, and returns its address.
     pub fn bind(&self, address: SocketAddr) -> io::Result<SocketAddr> {
-        self.add_socket(address, None)
+        self.add_sockets(address, true, None)
     }
 
     /// Like [`bind`](Self::bind), but on Linux the socket uses only the named `interface`.
@@ -143,16 +108,34 @@ impl Endpoint {
         address: SocketAddr,
         interface: &str,
     ) -> io::Result<SocketAddr> {
-        self.add_socket(address, Some(interface))
+        self.add_sockets(address, true, Some(interface))
     }
 
-    fn add_socket(&self, address: SocketAddr, interface: Option<&str>) -> io::Result<SocketAddr> {
-        tokio::runtime::Handle::try_current().map_err(io::Error::other)?;
-        let socket = bind(canonical(address), true, self.hub().options)?;
-        interface.map_or(Ok(()), |name| socket.keep_to_interface(name))?;
-        let binding = socket.binding;
-        self.hub().act(|hub| hub.new_sockets.push(socket));
-        self.hub().bindings.lock().push(binding);
+    /// Gives each shard a socket on `address`.
+    fn add_sockets(
+        &self,
+        address: SocketAddr,
+        dual_stack: bool,
+        interface: Option<&str>,
+    ) -> io::Result<SocketAddr> {
+        let (address, hubs, options) = (canonical(address), &self.0.hubs, self.hub().options);
+        let explain = |error: io::Error| {
+            io::Error::new(error.kind(), format!("cannot bind {address}: {error}"))
+        };
+        let id_len = options.kernel_steering.then(|| self.hub().lock().core.id_len());
+        let members = steering::bind(address, dual_stack, hubs.len(), id_len).map_err(explain)?;
+        let mut sockets = Vec::new();
+        for (hub, member) in hubs.iter().zip(members) {
+            let _context = hub.runtime.enter();
+            let socket = Socket::new(member, options).map_err(explain)?;
+            interface.map_or(Ok(()), |name| socket.keep_to_interface(name))?;
+            sockets.push(socket);
+        }
+        let binding = sockets[0].binding;
+        for (hub, socket) in hubs.iter().zip(sockets) {
+            hub.act(|state| state.new_sockets.push(socket));
+            hub.bindings.lock().push(binding);
+        }
         Ok(binding.address)
     }
 
@@ -163,10 +146,11 @@ impl Endpoint {
 
     /// Changes how new connections are accepted. With `None` they are ignored.
     pub fn set_server_config(&self, config: Option<ServerConfig>) {
-        let mut hub = self.hub().lock();
-        if !hub.closed {
-            hub.core.set_server_config(config);
-        }
+        self.0.each(|hub| {
+            if !hub.closed {
+                hub.core.set_server_config(config.clone());
+            }
+        });
     }
 
     /// Connects with the default client configuration. The server's certificate must be for
@@ -203,13 +187,41 @@ impl Endpoint {
         })
     }
 
-    /// The next client that has begun a handshake. `None` once the endpoint is closed.
+    /// The next client that has begun a handshake, on any shard. `None` once the endpoint is
+    /// closed, or is [draining](Self::drain) and has none left.
     pub async fn accept(&self) -> Option<Incoming> {
-        let next = self.hub().wait(|hub| match hub.incoming.pop_front() {
-            None if !hub.closed => None,
-            next => Some(next),
+        let mut waits: Vec<_> = self.0.hubs.iter().map(|hub| Box::pin(hub.accept())).collect();
+        waits.rotate_left(self.0.turn.fetch_add(1, Ordering::Relaxed) % self.0.hubs.len());
+        poll_fn(|cx| {
+            let mut next = None;
+            waits.retain_mut(|wait| {
+                next.is_some() || wait.as_mut().poll(cx).map(|found| next = found).is_pending()
+            });
+            let is_done = next.is_some() || waits.is_empty();
+            if is_done { Poll::Ready(next.map(Incoming::new)) } else { Poll::Pending }
+        })
+        .await
+    }
+
+    /// One for each worker, or else just one. A server accepts from each on its own runtime.
+    pub fn shards(&self) -> Vec<Shard> {
+        (0..self.0.hubs.len()).map(|index| Shard { endpoint: self.clone(), index }).collect()
+    }
+
+    /// Refuses every new client from now on, before its handshake. Connections go on, and those
+    /// that wait to be accepted still can be.
+    pub fn drain(&self) {
+        self.0.each(|hub| {
+            hub.draining = true;
+            hub.core.drain();
         });
-        next.await.map(Incoming::new)
+    }
+
+    /// The load on all shards together.
+    pub fn stats(&self) -> EndpointStats {
+        let mut stats = self.hub().lock().core.stats();
+        stats.dropped_datagrams = self.0.hubs.iter().map(|hub| hub.dropped()).sum();
+        stats
     }
 
     /// The first socket's address.
@@ -224,7 +236,7 @@ impl Endpoint {
 
     /// Closes every connection at once, and takes no new ones.
     pub fn close(&self, code: VarInt, reason: &[u8]) {
-        self.hub().act(|hub| {
+        self.0.each(|hub| {
             hub.stop_accepting();
             hub.close = Some((code, reason.to_vec()));
         });
@@ -233,6 +245,8 @@ impl Endpoint {
     /// Waits until every connection has ended and its peer has had the chance to learn that.
     /// A program calls this before it exits, after closing or dropping its connections.
     pub async fn wait_idle(&self) {
-        self.hub().wait(|hub| (hub.talking == 0).then_some(())).await;
+        for hub in self.0.hubs.iter() {
+            hub.wait(|hub| (hub.talking == 0).then_some(())).await;
+        }
     }
 }

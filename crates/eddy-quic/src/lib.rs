@@ -10,6 +10,7 @@
 
 #![forbid(unsafe_code)]
 
+mod builder;
 mod connecting;
 mod connection;
 mod driver;
@@ -23,20 +24,25 @@ mod recv_stream;
 mod send_stream;
 mod shared;
 mod socket;
+mod steering;
 pub mod tls;
+mod workers;
 
+pub use builder::EndpointBuilder;
 pub use bytes::{Bytes, BytesMut};
 pub use connecting::{Connecting, Incoming};
 pub use connection::{Connection, SendDatagramError};
 pub use eddy_core::{
     AckPolicy, Arm, ClientConfig, ConnectError, ConnectionError, ConnectionId, EndpointConfig,
-    ErrorCode, Experiment, Horizon, MigrateError, PacketCounts, PacketKind, PathStats, RangeOrder,
-    Route, ServerConfig, Side, Stats, StreamId, TransportConfig, TransportError, UnknownVersion,
-    VarInt, VarIntTooLarge, Version, Window, ZeroRtt, congestion, extension, multipath, observe,
+    EndpointStats, ErrorCode, Experiment, Horizon, InvalidQuicLb, MigrateError, PacketCounts,
+    PacketKind, PathStats, QuicLb, RangeOrder, Route, Secrets, ServerConfig, Side, Stats, StreamId,
+    TransportConfig, TransportError, UnknownVersion, VarInt, VarIntTooLarge, Version, Window,
+    ZeroRtt, congestion, extension, multipath, observe,
 };
 #[cfg(feature = "plugins")]
 pub use eddy_plugin_bridge as plugin;
-pub use endpoint::{Endpoint, EndpointBuilder};
+pub use endpoint::{Endpoint, Shard};
 pub use recv_stream::{ReadError, RecvStream};
 pub use rustls;
 pub use send_stream::{SendStream, WriteError};
+pub use workers::Workers;

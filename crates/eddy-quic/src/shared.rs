@@ -24,14 +24,10 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 /// The addresses of an endpoint's sockets, in the order in which they were bound.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Bindings(Mutex<Vec<Binding>>);
 
 impl Bindings {
-    pub(crate) fn new(bindings: Vec<Binding>) -> Self {
-        Self(Mutex::new(bindings))
-    }
-
     pub(crate) fn lock(&self) -> MutexGuard<'_, Vec<Binding>> {
         lock(&self.0)
     }

@@ -8,8 +8,9 @@ use std::task::Context;
 
 use eddy_core::{Batch, Ecn, Route};
 use quinn_udp::{EcnCodepoint, RecvMeta, UdpSocketState};
-use socket2::{Domain, Protocol, Type};
 use tokio::io::Interest;
+
+use crate::steering::Member;
 
 /// What one GRO batch or one datagram can be.
 pub(crate) const BATCH_BYTES: usize = 1 << 16;
@@ -23,6 +24,7 @@ pub(crate) struct SocketOptions {
     pub(crate) gso: bool,
     pub(crate) batched_receive: bool,
     pub(crate) buffer_size: usize,
+    pub(crate) kernel_steering: bool,
 }
 
 /// Which addresses a socket serves.
@@ -90,6 +92,8 @@ pub(crate) struct Socket {
     io: tokio::net::UdpSocket,
     state: UdpSocketState,
     pub(crate) binding: Binding,
+    /// If not, another shard receives for this one.
+    receives: bool,
     /// How many datagrams go in one call.
     max_segments: usize,
     /// How many batches come in one call.
@@ -98,17 +102,12 @@ pub(crate) struct Socket {
 }
 
 impl Socket {
-    /// With `dual_stack`, a socket on the unspecified IPv6 address carries IPv4 too, if it can.
-    pub(crate) fn bind(
-        address: SocketAddr,
-        dual_stack: bool,
-        options: SocketOptions,
-    ) -> io::Result<Self> {
-        let socket =
-            socket2::Socket::new(Domain::for_address(address), Type::DGRAM, Some(Protocol::UDP))?;
-        let wildcard_v6 = address.is_ipv6() && address.ip().is_unspecified();
-        let dual_stack = wildcard_v6 && socket.set_only_v6(!dual_stack).is_ok() && dual_stack;
-        socket.bind(&address.into())?;
+    /// It belongs to the current runtime.
+    pub(crate) fn new(member: Member, options: SocketOptions) -> io::Result<Self> {
+        let Member { socket, receives } = member;
+        let is_wildcard_v6 =
+            socket.local_addr()?.as_socket_ipv6().is_some_and(|it| it.ip().is_unspecified());
+        let dual_stack = is_wildcard_v6 && socket.only_v6().is_ok_and(|only| !only);
         raise_buffers(&socket, options.buffer_size);
         let state = UdpSocketState::new((&socket).into())?;
         disable_timestamps(&socket);
@@ -116,7 +115,15 @@ impl Socket {
         let binding = Binding { address: io.local_addr()?, dual_stack };
         let max_segments = if options.gso { state.max_gso_segments() } else { 1 };
         let max_batches = if options.batched_receive { BATCHES_PER_CALL } else { 1 };
-        Ok(Self { io, state, binding, max_segments, max_batches, backlog: VecDeque::new() })
+        Ok(Self {
+            io,
+            state,
+            binding,
+            receives,
+            max_segments,
+            max_batches,
+            backlog: VecDeque::new(),
+        })
     }
 
     #[cfg(any(target_os = "linux", target_os = "android"))]
@@ -133,7 +140,7 @@ impl Socket {
 
     /// Whether there is something to receive, or room for the backlog.
     pub(crate) fn is_ready(&self, cx: &mut Context<'_>) -> bool {
-        self.io.poll_recv_ready(cx).is_ready()
+        (self.receives && self.io.poll_recv_ready(cx).is_ready())
             || (self.is_blocked() && self.io.poll_send_ready(cx).is_ready())
     }
 
@@ -148,6 +155,9 @@ impl Socket {
     ) -> impl Iterator<Item = Batch<'b>> + use<'b> {
         let mut count = 0;
         let result = self.io.try_io(Interest::READABLE, || {
+            if !self.receives {
+                return Ok(());
+            }
             let mut parts = buffer.memory.chunks_mut(BATCH_BYTES);
             let mut slices =
                 [(); BATCHES_PER_CALL].map(|()| IoSliceMut::new(parts.next().unwrap_or_default()));
@@ -318,6 +328,7 @@ mod tests {
 
     #[test]
     fn buffers_are_resized_and_a_refusal_is_mentioned_once() {
+        use socket2::{Domain, Type};
         let socket = socket2::Socket::new(Domain::IPV4, Type::DGRAM, None).unwrap();
         let sizes = [10_000, 100_000].map(|size| {
             assert!(!raise_buffers(&socket, size));

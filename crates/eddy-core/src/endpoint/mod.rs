@@ -104,6 +104,11 @@ impl Endpoint {
         self.admission.is_draining = true;
     }
 
+    /// The length of the connection IDs that it issues, which short headers do not state.
+    pub fn id_len(&self) -> usize {
+        self.registry.id_len
+    }
+
     /// The load on all shards together.
     pub fn stats(&self) -> EndpointStats {
         self.registry.load.stats()

@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use eddy_quic::{Endpoint, EndpointBuilder, ServerConfig};
+use eddy_quic::{Endpoint, EndpointBuilder, ServerConfig, Workers};
 
 use super::settings::Settings;
 use super::{Server, tcp};
@@ -23,6 +23,7 @@ pub struct ServerBuilder {
     config: ServerConfig,
     addresses: Vec<SocketAddr>,
     endpoint: EndpointBuilder,
+    workers: Option<Workers>,
     quic: bool,
     tcp: bool,
 }
@@ -30,7 +31,14 @@ pub struct ServerBuilder {
 impl ServerBuilder {
     pub(super) fn new(mut config: ServerConfig) -> Self {
         Arc::make_mut(&mut config.tls).alpn_protocols = ALPN.iter().map(|&p| p.into()).collect();
-        Self { config, addresses: Vec::new(), endpoint: Endpoint::builder(), quic: true, tcp: true }
+        Self {
+            config,
+            addresses: Vec::new(),
+            endpoint: Endpoint::builder(),
+            workers: None,
+            quic: true,
+            tcp: true,
+        }
     }
 
     /// Adds an address. `[::]` carries IPv4 too, unless an IPv4 address is bound beside it.
@@ -55,6 +63,12 @@ impl ServerBuilder {
         Self { endpoint, ..self }
     }
 
+    /// Spreads connections, on QUIC and on TCP, over `workers`. A request runs on the thread of its
+    /// connection. Default: everything runs on the current runtime.
+    pub fn workers(self, workers: Workers) -> Self {
+        Self { workers: Some(workers), ..self }
+    }
+
     /// Binds the sockets, on the current tokio runtime.
     pub fn build(self) -> io::Result<Server> {
         tokio::runtime::Handle::try_current().map_err(io::Error::other)?;
@@ -72,13 +86,16 @@ impl ServerBuilder {
     }
 
     fn attempt(&self) -> io::Result<Server> {
-        let tcp =
-            self.tcp.then(|| tcp::Listeners::bind(&self.addresses, &self.config)).transpose()?;
+        let tcp = self
+            .tcp
+            .then(|| tcp::Listeners::bind(&self.addresses, &self.config, self.workers.clone()))
+            .transpose()?;
         let addresses = tcp.as_ref().map_or(self.addresses.clone(), tcp::Listeners::local_addrs);
         let settings = Settings::default();
         let endpoint =
             self.endpoint.clone().server_config(settings.limits.fit(self.config.clone()));
         let endpoint = addresses.into_iter().fold(endpoint, EndpointBuilder::bind);
+        let endpoint = self.workers.iter().cloned().fold(endpoint, EndpointBuilder::workers);
         let endpoint = self.quic.then(|| endpoint.build()).transpose()?;
         Ok(Server { endpoint, config: Some(self.config.clone()), tcp, settings })
     }

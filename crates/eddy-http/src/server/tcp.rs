@@ -8,9 +8,10 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use eddy_quic::{ServerConfig, TransportConfig, rustls};
+use eddy_quic::{ServerConfig, TransportConfig, Workers, rustls};
 use socket2::{Domain, Type};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::runtime::Handle;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
@@ -33,10 +34,15 @@ pub(super) struct Listeners {
     tls: Arc<rustls::ServerConfig>,
     transport: Arc<TransportConfig>,
     max_connections: usize,
+    workers: Option<Workers>,
 }
 
 impl Listeners {
-    pub(super) fn bind(addresses: &[SocketAddr], config: &ServerConfig) -> io::Result<Self> {
+    pub(super) fn bind(
+        addresses: &[SocketAddr],
+        config: &ServerConfig,
+        workers: Option<Workers>,
+    ) -> io::Result<Self> {
         let dual_stack = addresses.iter().all(SocketAddr::is_ipv6);
         let sockets = addresses.iter().map(|&address| {
             listen(address, dual_stack).map_err(|error| {
@@ -51,6 +57,7 @@ impl Listeners {
             tls: Arc::new(tls),
             transport: config.transport.clone(),
             max_connections: config.max_connections,
+            workers,
         })
     }
 
@@ -62,9 +69,14 @@ impl Listeners {
     pub(super) async fn serve(mut self, context: Context, service: impl HttpService) {
         let (tls, transport) = (TlsAcceptor::from(self.tls.clone()), self.transport.clone());
         let shared = context.clone();
-        let start = move |stream| {
+        let here = || vec![Handle::current()];
+        let runtimes = self.workers.as_ref().map_or_else(here, |it| it.runtimes().to_vec());
+        let mut turn = 0;
+        let mut start = move |stream, connections: &mut JoinSet<()>| {
             let (tls, transport, context) = (tls.clone(), transport.clone(), shared.clone());
-            serve_connection(stream, tls, transport, context, service.clone())
+            turn = (turn + 1) % runtimes.len();
+            let serve = serve_connection(stream, tls, transport, context, service.clone());
+            connections.spawn_on(serve, &runtimes[turn]);
         };
         let mut draining = pin!(context.draining());
         let mut connections = JoinSet::new();
@@ -73,17 +85,18 @@ impl Listeners {
                 () = &mut draining => break,
                 Some(_) = connections.join_next() => {}
                 stream = self.accept(), if connections.len() < self.max_connections => {
-                    connections.spawn(start(stream));
+                    start(stream, &mut connections);
                 }
             }
         }
         for stream in self.sockets.into_iter().flat_map(backlog) {
-            connections.spawn(start(stream));
+            start(stream, &mut connections);
         }
         while connections.join_next().await.is_some() {}
     }
 
-    async fn accept(&mut self) -> TcpStream {
+    /// The stream belongs to no runtime yet.
+    async fn accept(&mut self) -> std::net::TcpStream {
         loop {
             let accepted = poll_fn(|cx| {
                 for _ in 0..self.sockets.len() {
@@ -95,8 +108,8 @@ impl Listeners {
                 }
                 Poll::Pending
             });
-            match accepted.await {
-                Ok((stream, _)) => return stream,
+            match accepted.await.and_then(|(stream, _)| stream.into_std()) {
+                Ok(stream) => return stream,
                 Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}
                 Err(error) => {
                     tracing::warn!(%error, "cannot accept a TCP connection");
@@ -121,23 +134,25 @@ fn listen(address: SocketAddr, dual_stack: bool) -> io::Result<TcpListener> {
 }
 
 /// The connections that the system has completed, which closing the listener would reset.
-fn backlog(listener: TcpListener) -> impl Iterator<Item = TcpStream> {
+fn backlog(listener: TcpListener) -> impl Iterator<Item = std::net::TcpStream> {
     let listener = listener.into_std().ok();
     let next = move || {
         let (stream, _) = listener.as_ref()?.accept().ok()?;
-        stream.set_nonblocking(true).and_then(|()| TcpStream::from_std(stream)).ok()
+        stream.set_nonblocking(true).ok().map(|()| stream)
     };
     std::iter::from_fn(next).take(BACKLOG)
 }
 
 async fn serve_connection(
-    stream: TcpStream,
+    stream: std::net::TcpStream,
     tls: TlsAcceptor,
     transport: Arc<TransportConfig>,
     context: Context,
     service: impl HttpService,
 ) {
-    let Ok(address) = stream.peer_addr() else { return };
+    let (Ok(address), Ok(stream)) = (stream.peer_addr(), TcpStream::from_std(stream)) else {
+        return;
+    };
     let send_timeout = context.settings.limits.send_timeout;
     let (socket, mut released) = Socket::new(stream, send_timeout);
     let handshake = timeout(transport.handshake_timeout, tls.accept(socket));

@@ -1,11 +1,13 @@
-//! The state of an endpoint that its handles and the driver share.
+//! The state of a shard that its handles and the driver share.
 
 use std::collections::VecDeque;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use eddy_core::{ClientConfig, VarInt};
+use eddy_core::{Batch, ClientConfig, VarInt};
 use tokio::sync::Notify;
 
+use super::parcels::Parcels;
 use crate::shared::{Bindings, Inbox, Shared, lock};
 use crate::socket::{Socket, SocketOptions};
 
@@ -25,6 +27,9 @@ pub(crate) struct HubState {
     pub(crate) closed: bool,
     /// Whether the application has dropped its last `Endpoint`.
     pub(crate) abandoned: bool,
+    pub(crate) draining: bool,
+    /// Whether the driver has nothing left to do for itself, ever.
+    pub(crate) finished: bool,
 }
 
 impl HubState {
@@ -44,6 +49,10 @@ pub(crate) struct Hub {
     pub(crate) inbox: Arc<Inbox>,
     pub(crate) bindings: Arc<Bindings>,
     pub(crate) options: SocketOptions,
+    pub(crate) runtime: tokio::runtime::Handle,
+    /// Datagrams that other shards have received for this one.
+    forwarded: Mutex<Parcels>,
+    dropped: AtomicU64,
     /// Signalled when a connection comes in, when the last falls silent, and on closing.
     pub(crate) changed: Notify,
 }
@@ -51,27 +60,30 @@ pub(crate) struct Hub {
 impl Hub {
     pub(crate) fn new(
         core: eddy_core::Endpoint,
-        sockets: Vec<Socket>,
+        runtime: tokio::runtime::Handle,
         options: SocketOptions,
     ) -> Arc<Self> {
-        let bindings =
-            Arc::new(Bindings::new(sockets.iter().map(|socket| socket.binding).collect()));
         let state = HubState {
             core,
             client_config: None,
             incoming: VecDeque::new(),
             new_connections: Vec::new(),
-            new_sockets: sockets,
+            new_sockets: Vec::new(),
             talking: 0,
             close: None,
             closed: false,
             abandoned: false,
+            draining: false,
+            finished: false,
         };
         Arc::new(Self {
             state: Mutex::new(state),
             inbox: Arc::default(),
-            bindings,
+            bindings: Arc::default(),
             options,
+            runtime,
+            forwarded: Mutex::default(),
+            dropped: 0.into(),
             changed: Notify::new(),
         })
     }
@@ -92,6 +104,39 @@ impl Hub {
         self.inbox.ring(None);
         self.changed.notify_waiters();
         result
+    }
+
+    /// Leaves a copy of `batch` for this shard's driver.
+    pub(super) fn forward(&self, batch: &Batch<'_>) {
+        let mut forwarded = lock(&self.forwarded);
+        let (was_empty, dropped) = (forwarded.is_empty(), forwarded.push(batch));
+        drop(forwarded);
+        self.count_dropped(dropped);
+        if was_empty {
+            self.inbox.ring(None);
+        }
+    }
+
+    pub(super) fn take_forwarded(&self) -> Parcels {
+        std::mem::take(&mut lock(&self.forwarded))
+    }
+
+    pub(super) fn count_dropped(&self, datagrams: usize) {
+        if datagrams > 0 {
+            self.dropped.fetch_add(datagrams as u64, Ordering::Relaxed);
+        }
+    }
+
+    pub(crate) fn dropped(&self) -> u64 {
+        self.dropped.load(Ordering::Relaxed)
+    }
+
+    pub(crate) async fn accept(&self) -> Option<Arc<Shared>> {
+        let next = |hub: &mut HubState| match hub.incoming.pop_front() {
+            None if !hub.closed && !hub.draining => None,
+            next => Some(next),
+        };
+        self.wait(next).await
     }
 
     /// Makes an `attempt` now and after each change, until one gives something.

@@ -1,8 +1,10 @@
-//! The task that does all of an endpoint's I/O.
+//! The task that does all of a shard's I/O.
 //!
 //! It locks a connection once for each batch, and unlocks it before system calls and wake-ups.
 
 pub(crate) mod hub;
+mod parcels;
+mod sending;
 mod task;
 mod timers;
 

@@ -1,25 +1,25 @@
-//! One round after another: receive, expire timers, then serve each connection that was touched.
+//! One round after another: receive, expire timers, greet some new clients, then serve each
+//! connection that was touched.
 
 use std::future::poll_fn;
-use std::sync::{Arc, MutexGuard};
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
-use eddy_core::{Batch, ConnectionHandle, Dispatch, Transmit, VarInt};
+use eddy_core::{Batch, ConnectionHandle, Dispatch, Endpoint, VarInt};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::hub::Hub;
+use super::parcels::{Parcels, TimeShare};
+use super::sending::{Turn, send, take_turn};
 use super::timers::Timers;
-use crate::shared::{Shared, State, Wakeups};
+use crate::shared::{Shared, Wakeups};
 use crate::socket::{BATCH_BYTES, Burst, ReceiveBuffer, Socket};
+use crate::workers::Workers;
 
-/// The most that one call to the kernel takes. Without GSO they go out one by one.
-const MAX_DATAGRAMS: usize = 64;
-/// Then other connections, and the application, get their turn.
-const BURSTS_PER_ROUND: usize = 4;
 /// How many connections may wait for the application to accept them.
 const MAX_UNACCEPTED: usize = 4096;
-/// Spare receive memory is freed after about this long without a datagram.
+/// Spare memory is freed when it has not been needed for between one and two of these.
 const RELEASE_AFTER: Duration = Duration::from_secs(5);
 
 struct Entry {
@@ -31,16 +31,15 @@ struct Entry {
     talking: bool,
 }
 
-/// How a connection's turn at sending ended.
-#[derive(PartialEq)]
-enum Turn {
-    Done,
-    Interrupted,
-    SocketFull,
-}
-
 pub(crate) struct Driver {
     hub: Arc<Hub>,
+    /// Those of all shards, with this one.
+    hubs: Arc<[Arc<Hub>]>,
+    /// Keeps the threads running.
+    _workers: Option<Workers>,
+    /// The first flights of new clients.
+    postponed: Parcels,
+    time_share: TimeShare,
     sockets: Vec<Socket>,
     connections: FxHashMap<ConnectionHandle, Entry>,
     /// The connections to serve in this round.
@@ -56,9 +55,13 @@ pub(crate) struct Driver {
 }
 
 impl Driver {
-    pub(crate) fn new(hub: Arc<Hub>) -> Self {
+    pub(crate) fn new(hub: Arc<Hub>, hubs: Arc<[Arc<Hub>]>, workers: Option<Workers>) -> Self {
         Self {
             hub,
+            hubs,
+            _workers: workers,
+            postponed: Parcels::default(),
+            time_share: TimeShare::default(),
             sockets: Vec::new(),
             connections: FxHashMap::default(),
             due: Vec::new(),
@@ -74,8 +77,9 @@ impl Driver {
     pub(crate) async fn run(mut self) {
         let mut buffer = ReceiveBuffer::new();
         while self.follow_handles() {
-            self.receive(&mut buffer);
+            let has_received = self.receive(&mut buffer);
             self.expire_timers();
+            self.greet(has_received || !self.due.is_empty());
             self.serve_due();
             // Even with work left, the application and the reactor get a turn between rounds.
             let mut waited = false;
@@ -93,6 +97,7 @@ impl Driver {
 
     fn has_work(&mut self, cx: &mut Context<'_>) -> bool {
         !self.due.is_empty()
+            || !self.postponed.is_empty()
             || self.sockets.iter().any(|socket| socket.is_ready(cx))
             || self.hub.inbox.has_rung(cx.waker())
             || self.timers.has_expired(self.release_at, cx)
@@ -115,7 +120,16 @@ impl Driver {
                 entry.shared.act(|state| state.core.close(Instant::now(), code, &reason));
             }
         }
-        !(abandoned && self.connections.is_empty())
+        !(abandoned && self.connections.is_empty() && self.finish())
+    }
+
+    /// Returns whether all shards have finished. They leave together: one may receive for the
+    /// others, and the kernel renumbers a group's sockets when one is closed.
+    fn finish(&self) -> bool {
+        if !std::mem::replace(&mut self.hub.lock().finished, true) {
+            self.hubs.iter().for_each(|hub| hub.inbox.ring(None));
+        }
+        self.hubs.iter().all(|hub| hub.lock().finished)
     }
 
     fn adopt(&mut self, shared: Arc<Shared>) {
@@ -132,19 +146,48 @@ impl Driver {
         }
     }
 
-    fn receive(&mut self, buffer: &mut ReceiveBuffer) {
+    /// Returns whether anything has come.
+    fn receive(&mut self, buffer: &mut ReceiveBuffer) -> bool {
+        let mut now = None;
         for index in 0..self.sockets.len() {
-            let mut now = None;
             for batch in self.sockets[index].receive(buffer) {
-                self.dispatch(batch, index, *now.get_or_insert_with(Instant::now));
+                self.dispatch(batch, *now.get_or_insert_with(Instant::now), Endpoint::triage);
             }
-            self.release_at = now.map(|now| now + RELEASE_AFTER).or(self.release_at);
         }
+        if self.hubs.len() > 1 {
+            let mut forwarded = self.hub.take_forwarded();
+            while let Some(mut parcel) = forwarded.pop() {
+                let now = *now.get_or_insert_with(Instant::now);
+                self.dispatch(parcel.batch(), now, Endpoint::triage);
+            }
+        }
+        self.release_at = self.release_at.or(now.map(|now| now + RELEASE_AFTER));
+        now.is_some()
     }
 
-    fn dispatch(&mut self, mut batch: Batch<'_>, socket: usize, now: Instant) {
+    /// Takes up postponed first flights for a slice of time, if it is their turn.
+    fn greet(&mut self, is_busy: bool) {
+        if self.postponed.is_empty() {
+            return;
+        }
+        let began = Instant::now();
+        let Some(until) = self.time_share.begin(began, is_busy) else { return };
+        let mut now = began;
+        while let Some(mut parcel) = (now < until).then(|| self.postponed.pop()).flatten() {
+            self.dispatch(parcel.batch(), now, Endpoint::dispatch);
+            now = Instant::now();
+        }
+        self.time_share.end(began, now);
+    }
+
+    fn dispatch<'a>(
+        &mut self,
+        mut batch: Batch<'a>,
+        now: Instant,
+        sort: impl Fn(&mut Endpoint, Instant, &mut Batch<'a>) -> Option<Dispatch<'a>>,
+    ) {
         while !batch.data.is_empty() {
-            let dispatch = self.hub.lock().core.dispatch(now, &mut batch);
+            let dispatch = sort(&mut self.hub.lock().core, now, &mut batch);
             match dispatch {
                 Some(Dispatch::Deliver(handle, datagrams)) => {
                     if let Some(entry) = self.connections.get(&handle) {
@@ -156,12 +199,13 @@ impl Driver {
                 }
                 Some(Dispatch::Accept(connection)) => self.accept(connection, now),
                 Some(Dispatch::Respond(data)) => {
-                    self.sockets[socket].send(Burst {
-                        route: batch.route,
-                        ecn: None,
-                        segment_size: data.len(),
-                        data: &data,
-                    });
+                    let (route, segment_size) = (batch.route, data.len());
+                    let burst = Burst { route, ecn: None, segment_size, data: &data[..] };
+                    send(&mut self.sockets, burst);
+                }
+                Some(Dispatch::Forward(shard, datagrams)) => self.hubs[shard].forward(&datagrams),
+                Some(Dispatch::Postpone(datagram)) => {
+                    self.hub.count_dropped(self.postponed.push(&datagram));
                 }
                 _ => {}
             }
@@ -172,7 +216,7 @@ impl Driver {
         let shared = self.hub.share(connection);
         let mut hub = self.hub.lock();
         hub.talking += 1;
-        match hub.incoming.len() < MAX_UNACCEPTED && !hub.closed {
+        match hub.incoming.len() < MAX_UNACCEPTED && !hub.closed && !hub.draining {
             true => hub.incoming.push_back(shared.clone()),
             false => shared.lock().core.refuse(now),
         }
@@ -191,8 +235,18 @@ impl Driver {
             }
         }
         if self.release_at.take_if(|at| *at <= now).is_some() {
-            self.hub.lock().core.release_memory();
+            self.release_memory(now);
         }
+    }
+
+    fn release_memory(&mut self, now: Instant) {
+        let keep = 2 * self.connections.len();
+        if self.connections.capacity() > 2 * keep {
+            self.connections.shrink_to(keep);
+            self.due.shrink_to(keep);
+            self.spare.shrink_to(keep);
+        }
+        self.release_at = self.hub.lock().core.release_memory().then(|| now + RELEASE_AFTER);
     }
 
     fn serve_due(&mut self) {
@@ -239,41 +293,11 @@ impl Driver {
         if drained {
             self.timers.cancel(handle, timer);
             self.connections.remove(&handle);
+            self.release_at.get_or_insert_with(|| Instant::now() + RELEASE_AFTER);
         }
         // This also brings on another round, in which the driver may find that it is done.
         self.hub.act(|hub| hub.talking -= usize::from(was_talking));
     }
-}
-
-/// Sends a connection's bursts, and leaves it locked so that nothing changes before it is served.
-fn take_turn<'a>(
-    shared: &'a Shared,
-    sockets: &mut [Socket],
-    buffer: &mut [u8],
-) -> (Turn, MutexGuard<'a, State>) {
-    for _ in 0..BURSTS_PER_ROUND {
-        let (mut state, now) = (shared.lock(), Instant::now());
-        state.close_if_flushed(now);
-        if has_no_way_out(&state.core, sockets) {
-            return (Turn::SocketFull, state);
-        }
-        let Some(transmit) = state.core.poll_transmit(now, MAX_DATAGRAMS, buffer) else {
-            return (Turn::Done, state);
-        };
-        drop(state);
-        let Transmit { route, ecn, segment_size, len, .. } = transmit;
-        if let Some(socket) = sockets.iter_mut().find(|socket| socket.binding.owns(route.local)) {
-            socket.send(Burst { route, ecn, segment_size, data: &buffer[..len] });
-        }
-    }
-    (Turn::Interrupted, shared.lock())
-}
-
-/// While one path's socket has room, a full one keeps what it can in its backlog and drops the rest.
-fn has_no_way_out(connection: &eddy_core::Connection, sockets: &[Socket]) -> bool {
-    let full = || sockets.iter().filter(|socket| socket.is_blocked());
-    full().next().is_some()
-        && connection.routes().all(|route| full().any(|socket| socket.binding.owns(route.local)))
 }
 
 /// The runtime may drop the task at any time. Nobody should be left waiting then.
@@ -284,6 +308,7 @@ impl Drop for Driver {
             hub.talking = 0;
             std::mem::take(&mut hub.new_connections)
         });
+        self.finish();
         for shared in self.connections.drain().map(|(_, entry)| entry.shared).chain(unadopted) {
             let mut state = shared.lock();
             state.core.close(Instant::now(), VarInt::default(), b"");

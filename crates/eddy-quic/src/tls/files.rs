@@ -31,6 +31,24 @@ pub enum Error {
         /// What is wrong with it, and what would be right.
         problem: &'static str,
     },
+    /// A line of a file is not what it should be.
+    #[error("{path:?}, line {line}: {problem}")]
+    Line {
+        /// The file.
+        path: PathBuf,
+        /// The line, counted from 1.
+        line: usize,
+        /// What would be right.
+        problem: &'static str,
+    },
+    /// A file could not be written.
+    #[error("cannot write {path:?}: {cause}")]
+    Write {
+        /// The file.
+        path: PathBuf,
+        /// What the system said.
+        cause: io::Error,
+    },
     /// The key is not the one that the first certificate names.
     #[error(
         "the key in {key:?} does not belong to the first certificate in {certificate:?}; give the key that the certificate was made with, and put the server's own certificate first"
@@ -61,16 +79,28 @@ enum Contents {
     Der(Vec<u8>),
 }
 
-fn read(path: &Path) -> Result<Contents, Error> {
+fn read_bytes(path: &Path) -> Result<Vec<u8>, Error> {
     let mut bytes = Vec::new();
     let read =
         std::fs::File::open(path).and_then(|file| file.take(MAX_FILE + 1).read_to_end(&mut bytes));
     if read.map_err(|cause| Error::Read { path: path.into(), cause })? as u64 > MAX_FILE {
         return Err(problem(path, "is too large to hold certificates or a key"));
     }
-    // PEM is ASCII, so this undoes UTF-16, byte-order marks and odd spaces alike.
-    let ascii = bytes.iter().filter(|byte| matches!(byte, 1..0x80)).map(|&byte| char::from(byte));
-    let text: String = ascii.collect();
+    Ok(bytes)
+}
+
+/// For formats that are ASCII, this undoes UTF-16, byte-order marks and odd spaces alike.
+fn ascii(bytes: &[u8]) -> String {
+    bytes.iter().filter(|byte| matches!(byte, 1..0x80)).map(|&byte| char::from(byte)).collect()
+}
+
+pub(super) fn read_ascii(path: &Path) -> Result<String, Error> {
+    Ok(ascii(&zeroize::Zeroizing::new(read_bytes(path)?)))
+}
+
+fn read(path: &Path) -> Result<Contents, Error> {
+    let bytes = read_bytes(path)?;
+    let text = ascii(&bytes);
     if bytes.first() == Some(&DER_SEQUENCE) && !text.contains("-----BEGIN") {
         return Ok(Contents::Der(bytes));
     }

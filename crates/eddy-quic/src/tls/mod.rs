@@ -7,6 +7,7 @@ mod certificates;
 mod client_auth;
 mod files;
 mod identity;
+mod secret_file;
 mod trust;
 
 use std::sync::Arc;
@@ -17,7 +18,11 @@ pub use certificates::Certificates;
 pub use client_auth::ClientAuth;
 pub use files::{Error, holds_key};
 pub use identity::Identity;
+pub use secret_file::{read_balancer_key, read_secrets, rotate_secrets};
 pub use trust::Trust;
+
+/// How many tickets a server remembers, at two for each connection.
+const SESSIONS: usize = 1 << 14;
 
 /// A server configuration that presents `identity` and speaks one of the `alpn` protocols.
 ///
@@ -47,6 +52,7 @@ pub fn server_with(
         .with_safe_default_protocol_versions()?
         .with_client_cert_verifier(clients.verifier(provider)?)
         .with_cert_resolver(Arc::new(certificates));
+    config.session_storage = rustls::server::ServerSessionMemoryCache::new(SESSIONS);
     if asks_clients {
         config.session_storage = Arc::new(rustls::server::NoServerSessionStorage {});
         config.send_tls13_tickets = 0;

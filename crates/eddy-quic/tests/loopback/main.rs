@@ -8,6 +8,7 @@ mod paths;
 mod plugins;
 mod sockets;
 mod streams;
+mod workers;
 
 use std::net::SocketAddr;
 use std::sync::Arc;

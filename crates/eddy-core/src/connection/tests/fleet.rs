@@ -116,7 +116,11 @@ fn full_buffers_bring_retry_and_then_refusal_and_are_given_back() {
         let mut configs = Configs::new().transport(|it| it.stream_window = Window::fixed(4 << 20));
         configs.server.max_buffer_memory = 4_000_000;
         let mut pair = configs.connect();
-        let id = pair.open_with(Side::Client, Dir::Uni, &content(unread));
+        let (id, mut left) = (pair.client().open(Dir::Uni).unwrap(), [content(unread)]);
+        pair.run_until(|pair| {
+            _ = pair.client().send_stream(id).write_chunks(&mut left);
+            left[0].is_empty()
+        });
         pair.run(Duration::from_secs(3));
         assert!(pair.server.endpoint.stats().buffer_memory >= unread);
         // The connection still moves, through a small send buffer.

@@ -6,7 +6,7 @@ use std::pin::pin;
 use std::time::Duration;
 
 use eddy_h3::{Code, Role};
-use eddy_quic::{Endpoint, Incoming};
+use eddy_quic::{Endpoint, Incoming, Shard};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
@@ -26,24 +26,36 @@ const MAX_READING: Duration = Duration::from_secs(60);
 
 /// Returns when the endpoint is closed, or the server has drained.
 pub(super) async fn serve(endpoint: Endpoint, context: Context, service: impl HttpService) {
-    let mut draining = pin!(context.draining());
-    let mut is_draining = false;
-    let mut connections = JoinSet::new();
-    while !(is_draining && connections.is_empty()) {
-        tokio::select! {
-            () = &mut draining, if !is_draining => is_draining = true,
-            Some(_) = connections.join_next() => {}
-            incoming = endpoint.accept() => match incoming {
-                Some(refused) if is_draining => refused.refuse(),
-                Some(incoming) => {
-                    connections.spawn(serve_connection(incoming, context.clone(), service.clone()));
-                }
-                None => break,
-            },
+    let mut shards = JoinSet::new();
+    for shard in endpoint.shards() {
+        let runtime = shard.runtime().clone();
+        shards.spawn_on(serve_shard(shard, context.clone(), service.clone()), &runtime);
+    }
+    let mut ended = pin!(async { while shards.join_next().await.is_some() {} });
+    tokio::select! {
+        () = &mut ended => {}
+        () = context.draining() => {
+            endpoint.drain();
+            ended.await;
         }
     }
     endpoint.close(wire(Code::H3_NO_ERROR), b"");
     endpoint.wait_idle().await;
+}
+
+/// Runs on the shard's own thread, and so do the tasks that it spawns.
+async fn serve_shard(shard: Shard, context: Context, service: impl HttpService) {
+    let mut connections = JoinSet::new();
+    loop {
+        tokio::select! {
+            Some(_) = connections.join_next() => {}
+            incoming = shard.accept() => {
+                let Some(incoming) = incoming else { break };
+                connections.spawn(serve_connection(incoming, context.clone(), service.clone()));
+            }
+        }
+    }
+    while connections.join_next().await.is_some() {}
 }
 
 async fn serve_connection(incoming: Incoming, context: Context, service: impl HttpService) {

@@ -7,3 +7,4 @@ mod priorities;
 mod proxy;
 mod shutdown;
 mod visitor;
+mod workers;

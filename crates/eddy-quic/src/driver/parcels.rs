@@ -1,0 +1,99 @@
+//! Datagrams that are copied out of the receive buffer, to wait for another shard or for their turn.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use eddy_core::{Batch, Ecn, Route};
+
+/// The memory that one queue may hold. Beyond it datagrams are dropped, as a full socket would.
+const MAX_BYTES: usize = 4 << 20;
+/// How long a driver begins handshakes before it looks at its connections again.
+const SLICE: Duration = Duration::from_micros(500);
+
+#[derive(Debug)]
+pub(crate) struct Parcel {
+    route: Route,
+    ecn: Option<Ecn>,
+    segment_size: usize,
+    data: Vec<u8>,
+}
+
+impl Parcel {
+    pub(crate) fn batch(&mut self) -> Batch<'_> {
+        Batch::new(self.route, self.ecn, &mut self.data, self.segment_size)
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Parcels {
+    queue: VecDeque<Parcel>,
+    bytes: usize,
+}
+
+impl Parcels {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.queue.is_empty()
+    }
+
+    /// Returns how many datagrams had to be dropped: all or none.
+    pub(crate) fn push(&mut self, batch: &Batch<'_>) -> usize {
+        let Batch { route, ecn, segment_size, ref data, .. } = *batch;
+        let bytes = self.bytes + size_of::<Parcel>() + data.len();
+        if bytes > MAX_BYTES {
+            return data.len().div_ceil(segment_size.max(1));
+        }
+        self.bytes = bytes;
+        self.queue.push_back(Parcel { route, ecn, segment_size, data: data.to_vec() });
+        0
+    }
+
+    pub(crate) fn pop(&mut self) -> Option<Parcel> {
+        let parcel = self.queue.pop_front()?;
+        self.bytes -= size_of::<Parcel>() + parcel.data.len();
+        Some(parcel)
+    }
+}
+
+/// Leaves established connections half of a driver's time, if they have use for it.
+#[derive(Debug, Default)]
+pub(crate) struct TimeShare {
+    paused_until: Option<Instant>,
+}
+
+impl TimeShare {
+    /// Until when new clients may be served, if it is their turn.
+    pub(crate) fn begin(&self, now: Instant, is_busy: bool) -> Option<Instant> {
+        (!is_busy || self.paused_until.is_none_or(|until| until <= now)).then(|| now + SLICE)
+    }
+
+    pub(crate) fn end(&mut self, began: Instant, now: Instant) {
+        self.paused_until = Some(now + (now - began));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_queue_drops_and_has_room_again_when_it_is_read() {
+        let address = ([192, 0, 2, 1], 1).into();
+        let (mut data, mut parcels) = ([0; 2500], Parcels::default());
+        let batch = Batch::new(Route { local: address, remote: address }, None, &mut data, 1000);
+        let taken = (0..).take_while(|_| parcels.push(&batch) == 0).count();
+        assert!((1500..MAX_BYTES / 2500).contains(&taken));
+        assert_eq!(parcels.push(&batch), 3);
+        assert_eq!(parcels.pop().unwrap().batch().data.len(), 2500);
+        assert_eq!(parcels.push(&batch), 0);
+    }
+
+    #[test]
+    fn handshakes_pause_for_as_long_as_they_took_unless_nothing_else_waits() {
+        let (mut share, start) = (TimeShare::default(), Instant::now());
+        let at = |millis| start + Duration::from_millis(millis);
+        assert_eq!(share.begin(start, true), Some(start + SLICE));
+        share.end(start, at(3));
+        assert!(share.begin(at(5), true).is_none());
+        assert!(share.begin(at(5), false).is_some() && share.begin(at(6), true).is_some());
+    }
+}

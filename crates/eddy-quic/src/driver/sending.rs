@@ -1,0 +1,58 @@
+//! One connection's turn at the sockets.
+
+use std::sync::MutexGuard;
+use std::time::Instant;
+
+use eddy_core::Transmit;
+
+use crate::shared::{Shared, State};
+use crate::socket::{Burst, Socket};
+
+/// The most that one call to the kernel takes. Without GSO they go out one by one.
+const MAX_DATAGRAMS: usize = 64;
+/// Then other connections, and the application, get their turn.
+const BURSTS_PER_ROUND: usize = 4;
+
+/// How a connection's turn at sending ended.
+#[derive(PartialEq)]
+pub(super) enum Turn {
+    Done,
+    Interrupted,
+    SocketFull,
+}
+
+/// Sends a connection's bursts, and leaves it locked so that nothing changes before it is served.
+pub(super) fn take_turn<'a>(
+    shared: &'a Shared,
+    sockets: &mut [Socket],
+    buffer: &mut [u8],
+) -> (Turn, MutexGuard<'a, State>) {
+    for _ in 0..BURSTS_PER_ROUND {
+        let (mut state, now) = (shared.lock(), Instant::now());
+        state.close_if_flushed(now);
+        if has_no_way_out(&state.core, sockets) {
+            return (Turn::SocketFull, state);
+        }
+        let Some(transmit) = state.core.poll_transmit(now, MAX_DATAGRAMS, buffer) else {
+            return (Turn::Done, state);
+        };
+        drop(state);
+        let Transmit { route, ecn, segment_size, len, .. } = transmit;
+        send(sockets, Burst { route, ecn, segment_size, data: &buffer[..len] });
+    }
+    (Turn::Interrupted, shared.lock())
+}
+
+/// Sends from the socket that has the burst's local address.
+pub(super) fn send(sockets: &mut [Socket], burst: Burst<&[u8]>) {
+    if let Some(socket) = sockets.iter_mut().find(|socket| socket.binding.owns(burst.route.local)) {
+        socket.send(burst);
+    }
+}
+
+/// While one path's socket has room, a full one keeps what it can in its backlog and drops the rest.
+fn has_no_way_out(connection: &eddy_core::Connection, sockets: &[Socket]) -> bool {
+    let full = || sockets.iter().filter(|socket| socket.is_blocked());
+    full().next().is_some()
+        && connection.routes().all(|route| full().any(|socket| socket.binding.owns(route.local)))
+}
