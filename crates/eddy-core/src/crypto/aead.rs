@@ -101,7 +101,8 @@ impl Aead {
     pub(super) fn seal_from(&self, this: Use<'_>, [data, trailer]: [&[u8]; 2], out: &mut [u8]) {
         match self {
             Self::AwsLc(key) => {
-                let ((first, rest), (nonce, aad)) = (out.split_at_mut(data.len()), this.for_aws_lc());
+                let ((first, rest), (nonce, aad)) =
+                    (out.split_at_mut(data.len()), this.for_aws_lc());
                 key.seal_out_of_place_scatter(nonce, aad, data, first, trailer, rest)
                     .expect(SIZES_FIT);
             }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use aws_lc_rs::aead::{self, Aad, LessSafeKey, Nonce, UnboundKey};
+use aws_lc_rs::aead;
 use aws_lc_rs::cipher::{self, EncryptingKey, EncryptionContext, UnboundCipherKey};
 use aws_lc_rs::hkdf;
 use chacha20::cipher::{KeyIvInit, StreamCipherCore};
@@ -10,16 +10,13 @@ use chacha20::variants::Ietf;
 use chacha20::{ChaChaCore, R20};
 use zeroize::Zeroizing;
 
+use super::aead::{Aead, SIZES_FIT, Use};
+pub(crate) use super::aead::{BadTag, TAG_LEN};
 use crate::types::Side;
 use crate::version::Version;
 
-pub(crate) const TAG_LEN: usize = 16;
-
 /// A sample of a packet's ciphertext, and then the mask that is made of it (RFC 9001 §5.4).
 pub(crate) type Mask = [u8; 16];
-
-/// aws-lc fails only on sizes that do not suit the algorithm, and ours are constants.
-const SIZES_FIT: &str = "key, nonce and buffer sizes suit the algorithm";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Suite {
@@ -104,14 +101,18 @@ impl Secret {
 
     pub(crate) fn packet_key(&self) -> PacketKey {
         let algorithm = self.suite.aead();
-        let key = UnboundKey::new(algorithm, &self.expand(b"key", algorithm.key_len()));
+        let key = Aead::new(algorithm, &self.expand(b"key", algorithm.key_len()));
         let iv = self.expand(b"iv", 12).iter().fold(0, |iv, &byte| iv << 8 | u128::from(byte));
-        PacketKey { key: LessSafeKey::new(key.expect(SIZES_FIT)), iv: Zeroizing::new(iv) }
+        PacketKey { key, iv: Zeroizing::new(iv) }
     }
 
     fn header_key(&self) -> HeaderKey {
         let bytes = self.expand(b"hp", self.suite.aead().key_len());
         let aes = |algorithm| {
+            #[cfg(feature = "packet-gcm")]
+            if let Some(key) = eddy_gcm::MaskKey::new(&bytes) {
+                return HeaderKey::Kernel(key);
+            }
             let key = UnboundCipherKey::new(algorithm, &bytes).and_then(EncryptingKey::ecb);
             HeaderKey::Aes(Box::new(key.expect(SIZES_FIT)))
         };
@@ -155,6 +156,8 @@ impl fmt::Debug for Keys {
 
 pub(crate) enum HeaderKey {
     Aes(Box<EncryptingKey>),
+    #[cfg(feature = "packet-gcm")]
+    Kernel(eddy_gcm::MaskKey),
     ChaCha20(Zeroizing<[u8; 32]>),
 }
 
@@ -174,6 +177,8 @@ impl HeaderKey {
                 let blocks = samples.as_flattened_mut();
                 key.less_safe_encrypt(blocks, EncryptionContext::None).expect(SIZES_FIT);
             }
+            #[cfg(feature = "packet-gcm")]
+            Self::Kernel(key) => key.encrypt(samples),
             Self::ChaCha20(key) => samples.iter_mut().for_each(|it| *it = chacha20_mask(key, *it)),
         }
     }
@@ -202,27 +207,26 @@ impl PacketId {
     #[inline]
     pub(crate) fn nonce(self, iv: u128) -> [u8; 12] {
         let unique = u128::from(self.space) << 64 | u128::from(self.number);
-        let [_, _, _, _, nonce @ ..] = (iv ^ unique).to_be_bytes();
+        // Written in the pieces in which ciphers read it, or the processor stalls on the read.
+        let (bits, mut nonce) = (iv ^ unique, [0; 12]);
+        nonce[..8].copy_from_slice(&((bits >> 32) as u64).to_be_bytes());
+        nonce[8..].copy_from_slice(&(bits as u32).to_be_bytes());
         nonce
     }
 }
 
-/// The packet was not sealed with this key, or has been changed.
-#[derive(Debug, PartialEq, Eq)]
-pub(crate) struct BadTag;
-
 pub(crate) struct PacketKey {
-    key: LessSafeKey,
+    key: Aead,
     iv: Zeroizing<u128>,
 }
 
+/// Each of these does what its namesake of [`Aead`] does.
 impl PacketKey {
-    #[inline]
-    fn nonce(&self, id: PacketId) -> Nonce {
-        Nonce::assume_unique_for_key(id.nonce(*self.iv))
+    #[inline(always)]
+    fn use_for<'a>(&self, id: PacketId, header: &'a [u8]) -> Use<'a> {
+        Use { nonce: id.nonce(*self.iv), header }
     }
 
-    /// Decrypts `sealed`, which ends with the tag, and leaves the plaintext at its start.
     #[inline]
     pub(crate) fn open(
         &self,
@@ -230,12 +234,10 @@ impl PacketKey {
         header: &[u8],
         sealed: &mut [u8],
     ) -> Result<(), BadTag> {
-        let opened = self.key.open_in_place(self.nonce(id), Aad::from(header), sealed);
-        opened.map(drop).map_err(|_| BadTag)
+        self.key.open(self.use_for(id, header), sealed)
     }
 
-    /// Decrypts `sealed` into `out`. A bad tag wipes all of `out`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn open_into(
         &self,
         id: PacketId,
@@ -243,27 +245,17 @@ impl PacketKey {
         sealed: &[u8],
         out: &mut [u8],
     ) -> Result<(), BadTag> {
-        let (ciphertext, tag) = sealed.split_at_checked(out.len()).ok_or(BadTag)?;
-        let (nonce, aad) = (self.nonce(id), Aad::from(header));
-        self.key.open_separate_gather(nonce, aad, ciphertext, tag, out).map_err(|_| BadTag)
+        self.key.open_into(self.use_for(id, header), sealed, out)
     }
 
-    /// Seals a plaintext of which `out` already holds all but `suffix`, and appends the tag.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn seal(&self, id: PacketId, header: &[u8], suffix: &[u8], out: &mut [u8]) {
-        let (held, rest) = out.split_at_mut(out.len() - suffix.len() - TAG_LEN);
-        let (nonce, aad) = (self.nonce(id), Aad::from(header));
-        self.key.seal_in_place_scatter(nonce, aad, held, suffix, rest).expect(SIZES_FIT);
+        self.key.seal(self.use_for(id, header), suffix, out);
     }
 
-    /// Seals the two `parts` as one plaintext into `out`, and appends the tag.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn seal_from(&self, id: PacketId, header: &[u8], parts: [&[u8]; 2], out: &mut [u8]) {
-        let (first, rest) = out.split_at_mut(parts[0].len());
-        let (nonce, aad) = (self.nonce(id), Aad::from(header));
-        self.key
-            .seal_out_of_place_scatter(nonce, aad, parts[0], first, parts[1], rest)
-            .expect(SIZES_FIT);
+        self.key.seal_from(self.use_for(id, header), parts, out);
     }
 }
 
