@@ -1,7 +1,5 @@
 //! The `eddy` command.
 
-#![forbid(unsafe_code)]
-
 mod bench;
 mod client;
 mod failure;
@@ -10,6 +8,7 @@ mod network;
 mod os;
 #[cfg_attr(not(feature = "plugins"), path = "plugin/absent.rs")]
 mod plugin;
+mod secret;
 mod serve;
 mod sim;
 
@@ -44,6 +43,8 @@ enum Command {
     Get(get::Args),
     /// Put load on an HTTP/3 server, and measure its throughput and latency
     Bench(bench::Args),
+    /// Create or rotate the secret file that a fleet of servers shares
+    Secret(secret::Args),
     /// Run downloads over a simulated network
     Sim(sim::Args),
     /// Look at Core QUIC plugins
@@ -64,6 +65,7 @@ fn run() -> Result<(), failure::Failure> {
         Command::Serve(args) => serve::run(args, config),
         Command::Get(args) => get::run(args),
         Command::Bench(args) => bench::run(args),
+        Command::Secret(args) => secret::run(args),
         Command::Sim(args) => sim::run(args),
         #[cfg(feature = "plugins")]
         Command::Plugin(command) => plugin::run(command),

@@ -3,7 +3,9 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
+use super::capacity::CapacityArgs;
 use super::credentials::CredentialArgs;
+use super::fleet::FleetArgs;
 use super::limits::LimitArgs;
 use super::listen::{Listen, Transports};
 use super::site::SiteArgs;
@@ -51,6 +53,10 @@ pub(crate) struct Args {
     pub(super) credentials: CredentialArgs,
     #[command(flatten)]
     pub(super) limits: LimitArgs,
+    #[command(flatten)]
+    pub(super) capacity: CapacityArgs,
+    #[command(flatten)]
+    pub(super) fleet: FleetArgs,
     #[command(flatten)]
     pub(super) network: NetworkArgs,
 }

@@ -20,5 +20,6 @@ pub(super) fn run(args: &Args, config: &Config) -> Result<(), Failure> {
 pub(super) fn files(args: &Args) -> Result<(), Failure> {
     args.site.open()?;
     args.credentials.check()?;
+    args.fleet.load(&[])?;
     args.access_log.as_deref().map_or(Ok(()), AccessLog::check)
 }

@@ -52,7 +52,7 @@ pub(super) fn seconds(text: &str) -> Result<Duration, &'static str> {
     }
 }
 
-fn size(text: &str) -> Result<u64, &'static str> {
+pub(super) fn size(text: &str) -> Result<u64, &'static str> {
     text.parse()
         .map(|ByteSize(bytes)| bytes)
         .or(Err("expected a size, such as 4096, 100MB or 1GiB"))

@@ -3,11 +3,14 @@
 mod access_log;
 mod args;
 mod banner;
+mod capacity;
 mod certificate;
 mod check;
 mod config;
 mod credentials;
 mod experiment;
+mod fleet;
+mod heap;
 mod limits;
 mod listen;
 mod metrics;
@@ -18,9 +21,9 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use eddy_http::{Code, Server};
+use eddy_http::{Code, Server, ServerBuilder};
 use eddy_quic::rustls::KeyLogFile;
-use eddy_quic::{Endpoint, ServerConfig, VarInt};
+use eddy_quic::{Endpoint, EndpointConfig, Secrets, ServerConfig, VarInt};
 use tokio::time::{sleep, timeout};
 
 use crate::failure::{Failure, note};
@@ -45,13 +48,15 @@ fn start(args: &Args, config: &Arc<Config>) -> Result<(), Failure> {
     let site = args.site.open()?;
     let addresses = listen::addresses(&args.listen);
     let credentials = Credentials::load(&args.credentials, &addresses)?;
-    let settings = server_config(&credentials, args)?;
+    let fleet = args.fleet.load(&addresses)?;
+    let settings = server_config(&credentials, fleet.secrets.as_ref(), args)?;
     if !config.arms.is_empty() {
         settings.experiment.replace(experiment::arms(config, &args.network)?);
     }
     let log = args.access_log.as_deref().map(AccessLog::open).transpose()?;
     let private = [credentials.store(), log.as_ref().and_then(AccessLog::path), config.path()];
     site.hide_secrets(args.credentials.secrets().chain(private.into_iter().flatten()));
+    site.hide_secrets(args.fleet.private_files());
     os::allow_many_files();
     let metrics = args.metrics.map(metrics::start).transpose()?;
     let reloader = Reloader {
@@ -59,11 +64,15 @@ fn start(args: &Args, config: &Arc<Config>) -> Result<(), Failure> {
         values: config.parse::<Args>()?.1,
         credentials: credentials.clone(),
         experiment: settings.experiment.clone(),
+        secrets: fleet.secrets.clone(),
         site: site.clone(),
         log: log.clone(),
     };
     let result = network::block_on(async {
-        let mut server = bind(settings, &addresses, args)?;
+        let mut server = bind(settings, fleet, &addresses, args)?;
+        if let Some(endpoint) = server.endpoint() {
+            tokio::spawn(heap::follow(endpoint.clone()));
+        }
         if let Some(log) = log.clone() {
             server = server.access_log(move |record| log.write(record));
         }
@@ -80,13 +89,21 @@ fn start(args: &Args, config: &Arc<Config>) -> Result<(), Failure> {
     result
 }
 
-fn server_config(credentials: &Credentials, args: &Args) -> Result<ServerConfig, Failure> {
+fn server_config(
+    credentials: &Credentials,
+    secrets: Option<&Secrets>,
+    args: &Args,
+) -> Result<ServerConfig, Failure> {
     let mut tls = credentials.tls()?;
     tls.key_log = Arc::new(KeyLogFile::new());
     if args.early_data {
         tls.max_early_data_size = u32::MAX;
     }
+    if let Some(secrets) = secrets {
+        secrets.protect_tickets(&mut tls);
+    }
     let mut config = ServerConfig::new(tls);
+    args.capacity.apply(&mut config);
     config.transport = Arc::new(args.network.transport()?);
     if args.retry {
         config.retry_above = 0;
@@ -94,11 +111,17 @@ fn server_config(credentials: &Credentials, args: &Args) -> Result<ServerConfig,
     Ok(config)
 }
 
-fn bind(config: ServerConfig, addresses: &[SocketAddr], args: &Args) -> Result<Server, Failure> {
+fn bind(
+    config: ServerConfig,
+    fleet: EndpointConfig,
+    addresses: &[SocketAddr],
+    args: &Args,
+) -> Result<Server, Failure> {
     let builder = Server::builder(config)
-        .endpoint(Endpoint::builder().gso(args.network.gso()))
+        .endpoint(Endpoint::builder().config(fleet).gso(args.network.gso()))
         .quic(!args.transports.no_quic)
         .tcp(!args.transports.no_tcp);
+    let builder = args.capacity.start_workers()?.into_iter().fold(builder, ServerBuilder::workers);
     let server = addresses.iter().fold(builder, |builder, &address| builder.bind(address)).build();
     let server = server.map_err(|error| listen::explain(addresses, args.transports, error))?;
     Ok(args.limits.apply(server).early_data(args.early_data))

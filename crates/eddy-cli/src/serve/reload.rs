@@ -5,7 +5,7 @@ use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
-use eddy_quic::Experiment;
+use eddy_quic::{Experiment, Secrets};
 use tokio::time::timeout;
 
 use super::access_log::AccessLog;
@@ -26,6 +26,7 @@ pub(super) struct Reloader {
     pub(super) values: Values,
     pub(super) credentials: Credentials,
     pub(super) experiment: Experiment,
+    pub(super) secrets: Option<Secrets>,
     pub(super) site: Site,
     pub(super) log: Option<AccessLog>,
 }
@@ -36,6 +37,7 @@ impl Reloader {
     pub(super) fn run(self, args: &Args) -> impl Future<Output = Infallible> + use<> {
         let has_files = self.config.path().is_some()
             || self.credentials.cacert().is_none()
+            || self.secrets.is_some()
             || self.log.as_ref().and_then(AccessLog::path).is_some()
             || args.network.plugins.is_used();
         let (hangups, this) = (has_files.then(os::hangups), Arc::new(self));
@@ -77,8 +79,10 @@ impl Reloader {
         let config = self.config.read_again()?;
         let (args, values) = config.parse::<Args>()?;
         self.site.hide_secrets(args.credentials.secrets().chain(config.path()));
+        self.site.hide_secrets(args.fleet.private_files());
         check::files(&args).map_err(|failure| config.locate(failure))?;
         let arms = experiment::arms(&config, &args.network)?;
+        let secrets = args.fleet.secrets().map_err(|failure| config.locate(failure))?;
         let mut applied = config::arm_keys();
         // This is the last step that can fail, and the first with an effect.
         if self.credentials.cacert().is_none() && args.credentials.has_certificates() {
@@ -86,6 +90,10 @@ impl Reloader {
             applied.extend(["cert", "key"].map(String::from));
         }
         self.experiment.replace(arms);
+        if let Some((running, new)) = self.secrets.as_ref().zip(secrets) {
+            running.replace(&new);
+            applied.push("secret-file".into());
+        }
 
         let mut report = String::from("reloaded the configuration");
         if let Some(shares) = experiment::shares(&config) {

@@ -9,6 +9,7 @@ mod experiment;
 mod fallback;
 #[path = "../../../eddy-http/tests/loopback/client/firewall.rs"]
 mod firewall;
+mod fleet;
 mod folder;
 mod metrics;
 mod nat;

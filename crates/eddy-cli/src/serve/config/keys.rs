@@ -114,6 +114,10 @@ impl Entry {
                 resolved.push(&text[path.len()..]);
                 resolved
             }
+            // TOML would have made 4660 of 0x1234.
+            None if self.key == "server-id" && !value.is_str() => {
+                return Err("expected hexadecimal digits in quotes, such as \"0a01\"".into());
+            }
             None => text.into(),
         };
         check(arg, &value).map_err(|cause| format!("{value:?} is not valid: {cause}"))?;

@@ -1,0 +1,33 @@
+//! `eddy secret`.
+
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use eddy_quic::{Secrets, tls};
+
+use crate::failure::{Exit, Failure};
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// The file for `eddy serve --secret-file`. If it exists, its two latest secrets stay good
+    file: PathBuf,
+}
+
+pub(crate) fn run(Args { file }: Args) -> Result<(), Failure> {
+    let count = tls::rotate_secrets(&file).map_err(|error| Exit::Local.with(error))?;
+    let (verb, next) = match count {
+        1 => ("Created", "name it with --secret-file"),
+        _ => ("Rotated", "send SIGHUP"),
+    };
+    _ = writeln!(io::stdout(), "{verb} {}. Copy it to every server, and {next}.", file.display());
+    Ok(())
+}
+
+pub(crate) fn read(path: &Path) -> Result<Secrets, Failure> {
+    tls::read_secrets(path).map_err(|error| match &error {
+        tls::Error::Read { cause, .. } if cause.kind() == ErrorKind::NotFound => {
+            Exit::Local.with(&error).advise("`eddy secret FILE` creates one")
+        }
+        _ => Exit::Local.with(&error),
+    })
+}

@@ -1,0 +1,68 @@
+//! The flags for one of several servers behind a load balancer.
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+
+use eddy_quic::{EndpointConfig, QuicLb, Secrets, tls};
+
+use crate::failure::{Exit, Failure};
+use crate::secret;
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "A fleet")]
+pub(super) struct FleetArgs {
+    /// Share tickets and tokens with the servers that have this file; `eddy secret` makes it
+    #[arg(long, value_name = "FILE")]
+    secret_file: Option<PathBuf>,
+    /// Put this ID into connection IDs for a QUIC-LB load balancer, such as 0a01
+    #[arg(long, value_name = "HEX", value_parser = server_id)]
+    server_id: Option<ServerId>,
+    /// The ID of the balancer's configuration, from 0 to 6 [default: 0]
+    #[arg(long, value_name = "N", requires = "server_id")]
+    lb_config_id: Option<u8>,
+    /// The length of the nonce that follows the server's ID [default: 8]
+    #[arg(long, value_name = "BYTES", requires = "server_id")]
+    lb_nonce_length: Option<usize>,
+    /// Encrypt the server's ID with the key in this file: 32 hexadecimal digits
+    #[arg(long, value_name = "FILE", requires = "server_id")]
+    lb_key_file: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug)]
+struct ServerId(Vec<u8>);
+
+fn server_id(text: &str) -> Result<ServerId, &'static str> {
+    let bytes = hex::decode(text.replace(':', ""));
+    bytes.map(ServerId).or(Err("expected two hexadecimal digits for each byte, such as 0a01"))
+}
+
+impl FleetArgs {
+    /// The files that must not be served.
+    pub(super) fn private_files(&self) -> impl Iterator<Item = &Path> {
+        [&self.secret_file, &self.lb_key_file].into_iter().filter_map(Option::as_deref)
+    }
+
+    pub(super) fn secrets(&self) -> Result<Option<Secrets>, Failure> {
+        self.secret_file.as_deref().map(secret::read).transpose()
+    }
+
+    /// For the server that listens on `addresses`.
+    pub(super) fn load(&self, addresses: &[SocketAddr]) -> Result<EndpointConfig, Failure> {
+        let (mut config, mut addresses) = (EndpointConfig::default(), addresses.to_vec());
+        addresses.sort();
+        config.name = format!("{} {addresses:?}", gethostname::gethostname().to_string_lossy());
+        config.secrets = self.secrets()?;
+        config.quic_lb = self.server_id.as_ref().map(|id| self.balancer(id)).transpose()?;
+        Ok(config)
+    }
+
+    fn balancer(&self, ServerId(id): &ServerId) -> Result<QuicLb, Failure> {
+        let plain =
+            QuicLb::new(self.lb_config_id.unwrap_or(0), id, self.lb_nonce_length.unwrap_or(8));
+        let plain = plain.map_err(|error| {
+            Exit::Usage.with(error).advise("see --server-id, --lb-config-id and --lb-nonce-length")
+        })?;
+        let key = self.lb_key_file.as_ref().map(tls::read_balancer_key).transpose();
+        Ok(key.map_err(|error| Exit::Local.with(error))?.iter().fold(plain, QuicLb::encrypted))
+    }
+}
