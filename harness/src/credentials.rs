@@ -25,10 +25,12 @@ impl Credentials {
     pub fn generate_padded(folder: &Path, padding: usize) -> Result<Self> {
         let mut names = vec![SERVER_NAME.to_owned(), "127.0.0.1".into()];
         names.extend((0..padding.div_ceil(50)).map(|index| format!("n{index:041}.invalid")));
-        let pair = rcgen::generate_simple_self_signed(names)?;
+        // rcgen's own choice is P-384, which would be most of a handshake's cost.
+        let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
+        let cert = rcgen::CertificateParams::new(names)?.self_signed(&key)?;
         let files = Self::in_folder(folder);
-        fs::write(&files.cert, pair.cert.pem())?;
-        fs::write(&files.key, pair.signing_key.serialize_pem())?;
+        fs::write(&files.cert, cert.pem())?;
+        fs::write(&files.key, key.serialize_pem())?;
         Ok(files)
     }
 

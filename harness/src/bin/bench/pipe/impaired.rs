@@ -83,7 +83,7 @@ impl Network {
             let usual = Schedule::new(batch, options.rounds(150));
             race(&mut entrants, Schedule { lead_in: 4 * batch, sample: 2000, ..usual })?;
 
-            let receive = contest(&entrants, |sample| sample.receive);
+            let receive = contest(&entrants, |sample| sample.receive).in_batches_of(batch);
             let row = |mut entrant: Entrant| Row {
                 batch,
                 percent_lost_or_late: entrant.percent_disturbed(),
@@ -95,7 +95,7 @@ impl Network {
             };
             let rows: Vec<_> = entrants.into_iter().map(row).collect();
             report.add(self.key, &rows, self.table(&rows, batch))?;
-            let work = format!("Receive, {}, batches of {batch}", self.name);
+            let work = format!("Receive with {}", self.name);
             report.score(receive.against_best_peer(&work, "eddy", Target::AtLeast(1.5)));
         }
         Ok(())

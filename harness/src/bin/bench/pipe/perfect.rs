@@ -56,23 +56,17 @@ pub fn run(options: &Options, credentials: &Credentials, report: &mut Report) ->
             measure(credentials, &options.among(&CONTENDERS), batch, options.rounds(600))?;
         report.add("pipe", &rows, table(&rows, batch))?;
 
-        let work = |what: &str| format!("{what}, batches of {batch}");
         let reverso = AtLeast(if PACKET_GCM { 3.0 } else { 1.8 });
-        report.score(receive.against(
-            &work("Receive beside decryption"),
-            "eddy",
-            FLOOR,
-            AtMost(1.4),
-        ));
+        report.score(receive.against("Receive beside decryption", "eddy", FLOOR, AtMost(1.4)));
         for (what, own, target) in [
             ("Receive VReverso", Eddy, reverso),
             ("Receive v1", EddyV1, AtLeast(1.6)),
             ("Receive v1 from quinn", EddyFromQuinn, AtLeast(1.6)),
             ("Receive v1 from quiche", EddyFromQuiche, AtLeast(1.6)),
         ] {
-            report.score(receive.against_best_peer(&work(what), &own.name(), target));
+            report.score(receive.against_best_peer(what, &own.name(), target));
         }
-        report.score(send.against_best_peer(&work("Send"), "eddy", AtLeast(2.0)));
+        report.score(send.against_best_peer("Send", "eddy", AtLeast(2.0)));
     }
     Ok(())
 }
@@ -91,7 +85,8 @@ pub fn measure(
     }
     race(&mut entrants, Schedule::new(batch, rounds))?;
 
-    let (receive, send) = (contest(&entrants, |s| s.receive), contest(&entrants, |s| s.send));
+    let receive = contest(&entrants, |sample| sample.receive).in_batches_of(batch);
+    let send = contest(&entrants, |sample| sample.send).in_batches_of(batch);
     let row = |mut entrant: Entrant| Row {
         batch,
         receive_ns: entrant.median(|sample| sample.receive),

@@ -8,16 +8,16 @@ const INK: &str = "#737d88";
 const EDDY: &str = "#1f7ae0";
 
 const WIDTH: f64 = 800.0;
-const BARS_LEFT: f64 = 290.0;
+const BARS_LEFT: f64 = 270.0;
 const LONGEST_BAR: f64 = 340.0;
 const BAR_HEIGHT: f64 = 14.0;
 const HEADING_HEIGHT: f64 = 40.0;
-const ROW_HEIGHT: f64 = 42.0;
+const ROW_HEIGHT: f64 = 38.0;
 const HEADING: &str = "Eddy as a multiple of the best other QUIC stack; longer is better";
 
 /// `None` if no score is against a best peer.
 pub fn draw(scores: &[Score]) -> Option<String> {
-    let scores: Vec<_> = scores.iter().filter(|score| score.against_is_best_peer).collect();
+    let scores = worst_of_each_work(scores);
     let scale = LONGEST_BAR / scores.iter().map(|s| advantage(s)).reduce(f64::max)?.max(1.0);
     let height = HEADING_HEIGHT + ROW_HEIGHT * scores.len() as f64;
     let mut lines = vec![
@@ -38,6 +38,19 @@ pub fn draw(scores: &[Score]) -> Option<String> {
         lines.push(bar(top + BAR_HEIGHT + 2.0, scale, INK, &other));
     }
     Some(lines.join("\n") + "\n</svg>\n")
+}
+
+/// Where work is measured at several batch sizes, the one that flatters Eddy least.
+fn worst_of_each_work(scores: &[Score]) -> Vec<&Score> {
+    let mut worst = Vec::<&Score>::new();
+    for score in scores.iter().filter(|score| score.against_is_best_peer) {
+        match worst.iter_mut().find(|other| other.work == score.work) {
+            Some(other) if advantage(score) < advantage(other) => *other = score,
+            Some(_) => {}
+            None => worst.push(score),
+        }
+    }
+    worst
 }
 
 fn advantage(score: &Score) -> f64 {

@@ -16,7 +16,7 @@ pub use self::score::{Contest, Score, Target, Unit};
 pub use self::table::{figure, percent, table};
 
 /// Whether Eddy is built with its own AES-GCM kernel, for which some targets are higher.
-pub const PACKET_GCM: bool = false;
+pub const PACKET_GCM: bool = cfg!(feature = "packet-gcm");
 const CIPHER: &str = if PACKET_GCM { "packet-gcm" } else { "aws-lc-rs" };
 
 pub struct Report {

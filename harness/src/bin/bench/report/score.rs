@@ -46,6 +46,8 @@ pub enum Target {
 #[derive(Serialize)]
 pub struct Score {
     pub work: String,
+    /// The datagrams in a batch, for work that is measured at several sizes.
+    pub batch: Option<usize>,
     pub target: Target,
     pub unit: Unit,
     pub eddy: f64,
@@ -74,12 +76,17 @@ impl Series {
 /// that did not run is `None`.
 pub struct Contest {
     unit: Unit,
+    batch: Option<usize>,
     entries: Vec<Series>,
 }
 
 impl Contest {
     pub fn new(unit: Unit) -> Self {
-        Self { unit, entries: Vec::new() }
+        Self { unit, batch: None, entries: Vec::new() }
+    }
+
+    pub fn in_batches_of(self, batch: usize) -> Self {
+        Self { batch: Some(batch), ..self }
     }
 
     pub fn add(&mut self, name: String, is_peer: bool, values: Vec<f64>) {
@@ -107,6 +114,7 @@ impl Contest {
         };
         Some(Score {
             work: work.into(),
+            batch: self.batch,
             target,
             unit: self.unit,
             eddy: self.median(own)?,
@@ -140,7 +148,10 @@ pub(super) fn summary(title: &str, scores: &[Score]) -> String {
         ["Work", "Eddy", "Against", "Its figure", "Ratio", "Target", "Met"],
         scores.iter().map(|score| {
             [
-                score.work.clone(),
+                match score.batch {
+                    Some(batch) => format!("{}, batches of {batch}", score.work),
+                    None => score.work.clone(),
+                },
                 score.unit.show(score.eddy),
                 score.against.clone(),
                 score.unit.show(score.against_figure),
