@@ -7,6 +7,7 @@ use std::io;
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::time::Duration;
 
+use eddy_quic::Endpoint;
 use http::{HeaderValue, Method, Request, Response, StatusCode, header};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
@@ -75,6 +76,36 @@ fn reloads(is_applied: bool) -> metrics::Counter {
 
 pub(super) fn count_reload(is_applied: bool) {
     reloads(is_applied).increment(1);
+}
+
+/// Reports the load on `endpoint`. It has no arm: a client gets one only when it is admitted.
+pub(super) async fn follow(endpoint: Endpoint) {
+    let gauge = |name: &'static str, help: &'static str| {
+        metrics::describe_gauge!(name, help);
+        metrics::gauge!(name)
+    };
+    let counter = |name: &'static str, help: &'static str| {
+        metrics::describe_counter!(name, help);
+        metrics::counter!(name)
+    };
+    let connections = gauge("eddy_endpoint_connections", "Connections, closing ones included");
+    let handshakes = gauge("eddy_endpoint_handshakes", "Handshakes under way");
+    let buffers = gauge("eddy_endpoint_buffer_bytes", "Memory that streams hold");
+    let retries = counter("eddy_endpoint_retries_total", "Retry packets sent");
+    let refusals = counter("eddy_endpoint_refusals_total", "Packets answered with a refusal");
+    let forwarded = counter("eddy_endpoint_forwarded_total", "Datagrams passed between workers");
+    let dropped = counter("eddy_endpoint_dropped_total", "Datagrams dropped at a full queue");
+    loop {
+        let stats = endpoint.stats();
+        connections.set(stats.connections as f64);
+        handshakes.set(stats.handshakes as f64);
+        buffers.set(stats.buffer_memory as f64);
+        retries.absolute(stats.retries);
+        refusals.absolute(stats.refusals);
+        forwarded.absolute(stats.forwarded_datagrams);
+        dropped.absolute(stats.dropped_datagrams);
+        sleep(UPKEEP).await;
+    }
 }
 
 async fn serve(listener: TcpListener, recorder: PrometheusHandle) {

@@ -80,6 +80,9 @@ fn start(args: &Args, config: &Arc<Config>) -> Result<(), Failure> {
         let (cacert, arms) = (credentials.cacert(), experiment::shares(config));
         Banner { site: &site, transports: args.transports, cacert, metrics, arms }
             .print(&server.local_addrs());
+        if let Some(endpoint) = metrics.and(server.endpoint()) {
+            tokio::spawn(metrics::follow(endpoint.clone()));
+        }
         tokio::select! {
             () = serve(server, site.clone(), interrupted, args.limits.drain_timeout) => Ok(()),
             never = reloads => match never {},

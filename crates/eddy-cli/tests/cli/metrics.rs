@@ -23,6 +23,7 @@ fn transfers_are_counted_and_every_metric_is_in_the_manual() {
     }
     Scrape::when(&server, "http_requests_total", 7.0);
     Scrape::when(&server, "quic_closed_total", 1.0);
+    Scrape::when(&server, "endpoint_retries_total", 1.0);
     let scrape = Scrape::when(&server, "http_request_seconds_count", 7.0);
     for (query, value) in [
         ("quic_handshakes_total version=v1 kind=full", 1.0),
@@ -67,6 +68,7 @@ fn a_connection_shows_while_it_lives_and_its_request_when_it_is_abandoned() {
     for query in ["quic_connections", "quic_paths", "http_requests_in_flight"] {
         assert_eq!(scrape.sum(query), 1.0, "{query}");
     }
+    Scrape::when(&server, "endpoint_buffer_bytes", 1.0);
     drop(client.0.stdout.take());
     Scrape::when(&server, "http_errors_total cause=abandoned", 1.0);
 }
