@@ -5,6 +5,7 @@ mod cases;
 mod extensions;
 mod external;
 mod fixture;
+mod fleet;
 mod http3;
 mod links;
 mod multipath;
