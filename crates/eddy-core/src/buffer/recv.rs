@@ -72,6 +72,14 @@ pub(crate) struct Landing<'a> {
     saved: Option<(Range<usize>, [u8; MAX_SAVED])>,
 }
 
+impl Landing<'_> {
+    /// How many received bytes have been set aside.
+    #[inline]
+    pub(crate) fn saved_len(&self) -> usize {
+        self.saved.as_ref().map_or(0, |(place, _)| place.len())
+    }
+}
+
 impl Drop for Landing<'_> {
     #[inline]
     fn drop(&mut self) {
@@ -81,15 +89,28 @@ impl Drop for Landing<'_> {
     }
 }
 
+/// What comes before the room for data in a [`Vacancy`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Lead {
+    None,
+    /// The stream's last [`LEAD`] bytes. Whoever writes there puts them back.
+    Borrowed,
+    /// The start of an unused block, to be [skipped](RecvBuffer::skip_lead) if any data arrives.
+    Spare,
+}
+
+impl Lead {
+    #[inline]
+    pub(crate) fn len(self) -> usize {
+        if self == Self::None { 0 } else { LEAD }
+    }
+}
+
 /// Memory where nothing has been received, for the data from `offset` on.
 pub(crate) struct Vacancy<'a> {
     pub(crate) offset: u64,
     pub(crate) memory: &'a mut [u8],
-    /// So many bytes at the start lie before `offset`. Whoever writes there puts them back.
-    pub(crate) lead: usize,
-    /// Whether the lead has been taken from the room for data, and is to be
-    /// [skipped](RecvBuffer::skip_lead) if any arrives.
-    pub(crate) skips_lead: bool,
+    pub(crate) lead: Lead,
     /// The count of copied bytes.
     pub(crate) copied: &'a mut u64,
 }
@@ -136,12 +157,7 @@ impl RecvBuffer {
     ///
     /// The offset is not authenticated yet, so this allocates nothing and changes no state.
     #[inline(always)]
-    pub(crate) fn landing(
-        &mut self,
-        offset: u64,
-        len: usize,
-        allocator: &mut Allocator,
-    ) -> Option<Landing<'_>> {
+    pub(crate) fn landing(&mut self, offset: u64, len: usize) -> Option<Landing<'_>> {
         if offset < self.prefix {
             return None;
         }
@@ -159,7 +175,6 @@ impl RecvBuffer {
         }
         let mut bytes = [0; MAX_SAVED];
         bytes[..place.len()].copy_from_slice(&memory[place.clone()]);
-        allocator.copied += place.len() as u64;
         Some(Landing { memory, saved: Some((place, bytes)) })
     }
 
@@ -171,14 +186,14 @@ impl RecvBuffer {
         run.map_or(offset, |run| run.end)
     }
 
-    /// The free memory from `offset` on, after `lead` bytes that the application does not hold.
+    /// The free memory from `offset` on, with or without a lead.
     ///
     /// Like [`landing`](Self::landing), this allocates nothing and changes no state.
     #[inline]
     pub(crate) fn vacancy<'a>(
         &'a mut self,
         offset: u64,
-        lead: usize,
+        with_lead: bool,
         allocator: &'a mut Allocator,
     ) -> Option<Vacancy<'a>> {
         let next_received = self.ahead.first_reaching(offset).map_or(u64::MAX, |run| run.start);
@@ -188,21 +203,20 @@ impl RecvBuffer {
         let index = self.block_of(offset);
         let is_unused = index + 1 == self.blocks.len() && next_received == u64::MAX;
         let block = self.blocks.get_mut(index)?;
-        // What lay before an unused block has been lent out, so the data moves up instead.
-        let skips_lead = block.index(offset) < lead;
-        let can_skip = is_unused
-            && offset == block.owns.start
-            && block.class.is_some()
-            && self.awaited.max(offset) + (lead as u64) < block.owns.end;
-        if skips_lead && !can_skip {
-            return None;
-        }
-        let start = block.index(offset).saturating_sub(lead);
-        let memory = &mut block.memory[start..];
-        let len = (next_received - offset).min(MAX_VACANCY) as usize + lead;
-        let len = len.min(memory.len());
-        let (memory, copied) = (&mut memory[..len], &mut allocator.copied);
-        Some(Vacancy { offset, memory, lead, skips_lead, copied })
+        let can_skip = || {
+            let leaves_room = self.awaited.max(offset) + (LEAD as u64) < block.owns.end;
+            is_unused && offset == block.owns.start && block.class.is_some() && leaves_room
+        };
+        let (lead, start) = match block.index(offset) {
+            index if !with_lead => (Lead::None, index),
+            index @ LEAD.. => (Lead::Borrowed, index - LEAD),
+            // What lay before the block has been lent out, so the data moves up instead.
+            _ => (can_skip().then_some(Lead::Spare)?, 0),
+        };
+        let len = (next_received - offset).min(MAX_VACANCY) as usize + lead.len();
+        let end = block.memory.len().min(start + len);
+        let (memory, copied) = (&mut block.memory[start..end], &mut allocator.copied);
+        Some(Vacancy { offset, memory, lead, copied })
     }
 
     /// Gives up the first [`LEAD`] bytes of the last block, as its [`Vacancy`] has asked.
@@ -437,8 +451,9 @@ mod tests {
         /// What the packet path does with a packet whose header names `hint`.
         fn packet(&mut self, hint: u64, data: Range<u64>, trailer: usize, authentic: bool) {
             let bytes = content(data.clone());
-            let landing = self.buffer.landing(hint, bytes.len() + trailer, &mut self.allocator);
+            let landing = self.buffer.landing(hint, bytes.len() + trailer);
             let landed = landing.is_some_and(|landing| {
+                self.allocator.copied += landing.saved_len() as u64;
                 landing.memory.fill(0xee);
                 if authentic {
                     landing.memory[..bytes.len()].copy_from_slice(&bytes);

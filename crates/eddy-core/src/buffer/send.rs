@@ -55,8 +55,7 @@ impl SendBuffer {
         self.sent < self.end || !self.lost.is_empty()
     }
 
-    /// The bytes to send next, if they are plain to see: new ones, or the next lost ones while no
-    /// acknowledgement has touched those.
+    /// The bytes to send next, unless [`pending`](Self::pending) has losses to weed out first.
     #[inline]
     pub(crate) fn plainly_pending(&self) -> Option<Range<u64>> {
         let Some(lost) = self.lost.front() else { return Some(self.sent..self.end) };

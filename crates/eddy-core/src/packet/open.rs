@@ -50,6 +50,7 @@ impl<'a> Sealed<'a> {
         copied: &mut u64,
     ) -> Result<Plaintext<'a>, BadTag> {
         key.open_into(self.id, self.header, self.payload, landing.memory)?;
+        *copied += landing.saved_len() as u64;
         Ok(Sorted::reversed(landing.memory, wanted).keep_in(self.payload, copied))
     }
 }

@@ -28,6 +28,14 @@ pub(crate) struct NumberSpace {
     pub(super) echoes: Vec<PathId>,
 }
 
+/// Consecutive numbers that packets may take.
+pub(crate) struct NumberRun {
+    pub(crate) first: PacketId,
+    pub(crate) count: usize,
+    /// Enough bytes for each of them.
+    pub(crate) number_len: usize,
+}
+
 /// Numbers left out, so that a peer that acknowledges blindly is caught (RFC 9000 §21.4).
 struct Skips {
     upcoming: u64,
@@ -104,12 +112,12 @@ impl NumberSpace {
     }
 
     /// Like [`upcoming`](Self::upcoming), for up to `wanted` packets with consecutive numbers.
-    /// Also says how many there can be.
     #[inline]
-    pub(crate) fn upcoming_run(&self, wanted: usize) -> (PacketId, usize, usize) {
+    pub(crate) fn upcoming_run(&self, wanted: usize) -> NumberRun {
         let count = (self.skips.upcoming - self.next).min(wanted as u64);
         let len = numbering::number_len(self.next + count, self.largest_acked);
-        (self.packet_id(self.next), len.max(self.min_number_len), count as usize)
+        let (first, number_len) = (self.packet_id(self.next), len.max(self.min_number_len));
+        NumberRun { first, count: count as usize, number_len }
     }
 
     /// Uses up `count` [`upcoming`](Self::upcoming_run) numbers.

@@ -7,7 +7,7 @@ use super::recv_half::{ReadError, RecvHalf, State};
 use super::signals::Signals;
 use super::window::RecvWindow;
 use crate::buffer::pool::Allocator;
-use crate::buffer::recv::{LEAD, Landing, RecvBuffer, Vacancy};
+use crate::buffer::recv::{Landing, RecvBuffer, Vacancy};
 use crate::config::Window;
 use crate::error::{ErrorCode, TransportError};
 use crate::event::Event;
@@ -67,7 +67,7 @@ impl Inflow {
     ) -> Option<Destination<'_>> {
         let buffer = &mut self.halves.get_mut(id)?.buffer;
         let offset = offset.expand(buffer.prefix());
-        let landing = buffer.landing(offset, len, &mut self.allocator)?;
+        let landing = buffer.landing(offset, len)?;
         Some(Destination { landing, offset, copied: &mut self.allocator.copied })
     }
 
@@ -75,7 +75,7 @@ impl Inflow {
     #[inline]
     pub(super) fn named_vacancy(&mut self, id: StreamId, offset: Truncated) -> Option<Vacancy<'_>> {
         let buffer = &mut self.halves.get_mut(id)?.buffer;
-        buffer.vacancy(offset.expand(buffer.prefix()), 0, &mut self.allocator)
+        buffer.vacancy(offset.expand(buffer.prefix()), false, &mut self.allocator)
     }
 
     /// Where to decrypt a train that would bring what is missing next after `offset`.
@@ -83,7 +83,7 @@ impl Inflow {
     pub(super) fn guessed_vacancy(&mut self, id: StreamId, offset: u64) -> Option<Vacancy<'_>> {
         let half = self.halves.get_mut(id)?;
         let offset = Some(half.buffer.first_missing(offset)).filter(|&at| half.may_have(at))?;
-        half.buffer.vacancy(offset, LEAD, &mut self.allocator)
+        half.buffer.vacancy(offset, true, &mut self.allocator)
     }
 
     /// Takes a STREAM frame. Without `data`, that lies at its [`destination`](Self::destination).

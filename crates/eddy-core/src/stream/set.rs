@@ -9,7 +9,7 @@ use super::outflow::{Cargo, Outflow};
 use super::send_half::SendHalf;
 use super::signals::Signals;
 use crate::buffer::pool::{Allocator, Pool};
-use crate::buffer::recv::Vacancy;
+use crate::buffer::recv::{Lead, Vacancy};
 use crate::config::TransportConfig;
 use crate::error::{ErrorCode, TransportError};
 use crate::event::Event;
@@ -200,12 +200,10 @@ impl Streams {
 
     /// Takes the data that a train has left in a [`Vacancy`].
     #[inline]
-    pub(crate) fn on_train(
-        &mut self,
-        span: StreamSpan,
-        skips_lead: bool,
-    ) -> Result<(), TransportError> {
-        if skips_lead && let Some(half) = self.inflow.halves.get_mut(span.id) {
+    pub(crate) fn on_train(&mut self, span: StreamSpan, lead: Lead) -> Result<(), TransportError> {
+        if lead == Lead::Spare
+            && let Some(half) = self.inflow.halves.get_mut(span.id)
+        {
             half.buffer.skip_lead();
         }
         self.on_data(span, None, false)

@@ -18,7 +18,7 @@ use crate::io::Batch;
 use crate::observe::{Observation, Packet};
 use crate::packet::numbering::{self, Unmasked};
 use crate::packet::open::{Plaintext, Sealed};
-use crate::packet::train::Datagrams;
+use crate::packet::train::Segments;
 use crate::stream::Streams;
 use crate::types::{Ecn, PacketKind, PathId, ResetToken, Route, Side};
 use crate::version::Version;
@@ -144,12 +144,12 @@ impl<'a> Inbound<'a> {
             any_authentic,
             new_keys,
         };
-        inbound.take_all(Datagrams::new(batch.data, batch.segment_size));
+        inbound.take_all(Segments::new(batch.data, batch.segment_size));
         inbound.finish()
     }
 
     #[inline]
-    fn take_all(&mut self, mut datagrams: Datagrams<'_>) {
+    fn take_all(&mut self, mut datagrams: Segments<'_>) {
         loop {
             while self.train(&mut datagrams) {}
             let Some(datagram) = datagrams.next() else { return };

@@ -2,13 +2,14 @@
 
 use std::ops::Range;
 
-use super::{Inbound, Opened, Refusal};
+use super::{FORGED, Inbound, Opened, Refusal};
+use crate::buffer::recv::Lead;
 use crate::connection::state::State;
 use crate::crypto::keyring::Generation;
 use crate::error::TransportError;
 use crate::handshake::Stage;
 use crate::observe::{Observation, Packet};
-use crate::packet::train::{self, Datagrams, HeaderFormat, Placement, TrainOpener};
+use crate::packet::train::{Ending, HeaderFormat, OddPacket, Placement, Segments, TrainOpener};
 use crate::types::PacketKind;
 use crate::wire::frame::StreamSpan;
 
@@ -17,15 +18,14 @@ struct Arrival<'d> {
     numbers: Range<u64>,
     /// The data of all packets, the odd one included.
     placed: Option<StreamSpan>,
-    /// Whether the data lies behind a lead that its stream has yet to skip.
-    skips_lead: bool,
-    odd: Option<train::Opened<'d>>,
+    lead: Lead,
+    ending: Ending<'d>,
 }
 
 impl Inbound<'_> {
     /// Processes the train at the front of `datagrams`. Returns whether there was one.
     #[inline]
-    pub(super) fn train(&mut self, datagrams: &mut Datagrams<'_>) -> bool {
+    pub(super) fn train(&mut self, datagrams: &mut Segments<'_>) -> bool {
         datagrams.is_promising() && self.takes_trains() && self.try_train(datagrams)
     }
 
@@ -40,19 +40,22 @@ impl Inbound<'_> {
     }
 
     #[inline(never)]
-    fn try_train(&mut self, datagrams: &mut Datagrams<'_>) -> bool {
+    fn try_train(&mut self, datagrams: &mut Segments<'_>) -> bool {
         let Some(arrival) = self.open_train(datagrams) else { return false };
-        if let Err(error) = self.accept_train(&arrival) {
-            self.state.fail(error, self.now);
-        } else if let Some(odd) = arrival.odd {
-            self.odd_packet(odd, arrival.numbers.end);
+        let any_authentic = arrival.placed.is_some() || matches!(arrival.ending, Ending::Odd(_));
+        let accepted = if any_authentic { self.accept_train(&arrival) } else { Ok(()) };
+        match (accepted, arrival.ending) {
+            (Err(error), _) => self.state.fail(error, self.now),
+            (_, Ending::Clean) => {}
+            (_, Ending::Odd(odd)) => self.odd_packet(odd, arrival.numbers.end),
+            (_, Ending::Forged(datagram)) => self.forged_packet(datagram),
         }
         true
     }
 
-    /// `None` if not even one packet has been opened.
+    /// `None` if not even one packet has been taken.
     #[inline]
-    fn open_train<'d>(&mut self, datagrams: &mut Datagrams<'d>) -> Option<Arrival<'d>> {
+    fn open_train<'d>(&mut self, datagrams: &mut Segments<'d>) -> Option<Arrival<'d>> {
         let State { keyring, sources, paths, hook, .. } = &mut *self.state;
         let (keys, path) = (keyring.one_rtt.as_ref()?, &paths[self.path]);
         let (reversed, space) =
@@ -73,19 +76,21 @@ impl Inbound<'_> {
             }
             _ => return None,
         };
-        let (key, phase_bit, skips_lead) =
-            (keys.current_reader(), keys.phase_bit(), vacancy.skips_lead);
+        let (key, phase_bit, lead) = (keys.current_reader(), keys.phase_bit(), vacancy.lead);
         let next = space.packet_id(first);
         let placed = StreamSpan { id: stream, offset: vacancy.offset, len: 0, fin: false };
         let mut opener = TrainOpener { format, key, phase_bit, placement, vacancy, next, placed };
-        let odd = opener.run(datagrams, |number, size, span| {
+        let ending = opener.run(datagrams, |number, size, span| {
             let packet = || Packet::of_train(path.id, number, size, span);
             hook.emit(self.now, || Observation::PacketReceived(packet()));
         });
         let numbers = first..opener.next.number;
-        let any_placed = !numbers.is_empty() || odd.as_ref()?.plaintext.placed.is_some();
-        let placed = any_placed.then_some(opener.placed);
-        Some(Arrival { numbers, placed, skips_lead, odd })
+        let any_placed = match &ending {
+            Ending::Clean if numbers.is_empty() => return None,
+            Ending::Odd(odd) if odd.plaintext.placed.is_some() => true,
+            _ => !numbers.is_empty(),
+        };
+        Some(Arrival { numbers, placed: any_placed.then_some(opener.placed), lead, ending })
     }
 
     #[inline]
@@ -102,7 +107,7 @@ impl Inbound<'_> {
             if !sources.handshake.version().is_reversed() {
                 paths[self.path].guess.on_hit(span);
             }
-            sources.streams.on_train(span, arrival.skips_lead)?;
+            sources.streams.on_train(span, arrival.lead)?;
         }
         if !numbers.is_empty() {
             self.received_end = self.received_end.max(numbers.end);
@@ -111,9 +116,16 @@ impl Inbound<'_> {
         Ok(())
     }
 
+    #[cold]
+    fn forged_packet(&mut self, datagram: &[u8]) {
+        let counted = self.state.keyring.one_rtt.as_mut().map_or(Ok(()), |keys| keys.on_forgery());
+        let refusal = counted.map_or_else(Refusal::Fault, |()| FORGED);
+        self.refuse(refusal, datagram, datagram.last_chunk().copied());
+    }
+
     /// The packet that ended a train. If it has data in place, the stream has that already.
-    fn odd_packet(&mut self, odd: train::Opened<'_>, number: u64) {
-        let train::Opened { header, size, plaintext } = odd;
+    fn odd_packet(&mut self, odd: OddPacket<'_>, number: u64) {
+        let OddPacket { header, size, plaintext } = odd;
         if plaintext.placed.is_none() {
             self.state.paths[self.path].guess.on_miss();
         }

@@ -51,19 +51,18 @@ impl Packer<'_> {
     fn seal_train(&mut self, buf: &mut [u8], datagram_size: usize) -> Option<Departure> {
         let State { keyring, sources, fixed_bits, .. } = &mut *self.state;
         let (keys, cargo) = (keyring.one_rtt.as_ref()?, sources.streams.cargo()?);
-        let (id, number_len, numbers) =
-            sources.spaces[self.space].upcoming_run(buf.len() / datagram_size);
+        let numbers = sources.spaces[self.space].upcoming_run(buf.len() / datagram_size);
         let sealer = TrainSealer {
             keys: keys.writer(),
             destination: &self.destination,
             reversed: sources.handshake.version().is_reversed(),
-            number_len,
+            number_len: numbers.number_len,
             datagram_size,
             stream: cargo.id,
-            first: (id, cargo.offset),
+            first: (numbers.first, cargo.offset),
         };
         let piece_len = sealer.piece_len();
-        let count = cargo.pieces(piece_len).min(numbers).min(sealer.max_packets());
+        let count = cargo.pieces(piece_len).min(numbers.count).min(sealer.max_packets());
         if count == 0 {
             return None;
         }
@@ -71,7 +70,7 @@ impl Packer<'_> {
         sealer.seal(&cargo.data[..count * piece_len], &mut buf[..count * datagram_size], flags);
         let first_piece =
             StreamSpan { id: cargo.id, offset: cargo.offset, len: piece_len as u32, fin: false };
-        Some(Departure { first_number: id.number, first_piece, count, datagram_size })
+        Some(Departure { first_number: numbers.first.number, first_piece, count, datagram_size })
     }
 
     fn record_train(&mut self, departure: Departure) {

@@ -167,6 +167,26 @@ fn other_frames_in_a_train_are_acted_on_and_move_no_data() {
 }
 
 #[test]
+fn a_forgery_in_a_train_is_dropped_alone_and_counts_for_nothing() {
+    for version in [Version::V1, Version::Reverso] {
+        let copied = |forges: bool| {
+            let mut pair = Configs::only(version).connect();
+            let id = pair.open_with(Side::Client, Dir::Uni, &content(20_000));
+            pair.settle();
+            pair.client().send_stream(id).write(&content(8000)).unwrap();
+            let mut datagrams = pair.collect(Side::Client);
+            let mut forged = datagrams[3].clone();
+            forged.data[1000] ^= 1;
+            datagrams.splice(3..3, forges.then_some(forged));
+            pair.deliver_all(datagrams);
+            assert_eq!(pair.server().stats().stream_bytes_received, 28_000);
+            pair.server().stats().stream_bytes_copied
+        };
+        assert_eq!(copied(true), copied(false));
+    }
+}
+
+#[test]
 fn a_train_beyond_the_window_is_a_fault() {
     let window = |config: &mut TransportConfig| config.stream_window = Window::fixed(20_000);
     let (mut pair, data) = (Configs::only(Version::Reverso).transport(window).connect(), [7; 1000]);

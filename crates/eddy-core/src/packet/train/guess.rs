@@ -2,7 +2,7 @@
 //!
 //! Only authentic packets teach it anything, and a guess is checked after authentication.
 
-use super::datagrams::MIN_DATAGRAM;
+use super::segments::MIN_TRAIN_DATAGRAM;
 use crate::types::StreamId;
 use crate::wire::cursor::{Forward, Reader, varint_len};
 use crate::wire::frame::StreamSpan;
@@ -45,7 +45,7 @@ impl Guess {
     #[inline]
     pub(crate) fn learn(&mut self, frames: &[u8]) {
         let mut reader = Forward::new(frames);
-        let is_large = frames.len() >= MIN_DATAGRAM / 2;
+        let is_large = frames.len() >= MIN_TRAIN_DATAGRAM / 2;
         let Some(span) = is_large.then(|| StreamSpan::try_decode(&mut reader)).flatten() else {
             return;
         };

@@ -4,15 +4,15 @@
 //! Nearly all of a bulk transfer travels so. The rest of the connection hears of a train once, as
 //! if it were one large packet, which leaves little to do for each datagram but the cipher.
 
-mod datagrams;
 mod guess;
 mod open;
 mod seal;
+mod segments;
 
-pub(crate) use datagrams::{Datagrams, HeaderFormat};
 pub(crate) use guess::Guess;
-pub(crate) use open::{Opened, Placement, TrainOpener};
+pub(crate) use open::{Ending, OddPacket, Placement, TrainOpener};
 pub(crate) use seal::TrainSealer;
+pub(crate) use segments::{HeaderFormat, Segments};
 
 /// Header masks are made so many at a time, which lets the processor overlap their rounds.
 const MASKS_AT_ONCE: usize = 16;

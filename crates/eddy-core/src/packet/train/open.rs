@@ -1,7 +1,9 @@
 //! Decrypts a train into one stretch of its stream's memory.
 
-use super::datagrams::{Datagrams, HEADER_ROOM, HeaderFormat};
+use std::ops::Range;
+
 use super::guess::Guess;
+use super::segments::{HEADER_ROOM, HeaderFormat, Segments};
 use crate::buffer::recv::{LEAD, Vacancy};
 use crate::crypto::keys::{PacketId, PacketKey, TAG_LEN};
 use crate::packet::numbering::Unmasked;
@@ -19,10 +21,20 @@ pub(crate) enum Placement {
 }
 
 /// An authentic packet that holds more than the train's next piece, or something else.
-pub(crate) struct Opened<'d> {
+pub(crate) struct OddPacket<'d> {
     pub(crate) header: Unmasked,
     pub(crate) size: usize,
     pub(crate) plaintext: Plaintext<'d>,
+}
+
+/// What has ended a train.
+pub(crate) enum Ending<'d> {
+    /// The end of the batch, or a datagram that has been left as it is.
+    Clean,
+    Odd(OddPacket<'d>),
+    /// A datagram with a bad tag. Trying it again would show, by the time taken, that its
+    /// protected header fitted the train (RFC 9001 §9.5).
+    Forged(&'d [u8]),
 }
 
 pub(crate) struct TrainOpener<'a> {
@@ -40,28 +52,33 @@ pub(crate) struct TrainOpener<'a> {
 impl TrainOpener<'_> {
     /// Opens datagrams for as long as they continue the train. Each is reported with its number
     /// and size.
-    ///
-    /// An odd packet that has been opened ends the train, and is returned. One that has not been
-    /// opened is untouched, whether it does not fit or is forged.
     #[inline]
     pub(crate) fn run<'d>(
         &mut self,
-        datagrams: &mut Datagrams<'d>,
+        datagrams: &mut Segments<'d>,
         mut on_packet: impl FnMut(u64, usize, StreamSpan),
-    ) -> Option<Opened<'d>> {
+    ) -> Ending<'d> {
         let mut clear = [0; HEADER_ROOM];
-        while !self.placed.fin {
-            let header = datagrams.copy_header(self.format, &mut clear);
-            let (header, size) = (header.filter(|it| self.continues(it))?, datagrams.front().len());
-            match self.open(&clear[..header.header_len], datagrams)? {
-                Plaintext { placed: Some(span), frames: [] } => {
-                    on_packet(self.next.number, size, span);
-                    self.next.number += 1;
-                }
-                plaintext => return Some(Opened { header, size, plaintext }),
+        while let Some(header) = datagrams.copy_header(self.format, &mut clear) {
+            let size = datagrams.front().len();
+            let place = self.place_for(size - header.header_len - TAG_LEN);
+            let Some(place) = place.filter(|_| self.continues(&header)) else { break };
+            let Some(datagram) = datagrams.next() else { break };
+            let plaintext = match self.open(&clear[..header.header_len], datagram, place) {
+                Ok(plaintext) => plaintext,
+                Err(forged) => return Ending::Forged(forged),
+            };
+            let Some(span) = plaintext.placed else {
+                return Ending::Odd(OddPacket { header, size, plaintext });
+            };
+            (self.placed.len, self.placed.fin) = (self.placed.len + span.len, span.fin);
+            if !plaintext.frames.is_empty() {
+                return Ending::Odd(OddPacket { header, size, plaintext });
             }
+            on_packet(self.next.number, size, span);
+            self.next.number += 1;
         }
-        None
+        Ending::Clean
     }
 
     #[inline(always)]
@@ -74,42 +91,59 @@ impl TrainOpener<'_> {
             (Placement::Guessed(_), _) => true,
         };
         is_placed_here
+            && !self.placed.fin
             && header.number.is_of(self.next.number)
             && (header.first & KEY_PHASE != 0) == self.phase_bit
             && !header.has_reserved_bits()
     }
 
-    /// Takes the next datagram if it fits and is authentic.
+    /// Where the next piece of data belongs in the vacancy.
     #[inline(always)]
-    fn open<'d>(&mut self, header: &[u8], from: &mut Datagrams<'d>) -> Option<Plaintext<'d>> {
-        let (offset, sealed) = (self.placed.end(), &from.front()[header.len()..]);
-        let (len, wanted) = (sealed.len() - TAG_LEN, (self.placed.id, offset));
-        let Vacancy { memory, copied, lead, .. } = &mut self.vacancy;
-        let at = *lead + self.placed.len as usize;
-        let plaintext = match self.placement {
-            Placement::Named => {
-                let out = memory.get_mut(at..at + len)?;
-                self.key.open_into(self.next, header, sealed, out).ok()?;
-                Sorted::reversed(out, wanted).keep_in(from.next()?, copied)
-            }
-            Placement::Guessed(guess) => {
-                let fields_len = guess.fields_len(offset);
-                let start = LEAD.checked_sub(fields_len)?;
-                let around = memory.get_mut(at - LEAD..at - fields_len + len)?;
-                let saved: [u8; LEAD] = *around.first_chunk()?;
-                let out = &mut around[start..];
-                let opened = self.key.open_into(self.next, header, sealed, out);
-                let plaintext = opened.ok().and_then(|()| {
-                    Some(Sorted::forward(out, wanted, fields_len).keep_in(from.next()?, copied))
-                });
-                around[..LEAD].copy_from_slice(&saved);
-                **copied += LEAD as u64;
-                plaintext?
-            }
+    fn data_start(&self) -> usize {
+        self.vacancy.lead.len() + self.placed.len as usize
+    }
+
+    /// Where the next plaintext would go in the vacancy, if `len` bytes fit.
+    #[inline(always)]
+    fn place_for(&self, len: usize) -> Option<Range<usize>> {
+        let before_data = match self.placement {
+            Placement::Named => 0,
+            Placement::Guessed(guess) => guess.fields_len(self.placed.end()),
         };
-        if let Some(span) = plaintext.placed {
-            (self.placed.len, self.placed.fin) = (self.placed.len + span.len, span.fin);
+        let start = self.data_start().wrapping_sub(before_data);
+        let fits =
+            before_data <= self.vacancy.lead.len() && start + len <= self.vacancy.memory.len();
+        fits.then(|| start..start + len)
+    }
+
+    /// Decrypts `datagram` to its `place`, or gives it back if it is forged.
+    #[inline(always)]
+    fn open<'d>(
+        &mut self,
+        header: &[u8],
+        datagram: &'d mut [u8],
+        place: Range<usize>,
+    ) -> Result<Plaintext<'d>, &'d [u8]> {
+        let (at, wanted) = (self.data_start(), (self.placed.id, self.placed.end()));
+        let Vacancy { memory, copied, .. } = &mut self.vacancy;
+        let open_into = |datagram: &[u8], out: &mut [u8]| {
+            self.key.open_into(self.next, header, &datagram[header.len()..], out).is_ok()
+        };
+        if let Placement::Named = self.placement {
+            return match open_into(datagram, &mut memory[place.clone()]) {
+                true => Ok(Sorted::reversed(&memory[place], wanted).keep_in(datagram, copied)),
+                false => Err(datagram),
+            };
         }
-        Some(plaintext)
+        let (lead, fields_len, mut saved) = (at - LEAD..at, at - place.start, [0; LEAD]);
+        saved.copy_from_slice(&memory[lead.clone()]);
+        let result = match open_into(datagram, &mut memory[place.clone()]) {
+            true => {
+                Ok(Sorted::forward(&memory[place], wanted, fields_len).keep_in(datagram, copied))
+            }
+            false => Err(&*datagram),
+        };
+        memory[lead].copy_from_slice(&saved);
+        result.inspect(|_| **copied += LEAD as u64)
     }
 }

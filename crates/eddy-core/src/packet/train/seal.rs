@@ -7,7 +7,8 @@ use crate::types::{ConnectionId, StreamId};
 use crate::wire::cursor::{Append, Encode, Prepend, varint_len};
 use crate::wire::frame::{StreamFields, StreamSpan};
 
-/// The most that a STREAM frame's type, stream and offset may take. One case needs a byte more.
+/// The most that a STREAM frame's type, stream and offset may take. With eight bytes for both
+/// numbers they take one more, and no train goes.
 const MAX_FIELDS: usize = 16;
 
 /// What all packets of a train have in common.

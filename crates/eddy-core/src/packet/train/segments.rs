@@ -8,7 +8,7 @@ use crate::packet::numbering::{self, Unmasked};
 use crate::wire::header;
 
 /// A smaller datagram is rarely the middle of a stream, and cheap to copy if it is.
-pub(super) const MIN_DATAGRAM: usize = 256;
+pub(super) const MIN_TRAIN_DATAGRAM: usize = 256;
 
 /// The first byte, the longest connection ID, and the 16 bytes that are unmasked as one.
 pub(super) const HEADER_ROOM: usize = 40;
@@ -24,7 +24,7 @@ pub(crate) struct HeaderFormat<'k> {
 /// The bytes of a short header without its protection, which the cipher authenticates.
 pub(super) type ClearHeader = [u8; HEADER_ROOM];
 
-pub(crate) struct Datagrams<'d> {
+pub(crate) struct Segments<'d> {
     rest: &'d mut [u8],
     segment_size: usize,
     masks: [Mask; MASKS_AT_ONCE],
@@ -32,7 +32,7 @@ pub(crate) struct Datagrams<'d> {
     ready: Range<usize>,
 }
 
-impl<'d> Datagrams<'d> {
+impl<'d> Segments<'d> {
     #[inline]
     pub(crate) fn new(data: &'d mut [u8], segment_size: usize) -> Self {
         let masks = Default::default();
@@ -47,7 +47,7 @@ impl<'d> Datagrams<'d> {
     /// Whether the next datagram could be part of a train.
     #[inline]
     pub(crate) fn is_promising(&self) -> bool {
-        self.front().len() >= MIN_DATAGRAM && !header::is_long(self.rest)
+        self.front().len() >= MIN_TRAIN_DATAGRAM && !header::is_long(self.rest)
     }
 
     /// The header of the next datagram, if that is [promising](Self::is_promising).
@@ -84,7 +84,7 @@ impl<'d> Datagrams<'d> {
     }
 }
 
-impl<'d> Iterator for Datagrams<'d> {
+impl<'d> Iterator for Segments<'d> {
     type Item = &'d mut [u8];
 
     #[inline]
