@@ -39,10 +39,12 @@ impl Identity {
     /// Makes an ECDSA P-256 key and a certificate for `names`, which are DNS names or IP addresses.
     pub fn self_signed(names: &[&str]) -> Result<Self, Error> {
         let names: Vec<String> = names.iter().map(|&name| name.into()).collect();
-        let made = rcgen::generate_simple_self_signed(names)
-            .map_err(|error| Error::Generate(error.to_string()))?;
-        let key = PrivateKeyDer::Pkcs8(made.signing_key.serialize_der().into());
-        Ok(Self { certificates: vec![made.cert.into()], key })
+        // rcgen's own choice is P-384, which makes every handshake slower.
+        let made = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
+            .and_then(|key| Ok((rcgen::CertificateParams::new(names)?.self_signed(&key)?, key)));
+        let (certificate, key) = made.map_err(|error| Error::Generate(error.to_string()))?;
+        let key = PrivateKeyDer::Pkcs8(key.serialize_der().into());
+        Ok(Self { certificates: vec![certificate.into()], key })
     }
 
     /// The chain, this end's own certificate first.
