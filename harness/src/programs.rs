@@ -40,6 +40,13 @@ pub fn eddy_serve(folder: &Path, credentials: &Credentials) -> Result<Command> {
     Ok(command)
 }
 
+/// The same with one worker, as the benchmarks' other servers have.
+pub fn eddy_serve_on_one_core(folder: &Path, credentials: &Credentials) -> Result<Command> {
+    let mut command = eddy_serve(folder, credentials)?;
+    command.args(["--workers", "1"]);
+    Ok(command)
+}
+
 /// `eddy get`, trusting `credentials` and writing its [`GetStats`] to `stats`.
 pub fn eddy_get(credentials: &Credentials, stats: &Path) -> Result<Command> {
     let mut command = Command::new(eddy()?);

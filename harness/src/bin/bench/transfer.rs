@@ -1,4 +1,4 @@
-//! The real `eddy get` from the real `eddy serve`, with default settings.
+//! The real `eddy get` from the real `eddy serve`, with one worker and default settings.
 
 use std::fs::{self, File};
 use std::io::{Read, Write};
@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use harness::credentials::Credentials;
 use harness::data::{PatternCheck, Sink, pattern};
-use harness::programs::{GetStats, Process, eddy_get, eddy_serve};
+use harness::programs::{GetStats, Process, eddy_get, eddy_serve_on_one_core};
 use serde::Serialize;
 
 use crate::contender::Contender;
@@ -56,7 +56,7 @@ pub fn run(options: &Options, credentials: &Credentials, report: &mut Report) ->
     write_pattern(folder.path(), bytes)?;
 
     let run = |case: &mut Case| {
-        let mut server = Process::start(&mut eddy_serve(folder.path(), credentials)?)?;
+        let mut server = Process::start(&mut eddy_serve_on_one_core(folder.path(), credentials)?)?;
         transfer(case, &mut server, folder.path(), credentials)
     };
     let case = |name, output| Case { name, file: PATTERN_FILE, bytes, output };

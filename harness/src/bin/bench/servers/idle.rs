@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use harness::credentials::Credentials;
-use harness::programs::{Process, eddy_serve};
+use harness::programs::{Process, eddy_serve_on_one_core};
 use serde::Serialize;
 
 use super::client::{Client, Connection};
@@ -32,7 +32,7 @@ pub fn run(options: &Options, credentials: &Credentials, report: &mut Report) ->
     let folder = tempfile::tempdir()?;
     work::write_file(folder.path())?;
     transfer::write_pattern(folder.path(), bytes)?;
-    let mut command = eddy_serve(folder.path(), credentials)?;
+    let mut command = eddy_serve_on_one_core(folder.path(), credentials)?;
     let mut server = Process::start(command.args(["--idle-timeout", "0"]))?;
     let address = server.udp_address()?;
 

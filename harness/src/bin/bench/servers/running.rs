@@ -5,7 +5,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use harness::credentials::Credentials;
-use harness::programs::{self, Process, eddy_serve, free_port};
+use harness::programs::{self, Process, eddy_serve_on_one_core, free_port};
 use harness::setup::SOCKET_BUFFER;
 use tempfile::TempDir;
 
@@ -40,7 +40,9 @@ impl Running {
                 command.args(["library", &server.name(), &name_of(&protocol)]);
                 Process::start(command.arg(credentials.folder()))
             }
-            Server::EddyServe => Process::start(&mut eddy_serve(folder.path(), credentials)?),
+            Server::EddyServe => {
+                Process::start(&mut eddy_serve_on_one_core(folder.path(), credentials)?)
+            }
             Server::Nginx => {
                 let directives = format!(
                     "listen 127.0.0.1:{} quic rcvbuf={SOCKET_BUFFER} sndbuf={SOCKET_BUFFER};
