@@ -23,10 +23,11 @@ use std::time::Duration;
 
 use eddy_http::{Code, Server, ServerBuilder};
 use eddy_quic::rustls::KeyLogFile;
+use eddy_quic::rustls::crypto::aws_lc_rs::Ticketer;
 use eddy_quic::{Endpoint, EndpointConfig, Secrets, ServerConfig, VarInt};
 use tokio::time::{sleep, timeout};
 
-use crate::failure::{Failure, note};
+use crate::failure::{Exit, Failure, note};
 use crate::{network, os};
 use access_log::AccessLog;
 pub(crate) use args::Args;
@@ -101,6 +102,10 @@ fn server_config(
     tls.key_log = Arc::new(KeyLogFile::new());
     if args.early_data {
         tls.max_early_data_size = u32::MAX;
+    }
+    if tls.session_storage.can_cache() && !args.early_data {
+        // Clients keep these tickets. Stored ones would pin the pages of connections that have left.
+        tls.ticketer = Ticketer::new().map_err(|error| Exit::Local.with(error))?;
     }
     if let Some(secrets) = secrets {
         secrets.protect_tickets(&mut tls);

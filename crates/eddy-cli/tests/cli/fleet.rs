@@ -43,6 +43,15 @@ async fn a_rotated_secret_is_taken_up_on_sighup_and_a_broken_file_is_not() {
 }
 
 #[tokio::test]
+async fn without_a_secret_file_only_the_same_server_resumes() {
+    let (home, config) = (Home::new(), client());
+    let (a, b) = (home.serve("--workers 3"), home.serve("--workers 1"));
+    for (server, resumed) in [(&a, false), (&a, true), (&a, true), (&b, false)] {
+        assert_eq!(connect(&config, server).await.unwrap().stats().resumed, resumed);
+    }
+}
+
+#[tokio::test]
 async fn the_limit_on_connections_is_for_all_workers_together() {
     let (home, mut held) = (Home::new(), Vec::new());
     let server = home.serve("--workers 4 --max-connections 4");
