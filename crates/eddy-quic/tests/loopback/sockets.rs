@@ -20,10 +20,14 @@ async fn one_server_serves_ipv4_and_ipv6_without_gso() {
 #[cfg(target_os = "linux")]
 #[tokio::test]
 async fn a_wildcard_socket_answers_from_the_address_spoken_to() {
-    for wildcard in ["0.0.0.0:0", "[::]:0"] {
+    let one = Endpoint::builder();
+    let steered = one.clone().workers(Workers::new(4).unwrap());
+    let builders = [one, steered.clone().kernel_steering(false), steered];
+    let cases = builders.iter().flat_map(|builder| [(builder, "0.0.0.0:0"), (builder, "[::]:0")]);
+    for (builder, wildcard) in cases {
         let (config, mut server) = configs(|_| {});
         server.retry_above = 0;
-        let server = Endpoint::server(server, address(wildcard)).unwrap();
+        let server = builder.clone().server_config(server).bind(address(wildcard)).build().unwrap();
         let ends = Ends { client: Endpoint::client(address(wildcard)).unwrap(), server, config };
         let to = SocketAddr::new([127, 0, 0, 77].into(), ends.server.local_addr().unwrap().port());
         let (client, server) = ends.connect_to(to).await;
