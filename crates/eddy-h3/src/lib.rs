@@ -31,6 +31,9 @@ mod connection;
 mod control;
 mod error;
 mod frame;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzz;
 mod message;
 mod priority;
 pub mod qpack;

@@ -38,6 +38,8 @@ mod budget;
 mod bundled;
 mod error;
 mod frames;
+#[cfg(test)]
+mod fuzz;
 mod plugin;
 mod policy;
 mod runtime;

@@ -12,6 +12,9 @@ mod migration;
 mod multipath;
 mod outbound;
 mod packer;
+#[cfg(any(test, fuzzing))]
+#[cfg_attr(fuzzing, allow(dead_code))]
+pub(crate) mod pair;
 mod scheduling;
 pub(crate) mod setup;
 mod sources;

@@ -137,6 +137,11 @@ impl Handshake {
         self.tls.as_ref()?.server_name()
     }
 
+    #[cfg(any(test, fuzzing))]
+    pub(crate) fn params_mut(&mut self) -> &mut TransportParameters {
+        &mut self.params
+    }
+
     fn encoded_params(&mut self) -> Vec<u8> {
         self.params.versions = Some(self.versions.information());
         [self.params.encode(), self.more_params.clone()].concat()

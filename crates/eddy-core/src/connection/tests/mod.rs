@@ -7,9 +7,10 @@ mod fleet;
 mod handshakes;
 mod moving;
 mod multipath;
-mod pair;
 mod resumption;
 mod reverso;
 mod streams;
 mod trains;
 mod violations;
+
+use super::pair;

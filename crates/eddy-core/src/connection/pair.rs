@@ -10,35 +10,36 @@ use rustls::pki_types::PrivateKeyDer;
 
 use crate::packet::builder::PacketBuilder;
 use crate::packet::numbering::Place;
-use crate::types::Epoch;
+use crate::types::{Epoch, PathId};
 use crate::wire::cursor::Encode;
-use crate::wire::header::{Envelope, FIXED_BIT};
+use crate::wire::header::{Envelope, FIXED_BIT, KEY_PHASE};
+use crate::wire::params::TransportParameters;
 use crate::*;
 
-pub(super) const ONE_WAY: Duration = Duration::from_millis(10);
-pub(super) const VERSIONS: [Version; 3] = Version::ALL;
+pub(crate) const ONE_WAY: Duration = Duration::from_millis(10);
+pub(crate) const VERSIONS: [Version; 3] = Version::ALL;
 
-pub(super) fn address(text: &str) -> SocketAddr {
+pub(crate) fn address(text: &str) -> SocketAddr {
     text.parse().unwrap()
 }
 
-pub(super) fn content(len: usize) -> Bytes {
+pub(crate) fn content(len: usize) -> Bytes {
     (0..len).map(|i| (i.wrapping_mul(0x9e37_79b9) >> 13) as u8).collect()
 }
 
 #[derive(Clone)]
-pub(super) struct Configs {
-    pub(super) client: ClientConfig,
-    pub(super) server: ServerConfig,
+pub(crate) struct Configs {
+    pub(crate) client: ClientConfig,
+    pub(crate) server: ServerConfig,
 }
 
 impl Configs {
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self::with_names(1)
     }
 
     /// More `names` make a larger certificate.
-    pub(super) fn with_names(names: usize) -> Self {
+    pub(crate) fn with_names(names: usize) -> Self {
         let names = (1..names).map(|i| format!("host-{i}.example")).chain(["localhost".into()]);
         let made = rcgen::generate_simple_self_signed(names.collect::<Vec<_>>()).unwrap();
         let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
@@ -62,39 +63,33 @@ impl Configs {
     }
 
     /// The client starts in `version` and allows no other.
-    pub(super) fn only(version: Version) -> Self {
+    pub(crate) fn only(version: Version) -> Self {
         let mut configs = Self::new();
         (configs.client.first_version, configs.client.versions) = (version, vec![version]);
         configs
     }
 
-    pub(super) fn transport(mut self, change: impl Fn(&mut TransportConfig)) -> Self {
+    pub(crate) fn transport(mut self, change: impl Fn(&mut TransportConfig)) -> Self {
         change(Arc::make_mut(&mut self.client.transport));
         change(Arc::make_mut(&mut self.server.transport));
         self
     }
 
-    pub(super) fn client_tls(&mut self) -> &mut rustls::ClientConfig {
+    pub(crate) fn client_tls(&mut self) -> &mut rustls::ClientConfig {
         Arc::make_mut(&mut self.client.tls)
     }
 
-    pub(super) fn server_tls(&mut self) -> &mut rustls::ServerConfig {
+    pub(crate) fn server_tls(&mut self) -> &mut rustls::ServerConfig {
         Arc::make_mut(&mut self.server.tls)
     }
 
-    pub(super) fn start(&self) -> Pair {
-        let mut pair = Pair {
-            now: Instant::now(),
-            client: End::new(None),
-            server: End::new(Some(self.server.clone())),
-            wire: VecDeque::new(),
-            filter: Box::new(|_| true),
-        };
+    pub(crate) fn start(&self) -> Pair {
+        let mut pair = Pair::new(End::new(None), End::new(Some(self.server.clone())));
         pair.dial(self.client.clone());
         pair
     }
 
-    pub(super) fn connect(&self) -> Pair {
+    pub(crate) fn connect(&self) -> Pair {
         let mut pair = self.start();
         pair.settle();
         assert!(pair.client().is_confirmed(), "{:?}", pair.client().error());
@@ -103,22 +98,22 @@ impl Configs {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Datagram {
-    pub(super) sender: Side,
-    pub(super) from: SocketAddr,
-    pub(super) to: SocketAddr,
-    pub(super) ecn: Option<Ecn>,
-    pub(super) data: Vec<u8>,
+pub(crate) struct Datagram {
+    pub(crate) sender: Side,
+    pub(crate) from: SocketAddr,
+    pub(crate) to: SocketAddr,
+    pub(crate) ecn: Option<Ecn>,
+    pub(crate) data: Vec<u8>,
 }
 
-pub(super) struct End {
-    pub(super) endpoint: Endpoint,
-    pub(super) connection: Option<Connection>,
-    pub(super) events: Vec<Event>,
+pub(crate) struct End {
+    pub(crate) endpoint: Endpoint,
+    pub(crate) connection: Option<Connection>,
+    pub(crate) events: Vec<Event>,
 }
 
 impl End {
-    pub(super) fn new(server: Option<ServerConfig>) -> Self {
+    pub(crate) fn new(server: Option<ServerConfig>) -> Self {
         let secret = [u8::from(server.is_some()); 32];
         let config = EndpointConfig { secrets: Some(secret.into()), ..Default::default() };
         Self { endpoint: Endpoint::new(&config, server), connection: None, events: Vec::new() }
@@ -127,57 +122,67 @@ impl End {
 
 /// How a forged packet differs from an honest 1-RTT packet.
 #[derive(Clone, Copy)]
-pub(super) struct Forgery {
-    pub(super) epoch: Epoch,
-    pub(super) flags: u8,
-    pub(super) place: Place,
+pub(crate) struct Forgery {
+    pub(crate) epoch: Epoch,
+    /// Which of the sender's paths it takes, if not the primary one.
+    pub(crate) path: Option<usize>,
+    pub(crate) flags: u8,
+    pub(crate) place: Place,
     /// Its size. Padding makes it up.
-    pub(super) size: usize,
+    pub(crate) size: usize,
 }
 
 impl Default for Forgery {
     fn default() -> Self {
-        Self { epoch: Epoch::Data, flags: FIXED_BIT, place: Place::NONE, size: 0 }
+        Self { epoch: Epoch::Data, path: None, flags: FIXED_BIT, place: Place::NONE, size: 0 }
     }
 }
 
-pub(super) struct Pair {
-    pub(super) now: Instant,
-    pub(super) client: End,
-    pub(super) server: End,
+pub(crate) struct Pair {
+    pub(crate) now: Instant,
+    pub(crate) client: End,
+    pub(crate) server: End,
     wire: VecDeque<(Instant, Datagram)>,
     /// Sees each datagram as it is sent. It may change it, and says whether it arrives.
-    pub(super) filter: Box<dyn FnMut(&mut Datagram) -> bool>,
+    pub(crate) filter: Box<dyn FnMut(&mut Datagram) -> bool>,
+    /// This end sends nothing once it has closed.
+    pub(crate) hides_close: Option<Side>,
 }
 
 impl Pair {
+    pub(crate) fn new(client: End, server: End) -> Self {
+        let (now, wire) = (Instant::now(), VecDeque::new());
+        Self { now, client, server, wire, filter: Box::new(|_| true), hides_close: None }
+    }
+
     /// Begins a new connection between the same endpoints.
-    pub(super) fn dial(&mut self, config: ClientConfig) {
+    pub(crate) fn dial(&mut self, config: ClientConfig) {
         let route = Route { local: address("192.0.2.1:1000"), remote: address("192.0.2.2:443") };
         let connection = self.client.endpoint.connect(self.now, config, route, "localhost");
         (self.client.connection, self.server.connection) = (Some(connection.unwrap()), None);
         self.wire.clear();
     }
 
-    pub(super) fn end(&mut self, side: Side) -> &mut End {
+    pub(crate) fn end(&mut self, side: Side) -> &mut End {
         if side == Side::Client { &mut self.client } else { &mut self.server }
     }
 
-    pub(super) fn connection(&mut self, side: Side) -> &mut Connection {
+    pub(crate) fn connection(&mut self, side: Side) -> &mut Connection {
         self.end(side).connection.as_mut().unwrap()
     }
 
-    pub(super) fn client(&mut self) -> &mut Connection {
+    pub(crate) fn client(&mut self) -> &mut Connection {
         self.connection(Side::Client)
     }
 
-    pub(super) fn server(&mut self) -> &mut Connection {
+    pub(crate) fn server(&mut self) -> &mut Connection {
         self.connection(Side::Server)
     }
 
     /// What `sender` has to send now.
-    pub(super) fn collect(&mut self, sender: Side) -> Vec<Datagram> {
+    pub(crate) fn collect(&mut self, sender: Side) -> Vec<Datagram> {
         let (now, mut buf, mut datagrams) = (self.now, vec![0; 1 << 16], Vec::new());
+        let hides_close = self.hides_close == Some(sender);
         let End { connection: Some(connection), events, .. } = self.end(sender) else {
             return datagrams;
         };
@@ -194,6 +199,9 @@ impl Pair {
             datagrams.extend(buf[..len].chunks(segment_size).map(datagram));
         }
         events.extend(std::iter::from_fn(|| connection.poll_event()));
+        if hides_close && connection.error().is_some() {
+            datagrams.clear();
+        }
         datagrams
     }
 
@@ -203,12 +211,12 @@ impl Pair {
         }
     }
 
-    pub(super) fn deliver(&mut self, datagram: Datagram) {
+    pub(crate) fn deliver(&mut self, datagram: Datagram) {
         self.deliver_all([datagram]);
     }
 
     /// Delivers datagrams in the batches that GRO would make of them.
-    pub(super) fn deliver_all(&mut self, datagrams: impl IntoIterator<Item = Datagram>) {
+    pub(crate) fn deliver_all(&mut self, datagrams: impl IntoIterator<Item = Datagram>) {
         let mut datagrams = datagrams.into_iter().peekable();
         while let Some(mut run) = datagrams.next() {
             let (size, flow) = (run.data.len(), (run.from, run.to, run.ecn));
@@ -262,19 +270,19 @@ impl Pair {
         true
     }
 
-    pub(super) fn run(&mut self, duration: Duration) {
+    pub(crate) fn run(&mut self, duration: Duration) {
         let end = self.now + duration;
         while self.step(end) {}
         self.now = end;
     }
 
     /// Runs for many round trips, but not up to any timeout.
-    pub(super) fn settle(&mut self) {
+    pub(crate) fn settle(&mut self) {
         self.run(Duration::from_millis(500));
     }
 
     /// Runs until `done`, and returns how long that took.
-    pub(super) fn run_until(&mut self, mut done: impl FnMut(&mut Self) -> bool) -> Duration {
+    pub(crate) fn run_until(&mut self, mut done: impl FnMut(&mut Self) -> bool) -> Duration {
         let start = self.now;
         while !done(self) {
             assert!(
@@ -287,14 +295,14 @@ impl Pair {
     }
 
     /// Opens a stream from `sender` and writes a little to it.
-    pub(super) fn open_with(&mut self, sender: Side, dir: Dir, data: &[u8]) -> StreamId {
+    pub(crate) fn open_with(&mut self, sender: Side, dir: Dir, data: &[u8]) -> StreamId {
         let id = self.connection(sender).open(dir).unwrap();
         assert_eq!(self.connection(sender).send_stream(id).write(data), Ok(data.len()));
         id
     }
 
     /// Sends `len` bytes on a new stream and checks that they arrive.
-    pub(super) fn transfer(&mut self, sender: Side, len: usize) {
+    pub(crate) fn transfer(&mut self, sender: Side, len: usize) {
         let id = self.connection(sender).open(Dir::Uni).unwrap();
         let (mut left, mut received) = ([content(len)], Vec::new());
         self.run_until(|pair| {
@@ -314,44 +322,79 @@ impl Pair {
     }
 
     /// An authentic packet from `sender` with any `frames` in it.
-    pub(super) fn forge(
+    pub(crate) fn forge(
         &mut self,
         sender: Side,
         forgery: Forgery,
         frames: &[&dyn Fn(&mut PacketBuilder<'_>) -> bool],
     ) -> Datagram {
-        let state = &mut *self.connection(sender).state;
-        let (kind, keys) = state.keyring.writer(forgery.epoch, sender).unwrap();
-        let path = state.paths.primary();
-        let space = state.sources.spaces.index_in(forgery.epoch, path.id).unwrap();
+        let write = |packet: &mut PacketBuilder<'_>| {
+            assert!(frames.iter().all(|push| push(packet)));
+            if forgery.place.encoded_len() == Place::NONE.encoded_len() {
+                packet.pad_to(forgery.size, None);
+            }
+        };
+        self.try_forge(sender, forgery, write).unwrap()
+    }
+
+    /// `None` if `sender` lacks the keys or the path. `write` has to pad the packet.
+    pub(crate) fn try_forge(
+        &mut self,
+        sender: Side,
+        forgery: Forgery,
+        write: impl FnOnce(&mut PacketBuilder<'_>),
+    ) -> Option<Datagram> {
+        let state = &mut *self.end(sender).connection.as_mut()?.state;
+        let (kind, keys) = state.keyring.writer(forgery.epoch, sender)?;
+        let index = forgery.path.unwrap_or(state.paths.primary_index());
+        let path = &state.paths[index % state.paths.len()];
+        let space = state.sources.spaces.index_in(forgery.epoch, path.id)?;
         let (handshake, destination) =
-            (&state.sources.handshake, state.sources.slots.remote(path.id).unwrap().current());
+            (&state.sources.handshake, state.sources.slots.remote(path.id)?.current());
         let (version, source) = (handshake.version(), &handshake.ids.local);
-        let envelope =
-            Envelope { version, kind, destination, source, token: &[], flags: forgery.flags };
+        let is_odd_phase = state.keyring.one_rtt.as_ref().is_some_and(|keys| keys.phase_bit());
+        let flags = forgery.flags ^ if is_odd_phase { KEY_PHASE } else { 0 };
+        let envelope = Envelope { version, kind, destination, source, token: &[], flags };
         let (mut data, mut records) = (vec![0; 1452], Vec::new());
         let id = state.sources.spaces[space].upcoming().0;
         let mut packet = PacketBuilder::new(&mut data, &envelope, id, 4, &mut records);
-        assert!(frames.iter().all(|push| push(&mut packet)));
-        if forgery.place.encoded_len() == Place::NONE.encoded_len() {
-            packet.pad_to(forgery.size, None);
-        }
+        write(&mut packet);
         let len = packet.seal_naming(forgery.place, keys, None);
         data.truncate(len);
         state.sources.spaces[space].advance(1, || 0);
         let Route { local: from, remote: to } = path.route();
-        Datagram { sender, from, to, ecn: None, data }
+        Some(Datagram { sender, from, to, ecn: None, data })
+    }
+
+    /// The number of the next 1-RTT packet that `side` sends on `path`.
+    pub(crate) fn next_number(&mut self, side: Side, path: PathId) -> Option<u64> {
+        let spaces = &self.end(side).connection.as_ref()?.state.sources.spaces;
+        Some(spaces[spaces.index_of(path)?].upcoming().0.number)
+    }
+
+    /// Has `side` announce other transport parameters than it keeps to. Nothing has been sent yet.
+    pub(crate) fn misstate(&mut self, side: Side, change: impl FnOnce(&mut TransportParameters)) {
+        // The ClientHello takes two datagrams, and a server answers only the whole of it.
+        let mut hello = if side == Side::Server { self.collect(Side::Client) } else { Vec::new() };
+        let last = hello.pop();
+        self.deliver_all(hello);
+        let state = &mut *self.connection(side).state;
+        change(state.sources.handshake.params_mut());
+        match last {
+            Some(last) => self.deliver(last),
+            None => _ = state.sources.handshake.start(&mut state.keyring).unwrap(),
+        }
     }
 
     /// Delivers a 1-RTT packet with `frame` in it.
-    pub(super) fn inject(&mut self, sender: Side, frame: impl Encode) {
+    pub(crate) fn inject(&mut self, sender: Side, frame: impl Encode) {
         let datagram =
             self.forge(sender, Forgery::default(), &[&|packet| packet.push_passive(&frame)]);
         self.deliver(datagram);
     }
 
     /// The code with which `side` has closed the connection for a fault.
-    pub(super) fn fault(&mut self, side: Side) -> Option<ErrorCode> {
+    pub(crate) fn fault(&mut self, side: Side) -> Option<ErrorCode> {
         match self.connection(side).error()? {
             ConnectionError::Transport(error) => Some(error.code()),
             other => panic!("closed by {other:?}"),
