@@ -85,7 +85,9 @@ impl LocalIds {
     }
 
     pub(crate) fn on_lost(&mut self, sequence: u64) {
-        if !self.to_announce.contains(&sequence) {
+        // One acknowledgement can report the loss of thousands that have been retired since.
+        let is_active = self.active.iter().any(|&(active, _)| active == sequence);
+        if is_active && !self.to_announce.contains(&sequence) {
             self.to_announce.push_back(sequence);
         }
     }

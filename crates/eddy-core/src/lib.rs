@@ -37,6 +37,7 @@ mod rtt;
 mod secrets;
 mod server_memory;
 mod space;
+mod spare;
 mod stats;
 mod stream;
 mod token;

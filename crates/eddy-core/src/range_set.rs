@@ -3,6 +3,8 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
+use crate::spare::release_spare;
+
 /// Its owner bounds [`len`](Self::len). Growing the highest range, the usual case, is O(1).
 #[derive(Debug, Default)]
 pub(crate) struct RangeSet(VecDeque<Range<u64>>);
@@ -27,6 +29,7 @@ impl RangeSet {
         }
         self.0[first] = self.0[first].start.min(new.start)..self.0[past - 1].end.max(new.end);
         self.0.drain(first + 1..past);
+        release_spare(&mut self.0);
     }
 
     /// The lowest range that has a member of at least `value`.
@@ -36,6 +39,12 @@ impl RangeSet {
             return None;
         }
         self.0.get(self.0.partition_point(|range| range.end <= value))
+    }
+
+    /// The ranges that have a member in `span`.
+    pub(crate) fn touching(&self, span: Range<u64>) -> impl Iterator<Item = Range<u64>> + '_ {
+        let first = self.0.partition_point(|range| range.end <= span.start);
+        self.0.range(first..).take_while(move |range| range.start < span.end).cloned()
     }
 
     #[inline]
@@ -50,6 +59,7 @@ impl RangeSet {
         while let Some(range) = self.0.front().filter(|range| range.start <= end) {
             end = end.max(range.end);
             self.0.pop_front();
+            release_spare(&mut self.0);
         }
         end
     }

@@ -4,7 +4,7 @@ mod common;
 
 use bytes::Bytes;
 use common::{Fields, GET, connection, frame, headers, read_stream};
-use eddy_h3::{Code, Error, Part, Role, UniReader};
+use eddy_h3::{Code, Error, MessageReader, Part, Role, UniReader};
 use http::Method;
 
 fn request(frames: &[Vec<u8>]) -> Result<Vec<Part>, Error> {
@@ -274,4 +274,33 @@ fn bad_decoder_instructions() {
         closes(uni(Role::Server, &[3, instruction]), Code::QPACK_DECODER_STREAM_ERROR);
     }
     uni(Role::Server, &[3, 0x44, 0x7f, 0x80, 0x01]).unwrap();
+}
+
+/// The bounds are those of docs/limits.md.
+#[test]
+fn a_peer_that_grows_everything_stays_within_the_bound_until_it_is_cut_off() {
+    let mut server = connection(Role::Server);
+    let [mut control, mut table] = [(); 2].map(|()| UniReader::default());
+    let shared = allocation_counter::measure(|| {
+        control.read([vec![0], settings()].concat().into(), &mut server).unwrap();
+        table.read(Bytes::from_static(b"\x02\x3f\xe1\x1f\x41a\x01b"), &mut server).unwrap();
+        let error = (0..30_000u32).try_for_each(|index| {
+            let stream = (0x8000_0000 | (4 * index)).to_be_bytes();
+            let update = [&b"\x80\x0f\x07\x00\x07"[..], &stream, b"u=1"].concat();
+            control.read([update, frame(0x21, &[0; 100])].concat().into(), &mut server)?;
+            table.read(Bytes::from_static(b"\x00\x41a\x01b"), &mut server)?;
+            MessageReader::request(4 * u64::from(index)).abandon(&mut server)
+        });
+        closes(error, Code::H3_EXCESSIVE_LOAD);
+    });
+    assert!(shared.bytes_max < 512 << 10, "{shared:?}");
+
+    // The most fields that a head can have, each with a name of its own, a byte at a time.
+    let names: Vec<_> = (0..1800).map(|index| format!("{index:x}")).collect();
+    let head = get_with(&names.iter().map(|name| (&name[..], "")).collect::<Vec<_>>());
+    let one_request = allocation_counter::measure(|| {
+        read_stream(None, head.chunks(1).map(Bytes::copy_from_slice)).unwrap();
+    });
+    assert!(one_request.bytes_max < 640 << 10, "{one_request:?}");
+    println!("{} and {} bytes", shared.bytes_max, one_request.bytes_max);
 }

@@ -48,6 +48,8 @@
 //! Nothing limits the size or number of files, and on a server any client can add to them: each
 //! packet takes a few hundred bytes, and more if it has many frames.
 
+#![forbid(unsafe_code)]
+
 mod event;
 mod file;
 mod frame;

@@ -11,6 +11,7 @@ use bytes::{Buf, Bytes, BytesMut};
 
 use super::pool::{Allocator, SizeClass};
 use crate::range_set::RangeSet;
+use crate::spare::release_spare;
 
 /// The most received bytes that are set aside so that a packet can be decrypted over them.
 const MAX_SAVED: usize = 64;
@@ -309,6 +310,7 @@ impl RecvBuffer {
         let part = block.split_to(self.taken);
         if block.owns.is_empty() {
             self.blocks.pop_front().into_iter().for_each(|block| block.release(allocator));
+            release_spare(&mut self.blocks);
         }
         part
     }
@@ -376,7 +378,8 @@ impl RecvBuffer {
         while let Some(block) = self.blocks.front_mut().filter(|b| b.owns.start < home.owns.end) {
             let from = block.owns.start;
             let old = block.split_to(block.owns.end.min(home.owns.end));
-            for received in std::iter::once(0..self.prefix).chain(self.ahead.iter()) {
+            let ahead = self.ahead.touching(from..block.owns.start);
+            for received in std::iter::once(0..self.prefix).chain(ahead) {
                 let (low, high) = (received.start.max(from), received.end.min(block.owns.start));
                 if low < high {
                     let bytes = &old[(low - from) as usize..(high - from) as usize];
@@ -388,6 +391,7 @@ impl RecvBuffer {
                 self.blocks.pop_front().into_iter().for_each(|block| block.release(allocator));
             }
         }
+        release_spare(&mut self.blocks);
         if self.blocks.is_empty() {
             home.owns.end = start + home.memory.len() as u64;
         }

@@ -6,6 +6,10 @@ use std::ops::Range;
 use bytes::Bytes;
 
 use crate::range_set::RangeSet;
+use crate::spare::release_spare;
+
+/// What a chunk may cost beside its bytes: its allocation, and its place in the lists.
+const CHUNK_OVERHEAD: u64 = 256;
 
 #[derive(Debug, Default)]
 pub(crate) struct SendBuffer {
@@ -48,7 +52,7 @@ impl SendBuffer {
     /// since a peer that gives credit byte by byte decides their size.
     #[inline]
     pub(crate) fn held(&self) -> u64 {
-        self.end - self.acked + 64 * self.chunks.len() as u64
+        self.end - self.acked + CHUNK_OVERHEAD * self.chunks.len() as u64
     }
 
     pub(crate) fn has_pending(&self) -> bool {
@@ -70,7 +74,7 @@ impl SendBuffer {
             if !lost.is_empty() && !self.acked_ahead.covers(lost.clone()) {
                 return lost.clone();
             }
-            self.lost.pop_front();
+            self.next_lost();
         }
         self.sent..self.end
     }
@@ -80,7 +84,7 @@ impl SendBuffer {
     pub(crate) fn on_sent(&mut self, range: Range<u64>) {
         match self.lost.front_mut() {
             Some(lost) if range.end < lost.end => lost.start = range.end,
-            Some(_) => _ = self.lost.pop_front(),
+            Some(_) => self.next_lost(),
             None => self.sent = range.end,
         }
         self.hint = self.chunk_of(range.start);
@@ -91,8 +95,33 @@ impl SendBuffer {
         match self.lost.back_mut() {
             Some(last) if merge && last.end == range.start => last.end = range.end,
             _ if range.is_empty() => {}
-            _ => self.lost.push_back(range),
+            _ => {
+                if self.lost.len() == self.lost.capacity().max(64) {
+                    self.join_repeated_losses();
+                }
+                self.lost.push_back(range);
+            }
         }
+    }
+
+    fn next_lost(&mut self) {
+        self.lost.pop_front();
+        release_spare(&mut self.lost);
+    }
+
+    /// Probes and stalled paths report data that is still in flight, so the same bytes can be lost
+    /// any number of times. This runs when the list is full, and leaves it half empty.
+    #[cold]
+    fn join_repeated_losses(&mut self) {
+        let mut lost = Vec::from(std::mem::take(&mut self.lost));
+        lost.sort_unstable_by_key(|range| range.start);
+        lost.dedup_by(|next, kept| {
+            let overlaps = next.start < kept.end;
+            kept.end = if overlaps { kept.end.max(next.end) } else { kept.end };
+            overlaps
+        });
+        lost.reserve(lost.len());
+        self.lost = lost.into();
     }
 
     pub(crate) fn on_acked(&mut self, range: Range<u64>) {
@@ -104,6 +133,7 @@ impl SendBuffer {
             self.chunks.pop_front();
             self.hint = self.hint.saturating_sub(1);
         }
+        release_spare(&mut self.chunks);
     }
 
     /// The first byte from `offset` on that has not been acknowledged.

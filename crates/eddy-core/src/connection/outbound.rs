@@ -178,7 +178,7 @@ impl<'a> Outbound<'a> {
             return (0, if self.state().extension.is_some() { mtu } else { MIN_DATAGRAM });
         }
         let recovery = &mut path.recovery;
-        (recovery.throttle.allowance(&recovery.rtt, now), recovery.mtu())
+        (recovery.allowance(now), recovery.mtu())
     }
 
     fn burst(&mut self, buf: &mut [u8], max_datagrams: usize) -> Option<Transmit> {

@@ -41,21 +41,24 @@ impl Configs {
     /// More `names` make a larger certificate.
     pub(crate) fn with_names(names: usize) -> Self {
         let names = (1..names).map(|i| format!("host-{i}.example")).chain(["localhost".into()]);
-        let made = rcgen::generate_simple_self_signed(names.collect::<Vec<_>>()).unwrap();
+        // Its signatures are quick, and always of one size.
+        let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ED25519).unwrap();
+        let params = rcgen::CertificateParams::new(names.collect::<Vec<_>>()).unwrap();
+        let certificate = params.self_signed(&key).unwrap();
         let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
         let mut roots = rustls::RootCertStore::empty();
-        roots.add(made.cert.der().clone()).unwrap();
+        roots.add(certificate.der().clone()).unwrap();
         let mut client = rustls::ClientConfig::builder_with_provider(provider.clone())
             .with_safe_default_protocol_versions()
             .unwrap()
             .with_root_certificates(roots)
             .with_no_client_auth();
-        let key = PrivateKeyDer::Pkcs8(made.signing_key.serialize_der().into());
+        let key = PrivateKeyDer::Pkcs8(key.serialize_der().into());
         let mut server = rustls::ServerConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
             .unwrap()
             .with_no_client_auth()
-            .with_single_cert(vec![made.cert.into()], key)
+            .with_single_cert(vec![certificate.into()], key)
             .unwrap();
         (client.alpn_protocols, server.alpn_protocols) =
             (vec![b"test".into()], vec![b"test".into()]);

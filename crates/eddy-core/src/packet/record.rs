@@ -27,7 +27,7 @@ pub(crate) enum PathControl {
 }
 
 /// A frame that manages streams. Limits are filled in when it is sent, so they are never stale.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum StreamControl {
     MaxData,
     MaxStreamData(StreamId),

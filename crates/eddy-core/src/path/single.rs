@@ -170,7 +170,7 @@ impl Path {
     /// How many bytes its window, its pacer and its budget let it send now.
     pub(crate) fn room(&mut self, now: Instant) -> u64 {
         let (budget, recovery) = (self.budget(), &mut self.recovery);
-        let bytes = recovery.throttle.allowance(&recovery.rtt, now).saturating_mul(recovery.mtu());
+        let bytes = recovery.allowance(now).saturating_mul(recovery.mtu());
         if budget < MIN_DATAGRAM { 0 } else { bytes.min(budget) as u64 }
     }
 

@@ -132,6 +132,12 @@ impl SentLog {
         self.open.passive < MAX_PASSIVE
     }
 
+    /// How many packets and frames it holds.
+    #[inline]
+    pub(super) fn records(&self) -> usize {
+        self.entries.len() + self.frames.len()
+    }
+
     /// Whether an ack-eliciting packet is in flight.
     pub(super) fn awaits_ack(&self) -> bool {
         self.open.eliciting > 0
@@ -186,10 +192,12 @@ impl SentLog {
                 acked_end = acked_end.max(position + 1);
                 on_packet(&entry.packet);
             }
-            for _ in std::mem::replace(&mut frames_start, entry.frames_end)..entry.frames_end {
-                if let Some(frame) = frames.next().filter(|_| is_news) {
-                    on_frame(frame);
-                }
+            let count = entry.frames_end - std::mem::replace(&mut frames_start, entry.frames_end);
+            match (is_news, (count as usize).checked_sub(1)) {
+                (true, _) => (0..count).filter_map(|_| frames.next()).for_each(&mut on_frame),
+                // In one step, since a peer can repeat an ACK hundreds of times in a packet.
+                (false, Some(last)) => _ = frames.nth(last),
+                (false, None) => {}
             }
         }
         (self.open, self.acked_end) = (open, acked_end);
@@ -265,6 +273,7 @@ impl SentLog {
             on_frame(frame);
         });
         self.lost = lost;
+        self.forget_losses(|_| false);
     }
 
     pub(super) fn take_data_after(

@@ -37,6 +37,11 @@ const ECN_SUSPECT_BACKOFF: u32 = 2;
 /// A path that is only watched is probed at least this often, unless its timeout is longer.
 const WATCH_INTERVAL: Duration = Duration::from_secs(1);
 
+/// How many packets and frames a path may have in flight: one for so many bytes of the send buffer,
+/// and at least `MIN_RECORDS`. The window counts only bytes, and a peer can keep packets tiny.
+const BYTES_PER_RECORD: u64 = 512;
+const MIN_RECORDS: u64 = 48 << 10;
+
 /// Hears what became of frames. Retransmission is the connection's business, not the path's.
 pub(crate) trait FrameOwner {
     fn on_acked(&mut self, epoch: Epoch, frame: SentFrame);
@@ -100,6 +105,7 @@ impl Delivery {
 
 pub(crate) struct Recovery {
     logs: PerEpoch<SentLog>,
+    max_records: u64,
     loss_times: PerEpoch<Option<Instant>>,
     probes: PerEpoch<u8>,
     backoff: u32,
@@ -121,6 +127,7 @@ impl Recovery {
     pub(crate) fn new(config: &TransportConfig, now: Instant) -> Self {
         Self {
             logs: PerEpoch::default(),
+            max_records: MIN_RECORDS.max(config.send_buffer / BYTES_PER_RECORD),
             loss_times: PerEpoch::default(),
             probes: PerEpoch::default(),
             backoff: 0,
@@ -157,6 +164,13 @@ impl Recovery {
         if config.ecn {
             self.ecn.start();
         }
+    }
+
+    /// How many datagrams may go now, given that there is something to send.
+    #[inline]
+    pub(crate) fn allowance(&mut self, now: Instant) -> usize {
+        let has_room = (self.logs[Epoch::Data].records() as u64) < self.max_records;
+        if has_room { self.throttle.allowance(&self.rtt, now) } else { 0 }
     }
 
     pub(crate) fn mtu(&self) -> usize {

@@ -222,6 +222,9 @@ impl Outflow {
         if half.scheduled {
             self.schedule.remove(half.priority, id);
         }
+        if half.wait.is_some() {
+            self.starved.retain(|&starved| starved != id);
+        }
         self.halves.remove(id);
         signals.tell_app(Event::Finished(id));
         true

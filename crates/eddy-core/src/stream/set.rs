@@ -299,9 +299,15 @@ impl Streams {
     }
 
     pub(crate) fn on_control_lost(&mut self, control: StreamControl) {
-        // A probe repeats frames that are still in flight, so one may be lost many times over.
-        if !self.signals.frames.contains(&control) {
-            self.signals.tell_peer(control);
+        use StreamControl::*;
+        // Any number of streams may have come and gone since the frame was sent.
+        let is_needed = match control {
+            MaxStreamData(id) | StopSending(id, _) => self.inflow.halves.contains(id),
+            Reset(id) | StreamDataBlocked(id) => self.outflow.halves.contains(id),
+            MaxData | MaxStreams(_) | DataBlocked | StreamsBlocked(_) => true,
+        };
+        if is_needed {
+            self.signals.tell_peer_again(control);
         }
     }
 
@@ -322,7 +328,7 @@ impl Streams {
         now: Instant,
     ) {
         while packet.room() >= MAX_CONTROL_FRAME {
-            let Some(control) = self.signals.frames.pop_front() else { return };
+            let Some(control) = self.signals.next_frame() else { return };
             if let Some(frame) = self.control_frame(control, rtt, now) {
                 packet.push_tracked(frame, SentFrame::StreamControl(control));
             }

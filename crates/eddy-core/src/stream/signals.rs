@@ -2,6 +2,8 @@
 
 use std::collections::VecDeque;
 
+use rustc_hash::FxHashSet;
+
 use crate::event::Event;
 use crate::packet::record::StreamControl;
 
@@ -10,6 +12,8 @@ use crate::packet::record::StreamControl;
 pub(super) struct Signals {
     pub(super) events: VecDeque<Event>,
     pub(super) frames: VecDeque<StreamControl>,
+    /// The frames that are queued because they were lost.
+    repeats: FxHashSet<StreamControl>,
 }
 
 impl Signals {
@@ -19,5 +23,20 @@ impl Signals {
 
     pub(super) fn tell_peer(&mut self, frame: StreamControl) {
         self.frames.push_back(frame);
+    }
+
+    /// A probe repeats frames that are still in flight, so one may be lost many times over.
+    pub(super) fn tell_peer_again(&mut self, frame: StreamControl) {
+        if self.repeats.insert(frame) {
+            self.tell_peer(frame);
+        }
+    }
+
+    pub(super) fn next_frame(&mut self) -> Option<StreamControl> {
+        let frame = self.frames.pop_front()?;
+        if !self.repeats.is_empty() {
+            self.repeats.remove(&frame);
+        }
+        Some(frame)
     }
 }

@@ -1,10 +1,12 @@
 //! Two whole connections, joined by a pipe in memory.
 
+mod attacker;
 mod closing;
 mod experiments;
 mod extensions;
 mod fleet;
 mod handshakes;
+mod hostile;
 mod moving;
 mod multipath;
 mod resumption;

@@ -176,7 +176,7 @@ fn floods_grow_nothing() {
 #[test]
 fn credit_given_byte_by_byte_buys_little_memory() {
     let small =
-        |t: &mut TransportConfig| (t.stream_window, t.send_buffer) = (Window::fixed(1), 6500);
+        |t: &mut TransportConfig| (t.stream_window, t.send_buffer) = (Window::fixed(1), 25_700);
     let mut pair = Configs::new().transport(small).connect();
     let (id, mut chunks) = (pair.server().open(Dir::Uni).unwrap(), 0);
     for limit in 2..1000 {
