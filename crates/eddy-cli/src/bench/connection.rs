@@ -3,9 +3,10 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use eddy_http::{ClientConnection, ClientError, Error};
+use eddy_quic::ConnectionError;
 use http::StatusCode;
 use http_body_util::BodyExt;
 use tokio::sync::Mutex;
@@ -26,7 +27,7 @@ pub(super) struct BusyConnection {
     tally: Rc<RefCell<Tally>>,
     /// Locked while it is being replaced.
     http: Mutex<ClientConnection>,
-    /// When a response last made progress. It is the whole connection's, because one response may
+    /// When a response last made progress, or failed. It is the whole connection's, because one response may
     /// rightly wait for the others.
     heard: Cell<Instant>,
     in_flight: Cell<u64>,
@@ -44,10 +45,10 @@ impl BusyConnection {
     }
 
     /// Returns when the budget is spent, or the server has fallen silent or cannot be reached again.
-    pub(super) async fn run(self: Rc<Self>) {
+    pub(super) async fn run(self: Rc<Self>, stream_count: usize) {
         self.heard.set(Instant::now());
         let mut streams = JoinSet::new();
-        for _ in 0..self.load.streams {
+        for _ in 0..stream_count {
             streams.spawn_local(self.clone().repeat());
         }
         let all = async {
@@ -69,6 +70,11 @@ impl BusyConnection {
         self.in_flight.get()
     }
 
+    /// For how long its requests have stood still.
+    pub(super) fn silence(&self) -> Duration {
+        if self.in_flight() > 0 { self.heard.get().elapsed() } else { Duration::ZERO }
+    }
+
     /// Tells the server, so that it need not wait for its idle time-out.
     pub(super) async fn close(&self) {
         self.http.lock().await.close().await;
@@ -82,19 +88,24 @@ impl BusyConnection {
 
     /// Makes one request after the other. Fails only if no connection can be had.
     async fn repeat(self: Rc<Self>) -> Result<(), ClientError> {
-        while self.load.budget.take() {
+        loop {
             self.in_flight.update(|count| count + 1);
             let start = Instant::now();
             let outcome = self.request().await?;
             self.in_flight.update(|count| count - 1);
+            if !matches!(outcome, Err(Error::Connection(ConnectionError::TimedOut))) {
+                self.heard.set(Instant::now());
+            }
             let mut tally = self.tally.borrow_mut();
             match outcome {
                 Ok(status) if status.is_success() => tally.succeed(start.elapsed()),
                 Ok(status) => tally.refuse(status),
                 Err(error) => tally.break_off(&ClientError::Http3(error), 1),
             }
+            if !self.load.budget.take() {
+                return Ok(());
+            }
         }
-        Ok(())
     }
 
     async fn request(&self) -> Result<Result<StatusCode, Error>, ClientError> {

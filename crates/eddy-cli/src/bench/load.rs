@@ -41,17 +41,31 @@ impl Load {
     }
 }
 
-/// How many requests may still begin, if there is a limit.
+/// Shares the requests out. Each stream's first is set aside, or else the connections that start
+/// first would take all of a small number.
 #[derive(Debug)]
-pub(super) struct Budget(Option<AtomicU64>);
+pub(super) struct Budget {
+    connections: usize,
+    first_round: usize,
+    /// How many more may begin, if there is a limit.
+    rest: Option<AtomicU64>,
+}
 
 impl Budget {
-    pub(super) fn new(requests: Option<u64>) -> Self {
-        Self(requests.map(AtomicU64::new))
+    pub(super) fn new(requests: Option<u64>, connections: usize, streams: usize) -> Self {
+        let first_round = requests.unwrap_or(u64::MAX).min((connections * streams) as u64);
+        let rest = requests.map(|all| AtomicU64::new(all - first_round));
+        Self { connections, first_round: first_round as usize, rest }
     }
 
+    /// How many streams the connection with this number starts, each with a request.
+    pub(super) fn streams_of(&self, connection: usize) -> usize {
+        (connection..self.first_round).step_by(self.connections).len()
+    }
+
+    /// Whether a stream may make another request.
     pub(super) fn take(&self) -> bool {
         let take_one = |left: &AtomicU64| left.fetch_update(Relaxed, Relaxed, |n| n.checked_sub(1));
-        self.0.as_ref().is_none_or(|left| take_one(left).is_ok())
+        self.rest.as_ref().is_none_or(|left| take_one(left).is_ok())
     }
 }

@@ -90,7 +90,7 @@ impl Args {
             streams: self.streams.into(),
             threads: self.threads.map_or_else(cores, usize::from).min(self.connections.into()),
             duration: self.duration.or(self.requests.is_none().then_some(DEFAULT_DURATION)),
-            budget: Budget::new(self.requests),
+            budget: Budget::new(self.requests, self.connections.into(), self.streams.into()),
             timeout: self.timeout,
         })
     }

@@ -12,6 +12,8 @@ use crate::failure::one_line;
 
 /// Changes when a field goes away or changes its meaning.
 const FORMAT: u32 = 1;
+/// A server that dies less than `--timeout` before the end fails no request, so the text says it.
+const NOTABLE_SILENCE: f64 = 1.0;
 
 #[derive(Debug, Serialize)]
 pub(super) struct Report<'a> {
@@ -25,6 +27,7 @@ pub(super) struct Report<'a> {
     succeeded: u64,
     failed: u64,
     unfinished: u64,
+    silent_seconds: f64,
     reconnections: u64,
     requests_per_second: f64,
     bytes: u64,
@@ -88,6 +91,7 @@ impl<'a> Report<'a> {
             succeeded,
             failed: tally.failed(),
             unfinished: tally.unfinished,
+            silent_seconds: tally.silence.as_secs_f64(),
             reconnections: tally.reconnections,
             requests_per_second: succeeded as f64 / seconds,
             bytes: tally.bytes,
@@ -121,6 +125,10 @@ impl<'a> Report<'a> {
             ("Throughput", format!("{mbit:.1} Mbit/s, {content} of content")),
             ("Latency, ms", self.latency_ms.as_ref().map_or("-".into(), Latency::text)),
         ];
+        if self.silent_seconds >= NOTABLE_SILENCE {
+            let silence = self.silent_seconds;
+            lines.push(("Warning", format!("a connection got nothing in the last {silence:.1} s")));
+        }
         let error = |it: &Cause<'_>| ("Error", format!("{} x {}", it.requests, one_line(it.cause)));
         lines.extend(self.errors.iter().map(error));
         lines.iter().map(|(label, text)| format!("{label:13}{text}\n")).collect()

@@ -25,6 +25,8 @@ pub(super) struct Tally {
     pub(super) bytes: u64,
     /// Requests that had begun and not ended when the run stopped.
     pub(super) unfinished: u64,
+    /// The longest that all of those on one connection had stood still by then.
+    pub(super) silence: Duration,
     pub(super) reconnections: u64,
     pub(super) quic_versions: BTreeSet<String>,
     failures: BTreeMap<String, u64>,
@@ -39,6 +41,7 @@ impl Tally {
             latencies: latencies.expect("the bounds are constant and valid"),
             bytes: 0,
             unfinished: 0,
+            silence: Duration::ZERO,
             reconnections: 0,
             quic_versions: BTreeSet::new(),
             failures: BTreeMap::new(),
@@ -63,6 +66,7 @@ impl Tally {
         self.latencies += other.latencies;
         self.bytes += other.bytes;
         self.unfinished += other.unfinished;
+        self.silence = self.silence.max(other.silence);
         self.reconnections += other.reconnections;
         self.quic_versions.extend(other.quic_versions);
         self.has_broken |= other.has_broken;

@@ -1,6 +1,8 @@
 //! Spreads the connections over threads that share no sockets, and starts and stops them together.
 
 use std::cell::RefCell;
+use std::iter::StepBy;
+use std::ops::Range;
 use std::pin::pin;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -66,7 +68,7 @@ fn spawn(
     for index in 0..load.threads {
         let worker = Worker {
             load: load.clone(),
-            connections: (index..load.connections).step_by(load.threads).len(),
+            connections: (index..load.connections).step_by(load.threads),
             phase: phase.subscribe(),
             news: sender.clone(),
         };
@@ -127,7 +129,8 @@ async fn conduct(
 /// One thread's part of the load.
 struct Worker {
     load: Arc<Load>,
-    connections: usize,
+    /// Their numbers.
+    connections: StepBy<Range<usize>>,
     phase: watch::Receiver<Phase>,
     news: mpsc::UnboundedSender<News>,
 }
@@ -149,8 +152,8 @@ impl Worker {
         self.reached(Phase::Running).await;
 
         let mut busy = JoinSet::new();
-        for connection in &connections {
-            busy.spawn_local(connection.clone().run());
+        for (connection, number) in connections.iter().zip(self.connections.clone()) {
+            busy.spawn_local(connection.clone().run(self.load.budget.streams_of(number)));
         }
         tokio::select! {
             biased;
@@ -159,6 +162,7 @@ impl Worker {
         }
         let mut counted = Box::new(tally.borrow().clone());
         counted.unfinished = connections.iter().map(|connection| connection.in_flight()).sum();
+        counted.silence = connections.iter().map(|it| it.silence()).max().unwrap_or_default();
         _ = self.news.send(News::Counted(counted, Instant::now()));
         _ = timeout(FAREWELL, join_all(connections.iter().map(|it| it.close()))).await;
         Ok(())
@@ -170,7 +174,7 @@ impl Worker {
     ) -> Result<Vec<Rc<BusyConnection>>, Failure> {
         let open = |_| BusyConnection::open(self.load.clone(), tally.clone());
         let opening =
-            stream::iter(0..self.connections).map(open).buffer_unordered(HANDSHAKES_AT_ONCE);
+            stream::iter(self.connections.clone()).map(open).buffer_unordered(HANDSHAKES_AT_ONCE);
         let connections = opening.map_ok(Rc::new).try_collect().await;
         connections.map_err(|error| explain::no_response(&self.load.url, &error))
     }

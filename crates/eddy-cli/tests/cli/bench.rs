@@ -93,8 +93,12 @@ fn every_stream_of_every_connection_is_in_use_at_once() {
             reply(status, false).await
         }
     });
-    let report = report(bench(&server, "-c 3 -s 5 -t 2 -n 15 -H x-key:1"), 0, "");
-    assert_eq!((counts(&report), peers.lock().unwrap().len()), ([15, 0, 0], 3));
+    // There are as many requests as streams, and then fewer.
+    for (flags, connections) in [("-c 3 -s 5 -t 2", 3), ("-c 7 -s 16 -t 1", 7)] {
+        let report = report(bench(&server, &format!("{flags} -n 15 -H x-key:1")), 0, "");
+        let used = peers.lock().unwrap().drain().count();
+        assert_eq!((counts(&report), used), ([15, 0, 0], connections));
+    }
 }
 
 #[test]
@@ -132,6 +136,7 @@ fn a_server_that_never_answers_fails_the_run() {
     let server = serving(|_, _| pending());
     let short = report(bench(&server, "-c 2 -s 3 -d 0.5"), 6, "nothing arrived");
     assert_eq!((counts(&short), &short["latency_ms"]), ([0, 0, 6], &Value::Null));
+    assert!(short["silent_seconds"].as_f64().unwrap() > 0.0);
     let stalled = report(bench(&server, "-c 2 -s 3 -n 99 --timeout 2"), 6, "stopped answering");
     assert_eq!(counts(&stalled), [0, 6, 0]);
 }
@@ -160,4 +165,27 @@ fn without_its_connections_it_reports_nothing() {
     let silent = UdpSocket::bind("127.0.0.1:0").unwrap();
     let command = format!("bench -k {} --timeout 0.2", silent.local_addr().unwrap());
     fails(home.run(&command), 3, &["no answer"]);
+}
+
+#[test]
+fn a_server_that_falls_silent_before_the_end_is_pointed_out() {
+    let server = serving(|number, _| async move {
+        if number > 0 {
+            pending::<()>().await;
+        }
+        reply(200, false).await
+    });
+    let output = server.home.run(&format!("bench -k {} -c 1 -s 1 -d 3", server.url));
+    let text = String::from_utf8(output.stdout).unwrap();
+    assert!(text.contains("0 failed, 1 unfinished") && text.contains("got nothing in"), "{text}");
+}
+
+#[test]
+fn a_server_that_resets_every_request_is_not_taken_for_a_silent_one() {
+    let server = Mirror::serving(tower::service_fn(|_| async {
+        tokio::time::sleep(Duration::from_millis(50)).await;
+        Err::<Response<String>, _>(io::Error::other("broken"))
+    }));
+    let report = report(bench(&server, "-c 1 -s 1 -n 50 --timeout 2"), 6, "the server aborted");
+    assert_eq!(counts(&report), [0, 50, 0]);
 }
