@@ -1,10 +1,16 @@
 //! `--metrics`.
 
-use std::io::Read;
-use std::net::TcpListener;
+use std::io::{self, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::Arc;
 
-use eddy_quic::tls::{self, Trust};
-use eddy_quic::{ClientConfig, Endpoint};
+use eddy_http::{ALPN, RequestBody, Server};
+use eddy_quic::rustls::{ClientConnection, StreamOwned};
+use eddy_quic::tls::{self, Identity, Trust};
+use eddy_quic::{Arm, ClientConfig, Endpoint, ServerConfig};
+use http::{Request, Response};
+use http_body_util::channel::Channel;
+use metrics_exporter_prometheus::PrometheusBuilder;
 
 use crate::scrape::{self, Scrape};
 use crate::setup::{Home, Process, fails, pattern, succeeds};
@@ -98,6 +104,60 @@ async fn early_data_paths_and_bad_heads_are_counted() {
     let scrape = Scrape::when(&server, "http_errors_total cause=head", 1.0);
     assert_eq!(scrape.sum("quic_handshakes_total kind=full"), 1.0);
     assert_eq!(scrape.sum("quic_paths_opened_total"), 1.0);
+}
+
+#[test]
+fn malformed_and_oversized_heads_are_counted_on_http1() {
+    let home = Home::new();
+    let server = home.serve("--metrics 0 --max-head 1000");
+    let tls = Arc::new(tls::client(Trust::Insecure, &["http/1.1"]).unwrap());
+    for (field, status) in [("no colon".into(), "400"), (format!("a: {}", "b".repeat(2000)), "431")]
+    {
+        let session = ClientConnection::new(tls.clone(), "localhost".try_into().unwrap()).unwrap();
+        let mut stream = StreamOwned::new(session, TcpStream::connect(server.address()).unwrap());
+        stream.write_all(format!("GET / HTTP/1.1\r\n{field}\r\n\r\n").as_bytes()).unwrap();
+        let mut start = [0; 12];
+        stream.read_exact(&mut start).unwrap();
+        assert!(start.ends_with(status.as_bytes()), "{start:?}");
+    }
+    let scrape = Scrape::when(&server, "http_errors_total protocol=h1 cause=head", 2.0);
+    assert_eq!(scrape.sum("http_errors_total"), 2.0);
+}
+
+async fn misbehave(request: Request<RequestBody>) -> io::Result<Response<Channel<bytes::Bytes>>> {
+    let (mut sender, body) = Channel::new(1);
+    sender.send_data("short".into()).await.unwrap();
+    match request.uri().path() {
+        "/fails" => Err(io::Error::other("broken")),
+        "/panics" => panic!("on purpose"),
+        _ => Ok(Response::builder().header("content-length", 9).body(body).unwrap()),
+    }
+}
+
+/// No site of `eddy serve` fails, so this server is the library's. Other tests have such servers
+/// too, and the arm keeps their requests apart.
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_failing_service_is_not_blamed_on_the_client() {
+    let recorder = PrometheusBuilder::new().install_recorder().unwrap();
+    let identity = Identity::self_signed(&["a.test"]).unwrap();
+    let config = ServerConfig::new(tls::server(&identity, ALPN).unwrap());
+    config.experiment.replace([Arm::new("failing", 1)]);
+    let server = Server::builder(config).bind(([127, 0, 0, 1], 0).into()).build().unwrap();
+    let (home, address) = (Home::new(), server.local_addr().unwrap());
+    tokio::spawn(server.serve(tower::service_fn(misbehave)));
+
+    let get = |rest| home.run(&format!("get -k --http3-only {address}/{rest}"));
+    for path in ["fails", "panics", "short"] {
+        assert!(!get(path).status.success(), "{path}");
+    }
+    succeeds(get("short --head"));
+    let scrape = || Scrape(recorder.render());
+    // A request's time is recorded last, and a scrape reads the counters first.
+    Scrape::until(scrape, "http_request_seconds_count arm=failing", 4.0);
+    let scrape = scrape();
+    let errors = |cause| scrape.sum(&format!("http_errors_total arm=failing cause={cause}"));
+    assert_eq!(["service", "body", "abandoned"].map(errors), [2.0, 1.0, 0.0]);
+    assert_eq!(scrape.sum("http_requests_total arm=failing status=none"), 2.0);
 }
 
 #[test]

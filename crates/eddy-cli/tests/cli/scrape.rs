@@ -31,9 +31,14 @@ impl Scrape {
     /// Scrapes until `query` gives at least `value`. A client can be done before its server.
     #[track_caller]
     pub(crate) fn when(server: &Server, query: &str, value: f64) -> Self {
+        Self::until(|| Self::of(server), query, value)
+    }
+
+    #[track_caller]
+    pub(crate) fn until(scrape: impl Fn() -> Self, query: &str, value: f64) -> Self {
         let deadline = Instant::now() + Duration::from_secs(60);
         loop {
-            let scrape = Self::of(server);
+            let scrape = scrape();
             if scrape.sum(query) >= value {
                 return scrape;
             }

@@ -3,7 +3,7 @@
 use std::io;
 use std::pin::pin;
 
-use http::{HeaderValue, Request, StatusCode, header};
+use http::{HeaderValue, Request, StatusCode, Version, header};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper::server::conn::http1::Builder;
@@ -29,6 +29,7 @@ pub(super) async fn serve(
     context: &Context,
     service: impl HttpService,
 ) -> Result<(), BoxError> {
+    let peer = &peer;
     let service = service_fn(move |request: Request<Incoming>| {
         let (head, body) = request.into_parts();
         let (source, interim) = (Source::Http1(body), Interim::new(false));
@@ -58,11 +59,18 @@ pub(super) async fn serve(
         context.draining().await;
         sleep(GRACE).await;
     };
-    tokio::select! {
-        result = &mut connection => return Ok(result?),
-        () = closing => connection.as_mut().graceful_shutdown(),
+    let result = tokio::select! {
+        result = &mut connection => result,
+        () = closing => {
+            connection.as_mut().graceful_shutdown();
+            connection.await
+        }
+    };
+    // A late head is not counted, since hyper ends an idle connection with the same error.
+    if result.as_ref().is_err_and(hyper::Error::is_parse) {
+        peer.meter().on_bad_head(peer.arm(), Version::HTTP_11);
     }
-    Ok(connection.await?)
+    Ok(result?)
 }
 
 fn report(error: BoxError) -> io::Error {

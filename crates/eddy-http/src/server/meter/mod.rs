@@ -102,6 +102,7 @@ impl Tally {
         self.status = Some(response.status());
         let has_none = matches!(response.status().as_u16(), 100..200 | 204 | 304);
         if has_none || method == Method::HEAD || self.remaining == Some(0) {
+            self.remaining = None;
             self.on_end();
         }
     }
@@ -114,8 +115,9 @@ impl Tally {
         }
     }
 
+    /// A body that ends short of its announced length has failed.
     pub(super) fn on_end(&mut self) {
-        self.cause = None;
+        self.cause = self.remaining.is_some_and(|left| left > 0).then_some(Cause::Body);
     }
 
     /// The service has failed, or the body of its response.
@@ -126,6 +128,9 @@ impl Tally {
 
 impl Drop for Tally {
     fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.on_failure();
+        }
         let series = &*self.series;
         // RFC 9110 §15: a status beyond 599 is treated as a server's error.
         let class = self.status.map_or(0, |status| usize::from(status.as_u16() / 100).min(5));
