@@ -163,6 +163,9 @@ async fn dot_files_and_hidden_paths_are_not_found_under_any_name() {
     let mut folder = Folder::new();
     symlink(".env", folder.root.join("env")).unwrap();
     symlink("sub", folder.root.join("alias")).unwrap();
+    folder.service.hide(folder.root.join("later")).unwrap();
+    std::fs::write(folder.root.join("later"), "").unwrap();
+    assert!(!folder.service.serves("later"));
     folder.service.hide(folder.root.join("sub")).unwrap();
     for path in ["/.env", "/%2eenv", "/.git", "/.git/config", "/env", "/sub/", "/alias/index.html"]
     {

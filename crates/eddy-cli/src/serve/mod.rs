@@ -13,6 +13,7 @@ mod fleet;
 mod heap;
 mod limits;
 mod listen;
+mod live_site;
 mod metrics;
 mod reload;
 mod site;
@@ -34,8 +35,8 @@ pub(crate) use args::Args;
 use banner::Banner;
 pub(crate) use config::Config;
 use credentials::Credentials;
+use live_site::LiveSite;
 use reload::Reloader;
-use site::Site;
 
 pub(crate) fn run(args: Args, config: Config) -> Result<(), Failure> {
     if args.check {
@@ -46,7 +47,7 @@ pub(crate) fn run(args: Args, config: Config) -> Result<(), Failure> {
 }
 
 fn start(args: &Args, config: &Arc<Config>) -> Result<(), Failure> {
-    let site = args.site.open()?;
+    let site = LiveSite::new(args.site.open()?);
     let addresses = listen::addresses(&args.listen);
     let credentials = Credentials::load(&args.credentials, &addresses)?;
     let fleet = args.fleet.load(&addresses)?;
@@ -62,7 +63,7 @@ fn start(args: &Args, config: &Arc<Config>) -> Result<(), Failure> {
     let metrics = args.metrics.map(metrics::start).transpose()?;
     let reloader = Reloader {
         config: config.clone(),
-        values: config.parse::<Args>()?.1,
+        values: reload::with_contents(config.parse::<Args>()?.1),
         credentials: credentials.clone(),
         experiment: settings.experiment.clone(),
         secrets: fleet.secrets.clone(),
@@ -79,7 +80,7 @@ fn start(args: &Args, config: &Arc<Config>) -> Result<(), Failure> {
         }
         let (interrupted, reloads) = (os::interrupted(), reloader.run(args));
         let (cacert, arms) = (credentials.cacert(), experiment::shares(config));
-        Banner { site: &site, transports: args.transports, cacert, metrics, arms }
+        Banner { site: &site.current(), transports: args.transports, cacert, metrics, arms }
             .print(&server.local_addrs());
         if let Some(endpoint) = metrics.and(server.endpoint()) {
             tokio::spawn(metrics::follow(endpoint.clone()));
@@ -136,7 +137,12 @@ fn bind(
 }
 
 /// The first signal lets requests finish. A second one, or the deadline, cuts them off.
-async fn serve(server: Server, site: Site, interrupted: impl Future<Output = ()>, drain: Duration) {
+async fn serve(
+    server: Server,
+    site: LiveSite,
+    interrupted: impl Future<Output = ()>,
+    drain: Duration,
+) {
     let endpoint = server.endpoint().cloned();
     let (begin_drain, draining) = tokio::sync::oneshot::channel();
     let deadline = async {
@@ -154,7 +160,7 @@ async fn serve(server: Server, site: Site, interrupted: impl Future<Output = ()>
         }
     };
     tokio::select! {
-        () = site.serve(server, async { _ = draining.await }) => {}
+        () = server.serve_until(site, async { _ = draining.await }) => {}
         () = deadline => {}
     }
 }

@@ -1,7 +1,10 @@
 //! Changes a running server: all that can change on SIGHUP, and certificates when they are renewed.
 
 use std::convert::Infallible;
+use std::fs;
 use std::future::pending;
+use std::hash::{DefaultHasher, Hasher};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,13 +15,30 @@ use super::access_log::AccessLog;
 use super::args::Args;
 use super::config::{self, Config, Values};
 use super::credentials::Credentials;
-use super::site::Site;
+use super::live_site::LiveSite;
+use super::site::SiteArgs;
 use super::{check, experiment};
 use crate::failure::{Failure, note};
 use crate::os;
 
 /// How often to look whether a certificate has been renewed.
 const RENEWAL_CHECK: Duration = Duration::from_secs(2);
+/// The keys whose files are read only at the start.
+const READ_ONCE: [&str; 2] = ["client-ca", "lb-key-file"];
+
+/// Adds a digest of what those files hold, so that an edit shows as a change that needs a restart.
+/// An operator who has removed an authority must not believe that it is gone.
+pub(super) fn with_contents(mut values: Values) -> Values {
+    for (_, value) in values.iter_mut().filter(|(key, _)| READ_ONCE.contains(&key.as_str())) {
+        let file = value.first().map(Path::new).filter(|path| path.is_file());
+        if let Some(contents) = file.and_then(|path| fs::read(path).ok()) {
+            let mut digest = DefaultHasher::new();
+            digest.write(&contents);
+            value.push(digest.finish().to_string().into());
+        }
+    }
+    values
+}
 
 pub(super) struct Reloader {
     /// As it was at the start.
@@ -27,7 +47,7 @@ pub(super) struct Reloader {
     pub(super) credentials: Credentials,
     pub(super) experiment: Experiment,
     pub(super) secrets: Option<Secrets>,
-    pub(super) site: Site,
+    pub(super) site: LiveSite,
     pub(super) log: Option<AccessLog>,
 }
 
@@ -78,17 +98,21 @@ impl Reloader {
     fn reload(&self) -> Result<String, Failure> {
         let config = self.config.read_again()?;
         let (args, values) = config.parse::<Args>()?;
-        self.site.hide_secrets(args.credentials.secrets().chain(config.path()));
-        self.site.hide_secrets(args.fleet.private_files());
+        // A key is hidden even if the reload is refused, but a folder named by mistake is not.
+        let private = args.credentials.secrets().chain(args.fleet.private_files());
+        self.site.hide_secrets(private.chain(config.path()).filter(|path| path.is_file()));
         check::files(&args).map_err(|failure| config.locate(failure))?;
         let arms = experiment::arms(&config, &args.network)?;
         let secrets = args.fleet.secrets().map_err(|failure| config.locate(failure))?;
+        let site = args.site.open().map_err(|failure| config.locate(failure))?;
         let mut applied = config::arm_keys();
+        applied.extend(SiteArgs::KEYS.map(String::from));
         // This is the last step that can fail, and the first with an effect.
         if self.credentials.cacert().is_none() && args.credentials.has_certificates() {
             self.credentials.replace(&args.credentials).map_err(|it| config.locate(it))?;
             applied.extend(["cert", "key"].map(String::from));
         }
+        self.site.replace(site);
         self.experiment.replace(arms);
         if let Some((running, new)) = self.secrets.as_ref().zip(secrets) {
             running.replace(&new);
@@ -99,6 +123,7 @@ impl Reloader {
         if let Some(shares) = experiment::shares(&config) {
             report += &format!("; the arms are {shares}");
         }
+        let values = with_contents(values);
         let changed = values.iter().filter(|&(key, value)| self.values.get(key) != Some(value));
         let waiting: Vec<_> =
             changed.map(|(key, _)| key.clone()).filter(|key| !applied.contains(key)).collect();

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, fs};
 
-use eddy_http::{Proxy, ServeFiles, Server};
+use eddy_http::{Proxy, ServeFiles};
 
 use super::limits::seconds;
 use crate::failure::Failure;
@@ -30,6 +30,8 @@ pub(super) struct SiteArgs {
 }
 
 impl SiteArgs {
+    pub(super) const KEYS: [&str; 5] = ["dir", "listing", "dot-files", "proxy", "proxy-timeout"];
+
     pub(super) fn open(&self) -> Result<Site, Failure> {
         if let Some(proxy) = self.proxy.clone() {
             return Ok(Site::Proxy(Box::new(
@@ -58,15 +60,8 @@ impl Site {
         let qlogs = qlogs.filter(|logs| folder.canonicalize().is_ok_and(|f| !f.starts_with(logs)));
         let key_log = env::var_os("SSLKEYLOGFILE").map(PathBuf::from);
         for secret in secrets.map(Path::to_owned).chain(qlogs).chain(key_log) {
-            // This fails only for a path that leads to no file, and so cannot be served.
+            // This fails only for a path in a folder that does not exist.
             _ = files.hide(secret);
-        }
-    }
-
-    pub(super) async fn serve(self, server: Server, shutdown: impl Future<Output = ()>) {
-        match self {
-            Self::Files(_, files) => server.serve_until(files, shutdown).await,
-            Self::Proxy(proxy) => server.serve_until(*proxy, shutdown).await,
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::net::TcpListener;
+use std::os::unix::fs::symlink;
 
 use crate::scrape::Scrape;
 use crate::setup::{DATA, Home, Server, fails, reload, succeeds};
@@ -72,6 +73,7 @@ fn a_mistake_is_named_with_its_line() {
         ("[arm.a]\nweight = 0.5", 2, ":3: weight: "),
         ("[arm.a]\nwieght = 1", 2, r#":3: unknown key "wieght"; did you mean "weight"?"#),
         ("[arm.a]\nweight = 1\nretry = true", 2, ":4: retry is for the whole server"),
+        ("reverso = false", 2, ":2: reverso is for an arm"),
         ("[arm.'a b']\nweight = 1", 2, ":2: an arm's name has"),
         ("[[arm]]\nweight = 1", 2, ":2: an arm is a table with a name"),
         ("cert = 'a.crt'", 2, ":2: each --cert needs its private key"),
@@ -131,13 +133,63 @@ fn a_reload_changes_all_or_nothing_and_says_what_needs_a_restart() {
     succeeds(get("old", "hello.txt"));
     assert!(!Scrape::of(&server).0.contains("arm=\"a\""));
 
-    configure("new", "listen = 1\ncc = 'bbr'\nlisting = true\ndrain-timeout = 0");
+    configure("new", "listen = 1\ncc = 'bbr'\nretry = true\ndrain-timeout = 0");
     for _ in 0..2 {
-        assert!(reload(&mut server).ends_with("; these changes need a restart: listen, listing"));
+        assert!(reload(&mut server).ends_with("; these changes need a restart: listen, retry"));
     }
     succeeds(get("new", "hello.txt"));
     fails(get("new", "new.key"), 5, &["404"]);
     assert_eq!(Scrape::of(&server).sum("reloads_total result=refused"), 2.0);
+}
+
+#[test]
+fn a_reload_changes_the_site_and_keeps_the_secrets_hidden() {
+    let home = Home::new();
+    fs::create_dir(home.path("next")).unwrap();
+    home.write("next/hello.txt", "next");
+    home.identity("next/a", "127.0.0.1");
+    let configure = |site: &str| {
+        let rest = "listen = 0\ncert = 'next/a.crt'\nkey = 'next/a.key'\naccess-log = 'next/log'";
+        home.write("eddy.toml", format!("{rest}\n{site}"));
+    };
+    symlink("www", home.path("current")).unwrap();
+    configure("dir = 'current'");
+    let mut server = Server::start(&mut home.eddy("serve --config eddy.toml"));
+    let url = server.url.clone();
+    let get = |path| home.run(&format!("get -k {url}{path}"));
+
+    fs::remove_file(home.path("current")).unwrap();
+    symlink("next", home.path("current")).unwrap();
+    configure("dir = 'current'\nsecret-file = 'www'");
+    assert!(reload(&mut server).contains("keeping the running configuration"));
+    assert_eq!(succeeds(get("hello.txt")), b"hello");
+
+    configure("dir = 'current'\nlisting = true");
+    fs::remove_file(home.path("next/log")).unwrap();
+    assert_eq!(reload(&mut server), "eddy: reloaded the configuration");
+    assert_eq!(succeeds(get("hello.txt")), b"next");
+    assert!(String::from_utf8(succeeds(get(""))).unwrap().contains("a.crt"));
+    ["a.key", "log"].into_iter().for_each(|secret| fails(get(secret), 5, &["404"]));
+
+    let mute = TcpListener::bind("127.0.0.1:0").unwrap();
+    configure(&format!("proxy = '{}'\nproxy-timeout = 0.01", mute.local_addr().unwrap()));
+    assert_eq!(reload(&mut server), "eddy: reloaded the configuration");
+    fails(get("hello.txt"), 5, &["504"]);
+}
+
+#[test]
+fn a_reload_says_that_an_edited_authority_is_not_in_force() {
+    let home = Home::new();
+    home.identity("ca", "a.test");
+    home.write("eddy.toml", "client-ca = 'ca.crt'");
+    let mut server = home.serve("--config eddy.toml");
+    assert_eq!(reload(&mut server), "eddy: reloaded the configuration");
+    home.identity("ca", "b.test");
+    assert!(reload(&mut server).ends_with("need a restart: client-ca"));
+
+    fs::remove_file(home.path("eddy.toml")).unwrap();
+    succeeds(home.command("mkfifo").arg("eddy.toml").output().unwrap());
+    assert!(reload(&mut server).ends_with("it is not a regular file"));
 }
 
 #[test]

@@ -67,7 +67,7 @@ impl ServeFiles {
 
     /// Never serves or lists this file, or anything in this folder, and nor does any clone.
     /// If the path passes through the served folder, that also holds for wherever its links lead
-    /// later. Fails if it does not exist.
+    /// later. It need not exist yet, but this fails if the folder for it does not.
     pub fn hide(&self, path: impl AsRef<Path>) -> io::Result<()> {
         self.root.hide(path.as_ref())
     }

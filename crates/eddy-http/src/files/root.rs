@@ -51,7 +51,12 @@ impl Root {
     }
 
     pub(super) fn hide(&self, path: &Path) -> io::Result<()> {
-        let (target, name) = (path.canonicalize()?, std::path::absolute(path)?);
+        let name = std::path::absolute(path)?;
+        // A log that has just been rotated is about to appear again.
+        let target = name.canonicalize().or_else(|error| {
+            let (folder, file) = name.parent().zip(name.file_name()).ok_or(error)?;
+            folder.canonicalize().map(|folder| folder.join(file))
+        })?;
         let is_inside = name
             .ancestors()
             .flat_map(Path::canonicalize)

@@ -55,6 +55,10 @@ impl Config {
     }
 
     pub(super) fn read_again(&self) -> Result<Self, Failure> {
+        // A pipe would give nothing, or wait for ever and hold up the renewal of certificates.
+        if let Some(path) = self.path().filter(|path| path.exists() && !path.is_file()) {
+            return Err(Failure::file("reload", path, "it is not a regular file"));
+        }
         Self::read(self.program.clone(), self.command_line.clone())
     }
 
@@ -73,6 +77,10 @@ impl Config {
             match &**key.get_ref() {
                 "version" => {}
                 "arm" => self.arms = arms::read(file, value, &keys)?,
+                name if keys.find(name).is_none() && arms::keys().find(name).is_some() => {
+                    let cause = format!("{name} is for an arm; put it below [arm.NAME]");
+                    return Err(file.refuse(file.line(key.span().start), cause));
+                }
                 _ => self.entries.push(keys.read(file, pair, &["version", "arm"])?),
             }
         }
