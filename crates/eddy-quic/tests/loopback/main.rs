@@ -78,6 +78,18 @@ async fn transfer(from: &Connection, to: &Connection, len: usize) {
     assert!(tokio::join!(sending, receiving).1 == content(len), "wrong bytes");
 }
 
+/// Transfers until each path has brought more than `len` bytes. One transfer may not do: a path's
+/// share follows its window and its RTT, and on loopback those depend on when the thread ran.
+async fn use_every_path(from: &Connection, to: &Connection, len: u64) {
+    for _ in 0..100 {
+        transfer(from, to, 1_000_000).await;
+        if to.paths().iter().all(|path| path.bytes_received > len) {
+            return;
+        }
+    }
+    panic!("a path is unused: {:?}", to.paths());
+}
+
 /// Polls `future` once and drops it, as a timeout would.
 async fn cancel<T>(future: impl Future<Output = T>) -> Option<T> {
     tokio::select! {

@@ -12,8 +12,7 @@ async fn a_path_is_opened_used_changed_and_closed() {
     let id = client.open_path(local, client.remote_address(), PathStatus::Available).await.unwrap();
     let heard = async |event| while server.path_event().await.unwrap() != event {};
     heard(PathEvent::Opened(id)).await;
-    transfer(&server, &client, 3_000_000).await;
-    assert!(client.paths().iter().all(|path| path.bytes_received > 100_000));
+    use_every_path(&server, &client, 100_000).await;
 
     client.set_path_status(id, PathStatus::Backup).unwrap();
     heard(PathEvent::PeerStatus(id, PathStatus::Backup)).await;

@@ -129,8 +129,8 @@ async fn a_multipath_transfer_stays_on_its_worker() {
             let local = ends.client.bind(address(LOOPBACK)).unwrap();
             client.open_path(local, client.remote_address(), PathStatus::Available).await.unwrap();
         }
-        transfer(&client, &server, 4_000_000).await;
-        assert_eq!(server.paths().iter().filter(|path| path.bytes_received > 20_000).count(), 4);
+        use_every_path(&client, &server, 100_000).await;
+        assert_eq!(server.paths().len(), 4);
     }
 }
 
