@@ -67,8 +67,9 @@ pub struct ServerConfig {
     /// With this many connections, clients are refused. From three quarters of it they get a
     /// Retry first. Default: 100,000.
     pub max_connections: usize,
-    /// With this many bytes in the buffers of all streams, clients are refused. From three
+    /// With this many bytes in the buffers of all connections, clients are refused. From three
     /// quarters of it they get a Retry first, and send buffers shrink so as to stay below that.
+    /// At twice as much, connections that hold more than their share unread are closed.
     /// Default: 1 GiB.
     pub max_buffer_memory: usize,
     /// Whether clients may move to other addresses on purpose. Default: true.

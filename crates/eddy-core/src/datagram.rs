@@ -74,6 +74,18 @@ impl Datagrams {
         Ok(was_empty)
     }
 
+    /// The memory in the queue of received ones.
+    #[inline]
+    pub(crate) fn unread(&self) -> usize {
+        self.incoming.memory
+    }
+
+    /// The memory in both queues.
+    #[inline]
+    pub(crate) fn buffer_memory(&self) -> usize {
+        self.incoming.memory + self.outgoing.memory
+    }
+
     pub(crate) fn receive(&mut self) -> Option<Bytes> {
         self.incoming.pop()
     }

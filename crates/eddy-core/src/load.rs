@@ -11,6 +11,8 @@ const MIN_SEND_BUFFER: usize = 32 << 10;
 /// A connection may hold this fraction of the memory that is still free. The more are busy, the
 /// less each gets, and together they never take it all.
 const SHARE_OF_FREE: usize = 8;
+/// No connection is closed for holding this much of what it has received.
+const HARMLESS: usize = 64 << 10;
 
 /// The load on an endpoint, over all of its shards.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -20,7 +22,8 @@ pub struct EndpointStats {
     pub connections: usize,
     /// Handshakes under way.
     pub handshakes: usize,
-    /// The bytes that streams hold: blocks to receive into, and data that is not yet acknowledged.
+    /// The bytes in buffers: blocks to receive into, data that is not yet acknowledged, and
+    /// unreliable datagrams.
     pub buffer_memory: usize,
     /// Retry packets sent.
     pub retries: u64,
@@ -80,9 +83,27 @@ impl Load {
     /// How much one connection may hold for sending now.
     #[inline]
     pub(crate) fn send_allowance(&self) -> usize {
-        let used = self.buffer_steps.load(Relaxed).saturating_mul(STEP);
-        let free = high_water(self.buffer_limit.load(Relaxed)).saturating_sub(used);
+        let free = high_water(self.buffer_limit.load(Relaxed)).saturating_sub(self.roughly_used());
         (free / SHARE_OF_FREE).max(MIN_SEND_BUFFER)
+    }
+
+    /// Whether to close a connection that holds `received` bytes.
+    ///
+    /// Flow-control credit cannot be taken back, and a gap keeps any application from reading. So
+    /// once the rest has reached twice the limit, those that hold more than their share must go.
+    #[inline]
+    pub(crate) fn must_shed(&self, received: usize) -> bool {
+        let ceiling = self.buffer_limit.load(Relaxed).saturating_mul(2);
+        received > HARMLESS && self.roughly_used() >= ceiling && {
+            let EndpointStats { buffer_memory, connections, .. } = self.stats();
+            buffer_memory.saturating_sub(received) >= ceiling
+                && received > ceiling / connections.max(1)
+        }
+    }
+
+    #[inline]
+    fn roughly_used(&self) -> usize {
+        self.buffer_steps.load(Relaxed).saturating_mul(STEP)
     }
 
     pub(crate) fn stats(&self) -> EndpointStats {

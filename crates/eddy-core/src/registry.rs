@@ -104,8 +104,13 @@ impl Registry {
 
     /// An ID that leads to this shard, and to no connection yet.
     pub(crate) fn issue_id(&self) -> ConnectionId {
-        let Tables { issuer, rng, .. } = &mut *self.lock();
-        issuer.issue(rng)
+        let Tables { routes, issuer, rng, .. } = &mut *self.lock();
+        loop {
+            let id = issuer.issue(rng);
+            if !routes.contains_key(&Address::Id(id)) {
+                return id;
+            }
+        }
     }
 
     /// The token that a forgotten connection may have announced with `id`.
@@ -174,7 +179,7 @@ impl Membership {
         }
     }
 
-    /// Reports what the connection's streams hold, and returns how much they may hold for sending.
+    /// Reports what the connection's buffers hold, and returns how much they may hold for sending.
     #[inline]
     pub(crate) fn account(&mut self, buffer_memory: usize) -> usize {
         let Registry { load, shard, .. } = &*self.registry;
@@ -183,6 +188,11 @@ impl Membership {
             load.on_buffers_changed(shard.index, old, buffer_memory);
         }
         load.send_allowance()
+    }
+
+    /// What was last [reported](Self::account).
+    pub(crate) fn buffer_memory(&self) -> usize {
+        self.buffer_memory
     }
 
     pub(crate) fn end_handshake(&mut self) {
@@ -224,6 +234,16 @@ mod tests {
         let address = Address::Id([0; 8].into());
         let hash = || Registry::for_shards(&config, 1)[0].lock().routes.hasher().hash_one(address);
         assert_ne!(hash(), hash());
+    }
+
+    /// A short QUIC-LB nonce makes that likely enough on a full server.
+    #[test]
+    fn a_retry_does_not_name_another_connection() {
+        let config = EndpointConfig { seed: Some(0), ..Default::default() };
+        let [twin, registry] = [(); 2].map(|()| Registry::for_shards(&config, 1)[0].clone());
+        let (next, mut member) = (twin.issue_id(), Membership::new(registry.clone()));
+        assert!(member.claim(Address::Id(next)));
+        assert_ne!(registry.issue_id(), next);
     }
 
     #[test]

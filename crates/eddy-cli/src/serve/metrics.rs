@@ -90,7 +90,7 @@ pub(super) async fn follow(endpoint: Endpoint) {
     };
     let connections = gauge("eddy_endpoint_connections", "Connections, closing ones included");
     let handshakes = gauge("eddy_endpoint_handshakes", "Handshakes under way");
-    let buffers = gauge("eddy_endpoint_buffer_bytes", "Memory that streams hold");
+    let buffers = gauge("eddy_endpoint_buffer_bytes", "Memory in QUIC's buffers");
     let retries = counter("eddy_endpoint_retries_total", "Retry packets sent");
     let refusals = counter("eddy_endpoint_refusals_total", "Packets answered with a refusal");
     let forwarded = counter("eddy_endpoint_forwarded_total", "Datagrams passed between workers");

@@ -93,7 +93,7 @@ impl Connection {
         max_datagrams: usize,
         buf: &mut [u8],
     ) -> Option<Transmit> {
-        self.state.account_buffers();
+        self.state.account_buffers(now);
         let mut transmit = |state: &mut State| outbound::transmit(state, buf, max_datagrams, now);
         match self.state.extension {
             None => transmit(&mut self.state),
@@ -109,6 +109,7 @@ impl Connection {
             || state.sources.has_frames(PacketKind::OneRtt)
             || state.sources.streams.has_events()
             || state.paths.iter().any(|path| path.deadline().is_some())
+            || state.is_overcounted()
     }
 
     /// When [`handle_timeout`](Self::handle_timeout) is next needed.

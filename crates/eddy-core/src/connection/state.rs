@@ -240,11 +240,27 @@ impl State {
         self.close(error, Some(Farewell::Transport(ErrorCode::NO_ERROR, "")), now);
     }
 
-    /// Counts the streams' buffers towards the server's limit, and keeps them within their share.
     #[inline]
-    pub(super) fn account_buffers(&mut self) {
-        let allowance = self.membership.account(self.sources.streams.buffer_memory());
+    fn buffer_memory(&self) -> usize {
+        self.sources.streams.buffer_memory() + self.sources.datagrams.buffer_memory()
+    }
+
+    /// Counts the buffers towards the server's limit, and keeps them within their share.
+    #[inline]
+    pub(super) fn account_buffers(&mut self, now: Instant) {
+        let allowance = self.membership.account(self.buffer_memory());
         self.sources.streams.limit_send_buffer(self.config.send_buffer.min(allowance as u64));
+        let received = self.sources.streams.receive_memory() + self.sources.datagrams.unread();
+        if self.membership.registry.load.must_shed(received) {
+            self.fail(ErrorCode::INTERNAL_ERROR.because("the server is out of memory"), now);
+        }
+    }
+
+    /// Whether the application has freed buffers that would go on counting, since no sweep is due
+    /// to have the connection polled.
+    pub(super) fn is_overcounted(&self) -> bool {
+        let is_swept = self.lifecycle.is_open() && self.sources.streams.deadline().is_some();
+        !is_swept && self.buffer_memory() < self.membership.buffer_memory()
     }
 
     pub(super) fn leave_if_drained(&mut self) {

@@ -254,8 +254,13 @@ impl Endpoint {
 }
 
 /// What `datagram` would name if it were a stateless reset (RFC 9000 §10.3.1).
+///
+/// An Initial is none. Peers choose their tokens, and one of zeros would otherwise draw the first
+/// flight of every client that pads its datagrams.
 fn reset_in(datagram: &[u8]) -> Option<Address> {
-    datagram.last_chunk().copied().map(Address::Reset)
+    let is_initial = header::is_long(datagram)
+        && LongHeader::decode(datagram).is_ok_and(|it| it.kind == Some(PacketKind::Initial));
+    datagram.last_chunk().filter(|_| !is_initial).copied().map(Address::Reset)
 }
 
 impl fmt::Debug for Endpoint {

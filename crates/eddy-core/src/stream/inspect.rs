@@ -11,6 +11,11 @@ impl Streams {
         self.inflow.allocator.held() + self.outflow.held as usize
     }
 
+    #[inline]
+    pub(crate) fn receive_memory(&self) -> usize {
+        self.inflow.allocator.held()
+    }
+
     /// Nobody is woken: a writer that waits for room has data in flight, whose ACK does that.
     #[inline]
     pub(crate) fn limit_send_buffer(&mut self, bytes: u64) {

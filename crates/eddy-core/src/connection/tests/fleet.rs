@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::pair::*;
+use crate::observe::Frame;
 use crate::*;
 
 fn server(configs: &Configs, name: &str, secrets: &Secrets) -> End {
@@ -108,6 +109,76 @@ fn one_shard_owns_a_first_flight_and_all_share_the_limits() {
     let stats = shards[0].stats();
     assert_eq!((accepted.len(), stats.handshakes, stats.refusals), (3, 3, 5));
     assert_eq!(stats.forwarded_datagrams, 8 * 3);
+}
+
+#[test]
+fn a_reset_token_of_zeros_does_not_draw_padded_first_flights() {
+    let configs = Configs::new();
+    let mut pair = configs.connect();
+    let (id, reset_token) = ([7; 8].into(), [0; 16]);
+    let frame = Frame::NewConnectionId { sequence: 9, retire_prior_to: 9, id, reset_token };
+    pair.inject(Side::Client, frame);
+    assert_eq!(pair.server().error(), None);
+
+    let Datagram { from, to, mut data, .. } = configs.start().collect(Side::Client).remove(0);
+    data.extend([0; 16]);
+    let (route, size) = (Route { local: to, remote: from }, data.len());
+    let mut batch = Batch::new(route, None, &mut data, size);
+    let dispatch = pair.server.endpoint.dispatch(pair.now, &mut batch);
+    assert!(matches!(dispatch, Some(Dispatch::Accept(_))));
+}
+
+/// Sends `len` bytes that the server does not read, and waits until its streams count as idle.
+fn upload(pair: &mut Pair, len: usize) -> StreamId {
+    let id = pair.open_with(Side::Client, Dir::Uni, &content(len));
+    pair.run(Duration::from_secs(3));
+    id
+}
+
+#[test]
+fn at_twice_the_limit_those_who_hold_more_than_their_share_are_closed() {
+    let mut configs = Configs::new();
+    configs.server.max_buffer_memory = 1 << 20;
+    let mut endpoint = End::new(Some(configs.server.clone())).endpoint;
+    let mut lend = |pair: &mut Pair| std::mem::swap(&mut pair.server.endpoint, &mut endpoint);
+    // All are admitted while the server is empty.
+    let mut pairs = [(); 8].map(|()| {
+        let mut pair = configs.start();
+        lend(&mut pair);
+        pair.settle();
+        lend(&mut pair);
+        pair
+    });
+    let sizes = [[800_000; 7].as_slice(), &[70_000]].concat();
+    let mut faults = Vec::new();
+    for (pair, len) in pairs.iter_mut().zip(sizes) {
+        lend(pair);
+        upload(pair, len);
+        faults.push(pair.fault(Side::Server));
+        lend(pair);
+    }
+    let closed = Some(ErrorCode::INTERNAL_ERROR);
+    assert_eq!(faults, [None, None, None, closed, closed, closed, closed, None]);
+    assert!(endpoint.stats().buffer_memory < 4 << 20);
+}
+
+#[test]
+fn unread_datagrams_count_as_buffers() {
+    let mut pair = Configs::new().connect();
+    (0..50).for_each(|_| pair.client().send_datagram(content(1000)).unwrap());
+    pair.settle();
+    assert!(pair.server.endpoint.stats().buffer_memory >= 50_000);
+}
+
+#[test]
+fn a_late_read_has_the_driver_count_again() {
+    let mut pair = Configs::new().connect();
+    let id = upload(&mut pair, 100_000);
+    assert!(!pair.server().needs_polling());
+    while let Ok(Some(_)) = pair.server().recv_stream(id).read(usize::MAX) {}
+    assert!(pair.server().needs_polling());
+    assert!(pair.collect(Side::Server).is_empty() && !pair.server().needs_polling());
+    assert_eq!(pair.server.endpoint.stats().buffer_memory, 0);
 }
 
 #[test]
