@@ -31,3 +31,14 @@ pub(crate) fn read(path: &Path) -> Result<Secrets, Failure> {
         _ => Exit::Local.with(&error),
     })
 }
+
+/// A copy to another server easily loses the mode that the file was made with.
+pub(crate) fn warn_if_public(_path: &Path) {
+    #[cfg(unix)]
+    if _path.metadata().is_ok_and(|file| std::os::unix::fs::MetadataExt::mode(&file) & 0o006 != 0) {
+        crate::failure::note(format_args!(
+            "{} is open to every user; restrict it with chmod o=",
+            _path.display()
+        ));
+    }
+}

@@ -52,6 +52,7 @@ impl FleetArgs {
         addresses.sort();
         config.name = format!("{} {addresses:?}", gethostname::gethostname().to_string_lossy());
         config.secrets = self.secrets()?;
+        self.secret_file.as_deref().into_iter().for_each(secret::warn_if_public);
         config.quic_lb = self.server_id.as_ref().map(|id| self.balancer(id)).transpose()?;
         Ok(config)
     }

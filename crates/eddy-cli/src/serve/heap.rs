@@ -1,7 +1,8 @@
 //! Gives freed memory back to the system.
 //!
 //! By itself glibc returns only the top of each heap, so one survivor keeps the memory of a whole
-//! crowd resident: 1.7 GB after 50,000 connections. The heap is the process's, which is why the libraries leave it alone.
+//! crowd resident: 1.7 GB after 50,000 connections. The heap is the process's, which is why the
+//! libraries leave it alone.
 
 use std::time::Duration;
 

@@ -75,6 +75,16 @@ fn a_server_with_an_encrypted_id_serves_files_but_not_its_secrets() {
 }
 
 #[test]
+fn a_secret_that_anyone_can_read_is_pointed_out() {
+    let home = Home::new();
+    succeeds(home.run("secret secrets"));
+    let warning = || String::from_utf8(home.run("serve www --check --secret-file secrets").stderr);
+    assert_eq!(warning().unwrap(), "");
+    succeeds(home.command("chmod").args(["644", "secrets"]).output().unwrap());
+    assert!(warning().unwrap().contains("secrets is open to every user"));
+}
+
+#[test]
 fn bad_settings_are_explained() {
     let home = Home::new();
     let check = |flags| home.run(&format!("serve www --check {flags}"));
