@@ -83,6 +83,12 @@ impl Connection {
         Ok(self.both_halves(self.accept(Dir::Bi).await?))
     }
 
+    /// Like [`accept_bi`](Self::accept_bi), if a stream is waiting.
+    pub fn try_accept_bi(&self) -> Option<(SendStream, RecvStream)> {
+        let id = self.0.lock().core.accept(Dir::Bi)?;
+        Some(self.both_halves(id))
+    }
+
     /// The next stream that the peer opens towards us.
     pub async fn accept_uni(&self) -> Result<RecvStream, ConnectionError> {
         Ok(RecvStream::new(self.0.clone(), self.accept(Dir::Uni).await?))
@@ -124,6 +130,11 @@ impl Connection {
     /// [with early data](crate::Connecting::with_early_data) has to wait.
     pub async fn handshake(&self) -> Result<(), ConnectionError> {
         self.next(Signal::Handshake, |core| core.is_connected().then_some(())).await
+    }
+
+    /// Waits until the peer has acknowledged or stopped every stream that has been finished.
+    pub async fn delivered(&self) -> Result<(), ConnectionError> {
+        self.next(Signal::Delivered, |core| (!core.is_delivering()).then_some(())).await
     }
 
     /// Ends the connection at once. Data that the peer has not acknowledged may be lost.

@@ -261,6 +261,8 @@ impl AsyncBufRead for RecvStream {
 
 impl Drop for RecvStream {
     fn drop(&mut self) {
-        self.stop(VarInt::default());
+        if self.end.is_none() {
+            self.stop(VarInt::default());
+        }
     }
 }

@@ -133,6 +133,20 @@ impl SendStream {
         result
     }
 
+    /// Does [`write_all_chunks`](Self::write_all_chunks) and [`finish`](Self::finish), in one step
+    /// if there is room. Cancel-safe in the same way.
+    pub async fn finish_with(&mut self, chunks: &mut [Bytes]) -> Result<(), WriteError> {
+        let mut write = |mut stream: eddy_core::SendStream<'_>| {
+            while chunks.iter().any(|chunk| !chunk.is_empty()) {
+                stream.write_chunks(chunks)?;
+            }
+            stream.finish()
+        };
+        poll_fn(|cx| self.attempt(Some(cx), &mut write)).await?;
+        self.finished = true;
+        Ok(())
+    }
+
     /// Abandons the stream, also after [`finish`](Self::finish). Data not yet delivered is lost.
     pub fn reset(&mut self, code: VarInt) {
         self.connection.act(|state| state.core.send_stream(self.id).reset(code));

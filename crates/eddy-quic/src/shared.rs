@@ -84,6 +84,7 @@ pub(crate) enum Signal {
     IncomingBi,
     IncomingUni,
     Openable,
+    Delivered,
     Datagram,
     DatagramSpace,
     Path,
@@ -91,7 +92,7 @@ pub(crate) enum Signal {
 }
 
 impl Signal {
-    const COUNT: usize = 8;
+    const COUNT: usize = 9;
 
     pub(crate) fn incoming(dir: Dir) -> Self {
         if dir == Dir::Bi { Self::IncomingBi } else { Self::IncomingUni }
@@ -103,6 +104,12 @@ impl Signal {
 pub(crate) struct Wakeups {
     tasks: Vec<Waker>,
     signals: [bool; Signal::COUNT],
+}
+
+impl Wakeups {
+    pub(crate) fn has(&self, signal: Signal) -> bool {
+        self.signals[signal as usize]
+    }
 }
 
 /// What is kept for a `SendStream` that has waited or finished.
@@ -166,6 +173,9 @@ impl State {
             match event {
                 Event::Readable(id) => wakeups.tasks.extend(self.readers.remove(&id)),
                 Event::Writable(id) | Event::Finished(id) | Event::Stopped(id, _) => {
+                    if !matches!(event, Event::Writable(_)) {
+                        signal(Signal::Delivered);
+                    }
                     let Some(sender) = self.senders.get_mut(&id) else { continue };
                     if let Event::Stopped(_, code) = event {
                         sender.stopped = Some(code);

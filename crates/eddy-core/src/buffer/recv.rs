@@ -253,6 +253,17 @@ impl RecvBuffer {
         self.mark(new);
     }
 
+    /// Accepts a stream that is whole in one frame, such as most requests. Nothing more can land, so
+    /// it gets no block unless it has one already.
+    pub(crate) fn insert_whole(&mut self, data: &[u8], allocator: &mut Allocator) {
+        if self.prefix > 0 || !self.blocks.is_empty() {
+            return self.insert(0, data, allocator);
+        }
+        allocator.copied += data.len() as u64;
+        self.peeked = Bytes::copy_from_slice(data);
+        (self.taken, self.prefix) = (data.len() as u64, data.len() as u64);
+    }
+
     fn copy_in(&mut self, mut offset: u64, mut data: &[u8], allocator: &mut Allocator) {
         allocator.copied += data.len() as u64;
         while self.reach() < offset + data.len() as u64 {

@@ -327,6 +327,11 @@ impl Connection {
         self.state.sources.streams.is_flushed()
     }
 
+    /// Whether the peer has yet to acknowledge, or stop, a stream that has been finished.
+    pub fn is_delivering(&self) -> bool {
+        self.state.sources.streams.is_delivering()
+    }
+
     /// Whether unreliable datagrams wait to be sent.
     pub fn has_unsent_datagrams(&self) -> bool {
         self.state.sources.datagrams.has_frames()

@@ -102,6 +102,9 @@ impl Inflow {
         }
         match data {
             None => half.buffer.commit(span.offset..span.end(), &mut self.allocator),
+            Some(data) if span.offset == 0 && span.fin => {
+                half.buffer.insert_whole(data, &mut self.allocator)
+            }
             Some(data) => half.buffer.insert(span.offset, data, &mut self.allocator),
         }
         if half.buffer.is_too_fragmented() {

@@ -65,6 +65,12 @@ impl Outflow {
             && self.halves.values().all(|half| half.state == State::Open || half.is_delivered())
     }
 
+    /// Whether a finished stream has yet to be acknowledged.
+    pub(super) fn is_delivering(&self) -> bool {
+        let is_finished = |half: &&SendHalf| matches!(half.state, State::Finished(_));
+        self.halves.values().filter(is_finished).any(|half| !half.is_delivered())
+    }
+
     fn open_half(&mut self, id: StreamId) -> Result<&mut SendHalf, WriteError> {
         let half = self.halves.get_mut(id).ok_or(WriteError::ClosedStream)?;
         match (half.stopped, half.state) {

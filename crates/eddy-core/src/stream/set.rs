@@ -99,6 +99,10 @@ impl Streams {
         self.outflow.is_flushed()
     }
 
+    pub(crate) fn is_delivering(&self) -> bool {
+        self.outflow.is_delivering()
+    }
+
     fn initial_send_limit(&self, id: StreamId) -> u64 {
         match (id.dir(), self.ids.is_local(id)) {
             (Dir::Uni, _) => self.peer.max_stream_data_uni,

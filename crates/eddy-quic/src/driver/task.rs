@@ -13,7 +13,7 @@ use super::hub::Hub;
 use super::parcels::{Parcels, TimeShare};
 use super::sending::{Turn, send, take_turn};
 use super::timers::Timers;
-use crate::shared::{Shared, Wakeups};
+use crate::shared::{Shared, Signal, Wakeups};
 use crate::socket::{BATCH_BYTES, Burst, ReceiveBuffer, Socket};
 use crate::workers::Workers;
 
@@ -29,6 +29,8 @@ struct Entry {
     queued: bool,
     /// Whether it is counted as having something to say.
     talking: bool,
+    /// Whether its last turn was left to the application.
+    waited: bool,
 }
 
 pub(crate) struct Driver {
@@ -134,8 +136,8 @@ impl Driver {
 
     fn adopt(&mut self, shared: Arc<Shared>) {
         let handle = shared.lock().core.handle();
-        self.connections
-            .insert(handle, Entry { shared, timer: None, queued: false, talking: true });
+        let entry = Entry { shared, timer: None, queued: false, talking: true, waited: false };
+        self.connections.insert(handle, entry);
         self.queue(handle);
     }
 
@@ -266,6 +268,13 @@ impl Driver {
     /// Sends a connection's bursts, wakes its tasks and sets its timer.
     fn serve(&mut self, handle: ConnectionHandle) {
         let Some(entry) = self.connections.get_mut(&handle) else { return };
+        // New streams are often answered at once, and the acknowledgement can go with the answers.
+        entry.shared.lock().collect_wakeups(&mut self.wakeups);
+        entry.waited = !entry.waited && self.wakeups.has(Signal::IncomingBi);
+        if entry.waited {
+            entry.shared.wake(&mut self.wakeups);
+            return self.due.push(handle);
+        }
         let (turn, mut state) = take_turn(&entry.shared, &mut self.sockets, &mut self.send_buffer);
         state.collect_wakeups(&mut self.wakeups);
         entry.queued = turn == Turn::Interrupted;

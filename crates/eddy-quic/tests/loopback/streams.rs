@@ -134,3 +134,26 @@ async fn the_writer_learns_of_a_stop_and_of_delivery() {
     assert_eq!(send.stopped().await, Ok(None));
     assert_eq!(send.write(b"late").await, Err(WriteError::ClosedStream));
 }
+
+#[tokio::test]
+async fn a_stream_is_finished_with_its_last_chunks_and_then_delivered() {
+    let (client, server) = connect(|t| t.stream_window = Window::fixed(10_000)).await;
+    assert!(server.try_accept_bi().is_none());
+    let ((mut send, _recv), data) = (client.open_bi().await.unwrap(), content(50_000));
+    let mut chunks = [Bytes::new(), data.slice(..7), data.slice(7..)];
+    let writing = async {
+        send.finish_with(&mut chunks).await.unwrap();
+        drop(send);
+        tokio::select! {
+            biased;
+            result = client.delivered() => panic!("{result:?} before anything could be sent"),
+            () = std::future::ready(()) => {}
+        }
+        client.delivered().await.unwrap();
+    };
+    let reading = async {
+        let (_send, mut recv) = server.accept_bi().await.unwrap();
+        assert!(recv.read_to_end(data.len()).await.unwrap() == data);
+    };
+    tokio::join!(writing, reading);
+}
