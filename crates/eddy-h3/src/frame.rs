@@ -29,6 +29,15 @@ pub(crate) fn put_header(out: &mut impl BufMut, kind: u64, length: u64) {
     varint::put(out, length);
 }
 
+/// A frame's header, and how many of those bytes it takes.
+pub(crate) fn header(kind: u64, length: u64) -> ([u8; MAX_HEADER], usize) {
+    let mut bytes = [0; MAX_HEADER];
+    let mut rest = &mut bytes[..];
+    put_header(&mut rest, kind, length);
+    let used = MAX_HEADER - rest.len();
+    (bytes, used)
+}
+
 pub(crate) fn put(out: &mut impl BufMut, kind: u64, payload: &[u8]) {
     put_header(out, kind, payload.len() as u64);
     out.put_slice(payload);

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use http::{HeaderMap, HeaderValue};
+use http::{HeaderMap, HeaderName, HeaderValue};
 use sfv::{BareItem, Dictionary, Item, ListEntry, Parser};
 
 use crate::{Code, Error, varint};
@@ -33,8 +33,10 @@ impl Priority {
     /// Replaces the parameters that a message's `priority` field names (§5, §8). Gives `None` if
     /// there is no such field, or if it is malformed.
     pub fn merge_headers(self, headers: &HeaderMap) -> Option<Self> {
-        let lines: Vec<_> = headers.get_all("priority").iter().map(HeaderValue::as_bytes).collect();
-        (!lines.is_empty()).then(|| self.merge(&lines.join(&b','))).flatten()
+        static NAME: HeaderName = HeaderName::from_static("priority");
+        headers.get(&NAME)?;
+        let lines: Vec<_> = headers.get_all(&NAME).iter().map(HeaderValue::as_bytes).collect();
+        self.merge(&lines.join(&b','))
     }
 
     /// §4: unknown parameters, and values of the wrong type or range, are ignored.

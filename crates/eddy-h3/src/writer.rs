@@ -1,6 +1,6 @@
 //! The sending half of a request stream (RFC 9114 §4.1).
 
-use bytes::{Buf, Bytes, BytesMut};
+use bytes::Bytes;
 use http::{HeaderMap, Method, request, response};
 
 use crate::message::{self, Content};
@@ -26,14 +26,12 @@ enum Phase {
 pub struct MessageWriter {
     stream: u64,
     phase: Phase,
-    /// DATA frame headers are cut from here, so that many share an allocation.
-    headers: BytesMut,
 }
 
 impl MessageWriter {
     /// Writes the message on `stream`.
     pub fn new(stream: u64) -> Self {
-        Self { stream, phase: Phase::Head, headers: BytesMut::new() }
+        Self { stream, phase: Phase::Head }
     }
 
     /// Encodes the head of a request. A `host` field takes the place of the URI's authority.
@@ -73,11 +71,8 @@ impl MessageWriter {
     pub fn data(&mut self, data: Bytes) -> Result<[Bytes; 2], Error> {
         let Phase::Content(content) = &mut self.phase else { return Err(OUT_OF_ORDER) };
         content.add(data.len() as u64)?;
-        if self.headers.capacity() < frame::MAX_HEADER {
-            self.headers.reserve(128);
-        }
-        frame::put_header(&mut self.headers, frame::DATA, data.len() as u64);
-        Ok([self.headers.split().freeze(), data])
+        let (header, length) = frame::header(frame::DATA, data.len() as u64);
+        Ok([Bytes::copy_from_slice(&header[..length]), data])
     }
 
     /// Encodes the trailer section, which ends the message.
@@ -112,12 +107,9 @@ fn encode<'a>(
     let mut out = Vec::with_capacity(256);
     out.resize(frame::MAX_HEADER, 0);
     connection.encode(stream, fields, &mut out)?;
-    let length = (out.len() - frame::MAX_HEADER) as u64;
-    let mut gap = &mut out[..frame::MAX_HEADER];
-    frame::put_header(&mut gap, frame::HEADERS, length);
-    let unused = gap.len();
-    out.copy_within(..frame::MAX_HEADER - unused, unused);
-    let mut bytes = Bytes::from(out);
-    bytes.advance(unused);
-    Ok(bytes)
+    let (header, length) = frame::header(frame::HEADERS, (out.len() - frame::MAX_HEADER) as u64);
+    let bytes = &mut out[frame::MAX_HEADER - length..];
+    bytes[..length].copy_from_slice(&header[..length]);
+    // It is kept until it is acknowledged, and is mostly far smaller than `out`.
+    Ok(Bytes::copy_from_slice(bytes))
 }

@@ -90,7 +90,10 @@ impl Encoder {
         if draft.references.required > 0 {
             let mut prefix = [0; 20];
             let length = draft.put_prefix(self.max_entries, &mut prefix);
-            out.splice(start..start + 2, prefix[..length].iter().copied());
+            out[start..start + 2].copy_from_slice(&prefix[..2]);
+            if length > 2 {
+                out.splice(start + 2..start + 2, prefix[2..length].iter().copied());
+            }
             self.feedback.expect(stream, draft.references);
         }
         Ok(())

@@ -36,8 +36,7 @@ impl<'a> Section<'a> {
 
     /// Decodes the field lines, and stops as soon as they exceed the budget.
     pub(super) fn fields(mut self) -> Result<Vec<Field>, Fault> {
-        self.arena.reserve(self.lines.len().saturating_mul(2).min(self.budget));
-        let mut fields = Vec::with_capacity(16);
+        let mut fields = Vec::with_capacity(self.lines.len().min(14));
         while let Some(&first) = self.lines.first() {
             let field = self.line(first)?;
             self.budget = self.budget.checked_sub(field.size()).ok_or(Fault::TooLarge)?;
@@ -83,6 +82,9 @@ impl<'a> Section<'a> {
     }
 
     fn string(&mut self, bits: u32) -> Result<Bytes, Fault> {
+        if self.arena.capacity() == 0 {
+            self.arena.reserve(self.lines.len().saturating_mul(2).min(self.budget));
+        }
         Literal::get(&mut self.lines, bits, self.budget)?.decode(&mut self.arena, self.budget)
     }
 }

@@ -18,32 +18,48 @@ pub(super) enum Match {
 }
 
 pub(super) fn find(name: &[u8], value: &[u8]) -> Match {
-    let mut found = Match::None;
-    let mut candidates = BY_NAME_LENGTH.get(name.len()).copied().unwrap_or(0);
-    while candidates != 0 {
-        let index = candidates.trailing_zeros();
-        candidates &= candidates - 1;
-        let entry = ENTRIES[index as usize];
-        if entry.0.as_bytes() != name {
-            continue;
-        }
-        if entry.1.as_bytes() == value {
-            return Match::Field(index.into());
-        }
-        if let Match::None = found {
-            found = Match::Name(index.into());
-        }
+    let mut same_length = members(BY_NAME_LENGTH.get(name.len()).copied().unwrap_or(0));
+    let has_name = |&index: &usize| {
+        let known = ENTRIES[index].0.as_bytes();
+        known.last() == name.last() && known == name
+    };
+    let Some(first) = same_length.find(has_name) else { return Match::None };
+    match members(SAME_NAME[first]).find(|&index| ENTRIES[index].1.as_bytes() == value) {
+        Some(index) => Match::Field(index as u64),
+        None => Match::Name(first as u64),
     }
-    found
 }
 
-/// For each length, a bit for every entry whose name is that long.
+/// The indexes in a set of entries, which has a bit for each.
+fn members(mut set: u128) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let index = (set != 0).then(|| set.trailing_zeros() as usize)?;
+        set &= set - 1;
+        Some(index)
+    })
+}
+
+/// For each length, the first entry of every name that is so long.
 static BY_NAME_LENGTH: [u128; 33] = {
     let mut sets = [0; 33];
     let mut index = 0;
     while index < ENTRIES.len() {
-        sets[ENTRIES[index].0.len()] |= 1 << index;
+        sets[ENTRIES[index].0.len()] |= 1 << SAME_NAME[index].trailing_zeros();
         index += 1;
+    }
+    sets
+};
+
+/// For each entry, all that have its name.
+static SAME_NAME: [u128; 99] = {
+    let mut sets = [0; 99];
+    let mut pair = 0;
+    while pair < ENTRIES.len() * ENTRIES.len() {
+        let (one, other) = (pair / ENTRIES.len(), pair % ENTRIES.len());
+        if ENTRIES[one].0.eq_ignore_ascii_case(ENTRIES[other].0) {
+            sets[one] |= 1 << other;
+        }
+        pair += 1;
     }
     sets
 };
