@@ -268,3 +268,51 @@ async fn a_hidden_path_stays_hidden_when_its_link_changes() {
         assert_eq!(folder.summary(path, &[]).await, "404 ", "{path}");
     }
 }
+
+#[tokio::test]
+async fn a_file_that_was_served_before_is_checked_and_read_again() {
+    let folder = Folder::new();
+    let path = folder.root.join("digits.txt");
+    let first = folder.get("/digits.txt", &[]).await;
+    let second = folder.get("/digits.txt", &[]).await;
+    assert_eq!((&first.0.headers, &first.1), (&second.0.headers, &second.1));
+    let etag = first.0.headers["etag"].to_str().unwrap();
+    assert_eq!(folder.summary("/digits.txt", &[("if-none-match", etag)]).await, "304 ");
+    assert_eq!(folder.summary("/digits.txt", &[("range", "bytes=8-")]).await, "206 89");
+
+    let modified = path.metadata().unwrap().modified().unwrap();
+    for text in ["9876543210", "98765432100", "9"] {
+        fs::write(&path, text).unwrap();
+        fs::File::open(&path).unwrap().set_modified(modified).unwrap();
+        assert_eq!(folder.summary("/digits.txt", &[]).await, format!("200 {text}"));
+    }
+    let before = folder.get("/digits.txt", &[]).await.0;
+    fs::File::open(&path).unwrap().set_modified(UNIX_EPOCH).unwrap();
+    assert_ne!(folder.get("/digits.txt", &[]).await.0.headers["etag"], before.headers["etag"]);
+}
+
+#[tokio::test]
+async fn a_file_that_was_served_before_can_go_out_of_reach() {
+    let changes: [fn(&mut Folder); 5] = [
+        |folder| folder.service.hide(folder.root.join(".git")).unwrap(),
+        |folder| folder.service = folder.service.clone().dot_files(false),
+        |folder| fs::remove_file(folder.root.join(".git/config")).unwrap(),
+        |folder| {
+            fs::rename(folder.root.join(".git"), folder.root.join("../moved")).unwrap();
+            symlink("../moved", folder.root.join(".git")).unwrap();
+        },
+        |folder| {
+            fs::remove_file(folder.root.join(".git/config")).unwrap();
+            UnixListener::bind(folder.root.join(".git/config")).unwrap();
+        },
+    ];
+    for (index, change) in changes.into_iter().enumerate() {
+        let mut folder = Folder::new();
+        folder.service = folder.service.clone().dot_files(true);
+        for _ in 0..2 {
+            assert_eq!(folder.summary("/.git/config", &[]).await, "200 secret");
+        }
+        change(&mut folder);
+        assert_eq!(folder.summary("/.git/config", &[]).await, "404 ", "change {index}");
+    }
+}

@@ -11,6 +11,7 @@ use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
 
 use super::blocking::Blocking;
+use super::cache;
 use super::pool::{Buffer, CHUNK, Pool};
 
 /// The body of a response from [`ServeFiles`](super::ServeFiles).
@@ -21,7 +22,7 @@ pub struct FileBody {
     source: Option<Arc<Source>>,
     range: Range<u64>,
     reading: Option<Blocking<Buffer>>,
-    /// Content that comes from no file.
+    /// Content that is in memory already.
     text: Bytes,
 }
 
@@ -32,7 +33,7 @@ impl FileBody {
         Self { source: Some(Arc::new(source)), range, ..Self::default() }
     }
 
-    pub(super) fn text(text: String) -> Self {
+    pub(super) fn text(text: impl Into<Bytes>) -> Self {
         Self { text: text.into(), ..Self::default() }
     }
 
@@ -104,50 +105,5 @@ impl Source {
             return Err(io::Error::other("the file changed while it was being sent"));
         }
         Ok(buffer)
-    }
-}
-
-#[cfg(target_os = "linux")]
-mod cache {
-    use std::fs::File;
-    use std::io::IoSliceMut;
-
-    use rustix::io::{ReadWriteFlags, preadv2};
-
-    const TMPFS_MAGIC: rustix::fs::FsWord = 0x0102_1994;
-
-    #[derive(Debug)]
-    pub(super) struct Reader(ReadWriteFlags);
-
-    impl Reader {
-        pub(super) fn new(file: &File) -> Self {
-            // tmpfs refuses the flag, and has no disk to wait for.
-            let in_memory = rustix::fs::fstatfs(file).is_ok_and(|fs| fs.f_type == TMPFS_MAGIC);
-            Self(if in_memory { ReadWriteFlags::empty() } else { ReadWriteFlags::NOWAIT })
-        }
-
-        /// Whether all of `buffer` could be filled without waiting.
-        pub(super) fn fill(&self, file: &File, buffer: &mut [u8], offset: u64) -> bool {
-            preadv2(file, &mut [IoSliceMut::new(buffer)], offset, self.0) == Ok(buffer.len())
-        }
-    }
-}
-
-/// Other systems have no read that refuses to wait.
-#[cfg(not(target_os = "linux"))]
-mod cache {
-    use std::fs::File;
-
-    #[derive(Debug)]
-    pub(super) struct Reader;
-
-    impl Reader {
-        pub(super) fn new(_: &File) -> Self {
-            Self
-        }
-
-        pub(super) fn fill(&self, _: &File, _: &mut [u8], _: u64) -> bool {
-            false
-        }
     }
 }

@@ -5,6 +5,8 @@
 
 mod blocking;
 mod body;
+mod cache;
+mod familiar;
 mod listing;
 mod lookup;
 mod pool;
@@ -25,6 +27,7 @@ use tower_service::Service;
 
 use blocking::Blocking;
 pub use body::FileBody;
+use familiar::Familiar;
 use lookup::Lookup;
 use pool::Pool;
 use root::{Entry, Root};
@@ -38,6 +41,7 @@ use root::{Entry, Root};
 pub struct ServeFiles {
     root: Arc<Root>,
     pool: Arc<Pool>,
+    familiar: Arc<Familiar>,
     listing: bool,
 }
 
@@ -47,6 +51,7 @@ impl ServeFiles {
         Ok(Self {
             root: Arc::new(Root::new(folder.as_ref())?),
             pool: Arc::default(),
+            familiar: Arc::default(),
             listing: false,
         })
     }
@@ -55,6 +60,7 @@ impl ServeFiles {
     #[must_use]
     pub fn dot_files(mut self, serve: bool) -> Self {
         Arc::make_mut(&mut self.root).dot_files = serve;
+        self.familiar = Arc::default();
         self
     }
 
@@ -95,6 +101,7 @@ impl ServeFiles {
     async fn file(self, mut request: request::Parts) -> Response<FileBody> {
         let lookup = Lookup::new(self.root);
         let is_get = request.method == Method::GET;
+        let plain = familiar::is_plain(&request).then(|| request.uri.clone());
         if is_get {
             request.method = Method::HEAD;
         }
@@ -111,7 +118,10 @@ impl ServeFiles {
         }
         let body = match (lookup.into_entry(), extent(&head.headers)) {
             _ if !head.status.is_success() => FileBody::default(),
-            (Some(Entry { file: Some(file), metadata }), Some((start, length))) => {
+            (Some(Entry { file: Some(file), metadata, direct }), Some((start, length))) => {
+                if let Some((uri, target)) = plain.zip(direct) {
+                    self.familiar.remember(uri.path(), target, (&file, &metadata), &head.headers);
+                }
                 let length = if is_get { length } else { 0 };
                 FileBody::new(file, metadata, start..start + length, self.pool)
             }
@@ -135,7 +145,13 @@ impl<B> Service<Request<B>> for ServeFiles {
     }
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
-        let response = self.clone().respond(request.into_parts().0);
+        let (request, _) = request.into_parts();
+        if familiar::is_plain(&request)
+            && let Some(response) = self.familiar.answer(request.uri.path(), &self.root)
+        {
+            return Box::pin(std::future::ready(Ok(response)));
+        }
+        let response = self.clone().respond(request);
         Box::pin(async { Ok(response.await) })
     }
 }

@@ -39,6 +39,8 @@ pub(super) struct Entry {
     /// `None` for a folder.
     pub(super) file: Option<File>,
     pub(super) metadata: Metadata,
+    /// A file's absolute path, unless a link led to it.
+    pub(super) direct: Option<PathBuf>,
 }
 
 impl Root {
@@ -73,7 +75,7 @@ impl Root {
         // Opening a pipe or a device can block, or have effects.
         let metadata = target.symlink_metadata()?;
         if metadata.is_dir() {
-            return Ok(Entry { file: None, metadata });
+            return Ok(Entry { file: None, metadata, direct: None });
         }
         let file = metadata
             .is_file()
@@ -81,7 +83,18 @@ impl Root {
             .ok_or(ErrorKind::NotFound)??;
         let metadata =
             Some(file.metadata()?).filter(Metadata::is_file).ok_or(ErrorKind::NotFound)?;
-        Ok(Entry { file: Some(file), metadata })
+        let direct = (target == self.folder.join(requested)).then_some(target);
+        Ok(Entry { file: Some(file), metadata, direct })
+    }
+
+    /// Whether a target that was served once has surely not been hidden since. This does not
+    /// block, so it cannot tell while there are hidden names whose links may have changed.
+    pub(super) fn is_plainly_visible(&self, target: &Path) -> bool {
+        let hidden = self.hidden.read().unwrap_or_else(PoisonError::into_inner);
+        let target = target.as_os_str().as_encoded_bytes();
+        let may_cover =
+            |hidden: &PathBuf| target.starts_with(hidden.as_os_str().as_encoded_bytes());
+        hidden.names.is_empty() && !hidden.targets.iter().any(may_cover)
     }
 
     /// Both the name that was asked for and the one that links lead to must be visible.
