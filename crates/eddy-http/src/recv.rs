@@ -1,6 +1,5 @@
 //! Receives one request or response.
 
-use std::future::poll_fn;
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
@@ -27,30 +26,40 @@ pub struct RecvBody {
     outcome: Option<Result<(), Error>>,
     /// Makes the sending half of the stream reset itself.
     abort_sender: Option<oneshot::Sender<Code>>,
+    abort_code: Option<Code>,
     /// Brings the failure of the request's body to whoever reads the response.
     upload_failure: Option<oneshot::Receiver<Error>>,
     handle: Handle,
 }
 
 impl RecvBody {
-    /// Also returns where the sending half learns that it must reset the stream.
-    pub(crate) fn new(
-        handle: Handle,
-        stream: RecvStream,
-        reader: MessageReader,
-    ) -> (Self, oneshot::Receiver<Code>) {
-        let (abort_sender, aborted) = oneshot::channel();
-        let (input, abort_sender) = (Bytes::new(), Some(abort_sender));
-        let body = Self {
+    pub(crate) fn new(handle: Handle, stream: RecvStream, reader: MessageReader) -> Self {
+        Self {
             stream,
             reader,
-            input,
+            input: Bytes::new(),
             outcome: None,
-            abort_sender,
+            abort_sender: None,
+            abort_code: None,
             upload_failure: None,
             handle,
-        };
-        (body, aborted)
+        }
+    }
+
+    /// Where the sending half learns that it must reset the stream, unless the message is whole.
+    pub(crate) fn watch_abort(&mut self) -> Option<oneshot::Receiver<Code>> {
+        let (sender, aborted) = (!self.is_end_stream()).then(oneshot::channel)?;
+        self.abort_sender = Some(sender);
+        self.report_abort();
+        Some(aborted)
+    }
+
+    fn report_abort(&mut self) {
+        if let Some(code) = self.abort_code.filter(|&code| code != Code::H3_NO_ERROR)
+            && let Some(sender) = self.abort_sender.take()
+        {
+            _ = sender.send(code);
+        }
     }
 
     pub(crate) fn watch_upload(&mut self) -> oneshot::Sender<Error> {
@@ -60,12 +69,16 @@ impl RecvBody {
     }
 
     /// Waits for the part that `pick` takes, and skips those before it.
-    pub(crate) async fn head<T>(&mut self, pick: fn(Part) -> Option<T>) -> Result<T, Error> {
+    pub(crate) fn poll_head<T>(
+        &mut self,
+        cx: &mut Context<'_>,
+        pick: impl Fn(Part) -> Option<T>,
+    ) -> Poll<Result<T, Error>> {
         loop {
             // A reader reports an error, not the end, until it has seen a head.
-            if let Some(head) = poll_fn(|cx| self.poll_part(cx)).await?.and_then(pick) {
+            if let Some(head) = ready!(self.poll_part(cx))?.and_then(&pick) {
                 self.look_for_end();
-                return Ok(head);
+                return Poll::Ready(Ok(head));
             }
         }
     }
@@ -160,9 +173,8 @@ impl RecvBody {
         self.stream.stop(wire(code));
         self.input = Bytes::new();
         self.outcome = Some(Err(Error::Aborted(code)));
-        if let Some(sender) = self.abort_sender.take().filter(|_| code != Code::H3_NO_ERROR) {
-            _ = sender.send(code);
-        }
+        self.abort_code.get_or_insert(code);
+        self.report_abort();
         let abandoned = self.handle.session.update(|state| {
             state.blocked.remove(&self.stream.id().into());
             self.reader.abandon(&mut state.h3)

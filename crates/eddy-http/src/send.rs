@@ -1,17 +1,21 @@
 //! Sends one request or response.
 
 use std::future::poll_fn;
-use std::pin::pin;
+use std::mem::take;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
 
 use bytes::{Buf, Bytes};
 use eddy_h3::{Code, MessageWriter};
 use eddy_quic::{SendStream, WriteError};
 use http::{HeaderMap, header};
-use http_body::Body;
+use http_body::{Body, Frame};
 use tokio::sync::oneshot;
 
 use crate::error::{BoxError, Error, wire};
 use crate::session::Handle;
+
+type Encoded = Result<Bytes, eddy_h3::Error>;
 
 /// The sending half of a request stream. Unless the whole message is sent, the stream is reset.
 #[derive(Debug)]
@@ -32,11 +36,17 @@ impl Sender {
     /// Sends the HEADERS frame that `encode` makes.
     pub(crate) async fn fields(
         &mut self,
-        encode: impl FnOnce(
-            &mut MessageWriter,
-            &mut eddy_h3::Connection,
-        ) -> Result<Bytes, eddy_h3::Error>,
+        encode: impl FnOnce(&mut MessageWriter, &mut eddy_h3::Connection) -> Encoded,
     ) -> Result<(), Error> {
+        let frame = self.encode(encode).await?;
+        self.write(&mut [frame]).await
+    }
+
+    /// Gives the HEADERS frame that `encode` makes, once that may be written.
+    pub(crate) async fn encode(
+        &mut self,
+        encode: impl FnOnce(&mut MessageWriter, &mut eddy_h3::Connection) -> Encoded,
+    ) -> Result<Bytes, Error> {
         let session = &self.handle.session;
         let (frame, instructions) = session.update(|state| {
             (encode(&mut self.writer, &mut state.h3), state.unwritten_instructions())
@@ -46,34 +56,64 @@ impl Sender {
         if let Some(batch) = instructions {
             session.instructions_written(batch).await;
         }
-        self.write(&mut [frame.map_err(Error::Unsendable)?]).await
+        frame.map_err(Error::Unsendable)
     }
 
-    /// Sends the content and trailers, and ends the stream.
+    /// Sends what is left of the `head`, the content and trailers, and ends the stream. A message
+    /// that is ready in one piece takes one write.
     pub(crate) async fn body(
         &mut self,
-        body: impl Body<Error: Into<BoxError>>,
+        mut head: Bytes,
+        mut body: Pin<&mut impl Body<Error: Into<BoxError>>>,
     ) -> Result<(), Error> {
-        let mut body = pin!(body);
         while self.writer.allows_content() && !body.is_end_stream() {
-            let next = poll_fn(|cx| body.as_mut().poll_frame(cx).map_err(Error::application));
-            let Some(frame) = self.unless_stopped(next).await? else { break };
-            // This takes a `Bytes` as it is.
-            let frame = frame?.map_data(|mut data| data.copy_to_bytes(data.remaining()));
-            match frame.into_data().map_err(|frame| frame.into_trailers()) {
+            let next = poll_fn(|cx| self.poll_frame(cx, &mut head, body.as_mut())).await?;
+            let Some(frame) = next else { break };
+            let [first, second] = match frame.into_data().map_err(Frame::into_trailers) {
                 Ok(data) if !data.is_empty() => {
-                    let mut frame = self.writer.data(data).map_err(Error::Unsendable)?;
-                    self.write(&mut frame).await?;
+                    self.writer.data(data).map_err(Error::Unsendable)?
                 }
                 Err(Ok(trailers)) => {
-                    self.fields(|writer, h3| writer.trailers(&trailers, h3)).await?
+                    [self.encode(|writer, h3| writer.trailers(&trailers, h3)).await?, Bytes::new()]
                 }
-                _ => {}
+                _ => Default::default(),
+            };
+            let mut chunks = [take(&mut head), first, second];
+            if body.is_end_stream() {
+                return self.finish_with(&mut chunks).await;
             }
+            self.write(&mut chunks).await?;
             // A body that is always ready must not starve the other tasks.
             tokio::task::consume_budget().await;
         }
-        self.finish()
+        if head.is_empty() { self.finish() } else { self.finish_with(&mut [head]).await }
+    }
+
+    /// The body's next frame. The `head` does not wait for one that is late.
+    fn poll_frame(
+        &mut self,
+        cx: &mut Context<'_>,
+        head: &mut Bytes,
+        body: Pin<&mut impl Body<Error: Into<BoxError>>>,
+    ) -> Poll<Result<Option<Frame<Bytes>>, Error>> {
+        if let Poll::Ready(frame) = body.poll_frame(cx).map_err(Error::application)? {
+            // This takes a `Bytes` as it is.
+            let frame =
+                frame.map(|it| it.map_data(|mut data| data.copy_to_bytes(data.remaining())));
+            return Poll::Ready(Ok(frame));
+        }
+        while !head.is_empty() {
+            ready!(self.stream.poll_write_chunks(cx, std::slice::from_mut(head)))
+                .map_err(|error| self.explain(error))?;
+        }
+        self.poll_stopped(cx).map(Err)
+    }
+
+    async fn finish_with(&mut self, chunks: &mut [Bytes]) -> Result<(), Error> {
+        self.writer.finish().map_err(Error::Unsendable)?;
+        self.stream.finish_with(chunks).await.map_err(|error| self.explain(error))?;
+        self.reset_code = None;
+        Ok(())
     }
 
     pub(crate) fn finish(&mut self) -> Result<(), Error> {
@@ -85,18 +125,21 @@ impl Sender {
     }
 
     /// Waits for `work`, but drops it when the peer no longer wants the message.
-    pub(crate) async fn unless_stopped<T>(
+    pub(crate) fn unless_stopped<T>(
         &mut self,
-        work: impl Future<Output = T>,
-    ) -> Result<T, Error> {
-        tokio::select! {
-            biased;
-            output = work => Ok(output),
-            stopped = self.stream.stopped() => Err(match stopped {
-                Ok(code) => Error::aborted(code.unwrap_or(wire(Code::H3_NO_ERROR))),
-                Err(reason) => self.handle.session.lost(reason),
-            }),
-        }
+        mut work: impl Future<Output = T> + Unpin,
+    ) -> impl Future<Output = Result<T, Error>> {
+        poll_fn(move |cx| match Pin::new(&mut work).poll(cx) {
+            Poll::Ready(output) => Poll::Ready(Ok(output)),
+            Poll::Pending => self.poll_stopped(cx).map(Err),
+        })
+    }
+
+    fn poll_stopped(&mut self, cx: &mut Context<'_>) -> Poll<Error> {
+        self.stream.poll_stopped(cx).map(|stopped| match stopped {
+            Ok(code) => Error::aborted(code.unwrap_or(wire(Code::H3_NO_ERROR))),
+            Err(reason) => self.handle.session.lost(reason),
+        })
     }
 
     pub(crate) fn reset(mut self, code: Code) {
@@ -104,11 +147,15 @@ impl Sender {
     }
 
     async fn write(&mut self, chunks: &mut [Bytes]) -> Result<(), Error> {
-        self.stream.write_all_chunks(chunks).await.map_err(|error| match error {
+        self.stream.write_all_chunks(chunks).await.map_err(|error| self.explain(error))
+    }
+
+    fn explain(&self, error: WriteError) -> Error {
+        match error {
             WriteError::Stopped(code) => Error::aborted(code),
             WriteError::ConnectionLost(reason) => self.handle.session.lost(reason),
             other => Error::application(other),
-        })
+        }
     }
 }
 
@@ -122,9 +169,10 @@ impl Drop for Sender {
 
 /// Waits for `work`, unless the receiving half of the stream asks for a reset with some code.
 pub(crate) async fn unless_aborted(
-    mut aborted: oneshot::Receiver<Code>,
-    work: impl Future<Output = Result<(), Error>>,
+    aborted: Option<oneshot::Receiver<Code>>,
+    work: Pin<&mut impl Future<Output = Result<(), Error>>>,
 ) -> Result<Result<(), Error>, Code> {
+    let Some(mut aborted) = aborted else { return Ok(work.await) };
     let result = tokio::select! {
         biased;
         Ok(code) = &mut aborted => return Err(code),

@@ -75,14 +75,16 @@ impl Session {
     /// Runs `change` under the lock, then wakes the writers of whatever it queued.
     pub(crate) fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
         let mut state = self.lock();
+        let wanted = |state: &State| CriticalStream::ALL.map(|it| state.h3.wants_transmit(it));
+        let before = wanted(&state);
         let result = change(&mut state);
-        let wanted = CriticalStream::ALL.map(|stream| state.h3.wants_transmit(stream));
+        let after = wanted(&state);
         drop(state);
-        self.transmit
-            .iter()
-            .zip(wanted)
-            .filter(|(_, wanted)| *wanted)
-            .for_each(|(n, _)| n.notify_one());
+        for (index, writer) in self.transmit.iter().enumerate() {
+            if after[index] && !before[index] {
+                writer.notify_one();
+            }
+        }
         result
     }
 

@@ -1,9 +1,10 @@
 //! The client's end of one HTTP/3 connection.
 
-use std::future::pending;
-use std::pin::Pin;
+use std::future::{pending, poll_fn};
+use std::pin::{Pin, pin};
 use std::task::{Context, Poll};
 
+use bytes::Bytes;
 use eddy_h3::{Code, Config, MessageReader, Part, Role};
 use eddy_quic::{Connection, Endpoint};
 use http::{Request, Response};
@@ -94,23 +95,23 @@ impl ClientConnection {
         let id = send.id().into();
         let mut sender = Sender::new(self.handle.clone(), send, Code::H3_REQUEST_CANCELLED);
         let reader = MessageReader::response(id, head.method.clone());
-        let (mut response, aborted) = RecvBody::new(self.handle.clone(), recv, reader);
+        let mut response = RecvBody::new(self.handle.clone(), recv, reader);
 
         let mut uploading = Upload::Empty;
         let exchange = async {
             match sender.fields(|writer, h3| writer.request(&head, h3)).await {
                 Ok(()) if body.is_end_stream() => sender.finish()?,
                 Ok(()) => {
-                    let task = upload(sender, body, aborted, response.watch_upload());
+                    let task =
+                        upload(sender, body, response.watch_abort(), response.watch_upload());
                     uploading = Upload::Http3(tokio::spawn(task));
                 }
                 // §4.1: a server that stops reading may still answer.
                 Err(Error::Aborted(_)) => drop(sender),
                 Err(error) => return Err(error),
             }
-            response
-                .head(|part| if let Part::Response(head) = part { Some(head) } else { None })
-                .await
+            let pick = |part| if let Part::Response(head) = part { Some(head) } else { None };
+            poll_fn(|cx| response.poll_head(cx, pick)).await
         };
         match self.unless_excluded(id, exchange).await {
             Ok(answer) => {
@@ -143,14 +144,15 @@ impl ClientConnection {
 async fn upload(
     mut sender: Sender,
     body: impl Body<Error: Into<BoxError>>,
-    aborted: oneshot::Receiver<Code>,
+    aborted: Option<oneshot::Receiver<Code>>,
     failure: oneshot::Sender<Error>,
 ) -> Result<(), Error> {
     let delivery = async {
-        sender.body(body).await?;
+        sender.body(Bytes::new(), pin!(body)).await?;
         sender.unless_stopped(pending::<()>()).await
     };
-    match unless_aborted(aborted, delivery).await {
+    let outcome = unless_aborted(aborted, pin!(delivery)).await;
+    match outcome {
         Err(code) => {
             sender.reset(code);
             Err(Error::Aborted(code))

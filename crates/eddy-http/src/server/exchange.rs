@@ -1,10 +1,9 @@
 //! From a request to its response, in any version of HTTP.
 
 use std::future::poll_fn;
-use std::time::SystemTime;
 
 use http::uri::Authority;
-use http::{HeaderValue, Method, Request, Response, StatusCode, Version, header, request};
+use http::{Method, Request, Response, StatusCode, Version, header, request};
 use http_body::Body;
 use tower_service::Service;
 
@@ -13,6 +12,7 @@ use super::peer::{EarlyData, Peer};
 use super::request_body::{RequestBody, Source};
 use super::response_body::ResponseBody;
 use super::settings::Settings;
+use super::stamps;
 use crate::BoxError;
 use crate::send::announce_length;
 
@@ -53,7 +53,7 @@ impl Exchange {
     /// The response of the service, or the server's own if the request breaks a rule or a limit.
     pub(super) async fn answer<S: HttpService>(
         self,
-        service: S,
+        mut service: S,
         settings: &Settings,
     ) -> Result<Response<ResponseBody<S::Body>>, BoxError> {
         let Self { mut head, source, peer, interim } = self;
@@ -61,25 +61,32 @@ impl Exchange {
         let mut tally = peer.meter().begin(peer.arm(), head.version);
         let (method, version) = (head.method.clone(), head.version);
         let path = tracing::enabled!(tracing::Level::DEBUG).then(|| head.uri.path().to_owned());
-        let authority = authority(&head);
+        let port = authority(&head).map(|authority| authority.port_u16().unwrap_or(443));
         let go_ahead = expects_continue(&head).then(|| interim.clone());
         let (body, failure) = RequestBody::new(source, &settings.limits, go_ahead);
 
-        let response = match objection(&head, authority.is_some(), settings).or(failure.status()) {
+        let response = match objection(&head, port.is_some(), settings).or(failure.status()) {
             Some(status) => refusal(status),
             None => {
                 #[cfg(feature = "axum")]
                 head.extensions.insert(axum::extract::ConnectInfo(peer.address()));
                 head.extensions.insert(peer);
                 head.extensions.insert(interim);
-                let answer = call(service, Request::from_parts(head, body)).await;
+                let ready = poll_fn(|cx| service.poll_ready(cx).map_err(Into::into)).await;
+                let answer: Result<_, BoxError> = match ready {
+                    Ok(()) => {
+                        let answer = service.call(Request::from_parts(head, body)).await;
+                        answer.map(|response| response.map(Some)).map_err(Into::into)
+                    }
+                    Err(error) => Err(error),
+                };
                 let answer = failure.status().map_or(answer, |status| Ok(refusal(status)));
                 answer.inspect_err(|_| tally.on_failure())?
             }
         };
         let mut response = complete(response, &method, version);
-        if let Some(alt_svc) = authority.filter(|_| settings.alt_svc).as_ref().and_then(alt_svc) {
-            response.headers_mut().entry(header::ALT_SVC).or_insert(alt_svc);
+        if let Some(port) = port.filter(|_| settings.alt_svc) {
+            response.headers_mut().entry(header::ALT_SVC).or_insert_with(|| stamps::alt_svc(port));
         }
         if let Some(path) = path {
             tracing::debug!(%method, ?path, status = response.status().as_u16(), "answering");
@@ -93,14 +100,6 @@ impl Exchange {
         }
         Ok(response.map(|body| ResponseBody { entry, tally: Some(tally), ..body }))
     }
-}
-
-async fn call<S: HttpService>(
-    mut service: S,
-    request: Request<RequestBody>,
-) -> Result<Response<Option<S::Body>>, BoxError> {
-    poll_fn(|cx| service.poll_ready(cx).map_err(Into::into)).await?;
-    Ok(service.call(request).await.map_err(Into::into)?.map(Some))
 }
 
 fn objection(head: &request::Parts, has_host: bool, settings: &Settings) -> Option<StatusCode> {
@@ -138,9 +137,7 @@ pub(super) fn complete<B: Body<Error: Into<BoxError>>>(
         } else if method != Method::CONNECT {
             announce_length(&mut head.headers, &body);
         }
-        if let Ok(now) = HeaderValue::try_from(httpdate::fmt_http_date(SystemTime::now())) {
-            head.headers.entry(header::DATE).or_insert(now);
-        }
+        head.headers.entry(header::DATE).or_insert_with(stamps::date);
     }
     Response::from_parts(head, body)
 }
@@ -154,11 +151,6 @@ pub(super) fn authority(head: &request::Parts) -> Option<Authority> {
         _ => return None,
     };
     (!authority.as_str().contains('@')).then_some(authority)
-}
-
-/// RFC 7838 §3. The port is the one that the client used, so it is right behind a port mapping too.
-fn alt_svc(authority: &Authority) -> Option<HeaderValue> {
-    format!(r#"h3=":{}"; ma=86400"#, authority.port_u16().unwrap_or(443)).try_into().ok()
 }
 
 fn expects_continue(head: &request::Parts) -> bool {

@@ -52,12 +52,12 @@ impl Interim {
     }
 
     /// Drives `answer`, whose output waits in `done` until the interim responses have been taken.
-    pub(super) async fn next<T>(
+    pub(super) fn next<T>(
         &self,
         mut answer: Pin<&mut impl Future<Output = T>>,
         done: &mut Option<T>,
-    ) -> Next<T> {
-        poll_fn(|cx| {
+    ) -> impl Future<Output = Next<T>> + Unpin {
+        poll_fn(move |cx| {
             if done.is_none()
                 && let Poll::Ready(output) = answer.as_mut().poll(cx)
             {
@@ -71,7 +71,6 @@ impl Interim {
             queue.sender = (!queue.closed).then(|| cx.waker().clone());
             done.take().map_or(Poll::Pending, |output| Poll::Ready(Next::Final(output)))
         })
-        .await
     }
 
     fn lock(&self) -> MutexGuard<'_, Queue> {

@@ -21,6 +21,7 @@ mod response_body;
 mod settings;
 mod signal;
 mod socket;
+mod stamps;
 mod tcp;
 
 use std::future::pending;

@@ -46,14 +46,24 @@ pub enum RequestBodyError {
     Tcp(Arc<dyn std::error::Error + Send + Sync>),
 }
 
-/// Where the server learns why a body that it has given away failed.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Failure(Arc<OnceLock<RequestBodyError>>);
+/// Where the server learns why a body that it has given away failed. An empty one cannot.
+#[derive(Clone, Debug)]
+pub(super) struct Failure(Option<Arc<OnceLock<RequestBodyError>>>);
 
 impl Failure {
+    fn get(&self) -> Option<&RequestBodyError> {
+        self.0.as_ref()?.get()
+    }
+
+    fn set(&self, error: &RequestBodyError) {
+        if let Some(cell) = &self.0 {
+            _ = cell.set(error.clone());
+        }
+    }
+
     /// The status that replaces the service's answer, if the body broke a limit.
     pub(super) fn status(&self) -> Option<StatusCode> {
-        match self.0.get()? {
+        match self.get()? {
             RequestBodyError::TooLarge => Some(StatusCode::PAYLOAD_TOO_LARGE),
             RequestBodyError::TimedOut => Some(StatusCode::REQUEST_TIMEOUT),
             _ => None,
@@ -70,9 +80,10 @@ impl RequestBody {
         go_ahead: Option<Interim>,
     ) -> (Self, Failure) {
         let allowance = limits.max_body_size.unwrap_or(u64::MAX);
-        let (patience, failure) = (Patience::new(limits.body_timeout), Failure::default());
+        let patience = Patience::new(limits.body_timeout);
+        let failure = Failure((!matches!(source, Source::Empty)).then(Arc::default));
         if source.size_hint().lower() > allowance {
-            _ = failure.0.set(RequestBodyError::TooLarge);
+            failure.set(&RequestBodyError::TooLarge);
         }
         (Self { source, allowance, patience, go_ahead, failure: failure.clone() }, failure)
     }
@@ -96,17 +107,18 @@ impl Body for RequestBody {
     type Error = RequestBodyError;
 
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Polled {
-        if let Some(error) = self.failure.0.get() {
+        if let Some(error) = self.failure.get() {
             return Poll::Ready(Some(Err(error.clone())));
         }
         if let Some(interim) = self.go_ahead.take() {
             interim.send(StatusCode::CONTINUE, HeaderMap::new());
         }
-        self.poll_within_limits(cx).map_err(|error| self.failure.0.get_or_init(|| error).clone())
+        let frame = ready!(self.poll_within_limits(cx));
+        Poll::Ready(frame.map(|frame| frame.inspect_err(|error| self.failure.set(error))))
     }
 
     fn is_end_stream(&self) -> bool {
-        self.failure.0.get().is_none() && self.source.is_end_stream()
+        self.failure.get().is_none() && self.source.is_end_stream()
     }
 
     fn size_hint(&self) -> SizeHint {
@@ -116,6 +128,8 @@ impl Body for RequestBody {
 
 #[derive(Debug)]
 pub(super) enum Source {
+    /// The request ended with its head.
+    Empty,
     /// Shared, so that the stream is not stopped as soon as the service drops it.
     Http3(Arc<Mutex<RecvBody>>),
     /// h2 holds the stream to its `content-length`.
@@ -129,6 +143,7 @@ pub(super) enum Source {
 impl Source {
     fn poll_frame(&mut self, cx: &mut Context<'_>) -> Polled {
         match self {
+            Self::Empty => Poll::Ready(None),
             Self::Http3(body) => {
                 Pin::new(&mut *lock(body)).poll_frame(cx).map_err(RequestBodyError::Http3)
             }
@@ -147,6 +162,7 @@ impl Source {
 
     fn is_end_stream(&self) -> bool {
         match self {
+            Self::Empty => true,
             Self::Http3(body) => lock(body).is_end_stream(),
             Self::Http2 { stream, .. } => stream.is_end_stream(),
             Self::Http1(body) => body.is_end_stream(),
@@ -155,6 +171,7 @@ impl Source {
 
     fn size_hint(&self) -> SizeHint {
         match self {
+            Self::Empty => SizeHint::with_exact(0),
             Self::Http3(body) => lock(body).size_hint(),
             Self::Http2 { stream, .. } if stream.is_end_stream() => SizeHint::with_exact(0),
             Self::Http2 { remaining, .. } => {

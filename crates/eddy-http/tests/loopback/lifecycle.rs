@@ -8,11 +8,11 @@ use http_body_util::channel::Channel;
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 
-use crate::setup::{Site, content, echo, get, post, relay, run};
+use crate::setup::{Site, content, echo, get, post, relay, run_alone};
 
 #[test]
 fn localhost_is_reached_when_only_ipv4_answers() {
-    run(async {
+    run_alone(async {
         let site = Site::serving(echo());
         let client = Connector::new(site.config).connect("localhost", site.address.port()).await;
         assert_eq!(client.unwrap().quic().remote_address(), site.address);
@@ -21,7 +21,7 @@ fn localhost_is_reached_when_only_ipv4_answers() {
 
 #[test]
 fn a_bad_certificate_is_reported_rather_than_the_silent_address() {
-    run(async {
+    run_alone(async {
         let port = Site::serving(echo()).address.port();
         let error =
             Connector::new(Site::new().config).connect("localhost", port).await.unwrap_err();
@@ -31,7 +31,7 @@ fn a_bad_certificate_is_reported_rather_than_the_silent_address() {
 
 #[test]
 fn dropping_a_request_drops_its_handler() {
-    run(async {
+    run_alone(async {
         let (service, mut requests) = relay::<String>();
         let client = Site::serving(service).client().await;
         let (_request, mut reply) = tokio::select! {
@@ -45,7 +45,7 @@ fn dropping_a_request_drops_its_handler() {
 
 #[test]
 fn dropping_a_response_drops_both_bodies_at_their_sources() {
-    run(async {
+    run_alone(async {
         let (service, mut requests) = relay();
         let client = Site::serving(service).client().await;
         let (mut upload, request_body) = Channel::<Bytes>::new(1);
@@ -64,7 +64,7 @@ fn dropping_a_response_drops_both_bodies_at_their_sources() {
 
 #[test]
 fn a_service_that_fails_or_panics_resets_only_its_stream() {
-    run(async {
+    run_alone(async {
         let service = tower::service_fn(async |request: http::Request<_>| {
             assert_eq!(request.method(), "GET", "a panic on purpose");
             Err::<Response<String>, _>("a failure on purpose")
@@ -79,7 +79,7 @@ fn a_service_that_fails_or_panics_resets_only_its_stream() {
 
 #[test]
 fn the_connection_lives_as_long_as_a_body_and_then_closes_cleanly() {
-    run(async {
+    run_alone(async {
         let client = Site::serving(echo()).client().await;
         let quic = client.quic().clone();
         let response = client.send(post("x".repeat(5 << 20))).await;
@@ -91,7 +91,7 @@ fn the_connection_lives_as_long_as_a_body_and_then_closes_cleanly() {
 
 #[test]
 fn shutdown_answers_requests_in_flight_and_refuses_new_ones() {
-    run(async {
+    run_alone(async {
         let site = Site::new();
         let (service, mut requests) = relay();
         let (stop, stopped) = oneshot::channel::<()>();
@@ -127,7 +127,7 @@ fn shutdown_answers_requests_in_flight_and_refuses_new_ones() {
 
 #[test]
 fn under_load_shutdown_answers_or_rejects_every_request() {
-    run(async {
+    run_alone(async {
         let site = Site::new();
         let (stop, mut stopped) = tokio::sync::mpsc::unbounded_channel();
         let server = Server::new(site.endpoint.clone());

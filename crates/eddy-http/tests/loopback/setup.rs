@@ -12,6 +12,7 @@ use eddy_quic::tls::{self, Identity, Trust};
 use eddy_quic::{ClientConfig, Connection, ConnectionError, Endpoint, ServerConfig};
 use http::{Request, Response};
 use http_body_util::BodyExt;
+use tokio::runtime::Builder;
 
 pub(crate) const URL: &str = "https://localhost/";
 
@@ -109,9 +110,15 @@ pub(crate) async fn content(response: Result<Response<RecvBody>, Error>) -> Resu
 
 /// Runs a test on two threads, and fails it instead of hanging.
 pub(crate) fn run(test: impl Future<Output = ()>) {
-    let runtime =
-        tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
-    runtime
-        .unwrap()
-        .block_on(async { tokio::time::timeout(Duration::from_secs(60), test).await.unwrap() });
+    run_in(Builder::new_multi_thread().worker_threads(2), test);
+}
+
+/// The same on one thread, as on a worker. There a request gets a task only if it has to wait.
+pub(crate) fn run_alone(test: impl Future<Output = ()>) {
+    run_in(&mut Builder::new_current_thread(), test);
+}
+
+fn run_in(runtime: &mut Builder, test: impl Future<Output = ()>) {
+    let runtime = runtime.enable_all().build().unwrap();
+    runtime.block_on(async { tokio::time::timeout(Duration::from_secs(60), test).await.unwrap() });
 }

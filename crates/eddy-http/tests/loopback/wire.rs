@@ -4,7 +4,7 @@ use bytes::Bytes;
 use eddy_http::{Code, Error};
 use eddy_quic::{Connection, ConnectionError, ReadError, RecvStream, SendStream, VarInt};
 
-use crate::setup::{Site, content, echo, get, run};
+use crate::setup::{Site, content, echo, get, run_alone};
 
 /// A HEADERS frame: `POST https://a/`, and `content-length: 0`.
 pub(crate) const EMPTY_POST: &[u8] = b"\x01\x09\0\0\xd4\xd7\xc1\x50\x01a\xc4";
@@ -32,7 +32,7 @@ async fn close_code(quic: &Connection) -> Code {
 
 #[test]
 fn violations_close_the_connection_with_their_code() {
-    run(async {
+    run_alone(async {
         let site = Site::serving(echo());
         for (bytes, code) in [
             (&b"\x00\x07\x01\x00"[..], Code::H3_MISSING_SETTINGS),
@@ -57,7 +57,7 @@ fn violations_close_the_connection_with_their_code() {
 
 #[test]
 fn stopping_a_critical_stream_closes_the_connection() {
-    run(async {
+    run_alone(async {
         let quic = Site::serving(echo()).quic().await.unwrap();
         quic.accept_uni().await.unwrap().stop(VarInt::from_u32(0));
         assert_eq!(close_code(&quic).await, Code::H3_CLOSED_CRITICAL_STREAM);
@@ -66,7 +66,7 @@ fn stopping_a_critical_stream_closes_the_connection() {
 
 #[test]
 fn bad_requests_and_unknown_streams_cost_only_their_stream() {
-    run(async {
+    run_alone(async {
         let quic = Site::serving(echo()).quic().await.unwrap();
         let stopped = uni(&quic, b"\x21grease").await.stopped().await.unwrap();
         assert_eq!(stopped.map(VarInt::into_inner), Some(Code::H3_STREAM_CREATION_ERROR.0));
@@ -102,7 +102,7 @@ pub(crate) async fn status(mut response: RecvStream) -> u16 {
 
 #[test]
 fn oversized_headers_get_431() {
-    run(async {
+    run_alone(async {
         let quic = Site::serving(echo()).quic().await.unwrap();
         assert_eq!(status(request(&quic, b"\x01\x80\x10\0\0").await).await, 431);
     });
@@ -110,7 +110,7 @@ fn oversized_headers_get_431() {
 
 #[test]
 fn a_request_waits_for_its_table_entry() {
-    run(async {
+    run_alone(async {
         let quic = Site::serving(echo()).quic().await.unwrap();
         let blocked = request(&quic, b"\x01\x06\x02\0\xd1\xd7\xc1\x80").await;
         assert_eq!(status(request(&quic, EMPTY_POST).await).await, 200);
@@ -121,7 +121,7 @@ fn a_request_waits_for_its_table_entry() {
 
 #[test]
 fn the_client_skips_interim_responses_and_checks_the_length() {
-    run(async {
+    run_alone(async {
         let (client, server) = Site::new().pair().await;
         let answer = async |bytes: &[u8]| {
             let (response, _request) = tokio::join!(client.send(get()), async {
@@ -140,7 +140,7 @@ fn the_client_skips_interim_responses_and_checks_the_length() {
 
 #[test]
 fn goaway_fails_a_request_that_it_excludes() {
-    run(async {
+    run_alone(async {
         let (client, server) = Site::new().pair().await;
         let (response, _streams) = tokio::join!(client.send(get()), async {
             (server.accept_bi().await.unwrap(), uni(&server, b"\x00\x04\x00\x07\x01\x00").await)
@@ -151,7 +151,7 @@ fn goaway_fails_a_request_that_it_excludes() {
 
 #[test]
 fn a_blocked_response_fails_when_the_server_breaks_a_rule() {
-    run(async {
+    run_alone(async {
         let (client, server) = Site::new().pair().await;
         let (response, _streams) = tokio::join!(client.send(get()), async {
             let (mut send, recv) = server.accept_bi().await.unwrap();
@@ -169,7 +169,7 @@ fn a_blocked_response_fails_when_the_server_breaks_a_rule() {
 
 #[test]
 fn content_does_not_take_the_credit_that_its_table_entry_needs() {
-    run(async {
+    run_alone(async {
         let mut site = Site::serving(tower::service_fn(async |request: http::Request<_>| {
             match *request.method() {
                 http::Method::GET => {

@@ -1,6 +1,7 @@
-//! HTTP/3: a task for each connection, and one for each request.
+//! HTTP/3: a task for each connection, and one for each request that has to wait.
 
 mod reply;
+mod requests;
 
 use std::pin::pin;
 use std::time::Duration;
@@ -8,21 +9,15 @@ use std::time::Duration;
 use eddy_h3::{Code, Role};
 use eddy_quic::{Endpoint, Incoming, Shard};
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio::time::{sleep, timeout, timeout_at};
 
 use super::exchange::HttpService;
 use super::limits::GRACE;
-use super::peer::Peer;
 use super::settings::Context;
 use crate::driver;
 use crate::error::wire;
 use crate::session::Session;
-use reply::respond;
-
-/// A client that reads this many bytes a second finishes a response before the server closes.
-const SLOW_READER: f64 = 100_000.0;
-/// The longest wait for such a client.
-const MAX_READING: Duration = Duration::from_secs(60);
+use requests::Requests;
 
 /// Returns when the endpoint is closed, or the server has drained.
 pub(super) async fn serve(endpoint: Endpoint, context: Context, service: impl HttpService) {
@@ -64,35 +59,28 @@ async fn serve_connection(incoming: Incoming, context: Context, service: impl Ht
         Err(error) => return tracing::debug!(%error, "a handshake failed"),
     };
     let settings = &context.settings;
-    let peer = Peer::of_quic(&quic);
     let handle = driver::start(quic.clone(), Role::Server, &settings.config);
     let session = handle.session.clone();
     let (mut draining, mut going_away) = (pin!(context.draining()), pin!(go_away(&session)));
     let (mut leaving, mut gone) = (false, false);
-    let mut read_by = Instant::now();
-    // QUIC's limit on streams bounds this set.
-    let mut requests = JoinSet::new();
+    let mut requests = Requests::new(handle, settings.clone(), service);
     while !(gone && requests.is_empty()) {
+        let is_idle = !leaving && requests.is_empty();
         tokio::select! {
             biased;
-            Some(delivered) = requests.join_next() => {
-                let reading = Duration::from_secs_f64(delivered.unwrap_or(0) as f64 / SLOW_READER);
-                read_by = read_by.max(Instant::now() + reading.min(MAX_READING));
-            }
+            () = requests.advance() => {}
             () = &mut draining, if !leaving => leaving = true,
             () = &mut going_away, if leaving && !gone => gone = true,
             streams = quic.accept_bi() => {
                 let Ok(streams) = streams else { return };
-                let admitted = session.update(|state| state.h3.accept_request(streams.0.id().into()));
-                let (handle, settings, peer) = (handle.clone(), settings.clone(), peer.at(quic.remote_address()));
-                requests.spawn(respond(handle, streams, admitted, settings, peer, service.clone()));
+                requests.start(streams);
             }
-            () = sleep(settings.limits.idle_timeout), if !leaving && requests.is_empty() => leaving = true,
+            () = async { sleep(settings.limits.idle_timeout).await }, if is_idle => leaving = true,
         }
     }
     // Acknowledged is not read, and OpenSSL discards what is unread when the connection closes.
-    _ = timeout_at(read_by, quic.closed()).await;
-    drop(handle);
+    _ = timeout_at(requests.read_by(), quic.closed()).await;
+    drop(requests);
     // Every response has been acknowledged, so a client that has vanished need not be waited for.
     if timeout(GRACE + quic.rtt() * 6, quic.closed()).await.is_err() {
         quic.close(wire(Code::H3_NO_ERROR), b"");

@@ -1,6 +1,6 @@
 //! Answers the request on one stream.
 
-use std::future::pending;
+use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
@@ -11,19 +11,18 @@ use eddy_h3::{Code, MessageReader, Part, Priority};
 use eddy_quic::{Connection, RecvStream, SendStream, StreamId};
 use http::{HeaderMap, Method, Response, StatusCode, Version, request};
 use http_body::{Body, Frame};
-use tokio::time::timeout;
 
 use crate::send::{Sender, unless_aborted};
 use crate::server::exchange::{Exchange, HttpService, complete, refusal};
 use crate::server::interim::{Interim, Next};
-use crate::server::limits::GRACE;
+use crate::server::limits::{GRACE, Patience};
 use crate::server::peer::{EarlyData, Peer};
 use crate::server::request_body::Source;
 use crate::server::settings::Settings;
 use crate::session::{Handle, Session};
 use crate::{BoxError, Error, RecvBody};
 
-/// Returns how much content was delivered.
+/// Returns the length of the content, if the whole response has been handed to QUIC.
 pub(super) async fn respond(
     handle: Handle,
     (send, recv): (SendStream, RecvStream),
@@ -31,11 +30,11 @@ pub(super) async fn respond(
     settings: Arc<Settings>,
     peer: Peer,
     service: impl HttpService,
-) -> u64 {
+) -> Option<u64> {
     let (id, is_early, session) = (recv.id(), recv.is_early_data(), handle.session.clone());
     let sender = Sender::new(handle.clone(), send, Code::H3_INTERNAL_ERROR);
-    let mut reply = Reply { sender, id, session: &session, settings: &settings, delivered: 0 };
-    let (mut body, aborted) = RecvBody::new(handle, recv, MessageReader::request(id.into()));
+    let mut reply = Reply { sender, id, session: &session, settings: &settings, sent: None };
+    let mut body = RecvBody::new(handle, recv, MessageReader::request(id.into()));
     let head = match admitted {
         Ok(()) => {
             let head = reply.read_head(&mut body).await;
@@ -54,8 +53,8 @@ pub(super) async fn respond(
             if is_early {
                 head.extensions.insert(EarlyData);
             }
-            let work = reply.answer(head, body, peer, service);
-            unless_aborted(aborted, work).await
+            let aborted = body.watch_abort();
+            unless_aborted(aborted, pin!(reply.answer(head, body, peer, service))).await
         }
         Ok(Err(status)) => Ok(reply.refuse(status, body).await),
         Err(error) => Ok(Err(error)),
@@ -65,7 +64,7 @@ pub(super) async fn respond(
         Ok(Err(error)) => reply.sender.reset(reset_code(error)),
         Err(code) => reply.sender.reset(code),
     }
-    reply.delivered
+    reply.sent
 }
 
 fn reset_code(error: Error) -> Code {
@@ -85,7 +84,7 @@ struct Reply<'a> {
     id: StreamId,
     session: &'a Session,
     settings: &'a Settings,
-    delivered: u64,
+    sent: Option<u64>,
 }
 
 impl Reply<'_> {
@@ -94,14 +93,16 @@ impl Reply<'_> {
         &mut self,
         body: &mut RecvBody,
     ) -> Result<Result<request::Parts, StatusCode>, Error> {
-        let head = body.head(|part| if let Part::Request(head) = part { Some(head) } else { None });
-        match self.sender.unless_stopped(timeout(self.settings.limits.head_timeout, head)).await? {
-            Err(_elapsed) => Ok(Err(StatusCode::REQUEST_TIMEOUT)),
+        let pick = |part| if let Part::Request(head) = part { Some(head) } else { None };
+        let mut patience = Patience::new(self.settings.limits.head_timeout);
+        let head = poll_fn(|cx| patience.check(body.poll_head(cx, pick), cx));
+        match self.sender.unless_stopped(head).await? {
+            None => Ok(Err(StatusCode::REQUEST_TIMEOUT)),
             // RFC 9114 §4.2.2
-            Ok(Err(Error::Protocol(error))) if error.is_fields_too_large() => {
+            Some(Err(Error::Protocol(error))) if error.is_fields_too_large() => {
                 Ok(Err(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE))
             }
-            Ok(head) => head.map(Ok),
+            Some(head) => head.map(Ok),
         }
     }
 
@@ -115,23 +116,26 @@ impl Reply<'_> {
         let (method, asked) =
             (head.method.clone(), Priority::default().merge_headers(&head.headers));
         self.prioritize(asked, &HeaderMap::new());
-        let (body, interim) = (Arc::new(Mutex::new(body)), Interim::new(true));
-        let exchange =
-            Exchange { head, source: Source::Http3(body.clone()), peer, interim: interim.clone() };
+        let body = (!body.is_end_stream()).then(|| Arc::new(Mutex::new(body)));
+        let (source, interim) =
+            (body.clone().map_or(Source::Empty, Source::Http3), Interim::new(true));
+        let exchange = Exchange { head, source, peer, interim: interim.clone() };
         let response = {
             let (mut answer, mut done) = (pin!(exchange.answer(service, self.settings)), None);
             loop {
                 match self.sender.unless_stopped(interim.next(answer.as_mut(), &mut done)).await? {
-                    Next::Interim(early) => self.send_head(early, &method).await?,
+                    Next::Interim(early) => self.send_interim(early, &method).await?,
                     Next::Final(response) => break response.map_err(Error::application)?,
                 }
             }
         };
         // RFC 9114 §4.1 lets a server stop an upload at once, but curl then misses the response.
-        if let Some(Ok(unread)) = Arc::into_inner(body).map(Mutex::into_inner) {
+        if let Some(Ok(unread)) = body.and_then(Arc::into_inner).map(Mutex::into_inner) {
             unread.linger(GRACE);
         }
-        self.prioritize(asked, response.headers());
+        if Priority::default().merge_headers(response.headers()).is_some() {
+            self.prioritize(asked, response.headers());
+        }
         self.send(response, &method).await
     }
 
@@ -153,37 +157,34 @@ impl Reply<'_> {
         });
     }
 
-    async fn send_head(&mut self, response: Response<()>, method: &Method) -> Result<(), Error> {
+    async fn send_interim(&mut self, response: Response<()>, method: &Method) -> Result<(), Error> {
         let (head, ()) = response.into_parts();
-        let work = self.sender.fields(|writer, h3| writer.response(&head, method, h3));
+        let work = pin!(self.sender.fields(|writer, h3| writer.response(&head, method, h3)));
         unless_stalled(work, self.settings, &self.session.quic, &AtomicBool::new(false)).await
     }
 
-    /// Returns when the client has acknowledged the whole response.
     async fn send(
         &mut self,
         response: Response<impl Body<Error: Into<BoxError>>>,
         method: &Method,
     ) -> Result<(), Error> {
         let (head, body) = response.into_parts();
-        self.send_head(Response::from_parts(head, ()), method).await?;
-        let is_late = AtomicBool::new(false);
-        let work = async {
-            let mut length = 0;
-            self.sender
-                .body(Watched { body: pin!(body), is_late: &is_late, length: &mut length })
-                .await?;
-            _ = self.sender.unless_stopped(pending::<()>()).await;
-            self.delivered = length;
+        let (body, is_late) = (pin!(body), AtomicBool::new(false));
+        let work = pin!(async {
+            let head = self.sender.encode(move |writer, h3| writer.response(&head, method, h3));
+            let (head, mut length) = (head.await?, 0);
+            let body = Watched { body, is_late: &is_late, length: &mut length };
+            self.sender.body(head, pin!(body)).await?;
+            self.sent = Some(length);
             Ok(())
-        };
+        });
         unless_stalled(work, self.settings, &self.session.quic, &is_late).await
     }
 }
 
 /// Gives `work` up if the client takes nothing, unless it is the service that `is_late`.
-async fn unless_stalled(
-    work: impl Future<Output = Result<(), Error>>,
+pub(super) async fn unless_stalled(
+    work: Pin<&mut impl Future<Output = Result<(), Error>>>,
     settings: &Settings,
     quic: &Connection,
     is_late: &AtomicBool,

@@ -14,7 +14,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::sleep;
 
 use super::visitor::{VERSIONS, bind, config, headers_frame, limited, serving, statuses, text};
-use crate::setup::{URL, echo, get, post, relay, run};
+use crate::setup::{URL, echo, get, post, relay, run_alone};
 
 const SHORT: Duration = Duration::from_millis(100);
 
@@ -24,7 +24,7 @@ fn counting() -> Router {
 
 #[test]
 fn a_body_beyond_the_limit_gets_413_whether_or_not_it_was_announced() {
-    run(async {
+    run_alone(async {
         let target = limited(counting(), |limits| limits.max_body_size = Some(1000));
         for version in VERSIONS {
             let fitting = target.send(version, post("x".repeat(1000))).await;
@@ -40,7 +40,7 @@ fn a_body_beyond_the_limit_gets_413_whether_or_not_it_was_announced() {
 
 #[test]
 fn a_refusal_reaches_a_client_that_first_writes_its_whole_body() {
-    run(async {
+    run_alone(async {
         let target = limited(counting(), |limits| limits.max_body_size = Some(1000));
         let body = "x".repeat(10 << 20);
         let request =
@@ -51,7 +51,7 @@ fn a_refusal_reaches_a_client_that_first_writes_its_whole_body() {
 
 #[test]
 fn an_oversized_head_gets_431_on_tcp() {
-    run(async {
+    run_alone(async {
         let target = serving(echo());
         for version in [Version::HTTP_11, Version::HTTP_2] {
             for (length, status) in [(60_000, 200), (70_000, 431)] {
@@ -65,7 +65,7 @@ fn an_oversized_head_gets_431_on_tcp() {
 
 #[test]
 fn a_body_that_pauses_gets_408() {
-    run(async {
+    run_alone(async {
         let target = limited(counting(), |limits| limits.body_timeout = SHORT);
         for version in VERSIONS {
             let (mut upload, body) = Channel::<Bytes, Infallible>::new(1);
@@ -77,7 +77,7 @@ fn a_body_that_pauses_gets_408() {
 
 #[test]
 fn an_unfinished_head_is_given_up() {
-    run(async {
+    run_alone(async {
         let target = limited(echo(), |limits| limits.head_timeout = SHORT);
         assert_eq!(target.raw("GET / HTTP/1.1\r\nhost:").await, "");
         let (mut send, mut recv) = target.quic().await.unwrap().open_bi().await.unwrap();
@@ -88,7 +88,7 @@ fn an_unfinished_head_is_given_up() {
 
 #[test]
 fn an_idle_connection_is_closed_even_if_its_client_ignores_goaway() {
-    run(async {
+    run_alone(async {
         let target = limited(echo(), |limits| limits.idle_timeout = SHORT);
         let reason = target.quic().await.unwrap().closed().await;
         assert!(
@@ -104,7 +104,7 @@ fn an_idle_connection_is_closed_even_if_its_client_ignores_goaway() {
 
 #[test]
 fn a_response_that_is_not_read_is_dropped() {
-    run(async {
+    run_alone(async {
         let (service, mut requests) = relay();
         let target = limited(service, |limits| limits.send_timeout = SHORT * 5);
         for version in VERSIONS {
@@ -122,7 +122,7 @@ fn a_response_that_is_not_read_is_dropped() {
 
 #[test]
 fn a_slow_service_is_not_held_against_the_client() {
-    run(async {
+    run_alone(async {
         let (service, mut requests) = relay();
         let target = limited(service, |limits| {
             (limits.send_timeout, limits.body_timeout) = (SHORT * 10, SHORT);
@@ -150,7 +150,7 @@ fn a_slow_service_is_not_held_against_the_client() {
 
 #[test]
 fn a_tcp_client_beyond_the_limit_waits_for_a_place() {
-    run(async {
+    run_alone(async {
         let mut config = config();
         config.max_connections = 1;
         let (server, target) = bind(config);
@@ -165,7 +165,7 @@ fn a_tcp_client_beyond_the_limit_waits_for_a_place() {
 
 #[test]
 fn headers_and_trailers_that_expand_are_stopped_at_the_limit() {
-    run(async {
+    run_alone(async {
         // Each byte refers to a static entry of 108 bytes.
         let expanding = [&[0x01, 0x43, 0xea, 0, 0][..], &[0xfa; 1000]].concat();
         let (service, mut requests) = relay::<String>();
@@ -185,7 +185,7 @@ fn headers_and_trailers_that_expand_are_stopped_at_the_limit() {
 
 #[test]
 fn quic_bears_silence_for_as_long_as_the_send_timeout() {
-    run(async {
+    run_alone(async {
         let mut config = config();
         std::sync::Arc::make_mut(&mut config.transport).idle_timeout = Some(SHORT);
         let (server, target) = bind(config);

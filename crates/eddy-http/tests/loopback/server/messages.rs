@@ -14,13 +14,13 @@ use http_body_util::channel::Channel;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::visitor::{VERSIONS, bind, config, headers_frame, serving, statuses, text};
-use crate::setup::{URL, echo, get, post, relay, run};
+use crate::setup::{URL, echo, get, post, relay, run_alone};
 
 type Stream = Channel<Bytes, io::Error>;
 
 #[test]
 fn one_router_answers_on_one_port_and_points_to_http3() {
-    run(async {
+    run_alone(async {
         let page = async |Extension(peer): Extension<Peer>,
                           info: ConnectInfo<SocketAddr>,
                           version: Version| {
@@ -44,7 +44,7 @@ fn one_router_answers_on_one_port_and_points_to_http3() {
 
 #[test]
 fn a_server_with_one_transport_names_no_alternative() {
-    run(async {
+    run_alone(async {
         for (quic, version) in [(true, Version::HTTP_3), (false, Version::HTTP_2)] {
             let builder = Server::builder(config()).bind(([127, 0, 0, 1], 0).into());
             let server = builder.quic(quic).tcp(!quic).build().unwrap();
@@ -66,7 +66,7 @@ fn a_server_with_one_transport_names_no_alternative() {
 
 #[test]
 fn both_directions_stream_at_once() {
-    run(async {
+    run_alone(async {
         let target = serving(echo());
         for version in VERSIONS {
             let (mut upload, body) = Stream::new(1);
@@ -93,7 +93,7 @@ fn both_directions_stream_at_once() {
 
 #[test]
 fn a_body_that_fails_never_looks_whole() {
-    run(async {
+    run_alone(async {
         let (service, mut requests) = relay();
         let target = serving(service);
         for version in VERSIONS {
@@ -114,7 +114,7 @@ fn a_body_that_fails_never_looks_whole() {
 
 #[test]
 fn a_client_that_leaves_cancels_the_service() {
-    run(async {
+    run_alone(async {
         let (service, mut requests) = relay::<String>();
         let target = serving(service);
         for version in VERSIONS {
@@ -138,7 +138,7 @@ fn hinting() -> Router {
 
 #[test]
 fn interim_responses_precede_the_final_one_on_http3() {
-    run(async {
+    run_alone(async {
         let quic = serving(hinting()).quic().await.unwrap();
         let (mut send, mut recv) = quic.open_bi().await.unwrap();
         send.write_all(&headers_frame(true, &[("expect", "100-continue")])).await.unwrap();
@@ -150,7 +150,7 @@ fn interim_responses_precede_the_final_one_on_http3() {
 
 #[test]
 fn interim_responses_precede_the_final_one_on_http2() {
-    run(async {
+    run_alone(async {
         let request = Request::post(URL).header("expect", "100-continue").body(()).unwrap();
         let (mut response, mut upload) =
             serving(hinting()).h2().await.send_request(request, false).unwrap();
@@ -165,7 +165,7 @@ fn interim_responses_precede_the_final_one_on_http2() {
 
 #[test]
 fn http1_has_continue_but_no_hints() {
-    run(async {
+    run_alone(async {
         let mut stream = serving(hinting()).tcp("http/1.1").await.unwrap();
         let head = "POST / HTTP/1.1\r\nhost: a\r\nexpect: 100-continue\r\ncontent-length: 4\r\n";
         stream.write_all(format!("{head}connection: close\r\n\r\n").as_bytes()).await.unwrap();
@@ -180,7 +180,7 @@ fn http1_has_continue_but_no_hints() {
 
 #[test]
 fn http1_needs_exactly_one_host() {
-    run(async {
+    run_alone(async {
         let target = serving(echo());
         for hosts in ["", "host: a\r\nhost: b\r\n", "host: a/b\r\n", "host: user@a\r\n"] {
             let response =
@@ -193,7 +193,7 @@ fn http1_needs_exactly_one_host() {
 
 #[test]
 fn each_request_is_logged_once_however_it_ends() {
-    run(async {
+    run_alone(async {
         let ((server, target), (service, mut requests)) = (bind(config()), relay());
         let (log, mut records) = tokio::sync::mpsc::unbounded_channel();
         tokio::spawn(server.access_log(move |record| _ = log.send(record.clone())).serve(service));
