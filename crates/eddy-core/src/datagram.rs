@@ -61,6 +61,11 @@ impl Datagrams {
         }
     }
 
+    pub(crate) fn shrink_to_fit(&mut self) {
+        self.incoming.items.shrink_to_fit();
+        self.outgoing.items.shrink_to_fit();
+    }
+
     /// Drops the oldest to make room. Returns whether the queue was empty.
     pub(crate) fn on_received(&mut self, data: &[u8]) -> Result<bool, TransportError> {
         if self.capacity == 0 {

@@ -49,6 +49,11 @@ impl LocalIds {
         self.next_sequence
     }
 
+    pub(crate) fn shrink_to_fit(&mut self) {
+        self.active.shrink_to_fit();
+        self.to_announce.shrink_to_fit();
+    }
+
     /// Has none of these IDs lead here any more.
     pub(crate) fn release(self, membership: &mut Membership) {
         let all = self.active.into_iter().map(|(_, id)| id).chain(self.retired);
@@ -137,7 +142,7 @@ pub(crate) struct RemoteIds {
     current: RemoteId,
     spare: VecDeque<RemoteId>,
     /// The spare ID that has been used for probes, and their route.
-    lent: Option<(u64, Route)>,
+    lent: Option<Box<(u64, Route)>>,
     /// IDs up to here are retired, although they may be above the current one.
     skipped: Option<u64>,
     to_retire: VecDeque<u64>,
@@ -174,12 +179,12 @@ impl RemoteIds {
     pub(crate) fn lend(&mut self, route: Route) -> ConnectionId {
         self.skip_lent_elsewhere(route);
         let Some(spare) = self.spare.front() else { return self.current.id };
-        self.lent = Some((spare.sequence, route));
+        self.lent = Some(Box::new((spare.sequence, route)));
         spare.id
     }
 
     fn skip_lent_elsewhere(&mut self, route: Route) {
-        if let Some((sequence, _)) = self.lent.take_if(|(_, probed)| *probed != route)
+        if let Some((sequence, _)) = self.lent.take_if(|lent| lent.1 != route).map(|lent| *lent)
             && self.can_rotate()
             && self.spare.front().is_some_and(|spare| spare.sequence == sequence)
         {

@@ -32,6 +32,10 @@ impl RangeSet {
         release_spare(&mut self.0);
     }
 
+    pub(crate) fn shrink_to_fit(&mut self) {
+        self.0.shrink_to_fit();
+    }
+
     /// The lowest range that has a member of at least `value`.
     #[inline]
     pub(crate) fn first_reaching(&self, value: u64) -> Option<&Range<u64>> {

@@ -170,6 +170,10 @@ impl Membership {
         }
     }
 
+    pub(crate) fn shrink_to_fit(&mut self) {
+        self.addresses.shrink_to_fit();
+    }
+
     pub(crate) fn new_id(&mut self) -> ConnectionId {
         loop {
             let id = self.registry.issue_id();

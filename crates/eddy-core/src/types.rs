@@ -245,6 +245,12 @@ impl Epoch {
 #[derive(Debug, Default)]
 pub(crate) struct PerEpoch<T>([T; 3]);
 
+impl<T> PerEpoch<T> {
+    pub(crate) fn new(mut each: impl FnMut() -> T) -> Self {
+        Self(std::array::from_fn(|_| each()))
+    }
+}
+
 impl<T> Index<Epoch> for PerEpoch<T> {
     type Output = T;
 

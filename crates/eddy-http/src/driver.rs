@@ -1,12 +1,15 @@
-//! The task that runs a connection's control and QPACK streams. No content passes through it.
+//! The tasks that run a connection's control and QPACK streams. No content passes through them.
+//!
+//! They last as long as the connection, and so count towards the memory of every idle one.
 
-use std::convert::Infallible;
-use std::future::pending;
+use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::Arc;
+use std::task::{Context, Poll, ready};
 
+use bytes::Bytes;
 use eddy_h3::{Code, Config, CriticalStream, Role, UniReader};
 use eddy_quic::{Connection, ReadError, RecvStream, WriteError};
-use tokio::task::JoinSet;
 
 use crate::error::wire;
 use crate::session::{Handle, Session};
@@ -14,87 +17,111 @@ use crate::session::{Handle, Session};
 /// Starts HTTP/3 on an established connection.
 pub(crate) fn start(quic: Connection, role: Role, config: &Config) -> Handle {
     let handle = Handle::new(quic, role, config);
-    tokio::spawn(drive(handle.session.clone()));
+    tokio::spawn(write_all(handle.session.clone()));
+    tokio::spawn(read_all(handle.session.clone()));
+    if role == Role::Client {
+        tokio::spawn(refuse_requests(handle.session.clone()));
+    }
     handle
 }
 
-async fn drive(session: Arc<Session>) {
-    // QUIC's limit on unidirectional streams bounds this set.
-    let mut readers = JoinSet::new();
+/// Each branch returns only when the connection has ended.
+async fn write_all(session: Arc<Session>) {
     tokio::select! {
         // The writers come first, so that a last GOAWAY precedes the close.
         biased;
-        _ = write(&session, CriticalStream::Control) => {}
-        _ = write(&session, CriticalStream::Encoder) => {}
-        _ = write(&session, CriticalStream::Decoder) => {}
-        () = accept_readers(&session, &mut readers) => {}
-        _ = refuse_requests(&session), if session.role == Role::Client => {}
-        _ = close_when_released(&session) => {}
+        () = write(&session, CriticalStream::Control) => {}
+        () = write(&session, CriticalStream::Encoder) => {}
+        () = write(&session, CriticalStream::Decoder) => {}
+        () = close_when_released(&session) => {}
     }
-    // Table entries that came before the close still serve the messages that did.
-    while readers.join_next().await.is_some() {}
-    session.end(session.quic.closed().await);
 }
 
-async fn write(session: &Session, kind: CriticalStream) -> Infallible {
-    let Ok(mut stream) = session.quic.open_uni().await else { return pending().await };
+async fn write(session: &Session, kind: CriticalStream) {
+    // Futures that are needed only briefly are boxed, or the task would keep room for them.
+    let Ok(mut stream) = Box::pin(session.quic.open_uni()).await else { return };
     // An acknowledgement or a GOAWAY must not queue behind content.
     stream.set_priority(i32::MAX);
-    let stopped = loop {
-        let bytes = tokio::select! {
-            biased;
-            bytes = session.next_transmit(kind) => bytes,
-            stopped = stream.stopped() => break stopped.is_ok(),
-        };
-        if let Err(error) = stream.write_chunk(bytes).await {
-            break matches!(error, WriteError::Stopped(_));
+    let mut unwritten = [Bytes::new()];
+    let stopped = poll_fn(|cx| {
+        loop {
+            if unwritten[0].is_empty() {
+                let Poll::Ready(bytes) = session.poll_transmit(kind, cx) else {
+                    return stream.poll_stopped(cx).map(|stopped| stopped.is_ok());
+                };
+                unwritten = [bytes];
+            }
+            if let Err(error) = ready!(stream.poll_write_chunks(cx, &mut unwritten)) {
+                return Poll::Ready(matches!(error, WriteError::Stopped(_)));
+            }
         }
-    };
-    if stopped {
+    });
+    if stopped.await {
         session.fail(CriticalStream::CLOSED);
     }
-    pending().await
 }
 
-/// Returns when the connection has ended.
-async fn accept_readers(session: &Arc<Session>, readers: &mut JoinSet<()>) {
-    while let Ok(stream) = session.quic.accept_uni().await {
-        while readers.try_join_next().is_some() {}
-        let session = session.clone();
-        readers.spawn(async move {
-            let mut stream = stream;
-            match read(&session, &mut stream).await {
-                Err(error) if error.closes_connection => session.fail(error),
-                Err(error) => stream.stop(wire(error.code)),
-                Ok(()) => {}
-            }
-        });
-    }
+async fn close_when_released(session: &Session) {
+    poll_fn(|cx| session.poll_released(cx)).await;
+    _ = Box::pin(session.quic.close_gracefully(wire(Code::H3_NO_ERROR), b"")).await;
 }
 
-async fn read(session: &Session, stream: &mut RecvStream) -> Result<(), eddy_h3::Error> {
-    let mut reader = UniReader::default();
+async fn read_all(session: Arc<Session>) {
+    // QUIC's limit on unidirectional streams bounds this list.
+    let mut readers = Vec::with_capacity(CriticalStream::ALL.len());
     loop {
-        match stream.read_chunk(usize::MAX).await {
-            Ok(Some(chunk)) => session.update(|state| reader.read(chunk, &mut state.h3))?,
-            Err(ReadError::ConnectionLost(_)) => return Ok(()),
-            Ok(None) | Err(_) => return reader.finish(),
+        let mut accept = pin!(session.quic.accept_uni());
+        let accepted = poll_fn(|cx| {
+            // This is asked first, so that table entries that came before the close are read, and
+            // serve the messages that did.
+            let accepted = accept.as_mut().poll(cx);
+            readers.retain_mut(|reader: &mut Reader| reader.poll(&session, cx).is_pending());
+            accepted
+        });
+        match accepted.await {
+            Ok(stream) => readers.push(Reader { stream, h3: UniReader::default() }),
+            Err(reason) => return session.end(reason),
         }
-        session.dispatch_events();
     }
 }
 
-async fn refuse_requests(session: &Session) -> Infallible {
+/// One of the peer's unidirectional streams.
+struct Reader {
+    stream: RecvStream,
+    h3: UniReader,
+}
+
+impl Reader {
+    /// Ready when the stream is done with.
+    fn poll(&mut self, session: &Session, cx: &mut Context<'_>) -> Poll<()> {
+        match ready!(self.poll_read(session, cx)) {
+            Err(error) if error.closes_connection => session.fail(error),
+            Err(error) => self.stream.stop(wire(error.code)),
+            Ok(()) => {}
+        }
+        Poll::Ready(())
+    }
+
+    fn poll_read(
+        &mut self,
+        session: &Session,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<(), eddy_h3::Error>> {
+        loop {
+            match ready!(self.stream.poll_read_chunk(cx, usize::MAX)) {
+                Ok(Some(chunk)) => session.update(|state| self.h3.read(chunk, &mut state.h3))?,
+                Err(ReadError::ConnectionLost(_)) => return Poll::Ready(Ok(())),
+                Ok(None) | Err(_) => return Poll::Ready(std::mem::take(&mut self.h3).finish()),
+            }
+            session.dispatch_events();
+        }
+    }
+}
+
+async fn refuse_requests(session: Arc<Session>) {
     if let Ok((stream, _)) = session.quic.accept_bi().await
         && let Err(error) = session.update(|state| state.h3.accept_request(stream.id().into()))
     {
         session.fail(error);
     }
-    pending().await
-}
-
-async fn close_when_released(session: &Session) -> Infallible {
-    session.released().await;
-    _ = session.quic.close_gracefully(wire(Code::H3_NO_ERROR), b"").await;
-    pending().await
 }

@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::task::Waker;
+use std::task::{Context, Poll, Waker};
 
+use bytes::Bytes;
 use eddy_h3::{Config, CriticalStream, Event, Role};
 use eddy_quic::{Connection, ConnectionError, VarInt};
-use tokio::sync::{Notify, watch};
+use tokio::sync::Notify;
 
 use crate::error::{Error, wire};
 
@@ -15,12 +16,10 @@ pub(crate) struct Session {
     pub(crate) quic: Connection,
     pub(crate) role: Role,
     state: Mutex<State>,
-    /// Wakes the writer of each [`CriticalStream`].
-    transmit: [Notify; 3],
     /// Wakes the senders that wait for a write to the encoder stream.
     encoder_progress: Notify,
-    /// The ID in the peer's GOAWAY. Each receiver belongs to a [`Handle`].
-    goaway: watch::Sender<Option<u64>>,
+    /// Wakes the requests that a GOAWAY may exclude.
+    goaway_received: Notify,
 }
 
 #[derive(Debug)]
@@ -35,9 +34,20 @@ pub(crate) struct State {
     /// How many batches of bytes the writer of the encoder stream has taken, and has written.
     batches_taken: u64,
     batches_written: u64,
+    /// The task that writes the [`CriticalStream`]s, while it waits.
+    writer: Option<Waker>,
+    /// The ID in the peer's GOAWAY.
+    goaway: Option<u64>,
+    /// Whether the last [`Handle`] has gone.
+    released: bool,
 }
 
 impl State {
+    fn keep_writer_waiting<T>(&mut self, cx: &Context<'_>) -> Poll<T> {
+        self.writer.get_or_insert_with(|| cx.waker().clone()).clone_from(cx.waker());
+        Poll::Pending
+    }
+
     /// The last batch of QPACK instructions so far, unless QUIC has it already.
     pub(crate) fn unwritten_instructions(&self) -> Option<u64> {
         let last = self.batches_taken + u64::from(self.h3.wants_transmit(CriticalStream::Encoder));
@@ -50,7 +60,16 @@ impl State {
 #[derive(Clone, Debug)]
 pub(crate) struct Handle {
     pub(crate) session: Arc<Session>,
-    pub(crate) goaway: watch::Receiver<Option<u64>>,
+    _use: Arc<Use>,
+}
+
+#[derive(Debug)]
+struct Use(Arc<Session>);
+
+impl Drop for Use {
+    fn drop(&mut self) {
+        self.0.update(|state| state.released = true);
+    }
 }
 
 impl Handle {
@@ -63,43 +82,32 @@ impl Handle {
             violation: None,
             batches_taken: 0,
             batches_written: 0,
+            writer: None,
+            goaway: None,
+            released: false,
         });
-        let (goaway, receiver) = watch::channel(None);
-        let (transmit, encoder_progress) = Default::default();
-        let session = Session { quic, role, state, transmit, encoder_progress, goaway };
-        Self { session: Arc::new(session), goaway: receiver }
+        let (encoder_progress, goaway_received) = Default::default();
+        let session = Arc::new(Session { quic, role, state, encoder_progress, goaway_received });
+        Self { _use: Arc::new(Use(session.clone())), session }
     }
 }
 
 impl Session {
-    /// Runs `change` under the lock, then wakes the writers of whatever it queued.
+    /// Runs `change` under the lock, then wakes the writer if that made work.
     pub(crate) fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
         let mut state = self.lock();
-        let wanted = |state: &State| CriticalStream::ALL.map(|it| state.h3.wants_transmit(it));
-        let before = wanted(&state);
         let result = change(&mut state);
-        let after = wanted(&state);
+        let has_work = state.released
+            || CriticalStream::ALL.into_iter().any(|stream| state.h3.wants_transmit(stream));
+        let writer = state.writer.take_if(|_| has_work);
         drop(state);
-        for (index, writer) in self.transmit.iter().enumerate() {
-            if after[index] && !before[index] {
-                writer.notify_one();
-            }
-        }
+        writer.into_iter().for_each(Waker::wake);
         result
     }
 
-    /// Waits for the next bytes of one of this end's critical streams. The earlier ones must have
-    /// been written.
-    pub(crate) async fn next_transmit(&self, stream: CriticalStream) -> bytes::Bytes {
-        loop {
-            if let Some(bytes) = self.take_transmit(stream) {
-                return bytes;
-            }
-            self.transmit[stream as usize].notified().await;
-        }
-    }
-
-    fn take_transmit(&self, stream: CriticalStream) -> Option<bytes::Bytes> {
+    /// The next bytes of one of this end's critical streams. The earlier ones must have been
+    /// written. One task polls this and [`poll_released`](Self::poll_released).
+    pub(crate) fn poll_transmit(&self, stream: CriticalStream, cx: &Context<'_>) -> Poll<Bytes> {
         let mut state = self.lock();
         let bytes = state.h3.poll_transmit(stream);
         if stream == CriticalStream::Encoder {
@@ -109,7 +117,7 @@ impl Session {
             }
             state.batches_taken += u64::from(bytes.is_some());
         }
-        bytes
+        bytes.map_or_else(|| state.keep_writer_waiting(cx), Poll::Ready)
     }
 
     /// Waits until a batch from [`State::unwritten_instructions`] is written, or never will be.
@@ -129,7 +137,10 @@ impl Session {
         while let Some(event) = state.h3.poll_event() {
             match event {
                 Event::Unblocked(id) => state.blocked.remove(&id).into_iter().for_each(Waker::wake),
-                Event::GoAway(id) => _ = self.goaway.send_replace(Some(id)),
+                Event::GoAway(id) => {
+                    state.goaway = Some(id);
+                    self.goaway_received.notify_waiters();
+                }
                 Event::Reprioritized(id, priority) => {
                     let stream = VarInt::from_u64(id).unwrap_or_default().into();
                     self.quic.set_stream_priority(stream, priority.rank(id));
@@ -139,9 +150,26 @@ impl Session {
         }
     }
 
-    /// Waits until no [`Handle`] is left.
-    pub(crate) async fn released(&self) {
-        self.goaway.closed().await;
+    /// The ID in the peer's last GOAWAY.
+    pub(crate) fn goaway(&self) -> Option<u64> {
+        self.lock().goaway
+    }
+
+    /// Waits until a GOAWAY excludes the request on stream `id`.
+    pub(crate) async fn excluded(&self, id: u64) {
+        loop {
+            let received = self.goaway_received.notified();
+            if self.goaway().is_some_and(|limit| id >= limit) {
+                return;
+            }
+            received.await;
+        }
+    }
+
+    /// Ready when no [`Handle`] is left.
+    pub(crate) fn poll_released(&self, cx: &Context<'_>) -> Poll<()> {
+        let mut state = self.lock();
+        if state.released { Poll::Ready(()) } else { state.keep_writer_waiting(cx) }
     }
 
     /// Closes the connection because of the peer's violation.

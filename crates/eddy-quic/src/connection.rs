@@ -10,7 +10,7 @@ use rustls::pki_types::CertificateDer;
 
 use crate::recv_stream::RecvStream;
 use crate::send_stream::SendStream;
-use crate::shared::{DeferredClose, Owner, Shared, Signal};
+use crate::shared::{DeferredClose, Owner, Shared, Signal, State};
 
 /// A QUIC connection. Clones are the same connection.
 ///
@@ -44,24 +44,24 @@ impl Connection {
     }
 
     /// Waits for an `attempt` to give something. What arrived before the end is still given.
-    async fn next<T>(
+    ///
+    /// These three are no `async fn`s, each of which would add its arguments to a waiting task.
+    fn next<T>(
         &self,
         signal: Signal,
         mut attempt: impl FnMut(&mut eddy_core::Connection) -> Option<T>,
-    ) -> Result<T, ConnectionError> {
-        let outcome = |core: &mut eddy_core::Connection| {
+    ) -> impl Future<Output = Result<T, ConnectionError>> {
+        self.0.wait(signal, move |State { core, .. }| {
             attempt(core).map(Ok).or_else(|| core.error().cloned().map(Err))
-        };
-        let mut outcome = outcome;
-        self.0.wait(signal, |state| outcome(&mut state.core)).await
+        })
     }
 
-    async fn open(&self, dir: Dir) -> Result<StreamId, ConnectionError> {
-        self.next(Signal::Openable, |core| core.error().is_none().then(|| core.open(dir))?).await
+    fn open(&self, dir: Dir) -> impl Future<Output = Result<StreamId, ConnectionError>> {
+        self.next(Signal::Openable, move |core| core.error().is_none().then(|| core.open(dir))?)
     }
 
-    async fn accept(&self, dir: Dir) -> Result<StreamId, ConnectionError> {
-        self.next(Signal::incoming(dir), |core| core.accept(dir)).await
+    fn accept(&self, dir: Dir) -> impl Future<Output = Result<StreamId, ConnectionError>> {
+        self.next(Signal::incoming(dir), move |core| core.accept(dir))
     }
 
     fn both_halves(&self, id: StreamId) -> (SendStream, RecvStream) {

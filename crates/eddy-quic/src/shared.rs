@@ -149,6 +149,10 @@ impl State {
 
     pub(crate) fn handle_timeout(&mut self, now: Instant) {
         self.core.handle_timeout(now);
+        if self.core.is_resting() {
+            self.readers.shrink_to_fit();
+            self.senders.shrink_to_fit();
+        }
         if let Some(meter) = &mut self.meter {
             meter.on_timeout(now, &self.core);
         }

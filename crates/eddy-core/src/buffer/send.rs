@@ -143,6 +143,12 @@ impl SendBuffer {
         run.map_or(offset, |run| run.end)
     }
 
+    pub(crate) fn shrink_to_fit(&mut self) {
+        self.chunks.shrink_to_fit();
+        self.acked_ahead.shrink_to_fit();
+        self.lost.shrink_to_fit();
+    }
+
     /// Drops all data. The stream's size is then what had been sent.
     pub(crate) fn abandon(&mut self) {
         *self = Self { end: self.sent, sent: self.sent, acked: self.sent, ..Self::default() };

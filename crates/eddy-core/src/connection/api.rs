@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use rustls::HandshakeKind;
 use rustls::pki_types::{CertificateDer, ServerName};
 
 use super::inbound::Inbound;
@@ -16,6 +15,7 @@ use super::setup::{self, FirstContact};
 use super::state::State;
 use super::{extension, multipath, outbound, timers};
 use crate::config::{Arm, ClientConfig, ServerConfig};
+use crate::crypto::keys::Keys;
 use crate::datagram::SendDatagramError;
 use crate::error::{ConnectionError, ErrorCode};
 use crate::event::Event;
@@ -62,10 +62,11 @@ impl Connection {
         registry: Arc<Registry>,
         config: Arc<ServerConfig>,
         contact: FirstContact,
+        client_keys: Keys,
         first: Batch<'_>,
         now: Instant,
     ) -> Option<Self> {
-        let mut state = Box::new(setup::server(registry, config, contact, now));
+        let mut state = Box::new(setup::server(registry, config, contact, client_keys, now));
         Inbound::receive(&mut state, first, now).then_some(Self { state })
     }
 
@@ -123,6 +124,12 @@ impl Connection {
         (state.events.pop_front())
             .or_else(|| state.sources.streams.poll_event())
             .or_else(|| state.sources.datagrams.take_space_signal().then_some(Event::DatagramSpace))
+    }
+
+    /// Whether no packet has come for a while, so that the connection has freed its spare memory.
+    /// A driver may do the same.
+    pub fn is_resting(&self) -> bool {
+        self.state.lifecycle.is_resting()
     }
 
     /// Whether the connection has ended and owes the peer nothing more. Its socket may be closed.
@@ -344,22 +351,22 @@ impl Connection {
 
     /// The negotiated application protocol.
     pub fn alpn(&self) -> Option<&[u8]> {
-        self.state.sources.handshake.tls()?.alpn_protocol()
+        self.state.sources.handshake.agreed().alpn
     }
 
     /// On a server, the name that the client asked for.
     pub fn server_name(&self) -> Option<&str> {
-        self.state.sources.handshake.server_name()
+        self.state.sources.handshake.agreed().server_name
     }
 
     /// The peer's certificate chain, its own first.
     pub fn peer_certificates(&self) -> Option<&[CertificateDer<'static>]> {
-        self.state.sources.handshake.tls()?.peer_certificates()
+        self.state.sources.handshake.agreed().certificates
     }
 
     /// The negotiated cipher suite.
     pub fn cipher_suite(&self) -> Option<rustls::CipherSuite> {
-        Some(self.state.sources.handshake.tls()?.negotiated_cipher_suite()?.suite())
+        self.state.sources.handshake.agreed().suite
     }
 
     /// The counters so far.
@@ -367,8 +374,7 @@ impl Connection {
         let (state, handshake) = (&self.state, &self.state.sources.handshake);
         Stats {
             key_updates: state.keyring.one_rtt.as_ref().map_or(0, |keys| keys.updates()),
-            resumed: handshake.tls().and_then(|tls| tls.handshake_kind())
-                == Some(HandshakeKind::Resumed),
+            resumed: handshake.agreed().resumed,
             retried: handshake.ids.retry_source.is_some(),
             zero_rtt: handshake.zero_rtt,
             paths: self.paths(),

@@ -12,6 +12,10 @@ use crate::wire::frame::Frame;
 /// A reason is cut to this length, so that every packet of a coalesced close has room for it.
 const MAX_REASON: usize = 256;
 
+/// A connection that hears nothing for this long, and for three probe timeouts, is at rest. Soon,
+/// so that those that arrive in a crowd reuse each other's memory.
+const REST_AFTER: Duration = Duration::from_millis(250);
+
 /// The CONNECTION_CLOSE frame that we send.
 #[derive(Clone, Debug)]
 pub(super) enum Farewell {
@@ -64,6 +68,7 @@ pub(super) struct Lifecycle {
     last_activity: Instant,
     /// Whether an ack-eliciting packet has been sent, or is due, since one was last received.
     awaiting_reply: bool,
+    resting: bool,
 }
 
 impl Lifecycle {
@@ -78,6 +83,7 @@ impl Lifecycle {
             keep_alive: config.keep_alive,
             last_activity: now,
             awaiting_reply: false,
+            resting: false,
         }
     }
 
@@ -100,6 +106,10 @@ impl Lifecycle {
         matches!(self.state, State::Drained)
     }
 
+    pub(super) fn is_resting(&self) -> bool {
+        self.resting
+    }
+
     pub(super) fn error(&self) -> Option<&ConnectionError> {
         self.error.as_ref()
     }
@@ -114,7 +124,7 @@ impl Lifecycle {
     }
 
     pub(super) fn on_received(&mut self, now: Instant) {
-        (self.last_activity, self.awaiting_reply) = (now, false);
+        (self.last_activity, self.awaiting_reply, self.resting) = (now, false, false);
         if let State::Closing { batches, .. } = &mut self.state {
             // RFC 9000 §10.2.1: answers become ever rarer.
             *batches = batches.saturating_add(1);
@@ -166,11 +176,16 @@ impl Lifecycle {
             .checked_add(self.idle_timeout.map_or(interval, |idle| interval.min(idle / 2)))
     }
 
+    fn rest_deadline(&self, pto: Duration) -> Option<Instant> {
+        let is_awake = !self.resting && self.handshake_deadline.is_none();
+        self.last_activity.checked_add(is_awake.then(|| REST_AFTER.max(3 * pto))?)
+    }
+
     pub(super) fn deadline(&self, pto: Duration) -> Option<Instant> {
         match self.state {
             State::Open => earliest(
                 earliest(self.idle_deadline(pto), self.keep_alive_deadline()),
-                self.handshake_deadline,
+                earliest(self.handshake_deadline, self.rest_deadline(pto)),
             ),
             State::Closing { until, .. } | State::Draining { until } => Some(until),
             State::Drained => None,
@@ -188,14 +203,18 @@ impl Lifecycle {
             Some(Expiry::Dead(ConnectionError::HandshakeTimedOut))
         } else if passed(self.idle_deadline(pto)) {
             Some(Expiry::Dead(ConnectionError::TimedOut))
-        } else {
+        } else if passed(self.keep_alive_deadline()) {
             self.on_eliciting_sent(now);
             Some(Expiry::KeepAlive)
+        } else {
+            self.resting = true;
+            Some(Expiry::Rest)
         }
     }
 }
 
 pub(super) enum Expiry {
     KeepAlive,
+    Rest,
     Dead(ConnectionError),
 }

@@ -125,7 +125,7 @@ pub(super) fn follow_client(
 /// RFC 9000 §9.6.1.
 pub(super) fn try_preferred_address(state: &mut State, now: Instant) {
     let (Some(preferred), route) =
-        (state.peer.preferred_address, state.paths[HANDSHAKE_PATH].route())
+        (state.peer.preferred_address.as_deref().copied(), state.paths[HANDSHAKE_PATH].route())
     else {
         return;
     };

@@ -85,7 +85,7 @@ impl<'a> Outbound<'a> {
         // RFC 9001 §4.9.1
         if state.stage() != Stage::Confirmed
             && state.side() == Side::Client
-            && state.sources.spaces[Epoch::Handshake as usize].has_sent()
+            && state.sources.spaces.of_handshake(Epoch::Handshake).is_some_and(|it| it.has_sent())
         {
             state.discard(Epoch::Initial, now);
         }

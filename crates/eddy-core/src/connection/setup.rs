@@ -8,7 +8,7 @@ use rustls::pki_types::ServerName;
 use super::state::{HANDSHAKE_PATH, State};
 use super::{extension, migration, multipath};
 use crate::config::{ClientConfig, ServerConfig};
-use crate::crypto::keys::TAG_LEN;
+use crate::crypto::keys::{Keys, TAG_LEN};
 use crate::crypto::retry;
 use crate::error::{ConnectionError, ErrorCode, TransportError};
 use crate::event::Event;
@@ -80,6 +80,7 @@ pub(super) fn server(
     registry: Arc<Registry>,
     config: Arc<ServerConfig>,
     contact: FirstContact,
+    client_keys: Keys,
     now: Instant,
 ) -> State {
     let config = config.assign(|| u64::from_le_bytes(registry.random()));
@@ -110,7 +111,7 @@ pub(super) fn server(
     let path = Path::new(PathId::FIRST, contact.route, budget, &transport, now);
     let local_ids = LocalIds::new([ids.local].into_iter().chain(preferred_id));
     let mut state = State::new(transport, membership, handshake, local_ids, path, now);
-    state.keyring.install_initial(contact.version, &ids.initial_key_id(), Side::Server);
+    state.keyring.accept_initial(contact.version, &ids.initial_key_id(), client_keys);
     state
 }
 
@@ -145,7 +146,7 @@ fn adopt_limits(state: &mut State, params: TransportParameters, now: Instant) {
     if !state.sources.streams.configure(state.sources.handshake.version(), &params) {
         state.withdraw(ConnectionError::EarlyDataRejected, now);
     }
-    *state.peer = params;
+    state.peer = params.into();
     extension::on_peer_parameters(state, now);
 }
 
@@ -256,8 +257,7 @@ fn on_peer_params(
 
 fn on_complete(state: &mut State, now: Instant) {
     let handshake = &state.sources.handshake;
-    let (version, alpn) =
-        (handshake.version(), handshake.tls().and_then(|tls| tls.alpn_protocol()));
+    let (version, alpn) = (handshake.version(), handshake.agreed().alpn);
     tracing::debug!(connection = %handshake.ids.local, %version, "connected");
     state.hook.emit(now, || Observation::Connected { version, alpn });
     state.lifecycle.on_handshake_complete();

@@ -72,7 +72,7 @@ impl Sources {
         match kind {
             PacketKind::OneRtt => self.spaces.is_ack_due(paths),
             PacketKind::ZeroRtt => false,
-            _ => self.spaces[kind.epoch() as usize].received.is_ack_due(),
+            _ => self.spaces.of_handshake(kind.epoch()).is_some_and(|it| it.received.is_ack_due()),
         }
     }
 
@@ -87,7 +87,7 @@ impl Sources {
             PacketKind::OneRtt => self.spaces.write_acks(packet, paths, now),
             PacketKind::ZeroRtt => {}
             kind => {
-                let space = &mut self.spaces[kind.epoch() as usize];
+                let Some(space) = self.spaces.of_handshake_mut(kind.epoch()) else { return };
                 _ = space.received.is_owed() && space.write_ack(packet, false, now);
             }
         }

@@ -9,7 +9,7 @@ use super::lifecycle::{Farewell, Lifecycle};
 use super::scheduling::Planner;
 use super::sources::{Dispatcher, Sources};
 use crate::config::TransportConfig;
-use crate::crypto::keyring::Keyring;
+use crate::crypto::keyring::{Keyring, OneRttKeys};
 use crate::datagram::Datagrams;
 use crate::error::{ConnectionError, ErrorCode, TransportError};
 use crate::event::Event;
@@ -26,7 +26,7 @@ use crate::space::received::Received;
 use crate::stats::PathStats;
 use crate::stream::Streams;
 use crate::types::{Ecn, Epoch, MIN_DATAGRAM, PacketKind, Side};
-use crate::wire::params::TransportParameters;
+use crate::wire::params::{Limits, PreferredAddress, TransportParameters};
 
 /// The most that a 1-RTT packet adds to one DATAGRAM frame's data, beside the connection ID:
 /// the header's first byte and fields, the frame's type and length, and the tag.
@@ -34,6 +34,25 @@ const DATAGRAM_OVERHEAD: usize = 1 + 6 + 5 + 16;
 
 /// The index of the only path that there is until the handshake is confirmed.
 pub(super) const HANDSHAKE_PATH: usize = 0;
+
+/// Those of the peer's transport parameters that are needed after they have been checked.
+pub(super) struct Peer {
+    pub(super) limits: Limits,
+    pub(super) disable_active_migration: bool,
+    pub(super) preferred_address: Option<Box<PreferredAddress>>,
+}
+
+impl From<TransportParameters> for Peer {
+    fn from(params: TransportParameters) -> Self {
+        let TransportParameters { limits, disable_active_migration, preferred_address, .. } =
+            params;
+        Self {
+            limits,
+            disable_active_migration,
+            preferred_address: preferred_address.map(Box::new),
+        }
+    }
+}
 
 pub(super) struct State {
     pub(super) config: Arc<TransportConfig>,
@@ -45,7 +64,7 @@ pub(super) struct State {
     pub(super) planner: Option<Box<Planner>>,
     pub(super) sources: Sources,
     /// Remembered ones during early data, and the defaults until any are known.
-    pub(super) peer: Box<TransportParameters>,
+    pub(super) peer: Peer,
     /// Whether a client knows that the server has validated its address (RFC 9002 §6.2.2.1).
     pub(super) peer_validated_us: bool,
     /// Packets that came before their keys.
@@ -91,7 +110,7 @@ impl State {
             keyring: Keyring::default(),
             paths: Paths::new(path),
             planner: None,
-            peer: Box::default(),
+            peer: TransportParameters::default().into(),
             peer_validated_us: side == Side::Server,
             early_packets: Vec::new(),
             records: Vec::new(),
@@ -117,7 +136,7 @@ impl State {
     /// The kind of packet that can be sent in `epoch`, if there are keys for any.
     #[inline]
     pub(super) fn sendable(&self, epoch: Epoch) -> Option<PacketKind> {
-        self.keyring.writer(epoch, self.side()).map(|(kind, _)| kind)
+        self.keyring.sendable(epoch, self.side())
     }
 
     /// A path, and where it reports the fate of frames.
@@ -176,7 +195,9 @@ impl State {
             self.resend(HANDSHAKE_PATH, epoch, now);
             self.sources.handshake.discard(epoch);
             // Its numbers stay: an ACK may follow in the packet that ended the epoch.
-            self.sources.spaces[epoch as usize].received = Received::for_handshake();
+            if let Some(space) = self.sources.spaces.of_handshake_mut(epoch) {
+                space.received = Received::for_handshake();
+            }
         }
     }
 
@@ -261,6 +282,27 @@ impl State {
     pub(super) fn is_overcounted(&self) -> bool {
         let is_swept = self.lifecycle.is_open() && self.sources.streams.deadline().is_some();
         !is_swept && self.buffer_memory() < self.membership.buffer_memory()
+    }
+
+    /// Frees the room that the parts keep so that a busy connection need not allocate. Most of a
+    /// server's connections are at rest.
+    pub(super) fn shrink_to_fit(&mut self, now: Instant) {
+        if self.stage() == Stage::Confirmed {
+            self.sources.spaces.forget_handshake();
+            self.paths.iter_mut().for_each(|path| path.recovery.forget_handshake());
+        }
+        self.expire_previous_keys(now);
+        self.keyring.one_rtt.iter_mut().for_each(OneRttKeys::shrink_to_fit);
+        self.sources.spaces.shrink_to_fit();
+        self.sources.handshake.shrink_to_fit();
+        self.sources.slots.shrink_to_fit();
+        self.sources.datagrams.shrink_to_fit();
+        self.sources.streams.shrink_to_fit();
+        self.paths.iter_mut().for_each(|path| path.recovery.shrink_to_fit(now));
+        self.membership.shrink_to_fit();
+        self.early_packets.shrink_to_fit();
+        self.records = Vec::new();
+        self.events.shrink_to_fit();
     }
 
     pub(super) fn leave_if_drained(&mut self) {

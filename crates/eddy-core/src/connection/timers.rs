@@ -31,6 +31,7 @@ pub(super) fn expire(state: &mut State, now: Instant) {
     match state.lifecycle.on_timeout(state.paths.largest_pto(), now) {
         Some(Expiry::Dead(error)) => state.close(error, None, now),
         Some(Expiry::KeepAlive) => state.sources.ping = true,
+        Some(Expiry::Rest) => state.shrink_to_fit(now),
         None => state.leave_if_drained(),
     }
     if !state.lifecycle.is_open() {

@@ -1,8 +1,9 @@
 //! The keys that a connection holds at one time, and key updates (RFC 9001 §4.9 and §6).
 
+use std::cell::OnceCell;
 use std::time::{Duration, Instant};
 
-use super::keys::{HeaderKey, Keys, PacketKey, Secret};
+use super::keys::{HeaderKey, Keys, Lineage, PacketKey, Secret};
 use crate::error::{ErrorCode, TransportError};
 use crate::types::{Epoch, PacketKind, Side};
 use crate::version::Version;
@@ -27,6 +28,12 @@ impl Keyring {
     pub(crate) fn install_initial(&mut self, version: Version, destination: &[u8], side: Side) {
         let keys = |sender| Secret::initial(version, destination, sender).keys();
         self.initial = Some(Box::new(KeyPair { read: keys(!side), write: keys(side) }));
+    }
+
+    /// A server has derived the client's Initial keys already, to check its first packet.
+    pub(crate) fn accept_initial(&mut self, version: Version, destination: &[u8], read: Keys) {
+        let write = Secret::initial(version, destination, Side::Server).keys();
+        self.initial = Some(Box::new(KeyPair { read, write }));
     }
 
     /// Moves the Initial keys from one version to another, and goes on reading the old one.
@@ -69,11 +76,20 @@ impl Keyring {
         }
     }
 
+    /// The kind of packet that `side` can send in `epoch`. Asking makes no ciphers.
+    #[inline]
+    pub(crate) fn sendable(&self, epoch: Epoch, side: Side) -> Option<PacketKind> {
+        match (epoch, &self.one_rtt) {
+            (Epoch::Data, Some(_)) => Some(PacketKind::OneRtt),
+            _ => self.writer(epoch, side).map(|(kind, _)| kind),
+        }
+    }
+
     /// The kind of packet that `side` can send in `epoch`, with its keys.
     #[inline]
     pub(crate) fn writer(&self, epoch: Epoch, side: Side) -> Option<(PacketKind, &Keys)> {
         match (epoch, &self.one_rtt) {
-            (Epoch::Data, Some(keys)) => Some((PacketKind::OneRtt, &keys.write)),
+            (Epoch::Data, Some(keys)) => Some((PacketKind::OneRtt, keys.writer())),
             (Epoch::Data, None) if side == Side::Server => None,
             (Epoch::Data, None) => Some((PacketKind::ZeroRtt, self.zero_rtt.as_ref()?)),
             (Epoch::Handshake, _) => Some((PacketKind::Handshake, &self.handshake.as_ref()?.write)),
@@ -91,16 +107,21 @@ pub(crate) enum Generation {
 }
 
 pub(crate) struct OneRttKeys {
-    read: Keys,
-    write: Keys,
+    read: Lineage,
+    write: Lineage,
+    /// They take 3 KB, so a connection at rest does without.
+    ciphers: OnceCell<Box<Ciphers>>,
     previous_read: Option<PacketKey>,
-    /// Derived ahead of time, so that timing does not reveal an update (RFC 9001 §6.3).
-    next_read: PacketKey,
-    next_read_secret: Secret,
-    write_secret: Secret,
     updates: u64,
     phase: Phase,
     forgeries: u64,
+}
+
+struct Ciphers {
+    read: Keys,
+    write: Keys,
+    /// Always made with the others, so that timing does not reveal an update (RFC 9001 §6.3).
+    next_read: PacketKey,
 }
 
 /// What has happened under the current keys.
@@ -124,19 +145,32 @@ pub(crate) struct PhaseMarks {
 }
 
 impl OneRttKeys {
-    pub(crate) fn new(read: &Secret, write: Secret) -> Self {
-        let next_read_secret = read.next();
+    pub(crate) fn new(read: Secret, write: Secret) -> Self {
         Self {
-            read: read.keys(),
-            write: write.keys(),
+            read: Lineage::new(read),
+            write: Lineage::new(write),
+            ciphers: OnceCell::new(),
             previous_read: None,
-            next_read: next_read_secret.packet_key(),
-            next_read_secret,
-            write_secret: write,
             updates: 0,
             phase: Phase::default(),
             forgeries: 0,
         }
+    }
+
+    #[inline]
+    fn ciphers(&self) -> &Ciphers {
+        self.ciphers.get_or_init(|| self.make_ciphers())
+    }
+
+    #[cold]
+    fn make_ciphers(&self) -> Box<Ciphers> {
+        let next_read = self.read.current.next().packet_key();
+        Box::new(Ciphers { read: self.read.keys(), write: self.write.keys(), next_read })
+    }
+
+    /// Frees the ciphers until the next packet.
+    pub(crate) fn shrink_to_fit(&mut self) {
+        self.ciphers.take();
     }
 
     pub(crate) fn updates(&self) -> u64 {
@@ -147,16 +181,19 @@ impl OneRttKeys {
         self.updates & 1 == 1
     }
 
+    #[inline]
     pub(crate) fn header_reader(&self) -> &HeaderKey {
-        &self.read.header
+        &self.ciphers().read.header
     }
 
+    #[inline]
     pub(crate) fn current_reader(&self) -> &PacketKey {
-        &self.read.packet
+        &self.ciphers().read.packet
     }
 
+    #[inline]
     pub(crate) fn writer(&self) -> &Keys {
-        &self.write
+        &self.ciphers().write
     }
 
     /// RFC 9001 §6.5: packets of the previous phase have lower numbers than any of this one.
@@ -168,13 +205,13 @@ impl OneRttKeys {
         marks: &PhaseMarks,
     ) -> (Generation, &PacketKey) {
         if phase_bit == self.phase_bit() {
-            return (Generation::Current, &self.read.packet);
+            return (Generation::Current, &self.ciphers().read.packet);
         }
         match &self.previous_read {
             Some(key) if marks.received.0 != self.updates || number < marks.received.1 => {
                 (Generation::Previous, key)
             }
-            _ => (Generation::Next, &self.next_read),
+            _ => (Generation::Next, &self.ciphers().next_read),
         }
     }
 
@@ -207,7 +244,7 @@ impl OneRttKeys {
 
     pub(crate) fn on_forgery(&mut self) -> Result<(), TransportError> {
         self.forgeries += 1;
-        match self.forgeries > self.write_secret.suite().integrity_limit() {
+        match self.forgeries > self.write.current.suite().integrity_limit() {
             true => Err(ErrorCode::AEAD_LIMIT_REACHED.because("too many forged packets")),
             false => Ok(()),
         }
@@ -239,12 +276,12 @@ impl OneRttKeys {
 
     /// Whether the write key has sealed `interval` packets or is nearing its limit.
     pub(crate) fn is_worn(&self, interval: u64) -> bool {
-        self.phase.sealed >= interval.min(self.write_secret.suite().confidentiality_limit() / 2)
+        self.phase.sealed >= interval.min(self.write.current.suite().confidentiality_limit() / 2)
     }
 
     /// Whether too little is left of the key's limit for another burst and a close.
     pub(crate) fn is_exhausted(&self) -> bool {
-        self.phase.sealed + 1024 >= self.write_secret.suite().confidentiality_limit()
+        self.phase.sealed + 1024 >= self.write.current.suite().confidentiality_limit()
     }
 
     /// Starts a key update if the peer has had time to finish the last (RFC 9001 §6.1, §6.5).
@@ -258,11 +295,14 @@ impl OneRttKeys {
 
     #[cold]
     fn advance(&mut self) {
-        self.next_read_secret = self.next_read_secret.next();
-        let current = std::mem::replace(&mut self.next_read, self.next_read_secret.packet_key());
-        self.previous_read = Some(std::mem::replace(&mut self.read.packet, current));
-        self.write_secret = self.write_secret.next();
-        self.write.packet = self.write_secret.packet_key();
+        let mut ciphers = self.ciphers.take().unwrap_or_else(|| self.make_ciphers());
+        self.read.current = self.read.current.next();
+        self.write.current = self.write.current.next();
+        let next = self.read.current.next().packet_key();
+        let current = std::mem::replace(&mut ciphers.next_read, next);
+        self.previous_read = Some(std::mem::replace(&mut ciphers.read.packet, current));
+        ciphers.write.packet = self.write.current.packet_key();
+        self.ciphers = ciphers.into();
         self.updates += 1;
         self.phase = Phase::default();
     }

@@ -96,7 +96,10 @@ impl Secret {
     }
 
     pub(crate) fn keys(&self) -> Keys {
-        Keys { header: self.header_key(), packet: self.packet_key() }
+        Keys {
+            header: HeaderKey::new(self.suite, &self.header_secret()),
+            packet: self.packet_key(),
+        }
     }
 
     pub(crate) fn packet_key(&self) -> PacketKey {
@@ -106,23 +109,25 @@ impl Secret {
         PacketKey { key, iv: Zeroizing::new(iv) }
     }
 
-    fn header_key(&self) -> HeaderKey {
-        let bytes = self.expand(b"hp", self.suite.aead().key_len());
-        let aes = |algorithm| {
-            #[cfg(feature = "packet-gcm")]
-            if let Some(key) = eddy_gcm::MaskKey::new(&bytes) {
-                return HeaderKey::Kernel(key);
-            }
-            let key = UnboundCipherKey::new(algorithm, &bytes).and_then(EncryptingKey::ecb);
-            HeaderKey::Aes(Box::new(key.expect(SIZES_FIT)))
-        };
-        match self.suite {
-            Suite::Aes128Gcm => aes(&cipher::AES_128),
-            Suite::Aes256Gcm => aes(&cipher::AES_256),
-            Suite::ChaCha20Poly1305 => {
-                HeaderKey::ChaCha20(Zeroizing::new(bytes[..].try_into().expect(SIZES_FIT)))
-            }
-        }
+    fn header_secret(&self) -> Zeroizing<Vec<u8>> {
+        self.expand(b"hp", self.suite.aead().key_len())
+    }
+}
+
+/// All that the 1-RTT keys of one direction can be made from. An update leaves the header's key.
+pub(crate) struct Lineage {
+    pub(crate) current: Secret,
+    header: Zeroizing<Vec<u8>>,
+}
+
+impl Lineage {
+    pub(crate) fn new(first: Secret) -> Self {
+        Self { header: first.header_secret(), current: first }
+    }
+
+    pub(crate) fn keys(&self) -> Keys {
+        let header = HeaderKey::new(self.current.suite, &self.header);
+        Keys { header, packet: self.current.packet_key() }
     }
 }
 
@@ -162,6 +167,24 @@ pub(crate) enum HeaderKey {
 }
 
 impl HeaderKey {
+    fn new(suite: Suite, bytes: &[u8]) -> Self {
+        let aes = |algorithm| {
+            #[cfg(feature = "packet-gcm")]
+            if let Some(key) = eddy_gcm::MaskKey::new(bytes) {
+                return Self::Kernel(key);
+            }
+            let key = UnboundCipherKey::new(algorithm, bytes).and_then(EncryptingKey::ecb);
+            Self::Aes(Box::new(key.expect(SIZES_FIT)))
+        };
+        match suite {
+            Suite::Aes128Gcm => aes(&cipher::AES_128),
+            Suite::Aes256Gcm => aes(&cipher::AES_256),
+            Suite::ChaCha20Poly1305 => {
+                Self::ChaCha20(Zeroizing::new(bytes.try_into().expect(SIZES_FIT)))
+            }
+        }
+    }
+
     /// RFC 9001 §5.4.3 and §5.4.4, not cut to five bytes.
     #[inline]
     pub(crate) fn mask(&self, mut sample: Mask) -> Mask {

@@ -15,7 +15,7 @@ use crate::connection::Connection;
 use crate::error::ConnectError;
 use crate::io::Batch;
 use crate::load::EndpointStats;
-use crate::packet::open::is_authentic_initial;
+use crate::packet::open::authenticate_initial;
 use crate::registry::{Address, ConnectionHandle, Registry};
 use crate::types::{ConnectionId, MIN_DATAGRAM, PacketKind, Route, Side};
 use crate::wire::header::{self, Invariant, LongHeader};
@@ -239,14 +239,14 @@ impl Endpoint {
         if initial.kind != Some(PacketKind::Initial)
             // After a Retry the ID is ours, and a load balancer may have asked for a shorter one.
             || initial.destination.len() < MIN_FIRST_DESTINATION.min(registry.id_len)
-            || !is_authentic_initial(&initial, data, &initial.destination, Side::Client)
         {
             return None;
         }
+        let keys = authenticate_initial(&initial, data, &initial.destination, Side::Client)?;
         match self.admission.judge(registry, &config, &initial, datagram.route) {
             Verdict::Answer(packet) => Some(Dispatch::Respond(packet)),
             Verdict::Admit(contact) => {
-                Connection::server(registry.clone(), config, contact, datagram, now)
+                Connection::server(registry.clone(), config, contact, keys, datagram, now)
                     .map(Dispatch::Accept)
             }
         }

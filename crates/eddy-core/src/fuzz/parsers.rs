@@ -26,7 +26,7 @@ pub fn packets(data: &[u8]) {
     }
     if let Ok(long) = LongHeader::decode(data) {
         assert!(long.number_offset <= long.packet_len && long.packet_len <= data.len());
-        open::is_authentic_initial(&long, data, &long.destination, Side::Client);
+        open::authenticate_initial(&long, data, &long.destination, Side::Client);
     }
     thread_local!(static KEYS: crypto::keys::Keys = Secret::initial(Version::V1, &[], Side::Client).keys());
     for extended in [false, true] {

@@ -5,6 +5,7 @@ mod crypto_stream;
 pub(crate) mod negotiation;
 pub(crate) mod parameters;
 mod resumption;
+mod session;
 mod state;
 mod tickets;
 mod tls;

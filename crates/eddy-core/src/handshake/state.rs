@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use rustls::CommonState;
 use rustls::pki_types::ServerName;
 
 use super::crypto_stream::CryptoStream;
 use super::negotiation::Negotiation;
 use super::parameters::HandshakeIds;
 use super::resumption;
+use super::session::{Agreed, Session};
 use super::tls::{NewEpoch, Tls};
 use super::{client_hello, tickets};
 use crate::buffer::pool::{Allocator, Pool};
@@ -61,13 +61,9 @@ pub(crate) struct Handshake {
     pub(crate) token: Vec<u8>,
     /// The protocol that the server chose last time, which early data is written for.
     early_alpn: Option<Vec<u8>>,
-    params: Box<TransportParameters>,
-    /// The extension's, encoded.
-    more_params: Vec<u8>,
-    /// A server has none until it has collected the whole ClientHello in `hello`.
-    tls: Option<Box<Tls>>,
-    hello: Vec<u8>,
-    streams: Box<PerEpoch<CryptoStream>>,
+    session: Session,
+    /// `None` once the epoch is discarded.
+    streams: PerEpoch<Option<Box<CryptoStream>>>,
     allocator: Allocator,
     read_epoch: Epoch,
     write_epoch: Epoch,
@@ -100,11 +96,8 @@ impl Handshake {
             stage: Stage::Running,
             zero_rtt: ZeroRtt::Unused,
             token: Vec::new(),
-            params: Box::new(params),
-            more_params: Vec::new(),
-            tls: None,
-            hello: Vec::new(),
-            streams: Box::default(),
+            session: Session::new(params),
+            streams: PerEpoch::new(|| Some(Box::default())),
             allocator: Allocator::new(pool, MIN_DATAGRAM, 0),
             read_epoch: Epoch::Initial,
             write_epoch: Epoch::Initial,
@@ -129,38 +122,30 @@ impl Handshake {
         if kind == PacketKind::ZeroRtt { self.versions.first } else { self.versions.current }
     }
 
-    pub(crate) fn tls(&self) -> Option<&CommonState> {
-        self.tls.as_deref().map(Tls::state)
-    }
-
-    pub(crate) fn server_name(&self) -> Option<&str> {
-        self.tls.as_ref()?.server_name()
+    pub(crate) fn agreed(&self) -> Agreed<'_> {
+        self.session.agreed()
     }
 
     #[cfg(any(test, fuzzing))]
     pub(crate) fn params_mut(&mut self) -> &mut TransportParameters {
-        &mut self.params
-    }
-
-    fn encoded_params(&mut self) -> Vec<u8> {
-        self.params.versions = Some(self.versions.information());
-        [self.params.encode(), self.more_params.clone()].concat()
+        &mut self.session.live().expect("the handshake is not over").params
     }
 
     /// Adds encoded parameters to ours, unless a peer would refuse them or they are too long.
     pub(crate) fn add_parameter(&mut self, encoded: &[u8]) -> bool {
-        let all = [&self.encoded_params(), encoded].concat();
-        let fits =
-            all.len() <= MAX_PARAMS && TransportParameters::decode(&all, self.side()).is_ok();
+        let side = self.side();
+        let Ok(live) = self.session.live() else { return false };
+        let all = [&live.encoded_params(&self.versions), encoded].concat();
+        let fits = all.len() <= MAX_PARAMS && TransportParameters::decode(&all, side).is_ok();
         if fits {
-            self.more_params.extend(encoded);
+            live.more_params.extend(encoded);
         }
         fits
     }
 
     /// Until the server has answered, a client has the remembered ones, if any.
     pub(crate) fn peer_params_encoded(&self) -> Option<&[u8]> {
-        self.tls.as_ref()?.peer_params()
+        self.session.tls()?.peer_params()
     }
 
     pub(crate) fn write_epoch(&self) -> Epoch {
@@ -173,17 +158,19 @@ impl Handshake {
         &mut self,
         keyring: &mut Keyring,
     ) -> Result<Option<TransportParameters>, rustls::Error> {
-        let (version, params) = (self.version(), self.encoded_params());
+        let version = self.version();
         keyring.install_initial(version, &self.ids.initial_key_id(), self.side());
-        let Role::Client { config, name } = &self.role else { return Ok(None) };
+        let (Role::Client { config, name }, Ok(live)) = (&self.role, self.session.live()) else {
+            return Ok(None);
+        };
+        let params = live.encoded_params(&self.versions);
         let (mut tls, remembered) = resumption::begin(&config.tls, name, &params, version)?;
         self.token = config.memory.take_token(&name.to_str(), version).unwrap_or_default();
 
         let mut hello = Vec::new();
         // No epoch can begin before the server has spoken.
         _ = tls.write(&mut hello, version);
-        self.streams[Epoch::Initial] = CryptoStream::default();
-        self.streams[Epoch::Initial].outgoing.push(hello.into());
+        self.streams[Epoch::Initial].insert(Box::default()).outgoing.push(hello.into());
 
         let early = remembered.zip(tls.early_secret(version));
         keyring.set_zero_rtt(early.as_ref().map(|(_, secret)| secret));
@@ -193,7 +180,7 @@ impl Handshake {
             // Version Negotiation has ended the first attempt.
             (None, _) => ZeroRtt::Rejected,
         };
-        self.tls = Some(Box::new(tls));
+        live.tls = Some(tls);
         Ok(early.map(|(params, _)| params))
     }
 
@@ -215,8 +202,8 @@ impl Handshake {
 
     /// Whether an Initial packet in `version` would be the server's switch to it (RFC 9369 §4.1).
     pub(crate) fn may_switch_to(&self, version: Version) -> bool {
-        let undecided =
-            self.version() == self.versions.first && self.streams[Epoch::Initial].is_new(1);
+        let unheard = self.streams[Epoch::Initial].as_ref().is_some_and(|stream| stream.is_new(1));
+        let undecided = self.version() == self.versions.first && unheard;
         self.side() == Side::Client && undecided && self.versions.allows(version)
     }
 
@@ -237,12 +224,13 @@ impl Handshake {
         keyring: &mut Keyring,
     ) -> Result<Progress, TransportError> {
         let mut progress = Progress::default();
-        if !self.streams[epoch].is_new(offset + data.len() as u64) {
+        let end = offset + data.len() as u64;
+        let Some(stream) = self.streams[epoch].as_mut().filter(|stream| stream.is_new(end)) else {
             return Ok(progress);
-        }
-        self.streams[epoch].insert(offset, data, &mut self.allocator)?;
-        loop {
-            let data = self.streams[epoch].read(&mut self.allocator);
+        };
+        stream.insert(offset, data, &mut self.allocator)?;
+        while let Some(stream) = &mut self.streams[epoch] {
+            let data = stream.read(&mut self.allocator);
             // RFC 9001 §4.1.3
             if epoch != self.read_epoch {
                 return Err(
@@ -262,16 +250,17 @@ impl Handshake {
         data: &[u8],
         keyring: &mut Keyring,
     ) -> Result<(), TransportError> {
-        if let Some(tls) = &mut self.tls {
+        let live = self.session.live()?;
+        if let Some(tls) = &mut live.tls {
             return tls.read(epoch, data);
         }
-        self.hello.extend_from_slice(data);
-        if !client_hello::is_complete(&self.hello) {
+        live.hello.extend_from_slice(data);
+        if !client_hello::is_complete(&live.hello) {
             return Ok(());
         }
-        let hello = std::mem::take(&mut self.hello);
+        let hello = std::mem::take(&mut live.hello);
         self.answer(&hello, keyring)?;
-        self.tls.as_mut().map_or(Ok(()), |tls| tls.read(epoch, &hello))
+        self.session.tls_mut().map_or(Ok(()), |tls| tls.read(epoch, &hello))
     }
 
     /// A server picks the version, and only then can start TLS.
@@ -284,9 +273,11 @@ impl Handshake {
             self.versions.choose(&offer);
             self.switch_to(self.version(), keyring);
         }
-        tickets::bind(&mut tls, self.version(), &self.params.limits, &self.more_params);
-        let tls = Tls::server(tls, self.encoded_params(), self.version() == self.versions.first);
-        self.tls = Some(Box::new(tls.map_err(|error| TransportError::from_tls(error, None))?));
+        let (version, live) = (self.version(), self.session.live()?);
+        tickets::bind(&mut tls, version, &live.params.limits, &live.more_params);
+        let params = live.encoded_params(&self.versions);
+        let tls = Tls::server(tls, params, version == self.versions.first);
+        live.tls = Some(tls.map_err(|error| TransportError::from_tls(error, None))?);
         Ok(())
     }
 
@@ -297,11 +288,13 @@ impl Handshake {
         progress: &mut Progress,
     ) -> Result<(), TransportError> {
         let version = self.version();
-        while let Some(tls) = &mut self.tls {
+        while let Some(tls) = self.session.tls_mut() {
             let mut out = Vec::new();
             let next = tls.write(&mut out, version)?;
             let (idle, handshaking) = (out.is_empty(), tls.state().is_handshaking());
-            self.streams[self.write_epoch].outgoing.push(out.into());
+            if let Some(stream) = &mut self.streams[self.write_epoch] {
+                stream.outgoing.push(out.into());
+            }
             match next {
                 Some(next) => self.enter(next, keyring, progress)?,
                 None if !idle => {}
@@ -322,14 +315,15 @@ impl Handshake {
     ) -> Result<(), TransportError> {
         (self.write_epoch, progress.new_keys) = (next.epoch, true);
         if next.epoch == Epoch::Data {
-            keyring.one_rtt = Some(OneRttKeys::new(&next.read, next.write));
+            keyring.one_rtt = Some(OneRttKeys::new(next.read, next.write));
             return Ok(());
         }
         keyring.install_handshake(&next.read, &next.write);
         self.read_epoch = Epoch::Handshake;
         if self.side() == Side::Server {
             progress.peer_params = Some(self.peer_params()?);
-            if let Some(secret) = self.tls.as_ref().and_then(|tls| tls.early_secret(self.version()))
+            if let Some(secret) =
+                self.session.tls().and_then(|tls| tls.early_secret(self.version()))
             {
                 keyring.set_zero_rtt(Some(&secret));
                 self.zero_rtt = ZeroRtt::Accepted;
@@ -345,14 +339,14 @@ impl Handshake {
     ) -> Result<(), TransportError> {
         if let Role::Client { config, name } = &self.role {
             progress.peer_params = Some(self.peer_params()?);
-            let alpn = self.tls().and_then(CommonState::alpn_protocol);
+            let alpn = self.session.agreed().alpn;
             config.memory.remember(&name.to_str(), self.version(), alpn);
             progress.protocol_changed =
                 config.tls.alpn_protocols.len() > 1 && self.early_alpn.as_deref() != alpn;
             keyring.set_zero_rtt(None);
         }
         if self.zero_rtt == ZeroRtt::Pending {
-            let accepted = self.tls.as_ref().is_some_and(|tls| tls.server_accepted_early_data());
+            let accepted = self.session.tls().is_some_and(|tls| tls.server_accepted_early_data());
             self.zero_rtt = if accepted { ZeroRtt::Accepted } else { ZeroRtt::Rejected };
         }
         (self.stage, self.read_epoch) = (Stage::Complete, Epoch::Data);
@@ -362,7 +356,7 @@ impl Handshake {
 
     fn peer_params(&self) -> Result<TransportParameters, TransportError> {
         let missing = ErrorCode::from_tls_alert(rustls::AlertDescription::MissingExtension.into());
-        let encoded = self.tls.as_ref().and_then(|tls| tls.peer_params());
+        let encoded = self.session.tls().and_then(|tls| tls.peer_params());
         let encoded = encoded.ok_or_else(|| missing.because("no transport parameters"))?;
         let params = TransportParameters::decode(encoded, !self.side())?;
         self.ids.check(&params, !self.side())?;
@@ -375,6 +369,7 @@ impl Handshake {
 
     /// A server tells the client that it is done, and gives it a `token` for next time.
     pub(crate) fn announce_done(&mut self, token: Option<Vec<u8>>) {
+        self.session.end();
         (self.send_done, self.send_token) = (true, token.is_some());
         self.token = token.unwrap_or_default();
     }
@@ -386,29 +381,36 @@ impl Handshake {
     }
 
     pub(crate) fn discard(&mut self, epoch: Epoch) {
-        self.streams[epoch] = CryptoStream::default();
+        self.streams[epoch] = None;
+    }
+
+    pub(crate) fn shrink_to_fit(&mut self) {
+        if let Some(stream) = &mut self.streams[Epoch::Data] {
+            stream.outgoing.shrink_to_fit();
+        }
     }
 
     pub(crate) fn on_acked(&mut self, epoch: Epoch, frame: SentFrame) {
-        if let SentFrame::Crypto { offset, len } = frame {
-            self.streams[epoch].outgoing.on_acked(offset..offset + u64::from(len));
+        if let (SentFrame::Crypto { offset, len }, Some(stream)) = (frame, &mut self.streams[epoch])
+        {
+            stream.outgoing.on_acked(offset..offset + u64::from(len));
         }
     }
 
     pub(crate) fn on_lost(&mut self, epoch: Epoch, frame: SentFrame) {
-        match frame {
-            SentFrame::Crypto { offset, len } => {
-                self.streams[epoch].outgoing.on_lost(offset..offset + u64::from(len), true);
+        match (frame, &mut self.streams[epoch]) {
+            (SentFrame::Crypto { offset, len }, Some(stream)) => {
+                stream.outgoing.on_lost(offset..offset + u64::from(len), true);
             }
-            SentFrame::HandshakeDone => self.send_done = true,
-            SentFrame::NewToken => self.send_token = true,
+            (SentFrame::HandshakeDone, _) => self.send_done = true,
+            (SentFrame::NewToken, _) => self.send_token = true,
             _ => {}
         }
     }
 
     #[inline]
     pub(crate) fn has_frames(&self, epoch: Epoch) -> bool {
-        self.streams[epoch].outgoing.has_pending()
+        self.streams[epoch].as_ref().is_some_and(|stream| stream.outgoing.has_pending())
             || (epoch == Epoch::Data && (self.send_done || self.send_token))
     }
 
@@ -419,6 +421,8 @@ impl Handshake {
             self.send_token = self.send_token
                 && !packet.push_tracked(Frame::NewToken(&self.token), SentFrame::NewToken);
         }
-        self.streams[packet.kind().epoch()].write_frames(packet);
+        if let Some(stream) = &mut self.streams[packet.kind().epoch()] {
+            stream.write_frames(packet);
+        }
     }
 }

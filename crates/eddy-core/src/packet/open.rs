@@ -2,7 +2,7 @@
 
 use super::numbering;
 use crate::buffer::recv::Landing;
-use crate::crypto::keys::{BadTag, PacketId, PacketKey, Secret, TAG_LEN};
+use crate::crypto::keys::{BadTag, Keys, PacketId, PacketKey, Secret, TAG_LEN};
 use crate::types::{Side, StreamId};
 use crate::wire::cursor::{Backward, Forward, Reader};
 use crate::wire::frame::{Frame, StreamSpan};
@@ -132,19 +132,18 @@ fn skip_frame(plaintext: &[u8]) -> Option<&[u8]> {
     Frame::decode(&mut reader).ok().map(|_| reader.rest())
 }
 
-/// Whether the Initial at the start of `datagram` opens with `sender`'s keys for its own version.
+/// `sender`'s keys for the version of the Initial at the start of `datagram`, if it opens with them.
 /// The datagram is left as it is.
-pub(crate) fn is_authentic_initial(
+pub(crate) fn authenticate_initial(
     long: &LongHeader<'_>,
     datagram: &[u8],
     key_id: &[u8],
     sender: Side,
-) -> bool {
+) -> Option<Keys> {
     let keys = Secret::initial(long.version, key_id, sender).keys();
     let mut copy = datagram[..long.packet_len].to_vec();
-    numbering::unmask(&keys.header, &mut copy, long.number_offset, false).is_some_and(|unmasked| {
-        let (header, payload) = copy.split_at_mut(unmasked.header_len);
-        let id = PacketId { space: 0, number: unmasked.number.expand(0) };
-        Sealed { id, header, payload }.open(&keys.packet).is_ok()
-    })
+    let unmasked = numbering::unmask(&keys.header, &mut copy, long.number_offset, false)?;
+    let (header, payload) = copy.split_at_mut(unmasked.header_len);
+    let id = PacketId { space: 0, number: unmasked.number.expand(0) };
+    Sealed { id, header, payload }.open(&keys.packet).is_ok().then_some(keys)
 }

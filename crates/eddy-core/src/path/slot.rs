@@ -20,7 +20,7 @@ pub(crate) struct Slot {
     ours: Announcement,
     ours_unsent: bool,
     theirs: Announcement,
-    abandon: Option<Abandon>,
+    abandon: Option<Box<Abandon>>,
 }
 
 /// The latest PATH_STATUS from one end (multipath §3.3).
@@ -99,7 +99,8 @@ impl Slot {
 
     /// Does nothing the second time.
     pub(super) fn abandon(&mut self, code: u64, membership: &mut Membership) {
-        self.abandon.get_or_insert(Abandon { code, unsent: true, acked: false, forget_at: None });
+        let abandon = Abandon { code, unsent: true, acked: false, forget_at: None };
+        self.abandon.get_or_insert_with(|| Box::new(abandon));
         self.remote.take().into_iter().for_each(|remote| remote.release(membership));
     }
 
@@ -157,7 +158,7 @@ impl Slot {
         let mut push = |frame, control| {
             packet.push_tracked(Frame::Path(id, frame), SentFrame::Path(id, control))
         };
-        if let Some(Abandon { code, unsent, .. }) = &mut self.abandon {
+        if let Some(Abandon { code, unsent, .. }) = self.abandon.as_deref_mut() {
             *unsent = *unsent && !push(PathFrame::Abandon { code: *code }, PathControl::Abandon);
             return;
         }

@@ -1,7 +1,7 @@
 //! The path IDs that may be used, with their connection IDs and frames (multipath §3 and §4).
 //!
-//! There is a slot for every ID up to our limit that has not been forgotten, so their number never
-//! changes. Without multipath there is only the first.
+//! The number of IDs up to our limit that have not been forgotten never changes. Each gets its slot
+//! when the peer allows or names it. Without multipath there is only the first.
 
 use std::time::Instant;
 
@@ -32,6 +32,8 @@ struct Limits {
     ours: PathId,
     theirs: PathId,
     theirs_at_first: PathId,
+    /// The lowest ID that has had no slot yet.
+    unmade: PathId,
     ours_unsent: bool,
     /// The frame that says what keeps us from opening a path, and whether it has been sent.
     complaint: Option<(Frame<'static>, bool)>,
@@ -64,10 +66,19 @@ impl Slots {
             ours,
             theirs,
             theirs_at_first: theirs,
+            unmade: PathId(1),
             ours_unsent: false,
             complaint: None,
         });
-        self.all.extend((1..=ours.0).map(|id| unused(PathId(id))));
+        self.make_up_to(theirs);
+    }
+
+    /// Gives a slot to every ID up to `last` that we allow.
+    fn make_up_to(&mut self, last: PathId) {
+        let Some(Limits { ours, unmade, .. }) = &mut self.limits else { return };
+        let new = unmade.0..last.min(*ours).0 + 1;
+        unmade.0 = unmade.0.max(new.end);
+        self.all.extend(new.map(|id| Slot::new(PathId(id), LocalIds::new([]), None)));
     }
 
     #[inline]
@@ -84,11 +95,17 @@ impl Slots {
     /// An unused path gets one, so that the client can open it at once (multipath §3.2.1).
     fn issue_ids(&mut self, membership: &mut Membership) {
         let highest = self.limits.as_ref().map_or(PathId::FIRST, |limits| limits.theirs);
+        self.make_up_to(highest);
         for slot in self.all.iter_mut().filter(|slot| slot.id <= highest && !slot.is_abandoned()) {
             let count = if slot.used { self.ids_per_path } else { self.ids_per_path.min(1) };
             slot.local.replenish(count, membership);
         }
         self.take_stock();
+    }
+
+    pub(crate) fn shrink_to_fit(&mut self) {
+        self.all.shrink_to_fit();
+        self.all.iter_mut().for_each(|slot| slot.local.shrink_to_fit());
     }
 
     fn get(&self, id: PathId) -> Option<&Slot> {
@@ -161,14 +178,17 @@ impl Slots {
             return Ok(slot.id);
         }
         let unused = self.all.iter().find(|slot| !slot.used && !slot.is_abandoned());
-        let complaint = unused.map(|slot| match slot.id > limits.theirs {
+        let unmade = limits.ours.0 + 1 - limits.unmade.0;
+        let unused = unused.map(|slot| slot.id).or((unmade > 0).then_some(limits.unmade));
+        let complaint = unused.map(|id| match id > limits.theirs {
             true => Frame::Path(limits.theirs, PathFrame::PathsBlocked),
-            false => Frame::Path(slot.id, PathFrame::CidsBlocked { next_sequence: 0 }),
+            false => Frame::Path(id, PathFrame::CidsBlocked { next_sequence: 0 }),
         });
         if complaint != limits.complaint.map(|(frame, _)| frame) {
             limits.complaint = complaint.map(|frame| (frame, false));
         }
-        let is_full = existing >= self.all.len() || existing as u64 > limits.theirs_at_first.0;
+        let is_full = existing >= self.all.len() + unmade as usize
+            || existing as u64 > limits.theirs_at_first.0;
         self.take_stock();
         Err(if is_full { PathError::TooMany } else { PathError::Blocked })
     }
@@ -209,7 +229,6 @@ impl Slots {
         }
         if let Some(limits) = self.limits.as_mut().filter(|limits| limits.ours < PathId::MAX) {
             (limits.ours, limits.ours_unsent) = (PathId(limits.ours.0 + 1), true);
-            self.all.push(unused(limits.ours));
         }
         self.issue_ids(membership);
     }
@@ -218,7 +237,11 @@ impl Slots {
 /// Frames.
 impl Slots {
     /// Checks that a multipath frame is allowed, and may name `path` (multipath §4).
-    pub(crate) fn admit(&self, path: PathId, frame: &PathFrame<'_>) -> Result<(), TransportError> {
+    pub(crate) fn admit(
+        &mut self,
+        path: PathId,
+        frame: &PathFrame<'_>,
+    ) -> Result<(), TransportError> {
         let Some(limits) = &self.limits else {
             return Err(ErrorCode::FRAME_ENCODING_ERROR.because("multipath was not negotiated"));
         };
@@ -228,7 +251,10 @@ impl Slots {
             }
             PathFrame::MaxPathId => violation("an invalid maximum path ID"),
             _ if path > limits.ours => violation("a path ID above the limit"),
-            _ => Ok(()),
+            _ => {
+                self.make_up_to(path);
+                Ok(())
+            }
         }
     }
 
@@ -307,8 +333,4 @@ impl Slots {
         self.all.iter_mut().for_each(|slot| slot.write_frames(packet, multipath, membership));
         self.take_stock();
     }
-}
-
-fn unused(id: PathId) -> Slot {
-    Slot::new(id, LocalIds::new([]), None)
 }

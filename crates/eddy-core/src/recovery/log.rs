@@ -45,7 +45,7 @@ pub(super) struct Lost {
 }
 
 /// How many packets of each kind are neither acknowledged nor lost.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 struct Open {
     eliciting: usize,
     passive: usize,
@@ -61,7 +61,7 @@ impl Open {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct SentLog {
     entries: VecDeque<Entry>,
     frames: VecDeque<SentFrame>,
@@ -87,7 +87,28 @@ pub(super) struct Oldest {
     pub(super) overtaken_by: u64,
 }
 
+impl Default for SentLog {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 impl SentLog {
+    pub(super) const fn new() -> Self {
+        Self {
+            entries: VecDeque::new(),
+            frames: VecDeque::new(),
+            first_entry: 0,
+            first_frame: 0,
+            acked_end: 0,
+            repeated_end: 0,
+            open: Open { eliciting: 0, passive: 0, mtu_probes: 0 },
+            progress: None,
+            last_eliciting: None,
+            lost: VecDeque::new(),
+        }
+    }
+
     #[inline]
     pub(super) fn push(&mut self, packet: SentPacket, frames: &[SentFrame]) {
         if packet.ack_eliciting {
@@ -130,6 +151,12 @@ impl SentLog {
             self.pop(drop);
         }
         self.open.passive < MAX_PASSIVE
+    }
+
+    pub(super) fn shrink_to_fit(&mut self) {
+        self.entries.shrink_to_fit();
+        self.frames.shrink_to_fit();
+        self.lost.shrink_to_fit();
     }
 
     /// How many packets and frames it holds.

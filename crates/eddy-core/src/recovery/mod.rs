@@ -3,6 +3,7 @@
 mod ecn;
 pub(crate) mod inspect;
 pub(crate) mod log;
+mod logs;
 mod loss;
 mod mtu;
 mod pacer;
@@ -20,7 +21,8 @@ use crate::types::{Epoch, MIN_DATAGRAM, PathId, PerEpoch, earliest};
 use crate::wire::ack::Ack;
 use crate::wire::frame::StreamSpan;
 use ecn::EcnValidation;
-use log::{SentLog, SentPacket};
+use log::SentPacket;
+use logs::Logs;
 use loss::{LossRun, Thresholds};
 use mtu::Mtu;
 use return_path::ReturnPath;
@@ -104,7 +106,7 @@ impl Delivery {
 }
 
 pub(crate) struct Recovery {
-    logs: PerEpoch<SentLog>,
+    logs: Logs,
     max_records: u64,
     loss_times: PerEpoch<Option<Instant>>,
     probes: PerEpoch<u8>,
@@ -126,7 +128,7 @@ pub(crate) struct Recovery {
 impl Recovery {
     pub(crate) fn new(config: &TransportConfig, now: Instant) -> Self {
         Self {
-            logs: PerEpoch::default(),
+            logs: Logs::default(),
             max_records: MIN_RECORDS.max(config.send_buffer / BYTES_PER_RECORD),
             loss_times: PerEpoch::default(),
             probes: PerEpoch::default(),
@@ -358,8 +360,22 @@ impl Recovery {
                 }
             }
         }
+        self.forget_old_losses(epoch, now);
+    }
+
+    fn forget_old_losses(&mut self, epoch: Epoch, now: Instant) {
         let memory = 3 * self.pto();
         self.logs[epoch].forget_losses(|declared| declared + memory < now);
+    }
+
+    /// Its epochs must have been [abandoned](Self::abandon).
+    pub(crate) fn forget_handshake(&mut self) {
+        self.logs.forget_handshake();
+    }
+
+    pub(crate) fn shrink_to_fit(&mut self, now: Instant) {
+        self.forget_old_losses(Epoch::Data, now);
+        self.logs[Epoch::Data].shrink_to_fit();
     }
 
     /// RFC 9002 §6.1.

@@ -11,14 +11,13 @@ use crate::packet::builder::PacketBuilder;
 use crate::types::{Epoch, PathId};
 use crate::wire::frame::AckFrequency;
 
-/// Where the spaces of 1-RTT packets begin.
-const DATA: usize = Epoch::Data as usize;
-
 /// The two spaces of the handshake, then one for each path, or one that all paths share.
 ///
 /// An index is good until a space is removed, which only a timer does.
 pub(crate) struct Spaces {
     all: Vec<NumberSpace>,
+    /// Where the spaces of 1-RTT packets begin: zero once those of the handshake are forgotten.
+    data: usize,
     policy: AckPolicy,
     shared: bool,
     /// Whether any space but the first path's has existed. Until then plain ACK frames will do.
@@ -55,7 +54,8 @@ impl Spaces {
             _ => NumberSpace::for_handshake(),
         };
         let all = Epoch::ALL.map(space).into();
-        Self { all, policy, shared: false, several: false, requested: None }
+        let data = Epoch::Data as usize;
+        Self { all, data, policy, shared: false, several: false, requested: None }
     }
 
     /// Has all paths use the first one's space.
@@ -70,19 +70,39 @@ impl Spaces {
     /// The index of the space that 1-RTT packets on `path` belong to.
     #[inline]
     pub(crate) fn index_of(&self, path: PathId) -> Option<usize> {
-        let found = self.all[DATA..].iter().position(|space| self.shared || space.path() == path);
-        found.map(|index| DATA + index)
+        let found =
+            self.all[self.data..].iter().position(|space| self.shared || space.path() == path);
+        found.map(|index| self.data + index)
     }
 
     /// Like [`index_of`](Self::index_of), for any epoch.
     #[inline]
     pub(crate) fn index_in(&self, epoch: Epoch, path: PathId) -> Option<usize> {
-        if epoch == Epoch::Data { self.index_of(path) } else { Some(epoch as usize) }
+        match epoch {
+            Epoch::Data => self.index_of(path),
+            _ => (self.data > 0).then_some(epoch as usize),
+        }
+    }
+
+    pub(crate) fn of_handshake(&self, epoch: Epoch) -> Option<&NumberSpace> {
+        self.all[..self.data].get(epoch as usize)
+    }
+
+    pub(crate) fn of_handshake_mut(&mut self, epoch: Epoch) -> Option<&mut NumberSpace> {
+        self.all[..self.data].get_mut(epoch as usize)
+    }
+
+    pub(crate) fn forget_handshake(&mut self) {
+        self.all.drain(..std::mem::take(&mut self.data));
+    }
+
+    pub(crate) fn shrink_to_fit(&mut self) {
+        self.all.shrink_to_fit();
     }
 
     pub(crate) fn add(&mut self, path: PathId, random: u8) {
         if self.shared {
-            return self.all[DATA].on_second_path();
+            return self.all[self.data].on_second_path();
         }
         let mut space = NumberSpace::for_data(path, self.policy, random);
         self.requested.into_iter().for_each(|request| space.received.follow(request));
@@ -101,7 +121,7 @@ impl Spaces {
         Received::check(request)?;
         if self.requested.is_none_or(|known| known.sequence < request.sequence) {
             self.requested = Some(request);
-            self.all[DATA..].iter_mut().for_each(|space| space.received.follow(request));
+            self.all[self.data..].iter_mut().for_each(|space| space.received.follow(request));
         }
         Ok(())
     }
@@ -109,7 +129,7 @@ impl Spaces {
     /// Whether an acknowledgement is worth a 1-RTT packet of its own.
     #[inline]
     pub(crate) fn is_ack_due(&self, paths: ReturnPaths<'_>) -> bool {
-        self.all[DATA..].iter().any(|space| {
+        self.all[self.data..].iter().any(|space| {
             (space.received.is_ack_due() && paths.serves(space))
                 || space.echoes.contains(&paths.this)
         })
@@ -118,7 +138,7 @@ impl Spaces {
     /// Whether a 1-RTT packet that goes anyway would have an acknowledgement to carry.
     #[inline]
     pub(crate) fn owes_acks(&self, paths: ReturnPaths<'_>) -> bool {
-        self.all[DATA..].iter().any(|space| {
+        self.all[self.data..].iter().any(|space| {
             (space.received.is_owed() && paths.serves(space)) || !space.echoes.is_empty()
         })
     }
@@ -131,7 +151,7 @@ impl Spaces {
         paths: ReturnPaths<'_>,
         now: Instant,
     ) {
-        for space in &mut self.all[DATA..] {
+        for space in &mut self.all[self.data..] {
             let is_owed = space.received.is_owed() && paths.serves(space);
             if !(is_owed || space.echoes.contains(&paths.this))
                 || !space.write_ack(packet, self.several, now)
@@ -146,11 +166,11 @@ impl Spaces {
     }
 
     pub(crate) fn deadline(&self) -> Option<Instant> {
-        self.all[DATA..].iter().filter_map(|space| space.received.deadline()).min()
+        self.all[self.data..].iter().filter_map(|space| space.received.deadline()).min()
     }
 
     pub(crate) fn on_timeout(&mut self, now: Instant) {
-        self.all[DATA..].iter_mut().for_each(|space| space.received.on_timeout(now));
+        self.all[self.data..].iter_mut().for_each(|space| space.received.on_timeout(now));
     }
 }
 

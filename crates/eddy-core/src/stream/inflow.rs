@@ -13,11 +13,15 @@ use crate::error::{ErrorCode, TransportError};
 use crate::event::Event;
 use crate::packet::numbering::Truncated;
 use crate::packet::record::StreamControl;
-use crate::types::{StreamId, VarInt};
+use crate::types::{Dir, StreamId, VarInt};
 use crate::wire::frame::{Frame, StreamSpan};
 
 /// A stream that gets nothing for between one and two of these gives its empty blocks back.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
+
+/// A one-way stream that has brought no more than this is likely to be a control stream, which
+/// says a few words and falls silent. It gives its block back as soon as it has been read.
+const FEW_WORDS: u64 = 512;
 
 /// A place for a packet's plaintext, with what is needed to use it.
 pub(crate) struct Destination<'a> {
@@ -160,7 +164,7 @@ impl Inflow {
         if open && half.final_size.is_none() && half.window.take_update(false) {
             signals.tell_peer(StreamControl::MaxStreamData(id));
         }
-        if !half.active {
+        if !half.active || (half.window.used <= FEW_WORDS && id.dir() == Dir::Uni) {
             half.buffer.shrink(&mut self.allocator);
         }
         let is_done = half.state == State::Released && half.final_size.is_some();

@@ -33,6 +33,16 @@ impl<T> StreamMap<T> {
         }
     }
 
+    /// Moves the halves together, unless that would gain little.
+    pub(super) fn shrink_to_fit(&mut self) {
+        let len = self.halves.len();
+        if self.halves.capacity() > len + len / 4 {
+            let mut old = std::mem::take(self);
+            self.halves.reserve_exact(len);
+            old.slots.into_iter().for_each(|(id, slot)| self.insert(id, old.halves.remove(slot)));
+        }
+    }
+
     #[inline]
     fn slot(&self, id: StreamId) -> Option<usize> {
         match self.last {

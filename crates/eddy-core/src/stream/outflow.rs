@@ -55,6 +55,13 @@ impl Outflow {
         Self { buffer_limit: buffer_limit.max(1), ..Self::default() }
     }
 
+    pub(super) fn shrink_to_fit(&mut self) {
+        self.halves.shrink_to_fit();
+        self.halves.values_mut().for_each(|half| half.buffer.shrink_to_fit());
+        self.schedule.shrink_to_fit();
+        self.starved.shrink_to_fit();
+    }
+
     fn capacity(&self) -> u64 {
         self.credit.remaining().min(self.buffer_limit.saturating_sub(self.held))
     }

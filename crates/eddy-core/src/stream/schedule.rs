@@ -32,6 +32,11 @@ impl Schedule {
         }
     }
 
+    pub(super) fn shrink_to_fit(&mut self) {
+        self.levels.retain(|(_, queue)| !queue.is_empty());
+        self.levels.shrink_to_fit();
+    }
+
     pub(super) fn remove(&mut self, priority: i32, id: StreamId) {
         let Ok(level) = self.levels.binary_search_by_key(&priority, |&(level, _)| level) else {
             return;

@@ -430,6 +430,12 @@ impl Streams {
         self.inflow.on_timeout(now);
     }
 
+    pub(crate) fn shrink_to_fit(&mut self) {
+        self.inflow.halves.shrink_to_fit();
+        self.outflow.shrink_to_fit();
+        self.signals.shrink_to_fit();
+    }
+
     /// The counters that concern streams.
     pub(crate) fn stats(&self) -> Stats {
         Stats {

@@ -32,6 +32,12 @@ impl Signals {
         }
     }
 
+    pub(super) fn shrink_to_fit(&mut self) {
+        self.events.shrink_to_fit();
+        self.frames.shrink_to_fit();
+        self.repeats.shrink_to_fit();
+    }
+
     pub(super) fn next_frame(&mut self) -> Option<StreamControl> {
         let frame = self.frames.pop_front()?;
         if !self.repeats.is_empty() {

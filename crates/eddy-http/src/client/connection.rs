@@ -45,7 +45,7 @@ impl ClientConnection {
 
     /// Whether new requests can start: the connection is alive and the server has sent no GOAWAY.
     pub fn is_open(&self) -> bool {
-        self.handle.goaway.borrow().is_none() && self.quic().close_reason().is_none()
+        self.handle.session.goaway().is_none() && self.quic().close_reason().is_none()
     }
 
     /// Ends the connection at once, with any requests in flight. If a [`Connector`](crate::Connector)
@@ -131,10 +131,9 @@ impl ClientConnection {
         id: u64,
         work: impl Future<Output = Result<T, Error>>,
     ) -> Result<T, Error> {
-        let mut goaway = self.handle.goaway.clone();
         tokio::select! {
             biased;
-            _ = goaway.wait_for(|limit| limit.is_some_and(|limit| id >= limit)) => Err(Error::Rejected),
+            () = self.handle.session.excluded(id) => Err(Error::Rejected),
             result = work => result,
         }
     }

@@ -6,7 +6,7 @@ use crate::connection::state::State;
 use crate::crypto::keys::BadTag;
 use crate::handshake::Stage;
 use crate::packet::numbering;
-use crate::packet::open::is_authentic_initial;
+use crate::packet::open::authenticate_initial;
 use crate::types::{Epoch, MIN_DATAGRAM, PacketKind, PathId, Side};
 use crate::wire::header::{Invariant, LongHeader};
 
@@ -83,12 +83,13 @@ impl Inbound<'_> {
                 Err(Refusal::Drop("another version"))
             }
             (PacketKind::Initial, _)
-                if is_authentic_initial(
+                if authenticate_initial(
                     long,
                     packet,
                     &handshake.ids.initial_key_id(),
                     Side::Server,
-                ) =>
+                )
+                .is_some() =>
             {
                 handshake.switch_to(long.version, &mut self.state.keyring);
                 Ok(())

@@ -124,7 +124,11 @@ fn stream_packets(peer_conforms: bool) -> Vec<Contents> {
         .transport(|t| t.observer = Some(Arc::new(packets.clone())))
         .connect();
     let state = &mut pair.client().state;
-    let params = TransportParameters { reverso_conforming: peer_conforms, ..*state.peer.clone() };
+    let params = TransportParameters {
+        reverso_conforming: peer_conforms,
+        limits: state.peer.limits,
+        ..Default::default()
+    };
     assert!(state.sources.streams.configure(Version::Reverso, &params));
     (0..10).for_each(|_| _ = pair.open_with(Side::Client, Dir::Bi, b"small"));
     let mut count = 0;

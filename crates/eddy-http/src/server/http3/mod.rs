@@ -61,7 +61,9 @@ async fn serve_connection(incoming: Incoming, context: Context, service: impl Ht
     let settings = &context.settings;
     let handle = driver::start(quic.clone(), Role::Server, &settings.config);
     let session = handle.session.clone();
-    let (mut draining, mut going_away) = (pin!(context.draining()), pin!(go_away(&session)));
+    let mut draining = pin!(context.draining());
+    // Boxed when it begins, so that an idle connection has no room for it.
+    let mut going_away = pin!(async { Box::pin(go_away(&session)).await });
     let (mut leaving, mut gone) = (false, false);
     let mut requests = Requests::new(handle, settings.clone(), service);
     while !(gone && requests.is_empty()) {
