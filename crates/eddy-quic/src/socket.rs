@@ -15,7 +15,7 @@ use crate::steering::Member;
 /// What one GRO batch or one datagram can be.
 pub(crate) const BATCH_BYTES: usize = 1 << 16;
 /// How many of those one call receives.
-const BATCHES_PER_CALL: usize = 8;
+pub(crate) const BATCHES_PER_CALL: usize = 8;
 /// How many bursts wait for a full socket. More are dropped, as a full queue would drop them.
 const MAX_BACKLOG: usize = 64;
 

@@ -14,11 +14,16 @@ use super::parcels::{Parcels, TimeShare};
 use super::sending::{Turn, send, take_turn};
 use super::timers::Timers;
 use crate::shared::{Shared, Signal, Wakeups};
-use crate::socket::{BATCH_BYTES, Burst, ReceiveBuffer, Socket};
+use crate::socket::{BATCH_BYTES, BATCHES_PER_CALL, Burst, ReceiveBuffer, Socket};
 use crate::workers::Workers;
 
 /// How many connections may wait for the application to accept them.
 const MAX_UNACCEPTED: usize = 4096;
+/// While a socket has given fewer bytes than this in a round, it is read again if it may have more.
+/// Small datagrams are mostly requests, and answers that leave together share a system call.
+const LIGHT_ROUND: usize = 8 << 10;
+/// The most such calls, since datagrams can be empty.
+const CALLS_PER_ROUND: usize = 8;
 /// Spare memory is freed when it has not been needed for between one and two of these.
 const RELEASE_AFTER: Duration = Duration::from_secs(5);
 
@@ -152,8 +157,16 @@ impl Driver {
     fn receive(&mut self, buffer: &mut ReceiveBuffer) -> bool {
         let mut now = None;
         for index in 0..self.sockets.len() {
-            for batch in self.sockets[index].receive(buffer) {
-                self.dispatch(batch, *now.get_or_insert_with(Instant::now), Endpoint::triage);
+            let mut bytes = 0;
+            for _ in 0..CALLS_PER_ROUND {
+                let mut batches = 0;
+                for batch in self.sockets[index].receive(buffer) {
+                    (batches, bytes) = (batches + 1, bytes + batch.data.len());
+                    self.dispatch(batch, *now.get_or_insert_with(Instant::now), Endpoint::triage);
+                }
+                if batches < BATCHES_PER_CALL || bytes >= LIGHT_ROUND {
+                    break;
+                }
             }
         }
         if self.hubs.len() > 1 {
