@@ -25,6 +25,8 @@ use crate::session::Handle;
 const SLOW_READER: f64 = 100_000.0;
 /// The longest wait for such a client.
 const MAX_READING: Duration = Duration::from_secs(60);
+/// After so many new requests, the tasks that have ended are collected.
+const BATCH: usize = 64;
 
 pub(super) struct Requests<S> {
     handle: Handle,
@@ -71,12 +73,13 @@ impl<S: HttpService> Requests<S> {
         self.read_by
     }
 
-    /// Takes up the request on `first`, and all that wait behind it. One that can be answered on
+    /// Takes up the request on `first`, and those that wait behind it. One that can be answered on
     /// the spot needs no task, and leaves its memory to the next.
     pub(super) fn start(&mut self, first: (SendStream, RecvStream)) {
         let session = self.handle.session.clone();
         let (address, mut spare) = (session.quic.remote_address(), None);
-        for streams in iter::once(first).chain(iter::from_fn(|| session.quic.try_accept_bi())) {
+        let waiting = iter::from_fn(|| session.quic.try_accept_bi());
+        for streams in iter::once(first).chain(waiting).take(BATCH) {
             let admitted = session.update(|state| state.h3.accept_request(streams.0.id().into()));
             let (handle, settings) = (self.handle.clone(), self.settings.clone());
             let (peer, service) = (self.peer.at(address), self.service.clone());
