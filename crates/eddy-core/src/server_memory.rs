@@ -13,7 +13,9 @@ struct Entry {
     name: String,
     version: Version,
     alpn: Option<Vec<u8>>,
-    token: Option<Vec<u8>>,
+    /// With the port that it came from. Another port may be another server, and some refuse a
+    /// token that is not theirs.
+    token: Option<(u16, Vec<u8>)>,
 }
 
 #[derive(Debug, Default)]
@@ -41,10 +43,10 @@ impl ServerMemory {
         self.lock().iter().find(|entry| entry.name == name)?.alpn.clone()
     }
 
-    pub(crate) fn store_token(&self, name: &str, version: Version, token: &[u8]) {
+    pub(crate) fn store_token(&self, (name, port): (&str, u16), version: Version, token: &[u8]) {
         let suits = |entry: &&mut Entry| entry.name == name && entry.version == version;
         if let Some(entry) = self.lock().iter_mut().find(suits) {
-            entry.token = Some(token.into());
+            entry.token = Some((port, token.into()));
         }
     }
 
@@ -54,9 +56,28 @@ impl ServerMemory {
 
     /// A token is used once, so that it cannot link connections (RFC 9000 §8.1.3), and only with
     /// the keys under which it was given (RFC 9369 §5).
-    pub(crate) fn take_token(&self, name: &str, version: Version) -> Option<Vec<u8>> {
+    pub(crate) fn take_token(
+        &self,
+        (name, port): (&str, u16),
+        version: Version,
+    ) -> Option<Vec<u8>> {
         let suits =
             |entry: &&mut Entry| entry.name == name && entry.version.recipe() == version.recipe();
-        self.lock().iter_mut().find(suits)?.token.take()
+        let token = self.lock().iter_mut().find(suits)?.token.take_if(|(from, _)| *from == port);
+        token.map(|(_, token)| token)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_token_goes_back_once_and_only_to_its_port() {
+        let memory = ServerMemory::default();
+        memory.remember("host", Version::V1, None);
+        memory.store_token(("host", 443), Version::V1, b"token");
+        let taken = [8443, 443, 443].map(|port| memory.take_token(("host", port), Version::V1));
+        assert_eq!(taken, [None, Some(b"token".to_vec()), None]);
     }
 }

@@ -67,7 +67,8 @@ pub(super) fn client(
         &ids,
         u16::from_le_bytes(membership.registry.random()),
     );
-    let handshake = handshake(Role::Client { config, name }, version, ids, params, &membership);
+    let role = Role::Client { config, name, port: route.remote.port() };
+    let handshake = handshake(role, version, ids, params, &membership);
     let path = Path::new(PathId::FIRST, route, Budget::Unlimited, &transport, now);
     let mut state =
         State::new(transport, membership, handshake, LocalIds::new([ids.local]), path, now);

@@ -28,7 +28,7 @@ use crate::wire::params::TransportParameters;
 const MAX_PARAMS: usize = 4096;
 
 pub(crate) enum Role {
-    Client { config: Box<ClientConfig>, name: ServerName<'static> },
+    Client { config: Box<ClientConfig>, name: ServerName<'static>, port: u16 },
     Server(Arc<ServerConfig>),
 }
 
@@ -85,7 +85,7 @@ impl Handshake {
             Role::Server(config) => &config.versions,
         };
         let early_alpn = match &role {
-            Role::Client { config, name } => config.memory.alpn(&name.to_str()),
+            Role::Client { config, name, .. } => config.memory.alpn(&name.to_str()),
             Role::Server(_) => None,
         };
         Self {
@@ -160,12 +160,13 @@ impl Handshake {
     ) -> Result<Option<TransportParameters>, rustls::Error> {
         let version = self.version();
         keyring.install_initial(version, &self.ids.initial_key_id(), self.side());
-        let (Role::Client { config, name }, Ok(live)) = (&self.role, self.session.live()) else {
+        let (Role::Client { config, name, port }, Ok(live)) = (&self.role, self.session.live())
+        else {
             return Ok(None);
         };
         let params = live.encoded_params(&self.versions);
         let (mut tls, remembered) = resumption::begin(&config.tls, name, &params, version)?;
-        self.token = config.memory.take_token(&name.to_str(), version).unwrap_or_default();
+        self.token = config.memory.take_token((&name.to_str(), *port), version).unwrap_or_default();
 
         let mut hello = Vec::new();
         // No epoch can begin before the server has spoken.
@@ -337,7 +338,7 @@ impl Handshake {
         keyring: &mut Keyring,
         progress: &mut Progress,
     ) -> Result<(), TransportError> {
-        if let Role::Client { config, name } = &self.role {
+        if let Role::Client { config, name, .. } = &self.role {
             progress.peer_params = Some(self.peer_params()?);
             let alpn = self.session.agreed().alpn;
             config.memory.remember(&name.to_str(), self.version(), alpn);
@@ -375,8 +376,8 @@ impl Handshake {
     }
 
     pub(crate) fn on_new_token(&self, token: &[u8]) {
-        if let (Role::Client { config, name }, ..=MAX_TOKEN_LEN) = (&self.role, token.len()) {
-            config.memory.store_token(&name.to_str(), self.version(), token);
+        if let (Role::Client { config, name, port }, ..=MAX_TOKEN_LEN) = (&self.role, token.len()) {
+            config.memory.store_token((&name.to_str(), *port), self.version(), token);
         }
     }
 
