@@ -51,7 +51,10 @@ impl Pool {
         // The newest free block is the most likely to be in the processor's cache.
         let free = waiting.iter_mut().rposition(|block| block.try_reclaim(class.size()));
         match free.and_then(|index| waiting.remove(index)) {
-            Some(block) => refill(block, class.size()),
+            Some(mut block) => {
+                refill(&mut block, class);
+                block
+            }
             None => BytesMut::zeroed(class.size()),
         }
     }
@@ -77,19 +80,25 @@ impl Pool {
     }
 }
 
-/// Gives a reclaimed block its full length again. Its old bytes are never exposed: a stream lends
-/// out only what it has received since.
+/// Takes back the start of a pool's `block`, if the application has let go of all its parts.
+pub(crate) fn rewind(block: &mut BytesMut, class: SizeClass) {
+    block.clear();
+    _ = block.try_reclaim(class.size());
+    refill(block, class);
+}
+
+/// Gives a cleared block of the pool its full length again. Its old bytes are never exposed: a
+/// stream lends out only what it has received since.
 ///
 /// The safe way, `resize`, would write zeros over every byte, and so costs as much as the copy
 /// that VReverso saves: 8 % of the time to decrypt, in the pipe benchmark.
 #[allow(unsafe_code)]
-fn refill(mut block: BytesMut, size: usize) -> BytesMut {
-    assert!(block.capacity() == size);
-    // SAFETY: the pool holds only what is left of `BytesMut::zeroed(size)`, so a capacity of `size`
-    // is that whole allocation, which was initialised then. Since then it has only been split, and
-    // written through `&mut [u8]`; the application gets its parts only as immutable `Bytes`.
-    unsafe { block.set_len(size) };
-    block
+fn refill(block: &mut BytesMut, class: SizeClass) {
+    assert!(block.capacity() <= class.size());
+    // SAFETY: a `SizeClass` only comes with what is left of `BytesMut::zeroed(class.size())`, so
+    // the capacity lies within that allocation, which was initialised then. Since then it has only
+    // been split, and written through `&mut [u8]`; the application gets its parts only as `Bytes`.
+    unsafe { block.set_len(block.capacity()) };
 }
 
 /// One connection's use of the pool.

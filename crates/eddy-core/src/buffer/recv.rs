@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use bytes::{Buf, Bytes, BytesMut};
 
-use super::pool::{Allocator, SizeClass};
+use super::pool::{self, Allocator, SizeClass};
 use crate::range_set::RangeSet;
 use crate::spare::release_spare;
 
@@ -314,6 +314,18 @@ impl RecvBuffer {
         self.blocks.push_back(Block { owns, memory, class: Some(class) });
     }
 
+    /// Has the next data arrive at the start of the block, if the application has let go of all
+    /// that it has read. A reader that keeps up then goes over the same few cache lines.
+    pub(crate) fn rewind(&mut self) {
+        if self.blocks.len() == 1
+            && self.highest() == self.taken
+            && let Some(Block { owns, memory, class: Some(class) }) = self.blocks.front_mut()
+        {
+            pool::rewind(memory, *class);
+            owns.end = owns.start + memory.len() as u64;
+        }
+    }
+
     /// Takes up to `max` of the received bytes at the start of the first block.
     fn take(&mut self, max: usize, allocator: &mut Allocator) -> BytesMut {
         let Some(block) = self.blocks.front_mut() else { return BytesMut::new() };
@@ -517,6 +529,8 @@ mod tests {
         Gather(usize),
         Adopt(usize),
         Shrink,
+        /// Lets go of all that has been read.
+        Rewind,
     }
 
     fn step() -> impl Strategy<Value = Step> {
@@ -536,6 +550,7 @@ mod tests {
             1 => (0..3000usize).prop_map(Step::Peek),
             1 => prop_oneof![(0..20_000usize).prop_map(Step::Gather), (0..9000usize).prop_map(Step::Adopt)],
             1 => Just(Step::Shrink),
+            1 => Just(Step::Rewind),
         ]
     }
 
@@ -565,6 +580,10 @@ mod tests {
             Step::Gather(len) => buffer.gather(len, allocator),
             Step::Adopt(len) => buffer.adopt(BytesMut::zeroed(len), len, allocator),
             Step::Shrink => buffer.shrink(allocator),
+            Step::Rewind => {
+                *pieces = vec![pieces.concat().into()];
+                buffer.rewind();
+            }
         }
         if (reader.buffer.position() + 1..=reader.buffer.prefix())
             .contains(&reader.buffer.awaited())
@@ -600,6 +619,21 @@ mod tests {
             reader.read(usize::MAX);
         }
         assert_eq!(reader.allocator.copied, 1300);
+    }
+
+    #[test]
+    fn memory_is_used_again_as_soon_as_the_application_lets_go() {
+        let mut reader = Reader::new();
+        let mut address_of_next = |lets_go: bool| {
+            reader.pieces.retain(|_| !lets_go);
+            reader.buffer.rewind();
+            let start = reader.buffer.prefix();
+            reader.packet(start, start..start + 500, 8, true);
+            reader.read(usize::MAX);
+            reader.pieces.last().unwrap().as_ptr() as usize
+        };
+        let first = address_of_next(false);
+        assert_eq!([false, true].map(&mut address_of_next), [first + 500, first]);
     }
 
     #[test]

@@ -53,7 +53,10 @@ impl RecvStream<'_> {
             match buffer.position() < buffer.prefix() {
                 true => Ok(Some(take(buffer, allocator))),
                 false if complete => Ok(None),
-                false => Err(ReadError::Blocked),
+                false => {
+                    buffer.rewind();
+                    Err(ReadError::Blocked)
+                }
             }
         })
     }
