@@ -2,6 +2,7 @@
 
 mod bench;
 mod client;
+mod completions;
 mod failure;
 mod get;
 mod network;
@@ -51,6 +52,8 @@ enum Command {
     #[cfg(feature = "plugins")]
     #[command(subcommand)]
     Plugin(plugin::Command),
+    /// Print a script that completes commands and flags in a shell
+    Completions(completions::Args),
 }
 
 fn main() -> ExitCode {
@@ -69,6 +72,7 @@ fn run() -> Result<(), failure::Failure> {
         Command::Sim(args) => sim::run(args),
         #[cfg(feature = "plugins")]
         Command::Plugin(command) => plugin::run(command),
+        Command::Completions(args) => completions::run(args, Cli::command()),
     }
 }
 

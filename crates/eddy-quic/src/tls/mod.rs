@@ -46,6 +46,8 @@ pub fn server_with(
     // costs a round trip, and rules out 0-RTT.
     let mut provider = Arc::unwrap_or_clone(provider());
     provider.kx_groups.retain(|group| group.name() != rustls::NamedGroup::secp384r1);
+    // aws-lc gathers entropy for tens of milliseconds at first use. No client should wait for that.
+    provider.secure_random.fill(&mut [0]).map_err(rustls::Error::from)?;
     let provider = Arc::new(provider);
     let asks_clients = !matches!(clients, ClientAuth::None);
     let mut config = rustls::ServerConfig::builder_with_provider(provider.clone())

@@ -62,11 +62,14 @@ pub fn run(options: &Options, credentials: &Credentials, report: &mut Report) ->
     let case = |name, output| Case { name, file: PATTERN_FILE, bytes, output };
     let mut cases = [case("to a file", Output::File), case("to /dev/null", Output::Null)];
     // The library's bulk transfer runs once in each round, beside the first case.
-    let mut bulk = Vec::new();
+    let (mut bulk, mut writes) = (Vec::new(), Vec::new());
     let mut samples = interleave(&mut cases, options.rounds(5), |case| {
         if let Output::File = case.output {
             let library = Bulk { contender: Contender::Eddy, bytes, unbatched: false };
             bulk.push(library.measure(credentials)?.gbit_per_s);
+            // On a virtual machine, memory that has long been free is slow to touch.
+            plain_write(folder.path(), bytes)?;
+            writes.push(plain_write(folder.path(), bytes)?);
         }
         run(case)
     })?;
@@ -86,7 +89,18 @@ pub fn run(options: &Options, credentials: &Credentials, report: &mut Report) ->
         samples.extend(interleave(&mut cases, 1, run)?);
     }
     let rows = samples.into_iter().map(summarize).collect::<Result<Vec<_>>>()?;
-    report.add("transfer", &rows, table(&rows))
+    report.add("transfer", &rows, table(&rows))?;
+    let writing = median(writes);
+    let text = format!("Writing such a file with no network goes at {writing:.1} Gbit/s.\n");
+    report.add("plain_write_gbit_per_s", &[writing], text)
+}
+
+/// How fast one core fills a new file, in Gbit/s.
+fn plain_write(folder: &Path, bytes: u64) -> Result<f64> {
+    let (mut file, chunks) = (tempfile::tempfile_in(folder)?, pattern(bytes));
+    let start = Instant::now();
+    chunks.iter().try_for_each(|chunk| file.write_all(chunk))?;
+    Ok(bytes as f64 * 8e-9 / start.elapsed().as_secs_f64())
 }
 
 fn table(rows: &[Row]) -> String {
