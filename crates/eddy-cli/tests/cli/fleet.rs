@@ -23,7 +23,10 @@ async fn a_rotated_secret_is_taken_up_on_sighup_and_a_broken_file_is_not() {
     let home = Home::new();
     succeeds(home.run("secret secrets"));
     let mut a = home.serve("--secret-file secrets --retry --workers 3");
-    let mut b = home.serve("--secret-file secrets --retry --workers 1");
+    // A client takes its token only to the port that gave it.
+    let beside = a.address().replace("127.0.0.1", "127.0.0.2");
+    let command = format!("serve www --listen {beside} --secret-file secrets --retry --workers 1");
+    let mut b = Server::start(&mut home.eddy(&command));
     // Whether a new client of one server then resumes on the other, and whether it is retried.
     let moves = async |from: &Server, to: &Server| {
         let config = client();
