@@ -68,7 +68,8 @@ impl Client {
     pub fn request(&self, connections: &[Connection], streams: usize, each: usize) -> Result<()> {
         let _entered = self.runtime.enter();
         let mut tasks = JoinSet::new();
-        for connection in connections.iter().cycle().take(connections.len() * streams).cloned() {
+        for connection in connections.iter().cycle().take(connections.len() * streams) {
+            let connection = connection.clone();
             tasks.spawn(async move {
                 let uri = uri()?;
                 for _ in 0..each {
