@@ -56,13 +56,21 @@ static SAME_NAME: [u128; 99] = {
     let mut pair = 0;
     while pair < ENTRIES.len() * ENTRIES.len() {
         let (one, other) = (pair / ENTRIES.len(), pair % ENTRIES.len());
-        if ENTRIES[one].0.eq_ignore_ascii_case(ENTRIES[other].0) {
+        if are_equal(ENTRIES[one].0.as_bytes(), ENTRIES[other].0.as_bytes()) {
             sets[one] |= 1 << other;
         }
         pair += 1;
     }
     sets
 };
+
+/// `==` cannot be used in a constant.
+const fn are_equal(one: &[u8], other: &[u8]) -> bool {
+    match (one, other) {
+        ([a, one @ ..], [b, other @ ..]) => *a == *b && are_equal(one, other),
+        _ => one.is_empty() && other.is_empty(),
+    }
+}
 
 static ENTRIES: [(&str, &str); 99] = [
     (":authority", ""),
