@@ -12,7 +12,7 @@ const SIZES: [usize; 4] = [4 << 10, 16 << 10, 64 << 10, 256 << 10];
 const KEPT: [usize; 4] = [128, 96, 64, 16];
 
 /// An index into [`SIZES`].
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct SizeClass(u8);
 
 impl SizeClass {
@@ -82,6 +82,7 @@ impl Pool {
 
 /// Takes back the start of a pool's `block`, if the application has let go of all its parts.
 pub(crate) fn rewind(block: &mut BytesMut, class: SizeClass) {
+    assert_eq!(block.len(), block.capacity(), "the block is not the pool's");
     block.clear();
     _ = block.try_reclaim(class.size());
     refill(block, class);
@@ -146,7 +147,7 @@ mod tests {
 
     #[test]
     fn a_block_is_reused_only_when_the_application_has_let_go() {
-        let (pool, class) = (Pool::default(), SizeClass::default());
+        let (pool, class) = (Pool::default(), SizeClass(0));
         let mut block = pool.take(class);
         let address = block.as_ptr();
         let lent = block.split_to(10).freeze();

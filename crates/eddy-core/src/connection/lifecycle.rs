@@ -69,6 +69,8 @@ pub(super) struct Lifecycle {
     /// Whether an ack-eliciting packet has been sent, or is due, since one was last received.
     awaiting_reply: bool,
     resting: bool,
+    /// When a rest was last broken by a packet that counted for nothing.
+    disturbed: Instant,
 }
 
 impl Lifecycle {
@@ -84,6 +86,7 @@ impl Lifecycle {
             last_activity: now,
             awaiting_reply: false,
             resting: false,
+            disturbed: now,
         }
     }
 
@@ -121,6 +124,13 @@ impl Lifecycle {
 
     pub(super) fn on_handshake_complete(&mut self) {
         self.handshake_deadline = None;
+    }
+
+    /// A duplicate or a forgery has needed the ciphers, which another rest is to free again.
+    pub(super) fn on_noise(&mut self, now: Instant) {
+        if std::mem::take(&mut self.resting) {
+            self.disturbed = now;
+        }
     }
 
     pub(super) fn on_received(&mut self, now: Instant) {
@@ -178,7 +188,9 @@ impl Lifecycle {
 
     fn rest_deadline(&self, pto: Duration) -> Option<Instant> {
         let is_awake = !self.resting && self.handshake_deadline.is_none();
-        self.last_activity.checked_add(is_awake.then(|| REST_AFTER.max(3 * pto))?)
+        self.last_activity
+            .max(self.disturbed)
+            .checked_add(is_awake.then(|| REST_AFTER.max(3 * pto))?)
     }
 
     pub(super) fn deadline(&self, pto: Duration) -> Option<Instant> {

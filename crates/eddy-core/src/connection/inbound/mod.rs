@@ -170,6 +170,8 @@ impl<'a> Inbound<'a> {
             state.lifecycle.on_received(now);
             state.sources.streams.on_batch(now);
             multipath::review(state, now);
+        } else {
+            state.lifecycle.on_noise(now);
         }
         any_authentic
     }

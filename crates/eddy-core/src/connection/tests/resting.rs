@@ -28,6 +28,18 @@ fn a_connection_at_rest_keeps_nothing_of_its_handshake_or_its_work() {
 }
 
 #[test]
+fn a_forgery_breaks_a_rest_only_for_a_moment() {
+    let mut pair = Configs::new().connect();
+    pair.run(Duration::from_secs(3));
+    let mut forged = pair.forge(Side::Client, Forgery::default(), &[&|it| it.push(Frame::Ping)]);
+    *forged.data.last_mut().unwrap() ^= 1;
+    pair.deliver(forged);
+    assert!(!pair.server().is_resting());
+    pair.run(Duration::from_secs(1));
+    assert!(pair.server().is_resting());
+}
+
+#[test]
 fn streams_that_stay_open_survive_a_rest() {
     let mut pair = Configs::new().connect();
     let ids: Vec<_> = (0..40).map(|_| pair.open_with(Side::Client, Dir::Uni, b"ab")).collect();
