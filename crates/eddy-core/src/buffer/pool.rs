@@ -135,7 +135,17 @@ impl Allocator {
         self.pool.put(class, block);
     }
 
-    /// The capacity of the blocks that streams hold.
+    /// Counts memory that a stream holds outside any block.
+    pub(crate) fn charge(&mut self, bytes: usize) {
+        self.held += bytes;
+    }
+
+    /// Undoes a [`charge`](Self::charge).
+    pub(crate) fn refund(&mut self, bytes: usize) {
+        self.held -= bytes;
+    }
+
+    /// The capacity of the blocks that streams hold, and what they have been charged.
     pub(crate) fn held(&self) -> usize {
         self.held
     }

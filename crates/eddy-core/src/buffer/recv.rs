@@ -65,6 +65,8 @@ pub(crate) struct RecvBuffer {
     awaited: u64,
     /// How much has arrived since the stream was last idle.
     recent: u64,
+    /// What the allocator counts for a stream that [came whole](Self::insert_whole).
+    charged: usize,
 }
 
 /// A place to decrypt to. Dropping it puts back the received bytes that it covered.
@@ -260,7 +262,8 @@ impl RecvBuffer {
             return self.insert(0, data, allocator);
         }
         allocator.copied += data.len() as u64;
-        self.peeked = Bytes::copy_from_slice(data);
+        allocator.charge(data.len());
+        (self.peeked, self.charged) = (Bytes::copy_from_slice(data), data.len());
         (self.taken, self.prefix) = (data.len() as u64, data.len() as u64);
     }
 
@@ -358,7 +361,10 @@ impl RecvBuffer {
     pub(crate) fn read(&mut self, max: usize, allocator: &mut Allocator) -> Bytes {
         match self.peeked.len() {
             0 => self.take(max, allocator).freeze(),
-            len if len <= max => std::mem::take(&mut self.peeked),
+            len if len <= max => {
+                allocator.refund(std::mem::take(&mut self.charged));
+                std::mem::take(&mut self.peeked)
+            }
             _ => self.peeked.split_to(max),
         }
     }
@@ -440,6 +446,7 @@ impl RecvBuffer {
     /// Drops all data for good.
     pub(crate) fn discard(&mut self, allocator: &mut Allocator) {
         self.release_blocks(allocator);
+        allocator.refund(self.charged);
         *self = Self { taken: self.prefix, prefix: self.prefix, ..Self::default() };
     }
 
@@ -608,6 +615,32 @@ mod tests {
             prop_assert_eq!(reader.pieces.concat(), content(0..reader.buffer.prefix()));
             reader.buffer.discard(&mut reader.allocator);
             prop_assert_eq!(reader.allocator.held(), 0);
+        }
+    }
+
+    #[test]
+    fn a_stream_that_came_whole_counts_as_memory_until_it_is_read_or_dropped() {
+        let endings: [fn(&mut Reader); 3] = [
+            |reader| assert_eq!(reader.read(usize::MAX), 900),
+            |reader| reader.buffer.discard(&mut reader.allocator),
+            |reader| {
+                reader.buffer.adopt(BytesMut::zeroed(500), 500, &mut reader.allocator);
+                assert_eq!([usize::MAX; 2].map(|max| reader.read(max)), [500, 400]);
+                reader.buffer.discard(&mut reader.allocator);
+            },
+        ];
+        for end in endings {
+            let mut reader = Reader::new();
+            for _sent_twice in 0..2 {
+                reader.buffer.insert_whole(&content(0..1000), &mut reader.allocator);
+            }
+            reader.read(100);
+            reader.buffer.shrink(&mut reader.allocator);
+            assert_eq!(reader.allocator.held(), 1000);
+            end(&mut reader);
+            assert_eq!(reader.allocator.held(), 0);
+            reader.buffer.discard(&mut reader.allocator);
+            assert_eq!(reader.allocator.held(), 0);
         }
     }
 
