@@ -159,11 +159,14 @@ impl Driver {
         for index in 0..self.sockets.len() {
             let mut bytes = 0;
             for _ in 0..CALLS_PER_ROUND {
-                let mut batches = 0;
+                // An earlier call's time may be from before these arrived, and shorten RTT samples.
+                let (mut batches, mut read_at) = (0, None);
                 for batch in self.sockets[index].receive(buffer) {
                     (batches, bytes) = (batches + 1, bytes + batch.data.len());
-                    self.dispatch(batch, *now.get_or_insert_with(Instant::now), Endpoint::triage);
+                    let read_at = *read_at.get_or_insert_with(Instant::now);
+                    self.dispatch(batch, read_at, Endpoint::triage);
                 }
+                now = read_at.or(now);
                 if batches < BATCHES_PER_CALL || bytes >= LIGHT_ROUND {
                     break;
                 }
