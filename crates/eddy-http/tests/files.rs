@@ -291,6 +291,26 @@ async fn a_file_that_was_served_before_is_checked_and_read_again() {
     assert_ne!(folder.get("/digits.txt", &[]).await.0.headers["etag"], before.headers["etag"]);
 }
 
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_pipe_in_the_place_of_a_served_file_loses_nothing() {
+    use std::io::{Read, Write};
+
+    use rustix::fs::{CWD, Mode, mkfifoat};
+
+    let folder = Folder::new();
+    let path = folder.root.join("digits.txt");
+    assert_eq!(folder.summary("/digits.txt", &[]).await, "200 0123456789");
+    fs::remove_file(&path).unwrap();
+    mkfifoat(CWD, &path, Mode::RWXU).unwrap();
+    let mut pipe = fs::File::options().read(true).write(true).open(&path).unwrap();
+    pipe.write_all(b"more than ten bytes").unwrap();
+    assert_eq!(folder.summary("/digits.txt", &[]).await, "404 ");
+    let mut left = [0; 64];
+    let length = pipe.read(&mut left).unwrap();
+    assert_eq!(&left[..length], b"more than ten bytes");
+}
+
 #[tokio::test]
 async fn a_file_that_was_served_before_can_go_out_of_reach() {
     let changes: [fn(&mut Folder); 5] = [

@@ -97,7 +97,8 @@ impl Familiar {
 }
 
 impl Known {
-    /// The version is checked last, so that also covers a change during the read.
+    /// The version is checked last, so that also covers a change during the read. A pipe that has
+    /// taken the file's place loses nothing by that, since it refuses a read at an offset.
     fn read(&self) -> Option<Vec<u8>> {
         let file = cache::open(&self.target)?;
         let mut content = vec![0; self.version.length as usize];
