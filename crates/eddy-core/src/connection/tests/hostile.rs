@@ -17,7 +17,7 @@ const RECEIVED: u64 = 68 << 10;
 const GAPS: u64 = 14 << 10;
 const WRITTEN: u64 = 48 << 10;
 const SENT_ON_A_PATH: u64 = 7 << 10;
-const DATAGRAMS: u64 = 1 << 10;
+const DATAGRAMS_ONE_WAY: u64 = 1536;
 /// All that has no entry of its own.
 const THE_REST: u64 = 1 << 10;
 
@@ -174,7 +174,7 @@ fn datagrams_that_nobody_reads_fill_only_their_queue() {
         it.send(std::iter::repeat_n(Frame::Datagram(&[]), 100_000));
         it.expect(None);
     });
-    assert!(peak < DATAGRAMS + THE_REST);
+    assert!(peak < DATAGRAMS_ONE_WAY);
 }
 
 #[test]
