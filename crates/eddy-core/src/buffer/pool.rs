@@ -1,6 +1,7 @@
 //! The memory that streams receive into.
 
 use std::collections::VecDeque;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bytes::BytesMut;
@@ -11,6 +12,9 @@ const SIZES: [usize; 4] = [4 << 10, 16 << 10, 64 << 10, 256 << 10];
 /// How many blocks of each size wait for reuse: 10 MB in all.
 const KEPT: [usize; 4] = [128, 96, 64, 16];
 
+/// While streams hold more than this in large blocks, those no longer fit a core's cache together.
+const CROWDED: usize = 1 << 20;
+
 /// An index into [`SIZES`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct SizeClass(u8);
@@ -18,6 +22,11 @@ pub(crate) struct SizeClass(u8);
 impl SizeClass {
     fn size(self) -> usize {
         SIZES[usize::from(self.0)]
+    }
+
+    /// Its size if it is worth sharing between streams, and otherwise zero.
+    fn size_if_large(self) -> usize {
+        if self.0 >= 2 { self.size() } else { 0 }
     }
 
     /// The largest of at most `bytes`, or else the smallest.
@@ -30,7 +39,11 @@ impl SizeClass {
 ///
 /// The application may still hold parts of a block. It is reused only when it has let go.
 #[derive(Debug, Default)]
-pub(crate) struct Pool(Mutex<[Shelf; SIZES.len()]>);
+pub(crate) struct Pool {
+    shelves: Mutex<[Shelf; SIZES.len()]>,
+    /// The size of the large blocks that streams hold.
+    lent: AtomicUsize,
+}
 
 /// The blocks of one size.
 #[derive(Debug, Default)]
@@ -42,7 +55,7 @@ struct Shelf {
 
 impl Pool {
     fn lock(&self) -> MutexGuard<'_, [Shelf; SIZES.len()]> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.shelves.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn take(&self, class: SizeClass) -> BytesMut {
@@ -111,13 +124,15 @@ pub(crate) struct Allocator {
     /// Beyond this many bytes held, streams get only the smallest blocks.
     budget: usize,
     held: usize,
+    /// This connection's part of what the pool has lent.
+    held_large: usize,
     /// Stream bytes that were moved in memory after decryption.
     pub(crate) copied: u64,
 }
 
 impl Allocator {
     pub(crate) fn new(pool: Arc<Pool>, slack: usize, budget: usize) -> Self {
-        Self { pool, slack, budget, held: 0, copied: 0 }
+        Self { pool, slack, budget, held: 0, held_large: 0, copied: 0 }
     }
 
     /// A block of up to `wanted` bytes, and of at least twice the slack.
@@ -126,13 +141,22 @@ impl Allocator {
         // Sizes are a factor of four apart.
         let class = SizeClass::within(affordable.max(8 * self.slack as u64 - 1));
         self.held += class.size();
+        self.held_large += class.size_if_large();
+        self.pool.lent.fetch_add(class.size_if_large(), Relaxed);
         (class, self.pool.take(class))
     }
 
     /// Takes back what is left of a block from [`take`](Self::take).
     pub(crate) fn put(&mut self, class: SizeClass, block: BytesMut) {
         self.held -= class.size();
+        self.held_large -= class.size_if_large();
+        self.pool.lent.fetch_sub(class.size_if_large(), Relaxed);
         self.pool.put(class, block);
+    }
+
+    /// Whether an empty block of `class` should go back for the next stream to use while it is warm.
+    pub(crate) fn should_share(&self, class: SizeClass, block: &BytesMut) -> bool {
+        block.len() == class.size_if_large() && self.pool.lent.load(Relaxed) > CROWDED
     }
 
     /// Counts memory that a stream holds outside any block.
@@ -148,6 +172,12 @@ impl Allocator {
     /// The capacity of the blocks that streams hold, and what they have been charged.
     pub(crate) fn held(&self) -> usize {
         self.held
+    }
+}
+
+impl Drop for Allocator {
+    fn drop(&mut self) {
+        self.pool.lent.fetch_sub(self.held_large, Relaxed);
     }
 }
 

@@ -319,12 +319,19 @@ impl RecvBuffer {
 
     /// Has the next data arrive at the start of the block, if the application has let go of all
     /// that it has read. A reader that keeps up then goes over the same few cache lines.
-    pub(crate) fn rewind(&mut self) {
+    ///
+    /// Among many busy streams it keeps only a small block, so that all take turns in one large one.
+    pub(crate) fn rewind(&mut self, allocator: &mut Allocator) {
         if self.blocks.len() == 1
-            && self.highest() == self.taken
+            && self.highest().max(self.awaited) <= self.taken
             && let Some(Block { owns, memory, class: Some(class) }) = self.blocks.front_mut()
         {
             pool::rewind(memory, *class);
+            if allocator.should_share(*class, memory) {
+                let (small_class, small) = allocator.take(0);
+                allocator
+                    .put(std::mem::replace(class, small_class), std::mem::replace(memory, small));
+            }
             owns.end = owns.start + memory.len() as u64;
         }
     }
@@ -589,7 +596,7 @@ mod tests {
             Step::Shrink => buffer.shrink(allocator),
             Step::Rewind => {
                 *pieces = vec![pieces.concat().into()];
-                buffer.rewind();
+                buffer.rewind(allocator);
             }
         }
         if (reader.buffer.position() + 1..=reader.buffer.prefix())
@@ -659,7 +666,7 @@ mod tests {
         let mut reader = Reader::new();
         let mut address_of_next = |lets_go: bool| {
             reader.pieces.retain(|_| !lets_go);
-            reader.buffer.rewind();
+            reader.buffer.rewind(&mut reader.allocator);
             let start = reader.buffer.prefix();
             reader.packet(start, start..start + 500, 8, true);
             reader.read(usize::MAX);
@@ -667,6 +674,26 @@ mod tests {
         };
         let first = address_of_next(false);
         assert_eq!([false, true].map(&mut address_of_next), [first + 500, first]);
+    }
+
+    #[test]
+    fn many_streams_that_keep_up_share_a_few_large_blocks() {
+        let pool = Arc::<pool::Pool>::default();
+        let allocator = || Allocator::new(pool.clone(), SLACK, 1 << 20);
+        let mut readers = [(); 20].map(|()| Reader { allocator: allocator(), ..Reader::new() });
+        for round in 0..3 {
+            for reader in &mut readers {
+                for start in (0..50).map(|packet| 1300 * (50 * round + packet)) {
+                    reader.packet(start, start..start + 1300, 8, true);
+                }
+                while reader.read(usize::MAX) > 0 {}
+                reader.pieces.clear();
+                reader.buffer.rewind(&mut reader.allocator);
+            }
+        }
+        let held: usize = readers.iter().map(|reader| reader.allocator.held()).sum();
+        assert!(held < (1 << 20) + 20 * 4096, "{held}");
+        assert!(readers.iter().all(|reader| reader.allocator.copied == 1300));
     }
 
     #[test]

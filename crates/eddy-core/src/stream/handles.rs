@@ -54,7 +54,7 @@ impl RecvStream<'_> {
                 true => Ok(Some(take(buffer, allocator))),
                 false if complete => Ok(None),
                 false => {
-                    buffer.rewind();
+                    buffer.rewind(allocator);
                     Err(ReadError::Blocked)
                 }
             }
