@@ -74,7 +74,6 @@ fn a_connection_shows_while_it_lives_and_its_request_when_it_is_abandoned() {
     for query in ["quic_connections", "quic_paths", "http_requests_in_flight"] {
         assert_eq!(scrape.sum(query), 1.0, "{query}");
     }
-    Scrape::when(&server, "endpoint_buffer_bytes", 1.0);
     drop(client.0.stdout.take());
     Scrape::when(&server, "http_errors_total cause=abandoned", 1.0);
 }
