@@ -86,13 +86,13 @@ impl Application {
 
     /// Takes the next bytes of the only stream.
     pub fn deliver<'a>(&mut self, slices: impl IntoIterator<Item = &'a [u8]>) {
-        self.deliver_each(slices.into_iter().map(|data| (0, data)));
+        self.deliver_to(0, slices);
     }
 
-    /// Takes the next bytes of the streams with these indexes.
-    pub fn deliver_each<'a>(&mut self, slices: impl Iterator<Item = (usize, &'a [u8])>) {
+    /// Takes the next bytes of the stream with this index.
+    pub fn deliver_to<'a>(&mut self, stream: usize, slices: impl IntoIterator<Item = &'a [u8]>) {
         self.stopwatch.stop();
-        slices.for_each(|(stream, data)| self.streams[stream].put(data));
+        slices.into_iter().for_each(|data| self.streams[stream].put(data));
         self.stopwatch.start();
     }
 

@@ -165,7 +165,6 @@ struct Crowd {
     sources: Vec<Source>,
     /// The sources that may have fallen behind. Asking them all would cost more with each stream.
     behind: Vec<usize>,
-    chunks: Vec<(usize, Bytes)>,
 }
 
 impl Crowd {
@@ -198,15 +197,15 @@ impl Crowd {
             ids,
             sources: all.clone().map(|_| Source::ahead_by(1)).collect(),
             behind: all.collect(),
-            chunks: Vec::new(),
         })
     }
 
-    fn read_stream(&mut self, id: StreamId) -> Result<()> {
+    fn read_stream(&mut self, id: StreamId, application: &mut Application) -> Result<()> {
         let nth = (u64::from(id) - u64::from(self.ids[0])) as usize / 4;
         let index = self.receiver.current * self.ids.len() + nth;
         self.behind.push(index);
-        eddy::read_all(self.receiver.connection()?, id, |data| self.chunks.push((index, data)))
+        let deliver = |data: Bytes| application.deliver_to(index, [&data[..]]);
+        eddy::read_all(self.receiver.connection()?, id, deliver)
     }
 }
 
@@ -226,17 +225,15 @@ impl Link for Crowd {
         self.receiver.take_datagrams(self.sender.written())?;
         while let Some(event) = self.receiver.connection()?.poll_event() {
             match event {
-                Event::Readable(id) => self.read_stream(id)?,
+                Event::Readable(id) => self.read_stream(id, application)?,
                 Event::Incoming(dir) => {
                     while let Some(id) = self.receiver.connection()?.accept(dir) {
-                        self.read_stream(id)?;
+                        self.read_stream(id, application)?;
                     }
                 }
                 _ => {}
             }
         }
-        application.deliver_each(self.chunks.iter().map(|(index, data)| (*index, &data[..])));
-        self.chunks.clear();
         Ok(())
     }
 
