@@ -40,6 +40,8 @@ impl Application {
     fn keep(&mut self, id: StreamId, piece: Bytes) {
         let offset = self.read.entry(id).or_default();
         let start = std::mem::replace(offset, *offset + piece.len() as u64);
+        // Half of the streams let go of their memory, so that it is used again.
+        let piece = if id.0 & 4 == 0 { piece } else { Bytes::copy_from_slice(&piece) };
         self.pieces.push((id, start, piece));
     }
 
