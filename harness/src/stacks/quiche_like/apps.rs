@@ -6,7 +6,7 @@ use std::net::{SocketAddr, UdpSocket};
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 
-use super::binding::Connection;
+use super::connection::Connection;
 use super::driver::Driver;
 use crate::data::Sink;
 use crate::setup::{PATIENCE, Setup, udp_socket};

@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use nix::poll::{PollFd, PollFlags, ppoll};
 use quinn_udp::{RecvMeta, Transmit, UdpSocketState};
 
-use super::binding::Connection;
+use super::connection::Connection;
 use crate::setup::{DATAGRAM, MAX_SEGMENTS, PATIENCE, TIME_LIMIT};
 
 /// How many bursts go out, or come in, before the other direction gets its turn.

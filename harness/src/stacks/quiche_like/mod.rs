@@ -2,7 +2,9 @@
 
 mod apps;
 mod binding;
+mod connection;
 mod driver;
 
 pub(super) use self::apps::{fetch, serve};
-pub use self::binding::{Connection, Quiceh, Quiche};
+pub use self::binding::{Quiceh, Quiche};
+pub use self::connection::Connection;

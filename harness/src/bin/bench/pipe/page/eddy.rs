@@ -13,7 +13,7 @@ use http::{Method, Request, Response};
 
 use super::super::eddy::Eddy;
 use super::super::pair::{End, establish};
-use super::{BATCH, Browser, RESOURCES, Resource, Site, path};
+use super::site::{BATCH, Browser, RESOURCES, Resource, Site, path};
 
 pub struct Pair {
     client: Http3,

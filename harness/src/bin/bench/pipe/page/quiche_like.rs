@@ -10,7 +10,7 @@ use harness::stacks::quiche_like::Connection;
 
 use super::super::pair::{End, establish};
 use super::super::quiche_like::QuicheLike;
-use super::{BATCH, Browser, RESOURCES, Resource, Site, path};
+use super::site::{BATCH, Browser, RESOURCES, Resource, Site, path};
 
 pub struct Pair<C> {
     client: QuicheLike<C>,
