@@ -2,13 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::value::Space;
+use super::packet::Space;
 
 /// A field of either kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
 pub enum Field {
+    /// What `get_connection` and `set_connection` name.
     Connection(ConnectionField),
+    /// What `get_recovery` and `set_recovery` name.
     Recovery(RecoveryField),
 }
 
@@ -115,24 +116,26 @@ pub enum RecoveryField {
 
 /// One end of the connection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[allow(missing_docs)]
 pub enum End {
+    /// The one that runs the plugin.
     Local,
+    /// Its peer.
     Remote,
 }
 
 /// A connection ID's place in the packets that this end sends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[allow(missing_docs)]
 pub enum Direction {
+    /// This end's ID.
     Source,
+    /// The peer's ID.
     Destination,
 }
 
 /// The transport parameters that can be read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[allow(missing_docs)]
 pub enum TransportParameterField {
+    /// `ack_delay_exponent` (RFC 9000 §18.2).
     AckDelayExponent,
 }
 

@@ -1,101 +1,157 @@
-//! Frames as plugins see them, and what a plugin registers.
+//! Frames as plugins see them.
 
 use serde::{Deserialize, Serialize};
 
-use super::value::Bytes;
+use super::bytes::Bytes;
 
-/// A frame. Names follow RFC 9000 §19.
+/// A frame of RFC 9000 §19, or of an extension.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[allow(missing_docs)]
 pub enum Frame {
     /// A run of this many PADDING frames.
     Padding(u64),
+    /// PING.
     Ping,
+    /// ACK.
     Ack {
+        /// The largest packet number acknowledged.
         largest: u64,
-        /// As on the wire, not scaled.
+        /// The ACK delay as on the wire, not scaled.
         delay: u64,
+        /// How many ranges follow the first.
         range_count: u64,
+        /// How many packets below `largest` the first range has.
         first_range: u64,
+        /// The ranges that follow the first.
         ranges: Bytes,
+        /// The ECN counts, if it has them.
         ecn: Option<EcnCounts>,
     },
+    /// RESET_STREAM.
     ResetStream {
+        /// The stream.
         id: u64,
+        /// The application's error code.
         code: u64,
+        /// The stream's length.
         final_size: u64,
     },
+    /// STOP_SENDING.
     StopSending {
+        /// The stream.
         id: u64,
+        /// The application's error code.
         code: u64,
     },
+    /// CRYPTO.
     Crypto {
+        /// Where the data belongs.
         offset: u64,
+        /// The length of `data`.
         len: u64,
+        /// The handshake's bytes.
         data: Bytes,
     },
+    /// NEW_TOKEN.
     NewToken {
+        /// The length of `token`.
         len: u64,
+        /// The token.
         token: Bytes,
     },
+    /// STREAM.
     Stream {
+        /// The stream.
         id: u64,
+        /// Where the data belongs, if the frame says.
         offset: Option<u64>,
+        /// The length of `data`, if the frame says.
         len: Option<u64>,
+        /// Whether the stream ends here.
         fin: bool,
+        /// The stream's bytes.
         data: Bytes,
     },
+    /// MAX_DATA, with the new limit.
     MaxData(u64),
+    /// MAX_STREAM_DATA.
     MaxStreamData {
+        /// The stream.
         id: u64,
+        /// The new limit.
         limit: u64,
     },
+    /// MAX_STREAMS.
     MaxStreams {
+        /// Whether it counts unidirectional streams.
         uni: bool,
+        /// The new limit.
         limit: u64,
     },
+    /// DATA_BLOCKED, with the limit that was reached.
     DataBlocked(u64),
+    /// STREAM_DATA_BLOCKED.
     StreamDataBlocked {
+        /// The stream.
         id: u64,
+        /// The limit that was reached.
         limit: u64,
     },
+    /// STREAMS_BLOCKED.
     StreamsBlocked {
+        /// Whether it counts unidirectional streams.
         uni: bool,
+        /// The limit that was reached.
         limit: u64,
     },
+    /// NEW_CONNECTION_ID.
     NewConnectionId {
+        /// The ID's number.
         sequence: u64,
+        /// The IDs with lower numbers are to be retired.
         retire_prior_to: u64,
+        /// The length of `id`.
         len: u8,
+        /// The connection ID.
         id: Bytes,
+        /// Its stateless reset token.
         reset_token: Bytes,
     },
+    /// RETIRE_CONNECTION_ID, with the ID's number.
     RetireConnectionId(u64),
-    /// The eight bytes, big-endian.
+    /// PATH_CHALLENGE, with its eight bytes as a big-endian number.
     PathChallenge(u64),
-    /// The eight bytes, big-endian.
+    /// PATH_RESPONSE, with its eight bytes as a big-endian number.
     PathResponse(u64),
-    /// An application's close has no `frame_type`.
+    /// CONNECTION_CLOSE. An application's close has no `frame_type`.
     ConnectionClose {
+        /// The error code.
         code: u64,
+        /// The type of the frame that caused the error.
         frame_type: Option<u64>,
+        /// The length of `reason`.
         reason_len: u64,
+        /// The reason phrase.
         reason: Bytes,
     },
+    /// HANDSHAKE_DONE.
     HandshakeDone,
-    /// Any other frame. The tag is the plugin's own handle for its contents.
+    /// Any other frame.
     Extension {
+        /// The frame type.
         ty: u64,
+        /// The plugin's own handle for the contents.
         tag: u64,
     },
 }
 
 /// The counts in an ACK frame (RFC 9000 §19.3.2).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[allow(missing_docs)]
 pub struct EcnCounts {
+    /// The packets received with ECT(0).
     pub ect0: u64,
+    /// The packets received with ECT(1).
     pub ect1: u64,
+    /// The packets received with CE.
     pub ce: u64,
 }
 
@@ -135,52 +191,6 @@ fn varints(values: &[u64]) -> Option<Vec<u8>> {
         wire.extend(&(value | code << (8 * len - 2)).to_be_bytes()[8 - len..]);
     }
     Some(wire)
-}
-
-/// What a plugin wants to send.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Registration {
-    /// The transport parameter with this ID.
-    TransportParameter(u64),
-    /// Frames of one type.
-    Frame(FrameRegistration),
-}
-
-/// How frames of one type are sent.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct FrameRegistration {
-    /// The frame type.
-    pub ty: u64,
-    /// Where in a packet they go.
-    pub position: Position,
-    /// How many a packet may have.
-    pub repetition: Repetition,
-    /// Whether they draw an acknowledgement.
-    pub ack_eliciting: bool,
-    /// Whether they count against the congestion window.
-    pub in_flight: bool,
-}
-
-/// A place in a packet.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Position {
-    /// Ahead of all the stack's frames.
-    First,
-    /// After the acknowledgements.
-    AfterAck,
-    /// After the control frames, ahead of stream data.
-    BeforeStream,
-    /// In the room that is left.
-    End,
-}
-
-/// How often a frame is offered a place in one packet.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Repetition {
-    /// Once.
-    Once,
-    /// Until it is declined.
-    Many,
 }
 
 #[cfg(test)]

@@ -5,57 +5,59 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
+use super::bytes::Bytes;
 use super::frame::Frame;
+use super::packet::{Header, PacketType, Space};
 
 /// An input, an output or the value of a field. Plugins match the variant exactly.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[allow(missing_docs)]
 pub enum Value {
+    /// A flag.
     Bool(bool),
+    /// A signed number of 32 bits.
     I32(i32),
+    /// A signed number of 64 bits.
     I64(i64),
+    /// An unsigned number of 32 bits.
     U32(u32),
+    /// An unsigned number of 64 bits.
     U64(u64),
+    /// A float of 32 bits.
     F32(f32),
+    /// A float of 64 bits.
     F64(f64),
     /// A size. It has 64 bits here, but a plugin keeps only 32.
     Usize(u64),
+    /// One of the host's buffers.
     Bytes(Bytes),
+    /// A span of time.
     Duration(Duration),
+    /// A moment.
     Instant(Timestamp),
+    /// An IP address and a port.
     SocketAddr(SocketAddr),
+    /// A header, a frame or the like.
     Quic(Quic),
 }
 
 /// The values that belong to QUIC.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[allow(missing_docs)]
 pub enum Quic {
+    /// A packet's header.
     Header(Header),
+    /// A frame.
     Frame(Frame),
     /// The addresses of a received packet.
     Received {
+        /// Its source.
         from: SocketAddr,
+        /// Its destination.
         to: SocketAddr,
     },
+    /// A packet number space.
     Space(Space),
+    /// The type of a packet.
     PacketType(PacketType),
-}
-
-/// The right to read or write one of the host's buffers, during one call.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Bytes {
-    /// Names the buffer.
-    pub tag: u64,
-    /// How much could be read as the call began.
-    pub readable: u64,
-    /// How much could be written as the call began.
-    pub writable: u64,
-}
-
-impl Bytes {
-    /// Names no buffer.
-    pub const NONE: Self = Self { tag: u64::MAX, readable: 0, writable: 0 };
 }
 
 /// A moment, as the time since the Unix epoch.
@@ -67,60 +69,6 @@ impl Timestamp {
     pub fn now() -> Self {
         Self(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default())
     }
-}
-
-/// A packet number space.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[allow(missing_docs)]
-pub enum Space {
-    Initial,
-    Handshake,
-    Application,
-}
-
-/// The type of a packet.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[allow(missing_docs)]
-pub enum PacketType {
-    Initial,
-    Retry,
-    Handshake,
-    ZeroRtt,
-    VersionNegotiation,
-    Short,
-}
-
-impl PacketType {
-    /// The space of its numbers. The types without numbers count as Initial.
-    pub fn space(self) -> Space {
-        match self {
-            Self::Initial | Self::Retry | Self::VersionNegotiation => Space::Initial,
-            Self::Handshake => Space::Handshake,
-            Self::ZeroRtt | Self::Short => Space::Application,
-        }
-    }
-}
-
-/// A packet's header. Names follow RFC 8999.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[allow(missing_docs)]
-pub struct Header {
-    pub first: u8,
-    pub version: Option<u32>,
-    pub destination: Bytes,
-    pub source: Option<Bytes>,
-    pub supported_versions: Option<Bytes>,
-    pub extras: Option<HeaderExtras>,
-}
-
-/// The parts of a header that depend on the version. Names follow RFC 9000 §17.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[allow(missing_docs)]
-pub struct HeaderExtras {
-    pub packet_number: Option<u64>,
-    pub packet_number_len: Option<u8>,
-    pub token: Option<Bytes>,
-    pub key_phase: Option<bool>,
 }
 
 macro_rules! into_value {
