@@ -11,5 +11,5 @@ pub static BUNDLED: [(&str, &[u8]); 5] =
     bundle!["ack-logger", "bdp-frame", "dummy-frame", "privacy-padding", "probe-path",];
 
 pub(crate) fn names() -> String {
-    BUNDLED.map(|(name, _)| name).join(", ")
+    BUNDLED.iter().map(|&(name, _)| name).collect::<Vec<_>>().join(", ")
 }

@@ -8,26 +8,84 @@ use crate::abi::Routine;
 /// Why a plugin, or a set of them, is refused.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
-#[allow(missing_docs)]
 pub enum LoadError {
+    /// Its file exists, but cannot be read.
     #[error("cannot read {plugin}: {cause}")]
-    Read { plugin: String, cause: std::io::Error },
+    #[non_exhaustive]
+    Read {
+        /// The path.
+        plugin: String,
+        /// What the system said.
+        cause: std::io::Error,
+    },
+    /// There is no such file, and no bundled plugin of that name.
     #[error("{plugin} is neither a file nor a bundled plugin ({})", crate::bundled::names())]
-    NotFound { plugin: String },
+    #[non_exhaustive]
+    NotFound {
+        /// The path or the name.
+        plugin: String,
+    },
+    /// It is no valid module, is too large, or lacks a plugin's exports.
     #[error("{plugin} is not a Core QUIC plugin: {reason}")]
-    NotAPlugin { plugin: String, reason: String },
+    #[non_exhaustive]
+    NotAPlugin {
+        /// Its name.
+        plugin: String,
+        /// What is wrong with it.
+        reason: String,
+    },
+    /// It imports something that is not in the interface, such as WASI.
     #[error("{plugin} imports {import}, which a Core QUIC host does not provide")]
-    MissingImport { plugin: String, import: String },
+    #[non_exhaustive]
+    MissingImport {
+        /// Its name.
+        plugin: String,
+        /// The import, as `module.name`.
+        import: String,
+    },
+    /// It starts with more memory than [`Limits::memory`](crate::Limits::memory).
     #[error("{plugin} needs {needed} bytes of memory, and the limit is {limit}")]
-    Memory { plugin: String, needed: u64, limit: usize },
+    #[non_exhaustive]
+    Memory {
+        /// Its name.
+        plugin: String,
+        /// The bytes that it starts with.
+        needed: u64,
+        /// The bytes that it may have.
+        limit: usize,
+    },
+    /// Two plugins of a set define the same routine.
     #[error("{first} and {second} both define {routine}")]
-    Conflict { first: String, second: String, routine: Routine },
+    #[non_exhaustive]
+    Conflict {
+        /// The name of the earlier one.
+        first: String,
+        /// The name of the later one.
+        second: String,
+        /// What both define.
+        routine: Routine,
+    },
+    /// It defines a routine that needs [`Permissions::receive`](crate::Permissions::receive).
     #[error("{plugin} defines {routine}, but lacks the permission to receive")]
-    Denied { plugin: String, routine: Routine },
+    #[non_exhaustive]
+    Denied {
+        /// Its name.
+        plugin: String,
+        /// What it defines.
+        routine: Routine,
+    },
+    /// It defines the parser of a standard frame that only the stack can parse.
     #[error(
         "{plugin} defines {routine}, but a frame with ranges or a byte string has no parser to replace"
     )]
-    Irreplaceable { plugin: String, routine: Routine },
+    #[non_exhaustive]
+    Irreplaceable {
+        /// Its name.
+        plugin: String,
+        /// What it defines.
+        routine: Routine,
+    },
+    /// wasmtime does not work on this machine, for this reason.
     #[error("WebAssembly cannot run here: {0}")]
     Engine(String),
 }
@@ -47,7 +105,7 @@ struct Details {
 impl Fault {
     /// Blames `plugin` for `problem`.
     #[cold]
-    pub fn new(plugin: &str, problem: impl Display) -> Self {
+    pub(crate) fn new(plugin: &str, problem: impl Display) -> Self {
         let (plugin, problem) = (plugin.to_owned(), problem.to_string());
         Self(Arc::new(Details { plugin, problem, malformed_frame: false }))
     }

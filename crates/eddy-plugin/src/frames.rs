@@ -2,7 +2,7 @@
 
 use crate::abi::{Frame, PacketType, Quic, Routine, Value};
 use crate::error::{CallError, Fault};
-use crate::runtime::{Inputs, Phase};
+use crate::runtime::{Inputs, Origin, Phase, printable};
 use crate::session::Session;
 use crate::stack::Stack;
 
@@ -52,10 +52,10 @@ impl Session {
         }
         let (routine, Opening { packet, room, .. }) = (Routine::PrepareFrame(ty), opening);
         let inputs = |inputs: &mut Inputs<'_>| _ = inputs.push(packet.space()).push(room);
-        match self.run(stack, routine, Phase::Whole, inputs) {
+        match self.instances.run(stack, Origin::Host, routine, Phase::Whole, inputs) {
             Err(CallError::Code(HALT)) => return Ok(Offer::Halt),
             Err(CallError::Code(SKIP) | CallError::Undefined) => return Ok(Offer::Declined),
-            result => self.insist(routine, result)?,
+            result => self.instances.insist(routine, result)?,
         };
         let frame = self.output(routine, "Frame", as_frame)?;
         let fits = self.wire_len(stack, ty, frame)? <= room as u64;
@@ -86,14 +86,16 @@ impl Session {
     #[inline]
     fn wire_len(&mut self, stack: &mut dyn Stack, ty: u64, frame: Frame) -> Result<u64, Fault> {
         let routine = Routine::WireLen(ty);
-        let result = self.run(stack, routine, Phase::Whole, |inputs| _ = inputs.push(frame));
-        match self.insist(routine, result)? {
+        let inputs = |inputs: &mut Inputs<'_>| _ = inputs.push(frame);
+        let result = self.instances.run(stack, Origin::Host, routine, Phase::Whole, inputs);
+        match self.instances.insist(routine, result)? {
             true => self.output(routine, "Usize", as_size),
             false => Ok(frame.to_wire().map_or(0, |wire| wire.len() as u64)),
         }
     }
 
-    /// Returns whether the frame was written.
+    /// Returns whether the frame was written. Without a `write_frame`, a standard frame is written
+    /// for the plugin that prepared it.
     #[inline]
     fn write(
         &mut self,
@@ -102,17 +104,17 @@ impl Session {
         frame: Frame,
         room: usize,
     ) -> Result<bool, Fault> {
-        let (routine, author) = (Routine::WriteFrame(ty), self.store.data().call.plugin);
+        let (routine, author) = (Routine::WriteFrame(ty), self.instances.context().call.plugin);
         let inputs = |inputs: &mut Inputs<'_>| _ = inputs.push(frame).push_writable(room);
-        match self.run(stack, routine, Phase::Whole, inputs) {
+        match self.instances.run(stack, Origin::Host, routine, Phase::Whole, inputs) {
             Ok(()) => {}
             Err(CallError::Code(_)) => return Ok(false),
             Err(CallError::Fault(fault)) => return Err(fault),
             Err(CallError::Undefined) => {
-                self.store.data_mut().call.plugin = author;
+                self.instances.context_mut().call.plugin = author;
                 let wire = frame.to_wire();
                 let wire = wire.ok_or_else(|| self.blame(format_args!("{routine} is missing")))?;
-                self.store.data_mut().buffers.replace_written(&wire);
+                self.instances.context_mut().buffers.replace_written(&wire);
                 return Ok((1..=room).contains(&wire.len()));
             }
         }
@@ -150,7 +152,7 @@ impl Session {
         expected: &str,
         pick: impl FnOnce(&Value) -> Option<T>,
     ) -> Result<T, Fault> {
-        let output = self.store.data().call.outputs.first().and_then(pick);
+        let output = self.instances.context().call.outputs.first().and_then(pick);
         output.ok_or_else(|| self.blame(format_args!("{routine} gave no {expected}")))
     }
 }
@@ -171,14 +173,14 @@ impl Session {
     ) -> Result<Option<(Frame, usize)>, Fault> {
         let (routine, bytes) = (Routine::ParseFrame(ty), &bytes[..bytes.len().min(MAX_PARSED)]);
         let inputs = |inputs: &mut Inputs<'_>| _ = inputs.push_readable(bytes).push(packet);
-        let result = self.attempt(stack, routine, Phase::Whole, inputs);
+        let result = self.instances.run(stack, Origin::Stack, routine, Phase::Whole, inputs);
         let refused = matches!(result, Err(CallError::Code(_)));
         let classify = |fault: Fault| if refused { fault.of_malformed_frame() } else { fault };
-        if !self.insist(routine, result).map_err(classify)? {
+        if !self.instances.insist(routine, result).map_err(classify)? {
             return Ok(None);
         }
         let frame = self.output(routine, "Frame", as_frame)?;
-        Ok(Some((frame, self.store.data().buffers.consumed())))
+        Ok(Some((frame, self.instances.context().buffers.consumed())))
     }
 
     /// What a plugin's `log_frame` says of a frame, without control characters.
@@ -189,8 +191,9 @@ impl Session {
         frame: Frame,
     ) -> Result<Option<String>, Fault> {
         let inputs = |it: &mut Inputs<'_>| _ = it.push(frame).push_writable(MAX_DESCRIPTION);
-        match self.attempt(stack, Routine::LogFrame(ty), Phase::Whole, inputs) {
-            Ok(()) => Ok(Some(crate::runtime::printable(self.written()))),
+        match self.instances.run(stack, Origin::Stack, Routine::LogFrame(ty), Phase::Whole, inputs)
+        {
+            Ok(()) => Ok(Some(printable(self.written()))),
             Err(CallError::Fault(fault)) => Err(fault),
             Err(_) => Ok(None),
         }

@@ -6,48 +6,35 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::sync::Arc;
 
-use wasmtime::{ExternType, FuncType, InstancePre, Module, ModuleExport, UnknownImportError};
-
-use crate::abi::{Anchor, Routine};
 use crate::bundled::BUNDLED;
 use crate::error::LoadError;
 use crate::policy::Permissions;
-use crate::runtime::{self, Context};
-
-/// The largest module. Compiling takes time and memory in proportion.
-const MAX_MODULE: usize = 4 << 20;
-const MAX_ENTRY_POINTS: usize = 1024;
+use crate::roster::{EntryPoint, Member};
+use crate::runtime::{Code, MAX_MODULE};
 
 /// A plugin, compiled and ready to be instantiated for any number of connections.
 ///
 /// Clones share the code.
+///
+/// ```
+/// let mut plugin = eddy_plugin::Plugin::load("ack-logger")?;
+/// plugin.permissions.write = false;
+/// assert!(plugin.imports().any(|import| import == "create_file"));
+/// # Ok::<(), eddy_plugin::LoadError>(())
+/// ```
 #[derive(Clone)]
 pub struct Plugin {
     name: Arc<str>,
-    pub(crate) code: Arc<Compiled>,
+    code: Arc<Code>,
     /// What it may do.
     pub permissions: Permissions,
 }
 
-pub(crate) struct Compiled {
-    pub(crate) linked: InstancePre<Context>,
-    pub(crate) memory: ModuleExport,
-    initial_memory: u64,
-    entry_points: Vec<EntryPoint>,
-}
-
-/// A function of a plugin that the host calls.
-#[derive(Clone, Copy)]
-pub struct EntryPoint {
-    /// Whether it defines the routine or hooks it.
-    pub anchor: Anchor,
-    /// The routine.
-    pub routine: Routine,
-    pub(crate) export: ModuleExport,
-}
-
 impl Plugin {
     /// Compiles the [bundled](BUNDLED) plugin of this name or, if there is none, the file.
+    ///
+    /// # Errors
+    /// If the file cannot be read, and as for [`new`](Self::new).
     pub fn load(name_or_path: impl AsRef<Path>) -> Result<Self, LoadError> {
         let path = name_or_path.as_ref();
         if let Some((name, wasm)) = BUNDLED.iter().find(|(name, _)| path.as_os_str() == *name) {
@@ -62,27 +49,12 @@ impl Plugin {
     }
 
     /// Compiles a module of up to 4 MiB. Errors and logs call it `name`.
+    ///
+    /// # Errors
+    /// If it is larger, is invalid, or does not have a plugin's imports and exports.
     pub fn new(name: &str, wasm: &[u8]) -> Result<Self, LoadError> {
-        let refuse = |reason: String| LoadError::NotAPlugin { plugin: name.to_owned(), reason };
-        if !wasm.starts_with(b"\0asm") {
-            return Err(refuse("it is not a WebAssembly module in binary form".into()));
-        } else if wasm.len() > MAX_MODULE {
-            return Err(refuse("it is larger than 4 MiB; build it with --release".into()));
-        }
-        let linker = runtime::linker().map_err(LoadError::Engine)?;
-        let module = Module::from_binary(linker.engine(), wasm)
-            .map_err(|error| refuse(format!("its code is invalid ({})", error.root_cause())))?;
-        let linked = linker.instantiate_pre(&module).map_err(|error| {
-            match error.downcast_ref::<UnknownImportError>() {
-                Some(missing) => LoadError::MissingImport {
-                    plugin: name.to_owned(),
-                    import: format!("{}.{}", missing.module(), missing.name()),
-                },
-                None => refuse(error.to_string()),
-            }
-        })?;
-        let code = Compiled::new(linked).map_err(refuse)?;
-        Ok(Self { name: name.into(), code: Arc::new(code), permissions: Permissions::default() })
+        let code = Arc::new(Code::compile(name, wasm)?);
+        Ok(Self { name: name.into(), code, permissions: Permissions::default() })
     }
 
     /// Its name, or the path that it was loaded from.
@@ -97,55 +69,25 @@ impl Plugin {
 
     /// The host functions that it calls, without the `_from_plugin` that ends each name.
     pub fn imports(&self) -> impl Iterator<Item = &str> {
-        let imports = self.code.linked.module().imports();
-        imports.map(|import| import.name().trim_end_matches("_from_plugin"))
+        self.code.imports().map(|name| name.trim_end_matches("_from_plugin"))
     }
 
     /// The bytes of memory with which an instance starts. Only the pages that it touches are real.
     pub fn initial_memory(&self) -> u64 {
         self.code.initial_memory
     }
-}
 
-impl Compiled {
-    fn new(linked: InstancePre<Context>) -> Result<Self, String> {
-        let module = linked.module();
-        let (Some(ExternType::Memory(ty)), Some(memory)) =
-            (module.get_export("memory"), module.get_export_index("memory"))
-        else {
-            return Err("it exports no memory".into());
-        };
-        let mut entry_points = Vec::new();
-        for export in module.exports().filter(|it| it.ty().func().is_some_and(is_entry_point)) {
-            let name = export.name();
-            let ((anchor, routine), export) = Routine::from_export(name)
-                .zip(module.get_export_index(name))
-                .ok_or_else(|| format!("{name:?} lacks a hexadecimal number or is too long"))?;
-            entry_points.push(EntryPoint { anchor, routine, export });
-        }
-        match entry_points.len() {
-            0 => Err("it exports no function of type (i32) -> i64".into()),
-            1..=MAX_ENTRY_POINTS => {
-                let initial_memory = ty.minimum().saturating_mul(ty.page_size());
-                Ok(Self { linked, memory, initial_memory, entry_points })
-            }
-            _ => Err(format!("it exports more than {MAX_ENTRY_POINTS} routines")),
-        }
+    pub(crate) fn code(&self) -> &Code {
+        &self.code
     }
-}
 
-fn is_entry_point(ty: &FuncType) -> bool {
-    ty.params().map(|it| it.is_i32()).eq([true]) && ty.results().map(|it| it.is_i64()).eq([true])
+    pub(crate) fn member(&self) -> Member {
+        Member { name: self.name.clone(), permissions: self.permissions.clone() }
+    }
 }
 
 impl fmt::Debug for Plugin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Plugin").field(&self.name).field(&self.permissions).finish()
-    }
-}
-
-impl fmt::Debug for EntryPoint {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?} {}", self.anchor, self.routine)
     }
 }

@@ -34,6 +34,7 @@ pub trait Stack {
 
 /// What is in a field.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Reading {
     /// A plain value.
     Value(Value),

@@ -11,6 +11,11 @@ pub(super) fn tag_bit(tag: u64) -> Tags {
     if tag < Tags::BITS.into() { 1 << tag } else { 0 }
 }
 
+/// A plugin's text, which cannot add a line to a log or steer a terminal.
+pub(crate) fn printable(text: &[u8]) -> String {
+    String::from_utf8_lossy(text).trim_end().replace(char::is_control, "\u{fffd}")
+}
+
 /// The buffers of one call from the stack. They are copies, so no plugin touches a packet.
 #[derive(Debug, Default)]
 pub(crate) struct Buffers {

@@ -1,20 +1,14 @@
 //! Runs one routine: its hooks and its definition.
 
-use wasmtime::{StoreContextMut, Trap, TypedFunc};
+use wasmtime::{StoreContextMut, Trap};
 
-use super::context::Context;
+use super::context::{Context, Function};
 use crate::abi::{Routine, Value};
 use crate::error::CallError;
-use crate::set::{PluginSet, Route, Target};
+use crate::roster::{Route, Target};
 
 /// The argument of every entry point. The SDK takes it for a reference that it never follows.
 const ARGUMENT: u32 = 8;
-
-/// The entry points of one connection's instances.
-pub(crate) struct Functions {
-    pub(crate) set: PluginSet,
-    pub(crate) table: Vec<TypedFunc<u32, i64>>,
-}
 
 /// Which of a routine's code runs.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -31,109 +25,87 @@ pub(crate) enum Phase {
     Hooks,
 }
 
-type Store<'a, 'b> = &'a mut StoreContextMut<'b, Context>;
+/// One run of a routine. It takes the inputs of the context's call, and leaves the outputs there.
+pub(super) struct Invocation<'a> {
+    pub(super) store: StoreContextMut<'a, Context>,
+    pub(super) functions: &'a [Function],
+    pub(super) routine: Routine,
+}
 
-impl Functions {
-    /// Runs with the inputs of the context's call, and leaves the outputs there.
+impl Invocation<'_> {
     #[inline]
-    pub(crate) fn run(
-        &self,
-        store: Store<'_, '_>,
-        routine: Routine,
-        route: &Route,
-        phase: Phase,
-    ) -> Result<(), CallError> {
+    pub(super) fn run(mut self, route: &Route, phase: Phase) -> Result<(), CallError> {
         let definition = route.define.iter().find(|target| match phase {
             Phase::Own(plugin) if plugin != target.plugin => false,
             Phase::Leave | Phase::Hooks => false,
-            _ => store.data().is_enabled(routine, target.plugin),
+            _ => self.store.data().is_enabled(self.routine, target.plugin),
         });
-        let Some(&definition) = definition else {
-            return self.run_around_stack(store, routine, route, phase);
-        };
+        let Some(&definition) = definition else { return self.hook_stack(route, phase) };
         for &hook in &route.before {
-            self.hook_plugin(store, routine, hook, definition)?;
+            self.hook_plugin(hook, definition)?;
         }
-        self.invoke(store, routine, definition)?;
+        self.invoke(definition)?;
         for &hook in &route.after {
-            self.hook_plugin(store, routine, hook, definition)?;
+            self.hook_plugin(hook, definition)?;
         }
-        store.data_mut().call.plugin = definition.plugin;
+        self.store.data_mut().call.plugin = definition.plugin;
         Ok(())
     }
 
     /// An error code aborts the `definition`, unless that would overrule a plugin that may do more.
-    fn hook_plugin(
-        &self,
-        store: Store<'_, '_>,
-        routine: Routine,
-        hook: Target,
-        definition: Target,
-    ) -> Result<(), CallError> {
-        match self.hook(store, routine, hook) {
-            Err(CallError::Code(_)) if !store.data().covers(hook.plugin, definition.plugin) => {
-                Ok(())
-            }
+    fn hook_plugin(&mut self, hook: Target, definition: Target) -> Result<(), CallError> {
+        let result = self.hook(hook);
+        let may_abort = || self.store.data().roster.covers(hook.plugin, definition.plugin);
+        match result {
+            Err(CallError::Code(_)) if !may_abort() => Ok(()),
             result => result,
         }
     }
 
-    /// These hooks get no buffer as an input, and their error codes are ignored.
-    fn run_around_stack(
-        &self,
-        store: Store<'_, '_>,
-        routine: Routine,
-        route: &Route,
-        phase: Phase,
-    ) -> Result<(), CallError> {
-        store.data_mut().call.inputs.retain(|input| !matches!(input, Value::Bytes(_)));
+    /// Hooks around the stack's own work get no buffer as an input, and cannot abort it.
+    fn hook_stack(&mut self, route: &Route, phase: Phase) -> Result<(), CallError> {
+        self.store.data_mut().call.inputs.retain(|input| !matches!(input, Value::Bytes(_)));
         let before = route.before.iter().filter(|_| phase != Phase::Leave);
         for &hook in before.chain(route.after.iter().filter(|_| phase != Phase::Enter)) {
-            if let Err(fault @ CallError::Fault(_)) = self.hook(store, routine, hook) {
+            if let Err(fault @ CallError::Fault(_)) = self.hook(hook) {
                 return Err(fault);
             }
         }
         Err(CallError::Undefined)
     }
 
-    fn hook(&self, store: Store<'_, '_>, routine: Routine, hook: Target) -> Result<(), CallError> {
-        let context = store.data_mut();
-        if !context.is_enabled(routine, hook.plugin) {
+    /// Leaves the buffers and the outputs as they were.
+    fn hook(&mut self, hook: Target) -> Result<(), CallError> {
+        let context = self.store.data_mut();
+        if !context.is_enabled(self.routine, hook.plugin) {
             return Ok(());
         }
         let checkpoint = context.buffers.checkpoint();
         let was_read_only = std::mem::replace(&mut context.call.read_only, true);
         let outputs = std::mem::take(&mut context.call.outputs);
-        let result = self.invoke(store, routine, hook);
-        let context = store.data_mut();
+        let result = self.invoke(hook);
+        let context = self.store.data_mut();
         context.buffers.rewind(checkpoint);
         (context.call.read_only, context.call.outputs) = (was_read_only, outputs);
         result
     }
 
     #[inline]
-    fn invoke(&self, store: Store<'_, '_>, routine: Routine, to: Target) -> Result<(), CallError> {
-        store.data_mut().call.plugin = to.plugin;
-        match self.table[to.function].call(&mut *store, ARGUMENT) {
+    fn invoke(&mut self, target: Target) -> Result<(), CallError> {
+        self.store.data_mut().call.plugin = target.plugin;
+        match self.functions[target.function].call(&mut self.store, ARGUMENT) {
             Ok(0) => Ok(()),
             Ok(code) => Err(CallError::Code(code)),
             Err(trap) => {
-                let problem = format!("{routine} {}", describe_trap(&trap));
-                Err(store.data_mut().blame(problem).into())
+                let problem = format!("{} {}", self.routine, describe_trap(&trap));
+                Err(self.store.data_mut().blame(problem).into())
             }
         }
     }
 }
 
-impl Context {
-    #[inline]
-    pub(crate) fn is_enabled(&self, routine: Routine, plugin: usize) -> bool {
-        self.guests[plugin].enabled || routine.is_always_enabled()
-    }
-}
-
 #[cold]
-pub(crate) fn describe_trap(error: &wasmtime::Error) -> String {
+pub(super) fn describe_trap(error: &wasmtime::Error) -> String {
     match error.downcast_ref::<Trap>() {
         Some(Trap::OutOfFuel) => "ran out of instructions".into(),
         Some(Trap::UnreachableCodeReached) => "trapped: it panicked or aborted".into(),

@@ -3,17 +3,16 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use wasmtime::{Memory, ResourceLimiter, bail};
+use wasmtime::{Memory, ResourceLimiter, TypedFunc, bail};
 
 use super::buffers::{Buffers, Inputs, Tags};
-use super::call::Functions;
 use super::files::Files;
 use super::timers::Timers;
-use crate::abi::{FrameRegistration, Value};
+use crate::abi::{FrameRegistration, Routine, Value};
 use crate::budget::Share;
 use crate::error::Fault;
-use crate::plugin::Plugin;
-use crate::set::PluginSet;
+use crate::policy::Permissions;
+use crate::roster::Roster;
 
 /// Each instance takes 4 GiB of address space and a few mappings. Running out of either would
 /// bring down the process.
@@ -22,12 +21,15 @@ const MAX_TABLE: usize = 1 << 16;
 
 static INSTANCES: AtomicUsize = AtomicUsize::new(0);
 
+/// An entry point of an instance.
+pub(super) type Function = TypedFunc<u32, i64>;
+
 /// The data of a connection's one store. All its plugins live there, so that they can call each
 /// other.
 pub(crate) struct Context {
-    pub(crate) set: PluginSet,
-    /// `None` until every plugin has its instance.
-    pub(crate) functions: Option<Arc<Functions>>,
+    pub(super) roster: Arc<Roster>,
+    /// The entry points of all the guests. `None` until every plugin has its instance.
+    pub(super) functions: Option<Arc<[Function]>>,
     pub(crate) guests: Vec<Guest>,
     pub(crate) call: Call,
     pub(crate) buffers: Buffers,
@@ -35,17 +37,17 @@ pub(crate) struct Context {
     pub(crate) parameters: Vec<u64>,
     /// What imports have cost, in instructions, and has not been taken from the fuel.
     pub(super) debt: u64,
-    pub(crate) fault: Option<Fault>,
+    pub(super) fault: Option<Fault>,
     memory: Share,
 }
 
 /// One plugin's instance.
 pub(crate) struct Guest {
-    pub(crate) memory: Option<Memory>,
+    pub(super) memory: Option<Memory>,
     pub(crate) enabled: bool,
-    pub(crate) timers: Timers,
+    pub(super) timers: Timers,
     /// The permission that it last lacked, to explain its failure.
-    pub(crate) denied: Option<&'static str>,
+    pub(super) denied: Option<&'static str>,
     pub(super) files: Files,
     pub(super) registrations: usize,
     pub(super) printed: u64,
@@ -66,11 +68,11 @@ pub(crate) struct Call {
 }
 
 impl Context {
-    pub(crate) fn new(set: PluginSet) -> Self {
+    pub(super) fn new(roster: Arc<Roster>) -> Self {
         Self {
-            guests: Vec::with_capacity(set.plugins().len()),
-            memory: Share::new(set.limits().shared_memory.clone()),
-            set,
+            guests: Vec::with_capacity(roster.members.len()),
+            memory: Share::new(roster.limits.shared_memory.clone()),
+            roster,
             functions: None,
             call: Call::default(),
             buffers: Buffers::default(),
@@ -83,7 +85,7 @@ impl Context {
 
     /// Forgets the last call from the stack, and begins the next.
     #[inline]
-    pub(crate) fn begin(&mut self) -> Inputs<'_> {
+    pub(super) fn begin(&mut self) -> Inputs<'_> {
         self.call.inputs.clear();
         self.call.outputs.clear();
         self.buffers.clear();
@@ -91,33 +93,39 @@ impl Context {
         Inputs { values: &mut self.call.inputs, buffers: &mut self.buffers }
     }
 
+    /// Those of the plugin that runs.
     #[inline]
-    pub(crate) fn plugin(&self) -> &Plugin {
-        &self.set.plugins()[self.call.plugin]
+    pub(super) fn permissions(&self) -> &Permissions {
+        &self.roster.members[self.call.plugin].permissions
     }
 
+    /// The instance of the plugin that runs.
     #[inline]
-    pub(crate) fn guest(&mut self) -> &mut Guest {
+    pub(super) fn guest(&mut self) -> &mut Guest {
         &mut self.guests[self.call.plugin]
     }
 
-    /// Whether the plugin at `index` may do all that the one at `other` may.
-    pub(super) fn covers(&self, index: usize, other: usize) -> bool {
-        let plugins = self.set.plugins();
-        plugins[index].permissions.cover(&plugins[other].permissions)
+    /// The name of the plugin that runs or ran last.
+    pub(super) fn name(&self) -> &str {
+        self.roster.members.get(self.call.plugin).map_or("host", |member| &member.name)
+    }
+
+    #[inline]
+    pub(crate) fn is_enabled(&self, routine: Routine, plugin: usize) -> bool {
+        self.guests[plugin].enabled || routine.is_always_enabled()
     }
 
     /// Blames the plugin that runs or ran last, unless another has failed before.
     #[cold]
     pub(crate) fn blame(&mut self, problem: impl std::fmt::Display) -> Fault {
-        let name = self.set.plugins().get(self.call.plugin).map_or("host", Plugin::name);
-        self.fault.get_or_insert_with(|| Fault::new(name, problem)).clone()
+        let fault = self.fault.take().unwrap_or_else(|| Fault::new(self.name(), problem));
+        self.fault.insert(fault).clone()
     }
 }
 
 impl Guest {
     /// `None` if the process has too many.
-    pub(crate) fn new() -> Option<Self> {
+    pub(super) fn new() -> Option<Self> {
         let others = INSTANCES.fetch_add(1, Ordering::Relaxed);
         let guest = Self {
             memory: None,
@@ -145,7 +153,7 @@ impl ResourceLimiter for Context {
         to: usize,
         maximum: Option<usize>,
     ) -> wasmtime::Result<bool> {
-        let limit = self.set.limits().memory;
+        let limit = self.roster.limits.memory;
         if to > limit {
             bail!("exceeded its {limit} bytes of memory");
         }
@@ -164,6 +172,6 @@ impl ResourceLimiter for Context {
     }
 
     fn tables(&self) -> usize {
-        4 * self.set.plugins().len()
+        4 * self.roster.members.len()
     }
 }

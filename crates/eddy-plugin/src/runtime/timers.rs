@@ -11,7 +11,7 @@ pub(super) struct Timer {
 
 /// The latest comes first.
 #[derive(Debug, Default)]
-pub(crate) struct Timers(Vec<Timer>);
+pub(super) struct Timers(Vec<Timer>);
 
 impl Timers {
     /// Replaces what was in the timer's slot. Fails if there would be more than `limit`.
@@ -26,12 +26,12 @@ impl Timers {
         Some(self.0.remove(place))
     }
 
-    pub(crate) fn deadline(&self) -> Option<Timestamp> {
+    pub(super) fn deadline(&self) -> Option<Timestamp> {
         self.0.last().map(|timer| timer.at)
     }
 
     /// Disarms the earliest timer if it has expired, and returns its callback.
-    pub(crate) fn pop_expired(&mut self, now: Timestamp) -> Option<u64> {
+    pub(super) fn pop_expired(&mut self, now: Timestamp) -> Option<u64> {
         self.0.pop_if(|timer| timer.at <= now).map(|timer| timer.callback)
     }
 }
