@@ -8,18 +8,27 @@ use eddy_core::extension::{
 use eddy_core::multipath::PathId;
 use eddy_core::observe::Frame;
 use eddy_plugin::abi::{self, Routine, Timestamp, Value};
-use eddy_plugin::{Fault, Inputs, Session, Stack};
+use eddy_plugin::{Fault, Inputs, PluginSet, Session, Stack};
 
 use crate::clock::Clock;
-use crate::fields::Fields;
+use crate::fields::{Fields, Printer};
 use crate::frames::{convert, header, packet_type, path_of, routine_number};
-use crate::plugins::Order;
 use crate::sending::{Awaited, Sender, trace};
 
 type Result<T> = std::result::Result<T, ExtensionError>;
 
+/// What one connection is given.
+pub(crate) struct Setup {
+    pub(crate) set: PluginSet,
+    /// The controls that have yet to be called, with their inputs.
+    pub(crate) controls: Vec<(u64, Vec<Value>)>,
+    pub(crate) printer: Printer,
+    /// The time of day at the start, if the system's clock is not to be used.
+    pub(crate) origin: Option<Timestamp>,
+}
+
 pub(crate) struct Attached {
-    order: Order,
+    setup: Setup,
     /// `None` until the connection starts it.
     running: Option<(Session, Clock)>,
     interest: Interest,
@@ -37,14 +46,14 @@ pub(crate) fn failure(fault: Fault) -> ExtensionError {
 }
 
 impl Attached {
-    pub(crate) fn new(order: Order) -> Self {
-        Self { order, running: None, interest: Interest::default(), awaited: Awaited::default() }
+    pub(crate) fn new(setup: Setup) -> Self {
+        Self { setup, running: None, interest: Interest::default(), awaited: Awaited::default() }
     }
 
     fn sender<'a, 'b>(&'a mut self, view: &'a mut View<'b>) -> Result<Sender<'a, 'b>> {
         let unstarted = || ExtensionError::new("the plugins have not been started");
         let (session, clock) = self.running.as_mut().ok_or_else(unstarted)?;
-        let stack = Fields { view, clock: *clock, printer: &self.order.printer };
+        let stack = Fields { view, clock: *clock, printer: &self.setup.printer };
         Ok(Sender { session, stack, awaited: &mut self.awaited })
     }
 
@@ -57,7 +66,7 @@ impl Attached {
 
     /// Follows a change in which plugins are enabled.
     fn on_enabled(&mut self, view: &mut View<'_>) -> Result<()> {
-        let controls = std::mem::take(&mut self.order.controls);
+        let controls = std::mem::take(&mut self.setup.controls);
         let (session, mut stack) = self.parts(view)?;
         let (due, later): (Vec<_>, _) =
             controls.into_iter().partition(|(id, _)| session.defines(Routine::Control(*id)));
@@ -66,7 +75,7 @@ impl Attached {
             session.enter(&mut stack, Routine::Control(id), inputs).map_err(failure)?;
             stack.view.want_packet();
         }
-        (self.interest, self.order.controls) = (interest_of(session), later);
+        (self.interest, self.setup.controls) = (interest_of(session), later);
         Ok(())
     }
 }
@@ -133,10 +142,10 @@ fn parse_known(
 
 impl Extension for Attached {
     fn start(&mut self, view: &mut View<'_>) -> Result<()> {
-        let timestamp = self.order.origin.unwrap_or_else(Timestamp::now);
+        let timestamp = self.setup.origin.unwrap_or_else(Timestamp::now);
         let clock = Clock { instant: view.now(), timestamp };
-        let mut stack = Fields { view, clock, printer: &self.order.printer };
-        let mut session = self.order.set.attach(&mut stack).map_err(failure)?;
+        let mut stack = Fields { view, clock, printer: &self.setup.printer };
+        let mut session = self.setup.set.attach(&mut stack).map_err(failure)?;
         for id in session.parameters().to_vec() {
             let written = session.write_parameter(&mut stack, id).map_err(failure)?;
             if let Err(what) = stack.view.add_parameter(written) {

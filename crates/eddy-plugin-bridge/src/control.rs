@@ -26,6 +26,9 @@ pub enum ControlError {
 /// Calls `plugin_control_<id>` and returns its outputs. That works after the connection's end too.
 ///
 /// The plugins are then offered a packet, so poll the connection as after any other use.
+///
+/// # Errors
+/// If no enabled plugin defines the control, it returns an error code, or a plugin has failed.
 pub fn control(
     connection: &mut Connection,
     now: Instant,
@@ -36,6 +39,9 @@ pub fn control(
 }
 
 /// Like [`control`], for a routine whose `name` is a plugin's own and none of the interface's.
+///
+/// # Errors
+/// As for [`control`].
 pub fn call(
     connection: &mut Connection,
     now: Instant,

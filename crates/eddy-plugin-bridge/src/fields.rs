@@ -1,5 +1,6 @@
 //! A connection as its plugins see it.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use eddy_core::extension::View;
@@ -12,8 +13,11 @@ use eddy_plugin::{Reading, Stack};
 
 use crate::clock::Clock;
 use crate::frames::packet_type;
-use crate::plugins::Printer;
 
+/// Takes a plugin's name and a line that it has printed.
+pub(crate) type Printer = Arc<dyn Fn(&str, &str) + Send + Sync>;
+
+/// Lent to the plugins for one call.
 pub(crate) struct Fields<'a, 'b> {
     pub(crate) view: &'a mut View<'b>,
     pub(crate) clock: Clock,

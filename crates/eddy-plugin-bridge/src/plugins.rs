@@ -9,10 +9,8 @@ use eddy_core::extension::{Extension, ExtensionFactory};
 use eddy_plugin::PluginSet;
 use eddy_plugin::abi::{Timestamp, Value};
 
-use crate::attached::Attached;
-
-/// Takes a plugin's name and a line that it has printed.
-pub(crate) type Printer = Arc<dyn Fn(&str, &str) + Send + Sync>;
+use crate::attached::{Attached, Setup};
+use crate::fields::Printer;
 
 /// Gives each new connection instances of a [`PluginSet`].
 ///
@@ -23,14 +21,6 @@ pub struct Plugins {
     printer: Printer,
     /// The first connection's time of day, and how many have begun.
     simulated: Option<(Timestamp, AtomicU32)>,
-}
-
-/// What one connection is given.
-pub(crate) struct Order {
-    pub(crate) set: PluginSet,
-    pub(crate) controls: Vec<(u64, Vec<Value>)>,
-    pub(crate) printer: Printer,
-    pub(crate) origin: Option<Timestamp>,
 }
 
 impl Plugins {
@@ -58,8 +48,7 @@ impl Plugins {
         Self { simulated: Some((origin, AtomicU32::new(0))), ..self }
     }
 
-    /// The plugins that a new connection gets.
-    pub fn current(&self) -> PluginSet {
+    fn current(&self) -> PluginSet {
         self.set.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
@@ -77,7 +66,7 @@ impl ExtensionFactory for Plugins {
             Timestamp(first.0.saturating_add(later))
         });
         let (controls, printer) = (self.controls.clone(), self.printer.clone());
-        Some(Box::new(Attached::new(Order { set, controls, printer, origin })))
+        Some(Box::new(Attached::new(Setup { set, controls, printer, origin })))
     }
 }
 

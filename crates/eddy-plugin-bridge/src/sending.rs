@@ -30,6 +30,7 @@ struct Sent {
 }
 
 impl Awaited {
+    /// The token that the next frame to be added will have, if a plugin wants to hear of it.
     fn token_for(&self, session: &Session, ty: u64) -> Option<u64> {
         session.exports(Routine::NotifyFrame(ty)).then_some(self.next_token)
     }
@@ -43,6 +44,7 @@ impl Awaited {
     }
 }
 
+/// The plugins and their connection, while it fills a packet or learns of one's fate.
 pub(crate) struct Sender<'a, 'b> {
     pub(crate) session: &'a mut Session,
     pub(crate) stack: Fields<'a, 'b>,
@@ -91,7 +93,9 @@ impl Sender<'_, '_> {
                     return Err(session.blame(format_args!("{routine} wrote {what}")));
                 }
             }
-            token.into_iter().for_each(|_| awaited.add(Sent { ty, frame, by_plugin: true }));
+            if token.is_some() {
+                awaited.add(Sent { ty, frame, by_plugin: true });
+            }
             trace(session, stack, "sent", ty, frame)?;
             session.reserved(stack, ty, frame)?;
         }
