@@ -28,6 +28,12 @@ pub(crate) struct Buffers {
     written: Vec<u8>,
 }
 
+/// What it takes to undo what a hook has read and has been lent.
+pub(super) struct Checkpoint {
+    contents: usize,
+    unread: Vec<Range<usize>>,
+}
+
 impl Buffers {
     #[inline]
     pub(super) fn clear(&mut self) {
@@ -58,13 +64,15 @@ impl Buffers {
         (data.len() <= capacity - self.written.len()).then(|| self.written.extend_from_slice(data))
     }
 
-    /// What it takes to undo the reads of a hook.
-    pub(super) fn checkpoint(&self) -> Vec<Range<usize>> {
-        self.unread.clone()
+    pub(super) fn checkpoint(&self) -> Checkpoint {
+        Checkpoint { contents: self.contents.len(), unread: self.unread.clone() }
     }
 
-    pub(super) fn rewind(&mut self, checkpoint: Vec<Range<usize>>) {
-        self.unread = checkpoint;
+    /// The tags of later buffers become free, so their contents must go too: only the number of
+    /// tags limits what a call can have copied.
+    pub(super) fn rewind(&mut self, checkpoint: Checkpoint) {
+        self.contents.truncate(checkpoint.contents);
+        self.unread = checkpoint.unread;
     }
 
     /// How much of the first buffer has been read.
@@ -122,5 +130,24 @@ impl Inputs<'_> {
 impl Extend<Value> for Inputs<'_> {
     fn extend<T: IntoIterator<Item = Value>>(&mut self, values: T) {
         self.values.extend(values);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_hooks_were_lent_does_not_pile_up() {
+        let mut buffers = Buffers::default();
+        let input = buffers.lend(b"input").unwrap();
+        for _ in 0..3 {
+            let checkpoint = buffers.checkpoint();
+            buffers.read(input.tag, 2).unwrap();
+            while buffers.lend(&[0; 1000]).is_some() {}
+            buffers.rewind(checkpoint);
+        }
+        assert_eq!(buffers.contents.len(), 5);
+        assert_eq!(buffers.read(input.tag, 5).unwrap(), b"input");
     }
 }
