@@ -12,6 +12,10 @@ use serde::Serialize;
 const BUFFER: usize = 32 << 10;
 /// RFC 7464 §2.2.
 const RECORD_SEPARATOR: u8 = 0x1e;
+/// Every file has room for its first record and its last.
+pub(crate) const MIN_SIZE: u64 = 1024;
+/// What is kept free for the record that says that a file is full.
+const LAST_RECORD: u64 = 192;
 
 #[derive(Debug)]
 pub(crate) struct Folder {
@@ -28,10 +32,11 @@ impl Folder {
         Ok(Self { path, count: AtomicU64::new(0), failing: AtomicBool::new(false) })
     }
 
-    pub(crate) fn new_file(self: &Arc<Self>, side: &str) -> Option<LogFile> {
+    pub(crate) fn new_file(self: &Arc<Self>, side: &str, max_size: u64) -> Option<LogFile> {
         let millis = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
         let path = self.claim(&format!("{millis}-{}", std::process::id()), side)?;
-        Some(LogFile { folder: self.clone(), path: Some(path), buffer: Vec::new() })
+        let (folder, path) = (self.clone(), Some(path));
+        Some(LogFile { folder, path, buffer: Vec::new(), size: 0, max_size })
     }
 
     /// Creates an empty file under the first name that is free.
@@ -60,24 +65,51 @@ impl Folder {
 /// It is opened for each write, so that many connections do not use up the process's descriptors.
 pub(crate) struct LogFile {
     folder: Arc<Folder>,
-    /// `None` after a failure.
+    /// `None` once the log has ended, at its limit or by a failure.
     path: Option<PathBuf>,
     buffer: Vec<u8>,
+    /// What has been written, and the buffer.
+    size: u64,
+    max_size: u64,
 }
 
 impl LogFile {
-    pub(crate) fn push(&mut self, record: &impl Serialize) {
-        if self.path.is_none() {
+    pub(crate) fn has_ended(&self) -> bool {
+        self.path.is_none()
+    }
+
+    /// Adds a record. If the file is full, ends it with the one that `last` makes of the reason.
+    pub(crate) fn push<L: Serialize>(
+        &mut self,
+        record: &impl Serialize,
+        last: impl FnOnce(&str) -> L,
+    ) {
+        if self.has_ended() {
             return;
         }
+        let before = self.buffer.len();
+        self.append(record);
+        if self.size.saturating_add(LAST_RECORD) > self.max_size {
+            self.buffer.truncate(before);
+            let reason = format!("the qlog file ends at its limit of {} bytes", self.max_size);
+            self.append(&last(&reason));
+            self.flush();
+            if let Some(path) = self.end() {
+                tracing::warn!(?path, "{reason}");
+            }
+        } else if self.buffer.len() >= BUFFER {
+            self.flush();
+        }
+    }
+
+    fn append(&mut self, record: &impl Serialize) {
+        let before = self.buffer.len();
         self.buffer.push(RECORD_SEPARATOR);
         if let Err(error) = serde_json::to_writer(&mut self.buffer, record) {
             return self.give_up(&error.into());
         }
         self.buffer.push(b'\n');
-        if self.buffer.len() >= BUFFER {
-            self.flush();
-        }
+        self.size += (self.buffer.len() - before) as u64;
     }
 
     pub(crate) fn flush(&mut self) {
@@ -91,10 +123,15 @@ impl LogFile {
     }
 
     fn give_up(&mut self, error: &io::Error) {
-        if let Some(path) = self.path.take() {
+        if let Some(path) = self.end() {
             self.folder.report(&path, error);
         }
+    }
+
+    /// Returns the path, unless the log had ended before.
+    fn end(&mut self) -> Option<PathBuf> {
         self.buffer = Vec::new();
+        self.path.take()
     }
 }
 

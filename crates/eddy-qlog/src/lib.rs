@@ -27,9 +27,12 @@
 //! | `key_updated` | each key update, once for each direction |
 //! | `connection_closed` | the connection ends |
 //!
-//! Two things go beyond the schema. ACK frames have `encoded_ack_delay`, the field as it is on
-//! the wire, in place of `ack_delay`. ACK_FREQUENCY and IMMEDIATE_ACK appear as `unknown` frames
-//! with their type and `name`, and the first with its fields.
+//! Three things go beyond the schema:
+//!
+//! - ACK frames have `encoded_ack_delay`, the field as it is on the wire, in place of `ack_delay`.
+//! - ACK_FREQUENCY, IMMEDIATE_ACK and the frames that manage paths appear as `unknown` frames with
+//!   their type and `name`, and ACK_FREQUENCY with its fields.
+//! - What belongs to one of several paths has a `path_id`.
 //!
 //! Keys, tokens and the contents of streams and datagrams are never written. Addresses,
 //! connection IDs and the reason for closing are.
@@ -45,8 +48,9 @@
 //! stays open in between. If a write fails, that log ends, `tracing` gets one warning, and the
 //! connection goes on.
 //!
-//! Nothing limits the size or number of files, and on a server any client can add to them: each
-//! packet takes a few hundred bytes, and more if it has many frames.
+//! Each packet takes a few hundred bytes, and more if it has many frames. A file has at most 4 GiB,
+//! or what [`Qlog::with_max_file_size`] says. Nothing limits the number of files, and on a server
+//! any client can add to them.
 
 #![forbid(unsafe_code)]
 
@@ -63,28 +67,47 @@ use std::time::Instant;
 use eddy_core::observe::{Observer, ObserverFactory};
 use eddy_core::{ConnectionId, Side};
 
-use file::Folder;
+use file::{Folder, MIN_SIZE};
 use trace::Trace;
+
+/// Enough for a download of over 20 GB.
+const DEFAULT_MAX_FILE_SIZE: u64 = 4 << 30;
 
 /// Logs connections into a folder. It goes in `TransportConfig::observer`.
 #[derive(Clone, Debug)]
 pub struct Qlog {
     folder: Arc<Folder>,
+    max_file_size: u64,
 }
 
 impl Qlog {
-    /// Logs into `dir`. Fails if that is not a folder and cannot be made one.
+    /// Logs into `dir`.
+    ///
+    /// # Errors
+    /// If that is not a folder and cannot be made one.
     pub fn new(dir: impl AsRef<Path>) -> io::Result<Self> {
         let dir = dir.as_ref();
         let folder = Folder::create(dir).map_err(|error| {
             io::Error::new(error.kind(), format!("cannot use {dir:?} for qlog files: {error}"))
         })?;
-        Ok(Self { folder: Arc::new(folder) })
+        Ok(Self { folder: Arc::new(folder), max_file_size: DEFAULT_MAX_FILE_SIZE })
     }
 
     /// Logs into the folder that `QLOGDIR` names. `None` if it is unset or empty.
+    ///
+    /// # Errors
+    /// As for [`new`](Self::new).
     pub fn from_env() -> io::Result<Option<Self>> {
         std::env::var_os("QLOGDIR").filter(|dir| !dir.is_empty()).map(Self::new).transpose()
+    }
+
+    /// Limits each file to so many `bytes`, or to 1 KiB if that is more. The default is 4 GiB.
+    ///
+    /// A log that reaches the limit ends with a `loglevel:warning` event that says so, `tracing`
+    /// gets one warning, and the connection goes on.
+    #[must_use]
+    pub fn with_max_file_size(self, bytes: u64) -> Self {
+        Self { max_file_size: bytes.max(MIN_SIZE), ..self }
     }
 }
 
@@ -94,6 +117,7 @@ impl ObserverFactory for Qlog {
             Side::Client => "client",
             Side::Server => "server",
         };
-        Some(Box::new(Trace::new(self.folder.new_file(side)?, side, id, now)))
+        let file = self.folder.new_file(side, self.max_file_size)?;
+        Some(Box::new(Trace::new(file, side, id, now)))
     }
 }

@@ -14,6 +14,8 @@ use crate::frame::Raw;
 
 /// So that a quiet connection can be followed while it runs.
 const FLUSH_INTERVAL: Duration = Duration::from_secs(1);
+const EVENT_SCHEMAS: [&str; 2] =
+    ["urn:ietf:params:qlog:events:quic-12", "urn:ietf:params:qlog:events:loglevel-13"];
 
 #[derive(Serialize)]
 struct Record<D> {
@@ -35,13 +37,16 @@ pub(crate) struct Trace {
 }
 
 impl Trace {
-    pub(crate) fn new(mut file: LogFile, side: &str, id: ConnectionId, start: Instant) -> Self {
-        file.push(&json!({
+    pub(crate) fn new(file: LogFile, side: &str, id: ConnectionId, start: Instant) -> Self {
+        let (time, next_flush) = (Duration::ZERO, Duration::ZERO);
+        let mut trace =
+            Self { file, start, time, next_flush, routes: 0, latest: None, is_closed: false };
+        trace.push(&json!({
             "file_schema": "urn:ietf:params:qlog:file:sequential",
             "serialization_format": "application/qlog+json-seq",
             "trace": {
                 "vantage_point": { "name": concat!("eddy ", env!("CARGO_PKG_VERSION")), "type": side },
-                "event_schemas": ["urn:ietf:params:qlog:events:quic-12"],
+                "event_schemas": EVENT_SCHEMAS,
                 "common_fields": {
                     "group_id": id.to_string(),
                     "time_format": "relative_to_epoch",
@@ -49,12 +54,16 @@ impl Trace {
                 },
             },
         }));
-        let (time, next_flush) = (Duration::ZERO, Duration::ZERO);
-        Self { file, start, time, next_flush, routes: 0, latest: None, is_closed: false }
+        trace
+    }
+
+    fn push(&mut self, record: &impl Serialize) {
+        let (time, name) = (event::millis(self.time), "loglevel:warning");
+        self.file.push(record, |reason| Record { time, name, data: json!({ "message": reason }) });
     }
 
     fn log(&mut self, name: &'static str, data: impl Serialize) {
-        self.file.push(&Record { time: event::millis(self.time), name, data });
+        self.push(&Record { time: event::millis(self.time), name, data });
     }
 
     fn on_route(&mut self, path: PathId, route: Route) {
@@ -63,7 +72,12 @@ impl Trace {
             0 => self.log("quic:connection_started", json!({ "local": local, "remote": remote })),
             id => self.log(
                 "quic:tuple_assigned",
-                json!({ "tuple_id": id.to_string(), "path_id": u64::from(path), "tuple_local": local, "tuple_remote": remote }),
+                json!({
+                    "tuple_id": id.to_string(),
+                    "path_id": u64::from(path),
+                    "tuple_local": local,
+                    "tuple_remote": remote,
+                }),
             ),
         }
         self.routes += 1;
@@ -121,6 +135,9 @@ impl Trace {
 
 impl Observer for Trace {
     fn observe(&mut self, now: Instant, observation: &Observation<'_>) {
+        if self.file.has_ended() {
+            return;
+        }
         // Two threads may read the clock in one order and lock the connection in the other.
         self.time = self.time.max(now.saturating_duration_since(self.start));
         self.record(observation);

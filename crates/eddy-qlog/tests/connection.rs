@@ -195,19 +195,47 @@ fn every_record_is_read_under_reverso() {
     check_logs(Version::Reverso);
 }
 
+/// The warnings that `tracing` gets during `work`.
+fn warnings_of(work: impl FnOnce()) -> String {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let subscriber = tracing_subscriber::fmt()
+        .with_max_level(tracing::Level::WARN)
+        .with_writer(file.reopen().unwrap());
+    tracing::subscriber::with_default(subscriber.finish(), work);
+    fs::read_to_string(file).unwrap()
+}
+
 #[test]
 fn a_lost_folder_gets_one_warning_and_the_download_goes_on() {
     let dir = tempfile::tempdir().unwrap();
-    let (folder, warnings) = (dir.path().join("new/folder"), dir.path().join("warnings"));
-    let subscriber = tracing_subscriber::fmt()
-        .with_max_level(tracing::Level::WARN)
-        .with_writer(fs::File::create(&warnings).unwrap());
-    let _guard = tracing::subscriber::set_default(subscriber.finish());
+    let folder = dir.path().join("new/folder");
     let qlog = Qlog::new(&folder).unwrap();
-    download(qlog.clone(), Version::V1, || fs::remove_dir_all(&folder).unwrap());
-    download(qlog, Version::V1, || {});
-    let warnings = fs::read_to_string(warnings).unwrap();
+    let warnings = warnings_of(|| {
+        download(qlog.clone(), Version::V1, || fs::remove_dir_all(&folder).unwrap());
+        download(qlog, Version::V1, || {});
+    });
     assert_eq!(warnings.matches("cannot write qlog").count(), 1, "{warnings}");
+}
+
+#[test]
+fn a_full_file_ends_with_one_warning_and_the_download_goes_on() {
+    for (wanted, limit) in [(100_000, 100_000), (0, 1024)] {
+        let dir = tempfile::tempdir().unwrap();
+        let qlog = Qlog::new(dir.path()).unwrap().with_max_file_size(wanted);
+        let warnings = warnings_of(|| _ = download(qlog, Version::V1, || {}));
+        let reason = format!("the qlog file ends at its limit of {limit} bytes");
+        assert_eq!((warnings.lines().count(), warnings.matches(&reason).count()), (2, 2));
+        for path in files(dir.path()) {
+            let size = fs::metadata(&path).unwrap().len();
+            assert!(size <= limit && size + 1000 > limit, "{size} of {limit} bytes");
+            assert!(warnings.contains(&format!("{path:?}")), "{warnings}");
+        }
+        for log in ["client", "server"].map(|side| Log::read(dir.path(), side)) {
+            let last = EventData::LogLevelWarning { code: None, message: Some(reason.clone()) };
+            assert_eq!(log.events.last().unwrap().data, last);
+            assert_eq!(log.count("loglevel:warning"), 1);
+        }
+    }
 }
 
 #[test]
