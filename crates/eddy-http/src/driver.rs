@@ -14,6 +14,10 @@ use eddy_quic::{Connection, ReadError, RecvStream, WriteError};
 use crate::error::wire;
 use crate::session::{Handle, Session};
 
+/// How many bytes of one of the peer's streams are read before its others, and other tasks, get
+/// their turn.
+const READ_BUDGET: usize = 16 << 10;
+
 /// Starts HTTP/3 on an established connection.
 pub(crate) fn start(quic: Connection, role: Role, config: &Config) -> Handle {
     let handle = Handle::new(quic, role, config);
@@ -69,20 +73,26 @@ async fn close_when_released(session: &Session) {
 async fn read_all(session: Arc<Session>) {
     // QUIC's limit on unidirectional streams bounds this list.
     let mut readers = Vec::with_capacity(CriticalStream::ALL.len());
-    loop {
+    let reason = loop {
         let mut accept = pin!(session.quic.accept_uni());
         let accepted = poll_fn(|cx| {
-            // This is asked first, so that table entries that came before the close are read, and
-            // serve the messages that did.
-            let accepted = accept.as_mut().poll(cx);
-            readers.retain_mut(|reader: &mut Reader| reader.poll(&session, cx).is_pending());
-            accepted
+            _ = poll_each(&mut readers, &session, cx);
+            accept.as_mut().poll(cx)
         });
         match accepted.await {
             Ok(stream) => readers.push(Reader { stream, h3: UniReader::default() }),
-            Err(reason) => return session.end(reason),
+            Err(reason) => break reason,
         }
-    }
+    };
+    // Table entries that came before the close still serve the messages that did.
+    poll_fn(|cx| poll_each(&mut readers, &session, cx)).await;
+    session.end(reason);
+}
+
+/// Gives each reader a turn. Ready when none is left.
+fn poll_each(readers: &mut Vec<Reader>, session: &Session, cx: &mut Context<'_>) -> Poll<()> {
+    readers.retain_mut(|reader| reader.poll(session, cx).is_pending());
+    if readers.is_empty() { Poll::Ready(()) } else { Poll::Pending }
 }
 
 /// One of the peer's unidirectional streams.
@@ -107,14 +117,19 @@ impl Reader {
         session: &Session,
         cx: &mut Context<'_>,
     ) -> Poll<Result<(), eddy_h3::Error>> {
-        loop {
-            match ready!(self.stream.poll_read_chunk(cx, usize::MAX)) {
-                Ok(Some(chunk)) => session.update(|state| self.h3.read(chunk, &mut state.h3))?,
+        let mut budget = READ_BUDGET;
+        while budget > 0 {
+            let chunk = match ready!(self.stream.poll_read_chunk(cx, budget)) {
+                Ok(Some(chunk)) => chunk,
                 Err(ReadError::ConnectionLost(_)) => return Poll::Ready(Ok(())),
                 Ok(None) | Err(_) => return Poll::Ready(std::mem::take(&mut self.h3).finish()),
-            }
+            };
+            budget -= chunk.len();
+            session.update(|state| self.h3.read(chunk, &mut state.h3))?;
             session.dispatch_events();
         }
+        cx.waker().wake_by_ref();
+        Poll::Pending
     }
 }
 

@@ -1,7 +1,7 @@
 //! Peers that the test plays itself, to send what Eddy never would.
 
 use bytes::Bytes;
-use eddy_http::{Code, Error};
+use eddy_http::{ClientConnection, Code, Config, Error};
 use eddy_quic::{Connection, ConnectionError, ReadError, RecvStream, SendStream, VarInt};
 
 use crate::setup::{Site, content, echo, get, run_alone};
@@ -52,6 +52,31 @@ fn violations_close_the_connection_with_their_code() {
             let _response = request(&quic, bytes).await;
             assert_eq!(close_code(&quic).await, code);
         }
+    });
+}
+
+/// A connection whose streams have all arrived, with these bytes, before HTTP/3 reads any.
+async fn preloaded(streams: &[&[u8]]) -> (ClientConnection, Connection) {
+    let site = Site::new();
+    let accepted = async { site.endpoint.accept().await.unwrap().await };
+    let (client, server) = tokio::try_join!(site.quic(), accepted).unwrap();
+    for bytes in streams {
+        uni(&server, bytes).await.finish().unwrap();
+    }
+    server.delivered().await.unwrap();
+    (ClientConnection::new(client, &Config::default()), server)
+}
+
+/// The code of the close shows which stream was read to its violation first.
+#[test]
+fn a_flooded_control_stream_does_not_hold_up_the_qpack_streams() {
+    run_alone(async {
+        // SETTINGS, empty frames of a reserved type, and SETTINGS again.
+        let control = [&b"\x00\x04\x00"[..], &b"\x21\x00".repeat(100_000), b"\x04\x00"].concat();
+        let (_client, server) = preloaded(&[&control, b"\x02\x3f\xe2\x1f"]).await;
+        assert_eq!(close_code(&server).await, Code::QPACK_ENCODER_STREAM_ERROR);
+        let (_client, server) = preloaded(&[&control]).await;
+        assert_eq!(close_code(&server).await, Code::H3_FRAME_UNEXPECTED);
     });
 }
 
