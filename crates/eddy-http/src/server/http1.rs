@@ -15,7 +15,7 @@ use super::exchange::{Exchange, HttpService};
 use super::interim::Interim;
 use super::limits::GRACE;
 use super::peer::Peer;
-use super::request_body::Source;
+use super::request_body::{Http1Body, Source};
 use super::settings::Context;
 use super::socket::TlsStream;
 use crate::BoxError;
@@ -32,7 +32,7 @@ pub(super) async fn serve(
     let peer = &peer;
     let service = service_fn(move |request: Request<Incoming>| {
         let (head, body) = request.into_parts();
-        let (source, interim) = (Source::Http1(body), Interim::new(false));
+        let (source, interim) = (Source::Http1(Http1Body::new(body)), Interim::new(false));
         let exchange = Exchange { head, source, peer: peer.clone(), interim };
         let answer = exchange.answer(service.clone(), &context.settings);
         async move {

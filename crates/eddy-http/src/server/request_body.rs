@@ -137,7 +137,7 @@ pub(super) enum Source {
         stream: h2::RecvStream,
         remaining: Option<u64>,
     },
-    Http1(Incoming),
+    Http1(Http1Body),
 }
 
 impl Source {
@@ -147,7 +147,7 @@ impl Source {
             Self::Http3(body) => {
                 Pin::new(&mut *lock(body)).poll_frame(cx).map_err(RequestBodyError::Http3)
             }
-            Self::Http1(body) => Pin::new(body).poll_frame(cx).map_err(tcp_error),
+            Self::Http1(body) => body.poll_frame(cx),
             Self::Http2 { stream, remaining } => {
                 let Some(data) = ready!(stream.poll_data(cx).map_err(tcp_error)?) else {
                     let trailers = ready!(stream.poll_trailers(cx).map_err(tcp_error)?);
@@ -165,7 +165,7 @@ impl Source {
             Self::Empty => true,
             Self::Http3(body) => lock(body).is_end_stream(),
             Self::Http2 { stream, .. } => stream.is_end_stream(),
-            Self::Http1(body) => body.is_end_stream(),
+            Self::Http1(body) => body.incoming.is_end_stream(),
         }
     }
 
@@ -177,8 +177,39 @@ impl Source {
             Self::Http2 { remaining, .. } => {
                 remaining.map(SizeHint::with_exact).unwrap_or_default()
             }
-            Self::Http1(body) => body.size_hint(),
+            Self::Http1(body) => body.incoming.size_hint(),
         }
+    }
+}
+
+/// hyper's body, with an end that does not depend on when the service answers.
+///
+/// If the response is complete first, hyper goes on to the next request without ending this body,
+/// and fails it when the connection closes. So a whole one is known by its length or its trailers.
+#[derive(Debug)]
+pub(super) struct Http1Body {
+    incoming: Incoming,
+    /// Held back until it is clear that no trailers follow.
+    error: Option<hyper::Error>,
+}
+
+impl Http1Body {
+    pub(super) fn new(incoming: Incoming) -> Self {
+        Self { incoming, error: None }
+    }
+
+    fn poll_frame(&mut self, cx: &mut Context<'_>) -> Polled {
+        while !self.incoming.is_end_stream() {
+            match ready!(Pin::new(&mut self.incoming).poll_frame(cx)) {
+                Some(Ok(frame)) => {
+                    self.error.take_if(|_| frame.is_trailers());
+                    return Poll::Ready(Some(Ok(frame)));
+                }
+                Some(Err(error)) => self.error = Some(error),
+                None => break,
+            }
+        }
+        Poll::Ready(self.error.take().map(|error| Err(tcp_error(error))))
     }
 }
 

@@ -179,6 +179,35 @@ fn http1_has_continue_but_no_hints() {
 }
 
 #[test]
+fn http1_tells_a_whole_upload_from_a_cut_one_after_the_response() {
+    run_alone(async {
+        let (service, mut requests) = relay();
+        let target = serving(service);
+        for (framing, upload, is_whole) in [
+            ("content-length: 4", "sent", true),
+            ("content-length: 5", "sent", false),
+            ("transfer-encoding: chunked", "4\r\nsent\r\n0\r\n\r\n", true),
+            ("transfer-encoding: chunked", "4\r\nsent\r\n0\r\nx-sum: 7\r\n\r\n", true),
+            ("transfer-encoding: chunked", "4\r\nsent\r\n0\r\nx-sum: 7\r\n", false),
+            ("transfer-encoding: chunked", "4\r\nsent\r\n", false),
+        ] {
+            let mut stream = target.tcp("http/1.1").await.unwrap();
+            let head = format!("PUT / HTTP/1.1\r\nhost: a\r\n{framing}\r\n\r\n");
+            stream.write_all(head.as_bytes()).await.unwrap();
+            let (request, reply) = requests.recv().await.unwrap();
+            reply.send(Response::new(String::new())).unwrap();
+            assert_eq!(stream.read_u8().await.unwrap(), b'H');
+            stream.write_all(upload.as_bytes()).await.unwrap();
+            stream.shutdown().await.unwrap();
+            let body = request.into_body().collect().await.ok();
+            let seen = body.map(|body| (body.trailers().is_some(), body.to_bytes()));
+            let expected = is_whole.then(|| (upload.contains("x-sum"), "sent".into()));
+            assert_eq!(seen, expected, "{framing} {upload:?}");
+        }
+    });
+}
+
+#[test]
 fn http1_needs_exactly_one_host() {
     run_alone(async {
         let target = serving(echo());
