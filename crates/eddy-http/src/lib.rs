@@ -15,6 +15,7 @@ mod driver;
 mod error;
 #[cfg(feature = "files")]
 mod files;
+mod intercept;
 mod recv;
 mod send;
 mod server;

@@ -9,6 +9,8 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::sync::watch;
 use tokio::time::{Sleep, sleep};
 
+use crate::intercept::{Intercept, Intercepted, Polled};
+
 /// How long a server gets to read the end of an upload, and to close the connection.
 pub(super) const LINGER: Duration = Duration::from_secs(10);
 
@@ -72,11 +74,11 @@ pub(super) struct Watched<S> {
 }
 
 impl<S> Watched<S> {
-    pub(super) fn new(stream: S, socket: Socket) -> Self {
-        Self { stream, socket, deadline: None }
+    pub(super) fn new(stream: S, socket: Socket) -> Intercepted<Self> {
+        Intercepted(Self { stream, socket, deadline: None })
     }
 
-    fn note<T>(&self, result: io::Result<T>, change: fn(&mut State)) -> Poll<io::Result<T>> {
+    fn note<T>(&self, result: io::Result<T>, change: fn(&mut State)) -> Polled<T> {
         match result {
             Ok(_) => self.socket.state.send_modify(change),
             Err(_) => self.socket.end(),
@@ -91,12 +93,14 @@ impl<S> Drop for Watched<S> {
     }
 }
 
-impl<S: AsyncRead + Unpin> AsyncRead for Watched<S> {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        out: &mut ReadBuf<'_>,
-    ) -> Poll<io::Result<()>> {
+impl<S: AsyncRead + AsyncWrite + Unpin> Intercept for Watched<S> {
+    type Stream = S;
+
+    fn stream(&mut self) -> io::Result<Pin<&mut S>> {
+        Ok(Pin::new(&mut self.stream))
+    }
+
+    fn poll_read(&mut self, cx: &mut Context<'_>, out: &mut ReadBuf<'_>) -> Polled<()> {
         let room = out.remaining();
         let result = ready!(Pin::new(&mut self.stream).poll_read(cx, out));
         if room > 0 && out.remaining() == room {
@@ -104,31 +108,13 @@ impl<S: AsyncRead + Unpin> AsyncRead for Watched<S> {
         }
         Poll::Ready(result)
     }
-}
 
-impl<S: AsyncRead + AsyncWrite + Unpin> AsyncWrite for Watched<S> {
-    fn poll_write(
-        self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        data: &[u8],
-    ) -> Poll<io::Result<usize>> {
-        self.poll_write_vectored(cx, &[IoSlice::new(data)])
-    }
-
-    fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        data: &[IoSlice<'_>],
-    ) -> Poll<io::Result<usize>> {
+    fn poll_write(&mut self, cx: &mut Context<'_>, data: &[IoSlice<'_>]) -> Polled<usize> {
         let result = ready!(Pin::new(&mut self.stream).poll_write_vectored(cx, data));
         self.note(result, |state| state.writes += 1)
     }
 
-    fn is_write_vectored(&self) -> bool {
-        self.stream.is_write_vectored()
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+    fn poll_flush(&mut self, cx: &mut Context<'_>) -> Polled<()> {
         let result = ready!(Pin::new(&mut self.stream).poll_flush(cx));
         // A flush can leave hyper idle without a wake-up for the end of its connection.
         if result.is_ok() && self.socket.state.borrow().flushed < self.socket.writes() {
@@ -137,20 +123,19 @@ impl<S: AsyncRead + AsyncWrite + Unpin> AsyncWrite for Watched<S> {
         self.note(result, |state| state.flushed = state.writes)
     }
 
-    fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let this = self.get_mut();
-        if this.deadline.is_none() {
-            this.socket.end();
-            ready!(Pin::new(&mut this.stream).poll_shutdown(cx))?;
-            if this.socket.state.borrow().linger.is_none() {
+    fn poll_shutdown(&mut self, cx: &mut Context<'_>) -> Polled<()> {
+        if self.deadline.is_none() {
+            self.socket.end();
+            ready!(Pin::new(&mut self.stream).poll_shutdown(cx))?;
+            if self.socket.state.borrow().linger.is_none() {
                 return Poll::Ready(Ok(()));
             }
         }
-        let deadline = this.deadline.get_or_insert_with(|| Box::pin(sleep(LINGER)));
+        let deadline = self.deadline.get_or_insert_with(|| Box::pin(sleep(LINGER)));
         let mut discarded = [0; 1024];
         while deadline.as_mut().poll(cx).is_pending() {
             let mut out = ReadBuf::new(&mut discarded);
-            _ = ready!(Pin::new(&mut this.stream).poll_read(cx, &mut out));
+            _ = ready!(Pin::new(&mut self.stream).poll_read(cx, &mut out));
             if out.filled().is_empty() {
                 break;
             }

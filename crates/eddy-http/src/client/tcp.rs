@@ -1,12 +1,12 @@
 //! HTTP/2 and HTTP/1.1 on TLS and TCP, by hyper.
 
 use std::error::Error as _;
-use std::io::{self, IoSlice};
+use std::io;
 use std::net::SocketAddr;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::task::{Context, Poll};
+use std::task::Context;
 use std::time::{Duration, Instant};
 
 use eddy_quic::TransportConfig;
@@ -15,7 +15,7 @@ use http::{HeaderValue, Request, Response, Uri, Version, header, uri};
 use hyper::body::Incoming;
 use hyper::client::conn::{TrySendError, http1, http2};
 use hyper_util::rt::{TokioExecutor, TokioIo};
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::{AsyncRead, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::sync::watch;
 
@@ -26,6 +26,7 @@ use super::origin::{Origin, without_brackets};
 use super::request_body::RequestBody;
 use super::socket::{LINGER, Socket, Watched};
 use super::upload::{TrackedBody, Upload};
+use crate::intercept::{Intercept, Intercepted, Polled};
 use crate::send::announce_length;
 
 /// Facts about a TCP connection.
@@ -102,7 +103,7 @@ impl TcpConnector {
         let stream = TcpStream::connect(remote).await?;
         let (local, rtt, received) = (stream.local_addr()?, start.elapsed(), Arc::default());
         stream.set_nodelay(true)?;
-        let stream = Counted { stream, received: Arc::clone(&received) };
+        let stream = Intercepted(Counted { stream, received: Arc::clone(&received) });
         let tls = tokio_rustls::TlsConnector::from(self.tls.clone()).connect(name, stream).await?;
 
         let is_http2 = tls.get_ref().1.alpn_protocol() == Some(b"h2");
@@ -251,45 +252,17 @@ struct Counted {
     received: Arc<AtomicU64>,
 }
 
-impl AsyncRead for Counted {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        out: &mut ReadBuf<'_>,
-    ) -> Poll<io::Result<()>> {
+impl Intercept for Counted {
+    type Stream = TcpStream;
+
+    fn stream(&mut self) -> io::Result<Pin<&mut TcpStream>> {
+        Ok(Pin::new(&mut self.stream))
+    }
+
+    fn poll_read(&mut self, cx: &mut Context<'_>, out: &mut ReadBuf<'_>) -> Polled<()> {
         let before = out.filled().len();
-        let result = Pin::new(&mut self.stream).poll_read(cx, out);
+        let result = self.stream()?.poll_read(cx, out);
         self.received.fetch_add((out.filled().len() - before) as u64, Ordering::Relaxed);
         result
-    }
-}
-
-impl AsyncWrite for Counted {
-    fn poll_write(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        data: &[u8],
-    ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.stream).poll_write(cx, data)
-    }
-
-    fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        data: &[IoSlice<'_>],
-    ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.stream).poll_write_vectored(cx, data)
-    }
-
-    fn is_write_vectored(&self) -> bool {
-        self.stream.is_write_vectored()
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_flush(cx)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_shutdown(cx)
     }
 }

@@ -25,6 +25,7 @@ use super::request_body::Source;
 use super::settings::{Context, Settings};
 use super::socket::TlsStream;
 use crate::BoxError;
+use crate::intercept::Intercepted;
 
 /// How much of one response may wait for the socket.
 const SEND_BUFFER: usize = 256 * 1024;
@@ -44,7 +45,8 @@ pub(super) async fn serve(
     context: &Context,
     service: impl HttpService,
 ) -> Result<(), BoxError> {
-    let (settings, is_blocked) = (&context.settings, stream.get_ref().0.is_blocked.clone());
+    let (Intercepted(socket), _) = stream.get_ref();
+    let (settings, is_blocked) = (&context.settings, socket.is_blocked.clone());
     let handshake = builder(transport, settings).handshake(stream);
     let mut connection = timeout(transport.handshake_timeout, handshake).await??;
     let shared = Arc::new(Shared { settings: settings.clone(), peer, bytes_sent: 0.into() });

@@ -7,17 +7,18 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf};
+use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
 use super::limits::{GRACE, Patience};
+use crate::intercept::{Intercept, Intercepted, Polled};
 
 /// How long a client may go on sending after the server has finished.
 const LINGER: Duration = Duration::from_secs(10);
 
-pub(super) type TlsStream = tokio_rustls::server::TlsStream<Socket>;
+pub(super) type TlsStream = tokio_rustls::server::TlsStream<Intercepted<Socket>>;
 
 /// Lends a stream to TLS, and gives it back when it is dropped, for [`close`].
 #[derive(Debug)]
@@ -33,43 +34,23 @@ impl Socket {
     pub(super) fn new(
         stream: TcpStream,
         send_timeout: Duration,
-    ) -> (Self, oneshot::Receiver<TcpStream>) {
+    ) -> (Intercepted<Self>, oneshot::Receiver<TcpStream>) {
         _ = stream.set_nodelay(true);
         limit_unsent(&stream);
         let (owner, released) = oneshot::channel();
         let (lent, patience) = (Some((stream, owner)), Patience::new(send_timeout));
-        (Self { lent, patience, is_blocked: Arc::default() }, released)
+        (Intercepted(Self { lent, patience, is_blocked: Arc::default() }), released)
     }
+}
+
+impl Intercept for Socket {
+    type Stream = TcpStream;
 
     fn stream(&mut self) -> io::Result<Pin<&mut TcpStream>> {
         Ok(Pin::new(&mut self.lent.as_mut().ok_or(ErrorKind::TimedOut)?.0))
     }
-}
 
-impl AsyncRead for Socket {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        buffer: &mut ReadBuf<'_>,
-    ) -> Poll<io::Result<()>> {
-        self.stream()?.poll_read(cx, buffer)
-    }
-}
-
-impl AsyncWrite for Socket {
-    fn poll_write(
-        self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        data: &[u8],
-    ) -> Poll<io::Result<usize>> {
-        self.poll_write_vectored(cx, &[IoSlice::new(data)])
-    }
-
-    fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        data: &[IoSlice<'_>],
-    ) -> Poll<io::Result<usize>> {
+    fn poll_write(&mut self, cx: &mut Context<'_>, data: &[IoSlice<'_>]) -> Polled<usize> {
         let polled = self.stream()?.poll_write_vectored(cx, data);
         self.is_blocked.store(polled.is_pending(), Relaxed);
         Poll::Ready(ready!(self.patience.check(polled, cx)).unwrap_or_else(|| {
@@ -78,16 +59,8 @@ impl AsyncWrite for Socket {
         }))
     }
 
-    fn is_write_vectored(&self) -> bool {
-        true
-    }
-
-    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Poll::Ready(Ok(()))
-    }
-
     /// TLS has told the client. The rest is left to [`close`].
-    fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+    fn poll_shutdown(&mut self, _: &mut Context<'_>) -> Polled<()> {
         Poll::Ready(Ok(()))
     }
 }

@@ -14,6 +14,7 @@ use tokio::net::TcpStream;
 use tower_service::Service;
 
 use crate::BoxError;
+use crate::intercept::{Intercept, Intercepted, Polled};
 use crate::server::limits::{Patience, YEAR};
 use crate::server::socket::limit_unsent;
 
@@ -46,9 +47,9 @@ impl Connector {
 }
 
 impl Service<Uri> for Connector {
-    type Response = TokioIo<Link>;
+    type Response = TokioIo<Intercepted<Link>>;
     type Error = BoxError;
-    type Future = Pin<Box<dyn Future<Output = Result<TokioIo<Link>, BoxError>> + Send>>;
+    type Future = Pin<Box<dyn Future<Output = Result<Self::Response, BoxError>> + Send>>;
 
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
         self.tcp.poll_ready(cx).map_err(Into::into)
@@ -59,7 +60,7 @@ impl Service<Uri> for Connector {
         Box::pin(async move {
             let stream = connecting.await?.into_inner();
             limit_unsent(&stream);
-            Ok(TokioIo::new(Link { stream, patience, broken: None }))
+            Ok(TokioIo::new(Intercepted(Link { stream, patience, broken: None })))
         })
     }
 }
@@ -73,40 +74,28 @@ pub(super) struct Link {
     broken: Option<ErrorKind>,
 }
 
-impl Connection for Link {
+impl Connection for Intercepted<Link> {
     fn connected(&self) -> Connected {
         Connected::new()
     }
 }
 
-impl AsyncRead for Link {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        buffer: &mut ReadBuf<'_>,
-    ) -> Poll<io::Result<()>> {
+impl Intercept for Link {
+    type Stream = TcpStream;
+
+    fn stream(&mut self) -> io::Result<Pin<&mut TcpStream>> {
+        Ok(Pin::new(&mut self.stream))
+    }
+
+    fn poll_read(&mut self, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Polled<()> {
         let room = buffer.remaining();
         ready!(Pin::new(&mut self.stream).poll_read(cx, buffer))?;
         self.patience.renew();
         let error = self.broken.filter(|_| buffer.remaining() == room);
         Poll::Ready(error.map_or(Ok(()), |kind| Err(kind.into())))
     }
-}
 
-impl AsyncWrite for Link {
-    fn poll_write(
-        self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        data: &[u8],
-    ) -> Poll<io::Result<usize>> {
-        self.poll_write_vectored(cx, &[IoSlice::new(data)])
-    }
-
-    fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        data: &[IoSlice<'_>],
-    ) -> Poll<io::Result<usize>> {
+    fn poll_write(&mut self, cx: &mut Context<'_>, data: &[IoSlice<'_>]) -> Polled<usize> {
         use ErrorKind::{BrokenPipe, ConnectionReset, TimedOut};
         let polled = Pin::new(&mut self.stream).poll_write_vectored(cx, data);
         Poll::Ready(match ready!(self.patience.check(polled, cx)) {
@@ -117,17 +106,5 @@ impl AsyncWrite for Link {
             Some(result) => result,
             None => Err(io::Error::new(TimedOut, Stalled)),
         })
-    }
-
-    fn is_write_vectored(&self) -> bool {
-        true
-    }
-
-    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_shutdown(cx)
     }
 }
