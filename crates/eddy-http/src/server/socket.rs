@@ -35,8 +35,6 @@ impl Socket {
         stream: TcpStream,
         send_timeout: Duration,
     ) -> (Intercepted<Self>, oneshot::Receiver<TcpStream>) {
-        _ = stream.set_nodelay(true);
-        limit_unsent(&stream);
         let (owner, released) = oneshot::channel();
         let (lent, patience) = (Some((stream, owner)), Patience::new(send_timeout));
         (Intercepted(Self { lent, patience, is_blocked: Arc::default() }), released)
@@ -76,18 +74,27 @@ impl Drop for Socket {
 /// Makes a blocked write go on as soon as the peer has taken a little. Otherwise Linux waits for a
 /// third of a buffer of megabytes, and a slow reader looks like one that has stopped.
 pub(super) fn limit_unsent(stream: &TcpStream) {
-    #[cfg(any(target_os = "linux", target_os = "android"))]
-    let _ = socket2::SockRef::from(stream).set_tcp_notsent_lowat(128 * 1024);
-    #[cfg(not(any(target_os = "linux", target_os = "android")))]
-    let _ = stream;
+    set_writable_below(stream, 128 * 1024);
 }
+
+/// Has the socket count as writable only with fewer unsent `bytes` than this, if the system can.
+#[cfg(any(target_os = "linux", target_os = "android"))]
+fn set_writable_below(stream: &TcpStream, bytes: u32) {
+    _ = socket2::SockRef::from(stream).set_tcp_notsent_lowat(bytes);
+}
+
+#[cfg(not(any(target_os = "linux", target_os = "android")))]
+fn set_writable_below(_: &TcpStream, _bytes: u32) {}
 
 /// RFC 9112 §9.6: whatever reaches a closed socket, be it an upload or HTTP/2's WINDOW_UPDATE,
 /// causes a reset, which destroys the part of a response that is still in the system's buffer.
 pub(super) async fn close(stream: TcpStream, send_timeout: Duration) -> io::Result<()> {
-    // From now on the socket is writable only when nothing is left to send.
-    #[cfg(any(target_os = "linux", target_os = "android"))]
-    socket2::SockRef::from(&stream).set_tcp_notsent_lowat(1)?;
+    set_writable_below(&stream, 1);
+    linger(stream, send_timeout).await
+}
+
+/// Discards input until the socket is writable, and then until the client has gone quiet.
+async fn linger(stream: TcpStream, send_timeout: Duration) -> io::Result<()> {
     // A new registration makes tokio ask the system again.
     let mut stream = TcpStream::from_std(stream.into_std()?)?;
     let (mut input, mut output) = stream.split();
@@ -110,4 +117,32 @@ pub(super) async fn close(stream: TcpStream, send_timeout: Duration) -> io::Resu
         Ok(())
     };
     timeout(LINGER, silence).await?
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::net::TcpListener;
+
+    use super::*;
+
+    /// As on other systems than Linux, the socket has no limit on what is unsent.
+    #[tokio::test]
+    async fn a_response_survives_an_unread_upload_without_tcp_options() {
+        const PATIENCE: Duration = Duration::from_secs(60);
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let mut client = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
+        let (mut socket, released) = Socket::new(listener.accept().await.unwrap().0, PATIENCE);
+        client.write_all(b"never read").await.unwrap();
+        let response: Vec<u8> = (0..8_000_000u32).map(|index| (index % 251) as u8).collect();
+        let serve = async {
+            socket.write_all(&response).await?;
+            drop(socket);
+            linger(released.await.unwrap(), PATIENCE).await
+        };
+        let visit = async move {
+            let mut received = Vec::new();
+            client.read_to_end(&mut received).await.map(|_| received)
+        };
+        assert!(tokio::try_join!(serve, visit).unwrap().1 == response);
+    }
 }

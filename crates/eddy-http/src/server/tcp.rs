@@ -153,6 +153,8 @@ async fn serve_connection(
     let (Ok(address), Ok(stream)) = (stream.peer_addr(), TcpStream::from_std(stream)) else {
         return;
     };
+    _ = stream.set_nodelay(true);
+    socket::limit_unsent(&stream);
     let send_timeout = context.settings.limits.send_timeout;
     let (socket, mut released) = Socket::new(stream, send_timeout);
     let handshake = timeout(transport.handshake_timeout, tls.accept(socket));
