@@ -12,6 +12,7 @@ use http_body::{Body, Frame, SizeHint};
 
 use super::blocking::Blocking;
 use super::cache;
+use super::open::Opened;
 use super::pool::{Buffer, CHUNK, Pool};
 
 /// The body of a response from [`ServeFiles`](super::ServeFiles).
@@ -27,8 +28,8 @@ pub struct FileBody {
 }
 
 impl FileBody {
-    pub(super) fn new(file: File, opened: Metadata, range: Range<u64>, pool: Arc<Pool>) -> Self {
-        let cache = cache::Reader::new(&file);
+    pub(super) fn new(file: Opened, opened: Metadata, range: Range<u64>, pool: Arc<Pool>) -> Self {
+        let Opened { file, cache } = file;
         let source = Source { file, opened, cache, pool };
         Self { source: Some(Arc::new(source)), range, ..Self::default() }
     }
@@ -45,7 +46,9 @@ impl FileBody {
                 let Range { start, end } = self.range;
                 let mut buffer = source.pool.take((end - start).min(CHUNK as u64) as usize);
                 let is_last = start + buffer.bytes.len() as u64 == end;
-                if source.cache.fill(&source.file, &mut buffer.bytes, start) {
+                let fill =
+                    |cache: cache::Reader| cache.fill(&source.file, &mut buffer.bytes, start);
+                if source.cache.is_some_and(fill) {
                     return Poll::Ready(source.checked(buffer, is_last));
                 }
                 idle.insert(Blocking::spawn(move || {
@@ -93,7 +96,7 @@ impl Body for FileBody {
 struct Source {
     file: File,
     opened: Metadata,
-    cache: cache::Reader,
+    cache: Option<cache::Reader>,
     pool: Arc<Pool>,
 }
 

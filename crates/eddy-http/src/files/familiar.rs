@@ -4,7 +4,7 @@
 //! answered here only if it is still a regular file with the same size and time.
 
 use std::collections::HashMap;
-use std::fs::{File, Metadata};
+use std::fs::Metadata;
 use std::path::PathBuf;
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::SystemTime;
@@ -63,13 +63,14 @@ impl Familiar {
         &self,
         path: &str,
         target: PathBuf,
-        (file, metadata): (&File, &Metadata),
+        reader: cache::Reader,
+        metadata: &Metadata,
         headers: &HeaderMap,
     ) {
-        if metadata.len() > MAX_LENGTH || path.len() > MAX_PATH || !cache::is_local(file) {
+        if metadata.len() > MAX_LENGTH || path.len() > MAX_PATH || !reader.is_local() {
             return;
         }
-        let (reader, headers) = (cache::Reader::new(file), headers.clone());
+        let headers = headers.clone();
         let known = Arc::new(Known { target, version: metadata.into(), reader, headers });
         let mut files = self.0.write().unwrap_or_else(PoisonError::into_inner);
         if files.len() >= MAX_FILES {
@@ -100,7 +101,7 @@ impl Known {
     /// The version is checked last, so that also covers a change during the read. A pipe that has
     /// taken the file's place loses nothing by that, since it refuses a read at an offset.
     fn read(&self) -> Option<Vec<u8>> {
-        let file = cache::open(&self.target)?;
+        let file = self.reader.open(&self.target)?;
         let mut content = vec![0; self.version.length as usize];
         let is_read = self.reader.fill(&file, &mut content, 0);
         (is_read && Version::from(&file.metadata().ok()?) == self.version).then_some(content)

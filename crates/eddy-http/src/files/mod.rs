@@ -9,6 +9,7 @@ mod cache;
 mod familiar;
 mod listing;
 mod lookup;
+mod open;
 mod pool;
 mod root;
 
@@ -119,8 +120,8 @@ impl ServeFiles {
         let body = match (lookup.into_entry(), extent(&head.headers)) {
             _ if !head.status.is_success() => FileBody::default(),
             (Some(Entry { file: Some(file), metadata, direct }), Some((start, length))) => {
-                if let Some((uri, target)) = plain.zip(direct) {
-                    self.familiar.remember(uri.path(), target, (&file, &metadata), &head.headers);
+                if let (Some(uri), Some(target), Some(reader)) = (plain, direct, file.cache) {
+                    self.familiar.remember(uri.path(), target, reader, &metadata, &head.headers);
                 }
                 let length = if is_get { length } else { 0 };
                 FileBody::new(file, metadata, start..start + length, self.pool)
@@ -193,4 +194,38 @@ fn extent(headers: &HeaderMap) -> Option<(u64, u64)> {
         None => 0,
     };
     Some((start, headers.get(header::CONTENT_LENGTH)?.to_str().ok()?.parse().ok()?))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use http_body_util::BodyExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn the_calls_of_every_system_serve_a_file_and_notice_that_it_shrinks() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("file");
+        let data: Vec<u8> = (0..600_000u32).map(|index| (index % 251) as u8).collect();
+        for (&opener, length) in open::ALL.iter().flat_map(|it| [(it, 100), (it, data.len())]) {
+            let mut files = ServeFiles::new(folder.path()).unwrap();
+            Arc::make_mut(&mut files.root).opener = opener;
+            let mut get = async |range: Option<&str>| {
+                let mut request = Request::get("/file").body(()).unwrap();
+                request.headers_mut().extend(range.map(|it| (header::RANGE, it.parse().unwrap())));
+                files.call(request).await.unwrap()
+            };
+            fs::write(&path, &data[..length]).unwrap();
+            for (range, start) in [(None, 0), (None, 0), (Some("bytes=7-"), 7)] {
+                assert!(
+                    get(range).await.collect().await.unwrap().to_bytes() == data[start..length]
+                );
+            }
+            let response = get(Some("bytes=7-")).await;
+            fs::write(&path, &data[..length - 1]).unwrap();
+            response.collect().await.unwrap_err();
+        }
+    }
 }

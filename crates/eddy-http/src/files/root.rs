@@ -1,10 +1,12 @@
 //! Decides which files a request can reach, and opens them.
 
 use std::collections::BTreeSet;
-use std::fs::{File, Metadata};
+use std::fs::Metadata;
 use std::io::{self, ErrorKind};
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, PoisonError, RwLock};
+
+use super::open::{self, Opened, Opener};
 
 #[derive(Clone, Debug)]
 pub(super) struct Root {
@@ -12,6 +14,7 @@ pub(super) struct Root {
     folder: PathBuf,
     hidden: Arc<RwLock<Hidden>>,
     pub(super) dot_files: bool,
+    pub(super) opener: Opener,
 }
 
 #[derive(Debug, Default)]
@@ -37,7 +40,7 @@ impl Hidden {
 #[derive(Debug)]
 pub(super) struct Entry {
     /// `None` for a folder.
-    pub(super) file: Option<File>,
+    pub(super) file: Option<Opened>,
     pub(super) metadata: Metadata,
     /// A file's absolute path, unless a link led to it.
     pub(super) direct: Option<PathBuf>,
@@ -49,7 +52,7 @@ impl Root {
         if !folder.is_dir() {
             return Err(ErrorKind::NotADirectory.into());
         }
-        Ok(Self { folder, hidden: Arc::default(), dot_files: false })
+        Ok(Self { folder, hidden: Arc::default(), dot_files: false, opener: open::NATIVE })
     }
 
     pub(super) fn hide(&self, path: &Path) -> io::Result<()> {
@@ -77,14 +80,12 @@ impl Root {
         if metadata.is_dir() {
             return Ok(Entry { file: None, metadata, direct: None });
         }
-        let file = metadata
-            .is_file()
-            .then(|| open_without_links(&target))
-            .ok_or(ErrorKind::NotFound)??;
+        let opened = metadata.is_file().then(|| (self.opener)(&target));
+        let opened = opened.ok_or(ErrorKind::NotFound)??;
         let metadata =
-            Some(file.metadata()?).filter(Metadata::is_file).ok_or(ErrorKind::NotFound)?;
+            Some(opened.file.metadata()?).filter(Metadata::is_file).ok_or(ErrorKind::NotFound)?;
         let direct = (target == self.folder.join(requested)).then_some(target);
-        Ok(Entry { file: Some(file), metadata, direct })
+        Ok(Entry { file: Some(opened), metadata, direct })
     }
 
     /// Whether a target that was served once has surely not been hidden since. This does not
@@ -114,51 +115,5 @@ impl Root {
             Component::Normal(name) => self.dot_files || !name.as_encoded_bytes().starts_with(b"."),
             other => other == Component::CurDir,
         })
-    }
-}
-
-/// Opens a canonical path step by step, so that a link swapped in since the check is refused.
-#[cfg(unix)]
-fn open_without_links(path: &Path) -> io::Result<File> {
-    use rustix::fs::{CWD, Mode, OFlags, openat};
-
-    // Passing through a folder must not need the right to list it.
-    #[cfg(target_os = "linux")]
-    const FOLDER: OFlags = OFlags::DIRECTORY.union(OFlags::PATH);
-    #[cfg(not(target_os = "linux"))]
-    const FOLDER: OFlags = OFlags::DIRECTORY;
-
-    let always = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-    let mut opened = openat(CWD, "/", always | FOLDER, Mode::empty())?;
-    let mut names = path.iter().skip(1).peekable();
-    while let Some(name) = names.next() {
-        let flags = if names.peek().is_some() { FOLDER } else { OFlags::NONBLOCK };
-        opened = openat(&opened, name, always | flags, Mode::empty())?;
-    }
-    Ok(opened.into())
-}
-
-#[cfg(not(unix))]
-fn open_without_links(path: &Path) -> io::Result<File> {
-    File::open(path)
-}
-
-#[cfg(all(test, unix))]
-mod tests {
-    use std::fs;
-    use std::os::unix::fs::symlink;
-
-    use super::*;
-
-    #[test]
-    fn a_link_that_appears_after_the_check_is_not_followed() {
-        let folder = tempfile::tempdir().unwrap();
-        let base = folder.path().canonicalize().unwrap();
-        fs::write(base.join("file"), "").unwrap();
-        symlink(&base, base.join("folder-link")).unwrap();
-        symlink(base.join("file"), base.join("file-link")).unwrap();
-        open_without_links(&base.join("file")).unwrap();
-        open_without_links(&base.join("file-link")).unwrap_err();
-        open_without_links(&base.join("folder-link/file")).unwrap_err();
     }
 }
