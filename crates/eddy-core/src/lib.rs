@@ -18,6 +18,7 @@ mod datagram;
 mod endpoint;
 mod error;
 mod event;
+pub mod extension;
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]
 pub mod fuzz;
@@ -50,19 +51,19 @@ pub use balancer::{InvalidQuicLb, QuicLb};
 pub use config::{
     Arm, ClientConfig, EndpointConfig, Experiment, ServerConfig, TransportConfig, Window,
 };
-pub use connection::{Connection, MigrateError, extension};
+pub use connection::{Connection, MigrateError};
 pub use datagram::SendDatagramError;
 pub use endpoint::{Dispatch, Endpoint};
 pub use error::{ConnectError, ConnectionError, ErrorCode, TransportError};
 pub use event::Event;
 pub use io::{Batch, Transmit};
 pub use load::EndpointStats;
-pub use registry::ConnectionHandle;
 pub use secrets::Secrets;
 pub use stats::{PacketCounts, PathStats, Stats, ZeroRtt};
 pub use stream::handles::{RecvStream, SendStream};
 pub use stream::{ReadError, WriteError};
 pub use types::{
-    ConnectionId, Dir, Ecn, PacketKind, Route, Side, StreamId, VarInt, VarIntTooLarge,
+    ConnectionHandle, ConnectionId, Dir, Ecn, PacketKind, Route, Side, StreamId, VarInt,
+    VarIntTooLarge,
 };
 pub use version::{UnknownVersion, Version};

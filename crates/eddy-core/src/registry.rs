@@ -16,20 +16,10 @@ use crate::config::EndpointConfig;
 use crate::issuer::{Issuer, Shard, random};
 use crate::load::{Counters, Load};
 use crate::secrets::{Keys, Secrets};
-use crate::types::{ConnectionId, ResetToken};
+use crate::types::{ConnectionHandle, ConnectionId, ResetToken};
 
 /// A table of routes with less room than this is not worth shrinking.
 const SMALL_TABLE: usize = 1024;
-
-/// Names a connection within its endpoint. It is never reused.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ConnectionHandle(u64);
-
-impl From<ConnectionHandle> for u64 {
-    fn from(handle: ConnectionHandle) -> Self {
-        handle.0
-    }
-}
 
 /// Something by which a datagram finds its connection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -152,6 +152,16 @@ pub enum PathStatus {
     Backup,
 }
 
+/// Names a connection within its endpoint. It is never reused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ConnectionHandle(pub(crate) u64);
+
+impl From<ConnectionHandle> for u64 {
+    fn from(handle: ConnectionHandle) -> Self {
+        handle.0
+    }
+}
+
 /// A connection ID of up to 20 bytes (RFC 9000 §5.1).
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct ConnectionId {
@@ -239,6 +249,15 @@ pub(crate) enum Epoch {
 
 impl Epoch {
     pub(crate) const ALL: [Self; 3] = [Self::Initial, Self::Handshake, Self::Data];
+
+    /// The kind of its packets. Early data counts as 1-RTT, whose numbers it shares.
+    pub(crate) fn packet_kind(self) -> PacketKind {
+        match self {
+            Self::Initial => PacketKind::Initial,
+            Self::Handshake => PacketKind::Handshake,
+            Self::Data => PacketKind::OneRtt,
+        }
+    }
 }
 
 /// One `T` for each [`Epoch`].

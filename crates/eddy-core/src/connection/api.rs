@@ -1,5 +1,6 @@
 //! What the application and the I/O loop see of a connection.
 
+use std::any::Any;
 use std::fmt;
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -19,14 +20,17 @@ use crate::crypto::keys::Keys;
 use crate::datagram::SendDatagramError;
 use crate::error::{ConnectionError, ErrorCode};
 use crate::event::Event;
+use crate::extension::{Extension, ExtensionError, View};
 use crate::handshake::{Role, Stage};
 use crate::io::{Batch, Transmit};
 use crate::multipath::PathError;
 use crate::observe::Observation;
-use crate::registry::{ConnectionHandle, Registry};
+use crate::registry::Registry;
 use crate::stats::{PathStats, Stats, ZeroRtt};
 use crate::stream::handles::{RecvStream, SendStream};
-use crate::types::{Dir, PacketKind, PathId, PathStatus, Route, Side, StreamId, VarInt};
+use crate::types::{
+    ConnectionHandle, Dir, PacketKind, PathId, PathStatus, Route, Side, StreamId, VarInt,
+};
 use crate::version::Version;
 
 /// One QUIC connection, without I/O. An [`Endpoint`](crate::Endpoint) makes it.
@@ -233,6 +237,20 @@ impl Connection {
     pub fn refuse(&mut self, now: Instant) {
         let farewell = Farewell::Transport(ErrorCode::CONNECTION_REFUSED, "");
         self.state.close(ConnectionError::LocallyClosed, Some(farewell), now);
+    }
+
+    /// Lets the application act on this connection's [extension](crate::extension), also after the
+    /// connection's end. `None` if there is no `E`, or if `action` fails, which closes the
+    /// connection.
+    pub fn with_extension<E: Extension, T>(
+        &mut self,
+        now: Instant,
+        action: impl FnOnce(&mut E, &mut View<'_>) -> Result<T, ExtensionError>,
+    ) -> Option<T> {
+        extension::call_on_primary(&mut self.state, now, |extension, view| {
+            let extension = (extension as &mut dyn Any).downcast_mut();
+            extension.map(|extension| action(extension, view)).transpose()
+        })?
     }
 }
 

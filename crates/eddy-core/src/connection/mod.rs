@@ -1,10 +1,15 @@
 //! One QUIC connection.
 //!
-//! `state` holds the parts. `inbound`, `outbound` and `timers` are the three ways in which they
-//! are set in motion, and `api` is what the application sees.
+//! Each of these imports only from those after it:
+//!
+//! - `api` is what the application sees.
+//! - `inbound`, `outbound` and `timers` are the three ways in which a connection is set in motion.
+//! - `frames` acts on a packet's frames, and `packer` makes a packet.
+//! - `setup`, `multipath`, `migration` and `extension` are the changes that concern several parts.
+//! - `state` holds the parts, of which `scheduling`, `sources` and `lifecycle` are its own.
 
 mod api;
-pub mod extension;
+mod extension;
 mod frames;
 mod inbound;
 mod lifecycle;

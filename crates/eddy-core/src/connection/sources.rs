@@ -207,11 +207,7 @@ impl FrameOwner for Dispatcher<'_> {
     }
 
     fn on_packet_lost(&mut self, epoch: Epoch, number: u64) {
-        let kind = match epoch {
-            Epoch::Initial => PacketKind::Initial,
-            Epoch::Handshake => PacketKind::Handshake,
-            Epoch::Data => PacketKind::OneRtt,
-        };
+        let kind = epoch.packet_kind();
         self.hook.emit(self.now, || Observation::PacketLost { path: self.path, kind, number });
     }
 }

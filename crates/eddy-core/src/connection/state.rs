@@ -4,7 +4,6 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::extension::Link;
 use super::lifecycle::{Farewell, Lifecycle};
 use super::scheduling::Planner;
 use super::sources::{Dispatcher, Sources};
@@ -13,6 +12,7 @@ use crate::crypto::keyring::{Keyring, OneRttKeys};
 use crate::datagram::Datagrams;
 use crate::error::{ConnectionError, ErrorCode, TransportError};
 use crate::event::Event;
+use crate::extension::Link;
 use crate::handshake::{Handshake, Stage};
 use crate::ids::LocalIds;
 use crate::observe::{Hook, Observation};
@@ -40,6 +40,13 @@ pub(super) struct Peer {
     pub(super) limits: Limits,
     pub(super) disable_active_migration: bool,
     pub(super) preferred_address: Option<Box<PreferredAddress>>,
+}
+
+impl Peer {
+    /// The largest UDP payload that it takes.
+    pub(super) fn max_datagram(&self) -> usize {
+        self.limits.max_udp_payload_size.try_into().unwrap_or(usize::MAX)
+    }
 }
 
 impl From<TransportParameters> for Peer {
@@ -117,7 +124,7 @@ impl State {
             fixed_bits: u64::MAX,
             events: VecDeque::new(),
             hook,
-            extension: Link::new(&config),
+            extension: config.extension.as_deref().and_then(Link::new),
             membership,
             config,
         }
@@ -211,8 +218,7 @@ impl State {
 
     /// Has a path look for larger datagrams and for ECN.
     pub(super) fn explore(&mut self, index: usize) {
-        let peer_max = self.peer.limits.max_udp_payload_size.try_into().unwrap_or(usize::MAX);
-        self.paths[index].recovery.explore(&self.config, peer_max);
+        self.paths[index].recovery.explore(&self.config, self.peer.max_datagram());
     }
 
     pub(super) fn path_stats(&self, path: &Path) -> PathStats {

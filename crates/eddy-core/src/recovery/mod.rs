@@ -1,7 +1,7 @@
 //! One path's loss detection, and all that its acknowledgements steer (RFC 9002).
 
 mod ecn;
-pub(crate) mod inspect;
+mod inspect;
 pub(crate) mod log;
 mod logs;
 mod loss;

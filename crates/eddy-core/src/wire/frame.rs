@@ -337,6 +337,33 @@ impl<'a> Frame<'a> {
     }
 }
 
+impl Frame<'_> {
+    /// The frame as RFC 9000 encodes it.
+    pub fn to_vec(&self) -> Vec<u8> {
+        let mut encoded = Vec::new();
+        self.encode(&mut encoded);
+        encoded
+    }
+
+    /// Its type. For STREAM and DATAGRAM frames, that of the form with a length.
+    pub fn frame_type(&self) -> u64 {
+        /// Keeps the first integer.
+        struct First(Option<u64>);
+
+        impl Writer for First {
+            fn bytes(&mut self, _: &[u8]) {}
+
+            fn varint(&mut self, value: u64) {
+                self.0.get_or_insert(value);
+            }
+        }
+
+        let mut first = First(None);
+        self.encode(&mut first);
+        first.0.unwrap_or_default()
+    }
+}
+
 fn not_empty(bytes: &[u8]) -> Result<&[u8], Malformed> {
     if bytes.is_empty() { Err(Malformed) } else { Ok(bytes) }
 }

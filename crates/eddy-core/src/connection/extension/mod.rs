@@ -1,20 +1,118 @@
-//! Changing the protocol of one connection: its transport parameters, frames, timing and window.
-//!
-//! An [`Extension`] is called only for what its [`Interest`] names, and sees the connection
-//! through a [`View`]. Without one, each hook costs a predictable branch. `eddy-plugin-bridge`
-//! implements it for WebAssembly plugins.
+//! When a connection calls its [extension](crate::extension), and what a failure leads to.
 
-mod api;
-mod link;
-mod outgoing;
-mod receiving;
-mod sending;
-mod view;
+mod host;
 
-pub use api::{Arrival, Extension, ExtensionFactory, Flow, Interest, Position, Verdict};
-pub(super) use link::{Link, around_transmit, deadline, expire, on_peer_parameters, start};
-pub use outgoing::{Outgoing, Rejected};
-pub use view::{SpaceState, View};
+use std::time::Instant;
 
-pub use crate::error::ExtensionError;
-pub use crate::recovery::inspect::RecoveryState;
+use super::lifecycle::Farewell;
+use super::state::State;
+use crate::error::ConnectionError;
+use crate::extension::{Extension, ExtensionError, Interest, View};
+use crate::io::Transmit;
+use crate::packet::record::SentFrame;
+use crate::wire::cursor::{Forward, Reader};
+
+pub(super) fn interest(state: &State) -> Interest {
+    state.extension.as_ref().map(|link| link.interest()).unwrap_or_default()
+}
+
+/// A packet has been sent or has arrived.
+pub(super) fn count_packet(state: &mut State) {
+    state.extension.iter_mut().for_each(|link| link.on_packet());
+}
+
+/// Runs a hook, whose view is of the path at `path`. `None` if there is no extension any more.
+pub(super) fn call<T>(
+    state: &mut State,
+    path: usize,
+    now: Instant,
+    hook: impl FnOnce(&mut dyn Extension, &mut View<'_>) -> Result<T, ExtensionError>,
+) -> Option<T> {
+    let mut link = state.extension.take()?;
+    match link.call(state, path, now, hook) {
+        Ok(result) => {
+            // Only a packet that is offered to it could satisfy the wish.
+            state.sources.extension_waits &= link.takes_sending();
+            state.extension = Some(link);
+            Some(result)
+        }
+        Err(error) => {
+            let farewell = Farewell::Transport(error.code(), "an extension failed");
+            state.close(ConnectionError::Extension(error), Some(farewell), now);
+            None
+        }
+    }
+}
+
+/// Like [`call`], for what belongs to no path.
+pub(super) fn call_on_primary<T>(
+    state: &mut State,
+    now: Instant,
+    hook: impl FnOnce(&mut dyn Extension, &mut View<'_>) -> Result<T, ExtensionError>,
+) -> Option<T> {
+    call(state, state.paths.primary_index(), now, hook)
+}
+
+/// Does nothing the second time.
+pub(super) fn start(state: &mut State, now: Instant) {
+    if state.extension.as_ref().is_some_and(|link| !link.has_started()) {
+        call_on_primary(state, now, |extension, view| extension.start(view));
+    }
+}
+
+pub(super) fn on_peer_parameters(state: &mut State, now: Instant) {
+    let encoded = state.extension.as_ref().and(state.sources.handshake.peer_params_encoded());
+    let Some(encoded) = encoded.map(Vec::from) else { return };
+    let mut reader = Forward::new(&encoded);
+    let all: Vec<_> =
+        std::iter::from_fn(|| reader.varint().ok().zip(reader.counted().ok())).collect();
+    call_on_primary(state, now, |extension, view| extension.on_peer_parameters(view, &all));
+}
+
+#[inline]
+pub(super) fn deadline(state: &State) -> Option<Instant> {
+    state.extension.as_ref()?.deadline()
+}
+
+pub(super) fn expire(state: &mut State, now: Instant) {
+    if deadline(state).is_some_and(|deadline| deadline <= now) {
+        state.extension.iter_mut().for_each(|link| link.on_timeout());
+        call_on_primary(state, now, |extension, view| extension.on_timeout(view));
+    }
+}
+
+/// Recovery cannot call the extension from its depths, so it leaves these for later.
+pub(super) fn report_fates(state: &mut State, now: Instant) {
+    let mut fates = std::mem::take(&mut state.sources.extension_fates);
+    for (token, lost) in fates.drain(..) {
+        call_on_primary(state, now, |extension, view| extension.on_fate(view, token, lost));
+    }
+    state.sources.extension_fates = fates;
+}
+
+/// The packet in `state.records` is not sent after all, so the extension's frames in it are lost.
+pub(super) fn take_back(state: &mut State, now: Instant) {
+    let (mut records, waits) = (std::mem::take(&mut state.records), state.sources.extension_waits);
+    for record in records.drain(..) {
+        if let SentFrame::Extension(token) = record {
+            call_on_primary(state, now, |extension, view| extension.on_fate(view, token, true));
+        }
+    }
+    state.records = records;
+    // If that earned it a packet, every poll would yield one.
+    state.sources.extension_waits &= waits;
+}
+
+#[inline(never)]
+pub(super) fn around_transmit(
+    state: &mut State,
+    now: Instant,
+    mut transmit: impl FnMut(&mut State) -> Option<Transmit>,
+) -> Option<Transmit> {
+    state.extension.iter_mut().for_each(|link| link.on_poll());
+    report_fates(state, now);
+    // If the extension fails meanwhile, there is a close to send.
+    let sent = transmit(state).or_else(|| state.extension.is_none().then(|| transmit(state))?)?;
+    state.extension.iter_mut().for_each(|link| link.turn = link.turn.wrapping_add(1));
+    Some(sent)
+}

@@ -1,5 +1,6 @@
 //! Makes one packet: chooses its header, has it filled, seals it and records it.
 
+mod extended;
 mod train;
 
 use std::time::{Duration, Instant};
@@ -44,7 +45,7 @@ pub(super) enum Padding {
 impl Padding {
     /// Whether to pad a packet that leaves `left` bytes of its buffer.
     #[inline]
-    pub(super) fn applies(self, left: usize, cautious: bool) -> bool {
+    fn applies(self, left: usize, cautious: bool) -> bool {
         match self {
             Self::Optional => left <= MAX_FILL && !cautious,
             Self::Always => true,
@@ -166,19 +167,19 @@ impl<'a> Packer<'a> {
     }
 
     #[inline]
-    pub(super) fn space_of(&self, epoch: Epoch) -> usize {
+    fn space_of(&self, epoch: Epoch) -> usize {
         if epoch == Epoch::Data { self.space } else { epoch as usize }
     }
 
     #[inline]
-    pub(super) fn repeat(&mut self, is_copy: bool) {
+    fn repeat(&mut self, is_copy: bool) {
         if self.state.planner.as_ref().is_some_and(|it| it.repeats == Repeat::Always && !is_copy) {
             self.copy_to_other_paths();
         }
     }
 
     #[inline]
-    pub(super) fn context(&self, epoch: Epoch) -> Context {
+    fn context(&self, epoch: Epoch) -> Context {
         let (state, recovery) = (&*self.state, &self.state.paths[self.path].recovery);
         let has_datagrams = state.sources.datagrams.has_frames();
         Context {
@@ -195,7 +196,7 @@ impl<'a> Packer<'a> {
     }
 
     #[inline]
-    pub(super) fn flags(&mut self, kind: PacketKind) -> u8 {
+    fn flags(&mut self, kind: PacketKind) -> u8 {
         let state = &mut *self.state;
         let Some(keys) = state.keyring.one_rtt.as_ref().filter(|_| kind == PacketKind::OneRtt)
         else {
@@ -205,7 +206,7 @@ impl<'a> Packer<'a> {
     }
 
     #[inline(always)]
-    pub(super) fn record(
+    fn record(
         &mut self,
         kind: PacketKind,
         (space, number): (usize, u64),
@@ -259,7 +260,7 @@ fn short_flags(fixed_bits: &mut u64, phase_bit: bool) -> u8 {
 }
 
 #[inline]
-pub(super) fn envelope<'a>(
+fn envelope<'a>(
     sources: &'a Sources,
     kind: PacketKind,
     flags: u8,

@@ -1,5 +1,7 @@
 //! Acts on the frames of one authentic packet.
 
+mod extended;
+
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -56,7 +58,7 @@ impl FrameHandler<'_> {
     }
 
     #[inline(always)]
-    pub(super) fn admit(&mut self, frame: Frame<'_>) -> Result<(), TransportError> {
+    fn admit(&mut self, frame: Frame<'_>) -> Result<(), TransportError> {
         if !frame.is_allowed_in(self.kind) {
             violation("a frame that this kind of packet must not carry")?;
         }
@@ -66,7 +68,7 @@ impl FrameHandler<'_> {
     }
 
     #[inline(always)]
-    pub(super) fn act(&mut self, frame: Frame<'_>) -> Result<(), TransportError> {
+    fn act(&mut self, frame: Frame<'_>) -> Result<(), TransportError> {
         match frame {
             Frame::TransportClose { .. } | Frame::ApplicationClose { .. } => self.on_close(frame),
             _ if !self.state.lifecycle.is_open() => {}
@@ -182,7 +184,7 @@ impl FrameHandler<'_> {
     }
 
     /// RFC 9002 §5.3.
-    pub(super) fn ack_delay(&self, ack: &Ack<'_>) -> Duration {
+    fn ack_delay(&self, ack: &Ack<'_>) -> Duration {
         let delay = Duration::from_micros(
             ack.delay.saturating_mul(1 << self.state.peer.limits.ack_delay_exponent),
         );

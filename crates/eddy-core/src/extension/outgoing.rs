@@ -18,10 +18,10 @@ pub struct Rejected(pub(super) &'static str);
 
 /// A packet that is being filled.
 pub struct Outgoing<'a, 'b> {
-    pub(super) builder: &'a mut PacketBuilder<'b>,
-    pub(super) tail: Option<StreamSpan>,
-    pub(super) closing: bool,
-    pub(super) may_elicit: bool,
+    pub(crate) builder: &'a mut PacketBuilder<'b>,
+    pub(crate) tail: Option<StreamSpan>,
+    pub(crate) closing: bool,
+    pub(crate) may_elicit: bool,
 }
 
 impl Outgoing<'_, '_> {
@@ -120,33 +120,6 @@ impl Encode for Piece<'_> {
                 w.counted(body);
             }
         }
-    }
-}
-
-impl Frame<'_> {
-    /// The frame as RFC 9000 encodes it.
-    pub fn to_vec(&self) -> Vec<u8> {
-        let mut encoded = Vec::new();
-        self.encode(&mut encoded);
-        encoded
-    }
-
-    /// Its type. For STREAM and DATAGRAM frames, that of the form with a length.
-    pub fn frame_type(&self) -> u64 {
-        /// Keeps the first integer.
-        struct First(Option<u64>);
-
-        impl Writer for First {
-            fn bytes(&mut self, _: &[u8]) {}
-
-            fn varint(&mut self, value: u64) {
-                self.0.get_or_insert(value);
-            }
-        }
-
-        let mut first = First(None);
-        self.encode(&mut first);
-        first.0.unwrap_or_default()
     }
 }
 

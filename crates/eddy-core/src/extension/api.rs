@@ -4,7 +4,9 @@ use std::any::Any;
 use std::fmt::Debug;
 use std::time::{Duration, Instant};
 
-use super::{ExtensionError, Outgoing, View};
+use super::outgoing::Outgoing;
+use super::view::View;
+use crate::error::ExtensionError;
 use crate::types::{PacketKind, Route};
 use crate::wire::frame::Frame;
 

@@ -1,9 +1,9 @@
 //! Acts on the frames of a packet that an extension has a say in.
 
-use super::link::{call, count_packet, interest, report_fates, start};
-use super::{Arrival, Extension, ExtensionError, Verdict, View};
-use crate::connection::frames::{FrameHandler, Summary};
+use super::{FrameHandler, Summary};
+use crate::connection::extension::{call, count_packet, interest, report_fates, start};
 use crate::error::{ErrorCode, TransportError};
+use crate::extension::{Arrival, Extension, ExtensionError, Verdict, View};
 use crate::rtt::Rtt;
 use crate::types::PacketKind;
 use crate::wire::cursor::{Forward, Malformed, Reader};
@@ -67,9 +67,9 @@ impl FrameHandler<'_> {
         act: impl FnOnce(&mut Self) -> Result<(), TransportError>,
     ) -> Result<(), TransportError> {
         self.admit(frame)?;
-        let (replacement, mut frame) =
-            (self.hook(|it, view| it.before_frame(view, packet, frame)), frame);
-        match &replacement {
+        let verdict = self.hook(|it, view| it.before_frame(view, packet, frame));
+        let mut frame = frame;
+        match &verdict {
             None | Some(Verdict::Process) => act(self)?,
             Some(Verdict::Skip) => return Ok(()),
             Some(Verdict::Replace(encoded)) => {
@@ -78,7 +78,7 @@ impl FrameHandler<'_> {
                 self.act_sampling(frame)?;
             }
         }
-        if replacement.is_some() {
+        if verdict.is_some() {
             call(self.state, self.path, self.now, |it, view| it.after_frame(view, packet, frame));
         }
         Ok(())

@@ -1,10 +1,10 @@
 //! Makes a packet that an extension has a say in.
 
-use super::link::{call, count_packet, take_back};
-use super::{Extension, ExtensionError, Flow, Outgoing, Position, View};
-use crate::connection::packer::{Contents, Packed, Packer, Padding, envelope};
+use super::{Contents, Packed, Packer, Padding, envelope};
+use crate::connection::extension::{call, count_packet, take_back};
 use crate::connection::sources::Context;
 use crate::connection::state::State;
+use crate::extension::{Extension, ExtensionError, Flow, Outgoing, Position, View};
 use crate::multipath::PathState;
 use crate::observe::{Observation, decode_frames};
 use crate::packet::builder::PacketBuilder;
@@ -19,7 +19,7 @@ const POSITIONS: [Position; 4] =
 impl Packer<'_> {
     /// Like [`pack`](Self::pack), with the connection free to be viewed between the steps.
     #[inline(never)]
-    pub(in crate::connection) fn pack_extended(
+    pub(super) fn pack_extended(
         &mut self,
         kind: PacketKind,
         contents: Contents<'_>,

@@ -1,0 +1,20 @@
+//! Changing the protocol of one connection: its transport parameters, frames, timing and window.
+//!
+//! An [`Extension`] is called only for what its [`Interest`] names, and sees the connection
+//! through a [`View`]. Without one, each hook costs a predictable branch. `eddy-plugin-bridge`
+//! implements it for WebAssembly plugins.
+
+mod api;
+mod host;
+mod link;
+mod outgoing;
+mod view;
+
+pub use api::{Arrival, Extension, ExtensionFactory, Flow, Interest, Position, Verdict};
+pub(crate) use host::{Facts, Host};
+pub use host::{RecoveryState, SpaceState};
+pub(crate) use link::Link;
+pub use outgoing::{Outgoing, Rejected};
+pub use view::View;
+
+pub use crate::error::ExtensionError;
