@@ -45,6 +45,13 @@ impl RangeSet {
         self.0.get(self.0.partition_point(|range| range.end <= value))
     }
 
+    /// The first integer from `value` on that is no member.
+    #[inline]
+    pub(crate) fn first_missing(&self, value: u64) -> u64 {
+        let run = self.first_reaching(value).filter(|run| run.start <= value);
+        run.map_or(value, |run| run.end)
+    }
+
     /// The ranges that have a member in `span`.
     pub(crate) fn touching(&self, span: Range<u64>) -> impl Iterator<Item = Range<u64>> + '_ {
         let first = self.0.partition_point(|range| range.end <= span.start);

@@ -138,9 +138,7 @@ impl SendBuffer {
 
     /// The first byte from `offset` on that has not been acknowledged.
     pub(crate) fn first_unacked(&self, offset: u64) -> u64 {
-        let offset = offset.max(self.acked);
-        let run = self.acked_ahead.first_reaching(offset).filter(|run| run.start <= offset);
-        run.map_or(offset, |run| run.end)
+        self.acked_ahead.first_missing(offset.max(self.acked))
     }
 
     pub(crate) fn shrink_to_fit(&mut self) {

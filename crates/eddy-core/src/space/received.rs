@@ -140,12 +140,7 @@ impl Received {
             threshold => {
                 let undecided =
                     self.reported_end.saturating_sub(threshold).max(self.memory.floor());
-                let run = self
-                    .memory
-                    .numbers
-                    .first_reaching(undecided)
-                    .filter(|run| run.start <= undecided);
-                let first_missing = run.map_or(undecided, |run| run.end);
+                let first_missing = self.memory.numbers.first_missing(undecided);
                 number < undecided || first_missing + threshold < self.expected()
             }
         }
