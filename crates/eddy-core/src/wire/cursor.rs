@@ -7,6 +7,10 @@
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Malformed;
 
+pub(super) fn at_most(value: u64, max: u64) -> Result<u64, Malformed> {
+    if value <= max { Ok(value) } else { Err(Malformed) }
+}
+
 pub(crate) trait Reader<'a> {
     const REVERSED: bool;
 

@@ -16,28 +16,41 @@ const PATH_CIDS_BLOCKED: u64 = 0x3e7c;
 /// What a multipath frame says of its path. Names follow the draft, without their `PATH_`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-#[allow(missing_docs)]
 pub enum PathFrame<'a> {
+    /// Acknowledges packets of the path's number space.
     Ack(Ack<'a>),
+    /// The sender abandons the path.
     Abandon {
+        /// The error code.
         code: u64,
     },
+    /// Says how the sender wants the path to be used.
     Status {
+        /// Its wish.
         status: PathStatus,
+        /// Only the frame with the highest sequence number counts.
         sequence: u64,
     },
+    /// Issues a connection ID for the path.
     NewConnectionId {
+        /// The number of the ID.
         sequence: u64,
+        /// The IDs with lower numbers are to be retired.
         retire_prior_to: u64,
+        /// The ID.
         id: ConnectionId,
+        /// What a stateless reset for it ends with.
         reset_token: [u8; 16],
     },
+    /// Retires the path's connection ID with this number.
     RetireConnectionId(u64),
     /// The path is the highest that may be used.
     MaxPathId,
     /// The path is the highest that may be used, and the sender wants more.
     PathsBlocked,
+    /// The sender waits for a connection ID for the path.
     CidsBlocked {
+        /// The number of the ID that it expects.
         next_sequence: u64,
     },
 }

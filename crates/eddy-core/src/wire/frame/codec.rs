@@ -1,10 +1,12 @@
-//! Frames (RFC 9000 §19, RFC 9221 and the ACK frequency draft), for both directions.
+//! Each frame's fields in the RFC's order, which serves both directions.
 
-use super::ack::{ACK, ACK_ECN, Ack, OutgoingAck};
-use super::cursor::{Encode, Malformed, Reader, Writer};
-use super::path_frame::{PathFrame, decode_new_id};
+use super::stream::{STREAM, STREAM_LAST, StreamFields, StreamSpan};
+use super::{AckFrequency, Frame, MAX_STREAM_COUNT};
 use crate::error::{ErrorCode, TransportError};
-use crate::types::{ConnectionId, Dir, PacketKind, PathId, StreamId, VarInt};
+use crate::types::{Dir, StreamId, VarInt};
+use crate::wire::ack::{ACK, ACK_ECN, Ack, OutgoingAck};
+use crate::wire::cursor::{Encode, Malformed, Reader, Writer, at_most};
+use crate::wire::path_frame::{PathFrame, decode_new_id};
 
 const PADDING: u64 = 0x00;
 const PING: u64 = 0x01;
@@ -12,11 +14,6 @@ const RESET_STREAM: u64 = 0x04;
 const STOP_SENDING: u64 = 0x05;
 const CRYPTO: u64 = 0x06;
 const NEW_TOKEN: u64 = 0x07;
-const STREAM: u64 = 0x08;
-const STREAM_FIN: u64 = 0x01;
-const STREAM_LEN: u64 = 0x02;
-const STREAM_OFF: u64 = 0x04;
-const STREAM_LAST: u64 = 0x0f;
 const MAX_DATA: u64 = 0x10;
 const MAX_STREAM_DATA: u64 = 0x11;
 const MAX_STREAMS_BI: u64 = 0x12;
@@ -37,164 +34,6 @@ const DATAGRAM: u64 = 0x30;
 const DATAGRAM_LEN: u64 = 0x31;
 const ACK_FREQUENCY: u64 = 0xaf;
 
-/// No more streams of one kind can exist (RFC 9000 §4.6).
-pub(crate) const MAX_STREAM_COUNT: u64 = 1 << 60;
-
-/// A frame, as an [`Observer`](crate::observe::Observer) sees it. Names follow RFC 9000 §19.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-#[allow(missing_docs)]
-pub enum Frame<'a> {
-    /// A run of this many PADDING frames.
-    Padding(usize),
-    Ping,
-    Ack(Ack<'a>),
-    ResetStream {
-        id: StreamId,
-        code: VarInt,
-        final_size: u64,
-    },
-    StopSending {
-        id: StreamId,
-        code: VarInt,
-    },
-    Crypto {
-        offset: u64,
-        data: &'a [u8],
-    },
-    NewToken(&'a [u8]),
-    /// The data is empty here if it was encrypted or decrypted where it lay.
-    Stream(StreamSpan, &'a [u8]),
-    MaxData(u64),
-    MaxStreamData {
-        id: StreamId,
-        limit: u64,
-    },
-    MaxStreams {
-        dir: Dir,
-        limit: u64,
-    },
-    DataBlocked(u64),
-    StreamDataBlocked {
-        id: StreamId,
-        limit: u64,
-    },
-    StreamsBlocked {
-        dir: Dir,
-        limit: u64,
-    },
-    NewConnectionId {
-        sequence: u64,
-        retire_prior_to: u64,
-        id: ConnectionId,
-        reset_token: [u8; 16],
-    },
-    RetireConnectionId(u64),
-    PathChallenge([u8; 8]),
-    PathResponse([u8; 8]),
-    TransportClose {
-        code: ErrorCode,
-        frame_type: u64,
-        reason: &'a [u8],
-    },
-    ApplicationClose {
-        code: VarInt,
-        reason: &'a [u8],
-    },
-    HandshakeDone,
-    ImmediateAck,
-    Datagram(&'a [u8]),
-    AckFrequency(AckFrequency),
-    /// A frame of Multipath QUIC, and the path that it names.
-    Path(PathId, PathFrame<'a>),
-}
-
-/// Which bytes of which stream a STREAM frame carries.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct StreamSpan {
-    /// The stream.
-    pub id: StreamId,
-    /// The offset of the first byte.
-    pub offset: u64,
-    /// The number of bytes.
-    pub len: u32,
-    /// Whether the stream ends with these bytes.
-    pub fin: bool,
-}
-
-/// A request to acknowledge more or less often.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct AckFrequency {
-    /// Only the request with the highest sequence number counts.
-    pub sequence: u64,
-    /// How many ack-eliciting packets may go unacknowledged.
-    pub threshold: u64,
-    /// The longest delay, in microseconds.
-    pub max_delay: u64,
-    /// How much reordering calls for an acknowledgement at once; 0 for none.
-    pub reordering: u64,
-}
-
-impl StreamSpan {
-    pub(crate) fn end(&self) -> u64 {
-        self.offset + u64::from(self.len)
-    }
-
-    /// The span of this length that lies `count` such spans further on.
-    #[inline]
-    pub(crate) fn repeated(self, count: u64) -> Self {
-        Self { offset: self.offset + count * u64::from(self.len), ..self }
-    }
-
-    /// Extends this by `next`, if that continues it.
-    #[inline]
-    pub(crate) fn absorb(&mut self, next: Self) -> bool {
-        let continues = (next.id, next.offset) == (self.id, self.end());
-        let Some(len) = self.len.checked_add(next.len).filter(|_| continues) else { return false };
-        (self.len, self.fin) = (len, self.fin || next.fin);
-        true
-    }
-
-    #[inline(always)]
-    fn decode<'a, R: Reader<'a>>(ty: u64, r: &mut R) -> Result<(Self, &'a [u8]), Malformed> {
-        let id = StreamId(r.varint()?);
-        let offset = if ty & STREAM_OFF != 0 { r.varint()? } else { 0 };
-        let data = if ty & STREAM_LEN != 0 { r.counted()? } else { r.take_rest()? };
-        at_most(offset + data.len() as u64, VarInt::MAX.0)?;
-        Ok((Self { id, offset, len: data.len() as u32, fin: ty & STREAM_FIN != 0 }, data))
-    }
-
-    /// Decodes a STREAM frame, if that is what comes next and it is well-formed.
-    #[inline(always)]
-    pub(crate) fn try_decode<'a, R: Reader<'a>>(r: &mut R) -> Option<Self> {
-        let ty = r.varint().ok().filter(|ty| (STREAM..=STREAM_LAST).contains(ty))?;
-        Some(Self::decode(ty, r).ok()?.0)
-    }
-}
-
-/// The fields of a STREAM frame that precede its data.
-pub(crate) struct StreamFields {
-    pub(crate) span: StreamSpan,
-    /// Without a length the data takes the rest of the packet.
-    pub(crate) with_len: bool,
-}
-
-impl Encode for StreamFields {
-    #[inline]
-    fn encode<W: Writer>(&self, w: &mut W) {
-        let StreamSpan { id, offset, len, fin } = self.span;
-        let flag = |set: bool, bit: u64| if set { bit } else { 0 };
-        let flags = flag(offset != 0, STREAM_OFF) | flag(self.with_len, STREAM_LEN);
-        w.varints([STREAM | flags | flag(fin, STREAM_FIN), id.0]);
-        if offset != 0 {
-            w.varint(offset);
-        }
-        if self.with_len {
-            w.varint(len.into());
-        }
-    }
-}
-
 /// The fields of a CRYPTO frame that precede its data.
 pub(crate) struct CryptoFields {
     pub(crate) offset: u64,
@@ -207,14 +46,6 @@ impl Encode for CryptoFields {
     }
 }
 
-fn at_most(value: u64, max: u64) -> Result<u64, Malformed> {
-    if value <= max { Ok(value) } else { Err(Malformed) }
-}
-
-fn dir_of(ty: u64) -> Dir {
-    if ty & 1 == 0 { Dir::Bi } else { Dir::Uni }
-}
-
 impl<'a> Frame<'a> {
     #[inline]
     pub(crate) fn decode<R: Reader<'a>>(r: &mut R) -> Result<Self, TransportError> {
@@ -225,6 +56,7 @@ impl<'a> Frame<'a> {
         }
     }
 
+    /// `None` if the type is unknown.
     #[inline]
     pub(crate) fn decode_fields<R: Reader<'a>>(
         ty: u64,
@@ -287,81 +119,10 @@ impl<'a> Frame<'a> {
             _ => return Ok(PathFrame::decode(ty, r)?.map(|(path, frame)| Self::Path(path, frame))),
         }))
     }
-
-    /// RFC 9000 §13.2.
-    pub(crate) fn is_ack_eliciting(&self) -> bool {
-        use Frame::*;
-        !matches!(
-            self,
-            Padding(_)
-                | Ack(_)
-                | Path(_, PathFrame::Ack(_))
-                | TransportClose { .. }
-                | ApplicationClose { .. }
-        )
-    }
-
-    /// Whether the frame may come from a new address without moving the connection
-    /// (RFC 9000 §9.1).
-    pub(crate) fn is_probing(&self) -> bool {
-        use Frame::*;
-        matches!(
-            self,
-            Padding(_)
-                | PathChallenge(_)
-                | PathResponse(_)
-                | NewConnectionId { .. }
-                | Path(_, PathFrame::NewConnectionId { .. })
-        )
-    }
-
-    /// RFC 9000 §12.4 and §12.5.
-    pub(crate) fn is_allowed_in(&self, kind: PacketKind) -> bool {
-        use Frame::*;
-        match kind {
-            PacketKind::OneRtt => true,
-            PacketKind::Initial | PacketKind::Handshake => {
-                matches!(self, Padding(_) | Ping | Ack(_) | Crypto { .. } | TransportClose { .. })
-            }
-            PacketKind::ZeroRtt => !matches!(
-                self,
-                Ack(_)
-                    | Crypto { .. }
-                    | HandshakeDone
-                    | NewToken(_)
-                    | PathResponse(_)
-                    | RetireConnectionId(_)
-                    | Path(..)
-            ),
-        }
-    }
 }
 
-impl Frame<'_> {
-    /// The frame as RFC 9000 encodes it.
-    pub fn to_vec(&self) -> Vec<u8> {
-        let mut encoded = Vec::new();
-        self.encode(&mut encoded);
-        encoded
-    }
-
-    /// Its type. For STREAM and DATAGRAM frames, that of the form with a length.
-    pub fn frame_type(&self) -> u64 {
-        /// Keeps the first integer.
-        struct First(Option<u64>);
-
-        impl Writer for First {
-            fn bytes(&mut self, _: &[u8]) {}
-
-            fn varint(&mut self, value: u64) {
-                self.0.get_or_insert(value);
-            }
-        }
-
-        let mut first = First(None);
-        self.encode(&mut first);
-        first.0.unwrap_or_default()
-    }
+fn dir_of(ty: u64) -> Dir {
+    if ty & 1 == 0 { Dir::Bi } else { Dir::Uni }
 }
 
 fn not_empty(bytes: &[u8]) -> Result<&[u8], Malformed> {
