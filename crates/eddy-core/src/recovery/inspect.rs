@@ -6,15 +6,15 @@ use crate::types::Epoch;
 
 impl Recovery {
     pub(crate) fn inspect(&self, epoch: Epoch, rules: ProbeRules) -> RecoveryState {
-        let timer = self.loss_time().or_else(|| self.probe_time(rules));
+        let timer = self.losses.deadline().or_else(|| self.probe_time(rules));
         RecoveryState {
             rtt: self.rtt,
             first_rtt_sample: self.first_sample,
             max_ack_delay: self.peer_max_ack_delay,
             loss_detection_timer: timer.map(|(time, _)| time),
-            pto_count: self.backoff,
+            pto_count: self.probing.backoff,
             last_ack_eliciting_packet: self.logs[epoch].last_eliciting,
-            loss_time: self.loss_times[epoch],
+            loss_time: self.losses.times[epoch],
             max_datagram_size: self.mtu(),
             // Only 1-RTT packets are marked.
             ecn_ce_count: if epoch == Epoch::Data { self.counts.ce_marked } else { 0 },

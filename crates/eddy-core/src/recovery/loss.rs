@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use super::log::SentPacket;
+use super::log::{SentLog, SentPacket};
 use crate::rtt::{GRANULARITY, Rtt};
-use crate::types::MIN_DATAGRAM;
+use crate::types::{Epoch, MIN_DATAGRAM, PerEpoch};
 
 const MAX_PACKET_THRESHOLD: u64 = 1024;
 
@@ -23,11 +23,7 @@ impl Default for Thresholds {
 }
 
 impl Thresholds {
-    pub(super) fn packets(&self) -> u64 {
-        self.packets
-    }
-
-    pub(super) fn delay(&self, rtt: &Rtt) -> Duration {
+    fn delay(&self, rtt: &Rtt) -> Duration {
         (rtt.smoothed().max(rtt.latest()) * self.time / 8).max(GRANULARITY)
     }
 
@@ -37,6 +33,42 @@ impl Thresholds {
             self.time = (self.time + 1).min(16);
         }
         self.packets = self.packets.max(overtaken_by + 1).min(MAX_PACKET_THRESHOLD);
+    }
+}
+
+#[derive(Default)]
+pub(super) struct LossDetector {
+    pub(super) thresholds: Thresholds,
+    /// When the oldest packet that has been overtaken will count as lost.
+    pub(super) times: PerEpoch<Option<Instant>>,
+}
+
+impl LossDetector {
+    /// The oldest packet in flight, if it is lost. The caller removes it from the `log`.
+    #[inline]
+    pub(super) fn next(
+        &mut self,
+        epoch: Epoch,
+        log: &mut SentLog,
+        rtt: &Rtt,
+        run: &mut LossRun,
+        now: Instant,
+    ) -> Option<SentPacket> {
+        self.times[epoch] = None;
+        if log.pop_acked() {
+            run.interrupt();
+        }
+        let oldest = log.oldest().filter(|oldest| oldest.overtaken_by > 0)?;
+        let lost_at = oldest.packet.time + self.thresholds.delay(rtt);
+        if oldest.overtaken_by < self.thresholds.packets && now < lost_at {
+            self.times[epoch] = Some(lost_at);
+            return None;
+        }
+        Some(oldest.packet)
+    }
+
+    pub(super) fn deadline(&self) -> Option<(Instant, Epoch)> {
+        Epoch::ALL.into_iter().filter_map(|epoch| Some((self.times[epoch]?, epoch))).min()
     }
 }
 
@@ -67,7 +99,7 @@ impl LossRun {
     }
 
     /// A packet in between was acknowledged.
-    pub(super) fn interrupt(&mut self) {
+    fn interrupt(&mut self) {
         self.outage_start = None;
     }
 }

@@ -1,5 +1,6 @@
 //! One path's loss detection, and all that its acknowledgements steer (RFC 9002).
 
+mod delivery;
 mod ecn;
 mod inspect;
 pub(crate) mod log;
@@ -7,6 +8,7 @@ mod logs;
 mod loss;
 mod mtu;
 mod pacer;
+mod probing;
 mod return_path;
 mod throttle;
 
@@ -17,103 +19,35 @@ use crate::congestion::Cause;
 use crate::packet::record::SentFrame;
 use crate::rtt::Rtt;
 use crate::stats::PacketCounts;
-use crate::types::{Epoch, MIN_DATAGRAM, PathId, PerEpoch, earliest};
+use crate::types::{Epoch, MIN_DATAGRAM, earliest};
 use crate::wire::ack::Ack;
 use crate::wire::frame::StreamSpan;
+use delivery::Delivery;
+pub(crate) use delivery::{FrameOwner, Report};
 use ecn::EcnValidation;
 use log::SentPacket;
 use logs::Logs;
-use loss::{LossRun, Thresholds};
+use loss::{LossDetector, LossRun, Thresholds};
 use mtu::Mtu;
+pub(crate) use probing::ProbeRules;
+use probing::ProbeTimer;
 use return_path::ReturnPath;
 pub(crate) use throttle::Throttle;
 
-/// RFC 9002 §6.2.4.
-const PROBES: u8 = 2;
-/// Backoff stops doubling here. The idle timeout usually strikes long before.
-const MAX_BACKOFF: u32 = 16;
 /// After so many probe timeouts the path may be dropping ECN marks: probes go without, and the
 /// marks are tested anew (RFC 9000 §13.4.2).
 const ECN_SUSPECT_BACKOFF: u32 = 2;
-
-/// A path that is only watched is probed at least this often, unless its timeout is longer.
-const WATCH_INTERVAL: Duration = Duration::from_secs(1);
 
 /// How many packets and frames a path may have in flight: one for so many bytes of the send buffer,
 /// and at least `MIN_RECORDS`. The window counts only bytes, and a peer can keep packets tiny.
 const BYTES_PER_RECORD: u64 = 512;
 const MIN_RECORDS: u64 = 48 << 10;
 
-/// Hears what became of frames. Retransmission is the connection's business, not the path's.
-pub(crate) trait FrameOwner {
-    fn on_acked(&mut self, epoch: Epoch, frame: SentFrame);
-    fn on_lost(&mut self, epoch: Epoch, frame: SentFrame);
-    fn on_packet_lost(&mut self, epoch: Epoch, number: u64);
-}
-
-/// How the state of the handshake bears on the probe timeout (RFC 9002 §6.2.1, §6.2.2.1).
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct ProbeRules {
-    pub(crate) confirmed: bool,
-    /// A client that the server may be waiting for probes here even with nothing in flight.
-    pub(crate) unblock_server: Option<Epoch>,
-    pub(crate) can_send: bool,
-    /// Other paths carry the data, and this one is only watched for its return.
-    pub(crate) is_watched: bool,
-}
-
-/// An ACK frame, and what is known about it.
-#[derive(Clone, Copy)]
-pub(crate) struct Report<'a> {
-    pub(crate) epoch: Epoch,
-    pub(crate) ack: &'a Ack<'a>,
-    /// The peer's delay, already limited to what it promised.
-    pub(crate) delay: Duration,
-    /// The path on which it came.
-    pub(crate) via: PathId,
-    /// Whether it covers other paths' packets too.
-    pub(crate) shared: bool,
-}
-
-/// What one ACK frame newly acknowledges.
-#[derive(Default)]
-struct Delivery {
-    bytes: u64,
-    any_eliciting: bool,
-    ecn_marked: u64,
-    newest: Option<(u64, Instant)>,
-    newest_large: Option<(u64, Instant)>,
-    mtu_probe: Option<usize>,
-}
-
-impl Delivery {
-    #[inline]
-    fn add(&mut self, packet: &SentPacket) {
-        self.bytes += u64::from(packet.size);
-        self.any_eliciting |= packet.ack_eliciting;
-        self.ecn_marked += u64::from(packet.ecn_marked);
-        let keep_newer = |newest: &mut Option<(u64, Instant)>| {
-            if newest.is_none_or(|(number, _)| number < packet.number) {
-                *newest = Some((packet.number, packet.time));
-            }
-        };
-        keep_newer(&mut self.newest);
-        if usize::from(packet.size) > MIN_DATAGRAM {
-            keep_newer(&mut self.newest_large);
-            self.mtu_probe = packet.mtu_probe.then_some(packet.size.into()).or(self.mtu_probe);
-        }
-    }
-}
-
 pub(crate) struct Recovery {
     logs: Logs,
     max_records: u64,
-    loss_times: PerEpoch<Option<Instant>>,
-    probes: PerEpoch<u8>,
-    backoff: u32,
-    thresholds: Thresholds,
-    /// When a packet was last sent or acknowledged.
-    last_activity: Instant,
+    losses: LossDetector,
+    probing: ProbeTimer,
     first_sample: Option<Instant>,
     largest_ecn_report: Option<u64>,
     return_path: ReturnPath,
@@ -130,15 +64,12 @@ impl Recovery {
         Self {
             logs: Logs::default(),
             max_records: MIN_RECORDS.max(config.send_buffer / BYTES_PER_RECORD),
-            loss_times: PerEpoch::default(),
-            probes: PerEpoch::default(),
-            backoff: 0,
-            thresholds: Thresholds::default(),
-            last_activity: now,
+            losses: LossDetector::default(),
+            probing: ProbeTimer::new(now),
             first_sample: None,
             largest_ecn_report: None,
             return_path: ReturnPath::default(),
-            rtt: Rtt::new(config.initial_rtt.min(Duration::from_secs(60))),
+            rtt: assumed_rtt(config),
             peer_max_ack_delay: Duration::ZERO,
             throttle: Throttle::new(config, MIN_DATAGRAM, now),
             mtu: Mtu::new(),
@@ -159,9 +90,8 @@ impl Recovery {
     /// Forgets all that was learnt about the network (RFC 9000 §9.4). Nothing may be in flight.
     pub(crate) fn on_new_network(&mut self, config: &TransportConfig, now: Instant) {
         self.mtu.reset();
-        let fresh = Self::new(config, now);
-        (self.rtt, self.thresholds, self.backoff) = (fresh.rtt, fresh.thresholds, 0);
-        self.first_sample = None;
+        (self.rtt, self.first_sample) = (assumed_rtt(config), None);
+        (self.losses.thresholds, self.probing.backoff) = (Thresholds::default(), 0);
         self.throttle = Throttle::new(config, self.mtu.current(), now);
         if config.ecn {
             self.ecn.start();
@@ -185,7 +115,7 @@ impl Recovery {
     }
 
     pub(crate) fn marks_ecn(&self) -> bool {
-        self.ecn.should_mark() && self.backoff < ECN_SUSPECT_BACKOFF
+        self.ecn.should_mark() && self.probing.backoff < ECN_SUSPECT_BACKOFF
     }
 
     /// Whether the window is full although no handshake packet is in flight.
@@ -207,7 +137,7 @@ impl Recovery {
     /// How many probes are to be sent, whatever the window says.
     #[inline]
     pub(crate) fn probes(&self, epoch: Epoch) -> u8 {
-        self.probes[epoch]
+        self.probing.due(epoch)
     }
 
     #[inline]
@@ -215,8 +145,7 @@ impl Recovery {
         self.logs[epoch].push(packet, frames);
         self.counts.sent += 1;
         if packet.ack_eliciting {
-            self.probes[epoch] = self.probes[epoch].saturating_sub(1);
-            self.last_activity = packet.time;
+            self.probing.on_eliciting_sent(epoch, packet.time);
         }
         if packet.ecn_marked {
             self.ecn.on_marked_sent(1);
@@ -230,7 +159,7 @@ impl Recovery {
     pub(crate) fn on_train_sent(&mut self, first: SentPacket, piece: StreamSpan, count: usize) {
         self.logs[Epoch::Data].push_train(first, piece, count);
         self.counts.sent += count as u64;
-        self.last_activity = first.time;
+        self.probing.last_activity = first.time;
         if first.ecn_marked {
             self.ecn.on_marked_sent(count as u64);
         }
@@ -244,12 +173,12 @@ impl Recovery {
         owner: &mut impl FrameOwner,
     ) -> bool {
         let Report { epoch, ack, shared, .. } = report;
-        let delivery = self.acknowledge(epoch, ack, owner);
+        let delivery = Delivery::take(&mut self.logs[epoch], epoch, ack, owner);
         if self.logs[epoch].remembers_losses() {
             self.recover_spurious_losses(epoch, ack, now, owner);
         }
         let Some((newest, sent)) = delivery.newest else { return false };
-        (self.last_activity, self.logs[epoch].progress) = (now, Some(now));
+        (self.probing.last_activity, self.logs[epoch].progress) = (now, Some(now));
         self.throttle.remove(delivery.bytes);
         if (newest == ack.largest || shared) && delivery.any_eliciting {
             // The delay is that of the largest number, which may be another path's.
@@ -272,31 +201,6 @@ impl Recovery {
         self.detect_losses(epoch, now, owner);
         self.throttle.on_delivered(delivery.bytes, sent, &self.rtt, now);
         true
-    }
-
-    fn acknowledge(
-        &mut self,
-        epoch: Epoch,
-        ack: &Ack<'_>,
-        owner: &mut impl FrameOwner,
-    ) -> Delivery {
-        let mut delivery = Delivery::default();
-        for range in ack.ranges() {
-            // Neighbouring packets mostly continue one stream, which then hears of them at once.
-            let mut run: Option<StreamSpan> = None;
-            let on_frame = |frame: &SentFrame| match *frame {
-                SentFrame::Stream(span) if run.as_mut().is_some_and(|run| run.absorb(span)) => {}
-                SentFrame::Stream(span) => {
-                    run.replace(span)
-                        .into_iter()
-                        .for_each(|done| owner.on_acked(epoch, SentFrame::Stream(done)));
-                }
-                other => owner.on_acked(epoch, other),
-            };
-            self.logs[epoch].acknowledge(range, |packet| delivery.add(packet), on_frame);
-            run.into_iter().for_each(|done| owner.on_acked(epoch, SentFrame::Stream(done)));
-        }
-        delivery
     }
 
     fn learn_from(&mut self, delivery: &Delivery, now: Instant) {
@@ -322,7 +226,7 @@ impl Recovery {
 
     /// When the last packet was sent or acknowledged, unless one is still in flight.
     pub(crate) fn settled_since(&self) -> Option<Instant> {
-        (!self.logs[Epoch::Data].awaits_ack()).then_some(self.last_activity)
+        (!self.logs[Epoch::Data].awaits_ack()).then_some(self.probing.last_activity)
     }
 
     /// Reports the stream data in flight that was sent after `time`, each packet's only once, and
@@ -338,7 +242,7 @@ impl Recovery {
 
     /// An acknowledgement shows that the peer is there (RFC 9002 §6.2.1).
     pub(crate) fn reset_backoff(&mut self) {
-        self.backoff = 0;
+        self.probing.backoff = 0;
     }
 
     fn recover_spurious_losses(
@@ -354,7 +258,7 @@ impl Recovery {
                     Some(frame) => owner.on_acked(epoch, frame),
                     None => {
                         self.counts.spuriously_lost += 1;
-                        self.thresholds.tolerate(overtaken_by);
+                        self.losses.thresholds.tolerate(overtaken_by);
                         self.throttle.on_spurious_loss(lost.declared);
                     }
                 }
@@ -381,21 +285,9 @@ impl Recovery {
     /// RFC 9002 §6.1.
     fn detect_losses(&mut self, epoch: Epoch, now: Instant, owner: &mut impl FrameOwner) {
         let mut run = LossRun::default();
-        self.loss_times[epoch] = None;
-        loop {
-            if self.logs[epoch].pop_acked() {
-                run.interrupt();
-            }
-            let Some(oldest) = self.logs[epoch].oldest().filter(|oldest| oldest.overtaken_by > 0)
-            else {
-                break;
-            };
-            let packet = oldest.packet;
-            let lost_at = packet.time + self.thresholds.delay(&self.rtt);
-            if oldest.overtaken_by < self.thresholds.packets() && now < lost_at {
-                self.loss_times[epoch] = Some(lost_at);
-                break;
-            }
+        while let Some(packet) =
+            self.losses.next(epoch, &mut self.logs[epoch], &self.rtt, &mut run, now)
+        {
             self.declare_lost(epoch, &packet, now, owner);
             if packet.size > 0 && !packet.mtu_probe {
                 run.add(&packet, self.first_sample);
@@ -441,37 +333,18 @@ impl Recovery {
             self.throttle.remove(if oldest.acked { 0 } else { oldest.packet.size.into() });
             log.pop(|frame| owner.on_lost(epoch, frame));
         }
-        (self.loss_times[epoch], self.probes[epoch], self.backoff) = (None, 0, 0);
+        self.losses.times[epoch] = None;
+        self.probing.abandon(epoch);
     }
 
-    fn loss_time(&self) -> Option<(Instant, Epoch)> {
-        Epoch::ALL.into_iter().filter_map(|epoch| Some((self.loss_times[epoch]?, epoch))).min()
-    }
-
-    /// RFC 9002 A.8.
     fn probe_time(&self, rules: ProbeRules) -> Option<(Instant, Epoch)> {
-        if !rules.can_send {
-            return None;
-        }
-        let timeout = |epoch| {
-            let delay = if epoch == Epoch::Data { self.peer_max_ack_delay } else { Duration::ZERO };
-            let first = self.rtt.probe_timeout() + delay;
-            let longest = if rules.is_watched { first.max(WATCH_INTERVAL) } else { Duration::MAX };
-            longest.min(first * (1 << self.backoff))
-        };
-        let armed = |&epoch: &Epoch| {
-            self.logs[epoch].awaits_ack() && (epoch != Epoch::Data || rules.confirmed)
-        };
-        let expiry = |epoch| Some((self.logs[epoch].last_eliciting? + timeout(epoch), epoch));
-        let in_flight = Epoch::ALL.into_iter().filter(armed).filter_map(expiry).min();
-        in_flight.or_else(|| {
-            rules.unblock_server.map(|epoch| (self.last_activity + timeout(epoch), epoch))
-        })
+        self.probing.expiry(&self.logs, &self.rtt, self.peer_max_ack_delay, rules)
     }
 
     pub(crate) fn deadline(&self, rules: ProbeRules) -> Option<Instant> {
-        let probe_time = || self.probe_time(rules).filter(|&(_, epoch)| self.probes[epoch] == 0);
-        let recovery = self.loss_time().or_else(probe_time).map(|(time, _)| time);
+        let probe_time =
+            || self.probe_time(rules).filter(|&(_, epoch)| self.probing.due(epoch) == 0);
+        let recovery = self.losses.deadline().or_else(probe_time).map(|(time, _)| time);
         earliest(recovery, self.throttle.deadline())
     }
 
@@ -483,23 +356,19 @@ impl Recovery {
         owner: &mut impl FrameOwner,
     ) -> bool {
         self.throttle.on_timeout(now);
-        if let Some((time, epoch)) = self.loss_time() {
+        if let Some((time, epoch)) = self.losses.deadline() {
             if time <= now {
                 self.detect_losses(epoch, now, owner);
             }
             return false;
         }
-        let due =
-            self.probe_time(rules).filter(|&(time, epoch)| time <= now && self.probes[epoch] == 0);
+        let due = self
+            .probe_time(rules)
+            .filter(|&(time, epoch)| time <= now && self.probing.due(epoch) == 0);
         let Some((_, epoch)) = due else { return false };
-        self.backoff = (self.backoff + 1).min(MAX_BACKOFF);
-        if self.backoff == ECN_SUSPECT_BACKOFF && self.ecn.is_working() {
+        self.probing.on_expired(epoch, &self.logs);
+        if self.probing.backoff == ECN_SUSPECT_BACKOFF && self.ecn.is_working() {
             self.ecn.start();
-        }
-        self.probes[epoch] = if self.logs[epoch].awaits_ack() { PROBES } else { 1 };
-        // The peer may have the keys of only one of the two.
-        if epoch == Epoch::Initial && self.logs[Epoch::Handshake].awaits_ack() {
-            self.probes[Epoch::Handshake] = PROBES;
         }
         true
     }
@@ -508,4 +377,8 @@ impl Recovery {
     pub(crate) fn requeue_oldest(&self, epoch: Epoch, count: usize, owner: &mut impl FrameOwner) {
         self.logs[epoch].oldest_frames(count).for_each(|frame| owner.on_lost(epoch, frame));
     }
+}
+
+fn assumed_rtt(config: &TransportConfig) -> Rtt {
+    Rtt::new(config.initial_rtt.min(Duration::from_secs(60)))
 }
