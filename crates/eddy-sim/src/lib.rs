@@ -76,6 +76,7 @@ mod failure;
 mod link;
 mod network;
 mod node;
+#[doc(hidden)]
 pub mod plot;
 mod scenario;
 mod simulation;

@@ -48,7 +48,8 @@ impl Timers {
 
 /// A network of hosts with real endpoints. The same seed and the same calls give the same events.
 ///
-/// If a panic unwinds through it, it prints its seed.
+/// If a panic unwinds through it, it prints its seed. The IDs of hosts, links and nodes belong to
+/// the simulation that gave them out: another may panic on them.
 pub struct Simulation {
     seed: u64,
     rng: Rng,
@@ -154,8 +155,10 @@ impl Simulation {
 
 /// Running it.
 impl Simulation {
-    /// Runs until `goal` holds, which is checked after every step. It is a failure if that takes
-    /// more than `limit` from now, or if nothing is left to happen.
+    /// Runs until `goal` holds, which is checked after every step.
+    ///
+    /// # Errors
+    /// If that takes more than `limit` from now, and for each other [`Cause`].
     pub fn run_until(
         &mut self,
         limit: Duration,
@@ -182,11 +185,17 @@ impl Simulation {
     }
 
     /// Lets `time` pass.
+    ///
+    /// # Errors
+    /// As for [`run_at_most`](Self::run_at_most).
     pub fn run_for(&mut self, time: Duration) -> Result<(), Failure> {
         self.run_at_most(time, |_| false).map(drop)
     }
 
     /// Lets `time` pass, or less if `goal` holds sooner. Returns whether it does.
+    ///
+    /// # Errors
+    /// If an application fails, something spins, or the network holds too much.
     pub fn run_at_most(
         &mut self,
         time: Duration,

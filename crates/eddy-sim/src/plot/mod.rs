@@ -1,4 +1,6 @@
 //! Results as pictures.
+//!
+//! The module is not part of the API. It is public for the plugin bridge's tests, which draw with it.
 
 mod axis;
 mod chart;

@@ -56,7 +56,8 @@ pub struct FlowReport {
     pub client: Stats,
     /// The sender's counters. Empty if the server never heard the client.
     pub server: Stats,
-    /// Its course after the handshake: every millisecond, or as much less often as keeps a run under 4096 samples.
+    /// Its course after the handshake: every millisecond, or as much less often as keeps a run
+    /// under 4096 samples.
     pub samples: Vec<Sample>,
 }
 

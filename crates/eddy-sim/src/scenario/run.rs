@@ -21,7 +21,9 @@ const MAX_SAMPLES: u32 = 4096;
 impl Scenario {
     /// Runs until every flow has ended, or for the `duration`.
     ///
-    /// A connection that dies, say in a long outage, is in the report. A wrong byte is a failure.
+    /// # Errors
+    /// On a wrong byte, or if the network holds too much. A connection that dies, say in a long
+    /// outage, is in the report instead.
     pub fn run(&self) -> Result<Report, Failure> {
         let mut sim = Simulation::new(self.seed);
         let up = sim.network().add_link(self.up.clone());

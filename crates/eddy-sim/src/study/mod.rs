@@ -26,7 +26,7 @@ use std::thread;
 
 use crate::failure::Failure;
 pub use experiment::{Experiment, UnknownExperiment};
-pub use results::{Results, Verdict};
+pub use results::Results;
 use trial::Trial;
 
 /// What to run. The default is the whole study.
@@ -55,6 +55,9 @@ impl Study {
 
     /// Runs it on all cores, and calls `on_run` after each download. The results are the same
     /// every time.
+    ///
+    /// # Errors
+    /// If a download fails, as on a wrong byte. One that is cut off after 180 s is in the results.
     pub fn run(&self, on_run: impl Fn() + Sync) -> Result<Results, Failure> {
         let (trials, next) = (self.trials(), AtomicUsize::new(0));
         let work = || {

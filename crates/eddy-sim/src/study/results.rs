@@ -3,6 +3,7 @@
 use std::fmt::{self, Write};
 
 use super::experiment::Experiment;
+use super::networks::PathSpec;
 use super::trial::{Measures, Trial};
 use super::variant::Variant;
 
@@ -13,15 +14,14 @@ pub struct Results {
 }
 
 /// How Eddy's default settings do on two unequal paths.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct Verdict {
+#[derive(Debug)]
+struct Verdict {
     /// The median of the time over the ideal: the size over the summed bandwidth.
-    pub median_over_ideal: f64,
+    median_over_ideal: f64,
     /// The highest ratio of the time to that on the better path alone.
-    pub worst_over_better_path: f64,
+    worst_over_better_path: f64,
     /// The median share of stream bytes that the receiver copied, in percent.
-    pub median_copied_percent: f64,
+    median_copied_percent: f64,
 }
 
 /// The value below which a `share` of the values lie.
@@ -56,7 +56,7 @@ impl Results {
     }
 
     /// `None` unless [`Experiment::Defaults`] was run.
-    pub fn verdict(&self) -> Option<Verdict> {
+    fn verdict(&self) -> Option<Verdict> {
         let median = |measure: fn(&Trial, &Measures) -> f64| {
             quantile(self.series(Experiment::Defaults, Variant::Defaults, measure), 0.5)
         };
@@ -74,23 +74,15 @@ impl Results {
              acks_at_limit_percent,ack_bytes,resent_percent,most_resends,copied_percent,overflowed\n",
         );
         for (Trial { experiment, variant, point, network, .. }, it) in &self.rows {
-            let (rates, delays): (Vec<_>, Vec<_>) = network
-                .iter()
-                .map(|it| (format!("{:.2}", it.mbps), format!("{:.2}", it.rtt_ms)))
-                .unzip();
-            _ = write!(
-                csv,
-                "{experiment},{variant},{point},{},{},",
-                rates.join(" "),
-                delays.join(" ")
-            );
+            let list = |value: fn(&PathSpec) -> f64| {
+                network.iter().map(|it| format!("{:.2}", value(it))).collect::<Vec<_>>().join(" ")
+            };
+            let (rates, delays) = (list(|path| path.mbps), list(|path| path.rtt_ms));
+            _ = write!(csv, "{experiment},{variant},{point},{rates},{delays},");
             _ = write!(csv, "{},{:.4},{:.2},", it.finished, it.seconds, it.mean_ranges);
-            _ = write!(
-                csv,
-                "{:.2},{},{:.3},",
-                it.acks_at_limit_percent, it.ack_bytes, it.resent_percent
-            );
-            _ = writeln!(csv, "{},{:.3},{}", it.most_resends, it.copied_percent, it.overflowed);
+            _ = write!(csv, "{:.2},{},", it.acks_at_limit_percent, it.ack_bytes);
+            _ = write!(csv, "{:.3},{},", it.resent_percent, it.most_resends);
+            _ = writeln!(csv, "{:.3},{}", it.copied_percent, it.overflowed);
         }
         csv
     }
@@ -106,19 +98,13 @@ impl Results {
         };
         let [time, worst_time] = [0.5, 1.0].map(|share| at(share, |it| it.seconds));
         let [resent, most_resent] = [0.5, 1.0].map(|share| at(share, |it| it.resent_percent));
+        let ranges = at(0.5, |it| it.mean_ranges);
+        let at_limit = at(0.5, |it| it.acks_at_limit_percent);
+        let ack_kb = at(0.5, |it| it.ack_bytes as f64 / 1e3);
+        let resends = at(1.0, |it| it.most_resends as f64);
         write!(f, "| {:30} | {time:6.2} | {worst_time:7.2} ", variant.to_string())?;
-        write!(
-            f,
-            "| {:6.1} | {:8.0} ",
-            at(0.5, |it| it.mean_ranges),
-            at(0.5, |it| it.acks_at_limit_percent)
-        )?;
-        write!(
-            f,
-            "| {:6.0} | {resent:8.2} | {most_resent:7.1} ",
-            at(0.5, |it| it.ack_bytes as f64 / 1e3)
-        )?;
-        writeln!(f, "| {:5} |", at(1.0, |it| it.most_resends as f64))
+        write!(f, "| {ranges:6.1} | {at_limit:8.0} | {ack_kb:6.0} ")?;
+        writeln!(f, "| {resent:8.2} | {most_resent:7.1} | {resends:5} |")
     }
 }
 
@@ -146,5 +132,20 @@ impl fmt::Display for Results {
             verdict.worst_over_better_path
         )?;
         writeln!(f, "  {:.2} % of stream bytes copied in the median", verdict.median_copied_percent)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::study::{Experiment, Study};
+
+    #[test]
+    fn default_settings_gain_from_two_unequal_paths_without_copying() {
+        let study =
+            Study { experiments: vec![Experiment::Defaults], points: 7, ..Study::default() };
+        let verdict = study.run(|| {}).unwrap().verdict().unwrap();
+        assert!(verdict.median_over_ideal <= 1.35, "{verdict:?}");
+        assert!(verdict.worst_over_better_path <= 1.1, "{verdict:?}");
+        assert!(verdict.median_copied_percent <= 5.0, "{verdict:?}");
     }
 }

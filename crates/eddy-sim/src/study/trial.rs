@@ -1,6 +1,6 @@
 //! One download over one network.
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,6 +17,7 @@ use crate::transfer::{Download, Serve};
 
 /// As in the paper, a download is cut off after this long.
 const TIME_LIMIT: Duration = Duration::from_secs(180);
+const SERVER: SocketAddr = address(100);
 
 #[derive(Clone, Debug)]
 pub(super) struct Trial {
@@ -43,8 +44,8 @@ pub(super) struct Measures {
     pub(super) overflowed: u64,
 }
 
-fn address(host: usize) -> SocketAddr {
-    (Ipv4Addr::new(192, 0, 2, host as u8), 443).into()
+const fn address(host: u8) -> SocketAddr {
+    SocketAddr::new(IpAddr::V4(Ipv4Addr::new(192, 0, 2, host)), 443)
 }
 
 fn percent(part: u64, whole: u64) -> f64 {
@@ -57,23 +58,26 @@ impl Trial {
         self.size as f64 * 8e-6 / self.network.iter().map(|path| path.mbps).sum::<f64>()
     }
 
-    pub(super) fn run(&self) -> Result<Measures, Failure> {
-        let mut sim = Simulation::new(self.point as u64);
-        let paths = match self.variant {
+    /// Adds the client's host, with an address behind each path that the variant uses.
+    fn add_client(&self, sim: &mut Simulation) -> Vec<(Route, Access)> {
+        let specs = match self.variant {
             Variant::Alone(path) => &self.network[path..=path],
             _ => &self.network[..],
         };
-        let links: Vec<_> =
-            paths.iter().map(|path| sim.network().add_duplex(path.link())).collect();
-        let remote = address(100);
-        let routes: Vec<_> =
-            (1..=paths.len()).map(|it| Route { local: address(it), remote }).collect();
-        let client_host = sim.add_host(routes[0].local, links[0].clone());
-        for (route, access) in routes.iter().zip(&links).skip(1) {
-            sim.network().attach(client_host, route.local, access.clone());
+        let route = |host| Route { local: address(host), remote: SERVER };
+        let links = specs.iter().map(|spec| sim.network().add_duplex(spec.link()));
+        let paths: Vec<_> = (1..).map(route).zip(links).collect();
+        let host = sim.add_host(paths[0].0.local, paths[0].1.clone());
+        for (route, access) in &paths[1..] {
+            sim.network().attach(host, route.local, access.clone());
         }
-        let server_host = sim.add_host(remote, Access::default());
+        paths
+    }
 
+    pub(super) fn run(&self) -> Result<Measures, Failure> {
+        let mut sim = Simulation::new(self.point as u64);
+        let (routes, links): (Vec<_>, Vec<_>) = self.add_client(&mut sim).into_iter().unzip();
+        let server_host = sim.add_host(SERVER, Access::default());
         let mut transport = self.variant.config();
         let meter = Meter::new(transport.acks.max_ranges);
         transport.observer = Some(Arc::new(meter.clone()));
@@ -82,7 +86,7 @@ impl Trial {
         server.transport = client.transport.clone();
         sim.listen(server_host, server, Serve::default);
         let download = Download::new([self.size]).with_paths(routes[1..].to_vec());
-        let client = sim.connect(routes[0].local, remote, client, download);
+        let client = sim.connect(routes[0].local, SERVER, client, download);
         let finished =
             sim.run_at_most(TIME_LIMIT, |sim| sim.application::<Download>(client).is_done())?;
 

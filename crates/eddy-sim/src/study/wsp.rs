@@ -12,8 +12,10 @@ pub(super) fn points<const N: usize>(count: usize) -> Vec<[f64; N]> {
     let (mut enough, mut too_wide) = (0.0, (N as f64).sqrt());
     for _ in 0..20 {
         let spacing = (enough + too_wide) / 2.0;
-        *if select(&candidates, spacing).len() >= count { &mut enough } else { &mut too_wide } =
-            spacing;
+        match select(&candidates, spacing).len() >= count {
+            true => enough = spacing,
+            false => too_wide = spacing,
+        }
     }
     let mut points = select(&candidates, enough);
     points.truncate(count);

@@ -33,7 +33,10 @@ impl Default for Description {
 
 impl Description {
     /// Applies one of the [`SETTINGS`](super::SETTINGS): a link's to both directions, and a flow's
-    /// to every flow. After an error nothing has changed.
+    /// to every flow.
+    ///
+    /// # Errors
+    /// If there is no such setting, or `value` does not suit it. Nothing has changed then.
     pub fn set(&mut self, name: &str, value: &str) -> Result<(), BadSetting> {
         let setting = settings::find(name).ok_or_else(|| unknown(name))?;
         match setting.scope {

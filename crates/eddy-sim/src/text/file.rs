@@ -37,6 +37,9 @@ type Value<'a> = Spanned<DeValue<'a>>;
 
 impl Description {
     /// Reads a scenario file: TOML in UTF-8 or, after a byte order mark, UTF-16.
+    ///
+    /// # Errors
+    /// At the first mistake in its syntax or its settings.
     pub fn from_toml(file: &[u8]) -> Result<Self, FileError> {
         let text = decode(file);
         let mut description = Self::default();

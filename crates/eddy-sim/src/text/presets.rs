@@ -7,7 +7,7 @@ pub struct Preset {
     /// Its name.
     pub name: &'static str,
     /// The names and values of its settings.
-    pub settings: &'static [(&'static str, &'static str)],
+    pub(super) settings: &'static [(&'static str, &'static str)],
 }
 
 /// Every preset.

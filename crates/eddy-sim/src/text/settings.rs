@@ -81,11 +81,7 @@ pub const SETTINGS: &[Setting] = &[
 ];
 
 /// Names are the same in any case, and with hyphens as with underscores.
-pub(super) fn normalize(name: &str) -> String {
-    name.trim().to_ascii_lowercase().replace('-', "_")
-}
-
 pub(super) fn find(name: &str) -> Option<&'static Setting> {
-    let name = normalize(name);
+    let name = name.trim().to_ascii_lowercase().replace('-', "_");
     SETTINGS.iter().find(|setting| setting.name == name)
 }

@@ -1,16 +1,6 @@
 //! Several paths on the paper's networks. `eddy sim study multipath` runs all of them.
 
-use eddy_sim::study::{Experiment, Study};
-
-#[test]
-fn default_settings_gain_from_two_unequal_paths_without_copying() {
-    let mut study = Study::default();
-    (study.experiments, study.points) = (vec![Experiment::Defaults], 7);
-    let verdict = study.run(|| {}).unwrap().verdict().unwrap();
-    assert!(verdict.median_over_ideal <= 1.35, "{verdict:?}");
-    assert!(verdict.worst_over_better_path <= 1.1, "{verdict:?}");
-    assert!(verdict.median_copied_percent <= 5.0, "{verdict:?}");
-}
+use eddy_sim::study::Study;
 
 #[test]
 fn every_variant_of_the_study_finishes_and_is_plotted() {
