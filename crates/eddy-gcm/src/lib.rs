@@ -27,6 +27,7 @@ mod text;
 
 pub use mask_key::MaskKey;
 pub use packet_key::{BadTag, PacketKey};
+#[doc(hidden)]
 pub use simd::Kernel;
 
 /// A nonce. One key must never seal two messages with the same.

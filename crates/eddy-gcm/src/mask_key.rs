@@ -21,6 +21,7 @@ impl MaskKey {
     }
 
     /// Like [`new`](Self::new), with the given kernel instead of the fastest.
+    #[doc(hidden)]
     pub fn with_kernel(kernel: Kernel, key: &[u8]) -> Option<Self> {
         let mut schedule = Schedule::accepts(key).then(Box::<Schedule>::default)?;
         kernel.run(Expand { key, into: &mut schedule });

@@ -50,6 +50,7 @@ impl PacketKey {
     }
 
     /// Like [`new`](Self::new), with the given kernel instead of the fastest.
+    #[doc(hidden)]
     pub fn with_kernel(kernel: Kernel, key: &[u8]) -> Option<Self> {
         if !Schedule::accepts(key) {
             return None;
@@ -67,6 +68,7 @@ impl PacketKey {
     }
 
     /// The bytes that the key has allocated. They grow once, when it has seen many long messages.
+    #[doc(hidden)]
     pub fn heap_size(&self) -> usize {
         size_of::<State>() + self.0.many_powers.get().map_or(0, |_| size_of::<ManyPowers>())
     }
