@@ -349,12 +349,12 @@ impl Connection {
 
     /// Whether the peer has acknowledged all stream data written, and every finish and reset.
     pub fn is_flushed(&self) -> bool {
-        self.state.sources.streams.is_flushed()
+        self.state.sources.streams.outflow.is_flushed()
     }
 
     /// Whether the peer has yet to acknowledge, or stop, a stream that has been finished.
     pub fn is_delivering(&self) -> bool {
-        self.state.sources.streams.is_delivering()
+        self.state.sources.streams.outflow.is_delivering()
     }
 
     /// Whether unreliable datagrams wait to be sent.

@@ -141,7 +141,7 @@ pub(super) fn abandon(state: &mut State, id: PathId, reason: CloseReason, now: I
     state.sources.slots.abandon(id, reason.code(), &mut state.membership);
     if let Some(path) = state.paths.iter_mut().find(|path| path.id == id && !path.is_closed()) {
         path.close(reason);
-        path.backlog.release(&mut state.sources.streams);
+        path.backlog.release(&mut state.sources.streams.outflow);
         announce(state, PathEvent::Closed(id, reason));
     }
 }
@@ -191,7 +191,7 @@ fn review_paths(state: &mut State, now: Instant) {
         } else if has_live && path.take_rescue() {
             // Nothing is declared lost without an acknowledgement, so streams would wait for a dead path.
             path.recovery.requeue_oldest(Epoch::Data, usize::MAX, &mut owner);
-            path.backlog.release(&mut owner.sources.streams);
+            path.backlog.release(&mut owner.sources.streams.outflow);
         }
     }
 }

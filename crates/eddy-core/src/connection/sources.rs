@@ -128,7 +128,7 @@ impl Sources {
         backlog: &mut Backlog,
     ) -> Option<Tail<'_>> {
         if !backlog.is_empty() {
-            backlog.write(packet, &mut self.streams)
+            backlog.write(packet, &mut self.streams.outflow)
         } else if context.shares && packet.kind().epoch() == Epoch::Data {
             self.streams.write_data(packet)
         } else {
@@ -193,7 +193,7 @@ impl FrameOwner for Dispatcher<'_> {
     fn on_lost(&mut self, epoch: Epoch, frame: SentFrame) {
         let sources = &mut *self.sources;
         match frame {
-            SentFrame::Stream(span) => sources.streams.on_data_lost(span),
+            SentFrame::Stream(span) => sources.streams.outflow.on_lost(span),
             SentFrame::StreamControl(control) => sources.streams.on_control_lost(control),
             SentFrame::Ack { .. } => {}
             SentFrame::Crypto { .. } | SentFrame::HandshakeDone | SentFrame::NewToken => {

@@ -269,15 +269,20 @@ impl State {
 
     #[inline]
     fn buffer_memory(&self) -> usize {
-        self.sources.streams.buffer_memory() + self.sources.datagrams.buffer_memory()
+        let Sources { streams, datagrams, .. } = &self.sources;
+        streams.inflow.memory() + streams.outflow.room.held as usize + datagrams.buffer_memory()
     }
 
     /// Counts the buffers towards the server's limit, and keeps them within their share.
     #[inline]
     pub(super) fn account_buffers(&mut self, now: Instant) {
         let allowance = self.membership.account(self.buffer_memory());
-        self.sources.streams.limit_send_buffer(self.config.send_buffer.min(allowance as u64));
-        let received = self.sources.streams.receive_memory() + self.sources.datagrams.unread();
+        self.sources
+            .streams
+            .outflow
+            .room
+            .limit_buffer(self.config.send_buffer.min(allowance as u64));
+        let received = self.sources.streams.inflow.memory() + self.sources.datagrams.unread();
         if self.membership.registry.load.must_shed(received) {
             self.fail(ErrorCode::INTERNAL_ERROR.because("the server is out of memory"), now);
         }
@@ -286,7 +291,7 @@ impl State {
     /// Whether the application has freed buffers that would go on counting, since no sweep is due
     /// to have the connection polled.
     pub(super) fn is_overcounted(&self) -> bool {
-        let is_swept = self.lifecycle.is_open() && self.sources.streams.deadline().is_some();
+        let is_swept = self.lifecycle.is_open() && self.sources.streams.inflow.deadline().is_some();
         !is_swept && self.buffer_memory() < self.membership.buffer_memory()
     }
 

@@ -20,7 +20,7 @@ pub(super) fn next(state: &State) -> Option<Instant> {
         .map(|path| earliest(path.recovery.deadline(state.probe_rules(path)), path.deadline()));
     let others = [
         state.sources.spaces.deadline(),
-        state.sources.streams.deadline(),
+        state.sources.streams.inflow.deadline(),
         multipath::deadline(state),
         extension::deadline(state),
     ];
@@ -38,7 +38,7 @@ pub(super) fn expire(state: &mut State, now: Instant) {
         return;
     }
     state.sources.spaces.on_timeout(now);
-    state.sources.streams.on_timeout(now);
+    state.sources.streams.inflow.on_timeout(now);
     (0..state.paths.len()).for_each(|index| expire_path(state, index, now));
     multipath::review(state, now);
     multipath::expire(state, now);

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use crate::packet::builder::{PacketBuilder, Tail};
-use crate::stream::Streams;
+use crate::stream::Outflow;
 use crate::wire::frame::StreamSpan;
 
 /// A path that falls further behind than this skips the oldest copies.
@@ -33,15 +33,15 @@ impl Backlog {
     }
 
     /// Gives the run back to its stream, for other paths to send.
-    pub(crate) fn release(&mut self, streams: &mut Streams) {
+    pub(crate) fn release(&mut self, outflow: &mut Outflow) {
         self.copies.clear();
-        self.run.take().into_iter().for_each(|run| streams.on_data_lost(run));
+        self.run.take().into_iter().for_each(|run| outflow.on_lost(run));
     }
 
     /// Drops what has been acknowledged or reset meanwhile.
-    pub(crate) fn prune(&mut self, streams: &Streams) {
-        self.run.take_if(|run| !streams.trim(run));
-        while self.copies.front_mut().is_some_and(|copy| !streams.trim(copy)) {
+    pub(crate) fn prune(&mut self, outflow: &Outflow) {
+        self.run.take_if(|run| !outflow.trim(run));
+        while self.copies.front_mut().is_some_and(|copy| !outflow.trim(copy)) {
             self.copies.pop_front();
         }
     }
@@ -55,11 +55,11 @@ impl Backlog {
     pub(crate) fn write<'s>(
         &mut self,
         packet: &mut PacketBuilder<'_>,
-        streams: &'s mut Streams,
+        outflow: &'s mut Outflow,
     ) -> Option<Tail<'s>> {
         let is_copy = self.is_copying();
         let span = self.run.as_mut().or(self.copies.front_mut())?;
-        let tail = streams.write_span(packet, span, is_copy)?;
+        let tail = outflow.write_span(packet, span, is_copy)?;
         if span.len == 0 && self.run.take().is_none() {
             self.copies.pop_front();
         }

@@ -199,12 +199,9 @@ impl SendStream<'_> {
     /// Abandons the stream, also after [`finish`](Self::finish). Data not yet delivered is lost.
     pub fn reset(&mut self, code: VarInt) {
         self.streams.outflow.reset(self.id, code, &mut self.streams.signals);
-        self.streams
-            .outflow
-            .halves
-            .get_mut(self.id)
-            .into_iter()
-            .for_each(|half| half.released = true);
+        if let Some(half) = self.streams.outflow.halves.get_mut(self.id) {
+            half.released = true;
+        }
         self.streams.after_sending(self.id);
     }
 
@@ -215,11 +212,7 @@ impl SendStream<'_> {
 
     /// The code with which the peer has asked for no more of the stream, if it has.
     pub fn stopped(&self) -> Result<Option<VarInt>, WriteError> {
-        self.streams
-            .outflow
-            .halves
-            .get(self.id)
-            .map(|half| half.stopped)
-            .ok_or(WriteError::ClosedStream)
+        let half = self.streams.outflow.halves.get(self.id);
+        half.map(|half| half.stopped).ok_or(WriteError::ClosedStream)
     }
 }

@@ -42,7 +42,7 @@ pub(super) enum Outcome {
 }
 
 #[derive(Debug)]
-pub(super) struct Inflow {
+pub(crate) struct Inflow {
     pub(super) halves: StreamMap<RecvHalf>,
     window: RecvWindow,
     stream_window: Window,
@@ -63,7 +63,7 @@ impl Inflow {
 
     /// Where to decrypt a packet whose unauthenticated header names this stream and offset.
     #[inline(always)]
-    pub(super) fn destination(
+    pub(crate) fn destination(
         &mut self,
         id: StreamId,
         offset: Truncated,
@@ -77,14 +77,14 @@ impl Inflow {
 
     /// Where to decrypt a train whose first, unauthenticated header names this stream and offset.
     #[inline]
-    pub(super) fn named_vacancy(&mut self, id: StreamId, offset: Truncated) -> Option<Vacancy<'_>> {
+    pub(crate) fn named_vacancy(&mut self, id: StreamId, offset: Truncated) -> Option<Vacancy<'_>> {
         let buffer = &mut self.halves.get_mut(id)?.buffer;
         buffer.vacancy(offset.expand(buffer.prefix()), false, &mut self.allocator)
     }
 
     /// Where to decrypt a train that would bring what is missing next after `offset`.
     #[inline]
-    pub(super) fn guessed_vacancy(&mut self, id: StreamId, offset: u64) -> Option<Vacancy<'_>> {
+    pub(crate) fn guessed_vacancy(&mut self, id: StreamId, offset: u64) -> Option<Vacancy<'_>> {
         let half = self.halves.get_mut(id)?;
         let offset = Some(half.buffer.first_missing(offset)).filter(|&at| half.may_have(at))?;
         half.buffer.vacancy(offset, true, &mut self.allocator)
@@ -234,17 +234,24 @@ impl Inflow {
         Some(Frame::MaxStreamData { id, limit })
     }
 
-    pub(super) fn arm_sweep(&mut self, now: Instant) {
+    /// The memory that the halves hold.
+    #[inline]
+    pub(crate) fn memory(&self) -> usize {
+        self.allocator.held()
+    }
+
+    /// Called after each batch of packets.
+    pub(crate) fn arm_sweep(&mut self, now: Instant) {
         if self.sweep_at.is_none() && self.allocator.held() > 0 {
             self.sweep_at = Some(now + SWEEP_INTERVAL);
         }
     }
 
-    pub(super) fn deadline(&self) -> Option<Instant> {
+    pub(crate) fn deadline(&self) -> Option<Instant> {
         self.sweep_at
     }
 
-    pub(super) fn on_timeout(&mut self, now: Instant) {
+    pub(crate) fn on_timeout(&mut self, now: Instant) {
         if self.sweep_at.take_if(|at| *at <= now).is_none() {
             return;
         }

@@ -2,11 +2,12 @@
 
 use bytes::Bytes;
 
+use super::cargo::Cargo;
 use super::map::StreamMap;
+use super::room::Room;
 use super::schedule::Schedule;
 use super::send_half::{Fin, SendHalf, State, Wait, WriteError};
 use super::signals::Signals;
-use super::window::Credit;
 use crate::event::Event;
 use crate::packet::builder::{PacketBuilder, Tail};
 use crate::packet::record::{SentFrame, StreamControl};
@@ -16,34 +17,11 @@ use crate::wire::frame::{Frame, StreamFields, StreamSpan};
 /// Less room than this is not worth another STREAM frame.
 const MIN_FRAME: usize = 32;
 
-/// The next bytes to send, as far as a train can take them.
-pub(crate) struct Cargo<'a> {
-    pub(crate) id: StreamId,
-    pub(crate) offset: u64,
-    pub(crate) data: &'a [u8],
-    /// After so many bytes it is another stream's turn.
-    turn: usize,
-}
-
-impl Cargo<'_> {
-    /// How many pieces of `len` bytes to send now.
-    #[inline]
-    pub(crate) fn pieces(&self, len: usize) -> usize {
-        self.data.len().min(self.turn.saturating_add(len - 1)) / len
-    }
-}
-
 #[derive(Debug, Default)]
-pub(super) struct Outflow {
+pub(crate) struct Outflow {
     pub(super) halves: StreamMap<SendHalf>,
     schedule: Schedule,
-    /// Flow control applies as data is written, so whatever is buffered may be sent.
-    pub(super) credit: Credit,
-    pub(super) buffer_limit: u64,
-    /// The memory in all send buffers.
-    pub(super) held: u64,
-    /// The streams whose writers wait for the connection.
-    starved: Vec<StreamId>,
+    pub(crate) room: Room,
     /// One STREAM frame a packet, always resent as it was: what quiceh needs.
     pub(super) cautious: bool,
     pub(super) bytes_sent: u64,
@@ -52,30 +30,33 @@ pub(super) struct Outflow {
 
 impl Outflow {
     pub(super) fn new(buffer_limit: u64) -> Self {
-        Self { buffer_limit: buffer_limit.max(1), ..Self::default() }
+        let mut outflow = Self::default();
+        outflow.room.limit_buffer(buffer_limit);
+        outflow
     }
 
     pub(super) fn shrink_to_fit(&mut self) {
         self.halves.shrink_to_fit();
         self.halves.values_mut().for_each(|half| half.buffer.shrink_to_fit());
         self.schedule.shrink_to_fit();
-        self.starved.shrink_to_fit();
-    }
-
-    fn capacity(&self) -> u64 {
-        self.credit.remaining().min(self.buffer_limit.saturating_sub(self.held))
+        self.room.shrink_to_fit();
     }
 
     /// Whether the peer has acknowledged all data written, and every finish and reset.
-    pub(super) fn is_flushed(&self) -> bool {
-        self.held == 0
+    pub(crate) fn is_flushed(&self) -> bool {
+        self.room.held == 0
             && self.halves.values().all(|half| half.state == State::Open || half.is_delivered())
     }
 
     /// Whether a finished stream has yet to be acknowledged.
-    pub(super) fn is_delivering(&self) -> bool {
+    pub(crate) fn is_delivering(&self) -> bool {
         let is_finished = |half: &&SendHalf| matches!(half.state, State::Finished(_));
         self.halves.values().filter(is_finished).any(|half| !half.is_delivered())
+    }
+
+    /// Whether some stream has used up its own limit.
+    pub(crate) fn has_blocked(&self) -> bool {
+        self.halves.values().any(|half| half.state == State::Open && half.credit.remaining() == 0)
     }
 
     fn open_half(&mut self, id: StreamId) -> Result<&mut SendHalf, WriteError> {
@@ -97,7 +78,7 @@ impl Outflow {
         signals: &mut Signals,
         mut source: impl FnMut(usize) -> Option<Bytes>,
     ) -> Result<usize, WriteError> {
-        let shared = self.capacity();
+        let shared = self.room.capacity();
         let half = self.open_half(id)?;
         let capacity = half.capacity().min(shared) as usize;
         if capacity == 0 {
@@ -110,8 +91,8 @@ impl Outflow {
             half.buffer.push(chunk);
         }
         half.credit.used += written as u64;
-        self.held += half.buffer.held() - held_before;
-        self.credit.used += written as u64;
+        self.room.held += half.buffer.held() - held_before;
+        self.room.credit.used += written as u64;
         self.enqueue(id);
         Ok(written)
     }
@@ -121,25 +102,22 @@ impl Outflow {
         if half.credit.take_complaint() {
             signals.tell_peer(StreamControl::StreamDataBlocked(id));
         }
-        if self.credit.take_complaint() {
+        if self.room.credit.take_complaint() {
             signals.tell_peer(StreamControl::DataBlocked);
         }
         let wait = if half.capacity() == 0 { Wait::Stream } else { Wait::Connection };
         if half.wait.replace(wait) != Some(wait) && wait == Wait::Connection {
-            self.starved.push(id);
+            self.room.add_waiter(id);
         }
     }
 
     /// Wakes the writers that wait for the connection, if it has room.
     pub(super) fn wake_starved(&mut self, signals: &mut Signals) {
-        if self.starved.is_empty() || self.capacity() == 0 {
-            return;
-        }
-        for id in self.starved.drain(..) {
+        self.room.wake_waiters(|id| {
             if self.halves.get_mut(id).is_some_and(|half| half.wait.take().is_some()) {
                 signals.tell_app(Event::Writable(id));
             }
-        }
+        });
     }
 
     fn enqueue(&mut self, id: StreamId) {
@@ -165,15 +143,15 @@ impl Outflow {
             return;
         }
         // The peer will not count the bytes that were never sent.
-        self.credit.used -= half.buffer.unsent();
-        self.held -= half.buffer.held();
+        self.room.credit.used -= half.buffer.unsent();
+        self.room.held -= half.buffer.held();
         half.buffer.abandon();
         half.state = State::Reset { code, acked: false };
         if std::mem::take(&mut half.scheduled) {
             self.schedule.remove(half.priority, id);
         }
         if half.wait.take().is_some() {
-            self.starved.retain(|&starved| starved != id);
+            self.room.remove_waiter(id);
         }
         signals.tell_peer(StreamControl::Reset(id));
     }
@@ -199,7 +177,7 @@ impl Outflow {
     pub(super) fn on_max_stream_data(&mut self, id: StreamId, limit: u64, signals: &mut Signals) {
         if let Some(half) = self.halves.get_mut(id) {
             half.credit.raise(limit);
-            wake_if_worth_it(id, half, signals);
+            half.wake_if_worth_it(id, signals);
         }
     }
 
@@ -209,7 +187,7 @@ impl Outflow {
         let Some(half) = self.halves.get_mut(span.id) else { return false };
         let before = half.buffer.held();
         half.on_acked(span);
-        self.held -= before - half.buffer.held();
+        self.room.held -= before - half.buffer.held();
         half.is_delivered()
     }
 
@@ -219,7 +197,7 @@ impl Outflow {
         }
     }
 
-    pub(super) fn on_lost(&mut self, span: StreamSpan) {
+    pub(crate) fn on_lost(&mut self, span: StreamSpan) {
         if let Some(half) = self.halves.get_mut(span.id) {
             half.on_lost(span, !self.cautious);
             self.enqueue(span.id);
@@ -236,7 +214,7 @@ impl Outflow {
             self.schedule.remove(half.priority, id);
         }
         if half.wait.is_some() {
-            self.starved.retain(|&starved| starved != id);
+            self.room.remove_waiter(id);
         }
         self.halves.remove(id);
         signals.tell_app(Event::Finished(id));
@@ -282,7 +260,7 @@ impl Outflow {
             packet.record(SentFrame::Stream(span));
             self.bytes_sent += u64::from(span.len);
             self.bytes_resent += if is_resend { span.len.into() } else { 0 };
-            wake_if_worth_it(id, half, signals);
+            half.wake_if_worth_it(id, signals);
             half.scheduled = half.has_pending();
             match half.scheduled {
                 true => self.schedule.on_sent(span.len),
@@ -298,6 +276,12 @@ impl Outflow {
                 wanted,
             );
         };
+        self.tail(span)
+    }
+
+    /// The data of a span that has just been taken for a packet.
+    #[inline(always)]
+    pub(crate) fn tail(&self, span: StreamSpan) -> Option<Tail<'_>> {
         self.halves.get(span.id).map(|half| Tail { span, source: &half.buffer })
     }
 }
@@ -305,15 +289,9 @@ impl Outflow {
 /// What trains need.
 impl Outflow {
     #[inline]
-    pub(super) fn cargo(&self) -> Option<Cargo<'_>> {
+    pub(crate) fn cargo(&self) -> Option<Cargo<'_>> {
         let id = self.schedule.current()?;
-        let buffer = &self.halves.get(id)?.buffer;
-        let pending = buffer.plainly_pending()?;
-        // The last byte is left to a single packet, which can end the stream or its turn.
-        let len = (pending.end - pending.start).checked_sub(1)? as usize;
-        let data = buffer.rest_of_chunk(pending.start)?;
-        let (data, turn) = (&data[..len.min(data.len())], self.schedule.rest_of_turn());
-        Some(Cargo { id, offset: pending.start, data, turn })
+        Cargo::of(id, &self.halves.get(id)?.buffer, self.schedule.rest_of_turn())
     }
 
     /// The start of the [`cargo`](Self::cargo) has been sent.
@@ -323,7 +301,7 @@ impl Outflow {
         self.bytes_sent += u64::from(span.len);
         self.bytes_resent += if span.offset < half.buffer.sent() { span.len.into() } else { 0 };
         half.buffer.on_sent(span.offset..span.end());
-        wake_if_worth_it(span.id, half, signals);
+        half.wake_if_worth_it(span.id, signals);
         self.schedule.on_sent(span.len);
     }
 }
@@ -340,13 +318,13 @@ impl Outflow {
             return None;
         }
         let run = half.take(id, offset, len as usize);
-        wake_if_worth_it(id, half, signals);
+        half.wake_if_worth_it(id, signals);
         self.schedule.on_sent(len);
         Some(run)
     }
 
     /// Cuts off the start of `span` that has been acknowledged. Returns whether anything is left.
-    pub(super) fn trim(&self, span: &mut StreamSpan) -> bool {
+    pub(crate) fn trim(&self, span: &mut StreamSpan) -> bool {
         let Some(half) = self.halves.get(span.id) else { return false };
         let (offset, end) = (half.buffer.first_unacked(span.offset).min(span.end()), span.end());
         (span.offset, span.len) = (offset, (end - offset) as u32);
@@ -354,7 +332,7 @@ impl Outflow {
     }
 
     /// Takes as much off the start of a [trimmed](Self::trim) `span` as fits at the packet's end.
-    pub(super) fn write_span(
+    pub(crate) fn write_span(
         &mut self,
         packet: &mut PacketBuilder<'_>,
         span: &mut StreamSpan,
@@ -369,13 +347,5 @@ impl Outflow {
         self.bytes_sent += u64::from(len);
         self.bytes_resent += if is_copy { len.into() } else { 0 };
         Some(Tail { span: part, source: &half.buffer })
-    }
-}
-
-#[inline]
-fn wake_if_worth_it(id: StreamId, half: &mut SendHalf, signals: &mut Signals) {
-    if half.is_worth_waking() {
-        half.wait = None;
-        signals.tell_app(Event::Writable(id));
     }
 }

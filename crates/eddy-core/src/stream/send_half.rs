@@ -2,8 +2,10 @@
 
 use std::ops::Range;
 
+use super::signals::Signals;
 use super::window::Credit;
 use crate::buffer::send::SendBuffer;
+use crate::event::Event;
 use crate::types::{StreamId, VarInt};
 use crate::wire::frame::StreamSpan;
 
@@ -83,12 +85,16 @@ impl SendHalf {
         self.credit.remaining().min(MAX_UNSENT - self.buffer.unsent())
     }
 
-    /// Whether a writer that waits on this stream has enough room to be worth waking.
+    /// Wakes a writer that waits on this stream, once it has enough room.
     #[inline]
-    pub(super) fn is_worth_waking(&self) -> bool {
-        self.wait == Some(Wait::Stream)
+    pub(super) fn wake_if_worth_it(&mut self, id: StreamId, signals: &mut Signals) {
+        if self.wait == Some(Wait::Stream)
             && self.buffer.unsent() <= MAX_UNSENT / 2
             && self.credit.remaining() > 0
+        {
+            self.wait = None;
+            signals.tell_app(Event::Writable(id));
+        }
     }
 
     #[inline]

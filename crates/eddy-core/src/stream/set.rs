@@ -4,17 +4,16 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::ids::StreamIds;
-use super::inflow::{Destination, Inflow, Outcome};
-use super::outflow::{Cargo, Outflow};
+use super::inflow::{Inflow, Outcome};
+use super::outflow::Outflow;
 use super::send_half::SendHalf;
 use super::signals::Signals;
 use crate::buffer::pool::{Allocator, Pool};
-use crate::buffer::recv::{Lead, Vacancy};
+use crate::buffer::recv::Lead;
 use crate::config::TransportConfig;
 use crate::error::{ErrorCode, TransportError};
 use crate::event::Event;
 use crate::packet::builder::{PacketBuilder, Tail};
-use crate::packet::numbering::Truncated;
 use crate::packet::record::{SentFrame, StreamControl};
 use crate::stats::Stats;
 use crate::types::{Dir, Side, StreamId};
@@ -28,13 +27,10 @@ const MAX_CONTROL_FRAME: usize = 25;
 #[derive(Debug)]
 pub(crate) struct Streams {
     pub(super) ids: StreamIds,
-    pub(super) inflow: Inflow,
-    pub(super) outflow: Outflow,
+    pub(crate) inflow: Inflow,
+    pub(crate) outflow: Outflow,
     pub(super) signals: Signals,
     peer: Limits,
-    /// Whether an `Incoming` and an `Openable` event are queued, for each kind.
-    incoming_queued: [bool; 2],
-    openable_queued: [bool; 2],
 }
 
 /// Which half of a stream a frame is for.
@@ -54,8 +50,6 @@ impl Streams {
             outflow: Outflow::new(config.send_buffer),
             signals: Signals::default(),
             peer: Limits::default(),
-            incoming_queued: [false; 2],
-            openable_queued: [false; 2],
         }
     }
 
@@ -69,13 +63,13 @@ impl Streams {
             return false;
         }
         if !self.has_opened() {
-            (self.ids.local, self.outflow.credit) = Default::default();
+            (self.ids.local, self.outflow.room.credit) = Default::default();
         }
         let cautious = version.is_reversed() && !params.reverso_conforming;
         (self.ids.reserves_zero, self.ids.cautious, self.outflow.cautious) =
             (version.is_reversed(), cautious, cautious);
         self.peer = limits;
-        self.outflow.credit.raise(limits.max_data);
+        self.outflow.room.credit.raise(limits.max_data);
         self.on_max_streams(Dir::Bi, limits.max_streams_bidi);
         self.on_max_streams(Dir::Uni, limits.max_streams_uni);
         for id in self.outflow.halves.ids() {
@@ -93,14 +87,6 @@ impl Streams {
     #[inline]
     pub(crate) fn is_cautious(&self) -> bool {
         self.outflow.cautious
-    }
-
-    pub(crate) fn is_flushed(&self) -> bool {
-        self.outflow.is_flushed()
-    }
-
-    pub(crate) fn is_delivering(&self) -> bool {
-        self.outflow.is_delivering()
     }
 
     fn initial_send_limit(&self, id: StreamId) -> u64 {
@@ -149,9 +135,7 @@ impl Streams {
         }
         for new in self.ids.admit(id)? {
             self.create(new, early);
-            if !std::mem::replace(&mut self.incoming_queued[id.dir() as usize], true) {
-                self.signals.tell_app(Event::Incoming(id.dir()));
-            }
+            self.signals.tell_incoming(id.dir());
         }
         self.update_stream_limit(id.dir());
         Ok(())
@@ -182,27 +166,7 @@ impl Streams {
         self.update_stream_limit(id.dir());
     }
 
-    #[inline]
-    pub(crate) fn destination(
-        &mut self,
-        id: StreamId,
-        offset: Truncated,
-        len: usize,
-    ) -> Option<Destination<'_>> {
-        self.inflow.destination(id, offset, len)
-    }
-
-    #[inline]
-    pub(crate) fn named_vacancy(&mut self, id: StreamId, offset: Truncated) -> Option<Vacancy<'_>> {
-        self.inflow.named_vacancy(id, offset)
-    }
-
-    #[inline]
-    pub(crate) fn guessed_vacancy(&mut self, id: StreamId, offset: u64) -> Option<Vacancy<'_>> {
-        self.inflow.guessed_vacancy(id, offset)
-    }
-
-    /// Takes the data that a train has left in a [`Vacancy`].
+    /// Takes the data that a train has left in a [`Vacancy`](crate::buffer::recv::Vacancy).
     #[inline]
     pub(crate) fn on_train(&mut self, span: StreamSpan, lead: Lead) -> Result<(), TransportError> {
         if lead == Lead::Spare
@@ -213,7 +177,7 @@ impl Streams {
         self.on_data(span, None, false)
     }
 
-    /// Takes a STREAM frame. Without `data`, that lies at its [`destination`](Self::destination).
+    /// Takes a STREAM frame. Without `data`, that lies at its [`destination`](Inflow::destination).
     #[inline]
     pub(crate) fn on_data(
         &mut self,
@@ -265,7 +229,7 @@ impl Streams {
                 self.outflow.on_max_stream_data(id, limit, &mut self.signals);
             }
             Frame::StreamDataBlocked { id, .. } => self.admit(id, Half::Receiving, early)?,
-            Frame::MaxData(limit) => _ = self.outflow.credit.raise(limit),
+            Frame::MaxData(limit) => _ = self.outflow.room.credit.raise(limit),
             Frame::MaxStreams { dir, limit } => self.on_max_streams(dir, limit),
             Frame::DataBlocked(_) => self.inflow.update_window(true, &mut self.signals),
             _ => {}
@@ -276,11 +240,8 @@ impl Streams {
     fn on_max_streams(&mut self, dir: Dir, limit: u64) {
         let credit = &mut self.ids.local[dir as usize];
         let was_blocked = credit.remaining() == 0;
-        if credit.raise(limit)
-            && was_blocked
-            && !std::mem::replace(&mut self.openable_queued[dir as usize], true)
-        {
-            self.signals.tell_app(Event::Openable(dir));
+        if credit.raise(limit) && was_blocked {
+            self.signals.tell_openable(dir);
         }
     }
 
@@ -289,10 +250,6 @@ impl Streams {
         if self.outflow.on_acked(span) {
             self.after_sending(span.id);
         }
-    }
-
-    pub(crate) fn on_data_lost(&mut self, span: StreamSpan) {
-        self.outflow.on_lost(span);
     }
 
     pub(crate) fn on_control_acked(&mut self, control: StreamControl) {
@@ -356,7 +313,7 @@ impl Streams {
             StreamControl::StopSending(id, code) => {
                 self.inflow.halves.contains(id).then_some(Frame::StopSending { id, code })?
             }
-            StreamControl::DataBlocked => Frame::DataBlocked(self.outflow.credit.complain()?),
+            StreamControl::DataBlocked => Frame::DataBlocked(self.outflow.room.credit.complain()?),
             StreamControl::StreamDataBlocked(id) => Frame::StreamDataBlocked {
                 id,
                 limit: self.outflow.halves.get_mut(id)?.credit.complain()?,
@@ -373,11 +330,6 @@ impl Streams {
     }
 
     #[inline]
-    pub(crate) fn cargo(&self) -> Option<Cargo<'_>> {
-        self.outflow.cargo()
-    }
-
-    #[inline]
     pub(crate) fn on_cargo_sent(&mut self, span: StreamSpan) {
         self.outflow.on_cargo_sent(span, &mut self.signals);
     }
@@ -386,48 +338,19 @@ impl Streams {
         self.outflow.take_run(len, &mut self.signals)
     }
 
-    pub(crate) fn trim(&self, span: &mut StreamSpan) -> bool {
-        self.outflow.trim(span)
-    }
-
-    pub(crate) fn write_span(
-        &mut self,
-        packet: &mut PacketBuilder<'_>,
-        span: &mut StreamSpan,
-        is_copy: bool,
-    ) -> Option<Tail<'_>> {
-        self.outflow.write_span(packet, span, is_copy)
-    }
-
     pub(crate) fn has_events(&self) -> bool {
         !self.signals.events.is_empty()
     }
 
     pub(crate) fn poll_event(&mut self) -> Option<Event> {
         self.outflow.wake_starved(&mut self.signals);
-        let event = self.signals.events.pop_front()?;
-        match event {
-            Event::Readable(id) => {
-                self.inflow.halves.get_mut(id).into_iter().for_each(|half| half.announced = false)
-            }
-            Event::Incoming(dir) => self.incoming_queued[dir as usize] = false,
-            Event::Openable(dir) => self.openable_queued[dir as usize] = false,
-            _ => {}
+        let event = self.signals.next_event()?;
+        if let Event::Readable(id) = event
+            && let Some(half) = self.inflow.halves.get_mut(id)
+        {
+            half.announced = false;
         }
         Some(event)
-    }
-
-    /// Called after each batch of packets.
-    pub(crate) fn on_batch(&mut self, now: Instant) {
-        self.inflow.arm_sweep(now);
-    }
-
-    pub(crate) fn deadline(&self) -> Option<Instant> {
-        self.inflow.deadline()
-    }
-
-    pub(crate) fn on_timeout(&mut self, now: Instant) {
-        self.inflow.on_timeout(now);
     }
 
     pub(crate) fn shrink_to_fit(&mut self) {

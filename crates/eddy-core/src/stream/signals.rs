@@ -6,6 +6,7 @@ use rustc_hash::FxHashSet;
 
 use crate::event::Event;
 use crate::packet::record::StreamControl;
+use crate::types::Dir;
 
 /// Each entry stands for a flag or a state of its stream, so the peer cannot grow these queues.
 #[derive(Debug, Default)]
@@ -14,11 +15,37 @@ pub(super) struct Signals {
     pub(super) frames: VecDeque<StreamControl>,
     /// The frames that are queued because they were lost.
     repeats: FxHashSet<StreamControl>,
+    /// Whether an `Incoming` and an `Openable` event are queued, for each kind.
+    incoming_queued: [bool; 2],
+    openable_queued: [bool; 2],
 }
 
 impl Signals {
     pub(super) fn tell_app(&mut self, event: Event) {
         self.events.push_back(event);
+    }
+
+    pub(super) fn tell_incoming(&mut self, dir: Dir) {
+        if !std::mem::replace(&mut self.incoming_queued[dir as usize], true) {
+            self.tell_app(Event::Incoming(dir));
+        }
+    }
+
+    pub(super) fn tell_openable(&mut self, dir: Dir) {
+        if !std::mem::replace(&mut self.openable_queued[dir as usize], true) {
+            self.tell_app(Event::Openable(dir));
+        }
+    }
+
+    #[inline]
+    pub(super) fn next_event(&mut self) -> Option<Event> {
+        let event = self.events.pop_front()?;
+        match event {
+            Event::Incoming(dir) => self.incoming_queued[dir as usize] = false,
+            Event::Openable(dir) => self.openable_queued[dir as usize] = false,
+            _ => {}
+        }
+        Some(event)
     }
 
     pub(super) fn tell_peer(&mut self, frame: StreamControl) {

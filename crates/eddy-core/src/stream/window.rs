@@ -84,7 +84,7 @@ enum Complaint {
 
 /// The credit that we have been given: for bytes, or for streams.
 #[derive(Debug, Default)]
-pub(super) struct Credit {
+pub(crate) struct Credit {
     limit: u64,
     pub(super) used: u64,
     complaint: Option<Complaint>,
@@ -95,7 +95,11 @@ impl Credit {
         Self { limit, ..Self::default() }
     }
 
-    pub(super) fn remaining(&self) -> u64 {
+    pub(crate) fn limit(&self) -> u64 {
+        self.limit.max(self.used)
+    }
+
+    pub(crate) fn remaining(&self) -> u64 {
         self.limit.saturating_sub(self.used)
     }
 
@@ -110,7 +114,7 @@ impl Credit {
     }
 
     /// Like [`raise`](Self::raise), but it may also lower the limit, as far as what is used.
-    pub(super) fn replace(&mut self, limit: u64) {
+    pub(crate) fn replace(&mut self, limit: u64) {
         let limit = limit.min(VarInt::MAX.0).max(self.used);
         self.raise(limit);
         self.limit = limit;

@@ -11,7 +11,7 @@ use crate::types::{ConnectionId, PacketKind, PathId, Route, Side};
 impl Host for State {
     fn facts(&self) -> Facts<'_> {
         let (handshake, streams) = (&self.sources.handshake, &self.sources.streams);
-        let (send_limit, send_credit) = streams.send_credit();
+        let credit = &streams.outflow.room.credit;
         Facts {
             side: self.side(),
             handle: self.membership.handle,
@@ -25,8 +25,8 @@ impl Host for State {
             peer_ack_delay_exponent: self.peer.limits.ack_delay_exponent,
             max_udp_payload: self.config.max_datagram().min(self.peer.max_datagram()),
             path_count: self.paths.len(),
-            send_limit,
-            send_credit,
+            send_limit: credit.limit(),
+            send_credit: credit.remaining(),
             has_stream_data: streams.has_data(),
             stream_bytes_received: streams.stats().stream_bytes_received,
         }
@@ -41,11 +41,11 @@ impl Host for State {
     }
 
     fn set_send_limit(&mut self, limit: u64) {
-        self.sources.streams.set_send_limit(limit);
+        self.sources.streams.outflow.room.credit.replace(limit);
     }
 
     fn has_blocked_streams(&self) -> bool {
-        self.sources.streams.has_blocked()
+        self.sources.streams.outflow.has_blocked()
     }
 
     fn path_id(&self, path: usize) -> PathId {

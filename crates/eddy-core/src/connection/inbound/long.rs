@@ -39,7 +39,7 @@ impl Inbound<'_> {
         let index = sources.spaces.index_in(kind.epoch(), PathId::FIRST).ok_or(FORGED)?;
         let space = &sources.spaces[index];
         let id = space.packet_id(header.number.expand(space.received.expected()));
-        let plaintext = open(packet, &header, id, &keys.packet, &mut sources.streams)
+        let plaintext = open(packet, &header, id, &keys.packet, &mut sources.streams.inflow)
             .map_err(|BadTag| FORGED)?;
 
         // RFC 9000 §7.2

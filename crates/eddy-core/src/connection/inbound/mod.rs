@@ -19,7 +19,7 @@ use crate::observe::{Observation, Packet};
 use crate::packet::numbering::{self, Unmasked};
 use crate::packet::open::{Plaintext, Sealed};
 use crate::packet::train::Segments;
-use crate::stream::Streams;
+use crate::stream::Inflow;
 use crate::types::{Ecn, PacketKind, PathId, ResetToken, Route, Side};
 use crate::version::Version;
 use crate::wire::cursor::{Backward, Forward};
@@ -168,7 +168,7 @@ impl<'a> Inbound<'a> {
             state.paths[path].on_heard(received_end, now);
             state.sources.spaces[space].home = state.paths[path].id;
             state.lifecycle.on_received(now);
-            state.sources.streams.on_batch(now);
+            state.sources.streams.inflow.arm_sweep(now);
             multipath::review(state, now);
         } else {
             state.lifecycle.on_noise(now);
@@ -249,7 +249,7 @@ impl<'a> Inbound<'a> {
         let space = &mut sources.spaces[self.space];
         let id = space.packet_id(header.number.expand(space.received.expected()));
         let (generation, key) = keys.reader(header.first & KEY_PHASE != 0, id.number, &space.phase);
-        let Ok(plaintext) = open(packet, &header, id, key, &mut sources.streams) else {
+        let Ok(plaintext) = open(packet, &header, id, key, &mut sources.streams.inflow) else {
             keys.on_forgery()?;
             return Err(FORGED);
         };
@@ -370,12 +370,12 @@ fn open<'p>(
     header: &Unmasked,
     id: PacketId,
     key: &PacketKey,
-    streams: &mut Streams,
+    inflow: &mut Inflow,
 ) -> Result<Plaintext<'p>, BadTag> {
     let (associated, payload) = packet.split_at_mut(header.header_len);
     let sealed = Sealed { id, header: associated, payload };
     if let Some((stream, offset)) = header.hint
-        && let Some(place) = streams.destination(stream, offset, sealed.plaintext_len())
+        && let Some(place) = inflow.destination(stream, offset, sealed.plaintext_len())
     {
         return sealed.open_at(key, place.landing, (stream, place.offset), place.copied);
     }

@@ -68,12 +68,14 @@ impl Inbound<'_> {
         let first = header.number.expand(expected);
         let (stream, vacancy, placement) = match (header.hint, guessed) {
             (Some((id, offset)), _) if first >= expected => {
-                (id, sources.streams.named_vacancy(id, offset)?, Placement::Named)
+                (id, sources.streams.inflow.named_vacancy(id, offset)?, Placement::Named)
             }
             // After a gap in the numbers the guess would be wrong.
-            (_, Some((id, offset))) if first == expected => {
-                (id, sources.streams.guessed_vacancy(id, offset)?, Placement::Guessed(path.guess))
-            }
+            (_, Some((id, offset))) if first == expected => (
+                id,
+                sources.streams.inflow.guessed_vacancy(id, offset)?,
+                Placement::Guessed(path.guess),
+            ),
             _ => return None,
         };
         let (key, phase_bit, lead) = (keys.current_reader(), keys.phase_bit(), vacancy.lead);

@@ -64,7 +64,7 @@ impl Packer<'_> {
 
     fn is_copying(&mut self) -> bool {
         let State { paths, sources, .. } = &mut *self.state;
-        paths[self.path].backlog.prune(&sources.streams);
+        paths[self.path].backlog.prune(&sources.streams.outflow);
         paths[self.path].backlog.is_copying()
     }
 
@@ -257,7 +257,7 @@ impl Draft<'_, '_> {
         let pads = padding.applies(left, sources.streams.is_cautious());
         self.packet.pad_to(if pads { capacity } else { 0 }, span);
         hook.emit(now, || Observation::PacketSent(self.packet.observed(paths[self.path].id, span)));
-        let tail = span.and_then(|span| sources.streams.tail(span));
+        let tail = span.and_then(|span| sources.streams.outflow.tail(span));
         Some(Packed { len: self.packet.seal(keys, tail), ack_eliciting })
     }
 }

@@ -133,7 +133,7 @@ impl<'a> Packer<'a> {
                     self.acks_written = kind == PacketKind::OneRtt;
                 }
                 if !path.backlog.is_empty() {
-                    path.backlog.prune(&sources.streams);
+                    path.backlog.prune(&sources.streams.outflow);
                     is_copy = path.backlog.is_copying();
                 }
                 path.ping = path.ping && !packet.push(Frame::Ping);

@@ -50,7 +50,7 @@ impl Packer<'_> {
 
     fn seal_train(&mut self, buf: &mut [u8], datagram_size: usize) -> Option<Departure> {
         let State { keyring, sources, fixed_bits, .. } = &mut *self.state;
-        let (keys, cargo) = (keyring.one_rtt.as_ref()?, sources.streams.cargo()?);
+        let (keys, cargo) = (keyring.one_rtt.as_ref()?, sources.streams.outflow.cargo()?);
         let numbers = sources.spaces[self.space].upcoming_run(buf.len() / datagram_size);
         let sealer = TrainSealer {
             keys: keys.writer(),
