@@ -317,7 +317,7 @@ impl Connection {
     pub fn arm(&self) -> &str {
         match &self.state.sources.handshake.role {
             Role::Server(config) => config.arm.as_deref().unwrap_or(Arm::DEFAULT),
-            Role::Client { .. } => Arm::DEFAULT,
+            Role::Client(_) => Arm::DEFAULT,
         }
     }
 

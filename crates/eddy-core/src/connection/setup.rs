@@ -13,7 +13,7 @@ use crate::crypto::retry;
 use crate::error::{ConnectionError, ErrorCode, TransportError};
 use crate::event::Event;
 use crate::handshake::parameters::{self, HandshakeIds};
-use crate::handshake::{Handshake, Role, Stage};
+use crate::handshake::{Client, Handshake, Role, Stage};
 use crate::ids::{LocalIds, RemoteId, RemoteIds};
 use crate::observe::Observation;
 use crate::path::Path;
@@ -50,25 +50,15 @@ pub(super) fn client(
         original_destination: membership.registry.random().into(),
         retry_source: None,
     };
-    // Early data is in the first flight's version, and a ticket is for one version only.
-    let remembered = config.memory.version(&name.to_str());
-    let is_needed = |version: &Version| config.tls.enable_early_data || *version == Version::V2;
-    let resumable =
-        remembered.filter(is_needed).filter(|version| config.versions.contains(version));
-    let (version, transport) =
-        (resumable.unwrap_or(config.first_version), config.transport.clone());
-    let mut config = Box::new(config);
-    if let Some(version) = resumable {
-        config.versions.sort_by_key(|&other| other != version);
-    }
+    let transport = config.transport.clone();
+    let (client, version) = Client::new(config, name, route.remote.port());
     let params = parameters::local(
         Side::Client,
         &transport,
         &ids,
         u16::from_le_bytes(membership.registry.random()),
     );
-    let role = Role::Client { config, name, port: route.remote.port() };
-    let handshake = handshake(role, version, ids, params, &membership);
+    let handshake = handshake(Role::Client(client), version, ids, params, &membership);
     let path = Path::new(PathId::FIRST, route, Budget::Unlimited, &transport, now);
     let mut state =
         State::new(transport, membership, handshake, LocalIds::new([ids.local]), path, now);
@@ -133,7 +123,8 @@ fn start(state: &mut State, now: Instant) -> Result<(), rustls::Error> {
     if let Some(remembered) = state.sources.handshake.start(&mut state.keyring)? {
         // RFC 9000 §7.4.1: only these may be used from memory.
         let TransportParameters { limits, reverso_conforming, .. } = remembered;
-        let limits = Limits { ack_delay_exponent: 3, max_ack_delay: 25, ..limits };
+        let Limits { ack_delay_exponent, max_ack_delay, .. } = Limits::default();
+        let limits = Limits { ack_delay_exponent, max_ack_delay, ..limits };
         adopt_limits(
             state,
             TransportParameters { limits, reverso_conforming, ..Default::default() },

@@ -179,7 +179,9 @@ impl FrameOwner for Dispatcher<'_> {
                     sources.spaces[index].received.on_ack_acked(largest);
                 }
             }
-            SentFrame::Crypto { .. } => sources.handshake.on_acked(epoch, frame),
+            SentFrame::Crypto { offset, len } => {
+                sources.handshake.streams.on_acked(epoch, offset, len)
+            }
             SentFrame::Path(path, control) => sources.slots.on_acked(path, control),
             SentFrame::Extension(token) => sources.extension_fates.push((token, false)),
             SentFrame::MaxPathId(_)

@@ -200,7 +200,7 @@ impl State {
     pub(super) fn discard(&mut self, epoch: Epoch, now: Instant) {
         if self.keyring.discard(epoch) {
             self.resend(HANDSHAKE_PATH, epoch, now);
-            self.sources.handshake.discard(epoch);
+            self.sources.handshake.streams.discard(epoch);
             // Its numbers stay: an ACK may follow in the packet that ended the epoch.
             if let Some(space) = self.sources.spaces.of_handshake_mut(epoch) {
                 space.received = Received::for_handshake();
@@ -305,7 +305,7 @@ impl State {
         self.expire_previous_keys(now);
         self.keyring.one_rtt.iter_mut().for_each(OneRttKeys::shrink_to_fit);
         self.sources.spaces.shrink_to_fit();
-        self.sources.handshake.shrink_to_fit();
+        self.sources.handshake.streams.shrink_to_fit();
         self.sources.slots.shrink_to_fit();
         self.sources.datagrams.shrink_to_fit();
         self.sources.streams.shrink_to_fit();

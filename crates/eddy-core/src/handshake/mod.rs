@@ -5,9 +5,11 @@ mod crypto_stream;
 pub(crate) mod negotiation;
 pub(crate) mod parameters;
 mod resumption;
+mod role;
 mod session;
 mod state;
 mod tickets;
 mod tls;
 
-pub(crate) use state::{Handshake, Role, Stage};
+pub(crate) use role::{Client, Role};
+pub(crate) use state::{Handshake, Stage};

@@ -6,7 +6,11 @@ use rustls::{CipherSuite, HandshakeKind};
 use super::negotiation::Negotiation;
 use super::tls::Tls;
 use crate::error::{ErrorCode, TransportError};
+use crate::types::Side;
 use crate::wire::params::TransportParameters;
+
+/// The most that our transport parameters may take, with an extension's.
+const MAX_PARAMS: usize = 4096;
 
 pub(super) enum Session {
     /// A client's stays live, since tickets may come at any time.
@@ -46,6 +50,21 @@ impl Live {
     pub(super) fn encoded_params(&mut self, versions: &Negotiation) -> Vec<u8> {
         self.params.versions = Some(versions.information());
         [self.params.encode(), self.more_params.clone()].concat()
+    }
+
+    /// Returns false if a peer would refuse the `encoded` parameters, or they are too long.
+    pub(super) fn add_parameter(
+        &mut self,
+        encoded: &[u8],
+        versions: &Negotiation,
+        side: Side,
+    ) -> bool {
+        let all = [&self.encoded_params(versions), encoded].concat();
+        let fits = all.len() <= MAX_PARAMS && TransportParameters::decode(&all, side).is_ok();
+        if fits {
+            self.more_params.extend(encoded);
+        }
+        fits
     }
 }
 

@@ -2,35 +2,23 @@
 
 use std::sync::Arc;
 
-use rustls::pki_types::ServerName;
-
-use super::crypto_stream::CryptoStream;
+use super::crypto_stream::CryptoStreams;
 use super::negotiation::Negotiation;
 use super::parameters::HandshakeIds;
-use super::resumption;
+use super::role::Role;
 use super::session::{Agreed, Session};
 use super::tls::{NewEpoch, Tls};
-use super::{client_hello, tickets};
-use crate::buffer::pool::{Allocator, Pool};
-use crate::config::{ClientConfig, ServerConfig};
+use super::{client_hello, resumption, tickets};
+use crate::buffer::pool::Pool;
 use crate::crypto::keyring::{Keyring, OneRttKeys};
 use crate::error::{ErrorCode, TransportError};
 use crate::packet::builder::PacketBuilder;
 use crate::packet::record::SentFrame;
 use crate::stats::ZeroRtt;
-use crate::token::MAX_TOKEN_LEN;
-use crate::types::{ConnectionId, Epoch, MIN_DATAGRAM, PacketKind, PerEpoch, Side};
+use crate::types::{ConnectionId, Epoch, PacketKind, Side};
 use crate::version::Version;
 use crate::wire::frame::Frame;
 use crate::wire::params::TransportParameters;
-
-/// The most that our transport parameters may take, with an extension's.
-const MAX_PARAMS: usize = 4096;
-
-pub(crate) enum Role {
-    Client { config: Box<ClientConfig>, name: ServerName<'static>, port: u16 },
-    Server(Arc<ServerConfig>),
-}
 
 /// RFC 9001 §4.1.1 and §4.1.2.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -59,14 +47,11 @@ pub(crate) struct Handshake {
     pub(crate) zero_rtt: ZeroRtt,
     /// What a client puts in its Initial packets, or what a server gives for next time.
     pub(crate) token: Vec<u8>,
-    /// The protocol that the server chose last time, which early data is written for.
-    early_alpn: Option<Vec<u8>>,
     session: Session,
-    /// `None` once the epoch is discarded.
-    streams: PerEpoch<Option<Box<CryptoStream>>>,
-    allocator: Allocator,
+    pub(crate) streams: CryptoStreams,
     read_epoch: Epoch,
     write_epoch: Epoch,
+    /// Whether HANDSHAKE_DONE and NEW_TOKEN are to be sent.
     send_done: bool,
     send_token: bool,
 }
@@ -80,25 +65,15 @@ impl Handshake {
         grease_version: Option<u32>,
         pool: Arc<Pool>,
     ) -> Self {
-        let allowed = match &role {
-            Role::Client { config, .. } => &config.versions,
-            Role::Server(config) => &config.versions,
-        };
-        let early_alpn = match &role {
-            Role::Client { config, name, .. } => config.memory.alpn(&name.to_str()),
-            Role::Server(_) => None,
-        };
         Self {
-            early_alpn,
-            versions: Negotiation::new(first, allowed, grease_version),
+            versions: Negotiation::new(first, role.versions(), grease_version),
             role,
             ids,
             stage: Stage::Running,
             zero_rtt: ZeroRtt::Unused,
             token: Vec::new(),
             session: Session::new(params),
-            streams: PerEpoch::new(|| Some(Box::default())),
-            allocator: Allocator::new(pool, MIN_DATAGRAM, 0),
+            streams: CryptoStreams::new(pool),
             read_epoch: Epoch::Initial,
             write_epoch: Epoch::Initial,
             send_done: false,
@@ -108,7 +83,7 @@ impl Handshake {
 
     #[inline]
     pub(crate) fn side(&self) -> Side {
-        if matches!(self.role, Role::Client { .. }) { Side::Client } else { Side::Server }
+        self.role.side()
     }
 
     #[inline]
@@ -134,13 +109,7 @@ impl Handshake {
     /// Adds encoded parameters to ours, unless a peer would refuse them or they are too long.
     pub(crate) fn add_parameter(&mut self, encoded: &[u8]) -> bool {
         let side = self.side();
-        let Ok(live) = self.session.live() else { return false };
-        let all = [&live.encoded_params(&self.versions), encoded].concat();
-        let fits = all.len() <= MAX_PARAMS && TransportParameters::decode(&all, side).is_ok();
-        if fits {
-            live.more_params.extend(encoded);
-        }
-        fits
+        self.session.live().is_ok_and(|live| live.add_parameter(encoded, &self.versions, side))
     }
 
     /// Until the server has answered, a client has the remembered ones, if any.
@@ -160,18 +129,18 @@ impl Handshake {
     ) -> Result<Option<TransportParameters>, rustls::Error> {
         let version = self.version();
         keyring.install_initial(version, &self.ids.initial_key_id(), self.side());
-        let (Role::Client { config, name, port }, Ok(live)) = (&self.role, self.session.live())
-        else {
+        let (Role::Client(client), Ok(live)) = (&self.role, self.session.live()) else {
             return Ok(None);
         };
         let params = live.encoded_params(&self.versions);
-        let (mut tls, remembered) = resumption::begin(&config.tls, name, &params, version)?;
-        self.token = config.memory.take_token((&name.to_str(), *port), version).unwrap_or_default();
+        let (mut tls, remembered) =
+            resumption::begin(&client.config.tls, &client.name, &params, version)?;
+        self.token = client.take_token(version);
 
         let mut hello = Vec::new();
         // No epoch can begin before the server has spoken.
         _ = tls.write(&mut hello, version);
-        self.streams[Epoch::Initial].insert(Box::default()).outgoing.push(hello.into());
+        self.streams.begin(hello);
 
         let early = remembered.zip(tls.early_secret(version));
         keyring.set_zero_rtt(early.as_ref().map(|(_, secret)| secret));
@@ -203,7 +172,7 @@ impl Handshake {
 
     /// Whether an Initial packet in `version` would be the server's switch to it (RFC 9369 §4.1).
     pub(crate) fn may_switch_to(&self, version: Version) -> bool {
-        let unheard = self.streams[Epoch::Initial].as_ref().is_some_and(|stream| stream.is_new(1));
+        let unheard = self.streams.is_new(Epoch::Initial, 1);
         let undecided = self.version() == self.versions.first && unheard;
         self.side() == Side::Client && undecided && self.versions.allows(version)
     }
@@ -225,13 +194,11 @@ impl Handshake {
         keyring: &mut Keyring,
     ) -> Result<Progress, TransportError> {
         let mut progress = Progress::default();
-        let end = offset + data.len() as u64;
-        let Some(stream) = self.streams[epoch].as_mut().filter(|stream| stream.is_new(end)) else {
+        if !self.streams.insert(epoch, offset, data)? {
             return Ok(progress);
-        };
-        stream.insert(offset, data, &mut self.allocator)?;
-        while let Some(stream) = &mut self.streams[epoch] {
-            let data = stream.read(&mut self.allocator);
+        }
+        loop {
+            let data = self.streams.read(epoch);
             // RFC 9001 §4.1.3
             if epoch != self.read_epoch {
                 return Err(
@@ -293,9 +260,7 @@ impl Handshake {
             let mut out = Vec::new();
             let next = tls.write(&mut out, version)?;
             let (idle, handshaking) = (out.is_empty(), tls.state().is_handshaking());
-            if let Some(stream) = &mut self.streams[self.write_epoch] {
-                stream.outgoing.push(out.into());
-            }
+            self.streams.push(self.write_epoch, out);
             match next {
                 Some(next) => self.enter(next, keyring, progress)?,
                 None if !idle => {}
@@ -338,12 +303,11 @@ impl Handshake {
         keyring: &mut Keyring,
         progress: &mut Progress,
     ) -> Result<(), TransportError> {
-        if let Role::Client { config, name, .. } = &self.role {
+        if let Role::Client(client) = &self.role {
             progress.peer_params = Some(self.peer_params()?);
             let alpn = self.session.agreed().alpn;
-            config.memory.remember(&name.to_str(), self.version(), alpn);
-            progress.protocol_changed =
-                config.tls.alpn_protocols.len() > 1 && self.early_alpn.as_deref() != alpn;
+            client.remember(self.version(), alpn);
+            progress.protocol_changed = client.expected_other_than(alpn);
             keyring.set_zero_rtt(None);
         }
         if self.zero_rtt == ZeroRtt::Pending {
@@ -376,42 +340,23 @@ impl Handshake {
     }
 
     pub(crate) fn on_new_token(&self, token: &[u8]) {
-        if let (Role::Client { config, name, port }, ..=MAX_TOKEN_LEN) = (&self.role, token.len()) {
-            config.memory.store_token((&name.to_str(), *port), self.version(), token);
-        }
-    }
-
-    pub(crate) fn discard(&mut self, epoch: Epoch) {
-        self.streams[epoch] = None;
-    }
-
-    pub(crate) fn shrink_to_fit(&mut self) {
-        if let Some(stream) = &mut self.streams[Epoch::Data] {
-            stream.outgoing.shrink_to_fit();
-        }
-    }
-
-    pub(crate) fn on_acked(&mut self, epoch: Epoch, frame: SentFrame) {
-        if let (SentFrame::Crypto { offset, len }, Some(stream)) = (frame, &mut self.streams[epoch])
-        {
-            stream.outgoing.on_acked(offset..offset + u64::from(len));
+        if let Role::Client(client) = &self.role {
+            client.store_token(self.version(), token);
         }
     }
 
     pub(crate) fn on_lost(&mut self, epoch: Epoch, frame: SentFrame) {
-        match (frame, &mut self.streams[epoch]) {
-            (SentFrame::Crypto { offset, len }, Some(stream)) => {
-                stream.outgoing.on_lost(offset..offset + u64::from(len), true);
-            }
-            (SentFrame::HandshakeDone, _) => self.send_done = true,
-            (SentFrame::NewToken, _) => self.send_token = true,
+        match frame {
+            SentFrame::Crypto { offset, len } => self.streams.on_lost(epoch, offset, len),
+            SentFrame::HandshakeDone => self.send_done = true,
+            SentFrame::NewToken => self.send_token = true,
             _ => {}
         }
     }
 
     #[inline]
     pub(crate) fn has_frames(&self, epoch: Epoch) -> bool {
-        self.streams[epoch].as_ref().is_some_and(|stream| stream.outgoing.has_pending())
+        self.streams.has_frames(epoch)
             || (epoch == Epoch::Data && (self.send_done || self.send_token))
     }
 
@@ -422,8 +367,6 @@ impl Handshake {
             self.send_token = self.send_token
                 && !packet.push_tracked(Frame::NewToken(&self.token), SentFrame::NewToken);
         }
-        if let Some(stream) = &mut self.streams[packet.kind().epoch()] {
-            stream.write_frames(packet);
-        }
+        self.streams.write_frames(packet);
     }
 }
