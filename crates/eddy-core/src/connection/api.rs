@@ -113,7 +113,7 @@ impl Connection {
         !state.events.is_empty()
             || state.sources.has_frames(PacketKind::OneRtt)
             || state.sources.streams.has_events()
-            || state.paths.iter().any(|path| path.deadline().is_some())
+            || state.paths.iter().any(|path| path.addresses.deadline().is_some())
             || state.is_overcounted()
     }
 

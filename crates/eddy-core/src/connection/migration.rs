@@ -43,7 +43,7 @@ pub(super) fn challenge(state: &State, index: usize, now: Instant) -> Challenge 
 /// Moves a path to a route that is validated already or, with a `budget`, is still to be.
 fn migrate(state: &mut State, index: usize, route: Route, budget: Option<Budget>, now: Instant) {
     let challenge = budget.map(|_| challenge(state, index, now));
-    state.paths[index].migrate(route, budget.unwrap_or(Budget::Unlimited), challenge);
+    state.paths[index].addresses.migrate(route, budget.unwrap_or(Budget::Unlimited), challenge);
     on_moved(state, index, now);
 }
 
@@ -106,7 +106,7 @@ pub(super) fn follow_client(
 ) {
     let path = &state.paths[index];
     let Some(ids) = state.sources.slots.remote(path.id) else { return };
-    if !path.has_validated(route.remote) {
+    if !path.addresses.has_validated(route.remote) {
         // These bytes must say nothing about the other challenge: the client gets to see them.
         let (data, id) = (state.membership.registry.random(), *ids.current());
         state.paths[index].challenge_on_leaving(data, id);
@@ -116,7 +116,7 @@ pub(super) fn follow_client(
     } else if route.local != path.route().local {
         // §9.6.2
         let challenge = challenge(state, index, now);
-        state.paths[index].try_route(route, challenge);
+        state.paths[index].addresses.try_route(route, challenge);
     } else {
         migrate(state, index, route, None, now);
     }
@@ -142,7 +142,7 @@ pub(super) fn try_preferred_address(state: &mut State, now: Instant) {
     };
     if let Some(remote) = in_our_family.filter(is_plausible) {
         let challenge = challenge(state, HANDSHAKE_PATH, now);
-        state.paths[HANDSHAKE_PATH].try_route(Route { remote, ..route }, challenge);
+        state.paths[HANDSHAKE_PATH].addresses.try_route(Route { remote, ..route }, challenge);
     }
 }
 
@@ -156,10 +156,10 @@ pub(super) fn on_path_response(
 ) -> bool {
     let answer = state.paths[index].on_response(data, now);
     match answer {
-        Answer::Unrelated | Answer::Validated | Answer::Opened => {}
+        Answer::Unrelated | Answer::Validated(_) | Answer::Opened => {}
         Answer::ValidatedSmall => {
             let challenge = challenge(state, index, now);
-            state.paths[index].challenge_again(challenge);
+            state.paths[index].addresses.set_challenge(challenge);
         }
         Answer::Candidate(route) => migrate(state, index, route, None, now),
     }

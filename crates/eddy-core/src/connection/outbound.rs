@@ -30,7 +30,7 @@ pub(super) fn transmit(
         return Outbound::send(state, index, true, now, |outbound| outbound.farewell(buf));
     }
     for index in 0..state.paths.len() {
-        if let Some(probe) = state.paths[index].next_probe(now) {
+        if let Some(probe) = state.paths[index].addresses.next_probe(now) {
             return Outbound::send(state, index, false, now, |it| it.path_probe(probe, buf));
         }
     }

@@ -14,10 +14,9 @@ pub(super) fn next(state: &State) -> Option<Instant> {
     if !state.lifecycle.is_open() {
         return lifecycle;
     }
-    let paths = state
-        .paths
-        .iter()
-        .map(|path| earliest(path.recovery.deadline(state.probe_rules(path)), path.deadline()));
+    let paths = state.paths.iter().map(|path| {
+        earliest(path.recovery.deadline(state.probe_rules(path)), path.addresses.deadline())
+    });
     let others = [
         state.sources.spaces.deadline(),
         state.sources.streams.inflow.deadline(),

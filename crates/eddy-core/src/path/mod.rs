@@ -1,5 +1,6 @@
 //! Paths: their addresses and recovery, and the IDs that name them.
 
+mod addresses;
 mod backlog;
 mod set;
 mod single;
@@ -7,7 +8,8 @@ mod slot;
 mod slots;
 pub(crate) mod validation;
 
+pub(crate) use addresses::{Answer, Expiry, Probe};
 pub(crate) use backlog::Backlog;
 pub(crate) use set::Paths;
-pub(crate) use single::{Answer, Expiry, Path, Probe};
+pub(crate) use single::Path;
 pub(crate) use slots::{News, Slots};

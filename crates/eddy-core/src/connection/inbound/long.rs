@@ -49,7 +49,7 @@ impl Inbound<'_> {
         }
         // RFC 9000 §8.1, RFC 9001 §4.9.1
         if kind == PacketKind::Handshake && self.state.side() == Side::Server {
-            self.state.paths[self.path].validate();
+            self.state.paths[self.path].addresses.validate();
             self.state.discard(Epoch::Initial, self.now);
         }
         let (number, is_committed) = (id.number, false);

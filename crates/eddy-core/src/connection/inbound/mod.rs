@@ -114,7 +114,7 @@ impl<'a> Inbound<'a> {
         let (route, acceptable) = match state.side() {
             Side::Client => (
                 Route { remote: route.remote, ..current },
-                state.paths[path].knows_server_at(route.remote),
+                state.paths[path].addresses.knows_server_at(route.remote),
             ),
             Side::Server => {
                 (route, route == current || migration::server_accepts(state, path, route))

@@ -121,11 +121,12 @@ fn the_challenge_to_the_old_address_says_nothing_of_the_one_to_the_new() {
             Datagram { from: address("192.0.2.66:1"), ..pair.collect(Side::Client).remove(0) };
         pair.deliver(moved);
         let now = pair.now;
-        let [old, new] =
-            [(); 2].map(|()| match pair.server().state.paths[0].next_probe(now).unwrap().frame {
+        let [old, new] = [(); 2].map(|()| {
+            match pair.server().state.paths[0].addresses.next_probe(now).unwrap().frame {
                 Frame::PathChallenge(data) => u64::from_le_bytes(data),
                 other => panic!("{other:?}"),
-            });
+            }
+        });
         old ^ new
     });
     assert_ne!(differences[0], differences[1]);
