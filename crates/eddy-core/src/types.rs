@@ -228,6 +228,13 @@ pub struct Route {
     pub remote: SocketAddr,
 }
 
+impl Route {
+    /// Whether the peer's address has both an IP and a port.
+    pub(crate) fn has_remote(&self) -> bool {
+        self.remote.port() != 0 && !self.remote.ip().is_unspecified()
+    }
+}
+
 /// An ECN mark of the IP header (RFC 3168).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ecn {
@@ -309,6 +316,9 @@ impl PacketKind {
 
 /// The size of datagram that every path must carry (RFC 9000 §14).
 pub(crate) const MIN_DATAGRAM: usize = 1200;
+
+/// No shorter datagram is a stateless reset (RFC 9000 §10.3).
+pub(crate) const MIN_STATELESS_RESET: usize = 21;
 
 /// The earlier of two optional times.
 pub(crate) fn earliest<T: Ord>(a: Option<T>, b: Option<T>) -> Option<T> {

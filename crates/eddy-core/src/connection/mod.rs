@@ -6,7 +6,7 @@
 //! - `inbound`, `outbound` and `timers` are the three ways in which a connection is set in motion.
 //! - `frames` acts on a packet's frames, and `packer` makes a packet.
 //! - `setup`, `multipath`, `migration` and `extension` are the changes that concern several parts.
-//! - `state` holds the parts, of which `scheduling`, `sources` and `lifecycle` are its own.
+//! - `state` holds the parts, among them `scheduling`, `sources`, `lifecycle` and `premature`.
 
 mod api;
 mod extension;
@@ -20,6 +20,7 @@ mod packer;
 #[cfg(any(test, fuzzing))]
 #[cfg_attr(fuzzing, allow(dead_code))]
 pub(crate) mod pair;
+mod premature;
 mod scheduling;
 pub(crate) mod setup;
 mod sources;

@@ -8,11 +8,13 @@ use super::state::State;
 use crate::error::{ErrorCode, TransportError};
 use crate::event::Event;
 use crate::handshake::Stage;
+use crate::io::Batch;
 use crate::multipath::{CloseReason, PathError, PathEvent, PathState};
 use crate::observe::Observation;
 use crate::path::validation::Budget;
 use crate::path::{News, Path};
 use crate::types::{Epoch, PathId, PathStatus, Route, Side};
+use crate::wire::header;
 use crate::wire::params::TransportParameters;
 use crate::wire::path_frame::PathFrame;
 
@@ -45,7 +47,7 @@ pub(super) fn open(
         return Err(PathError::NotClient);
     } else if !state.lifecycle.is_open() {
         return Err(PathError::ConnectionClosed);
-    } else if route.remote.port() == 0 || route.remote.ip().is_unspecified() {
+    } else if !route.has_remote() {
         return Err(PathError::InvalidAddress);
     } else if state.stage() > Stage::Running && !state.sources.slots.is_multipath() {
         return Err(PathError::Unsupported);
@@ -60,6 +62,20 @@ pub(super) fn open(
     adopt(state, index, now);
     state.sources.slots.set_status(id, status);
     Ok(id)
+}
+
+/// The connection ID names the path (multipath §3.2). A stateless reset has none of ours.
+#[inline]
+pub(super) fn path_of(state: &State, batch: &Batch<'_>) -> PathId {
+    let (slots, id_len) = (&state.sources.slots, state.sources.handshake.ids.local.len());
+    let Some(id) = header::short_destination(batch.data, id_len).filter(|_| slots.is_multipath())
+    else {
+        return PathId::FIRST;
+    };
+    slots.path_of(id).unwrap_or_else(|| {
+        let by_route = state.paths.open().find(|path| path.route().remote == batch.route.remote);
+        by_route.unwrap_or(state.paths.primary()).id
+    })
 }
 
 /// Makes a server ready for the first packet of a path. What it sets up is then

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use super::lifecycle::Farewell;
 use crate::crypto::keys::PacketId;
 use crate::datagram::Datagrams;
 use crate::handshake::{Handshake, Stage};
@@ -91,6 +92,20 @@ impl Sources {
                 _ = space.received.is_owed() && space.write_ack(packet, false, now);
             }
         }
+    }
+
+    #[inline]
+    pub(super) fn write_farewell(
+        &mut self,
+        packet: &mut PacketBuilder<'_>,
+        farewell: &Farewell,
+        now: Instant,
+    ) {
+        // The peer learns that its last bytes did arrive, on whichever path.
+        if packet.kind() == PacketKind::OneRtt {
+            self.write_acks(packet, ReturnPaths::FOR_ALL, now);
+        }
+        packet.push(farewell.frame(packet.kind()));
     }
 
     /// The number of the next packet in the space at `index`, and how many bytes it takes.

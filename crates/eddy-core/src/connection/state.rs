@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::lifecycle::{Farewell, Lifecycle};
+use super::premature::Premature;
 use super::scheduling::Planner;
 use super::sources::{Dispatcher, Sources};
 use crate::config::TransportConfig;
@@ -25,7 +26,7 @@ use crate::space::frequency::AckRequests;
 use crate::space::received::Received;
 use crate::stats::PathStats;
 use crate::stream::Streams;
-use crate::types::{Ecn, Epoch, MIN_DATAGRAM, PacketKind, Side};
+use crate::types::{Epoch, MIN_DATAGRAM, PacketKind, Side};
 use crate::wire::params::{Limits, PreferredAddress, TransportParameters};
 
 /// The most that a 1-RTT packet adds to one DATAGRAM frame's data, beside the connection ID:
@@ -74,8 +75,7 @@ pub(super) struct State {
     pub(super) peer: Peer,
     /// Whether a client knows that the server has validated its address (RFC 9002 §6.2.2.1).
     pub(super) peer_validated_us: bool,
-    /// Packets that came before their keys.
-    pub(super) early_packets: Vec<(Vec<u8>, Option<Ecn>)>,
+    pub(super) premature: Premature,
     /// The frames of the packet being built. Kept for its allocation.
     pub(super) records: Vec<SentFrame>,
     /// The next values of the fixed bit, once the peer lets it vary (RFC 9287).
@@ -119,7 +119,7 @@ impl State {
             planner: None,
             peer: TransportParameters::default().into(),
             peer_validated_us: side == Side::Server,
-            early_packets: Vec::new(),
+            premature: Premature::default(),
             records: Vec::new(),
             fixed_bits: u64::MAX,
             events: VecDeque::new(),
@@ -252,7 +252,7 @@ impl State {
         tracing::debug!(connection = %self.sources.handshake.ids.local, %error, "closed");
         self.hook.emit(now, || Observation::Closed(&error));
         self.lifecycle.close(error, farewell, now + self.linger());
-        self.early_packets = Vec::new();
+        self.premature = Premature::default();
         self.tell_app(Event::Closed);
         self.leave_if_drained();
     }
@@ -311,7 +311,6 @@ impl State {
         self.sources.streams.shrink_to_fit();
         self.paths.iter_mut().for_each(|path| path.recovery.shrink_to_fit(now));
         self.membership.shrink_to_fit();
-        self.early_packets.shrink_to_fit();
         self.records = Vec::new();
         self.events.shrink_to_fit();
     }

@@ -122,7 +122,7 @@ impl Endpoint {
         route: Route,
         server_name: &str,
     ) -> Result<Connection, ConnectError> {
-        if route.remote.port() == 0 || route.remote.ip().is_unspecified() {
+        if !route.has_remote() {
             return Err(ConnectError::InvalidRemoteAddress(route.remote));
         }
         let name = ServerName::try_from(server_name.to_owned());

@@ -8,14 +8,13 @@ use crate::error::ErrorCode;
 use crate::packet::builder::PacketBuilder;
 use crate::registry::Registry;
 use crate::token::Bearer;
-use crate::types::{PacketKind, Side};
+use crate::types::{MIN_STATELESS_RESET, PacketKind, Side};
 use crate::version::{Version, reserved_version};
 use crate::wire::frame::Frame;
 use crate::wire::header::{self, Envelope, FIXED_BIT, Invariant, LONG_FORM, LongHeader};
 
 /// RFC 9000 §10.3: long enough to pass for a packet with any connection ID.
 const RESET_LEN: usize = 43;
-const MIN_RESET_LEN: usize = 21;
 
 /// How many stateless resets and Version Negotiation packets are sent in a second, at most.
 const ANSWERS_PER_SECOND: u32 = 10_000;
@@ -56,7 +55,7 @@ pub(super) fn reset(
     destination: &[u8],
     datagram_len: usize,
 ) -> Option<Vec<u8>> {
-    let len = Some(RESET_LEN.min(datagram_len - 1)).filter(|&len| len >= MIN_RESET_LEN)?;
+    let len = Some(RESET_LEN.min(datagram_len - 1)).filter(|&len| len >= MIN_STATELESS_RESET)?;
     let token = registry.guess_reset_token(destination);
     let mut packet = [&registry.random::<RESET_LEN>()[..len - token.len()], &token].concat();
     packet[0] = packet[0] & !LONG_FORM | FIXED_BIT;

@@ -93,6 +93,12 @@ impl<'a> PacketBuilder<'a> {
         self.number_offset + self.number_len + if self.extended { place.encoded_len() } else { 0 }
     }
 
+    /// The size that the packet may reach.
+    #[inline]
+    pub(crate) fn capacity(&self) -> usize {
+        self.buf.len()
+    }
+
     /// How many more bytes of frames fit.
     #[inline]
     pub(crate) fn room(&self) -> usize {

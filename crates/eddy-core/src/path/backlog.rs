@@ -38,8 +38,18 @@ impl Backlog {
         self.run.take().into_iter().for_each(|run| outflow.on_lost(run));
     }
 
+    /// Makes it ready for a packet. Returns whether that would repeat another path's data.
+    #[inline(always)]
+    pub(crate) fn prepare(&mut self, outflow: &Outflow) -> bool {
+        if self.is_empty() {
+            return false;
+        }
+        self.prune(outflow);
+        self.is_copying()
+    }
+
     /// Drops what has been acknowledged or reset meanwhile.
-    pub(crate) fn prune(&mut self, outflow: &Outflow) {
+    fn prune(&mut self, outflow: &Outflow) {
         self.run.take_if(|run| !outflow.trim(run));
         while self.copies.front_mut().is_some_and(|copy| !outflow.trim(copy)) {
             self.copies.pop_front();
@@ -47,11 +57,11 @@ impl Backlog {
     }
 
     /// Whether the next packet would repeat another path's data.
-    pub(crate) fn is_copying(&self) -> bool {
+    fn is_copying(&self) -> bool {
         self.run.is_none() && !self.copies.is_empty()
     }
 
-    /// The STREAM frame that is to end the packet. The backlog has been [pruned](Self::prune).
+    /// The STREAM frame that is to end the packet. The backlog has been [prepared](Self::prepare).
     pub(crate) fn write<'s>(
         &mut self,
         packet: &mut PacketBuilder<'_>,

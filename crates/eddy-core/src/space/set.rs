@@ -36,6 +36,9 @@ pub(crate) struct ReturnPaths<'a> {
 }
 
 impl ReturnPaths<'_> {
+    /// Has one packet take the acknowledgements of every path.
+    pub(crate) const FOR_ALL: Self = Self { this: PathId::NONE, live: &[PathId::NONE] };
+
     /// An acknowledgement returns where its packets came from, so that RTT samples are steady.
     #[inline]
     fn serves(&self, space: &NumberSpace) -> bool {

@@ -1,6 +1,7 @@
 //! Opens the packets of the handshake, which have long headers.
 
-use super::{FORGED, Inbound, Opened, Refusal, TOO_SHORT, open};
+use super::Inbound;
+use super::opened::{FORGED, Opened, Refusal, TOO_SHORT, open};
 use crate::connection::setup;
 use crate::connection::state::State;
 use crate::crypto::keys::BadTag;

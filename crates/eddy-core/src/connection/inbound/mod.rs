@@ -3,6 +3,7 @@
 //! What does not change between packets is done once for the batch.
 
 mod long;
+mod opened;
 mod train;
 
 use std::time::Instant;
@@ -11,69 +12,17 @@ use super::frames::{FrameHandler, Summary};
 use super::state::State;
 use super::{migration, multipath};
 use crate::crypto::keyring::Generation;
-use crate::crypto::keys::{BadTag, PacketId, PacketKey};
 use crate::error::{ConnectionError, ErrorCode, TransportError};
 use crate::handshake::Stage;
 use crate::io::Batch;
-use crate::observe::{Observation, Packet};
-use crate::packet::numbering::{self, Unmasked};
-use crate::packet::open::{Plaintext, Sealed};
+use crate::observe::Observation;
+use crate::packet::numbering;
+use crate::packet::open::Plaintext;
 use crate::packet::train::Segments;
-use crate::stream::Inflow;
-use crate::types::{Ecn, PacketKind, PathId, ResetToken, Route, Side};
-use crate::version::Version;
+use crate::types::{Ecn, MIN_STATELESS_RESET, PacketKind, ResetToken, Route, Side};
 use crate::wire::cursor::{Backward, Forward};
 use crate::wire::header::{self, KEY_PHASE, LongHeader};
-
-/// How many bytes of packets are kept until their keys come: a first window of them.
-const MAX_EARLY_BYTES: usize = 16 << 10;
-const MAX_EARLY_PACKETS: usize = 16;
-/// RFC 9000 §10.3.
-const MIN_STATELESS_RESET: usize = 21;
-
-/// Why a packet was not processed.
-enum Refusal {
-    Drop(&'static str),
-    /// Its keys may still come.
-    TooEarly,
-    Fault(TransportError),
-}
-
-impl From<TransportError> for Refusal {
-    fn from(error: TransportError) -> Self {
-        Self::Fault(error)
-    }
-}
-
-const TOO_SHORT: Refusal = Refusal::Drop("too short");
-const FORGED: Refusal = Refusal::Drop("not authentic");
-
-/// An authentic packet.
-struct Opened<'a> {
-    kind: PacketKind,
-    version: Version,
-    header: Unmasked,
-    number: u64,
-    size: usize,
-    plaintext: Plaintext<'a>,
-    /// Whether the stream has been told of the data that is in place.
-    is_committed: bool,
-}
-
-impl Opened<'_> {
-    fn observed(&self, path: PathId) -> Packet<'_> {
-        let Self { kind, number, size, plaintext: Plaintext { placed, frames }, .. } = *self;
-        Packet {
-            path,
-            kind,
-            number,
-            size,
-            reversed: self.version.is_reversed(),
-            frames,
-            tail: placed,
-        }
-    }
-}
+use opened::{FORGED, Opened, Refusal, TOO_SHORT, open};
 
 pub(super) struct Inbound<'a> {
     state: &'a mut State,
@@ -95,7 +44,7 @@ pub(super) struct Inbound<'a> {
 impl<'a> Inbound<'a> {
     /// Returns whether any packet was authentic.
     pub(super) fn receive(state: &'a mut State, batch: Batch<'_>, now: Instant) -> bool {
-        let id = path_of(state, &batch);
+        let id = multipath::path_of(state, &batch);
         if let Some(path) = state.paths.index_of(id) {
             return Self::receive_on(state, path, batch, now);
         }
@@ -156,7 +105,7 @@ impl<'a> Inbound<'a> {
             self.datagram_size = datagram.len();
             self.datagram(datagram);
             if self.new_keys {
-                self.replay_early_packets();
+                self.replay_premature();
             }
         }
     }
@@ -198,16 +147,12 @@ impl<'a> Inbound<'a> {
     #[cold]
     fn refuse(&mut self, refusal: Refusal, packet: &[u8], datagram_end: Option<ResetToken>) {
         let state = &mut *self.state;
-        let held: usize = state.early_packets.iter().map(|(packet, _)| packet.len()).sum();
-        let has_room =
-            held + packet.len() <= MAX_EARLY_BYTES && state.early_packets.len() < MAX_EARLY_PACKETS;
+        let is_handshaking = state.stage() == Stage::Running;
         let reason = match refusal {
             Refusal::Fault(error) => return state.fail(error, self.now),
             // quiceh pads its datagrams with zeros after the last packet.
             Refusal::TooEarly if packet.iter().all(|&byte| byte == 0) => return,
-            Refusal::TooEarly if has_room && state.stage() == Stage::Running => {
-                return state.early_packets.push((packet.to_vec(), self.ecn));
-            }
+            Refusal::TooEarly if is_handshaking && state.premature.keep(packet, self.ecn) => return,
             Refusal::TooEarly => "no keys",
             Refusal::Drop(reason) => reason,
         };
@@ -220,10 +165,10 @@ impl<'a> Inbound<'a> {
     }
 
     #[cold]
-    fn replay_early_packets(&mut self) {
+    fn replay_premature(&mut self) {
         let ecn = self.ecn;
         while std::mem::take(&mut self.new_keys) {
-            for (mut packet, ecn) in std::mem::take(&mut self.state.early_packets) {
+            for (mut packet, ecn) in self.state.premature.take() {
                 self.ecn = ecn;
                 self.datagram(&mut packet);
             }
@@ -312,13 +257,7 @@ impl<'a> Inbound<'a> {
             return Err(ErrorCode::PROTOCOL_VIOLATION.because("a packet without frames"));
         }
         if self.state.extension.as_ref().is_some_and(|link| link.takes_receiving()) {
-            let (header, reversed) =
-                ((opened.header.first, opened.number), opened.version.is_reversed());
-            let handler = self.handler(kind, Summary::default());
-            return match reversed {
-                true => handler.handle_extended::<Backward<'_>>(header, placed, frames),
-                false => handler.handle_extended::<Forward<'_>>(header, placed, frames),
-            };
+            return self.handle_extended(opened);
         }
         let mut summary = Summary::default();
         // First, before another frame can move the stream's memory.
@@ -342,42 +281,20 @@ impl<'a> Inbound<'a> {
     }
 
     #[inline(always)]
+    fn handle_extended(&mut self, opened: &Opened<'_>) -> Result<Summary, TransportError> {
+        let (Plaintext { placed, frames }, header) =
+            (opened.plaintext, (opened.header.first, opened.number));
+        let handler = self.handler(opened.kind, Summary::default());
+        match opened.version.is_reversed() {
+            true => handler.handle_extended::<Backward<'_>>(header, placed, frames),
+            false => handler.handle_extended::<Forward<'_>>(header, placed, frames),
+        }
+    }
+
+    #[inline(always)]
     fn handler(&mut self, kind: PacketKind, summary: Summary) -> FrameHandler<'_> {
         let Self { now, path, space, route, datagram_size, .. } = *self;
         let state = &mut *self.state;
         FrameHandler { state, now, kind, path, space, route, datagram_size, summary }
     }
-}
-
-/// The connection ID names the path (multipath §3.2). A stateless reset has none of ours.
-#[inline]
-fn path_of(state: &State, batch: &Batch<'_>) -> PathId {
-    let (slots, id_len) = (&state.sources.slots, state.sources.handshake.ids.local.len());
-    let Some(id) = header::short_destination(batch.data, id_len).filter(|_| slots.is_multipath())
-    else {
-        return PathId::FIRST;
-    };
-    slots.path_of(id).unwrap_or_else(|| {
-        let by_route = state.paths.open().find(|path| path.route().remote == batch.route.remote);
-        by_route.unwrap_or(state.paths.primary()).id
-    })
-}
-
-/// Decrypts a packet to the place that its header names if that is usable, and otherwise in place.
-#[inline(always)]
-fn open<'p>(
-    packet: &'p mut [u8],
-    header: &Unmasked,
-    id: PacketId,
-    key: &PacketKey,
-    inflow: &mut Inflow,
-) -> Result<Plaintext<'p>, BadTag> {
-    let (associated, payload) = packet.split_at_mut(header.header_len);
-    let sealed = Sealed { id, header: associated, payload };
-    if let Some((stream, offset)) = header.hint
-        && let Some(place) = inflow.destination(stream, offset, sealed.plaintext_len())
-    {
-        return sealed.open_at(key, place.landing, (stream, place.offset), place.copied);
-    }
-    sealed.open(key)
 }

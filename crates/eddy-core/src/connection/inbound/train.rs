@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use super::{FORGED, Inbound, Opened, Refusal};
+use super::Inbound;
+use super::opened::{FORGED, Opened, Refusal};
 use crate::buffer::recv::Lead;
 use crate::connection::state::State;
 use crate::crypto::keyring::Generation;

@@ -10,7 +10,7 @@ use crate::observe::{Observation, decode_frames};
 use crate::packet::builder::PacketBuilder;
 use crate::packet::record::SentFrame;
 use crate::space::ReturnPaths;
-use crate::types::{PacketKind, PathId};
+use crate::types::PacketKind;
 use crate::wire::frame::{Frame, StreamSpan};
 
 const POSITIONS: [Position; 4] =
@@ -32,13 +32,15 @@ impl Packer<'_> {
             return None;
         }
         let mut records = std::mem::take(&mut self.state.records);
-        let (space, is_copy) = (self.space_of(kind.epoch()), self.is_copying());
+        let space = self.space_of(kind.epoch());
+        let is_copy =
+            self.state.paths[self.path].backlog.prepare(&self.state.sources.streams.outflow);
         let (id, number_len) = self.state.sources.upcoming(space);
-        let (flags, capacity) = (self.flags(kind), buf.len());
+        let flags = self.flags(kind);
         let envelope = envelope(&self.state.sources, kind, flags, &self.destination);
         let packet = PacketBuilder::new(buf, &envelope, id, number_len, &mut records);
-        let mut draft = self.draft(packet, contents, capacity, is_optional);
-        let packed = draft.fill(contents).then(|| draft.seal(padding, capacity)).flatten();
+        let mut draft = self.draft(packet, contents, is_optional);
+        let packed = draft.fill(contents).then(|| draft.seal(padding)).flatten();
         self.state.records = records;
         match packed {
             Some(packed) => {
@@ -62,17 +64,10 @@ impl Packer<'_> {
             || (has_frames && matches!(contents, Contents::Anything))
     }
 
-    fn is_copying(&mut self) -> bool {
-        let State { paths, sources, .. } = &mut *self.state;
-        paths[self.path].backlog.prune(&sources.streams.outflow);
-        paths[self.path].backlog.is_copying()
-    }
-
     fn draft<'a, 'b>(
         &'a mut self,
         packet: PacketBuilder<'b>,
         contents: Contents<'_>,
-        capacity: usize,
         is_optional: bool,
     ) -> Draft<'a, 'b> {
         let (kind, context) = (packet.kind(), self.context(packet.kind().epoch()));
@@ -86,7 +81,7 @@ impl Packer<'_> {
             Contents::AckOnly => {
                 path.state() == PathState::Open
                     && !sources.slots.is_backup(path.id)
-                    && throttle.in_flight() + capacity as u64 <= throttle.window()
+                    && throttle.in_flight() + packet.capacity() as u64 <= throttle.window()
             }
             _ => false,
         };
@@ -187,7 +182,7 @@ impl Draft<'_, '_> {
         if position == Position::AfterAck && self.takes_ack() {
             let State { paths, sources, .. } = &mut *self.state;
             let returns = match self.closing {
-                true => ReturnPaths { this: PathId::NONE, live: &[PathId::NONE] },
+                true => ReturnPaths::FOR_ALL,
                 false => ReturnPaths { this: paths[self.path].id, live: paths.live() },
             };
             sources.write_acks(&mut self.packet, returns, self.context.now);
@@ -248,14 +243,12 @@ impl Draft<'_, '_> {
         call(self.state, self.path, self.context.now, |it, view| hook(it, view, &mut packet))
     }
 
-    fn seal(mut self, padding: Padding, capacity: usize) -> Option<Packed> {
+    fn seal(mut self, padding: Padding) -> Option<Packed> {
         let (span, epoch, now) = (self.tail, self.packet.kind().epoch(), self.context.now);
         let State { keyring, sources, paths, hook, .. } = &mut *self.state;
         let (_, keys) = keyring.writer(epoch, sources.handshake.side())?;
         let ack_eliciting = self.packet.is_ack_eliciting() || span.is_some();
-        let left = capacity - self.packet.len_with(span);
-        let pads = padding.applies(left, sources.streams.is_cautious());
-        self.packet.pad_to(if pads { capacity } else { 0 }, span);
+        padding.apply(&mut self.packet, span, sources.streams.is_cautious());
         hook.emit(now, || Observation::PacketSent(self.packet.observed(paths[self.path].id, span)));
         let tail = span.and_then(|span| sources.streams.outflow.tail(span));
         Some(Packed { len: self.packet.seal(keys, tail), ack_eliciting })

@@ -14,8 +14,8 @@ use crate::packet::builder::PacketBuilder;
 use crate::packet::record::SentFrame;
 use crate::recovery::log::SentPacket;
 use crate::space::ReturnPaths;
-use crate::types::{ConnectionId, Epoch, PacketKind, PathId, Side};
-use crate::wire::frame::Frame;
+use crate::types::{ConnectionId, Epoch, PacketKind, Side};
+use crate::wire::frame::{Frame, StreamSpan};
 use crate::wire::header::{Envelope, FIXED_BIT, KEY_PHASE};
 
 /// A datagram that is short of full by no more than this is padded, so that the burst can go on.
@@ -43,16 +43,19 @@ pub(super) enum Padding {
 }
 
 impl Padding {
-    /// Whether to pad a packet that leaves `left` bytes of its buffer.
-    #[inline]
-    fn applies(self, left: usize, cautious: bool) -> bool {
-        match self {
+    /// Pads a packet that ends with `tail`: to its buffer's end if that is called for, and in any
+    /// case so that it can be sampled.
+    #[inline(always)]
+    fn apply(self, packet: &mut PacketBuilder<'_>, tail: Option<StreamSpan>, cautious: bool) {
+        let left = packet.capacity() - packet.len_with(tail);
+        let fills = match self {
             Self::Optional => left <= MAX_FILL && !cautious,
             Self::Always => true,
             Self::UnlessAnotherFits => {
                 left < PacketBuilder::MIN_BUFFER + PacketBuilder::MAX_SAMPLE_PADDING
             }
-        }
+        };
+        packet.pad_to(if fills { packet.capacity() } else { 0 }, tail);
     }
 }
 
@@ -115,11 +118,10 @@ impl<'a> Packer<'a> {
         if self.state.extension.as_ref().is_some_and(|link| link.takes_sending()) {
             return self.pack_extended(kind, contents, padding, buf);
         }
-        let (flags, context) = (self.flags(kind), self.context(epoch));
-        let space = self.space_of(epoch);
+        let (flags, context, space) = (self.flags(kind), self.context(epoch), self.space_of(epoch));
         let State { keyring, paths, sources, records, membership, hook, .. } = &mut *self.state;
         let (_, keys) = keyring.writer(epoch, sources.handshake.side())?;
-        let (capacity, cautious) = (buf.len(), sources.streams.is_cautious());
+        let cautious = sources.streams.is_cautious();
         let (id, number_len) = sources.upcoming(space);
         let envelope = envelope(sources, kind, flags, &self.destination);
         let mut packet = PacketBuilder::new(buf, &envelope, id, number_len, records);
@@ -132,10 +134,7 @@ impl<'a> Packer<'a> {
                     sources.write_acks(&mut packet, returns, self.now);
                     self.acks_written = kind == PacketKind::OneRtt;
                 }
-                if !path.backlog.is_empty() {
-                    path.backlog.prune(&sources.streams.outflow);
-                    is_copy = path.backlog.is_copying();
-                }
+                is_copy = path.backlog.prepare(&sources.streams.outflow);
                 path.ping = path.ping && !packet.push(Frame::Ping);
                 sources.fill_control(&mut packet, &context, membership);
                 tail = sources.fill_data(&mut packet, &context, &mut path.backlog);
@@ -143,22 +142,14 @@ impl<'a> Packer<'a> {
             Contents::AckOnly => sources.write_acks(&mut packet, returns, self.now),
             Contents::MtuProbe => _ = packet.push(Frame::Ping),
             Contents::PathProbe(frame) => _ = packet.push(frame),
-            Contents::Farewell(farewell) => {
-                // The peer learns that its last bytes did arrive, on whichever path.
-                if kind == PacketKind::OneRtt {
-                    let all = ReturnPaths { this: PathId::NONE, live: &[PathId::NONE] };
-                    sources.write_acks(&mut packet, all, self.now);
-                }
-                packet.push(farewell.frame(kind));
-            }
+            Contents::Farewell(farewell) => sources.write_farewell(&mut packet, farewell, self.now),
         }
         let span = tail.map(|tail| tail.span);
         if packet.is_empty() && tail.is_none() && padding != Padding::Always {
             return None;
         }
         let ack_eliciting = packet.is_ack_eliciting() || tail.is_some();
-        let pads = padding.applies(capacity - packet.len_with(span), cautious);
-        packet.pad_to(if pads { capacity } else { 0 }, span);
+        padding.apply(&mut packet, span, cautious);
         hook.emit(self.now, || Observation::PacketSent(packet.observed(path.id, span)));
         let packed = Packed { len: packet.seal(keys, tail), ack_eliciting };
         self.record(kind, (space, id.number), contents, packed);
@@ -166,11 +157,13 @@ impl<'a> Packer<'a> {
         Some(packed)
     }
 
+    /// The index of the path's number space in `epoch`.
     #[inline]
     fn space_of(&self, epoch: Epoch) -> usize {
         if epoch == Epoch::Data { self.space } else { epoch as usize }
     }
 
+    /// Under [`Repeat::Always`], has the other paths send the last packet's data too.
     #[inline]
     fn repeat(&mut self, is_copy: bool) {
         if self.state.planner.as_ref().is_some_and(|it| it.repeats == Repeat::Always && !is_copy) {
@@ -205,6 +198,7 @@ impl<'a> Packer<'a> {
         short_flags(&mut state.fixed_bits, keys.phase_bit())
     }
 
+    /// Uses up the packet's number, and logs it for loss recovery.
     #[inline(always)]
     fn record(
         &mut self,

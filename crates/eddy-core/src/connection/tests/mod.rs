@@ -3,7 +3,7 @@
 mod attacker;
 mod closing;
 mod experiments;
-mod extensions;
+mod features;
 mod fleet;
 mod handshakes;
 mod hostile;
