@@ -58,6 +58,7 @@ pub use error::{ConnectError, ConnectionError, ErrorCode, TransportError};
 pub use event::Event;
 pub use io::{Batch, Transmit};
 pub use load::EndpointStats;
+pub use rustls;
 pub use secrets::Secrets;
 pub use stats::{PacketCounts, PathStats, Stats, ZeroRtt};
 pub use stream::handles::{RecvStream, SendStream};

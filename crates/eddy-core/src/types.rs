@@ -11,6 +11,7 @@ pub struct VarInt(pub(crate) u64);
 /// A value of 2^62 or more was given where a [`VarInt`] is needed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("the value does not fit in 62 bits")]
+#[non_exhaustive]
 pub struct VarIntTooLarge;
 
 impl VarInt {
@@ -39,6 +40,14 @@ impl From<u32> for VarInt {
     }
 }
 
+impl TryFrom<u64> for VarInt {
+    type Error = VarIntTooLarge;
+
+    fn try_from(value: u64) -> Result<Self, VarIntTooLarge> {
+        Self::from_u64(value)
+    }
+}
+
 impl From<VarInt> for u64 {
     fn from(value: VarInt) -> Self {
         value.0
@@ -58,6 +67,18 @@ pub enum Side {
     Client = 0,
     /// The end that accepted.
     Server = 1,
+}
+
+impl Side {
+    /// Whether this is the end that connected.
+    pub fn is_client(self) -> bool {
+        self == Self::Client
+    }
+
+    /// Whether this is the end that accepted.
+    pub fn is_server(self) -> bool {
+        self == Self::Server
+    }
 }
 
 impl Not for Side {
@@ -81,6 +102,15 @@ pub enum Dir {
 }
 
 /// Names a stream within its connection (RFC 9000 §2.1).
+///
+/// ```
+/// use eddy_core::{Dir, StreamId, VarInt};
+///
+/// let id = StreamId::from(VarInt::try_from(11u64)?);
+/// assert!(id.initiator().is_server());
+/// assert_eq!((id.dir(), id.index()), (Dir::Uni, 2));
+/// # Ok::<_, eddy_core::VarIntTooLarge>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct StreamId(pub(crate) u64);
 
@@ -93,6 +123,12 @@ impl StreamId {
     /// The stream's kind.
     pub fn dir(self) -> Dir {
         if self.0 & 2 == 0 { Dir::Bi } else { Dir::Uni }
+    }
+
+    /// Its number among the streams of its kind and initiator. Under VReverso a client's
+    /// bidirectional streams start at 1.
+    pub fn index(self) -> u64 {
+        self.0 >> 2
     }
 }
 
@@ -188,8 +224,8 @@ impl ConnectionId {
     }
 }
 
-impl From<[u8; ConnectionId::DEFAULT_LEN]> for ConnectionId {
-    fn from(id: [u8; Self::DEFAULT_LEN]) -> Self {
+impl From<[u8; 8]> for ConnectionId {
+    fn from(id: [u8; 8]) -> Self {
         let mut bytes = [0; 20];
         bytes[..id.len()].copy_from_slice(&id);
         Self { len: id.len() as u8, bytes }

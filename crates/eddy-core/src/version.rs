@@ -104,6 +104,7 @@ impl fmt::Display for Version {
 /// The text does not name a [`Version`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("unknown QUIC version: use v1, v2 or reverso")]
+#[non_exhaustive]
 pub struct UnknownVersion;
 
 impl FromStr for Version {

@@ -9,6 +9,7 @@ use crate::rtt::Rtt;
 ///
 /// It is called once for each burst and each ACK frame, never for each packet. Packets are known
 /// by the time at which they were sent. Sizes are in bytes.
+#[allow(unused_variables)]
 pub trait Controller: Send + Debug {
     /// How much may be in flight. Two datagrams always may.
     fn window(&self) -> u64;
@@ -19,14 +20,10 @@ pub trait Controller: Send + Debug {
     }
 
     /// A burst of `bytes` has been sent on top of `in_flight`.
-    fn on_sent(&mut self, now: Instant, bytes: u64, in_flight: u64) {
-        let _ = (now, bytes, in_flight);
-    }
+    fn on_sent(&mut self, now: Instant, bytes: u64, in_flight: u64) {}
 
     /// There was nothing to send, although the window had room.
-    fn on_idle(&mut self, in_flight: u64) {
-        let _ = in_flight;
-    }
+    fn on_idle(&mut self, in_flight: u64) {}
 
     /// An ACK frame has acknowledged new packets. Losses that it revealed were reported first.
     fn on_ack(&mut self, acked: &Acked);
@@ -38,7 +35,7 @@ pub trait Controller: Send + Debug {
     fn on_spurious_loss(&mut self) {}
 
     /// The path's largest datagram has changed.
-    fn on_datagram_size(&mut self, size: u64);
+    fn on_datagram_size(&mut self, size: u64) {}
 
     /// The slow-start threshold, if there is such a thing. Only an [extension](crate::extension)
     /// asks.
@@ -47,12 +44,12 @@ pub trait Controller: Send + Debug {
     }
 
     /// An extension sets the window. Returns whether that is allowed.
-    fn set_window(&mut self, _bytes: u64) -> bool {
+    fn set_window(&mut self, bytes: u64) -> bool {
         false
     }
 
     /// An extension sets the slow-start threshold. Returns whether that is allowed.
-    fn set_threshold(&mut self, _bytes: u64) -> bool {
+    fn set_threshold(&mut self, bytes: u64) -> bool {
         false
     }
 }

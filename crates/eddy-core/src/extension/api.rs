@@ -156,6 +156,7 @@ pub enum Position {
 
 /// Whether sending goes on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Flow {
     /// It does.
     Continue,

@@ -97,7 +97,7 @@ impl StreamIds {
     ) -> Result<impl Iterator<Item = StreamId> + use<>, TransportError> {
         let (initiator, dir) = (id.initiator(), id.dir());
         let state_error = |reason| ErrorCode::STREAM_STATE_ERROR.because(reason);
-        let before = (id.0 >> 2).checked_sub(self.first_index(initiator, dir));
+        let before = id.index().checked_sub(self.first_index(initiator, dir));
         let before = before.ok_or_else(|| state_error("stream 0 is reserved"))?;
         let granted = &mut self.remote[dir as usize];
         let new = if initiator == self.side {

@@ -132,6 +132,7 @@ pub enum Frame<'a> {
 
 /// A request to acknowledge more or less often.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct AckFrequency {
     /// Only the request with the highest sequence number counts.
     pub sequence: u64,
