@@ -46,6 +46,11 @@ pub enum InvalidQuicLb {
 
 impl QuicLb {
     /// The `config_id` and both lengths must be those that the balancer has.
+    ///
+    /// # Errors
+    ///
+    /// Unless `config_id` is below 7, the server ID has at least one byte and the nonce four, and
+    /// both together have at most 19.
     pub fn new(config_id: u8, server_id: &[u8], nonce_len: usize) -> Result<Self, InvalidQuicLb> {
         if config_id >= UNROUTABLE {
             Err(InvalidQuicLb::ConfigId)

@@ -15,6 +15,20 @@ pub(crate) use transport::MAX_DATAGRAM;
 pub use transport::{TransportConfig, Window};
 
 /// Settings for connecting.
+///
+/// ```
+/// use std::sync::Arc;
+///
+/// use eddy_core::{ClientConfig, Version, rustls};
+///
+/// # let roots = rustls::RootCertStore::empty();
+/// let mut tls = rustls::ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
+/// tls.alpn_protocols = vec![b"h3".to_vec()];
+///
+/// let mut config = ClientConfig::new(tls);
+/// config.versions = vec![Version::V1];
+/// Arc::make_mut(&mut config.transport).max_uni_streams = 3;
+/// ```
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct ClientConfig {
@@ -45,6 +59,22 @@ impl ClientConfig {
 }
 
 /// Settings for accepting connections.
+///
+/// ```
+/// use std::sync::Arc;
+///
+/// use eddy_core::{ServerConfig, rustls};
+///
+/// # let identity = rcgen::generate_simple_self_signed(["localhost".into()])?;
+/// # let (chain, key) = (vec![identity.cert.into()], identity.signing_key.into());
+/// let mut tls = rustls::ServerConfig::builder().with_no_client_auth().with_single_cert(chain, key)?;
+/// tls.alpn_protocols = vec![b"h3".to_vec()];
+///
+/// let mut config = ServerConfig::new(tls);
+/// config.max_connections = 10_000;
+/// Arc::make_mut(&mut config.transport).max_bidi_streams = 1000;
+/// # Ok::<_, Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct ServerConfig {
@@ -110,6 +140,16 @@ impl ServerConfig {
 }
 
 /// Settings for an endpoint.
+///
+/// ```
+/// use eddy_core::{Endpoint, EndpointConfig, QuicLb};
+///
+/// // The load balancer knows this server as 0x002a, and expects nonces of six bytes.
+/// let mut config = EndpointConfig::default();
+/// config.quic_lb = Some(QuicLb::new(0, &[0x00, 0x2a], 6)?);
+/// assert_eq!(Endpoint::new(&config, None).id_len(), 1 + 2 + 6);
+/// # Ok::<_, eddy_core::InvalidQuicLb>(())
+/// ```
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct EndpointConfig {

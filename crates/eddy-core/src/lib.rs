@@ -6,6 +6,67 @@
 //!
 //! Datagrams go in and out in batches, as GRO and GSO have them, so that look-ups, timers and
 //! acknowledgements are paid for once per batch.
+//!
+//! Here a client sends a stream to a server in the same process. A real driver also sets a timer,
+//! as `examples/without_tokio.rs` of `eddy-quic` does.
+//!
+//! ```
+//! use std::time::Instant;
+//!
+//! use eddy_core::{Batch, ClientConfig, Connection, Dir, Dispatch, Endpoint, EndpointConfig};
+//! use eddy_core::{Route, ServerConfig, rustls};
+//!
+//! /// Carries all that `sender` has to send to an endpoint, and on to its one connection.
+//! fn carry(sender: &mut Connection, endpoint: &mut Endpoint, receiver: &mut Option<Connection>) {
+//!     let (now, mut buf) = (Instant::now(), vec![0; 1 << 16]);
+//!     while let Some(sent) = sender.poll_transmit(now, 64, &mut buf) {
+//!         let route = Route { local: sent.route.remote, remote: sent.route.local };
+//!         let mut batch = Batch::new(route, sent.ecn, &mut buf[..sent.len], sent.segment_size);
+//!         while let Some(dispatch) = endpoint.dispatch(now, &mut batch) {
+//!             match (dispatch, receiver.as_mut()) {
+//!                 (Dispatch::Accept(new), _) => *receiver = Some(new),
+//!                 (Dispatch::Deliver(_, batch), Some(known)) => known.handle_batch(now, batch),
+//!                 _ => {}
+//!             }
+//!         }
+//!     }
+//! }
+//!
+//! let identity = rcgen::generate_simple_self_signed(["localhost".into()])?;
+//! let mut roots = rustls::RootCertStore::empty();
+//! roots.add(identity.cert.der().clone())?;
+//! let client_tls =
+//!     rustls::ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
+//! let server_tls = rustls::ServerConfig::builder()
+//!     .with_no_client_auth()
+//!     .with_single_cert(vec![identity.cert.into()], identity.signing_key.into())?;
+//!
+//! let config = EndpointConfig::default();
+//! let mut near = Endpoint::new(&config, None);
+//! let mut far = Endpoint::new(&config, Some(ServerConfig::new(server_tls)));
+//! let route = Route { local: "192.0.2.1:1000".parse()?, remote: "192.0.2.2:443".parse()? };
+//! let client = near.connect(Instant::now(), ClientConfig::new(client_tls), route, "localhost")?;
+//!
+//! // The handshake takes one round trip.
+//! let (mut client, mut server) = (Some(client), None);
+//! carry(client.as_mut().unwrap(), &mut far, &mut server);
+//! carry(server.as_mut().unwrap(), &mut near, &mut client);
+//!
+//! let mut client = client.unwrap();
+//! let id = client.open(Dir::Uni).unwrap();
+//! client.send_stream(id).write(b"hello")?;
+//! client.send_stream(id).finish()?;
+//! carry(&mut client, &mut far, &mut server);
+//!
+//! let mut server = server.unwrap();
+//! let id = server.accept(Dir::Uni).unwrap();
+//! assert_eq!(server.recv_stream(id).read(usize::MAX)?.unwrap(), "hello");
+//! # Ok::<_, Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! Four traits change what a connection does: a [congestion controller](congestion::Controller), a
+//! [path scheduler](multipath::Scheduler), an [observer](observe::Observer) and an
+//! [extension](extension::Extension). [`TransportConfig`] takes a factory for each.
 
 mod ack_policy;
 mod balancer;

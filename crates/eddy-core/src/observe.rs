@@ -13,6 +13,36 @@ pub use crate::wire::frame::{AckFrequency, Frame, StreamSpan};
 pub use crate::wire::path_frame::PathFrame;
 
 /// Watches one connection. Without one, each hook costs a predictable branch.
+///
+/// ```
+/// use std::sync::Arc;
+/// use std::sync::atomic::{AtomicU64, Ordering};
+/// use std::time::Instant;
+///
+/// use eddy_core::observe::{Observation, Observer, ObserverFactory};
+/// use eddy_core::{ConnectionId, Side, TransportConfig};
+///
+/// /// Counts the lost packets of all connections.
+/// #[derive(Clone, Debug, Default)]
+/// struct Losses(Arc<AtomicU64>);
+///
+/// impl Observer for Losses {
+///     fn observe(&mut self, _: Instant, observation: &Observation<'_>) {
+///         if let Observation::PacketLost { .. } = observation {
+///             self.0.fetch_add(1, Ordering::Relaxed);
+///         }
+///     }
+/// }
+///
+/// impl ObserverFactory for Losses {
+///     fn observer(&self, _: Side, _: ConnectionId, _: Instant) -> Option<Box<dyn Observer>> {
+///         Some(Box::new(self.clone()))
+///     }
+/// }
+///
+/// let mut transport = TransportConfig::default();
+/// transport.observer = Some(Arc::new(Losses::default()));
+/// ```
 pub trait Observer: Send {
     /// Called as things happen, with the connection locked: it should be quick.
     fn observe(&mut self, now: Instant, observation: &Observation<'_>);
@@ -20,7 +50,8 @@ pub trait Observer: Send {
 
 /// Makes an [`Observer`] for each connection.
 pub trait ObserverFactory: Send + Sync + fmt::Debug {
-    /// `id` is the destination of the client's first packet, which both ends know.
+    /// `id` is the destination of the client's first packet, which both ends know. With `None`,
+    /// the connection is not watched.
     fn observer(&self, side: Side, id: ConnectionId, now: Instant) -> Option<Box<dyn Observer>>;
 }
 

@@ -36,6 +36,18 @@ impl Window {
 }
 
 /// Settings for one connection, in either role.
+///
+/// ```
+/// use std::sync::Arc;
+/// use std::time::Duration;
+///
+/// use eddy_core::{TransportConfig, Window, congestion::Algorithm};
+///
+/// let mut transport = TransportConfig::default();
+/// transport.keep_alive = Some(Duration::from_secs(10));
+/// transport.stream_window = Window::fixed(256 << 10);
+/// transport.congestion = Arc::new(Algorithm::Bbr);
+/// ```
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct TransportConfig {

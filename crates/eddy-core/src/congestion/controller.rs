@@ -9,6 +9,36 @@ use crate::rtt::Rtt;
 ///
 /// It is called once for each burst and each ACK frame, never for each packet. Packets are known
 /// by the time at which they were sent. Sizes are in bytes.
+///
+/// ```
+/// use std::sync::Arc;
+///
+/// use eddy_core::TransportConfig;
+/// use eddy_core::congestion::{Acked, Congestion, Controller, ControllerFactory};
+///
+/// /// A window that never changes, for a network that nobody else uses.
+/// #[derive(Clone, Debug)]
+/// struct Fixed(u64);
+///
+/// impl Controller for Fixed {
+///     fn window(&self) -> u64 {
+///         self.0
+///     }
+///
+///     fn on_ack(&mut self, _: &Acked) {}
+///
+///     fn on_congestion(&mut self, _: &Congestion) {}
+/// }
+///
+/// impl ControllerFactory for Fixed {
+///     fn controller(&self, _datagram_size: u64) -> Box<dyn Controller> {
+///         Box::new(self.clone())
+///     }
+/// }
+///
+/// let mut transport = TransportConfig::default();
+/// transport.congestion = Arc::new(Fixed(1 << 20));
+/// ```
 #[allow(unused_variables)]
 pub trait Controller: Send + Debug {
     /// How much may be in flight. Two datagrams always may.

@@ -171,6 +171,11 @@ impl Connection {
     }
 
     /// Queues an unreliable datagram (RFC 9221). Datagrams are sent ahead of stream data.
+    ///
+    /// # Errors
+    ///
+    /// If one end takes no datagrams, `data` exceeds [`max_datagram_size`](Self::max_datagram_size),
+    /// or the queue is full.
     pub fn send_datagram(&mut self, data: Bytes) -> Result<(), SendDatagramError> {
         let max_len = self.max_datagram_size();
         self.state.sources.datagrams.send(data, max_len)
@@ -182,6 +187,7 @@ impl Connection {
     }
 
     /// The largest datagram that can be sent now. It follows the smallest MTU of the open paths.
+    /// `None` unless both ends are known to take datagrams.
     pub fn max_datagram_size(&self) -> Option<usize> {
         self.state.max_datagram_len()
     }
@@ -219,6 +225,11 @@ impl Connection {
     }
 
     /// Moves a client to another `local` address. It moves back if the server does not answer there.
+    ///
+    /// # Errors
+    ///
+    /// On a server, before the handshake is [confirmed](Self::is_confirmed), if the server forbids
+    /// it, or while it has issued no unused connection ID.
     pub fn migrate(&mut self, now: Instant, local: SocketAddr) -> Result<(), MigrateError> {
         migration::move_client(&mut self.state, local, now)
     }
@@ -263,6 +274,12 @@ impl Connection {
 
     /// Has a client begin another path. [`PathEvent::Opened`] or [`PathEvent::Closed`] will follow.
     ///
+    /// # Errors
+    ///
+    /// [`PathError::Blocked`] is worth another try after [`PathEvent::Openable`], and
+    /// [`PathError::TooMany`] after a path has closed. The others are final for this route.
+    ///
+    /// [`PathEvent::Openable`]: crate::multipath::PathEvent::Openable
     /// [`PathEvent::Opened`]: crate::multipath::PathEvent::Opened
     /// [`PathEvent::Closed`]: crate::multipath::PathEvent::Closed
     pub fn open_path(
@@ -275,11 +292,20 @@ impl Connection {
     }
 
     /// Abandons a path. Whatever it has not delivered is sent on the others.
+    ///
+    /// # Errors
+    ///
+    /// Without multipath, after the connection's end, for an unknown or closed path, and for the
+    /// last open one.
     pub fn close_path(&mut self, now: Instant, id: PathId) -> Result<(), PathError> {
         multipath::close(&mut self.state, id, now)
     }
 
     /// Says how a path is to be used, by this end and by the peer.
+    ///
+    /// # Errors
+    ///
+    /// Without multipath, after the connection's end, and for an unknown or closed path.
     pub fn set_path_status(&mut self, id: PathId, status: PathStatus) -> Result<(), PathError> {
         multipath::find(&self.state, id)?;
         self.state.sources.slots.set_status(id, status);

@@ -115,6 +115,11 @@ impl Endpoint {
     }
 
     /// Begins a connection to a server whose certificate must be for `server_name`.
+    ///
+    /// # Errors
+    ///
+    /// If the remote address lacks an IP or a port, `server_name` is neither a DNS name nor an IP
+    /// address, or the TLS configuration does not allow QUIC.
     pub fn connect(
         &mut self,
         now: Instant,

@@ -14,13 +14,56 @@ type Result<T> = std::result::Result<T, ExtensionError>;
 
 /// Makes an [`Extension`] for each connection.
 pub trait ExtensionFactory: Send + Sync + Debug {
-    /// Should be cheap: a server calls it before it knows that the first packet is authentic.
+    /// Should be cheap: a server calls it before it knows that the first packet is authentic. With
+    /// `None`, the connection is not extended.
     fn extension(&self) -> Option<Box<dyn Extension>>;
 }
 
 /// Extends one connection. It is called with the connection locked.
 ///
 /// An error closes the connection, and the extension is not called again.
+///
+/// ```
+/// use std::sync::Arc;
+///
+/// use eddy_core::TransportConfig;
+/// use eddy_core::extension::{Extension, ExtensionError, ExtensionFactory, Interest, View};
+///
+/// /// Sends an empty transport parameter, and ends the connection unless the peer does too.
+/// #[derive(Debug)]
+/// struct Greeting;
+///
+/// impl Extension for Greeting {
+///     fn start(&mut self, view: &mut View<'_>) -> Result<(), ExtensionError> {
+///         // The ID 0x2345 as a variable-length integer, and a length of zero.
+///         view.add_parameter(&[0x63, 0x45, 0]).map_err(ExtensionError::new)
+///     }
+///
+///     fn interest(&self) -> Interest {
+///         Interest::default()
+///     }
+///
+///     fn on_peer_parameters(
+///         &mut self,
+///         _: &mut View<'_>,
+///         all: &[(u64, &[u8])],
+///     ) -> Result<(), ExtensionError> {
+///         match all.iter().any(|&(id, _)| id == 0x2345) {
+///             true => Ok(()),
+///             false => Err(ExtensionError::new("the peer sent no greeting")),
+///         }
+///     }
+/// }
+///
+/// impl ExtensionFactory for Greeting {
+///     fn extension(&self) -> Option<Box<dyn Extension>> {
+///         Some(Box::new(Self))
+///     }
+/// }
+///
+/// let mut transport = TransportConfig::default();
+/// transport.extension = Some(Arc::new(Greeting));
+/// ```
 #[allow(unused_variables)]
 pub trait Extension: Any + Send {
     /// The first call, and the only one in which [`View::add_parameter`] works.

@@ -2,7 +2,7 @@
 //!
 //! An [`Extension`] is called only for what its [`Interest`] names, and sees the connection
 //! through a [`View`]. Without one, each hook costs a predictable branch. `eddy-plugin-bridge`
-//! implements it for WebAssembly plugins.
+//! implements it for WebAssembly plugins. Frames come as [`Frame`](crate::observe::Frame)s.
 
 mod api;
 mod host;

@@ -52,6 +52,10 @@ impl Outgoing<'_, '_> {
     /// know. Returns false if they cannot go in this packet.
     ///
     /// `ack_eliciting` is for that last frame. With a `token`, the extension hears of their fate.
+    ///
+    /// # Errors
+    ///
+    /// If a frame of a known type is malformed.
     pub fn push(
         &mut self,
         encoded: &[u8],

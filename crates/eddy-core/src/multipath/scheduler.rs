@@ -9,6 +9,33 @@ use crate::types::PathId;
 ///
 /// Acknowledgements and probes find their path without it, and whatever a stalled path has in
 /// flight is offered to it again.
+///
+/// ```
+/// use std::sync::Arc;
+///
+/// use eddy_core::TransportConfig;
+/// use eddy_core::multipath::{Candidate, Scheduler, SchedulerFactory};
+///
+/// /// Takes the path with the most room in its window.
+/// #[derive(Debug)]
+/// struct Emptiest;
+///
+/// impl Scheduler for Emptiest {
+///     fn choose(&mut self, paths: &[Candidate]) -> Option<usize> {
+///         let ready = (0..paths.len()).filter(|&index| paths[index].ready);
+///         ready.max_by_key(|&index| paths[index].window.saturating_sub(paths[index].in_flight))
+///     }
+/// }
+///
+/// impl SchedulerFactory for Emptiest {
+///     fn scheduler(&self) -> Box<dyn Scheduler> {
+///         Box::new(Self)
+///     }
+/// }
+///
+/// let mut transport = TransportConfig::default();
+/// transport.multipath.scheduler = Arc::new(Emptiest);
+/// ```
 pub trait Scheduler: Send + Debug {
     /// The index of the path for the next burst. It is asked only if one of them is ready.
     ///

@@ -12,9 +12,16 @@ use crate::types::{StreamId, VarInt};
 /// The receiving half of a stream, borrowed from its connection.
 ///
 /// The same calls work under every version. Under VReverso the bytes that they give have been
-/// decrypted where they lie; under the others they have been copied there once.
+/// decrypted where they lie. Under the others that takes a [right guess], and a wrong one costs a
+/// copy.
 ///
 /// A stream is freed when a call has reported its end or its reset, or when it is stopped.
+///
+/// Calls fail with [`ReadError::Reset`] if the peer has abandoned the stream, and with
+/// [`ReadError::ClosedStream`] once it is freed. Those that need data give [`ReadError::Blocked`]
+/// until it is there.
+///
+/// [right guess]: crate::TransportConfig::speculate
 #[derive(Debug)]
 pub struct RecvStream<'a> {
     pub(crate) streams: &'a mut Streams,
@@ -105,6 +112,10 @@ impl RecvStream<'_> {
     /// [`peek`] then gives them all. This may allocate `len` bytes at once, so check a length that
     /// came from the peer. Bytes that had already arrived may be copied.
     ///
+    /// # Panics
+    ///
+    /// If `len` is more than an allocation can hold.
+    ///
     /// [`read`]: Self::read
     /// [`peek`]: Self::peek
     pub fn gather(&mut self, len: usize) -> Result<(), ReadError> {
@@ -150,6 +161,10 @@ impl RecvStream<'_> {
 ///
 /// A stream is freed when it has been finished or reset, or a call has reported that the peer
 /// stopped it, and the peer has acknowledged that.
+///
+/// Writing and finishing fail with [`WriteError::Stopped`] if the peer wants no more, and with
+/// [`WriteError::ClosedStream`] after a finish or a reset. A write without room gives
+/// [`WriteError::Blocked`].
 #[derive(Debug)]
 pub struct SendStream<'a> {
     pub(crate) streams: &'a mut Streams,
@@ -211,6 +226,10 @@ impl SendStream<'_> {
     }
 
     /// The code with which the peer has asked for no more of the stream, if it has.
+    ///
+    /// # Errors
+    ///
+    /// [`WriteError::ClosedStream`] once the stream is freed.
     pub fn stopped(&self) -> Result<Option<VarInt>, WriteError> {
         let half = self.streams.outflow.halves.get(self.id);
         half.map(|half| half.stopped).ok_or(WriteError::ClosedStream)
