@@ -1,6 +1,7 @@
 //! The server, in all three versions of HTTP.
 
 mod certificates;
+mod files;
 mod limits;
 mod messages;
 mod priorities;
