@@ -20,6 +20,7 @@ mod recv;
 mod send;
 mod server;
 mod session;
+mod sync;
 
 pub use client::{
     AltSvcCache, Client, ClientConnection, ClientError, ClientOptions, ConnectError, Connector,

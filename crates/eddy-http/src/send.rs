@@ -191,3 +191,8 @@ pub(crate) fn announce_length(headers: &mut HeaderMap, body: &impl Body) {
         headers.entry(header::CONTENT_LENGTH).or_insert_with(|| length.into());
     }
 }
+
+/// The number in `content-length`.
+pub(crate) fn announced_length(headers: &HeaderMap) -> Option<u64> {
+    headers.get(header::CONTENT_LENGTH)?.to_str().ok()?.parse().ok()
+}

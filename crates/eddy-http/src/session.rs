@@ -1,7 +1,7 @@
 //! What the tasks of one HTTP/3 connection share.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::{Context, Poll, Waker};
 
 use bytes::Bytes;
@@ -10,6 +10,7 @@ use eddy_quic::{Connection, ConnectionError, VarInt};
 use tokio::sync::Notify;
 
 use crate::error::{Error, wire};
+use crate::sync::lock;
 
 #[derive(Debug)]
 pub(crate) struct Session {
@@ -197,6 +198,6 @@ impl Session {
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 }

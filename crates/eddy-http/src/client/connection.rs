@@ -6,8 +6,8 @@ use std::task::{Context, Poll};
 
 use bytes::Bytes;
 use eddy_h3::{Code, Config, MessageReader, Part, Role};
-use eddy_quic::{Connection, Endpoint};
-use http::{Request, Response};
+use eddy_quic::{Connection, Endpoint, RecvStream, SendStream};
+use http::{Method, Request, Response};
 use http_body::Body;
 use tokio::sync::oneshot;
 
@@ -84,45 +84,43 @@ impl ClientConnection {
         if !(body.is_end_stream() && head.method.is_safe()) {
             announce_length(&mut head.headers, &body);
         }
-        // RFC 8470 §4: early data can be replayed.
-        if !head.method.is_safe() {
-            self.quic().handshake().await.map_err(|error| self.handle.session.lost(error))?;
-        }
-        // RFC 9114 §5.2: after any GOAWAY no request starts, and those from its ID on are void.
-        let open = async { self.quic().open_bi().await.map_err(|e| self.handle.session.lost(e)) };
-        let (send, recv) = self.unless_excluded(u64::MAX, open).await?;
+        let (send, recv) = self.open(&head.method).await?;
         on_open();
         let id = send.id().into();
         let mut sender = Sender::new(self.handle.clone(), send, Code::H3_REQUEST_CANCELLED);
         let reader = MessageReader::response(id, head.method.clone());
         let mut response = RecvBody::new(self.handle.clone(), recv, reader);
-
-        let mut uploading = Upload::Empty;
         let exchange = async {
-            match sender.fields(|writer, h3| writer.request(&head, h3)).await {
-                Ok(()) if body.is_end_stream() => sender.finish()?,
-                Ok(()) => {
-                    let task =
-                        upload(sender, body, response.watch_abort(), response.watch_upload());
-                    uploading = Upload::Http3(tokio::spawn(task));
+            let upload = match sender.fields(|writer, h3| writer.request(&head, h3)).await {
+                Ok(()) => start_upload(sender, body, &mut response)?,
+                // RFC 9114 §4.1: a server that stops reading may still answer.
+                Err(Error::Aborted(_)) => {
+                    drop(sender);
+                    Upload::Empty
                 }
-                // §4.1: a server that stops reading may still answer.
-                Err(Error::Aborted(_)) => drop(sender),
                 Err(error) => return Err(error),
-            }
+            };
             let pick = |part| if let Part::Response(head) = part { Some(head) } else { None };
-            poll_fn(|cx| response.poll_head(cx, pick)).await
+            Ok((poll_fn(|cx| response.poll_head(cx, pick)).await?, upload))
         };
-        match self.unless_excluded(id, exchange).await {
-            Ok(answer) => {
-                let (method, path, status) =
-                    (&head.method, head.uri.path(), answer.status.as_u16());
-                tracing::debug!(%method, ?path, status, "got a response");
-                Ok(Response::from_parts(answer, (response, uploading)))
-            }
-            Err(Error::Aborted(Code::H3_REQUEST_REJECTED)) => Err(Error::Rejected),
-            Err(error) => Err(error),
+        let (answer, upload) = match self.unless_excluded(id, exchange).await {
+            Err(Error::Aborted(Code::H3_REQUEST_REJECTED)) => return Err(Error::Rejected),
+            outcome => outcome?,
+        };
+        let (method, path, status) = (&head.method, head.uri.path(), answer.status.as_u16());
+        tracing::debug!(%method, ?path, status, "got a response");
+        Ok(Response::from_parts(answer, (response, upload)))
+    }
+
+    /// A stream for a request with this `method`, once that may be sent.
+    async fn open(&self, method: &Method) -> Result<(SendStream, RecvStream), Error> {
+        let lost = |reason| self.handle.session.lost(reason);
+        // RFC 8470 §4: early data can be replayed.
+        if !method.is_safe() {
+            self.quic().handshake().await.map_err(lost)?;
         }
+        // RFC 9114 §5.2: after any GOAWAY no request starts, and those from its ID on are void.
+        self.unless_excluded(u64::MAX, async { self.quic().open_bi().await.map_err(lost) }).await
     }
 
     /// Waits for `work`, unless a GOAWAY excludes the request on stream `id`.
@@ -137,6 +135,18 @@ impl ClientConnection {
             result = work => result,
         }
     }
+}
+
+/// Ends a request that has no body, and sends any other's in the background.
+fn start_upload<B>(mut sender: Sender, body: B, response: &mut RecvBody) -> Result<Upload, Error>
+where
+    B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
+{
+    if body.is_end_stream() {
+        return sender.finish().map(|()| Upload::Empty);
+    }
+    let task = upload(sender, body, response.watch_abort(), response.watch_upload());
+    Ok(Upload::Http3(tokio::spawn(task)))
 }
 
 /// Ends when the server has acknowledged the whole body, or has declined the rest.

@@ -31,8 +31,6 @@ mod socket;
 mod tcp;
 mod upload;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 pub use alt_svc::AltSvcCache;
 pub use connect::Connector;
 pub use connection::ClientConnection;
@@ -43,7 +41,3 @@ pub use options::{ClientOptions, Protocols};
 pub use redirect::Redirected;
 pub use response_body::ResponseBody;
 pub use tcp::TcpLink;
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

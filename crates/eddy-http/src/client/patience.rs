@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, Sleep, sleep_until};
 
-use super::lock;
+use crate::sync::lock;
 
 /// When the request last moved: it got its stream, or a part of its body was taken.
 #[derive(Clone, Debug, Default)]

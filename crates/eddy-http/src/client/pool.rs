@@ -9,9 +9,9 @@ use tokio::time::{Instant, sleep};
 
 use super::dial::Dialer;
 use super::error::ClientError;
-use super::lock;
 use super::origin::Origin;
 use super::slot::{Channel, Slot, SlotUse, Task};
+use crate::sync::lock;
 
 /// The shortest time between two looks at a slot that is in use.
 const BUSY_LOOK: Duration = Duration::from_millis(100);

@@ -11,9 +11,9 @@ use http_body::{Body, Frame, SizeHint};
 use http_body_util::BodyExt;
 use http_body_util::combinators::UnsyncBoxBody;
 
-use super::lock;
 use super::patience::UploadClock;
 use crate::BoxError;
+use crate::sync::lock;
 
 /// How much of a streamed body is kept, beyond its first chunk.
 const MAX_KEPT: usize = 1 << 20;

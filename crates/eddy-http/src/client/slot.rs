@@ -10,9 +10,9 @@ use tokio::time::Instant;
 use super::connection::ClientConnection;
 use super::darkness::Darkness;
 use super::error::ConnectError;
-use super::lock;
 use super::origin::Origin;
 use super::tcp::TcpConnection;
+use crate::sync::lock;
 
 /// An HTTP/3 connection in the pool.
 #[derive(Clone, Debug)]

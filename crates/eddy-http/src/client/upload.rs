@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, ready};
 
 use bytes::{Buf, Bytes};
-use http::{Version, header, request};
+use http::{Version, request};
 use http_body::{Body, Frame, SizeHint};
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
@@ -17,6 +17,7 @@ use super::error::ClientError;
 use super::patience::UploadClock;
 use super::request_body::RequestBody;
 use super::socket::Socket;
+use crate::send::announced_length;
 use crate::{BoxError, Error};
 
 /// The outcome of sending a request's body.
@@ -82,9 +83,7 @@ impl TrackedBody {
         let (verdict, outcome) = oneshot::channel();
         let has_ended = body.is_end_stream();
         let upload = if has_ended { Upload::Empty } else { Upload::Tcp(outcome, socket.clone()) };
-        let length = head.headers.get(header::CONTENT_LENGTH);
-        let remaining = length.and_then(|length| length.to_str().ok()?.parse::<u64>().ok());
-        let remaining = remaining.or(body.size_hint().exact());
+        let remaining = announced_length(&head.headers).or(body.size_hint().exact());
         let tracker = Arc::new(Tracker {
             socket: socket.clone(),
             version: head.version,

@@ -33,6 +33,8 @@ use lookup::Lookup;
 use pool::Pool;
 use root::{Entry, Root};
 
+use crate::send::announced_length;
+
 /// Serves the files in a folder, with content types, `index.html`, HEAD, single ranges and
 /// conditional requests.
 ///
@@ -193,7 +195,7 @@ fn extent(headers: &HeaderMap) -> Option<(u64, u64)> {
         }
         None => 0,
     };
-    Some((start, headers.get(header::CONTENT_LENGTH)?.to_str().ok()?.parse().ok()?))
+    Some((start, announced_length(headers)?))
 }
 
 #[cfg(test)]

@@ -4,10 +4,12 @@ use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use eddy_quic::tls::{self, Identity};
 use eddy_quic::{Endpoint, EndpointBuilder, ServerConfig, Workers};
 
-use super::settings::Settings;
-use super::{Server, tcp};
+use super::limits::Limits;
+use super::serve::Server;
+use super::tcp;
 use crate::ALPN;
 
 /// How often to look for a port that is free on both transports.
@@ -28,8 +30,21 @@ pub struct ServerBuilder {
     tcp: bool,
 }
 
+impl Server {
+    /// Listens on UDP and TCP at `address`, with default settings, on the current tokio runtime.
+    pub fn bind(address: SocketAddr, identity: &Identity) -> io::Result<Self> {
+        let tls = tls::server(identity, ALPN).map_err(io::Error::other)?;
+        Self::builder(ServerConfig::new(tls)).bind(address).build()
+    }
+
+    /// For several addresses, only one transport, and settings of TLS and QUIC.
+    pub fn builder(config: ServerConfig) -> ServerBuilder {
+        ServerBuilder::new(config)
+    }
+}
+
 impl ServerBuilder {
-    pub(super) fn new(mut config: ServerConfig) -> Self {
+    fn new(mut config: ServerConfig) -> Self {
         Arc::make_mut(&mut config.tls).alpn_protocols = ALPN.iter().map(|&p| p.into()).collect();
         Self {
             config,
@@ -91,12 +106,11 @@ impl ServerBuilder {
             .then(|| tcp::Listeners::bind(&self.addresses, &self.config, self.workers.clone()))
             .transpose()?;
         let addresses = tcp.as_ref().map_or(self.addresses.clone(), tcp::Listeners::local_addrs);
-        let settings = Settings::default();
         let endpoint =
-            self.endpoint.clone().server_config(settings.limits.fit(self.config.clone()));
+            self.endpoint.clone().server_config(Limits::default().fit(self.config.clone()));
         let endpoint = addresses.into_iter().fold(endpoint, EndpointBuilder::bind);
         let endpoint = self.workers.iter().cloned().fold(endpoint, EndpointBuilder::workers);
         let endpoint = self.quic.then(|| endpoint.build()).transpose()?;
-        Ok(Server { endpoint, config: Some(self.config.clone()), tcp, settings })
+        Ok(Server::bound(endpoint, tcp, self.config.clone()))
     }
 }

@@ -7,7 +7,9 @@ use http::{Method, Request, Response, StatusCode, Version, header, request};
 use http_body::Body;
 use tower_service::Service;
 
+use super::access_log::Entry;
 use super::interim::Interim;
+use super::meter::Tally;
 use super::peer::{EarlyData, Peer};
 use super::request_body::{RequestBody, Source};
 use super::response_body::ResponseBody;
@@ -57,33 +59,62 @@ impl Exchange {
         settings: &Settings,
     ) -> Result<Response<ResponseBody<S::Body>>, BoxError> {
         let Self { mut head, source, peer, interim } = self;
-        let mut entry = settings.access_log.as_ref().map(|log| log.begin(&head, &peer));
-        let mut tally = peer.meter().begin(peer.arm(), head.version);
-        let (method, version) = (head.method.clone(), head.version);
-        let path = tracing::enabled!(tracing::Level::DEBUG).then(|| head.uri.path().to_owned());
-        let port = authority(&head).map(|authority| authority.port_u16().unwrap_or(443));
+        let mut notes = Notes::new(&head, &peer, settings);
         let go_ahead = expects_continue(&head).then(|| interim.clone());
         let (body, failure) = RequestBody::new(source, &settings.limits, go_ahead);
-
-        let response = match objection(&head, port.is_some(), settings).or(failure.status()) {
-            Some(status) => refusal(status),
-            None => {
-                #[cfg(feature = "axum")]
-                head.extensions.insert(axum::extract::ConnectInfo(peer.address()));
-                head.extensions.insert(peer);
-                head.extensions.insert(interim);
-                let ready = poll_fn(|cx| service.poll_ready(cx).map_err(Into::into)).await;
-                let answer: Result<_, BoxError> = match ready {
-                    Ok(()) => {
-                        let answer = service.call(Request::from_parts(head, body)).await;
-                        answer.map(|response| response.map(Some)).map_err(Into::into)
-                    }
-                    Err(error) => Err(error),
-                };
-                let answer = failure.status().map_or(answer, |status| Ok(refusal(status)));
-                answer.inspect_err(|_| tally.on_failure())?
+        if let Some(status) = objection(&head, notes.port.is_some(), settings).or(failure.status())
+        {
+            return Ok(notes.finish(refusal(status), settings));
+        }
+        #[cfg(feature = "axum")]
+        head.extensions.insert(axum::extract::ConnectInfo(peer.address()));
+        head.extensions.insert(peer);
+        head.extensions.insert(interim);
+        let ready = poll_fn(|cx| service.poll_ready(cx).map_err(Into::into)).await;
+        let answer: Result<_, BoxError> = match ready {
+            Ok(()) => {
+                let answer = service.call(Request::from_parts(head, body)).await;
+                answer.map(|response| response.map(Some)).map_err(Into::into)
             }
+            Err(error) => Err(error),
         };
+        let answer = failure.status().map_or(answer, |status| Ok(refusal(status)));
+        let response = answer.inspect_err(|_| notes.tally.on_failure())?;
+        Ok(notes.finish(response, settings))
+    }
+}
+
+/// What is kept of a request while the service has it.
+struct Notes {
+    method: Method,
+    version: Version,
+    /// `None` unless the request names exactly one host.
+    port: Option<u16>,
+    /// Only if it is going to be traced.
+    path: Option<String>,
+    entry: Option<Entry>,
+    tally: Tally,
+}
+
+impl Notes {
+    fn new(head: &request::Parts, peer: &Peer, settings: &Settings) -> Self {
+        Self {
+            entry: settings.access_log.as_ref().map(|log| log.begin(head, peer)),
+            tally: peer.meter().begin(peer.arm(), head.version),
+            method: head.method.clone(),
+            version: head.version,
+            port: authority(head).map(|authority| authority.port_u16().unwrap_or(443)),
+            path: tracing::enabled!(tracing::Level::DEBUG).then(|| head.uri.path().to_owned()),
+        }
+    }
+
+    /// Adds the server's fields, and leaves the logging and counting to the response's body.
+    fn finish<B: Body<Error: Into<BoxError>>>(
+        self,
+        response: Response<Option<B>>,
+        settings: &Settings,
+    ) -> Response<ResponseBody<B>> {
+        let Self { method, version, port, path, mut entry, mut tally } = self;
         let mut response = complete(response, &method, version);
         if let Some(port) = port.filter(|_| settings.alt_svc) {
             response.headers_mut().entry(header::ALT_SVC).or_insert_with(|| stamps::alt_svc(port));
@@ -98,7 +129,7 @@ impl Exchange {
         if response.body().is_end_stream() {
             tally.on_end();
         }
-        Ok(response.map(|body| ResponseBody { entry, tally: Some(tally), ..body }))
+        response.map(|body| ResponseBody { entry, tally: Some(tally), ..body })
     }
 }
 

@@ -3,7 +3,7 @@
 use std::io;
 use std::pin::pin;
 
-use http::{HeaderValue, Request, StatusCode, Version, header};
+use http::{HeaderValue, Request, Response, StatusCode, Version, header};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper::server::conn::http1::Builder;
@@ -16,7 +16,7 @@ use super::interim::Interim;
 use super::limits::GRACE;
 use super::peer::Peer;
 use super::request_body::{Http1Body, Source};
-use super::settings::Context;
+use super::settings::{Context, Settings};
 use super::socket::TlsStream;
 use crate::BoxError;
 
@@ -37,21 +37,11 @@ pub(super) async fn serve(
         let answer = exchange.answer(service.clone(), &context.settings);
         async move {
             let mut response = answer.await.map_err(report)?;
-            if context.is_draining() && response.status() != StatusCode::SWITCHING_PROTOCOLS {
-                response
-                    .headers_mut()
-                    .insert(header::CONNECTION, HeaderValue::from_static("close"));
-            }
+            announce_close_if_draining(&mut response, context);
             io::Result::Ok(response.map(|body| body.map_err(report)))
         }
     });
-    let max_head = context.settings.config.max_field_section_size as usize;
-    let connection = Builder::new()
-        .timer(TokioTimer::new())
-        .header_read_timeout(context.settings.limits.head_timeout)
-        .max_header_size(max_head)
-        .max_buf_size(max_head.max(BUFFER))
-        .serve_connection(TokioIo::new(stream), service);
+    let connection = builder(&context.settings).serve_connection(TokioIo::new(stream), service);
     let mut connection = pin!(connection.with_upgrades());
     // There is no GOAWAY to tell a client that its request came too late, so one that is on its
     // way gets time to arrive.
@@ -71,6 +61,24 @@ pub(super) async fn serve(
         peer.meter().on_bad_head(peer.arm(), Version::HTTP_11);
     }
     Ok(result?)
+}
+
+fn builder(settings: &Settings) -> Builder {
+    let max_head = settings.config.max_field_section_size as usize;
+    let mut builder = Builder::new();
+    builder
+        .timer(TokioTimer::new())
+        .header_read_timeout(settings.limits.head_timeout)
+        .max_header_size(max_head)
+        .max_buf_size(max_head.max(BUFFER));
+    builder
+}
+
+/// RFC 9112 §9.6. An upgrade needs the `connection` field for itself.
+fn announce_close_if_draining<B>(response: &mut Response<B>, context: &Context) {
+    if context.is_draining() && response.status() != StatusCode::SWITCHING_PROTOCOLS {
+        response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+    }
 }
 
 fn report(error: BoxError) -> io::Error {

@@ -11,7 +11,7 @@ use bytes::Bytes;
 use eddy_quic::TransportConfig;
 use h2::server::{Builder, SendResponse};
 use h2::{Reason, RecvStream, SendStream};
-use http::{Request, Response, header};
+use http::{Request, Response};
 use http_body::{Body, Frame};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
@@ -26,6 +26,7 @@ use super::settings::{Context, Settings};
 use super::socket::TlsStream;
 use crate::BoxError;
 use crate::intercept::Intercepted;
+use crate::send::announced_length;
 
 /// How much of one response may wait for the socket.
 const SEND_BUFFER: usize = 256 * 1024;
@@ -112,8 +113,7 @@ async fn respond(
     service: impl HttpService,
 ) {
     let (head, stream) = request.into_parts();
-    let length = head.headers.get(header::CONTENT_LENGTH);
-    let remaining = length.and_then(|length| length.to_str().ok()?.parse().ok());
+    let remaining = announced_length(&head.headers);
     let (source, interim) = (Source::Http2 { stream, remaining }, Interim::new(true));
     let exchange = Exchange { head, source, peer: shared.peer.clone(), interim };
     match answer(exchange, &mut reply, &shared, service).await {

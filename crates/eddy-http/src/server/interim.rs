@@ -3,10 +3,12 @@
 use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::task::{Poll, Waker};
 
 use http::{HeaderMap, Response, StatusCode};
+
+use crate::sync::lock;
 
 /// The most interim responses that wait to be sent.
 const MAX_QUEUED: usize = 16;
@@ -40,7 +42,7 @@ impl Interim {
     /// status is 101 or not 1xx. There is no need to send 100: reading the body does that.
     pub fn send(&self, status: StatusCode, headers: HeaderMap) -> bool {
         let is_interim = status.is_informational() && status != StatusCode::SWITCHING_PROTOCOLS;
-        let mut queue = self.lock();
+        let mut queue = lock(&self.0);
         if !is_interim || queue.closed || queue.responses.len() == MAX_QUEUED {
             return false;
         }
@@ -63,7 +65,7 @@ impl Interim {
             {
                 *done = Some(output);
             }
-            let mut queue = self.lock();
+            let mut queue = lock(&self.0);
             queue.closed = done.is_some();
             if let Some(response) = queue.responses.pop_front() {
                 return Poll::Ready(Next::Interim(response));
@@ -71,9 +73,5 @@ impl Interim {
             queue.sender = (!queue.closed).then(|| cx.waker().clone());
             done.take().map_or(Poll::Pending, |output| Poll::Ready(Next::Final(output)))
         })
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Queue> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -18,21 +18,12 @@ mod peer;
 mod proxy;
 mod request_body;
 mod response_body;
+mod serve;
 mod settings;
 mod signal;
 mod socket;
 mod stamps;
 mod tcp;
-
-use std::future::pending;
-use std::io;
-use std::net::SocketAddr;
-use std::sync::Arc;
-
-use eddy_h3::Config;
-use eddy_quic::tls::{self, Identity};
-use eddy_quic::{Endpoint, ServerConfig};
-use tokio::sync::watch;
 
 pub use access_log::AccessRecord;
 pub use bind::ServerBuilder;
@@ -43,133 +34,5 @@ pub use peer::{EarlyData, Peer};
 #[cfg(feature = "proxy")]
 pub use proxy::{InvalidUpstream, Proxy};
 pub use request_body::{RequestBody, RequestBodyError};
-use settings::{Context, Settings};
+pub use serve::Server;
 pub use signal::shutdown_signal;
-
-use crate::ALPN;
-
-/// A server for HTTP/3 on UDP, and for HTTP/2 and HTTP/1.1 on the same port of TCP.
-///
-/// Each request gets a clone of the service. When the client cancels a request, or its connection
-/// ends, the service's future and the response's body are dropped.
-///
-/// ```no_run
-/// # async fn run(app: axum::Router) -> Result<(), eddy_http::BoxError> {
-/// use eddy_http::{Server, shutdown_signal};
-/// use eddy_quic::tls::Identity;
-///
-/// let identity = Identity::from_files("fullchain.pem", "key.pem")?;
-/// let server = Server::bind("[::]:443".parse()?, &identity)?;
-/// server.serve_until(app, shutdown_signal()).await;
-/// # Ok(())
-/// # }
-/// ```
-#[derive(Debug)]
-pub struct Server {
-    endpoint: Option<Endpoint>,
-    /// As it was given, if the endpoint was built here.
-    config: Option<ServerConfig>,
-    tcp: Option<tcp::Listeners>,
-    settings: Settings,
-}
-
-impl Server {
-    /// Listens on UDP and TCP at `address`, with default settings, on the current tokio runtime.
-    pub fn bind(address: SocketAddr, identity: &Identity) -> io::Result<Self> {
-        let tls = tls::server(identity, ALPN).map_err(io::Error::other)?;
-        Self::builder(ServerConfig::new(tls)).bind(address).build()
-    }
-
-    /// For several addresses, only one transport, and settings of TLS and QUIC.
-    pub fn builder(config: ServerConfig) -> ServerBuilder {
-        ServerBuilder::new(config)
-    }
-
-    /// Serves only HTTP/3, on an endpoint whose TLS settings offer [`ALPN`].
-    pub fn new(endpoint: Endpoint) -> Self {
-        Self { endpoint: Some(endpoint), config: None, tcp: None, settings: Settings::default() }
-    }
-
-    /// Replaces the default HTTP/3 settings. The limit on header sections also holds on TCP.
-    #[must_use]
-    pub fn with_config(mut self, config: Config) -> Self {
-        self.settings.config = config;
-        self
-    }
-
-    /// Replaces the default time-outs and size limits.
-    #[must_use]
-    pub fn with_limits(mut self, limits: Limits) -> Self {
-        self.settings.limits = limits.clamped();
-        if let (Some(endpoint), Some(config)) = (&self.endpoint, &self.config) {
-            endpoint.set_server_config(Some(self.settings.limits.fit(config.clone())));
-        }
-        self
-    }
-
-    /// Whether requests with a safe method that came in 0-RTT reach the service, marked with
-    /// [`EarlyData`]. Other early requests, and by default all, get status 425. There are none
-    /// unless the TLS settings have a `max_early_data_size`.
-    #[must_use]
-    pub fn early_data(mut self, early_data: bool) -> Self {
-        self.settings.early_data = early_data;
-        self
-    }
-
-    /// Calls `log` once for each request, when it has been answered or abandoned. It must not
-    /// block.
-    #[must_use]
-    pub fn access_log(mut self, log: impl Fn(&AccessRecord) + Send + Sync + 'static) -> Self {
-        self.settings.access_log = Some(access_log::AccessLog(Arc::new(log)));
-        self
-    }
-
-    /// The first address that the server listens on.
-    pub fn local_addr(&self) -> io::Result<SocketAddr> {
-        self.local_addrs().first().copied().ok_or_else(|| io::ErrorKind::NotConnected.into())
-    }
-
-    /// Every address that the server listens on, in the order in which they were bound.
-    pub fn local_addrs(&self) -> Vec<SocketAddr> {
-        let tcp = self.tcp.as_ref().map(tcp::Listeners::local_addrs);
-        self.endpoint.as_ref().map(Endpoint::local_addrs).or(tcp).unwrap_or_default()
-    }
-
-    /// The QUIC endpoint, unless QUIC is turned off. Closing it ends HTTP/3 at once.
-    pub fn endpoint(&self) -> Option<&Endpoint> {
-        self.endpoint.as_ref()
-    }
-
-    /// Serves for as long as anything listens.
-    pub async fn serve(self, service: impl HttpService) {
-        self.serve_until(service, pending()).await;
-    }
-
-    /// Serves until `shutdown` completes. Then it refuses new connections, sends GOAWAY, and
-    /// returns when every request in flight has been answered and the answer delivered.
-    ///
-    /// That takes as long as the slowest client. Dropping the future cuts all requests off.
-    pub async fn serve_until(self, service: impl HttpService, shutdown: impl Future<Output = ()>) {
-        let Self { endpoint, tcp, mut settings, .. } = self;
-        settings.alt_svc = endpoint.is_some() && tcp.is_some();
-        let draining = watch::Sender::new(false);
-        let context = Context::new(settings, draining.subscribe());
-        let quic = endpoint.map(|quic| http3::serve(quic, context.clone(), service.clone()));
-        let tcp = tcp.map(|listeners| listeners.serve(context, service));
-        let drain = async {
-            shutdown.await;
-            draining.send_replace(true);
-            pending().await
-        };
-        tokio::select! {
-            _ = async { tokio::join!(if_any(quic), if_any(tcp)) } => {}
-            () = drain => {}
-        }
-    }
-}
-
-async fn if_any(work: Option<impl Future<Output = ()>>) {
-    if let Some(work) = work {
-        work.await;
-    }
-}

@@ -1,7 +1,7 @@
 //! The body of a request in any version of HTTP, held to the server's limits.
 
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
@@ -12,6 +12,7 @@ use hyper::body::Incoming;
 use super::interim::Interim;
 use super::limits::{Limits, Patience};
 use crate::RecvBody;
+use crate::sync::lock;
 
 /// The body of a request that a [`Server`](super::Server) has received.
 ///
@@ -211,10 +212,6 @@ impl Http1Body {
         }
         Poll::Ready(self.error.take().map(|error| Err(tcp_error(error))))
     }
-}
-
-fn lock(body: &Mutex<RecvBody>) -> MutexGuard<'_, RecvBody> {
-    body.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn tcp_error(error: impl std::error::Error + Send + Sync + 'static) -> RequestBodyError {

@@ -10,8 +10,8 @@ use std::time::{Duration, SystemTime};
 
 use http::{HeaderMap, Version, header};
 
-use super::lock;
 use super::origin::Origin;
+use crate::sync::lock;
 
 const MAX_ORIGINS: usize = 5000;
 /// For each origin, of alternatives and of broken targets.

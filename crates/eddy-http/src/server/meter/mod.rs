@@ -1,11 +1,14 @@
 //! Reports requests through the `metrics` facade. No label has a client's text as its value.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
-use http::{Method, Response, StatusCode, Version, header};
+use http::{Method, Response, StatusCode, Version};
 use metrics::{Counter, Gauge, Histogram, counter, gauge, histogram};
+
+use crate::send::announced_length;
+use crate::sync::lock;
 
 const STATUSES: [&str; 6] = ["none", "1xx", "2xx", "3xx", "4xx", "5xx"];
 /// In the order of [`Cause`].
@@ -39,7 +42,7 @@ impl Series {
             Version::HTTP_2 => "h2",
             _ => "h1",
         };
-        let mut all = ALL.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut all = lock(&ALL);
         let entry = all.entry((arm.into(), protocol));
         entry.or_insert_with(|| Arc::new(Self::register(arm, protocol))).clone()
     }
@@ -97,8 +100,7 @@ pub(super) struct Tally {
 
 impl Tally {
     pub(super) fn on_response<B>(&mut self, response: &Response<B>, method: &Method) {
-        let length = response.headers().get(header::CONTENT_LENGTH);
-        self.remaining = length.and_then(|length| length.to_str().ok()?.parse().ok());
+        self.remaining = announced_length(response.headers());
         self.status = Some(response.status());
         let has_none = matches!(response.status().as_u16(), 100..200 | 204 | 304);
         if has_none || method == Method::HEAD || self.remaining == Some(0) {
