@@ -7,8 +7,8 @@
 use axum::extract::Path;
 use axum::response::{Html, IntoResponse};
 use axum::{Extension, Router, routing::get};
+use eddy_http::tls::Identity;
 use eddy_http::{BoxError, Interim, Server, shutdown_signal};
-use eddy_quic::tls::Identity;
 use http::{HeaderMap, HeaderValue, StatusCode, header};
 
 #[tokio::main(flavor = "current_thread")]

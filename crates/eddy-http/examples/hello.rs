@@ -1,8 +1,8 @@
 //! Serves an axum router over HTTP/3 on loopback, and fetches a page from it.
 
 use axum::{Router, routing::get};
+use eddy_http::tls::{self, Identity, Trust};
 use eddy_http::{ALPN, BoxError, Client, Server};
-use eddy_quic::tls::{self, Identity, Trust};
 
 #[tokio::main]
 async fn main() -> Result<(), BoxError> {

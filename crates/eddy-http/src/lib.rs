@@ -2,7 +2,8 @@
 //!
 //! A [`Server`] runs any tower service, such as an axum router. A [`Client`] sends requests over a
 //! pool of connections. Both also speak HTTP/2 and HTTP/1.1, for networks that block QUIC. Bodies
-//! stream both ways at once, without a copy.
+//! stream both ways at once, without a copy. [`tls`] has the certificates and [`quic`] the
+//! transport's settings, so a program needs no other crate of Eddy.
 //!
 //! ```
 #![doc = include_str!("../examples/hello.rs")]
@@ -26,17 +27,19 @@ pub use client::{
     AltSvcCache, Client, ClientConnection, ClientError, ClientOptions, ConnectError, Connector,
     Link, Protocols, Redirected, ResponseBody, TcpLink,
 };
-pub use eddy_h3::{Code, Config};
+pub use eddy_h3::{Code, Config, Error as Violation};
+pub use eddy_quic::{self as quic, tls};
 pub use error::{BoxError, Error};
 #[cfg(feature = "files")]
 pub use files::{FileBody, ServeFiles};
+pub use http;
 pub use recv::RecvBody;
 pub use server::{
     AccessRecord, EarlyData, HttpService, Interim, Limits, Peer, RequestBody, RequestBodyError,
     Server, ServerBuilder, shutdown_signal,
 };
 #[cfg(feature = "proxy")]
-pub use server::{InvalidUpstream, Proxy};
+pub use server::{InvalidUpstream, Proxy, ProxyBody};
 
 /// The ALPN protocol list that selects HTTP/3, for the TLS settings of both ends.
 pub const ALPN: &[&str] = &["h3"];

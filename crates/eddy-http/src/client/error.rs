@@ -97,6 +97,10 @@ pub enum ClientError {
     /// Nothing happened for [`ClientOptions::timeout`](crate::ClientOptions::timeout).
     #[error("the server stopped answering")]
     TimedOut,
+    /// The response's body exceeds the limit given to
+    /// [`ResponseBody::bytes`](crate::ResponseBody::bytes).
+    #[error("the response's body is longer than {0} bytes")]
+    TooLong(usize),
     /// A redirect cannot be followed.
     #[error("the redirect to {location:?} {problem}")]
     Redirect {

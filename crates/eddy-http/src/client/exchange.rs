@@ -19,7 +19,7 @@ use super::pool::Pool;
 use super::redirect::{self, Redirected};
 use super::request_body::{BodySource, RequestBody};
 use super::response_body::ResponseBody;
-use crate::BoxError;
+use crate::{ALPN, BoxError};
 
 /// Without one, QUIC would end a connection whose server takes long over a response.
 const KEEP_ALIVE: Duration = Duration::from_secs(5);
@@ -47,7 +47,7 @@ pub struct Client {
 }
 
 impl Client {
-    /// A client with default settings. `tls` must offer [`ALPN`](crate::ALPN).
+    /// A client with default settings. The ALPN lists are set here, whatever `tls` has.
     pub fn new(tls: impl Into<Arc<rustls::ClientConfig>>) -> Self {
         Self::with_options(Connector::new(ClientConfig::new(tls)), ClientOptions::default())
     }
@@ -55,6 +55,8 @@ impl Client {
     /// A client whose TCP connections, too, take their trust and limits from `connector`. If its
     /// transport has no keep-alive, it gets one of 5 seconds.
     pub fn with_options(mut connector: Connector, options: ClientOptions) -> Self {
+        Arc::make_mut(&mut connector.quic.tls).alpn_protocols =
+            ALPN.iter().map(|&name| name.into()).collect();
         Arc::make_mut(&mut connector.quic.transport).keep_alive.get_or_insert(KEEP_ALIVE);
         Self { pool: Pool::new(Dialer::new(connector, options)) }
     }

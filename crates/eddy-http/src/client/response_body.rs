@@ -6,7 +6,7 @@ use std::task::{Context, Poll};
 
 use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
-use http_body_util::BodyExt;
+use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 
 use super::darkness::Darkness;
@@ -42,9 +42,16 @@ impl ResponseBody {
         Self { source, upload, patience, has_ended: false, _slot: slot }
     }
 
-    /// Collects the body, and fails if it is longer than `limit`.
-    pub async fn bytes(self, limit: usize) -> Result<Bytes, crate::BoxError> {
-        Ok(http_body_util::Limited::new(self, limit).collect().await?.to_bytes())
+    /// Collects the body.
+    ///
+    /// # Errors
+    ///
+    /// [`ClientError::TooLong`] as soon as it exceeds `limit` bytes, and any error of the body.
+    pub async fn bytes(self, limit: usize) -> Result<Bytes, ClientError> {
+        match Limited::new(self, limit).collect().await {
+            Ok(body) => Ok(body.to_bytes()),
+            Err(error) => Err(error.downcast().map_or(ClientError::TooLong(limit), |own| *own)),
+        }
     }
 
     /// Discards the rest of the response, and waits until the request's body has been sent or the

@@ -32,7 +32,7 @@ pub use interim::Interim;
 pub use limits::Limits;
 pub use peer::{EarlyData, Peer};
 #[cfg(feature = "proxy")]
-pub use proxy::{InvalidUpstream, Proxy};
+pub use proxy::{InvalidUpstream, Proxy, ProxyBody};
 pub use request_body::{RequestBody, RequestBodyError};
 pub use serve::Server;
 pub use signal::shutdown_signal;

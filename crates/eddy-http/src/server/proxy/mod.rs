@@ -1,5 +1,6 @@
 //! A reverse proxy for one application that speaks HTTP/1.1.
 
+mod body;
 mod fields;
 mod link;
 mod upload;
@@ -10,10 +11,8 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use bytes::Bytes;
 use http::uri::{self, Authority, Scheme};
 use http::{HeaderValue, Method, Request, Response, StatusCode, Uri, header};
-use http_body_util::{Either, Full};
 use hyper::body::Incoming;
 use hyper::upgrade::OnUpgrade;
 use hyper_util::client::legacy::Client;
@@ -24,6 +23,7 @@ use tower_service::Service;
 use super::hop;
 use super::interim::Interim;
 use super::request_body::RequestBody;
+pub use body::ProxyBody;
 use link::Connector;
 use upload::Upload;
 
@@ -31,7 +31,7 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
 /// Shorter than common servers keep an idle connection, so that no request meets one that closes.
 const KEEP_ALIVE: Duration = Duration::from_millis(1500);
 
-type Answer = Response<Either<Incoming, Full<Bytes>>>;
+type Answer = Response<ProxyBody>;
 
 /// A service that forwards every request to one application over HTTP/1.1, without TLS.
 ///
@@ -52,6 +52,10 @@ pub struct InvalidUpstream(&'static str);
 
 impl Proxy {
     /// Forwards to `http://HOST:PORT`. The scheme can be left out.
+    ///
+    /// # Errors
+    ///
+    /// If `upstream` has another scheme, a path, a query or a user name, or no host.
     pub fn new(upstream: &str) -> Result<Self, InvalidUpstream> {
         Ok(Self::with(parse(upstream)?, DEFAULT_TIMEOUT))
     }
@@ -191,7 +195,7 @@ fn relay(mut from: Response<Incoming>, websocket: Option<OnUpgrade>) -> Result<A
         ));
         ask_for_websocket(&mut headers);
     }
-    let mut response = Response::new(Either::Left(from.into_body()));
+    let mut response = Response::new(ProxyBody::relayed(from.into_body()));
     (*response.status_mut(), *response.headers_mut()) = (status, headers);
     Ok(response)
 }
@@ -214,7 +218,7 @@ async fn tunnel(client: OnUpgrade, application: OnUpgrade) {
 }
 
 fn error_page(status: StatusCode) -> Answer {
-    let mut response = Response::new(Either::Right(format!("{status}\n").into()));
+    let mut response = Response::new(ProxyBody::text(format!("{status}\n")));
     *response.status_mut() = status;
     response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("text/plain"));
     response

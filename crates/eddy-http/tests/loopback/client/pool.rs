@@ -182,3 +182,36 @@ fn a_request_waits_for_a_stream_while_those_ahead_of_it_move() {
         assert_eq!(first + second, 30);
     });
 }
+
+#[test]
+fn a_client_sets_its_own_alpn() {
+    run(async {
+        let web = Web::new();
+        let address = start(web.server(true, false), describe());
+        let trust = tls::Trust::Certificates(web.identity.certificates().to_vec());
+        let client = eddy_http::Client::new(tls::client(trust, &[]).unwrap());
+        let page = text(client.get(format!("https://{address}/a")).await).await;
+        assert_eq!(page, (Version::HTTP_3, "GET /a 0".into()));
+    });
+}
+
+#[test]
+fn collecting_a_body_tells_one_that_is_too_long_from_one_that_fails() {
+    run(async {
+        let (web, (service, mut requests)) = (Web::new(), relay());
+        let url = format!("https://{}", web.serve(service));
+        let client = web.client(|_| ());
+        for limit in [3, 4] {
+            let (mut sender, body) = Channel::<Bytes, std::io::Error>::new(1);
+            let answer = async { requests.recv().await.unwrap().1.send(Response::new(body)) };
+            let body = tokio::join!(client.get(&url), answer).0.unwrap().into_body();
+            sender.send_data("four".into()).await.unwrap();
+            if limit == 3 {
+                assert!(matches!(body.bytes(limit).await, Err(ClientError::TooLong(3))));
+            } else {
+                sender.abort(std::io::Error::other("broken"));
+                assert!(matches!(body.bytes(limit).await, Err(ClientError::Http3(_))));
+            }
+        }
+    });
+}
