@@ -72,8 +72,8 @@ impl EndpointBuilder {
         self
     }
 
-    /// Whether one call receives several messages where the system can, each a datagram or a GRO
-    /// batch. Turning it off serves only to measure what it gains. Default: true.
+    /// Whether, on Linux, one call receives several messages, each a datagram or a GRO batch.
+    /// Without it, sockets are read as on other systems. Default: true.
     pub fn batched_receive(mut self, enabled: bool) -> Self {
         self.options.batched_receive = enabled;
         self

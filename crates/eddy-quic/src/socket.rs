@@ -16,6 +16,8 @@ use crate::steering::Member;
 pub(crate) const BATCH_BYTES: usize = 1 << 16;
 /// How many of those one call receives.
 pub(crate) const BATCHES_PER_CALL: usize = 8;
+/// Elsewhere a call may give one message although more are waiting, so only one is asked for.
+const HAS_RECVMMSG: bool = cfg!(any(target_os = "linux", target_os = "android"));
 /// How many bursts wait for a full socket. More are dropped, as a full queue would drop them.
 const MAX_BACKLOG: usize = 64;
 
@@ -114,7 +116,8 @@ impl Socket {
         let io = tokio::net::UdpSocket::from_std(socket.into())?;
         let binding = Binding { address: io.local_addr()?, dual_stack };
         let max_segments = if options.gso { state.max_gso_segments() } else { 1 };
-        let max_batches = if options.batched_receive { BATCHES_PER_CALL } else { 1 };
+        let max_batches =
+            if options.batched_receive && HAS_RECVMMSG { BATCHES_PER_CALL } else { 1 };
         Ok(Self {
             io,
             state,
@@ -164,7 +167,7 @@ impl Socket {
             let slices = &mut slices[..self.max_batches];
             count = self.state.recv((&self.io).into(), slices, &mut buffer.metadata)?;
             // A call that left room has emptied the socket, and another need not find that out.
-            let emptied = cfg!(target_os = "linux") && count < self.max_batches;
+            let emptied = count < self.max_batches;
             if emptied { Err(io::ErrorKind::WouldBlock.into()) } else { Ok(()) }
         });
         if let Some(error) = result.err().filter(|error| error.kind() != io::ErrorKind::WouldBlock)
@@ -271,14 +274,15 @@ fn may_mean_no_gso(error: &io::Error) -> bool {
 }
 
 /// quinn-udp turns them on, and then has no room left for the ECN mark of a GRO batch.
-fn disable_timestamps(_socket: &socket2::Socket) {
-    #[cfg(any(target_os = "linux", target_os = "android"))]
-    {
-        use nix::sys::socket::{setsockopt, sockopt::ReceiveTimestampns};
-        // ECN is best effort.
-        _ = setsockopt(_socket, ReceiveTimestampns, &false);
-    }
+#[cfg(any(target_os = "linux", target_os = "android"))]
+fn disable_timestamps(socket: &socket2::Socket) {
+    use nix::sys::socket::{setsockopt, sockopt::ReceiveTimestampns};
+    // ECN is best effort.
+    _ = setsockopt(socket, ReceiveTimestampns, &false);
 }
+
+#[cfg(not(any(target_os = "linux", target_os = "android")))]
+fn disable_timestamps(_: &socket2::Socket) {}
 
 /// Returns whether this has warned that the system gives less, which it does once.
 fn raise_buffers(socket: &socket2::Socket, size: usize) -> bool {

@@ -95,3 +95,38 @@ async fn bursts_arrive_without_batched_receiving() {
     let (client, server) = ends.connect_to(ends.server.local_addr().unwrap()).await;
     transfer(&server, &client, 500_000).await;
 }
+
+/// No GSO, no `recvmmsg` and no steering: all that a system other than Linux does.
+#[tokio::test]
+async fn the_portable_socket_calls_carry_data_to_every_worker() {
+    let (config, server) = configs(|_| {});
+    let portable = Endpoint::builder().gso(false).batched_receive(false).kernel_steering(false);
+    let portable = portable.bind(address(LOOPBACK));
+    let server = portable.clone().server_config(server).workers(Workers::new(2).unwrap());
+    let ends = Ends { client: portable.build().unwrap(), server: server.build().unwrap(), config };
+    // A connection's worker is drawn at random.
+    for _ in 0..40 {
+        let (client, server) = ends.connect().await;
+        let before = ends.server.stats().forwarded_datagrams;
+        transfer(&client, &server, 200_000).await;
+        transfer(&server, &client, 200_000).await;
+        if ends.server.stats().forwarded_datagrams > before + 100 {
+            return;
+        }
+    }
+    panic!("the second worker had no connection");
+}
+
+/// Other systems ignore the name, and give the socket that `bind` does.
+#[tokio::test]
+async fn a_connection_moves_to_a_socket_with_or_without_an_interface() {
+    let ends = Ends::new(configs(|_| {}));
+    let tied = ends.client.bind_to_interface(address(LOOPBACK), "lo").unwrap();
+    for local in [tied, ends.client.bind(address(LOOPBACK)).unwrap()] {
+        let (client, server) = ends.connect().await;
+        transfer(&server, &client, 10_000).await;
+        client.migrate(local).unwrap();
+        transfer(&client, &server, 100_000).await;
+        assert_eq!(server.remote_address(), local);
+    }
+}
