@@ -43,6 +43,7 @@ impl Connecting {
     /// it, it is sent again after the handshake.
     ///
     /// [`RecvStream::is_early_data`]: crate::RecvStream::is_early_data
+    #[doc(alias("into_0rtt"))]
     pub async fn with_early_data(mut self) -> Result<Connection, ConnectionError> {
         let is_early = self.shared.wait(Signal::Handshake, |state| match state.core.zero_rtt() {
             ZeroRtt::Pending | ZeroRtt::Accepted => Some(true),

@@ -1,6 +1,6 @@
 //! An established connection.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -45,7 +45,8 @@ impl Connection {
 
     /// Waits for an `attempt` to give something. What arrived before the end is still given.
     ///
-    /// These three are no `async fn`s, each of which would add its arguments to a waiting task.
+    /// Neither this nor `open` and `accept` is an `async fn`, whose arguments would add to the size
+    /// of every waiting task.
     fn next<T>(
         &self,
         signal: Signal,
@@ -101,17 +102,18 @@ impl Connection {
     }
 
     /// Sends an unreliable datagram (RFC 9221), once there is room in the queue.
+    #[doc(alias("send_datagram_wait"))]
     pub async fn send_datagram(&self, data: Bytes) -> Result<(), SendDatagramError> {
         use eddy_core::SendDatagramError::{Blocked, TooLarge};
-        let attempt = |core: &mut eddy_core::Connection| match core
-            .error()
-            .is_none()
-            .then(|| core.send_datagram(data.clone()))?
-        {
-            Ok(()) => Some(Ok(())),
-            Err(Blocked) => None,
-            Err(TooLarge(limit)) => Some(Err(SendDatagramError::TooLarge(limit))),
-            Err(_) => Some(Err(SendDatagramError::Unsupported)),
+        let attempt = |core: &mut eddy_core::Connection| {
+            // `next` reports the end of the connection.
+            let queued = core.error().is_none().then(|| core.send_datagram(data.clone()))?;
+            match queued {
+                Ok(()) => Some(Ok(())),
+                Err(Blocked) => None,
+                Err(TooLarge(limit)) => Some(Err(SendDatagramError::TooLarge(limit))),
+                Err(_) => Some(Err(SendDatagramError::Unsupported)),
+            }
         };
         self.next(Signal::DatagramSpace, attempt).await?
     }
@@ -170,12 +172,14 @@ impl Connection {
     /// if the server does not answer there.
     ///
     /// [`Endpoint::bind`]: crate::Endpoint::bind
+    #[doc(alias("rebind"))]
     pub fn migrate(&self, local: SocketAddr) -> Result<(), MigrateError> {
         self.0.act(|state| state.core.migrate(Instant::now(), local))
     }
 
     /// Updates the keys now, rather than when they are worn. Returns false if it is too soon after
     /// the handshake or the last update.
+    #[doc(alias("force_key_update"))]
     pub fn update_keys(&self) -> bool {
         self.0.act(|state| state.core.update_keys(Instant::now()))
     }
@@ -195,6 +199,16 @@ impl Connection {
         self.0.lock().core.route().remote
     }
 
+    /// This end's address on that path. A client whose socket is on a wildcard address may not know.
+    pub fn local_ip(&self) -> Option<IpAddr> {
+        Some(self.0.lock().core.route().local.ip()).filter(|ip| !ip.is_unspecified())
+    }
+
+    /// A number that clones share, and that no other connection has while this one has a handle.
+    pub fn stable_id(&self) -> usize {
+        std::ptr::from_ref(self.shared()).addr()
+    }
+
     /// The negotiated version.
     pub fn version(&self) -> Version {
         self.0.lock().core.version()
@@ -207,6 +221,7 @@ impl Connection {
     }
 
     /// The negotiated application protocol.
+    #[doc(alias("handshake_data"))]
     pub fn alpn(&self) -> Option<Vec<u8>> {
         self.0.lock().core.alpn().map(Vec::from)
     }
@@ -217,6 +232,7 @@ impl Connection {
     }
 
     /// The peer's certificate chain, its own first.
+    #[doc(alias("peer_identity"))]
     pub fn peer_certificates(&self) -> Option<Vec<CertificateDer<'static>>> {
         self.0.lock().core.peer_certificates().map(Vec::from)
     }

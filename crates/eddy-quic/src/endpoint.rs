@@ -218,6 +218,7 @@ impl Endpoint {
     }
 
     /// The load on all shards together.
+    #[doc(alias("open_connections"))]
     pub fn stats(&self) -> EndpointStats {
         let mut stats = self.hub().lock().core.stats();
         stats.dropped_datagrams = self.0.hubs.iter().map(|hub| hub.dropped()).sum();

@@ -33,7 +33,7 @@ pub use bytes::{Bytes, BytesMut};
 pub use connecting::{Connecting, Incoming};
 pub use connection::{Connection, SendDatagramError};
 pub use eddy_core::{
-    AckPolicy, Arm, ClientConfig, ConnectError, ConnectionError, ConnectionId, EndpointConfig,
+    AckPolicy, Arm, ClientConfig, ConnectError, ConnectionError, ConnectionId, Dir, EndpointConfig,
     EndpointStats, ErrorCode, Experiment, Horizon, InvalidQuicLb, MigrateError, PacketCounts,
     PacketKind, PathStats, QuicLb, RangeOrder, Route, Secrets, ServerConfig, Side, Stats, StreamId,
     TransportConfig, TransportError, UnknownVersion, VarInt, VarIntTooLarge, Version, Window,

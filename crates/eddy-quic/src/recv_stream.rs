@@ -82,6 +82,7 @@ impl RecvStream {
     }
 
     /// Whether the stream was opened by 0-RTT data, which an attacker may have replayed.
+    #[doc(alias("is_0rtt"))]
     pub fn is_early_data(&self) -> bool {
         self.early
     }

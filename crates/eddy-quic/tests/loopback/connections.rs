@@ -131,3 +131,11 @@ async fn datagrams_key_updates_and_migration_work() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_connection_is_told_from_others_and_knows_its_address() {
+    let (client, server) = connect(|_| {}).await;
+    assert_eq!(client.stable_id(), client.clone().stable_id());
+    assert_ne!(client.stable_id(), server.stable_id());
+    assert_eq!(server.local_ip(), Some(client.remote_address().ip()));
+}
