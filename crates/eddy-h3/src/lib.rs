@@ -9,6 +9,9 @@
 //! | a unidirectional one from the peer | [`UniReader`] |
 //! | a request stream | [`MessageReader`] and [`MessageWriter`] |
 //!
+//! Whatever fails gives an [`Error`], which has the code for the peer and says whether the
+//! connection or only the stream must end.
+//!
 //! ```
 //! use eddy_h3::{Config, Connection, MessageReader, MessageWriter, Part, Role};
 //!

@@ -22,12 +22,13 @@ pub struct EndpointBuilder {
 }
 
 impl Endpoint {
-    /// An endpoint that only connects.
+    /// An endpoint that only connects. It fails as [`EndpointBuilder::build`] does.
     pub fn client(address: SocketAddr) -> io::Result<Self> {
         Self::builder().bind(address).build()
     }
 
-    /// An endpoint that accepts connections, and can also connect.
+    /// An endpoint that accepts connections, and can also connect. It fails as
+    /// [`EndpointBuilder::build`] does.
     pub fn server(config: ServerConfig, address: SocketAddr) -> io::Result<Self> {
         Self::builder().bind(address).server_config(config).build()
     }
@@ -98,7 +99,16 @@ impl EndpointBuilder {
         self
     }
 
-    /// Binds the sockets and starts the endpoint. Without workers it needs a tokio runtime.
+    /// Binds the sockets and starts the endpoint.
+    ///
+    /// # Errors
+    ///
+    /// If there is no address or one cannot be bound, if the server's TLS settings do not suit QUIC,
+    /// or if there are neither workers nor a current tokio runtime.
+    ///
+    /// # Panics
+    ///
+    /// If that runtime has its I/O or its timers turned off.
     pub fn build(self) -> io::Result<Endpoint> {
         let runtimes = match &self.workers {
             Some(workers) => workers.runtimes().to_vec(),

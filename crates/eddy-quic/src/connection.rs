@@ -15,7 +15,24 @@ use crate::shared::{DeferredClose, Owner, Shared, Signal, State};
 /// A QUIC connection. Clones are the same connection.
 ///
 /// When the last clone and the last stream are dropped, it delivers what was written and finished,
-/// for up to 30 seconds, and closes with code 0. All its futures are cancel-safe.
+/// for up to 30 seconds, and closes with code 0. All its futures are cancel-safe, and fail with
+/// the [`ConnectionError`] that ended it.
+///
+#[doc = crate::doctest::connected!()]
+/// let (mut send, mut answer) = client.open_bi().await?;
+/// send.write_all(b"ping").await?;
+/// send.finish()?;
+///
+/// let (mut send, mut request) = server.accept_bi().await?;
+/// assert_eq!(request.read_to_end(64).await?, b"ping");
+/// send.write_all(b"pong").await?;
+/// send.finish()?;
+///
+/// assert_eq!(answer.read_to_end(64).await?, b"pong");
+/// client.close(VarInt::from_u32(0), b"done");
+/// assert!(matches!(server.closed().await, ConnectionError::PeerApplication { .. }));
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
 pub struct Connection(Arc<Owner>);
 
@@ -102,6 +119,11 @@ impl Connection {
     }
 
     /// Sends an unreliable datagram (RFC 9221), once there is room in the queue.
+    ///
+    /// # Errors
+    ///
+    /// If it exceeds [`max_datagram_size`](Self::max_datagram_size), if an end takes no datagrams,
+    /// or if the connection has ended.
     #[doc(alias("send_datagram_wait"))]
     pub async fn send_datagram(&self, data: Bytes) -> Result<(), SendDatagramError> {
         use eddy_core::SendDatagramError::{Blocked, TooLarge};

@@ -21,6 +21,29 @@ use crate::workers::Workers;
 ///
 /// Clones are the same endpoint. It runs as a task on the runtime where it was made, or as one on
 /// each of its [`Workers`], until its handles and its connections are gone.
+///
+/// ```
+/// use eddy_quic::tls::{self, Identity, Trust};
+/// use eddy_quic::{ClientConfig, Endpoint, ServerConfig};
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let identity = Identity::self_signed(&["localhost"])?;
+/// let config = ServerConfig::new(tls::server(&identity, &["demo"])?);
+/// let server = Endpoint::server(config, "127.0.0.1:0".parse()?)?;
+///
+/// let trust = Trust::Certificates(identity.certificates().to_vec());
+/// let client = Endpoint::client("127.0.0.1:0".parse()?)?;
+/// client.set_default_client_config(ClientConfig::new(tls::client(trust, &["demo"])?));
+/// let connection = client.connect(server.local_addr()?, "localhost")?.await?;
+///
+/// let accepted = server.accept().await.ok_or("the endpoint is closed")?.await?;
+/// assert_eq!(accepted.remote_address(), client.local_addr()?);
+///
+/// drop(connection);
+/// client.wait_idle().await;
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
 pub struct Endpoint(Arc<Handle>);
 
@@ -97,12 +120,20 @@ impl Endpoint {
 
     /// Adds a socket, for [another path](crate::Connection::open_path) or to
     /// [migrate](crate::Connection::migrate) to, and returns its address.
+    ///
+    /// # Errors
+    ///
+    /// If the address cannot be bound.
     pub fn bind(&self, address: SocketAddr) -> io::Result<SocketAddr> {
         self.add_sockets(address, true, None)
     }
 
     /// Like [`bind`](Self::bind), but on Linux the socket uses only the named `interface`.
     /// Otherwise the routing table chooses one by the destination, whatever the source is.
+    ///
+    /// # Errors
+    ///
+    /// If the address cannot be bound, or Linux refuses the interface.
     pub fn bind_to_interface(
         &self,
         address: SocketAddr,
@@ -155,6 +186,10 @@ impl Endpoint {
 
     /// Connects with the default client configuration. The server's certificate must be for
     /// `server_name`.
+    ///
+    /// # Errors
+    ///
+    /// If there is no default configuration, and as for [`connect_with`](Self::connect_with).
     pub fn connect(
         &self,
         address: SocketAddr,
@@ -165,6 +200,11 @@ impl Endpoint {
     }
 
     /// Connects from the first socket that can reach `address`.
+    ///
+    /// # Errors
+    ///
+    /// If the endpoint is closed, no socket can reach `address`, or the name or the settings are
+    /// unusable. A failed handshake shows when the result is awaited.
     pub fn connect_with(
         &self,
         config: ClientConfig,
@@ -225,7 +265,7 @@ impl Endpoint {
         stats
     }
 
-    /// The first socket's address.
+    /// The first socket's address. It does not fail, since an endpoint has at least one.
     pub fn local_addr(&self) -> io::Result<SocketAddr> {
         self.local_addrs().first().copied().ok_or_else(|| io::ErrorKind::NotConnected.into())
     }

@@ -4,6 +4,8 @@
 //! [`RecvStream`]s. Two Eddy ends agree on VReverso by themselves, and then decrypt straight into
 //! the memory that [`RecvStream`] hands out. With any other peer they speak standard QUIC.
 //!
+//! Most names are quinn's. [`tls`] makes the rustls configurations.
+//!
 //! ```
 #![doc = include_str!("../examples/echo.rs")]
 //! ```
@@ -13,6 +15,7 @@
 mod builder;
 mod connecting;
 mod connection;
+mod doctest;
 mod driver;
 mod endpoint;
 #[cfg_attr(not(feature = "metrics"), path = "meter/absent.rs")]

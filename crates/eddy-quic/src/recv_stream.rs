@@ -49,9 +49,23 @@ impl From<ReadError> for io::Error {
 /// The receiving half of a stream.
 ///
 /// Under VReverso, [`read_chunk`], [`peek`], [`read_contiguous`] and [`read_into`] give bytes that
-/// were decrypted where they lie. Under other versions they have been copied there once.
+/// were decrypted where they lie. Under other versions some have been copied there once.
 ///
-/// Every read is cancel-safe. Dropping the stream before its end stops it with code 0.
+/// Every read is cancel-safe, and fails with a [`ReadError`] if the stream cannot be read to its
+/// end. Dropping the stream before its end stops it with code 0.
+///
+#[doc = crate::doctest::connected!()]
+/// # client.open_uni().await?.finish_with(&mut [Bytes::from("\x05hello, world")]).await?;
+/// let mut recv = server.accept_uni().await?;
+/// // A message with its length in front, in one piece.
+/// let length = recv.read_contiguous(1).await?[0];
+/// assert_eq!(recv.read_contiguous(length.into()).await?, "hello");
+/// // The rest, as it arrives.
+/// while let Some(chunk) = recv.read_chunk(usize::MAX).await? {
+///     println!("{} more bytes", chunk.len());
+/// }
+/// # Ok(()) }
+/// ```
 ///
 /// [`read_chunk`]: Self::read_chunk
 /// [`peek`]: Self::peek
@@ -155,6 +169,10 @@ impl RecvStream {
     /// Like [`peek`](Self::peek), but shows at least `len` bytes. They may exceed the windows.
     ///
     /// This may allocate `len` bytes at once, so check a length that came from the peer.
+    ///
+    /// # Errors
+    ///
+    /// [`ReadError::FinishedEarly`] if the stream ends first, beside those of any read.
     pub async fn peek_at_least(&mut self, len: usize) -> Result<&[u8], ReadError> {
         if self.peeked.len() < len {
             let gathered = |mut stream: eddy_core::RecvStream<'_>| {
@@ -183,6 +201,10 @@ impl RecvStream {
     }
 
     /// Fills `out`, or reads nothing.
+    ///
+    /// # Errors
+    ///
+    /// [`ReadError::FinishedEarly`] if the stream ends first, beside those of any read.
     pub async fn read_exact(&mut self, out: &mut [u8]) -> Result<(), ReadError> {
         self.peek_at_least(out.len()).await?;
         if !out.is_empty() {
@@ -205,6 +227,10 @@ impl RecvStream {
     }
 
     /// Copies the rest of the stream if that is at most `limit` bytes, or reads nothing.
+    ///
+    /// # Errors
+    ///
+    /// [`ReadError::TooLong`] beyond the limit, beside those of any read.
     pub async fn read_to_end(&mut self, limit: usize) -> Result<Vec<u8>, ReadError> {
         let mut wanted = 1;
         let len = loop {

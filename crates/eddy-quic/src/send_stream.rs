@@ -41,7 +41,19 @@ impl From<WriteError> for io::Error {
 /// The sending half of a stream.
 ///
 /// Dropping it without [`finish`](Self::finish) resets the stream with code 0, so that cut-off
-/// data never looks complete.
+/// data never looks complete. Writing and finishing fail with a [`WriteError`] once the stream or
+/// the connection has ended.
+///
+#[doc = crate::doctest::connected!()]
+/// let mut send = client.open_uni().await?;
+/// send.write_all(b"copied, ").await?;
+/// send.write_chunk(Bytes::from("and not copied")).await?;
+/// send.finish()?;
+/// // Waits until the server has acknowledged all of it.
+/// assert_eq!(send.stopped().await?, None);
+/// # assert_eq!(server.accept_uni().await?.read_to_end(64).await?, b"copied, and not copied");
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 pub struct SendStream {
     connection: Arc<Owner>,

@@ -30,6 +30,10 @@ impl Workers {
     pub const MAX: usize = eddy_core::Endpoint::MAX_SHARDS;
 
     /// Starts `count` threads, from 1 to [`MAX`](Self::MAX).
+    ///
+    /// # Errors
+    ///
+    /// For any other count, and if the system refuses a thread or a runtime.
     pub fn new(count: usize) -> io::Result<Self> {
         if !(1..=Self::MAX).contains(&count) {
             let problem = format!("there must be from 1 to {} workers", Self::MAX);

@@ -10,7 +10,8 @@ use super::error::ConnectError;
 use super::origin::without_brackets;
 use crate::Config;
 
-/// Makes HTTP/3 connections, each on a UDP socket of its own.
+/// Makes HTTP/3 connections, each on a UDP socket of its own. It is also how a
+/// [`Client`](crate::Client) is given its TLS and QUIC settings.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Connector {
@@ -29,6 +30,10 @@ impl Connector {
     }
 
     /// Connects to the first address of `host` that answers. `host` is written as in a URL.
+    ///
+    /// # Errors
+    ///
+    /// If the name has no address, or none connects. The error is the most telling attempt's.
     pub async fn connect(&self, host: &str, port: u16) -> Result<ClientConnection, ConnectError> {
         self.connect_via(host, host, port).await
     }

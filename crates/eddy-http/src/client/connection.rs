@@ -29,6 +29,10 @@ pub struct ClientConnection {
 
 impl ClientConnection {
     /// Starts HTTP/3 on a connection that has negotiated [`ALPN`](crate::ALPN).
+    ///
+    /// # Panics
+    ///
+    /// Outside a tokio runtime.
     pub fn new(quic: Connection, config: &Config) -> Self {
         Self { handle: driver::start(quic, Role::Client, config), endpoint: None }
     }
@@ -64,6 +68,10 @@ impl ClientConnection {
     ///
     /// On a connection with early data, only a request with a safe method goes out before the
     /// handshake is complete. If it gets status 425, send it again after the handshake.
+    ///
+    /// # Errors
+    ///
+    /// If no response comes. After [`Error::Rejected`] it is safe to try on a new connection.
     pub async fn send<B>(&self, request: Request<B>) -> Result<Response<RecvBody>, Error>
     where
         B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static,

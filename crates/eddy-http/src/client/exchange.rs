@@ -29,16 +29,29 @@ type Outcome = Result<Response<ResponseBody>, ClientError>;
 /// An HTTP client with a pool of connections. It is also a tower service, and clones share the pool.
 ///
 /// It prefers HTTP/3, and falls back to HTTP/2 or HTTP/1.1 where QUIC does not get through. It
-/// follows redirects, and sends a request again if that is safe.
+/// follows redirects, and sends a request again if that is safe. Its futures need a tokio runtime.
 ///
-/// ```no_run
-/// # async fn fetch() -> Result<(), eddy_http::BoxError> {
-/// use eddy_quic::tls::{self, Trust};
+/// ```
+/// use eddy_http::http::Request;
+/// use eddy_http::tls::{self, Trust};
+/// use eddy_http::{ALPN, Client};
 ///
-/// let client = eddy_http::Client::new(tls::client(Trust::Platform, eddy_http::ALPN)?);
-/// let response = client.get("https://example.com/").await?;
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), eddy_http::BoxError> {
+/// # let identity = tls::Identity::self_signed(&["127.0.0.1"])?;
+/// # let server = eddy_http::Server::bind("127.0.0.1:0".parse()?, &identity)?;
+/// # let url = format!("https://{}/", server.local_addr()?);
+/// # let echo = axum::routing::any(async |body: String| body);
+/// # tokio::spawn(server.serve(axum::Router::new().route("/", echo)));
+/// let trust = Trust::Platform;
+/// # let trust = Trust::Certificates(identity.certificates().to_vec());
+/// let client = Client::new(tls::client(trust, ALPN)?);
+/// let response = client.get(&url).await?;
 /// println!("{:?} {}", response.version(), response.status());
-/// let page = response.into_body().bytes(1 << 20).await?;
+///
+/// let echo = client.send(Request::post(&url).body(String::from("hello"))?).await?;
+/// assert_eq!(echo.into_body().bytes(1 << 20).await?, "hello");
+/// client.close().await;
 /// # Ok(()) }
 /// ```
 #[derive(Clone, Debug)]
@@ -61,7 +74,7 @@ impl Client {
         Self { pool: Pool::new(Dialer::new(connector, options)) }
     }
 
-    /// Sends a GET request.
+    /// Like [`send`](Self::send), for a GET request.
     pub async fn get(&self, url: impl TryInto<Uri>) -> Outcome {
         let mut request = Request::new(String::new());
         *request.uri_mut() = url.try_into().or(Err(ClientError::Url("is malformed")))?;
@@ -72,6 +85,10 @@ impl Client {
     ///
     /// The body's first chunk and 1 MiB more are kept until then, for a retry or a redirect. Use
     /// [`send_repeatable`](Self::send_repeatable) for a longer one that can be read again.
+    ///
+    /// # Errors
+    ///
+    /// If no response comes, or a redirect cannot be followed. A status of 4xx or 5xx is no error.
     pub fn send<B>(&self, request: Request<B>) -> impl Future<Output = Outcome> + Send + use<B>
     where
         B: Body<Error: Into<BoxError>> + Send + 'static,

@@ -40,6 +40,23 @@ use crate::send::announced_length;
 ///
 /// Nothing outside the folder can be reached: a symbolic link is followed only if its target could
 /// be requested by its own name. Dot files and anything but regular files are not found.
+///
+/// Give it to [`Server::serve`](crate::Server::serve), or to a router for a part of a site:
+///
+/// ```
+/// use eddy_http::ServeFiles;
+/// # use {http::Request, tower::ServiceExt};
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), eddy_http::BoxError> {
+/// # let folder = tempfile::tempdir()?;
+/// std::fs::write(folder.path().join("site.css"), "p { margin: 0 }")?;
+/// let app = axum::Router::new().nest_service("/static", ServeFiles::new(&folder)?);
+///
+/// let response = app.oneshot(Request::get("/static/site.css").body(String::new())?).await?;
+/// assert_eq!(response.headers()["content-type"], "text/css");
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
 pub struct ServeFiles {
     root: Arc<Root>,
@@ -49,7 +66,11 @@ pub struct ServeFiles {
 }
 
 impl ServeFiles {
-    /// Fails unless `folder` is a folder.
+    /// Serves what is in `folder`.
+    ///
+    /// # Errors
+    ///
+    /// Unless it is a folder.
     pub fn new(folder: impl AsRef<Path>) -> io::Result<Self> {
         Ok(Self {
             root: Arc::new(Root::new(folder.as_ref())?),

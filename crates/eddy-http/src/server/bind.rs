@@ -32,6 +32,7 @@ pub struct ServerBuilder {
 
 impl Server {
     /// Listens on UDP and TCP at `address`, with default settings, on the current tokio runtime.
+    /// It fails as [`ServerBuilder::build`] does.
     pub fn bind(address: SocketAddr, identity: &Identity) -> io::Result<Self> {
         let tls = tls::server(identity, ALPN).map_err(io::Error::other)?;
         Self::builder(ServerConfig::new(tls)).bind(address).build()
@@ -85,6 +86,15 @@ impl ServerBuilder {
     }
 
     /// Binds the sockets, on the current tokio runtime.
+    ///
+    /// # Errors
+    ///
+    /// If there is no runtime, nothing to listen on or an address that cannot be bound, or if the
+    /// TLS settings do not suit QUIC.
+    ///
+    /// # Panics
+    ///
+    /// If the runtime has its I/O or its timers turned off.
     pub fn build(self) -> io::Result<Server> {
         tokio::runtime::Handle::try_current().map_err(io::Error::other)?;
         if self.addresses.is_empty() || !(self.quic || self.tcp) {

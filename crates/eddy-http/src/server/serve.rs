@@ -20,16 +20,21 @@ use super::{http3, tcp};
 /// Each request gets a clone of the service. When the client cancels a request, or its connection
 /// ends, the service's future and the response's body are dropped.
 ///
-/// ```no_run
-/// # async fn run(app: axum::Router) -> Result<(), eddy_http::BoxError> {
-/// use eddy_http::{Server, shutdown_signal};
-/// use eddy_quic::tls::Identity;
+/// ```
+/// use axum::{Router, routing::get};
+/// use eddy_http::Server;
+/// use eddy_http::tls::Identity;
 ///
-/// let identity = Identity::from_files("fullchain.pem", "key.pem")?;
-/// let server = Server::bind("[::]:443".parse()?, &identity)?;
-/// server.serve_until(app, shutdown_signal()).await;
-/// # Ok(())
-/// # }
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), eddy_http::BoxError> {
+/// let app = Router::new().route("/", get(async || "Hello"));
+/// let identity = Identity::self_signed(&["localhost"])?;
+/// let server = Server::bind("127.0.0.1:0".parse()?, &identity)?;
+/// println!("https://{}/", server.local_addr()?);
+/// let shutdown = eddy_http::shutdown_signal();
+/// # let shutdown = async {};
+/// server.serve_until(app, shutdown).await;
+/// # Ok(()) }
 /// ```
 #[derive(Debug)]
 pub struct Server {

@@ -2,10 +2,14 @@
 
 use std::future::pending;
 
-/// Completes at the next SIGINT or SIGTERM, or at Ctrl-C on Windows. It is meant for
+/// Completes at the next SIGINT or SIGTERM, or at Ctrl-C or Ctrl-Break on Windows. It is meant for
 /// [`Server::serve_until`](super::Server::serve_until).
 ///
-/// From this call on, those signals no longer end the process. It needs a tokio runtime.
+/// From this call on, those signals no longer end the process.
+///
+/// # Panics
+///
+/// Outside a tokio runtime with I/O.
 pub fn shutdown_signal() -> impl Future<Output = ()> + Send {
     #[cfg(unix)]
     let signals = {

@@ -17,6 +17,11 @@ pub struct Identity {
 impl Identity {
     /// Reads a chain and its key, each PEM or DER. The key may be PKCS#8, SEC1 or PKCS#1, and
     /// both may be in one PEM file.
+    ///
+    /// # Errors
+    ///
+    /// If a file cannot be read, holds nothing usable or an encrypted key, or if the key is not
+    /// the first certificate's.
     pub fn from_files(certificate: impl AsRef<Path>, key: impl AsRef<Path>) -> Result<Self, Error> {
         let (certificate, key) = (certificate.as_ref(), key.as_ref());
         let identity =

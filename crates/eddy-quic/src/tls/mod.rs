@@ -1,7 +1,25 @@
 //! Certificates, and rustls configurations that suit QUIC.
 //!
 //! These need no process-wide crypto provider. Any other rustls configuration with TLS 1.3 works
-//! as well.
+//! as well. What fails here gives an [`Error`] that names the file and the remedy, if there is one.
+//!
+//! ```
+//! use eddy_quic::tls::{self, Certificates, ClientAuth, Identity, Trust};
+//! use eddy_quic::{ClientConfig, ServerConfig};
+//!
+//! // `Identity::from_files` reads a certificate that an authority has issued.
+//! let site = Identity::self_signed(&["localhost"])?;
+//! let trust = Trust::Certificates(site.certificates().to_vec());
+//! let server = ServerConfig::new(tls::server(&site, &["demo"])?);
+//! let client = ClientConfig::new(tls::client(trust.clone(), &["demo"])?);
+//!
+//! // Mutual TLS.
+//! let user = Identity::self_signed(&["user"])?;
+//! let users = ClientAuth::Required(user.certificates().to_vec());
+//! let server = tls::server_with(Certificates::new([&site])?, users, &["demo"])?;
+//! let client = tls::client_as(&user, trust, &["demo"])?;
+//! # Ok::<(), tls::Error>(())
+//! ```
 
 mod certificates;
 mod client_auth;

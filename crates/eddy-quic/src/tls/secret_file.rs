@@ -29,8 +29,8 @@ pub fn read_secrets(path: impl AsRef<Path>) -> Result<Secrets, Error> {
 
 /// Puts a new secret first in a file and keeps the two latest before it. Returns how many it holds.
 ///
-/// A missing file is created, for its owner's eyes only. An existing one keeps its owner and its
-/// permissions, and is replaced in one step. One that cannot be understood is left alone.
+/// A missing file is created, on Unix for its owner's eyes only. An existing one keeps its owner and
+/// its permissions, and is replaced in one step. One that cannot be understood is left alone.
 pub fn rotate_secrets(path: impl AsRef<Path>) -> Result<usize, Error> {
     let path = path.as_ref();
     let mut list = match read(path) {
