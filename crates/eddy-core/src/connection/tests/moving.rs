@@ -4,9 +4,12 @@ use std::cell::RefCell;
 use std::collections::HashSet;
 use std::net::SocketAddr;
 use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use super::pair::*;
+use crate::congestion::{Algorithm, Controller, ControllerFactory};
 use crate::observe::Frame;
 use crate::packet::builder::PacketBuilder;
 use crate::*;
@@ -38,6 +41,28 @@ fn a_new_port_keeps_the_window_and_a_new_address_does_not() {
         );
         pair.transfer(Side::Server, 100_000);
     }
+}
+
+#[test]
+fn a_new_network_gets_exactly_one_new_controller() {
+    #[derive(Debug, Default)]
+    struct Counting(AtomicUsize);
+
+    impl ControllerFactory for Counting {
+        fn controller(&self, datagram_size: u64) -> Box<dyn Controller> {
+            self.0.fetch_add(1, Relaxed);
+            Algorithm::Cubic.controller(datagram_size)
+        }
+    }
+
+    let (mut configs, made) = (Configs::new(), Arc::new(Counting::default()));
+    Arc::make_mut(&mut configs.server.transport).congestion = made.clone();
+    let mut pair = configs.connect();
+    assert_eq!(made.0.load(Relaxed), 1);
+    rebind(&mut pair, address("192.0.2.9:1000"));
+    pair.client().ping();
+    pair.settle();
+    assert_eq!(made.0.load(Relaxed), 2);
 }
 
 #[test]
