@@ -56,9 +56,11 @@ fn parameters(field: &str) -> Vec<(String, String)> {
 }
 
 fn plain(name: &str) -> Option<String> {
-    let is_special =
-        |c: char| c.is_control() || c == '/' || c == '\\' || (cfg!(windows) && c == ':');
-    if name.trim_matches(['.', ' ']).is_empty() || name.contains(is_special) {
+    let is_special = |c: char| c.is_control() || c == '/' || c == '\\';
+    if name.trim_matches(['.', ' ']).is_empty()
+        || name.contains(is_special)
+        || (cfg!(windows) && !suits_windows(name))
+    {
         return None;
     }
     let end = (0..=name.len().min(MAX_LENGTH)).rfind(|&end| name.is_char_boundary(end))?;
@@ -66,6 +68,15 @@ fn plain(name: &str) -> Option<String> {
     // Another download's working files have these names.
     let is_ours = [".eddy-part", ".eddy-source"].iter().any(|s| name.to_lowercase().ends_with(s));
     Some(if is_ours { format!("{name}_") } else { name.into() })
+}
+
+/// Windows reserves some characters, drops a last dot or space, and takes `nul.txt` for a device.
+fn suits_windows(name: &str) -> bool {
+    let stem = name.split('.').next().unwrap_or_default().trim_end().to_ascii_uppercase();
+    let port = stem.strip_prefix("COM").or(stem.strip_prefix("LPT"));
+    let is_device = ["CON", "CONIN$", "CONOUT$", "PRN", "AUX", "NUL"].contains(&&*stem)
+        || port.is_some_and(|number| number.parse().is_ok_and(char::is_numeric));
+    !is_device && !name.contains(['<', '>', ':', '"', '|', '?', '*']) && !name.ends_with(['.', ' '])
 }
 
 /// The names given out in this run.
@@ -111,9 +122,20 @@ mod tests {
     }
 
     #[test]
+    fn devices_and_streams_are_no_names_on_windows() {
+        for name in ["nul", "Con.tar.gz", "aux .c", "COM1", "lpt².txt", "a:b", "a?", "a.", "a "] {
+            assert!(!suits_windows(name), "{name}");
+        }
+        assert!(["null", "a.con", "com", "com10", "a b.c"].into_iter().all(suits_windows));
+    }
+
+    #[test]
     fn a_header_gives_one_plain_name_or_none() {
         for (field, name) in [
-            (r#"attachment; filename="a;b \"c\".txt""#, Some(r#"a;b "c".txt"#)),
+            (
+                r#"attachment; filename="a;b \"c\".txt""#,
+                (!cfg!(windows)).then_some(r#"a;b "c".txt"#),
+            ),
             ("attachment; filename=a; FILENAME*=UTF-8'en'%C3%A4", Some("ä")),
             ("attachment; filename=../../x", Some("x")),
             (r#"attachment; filename="C:\\d\\x""#, Some("x")),
