@@ -45,6 +45,10 @@ impl Failure {
         Exit::Local.with(format_args!("cannot {verb} {}: {cause}", path.display()))
     }
 
+    pub(crate) fn stdout(error: io::Error) -> Self {
+        Self::file("write to", Path::new("standard output"), error)
+    }
+
     /// Adds what the user can do.
     pub(crate) fn advise(self, advice: impl Display) -> Self {
         Self { message: format!("{}; {advice}", self.message), ..self }
@@ -63,7 +67,11 @@ impl Failure {
 
 /// Prints one line on standard error.
 pub(crate) fn note(message: impl Display) {
-    _ = writeln!(io::stderr(), "eddy: {}", one_line(message));
+    _ = io::stderr().write_all(as_note(message).as_bytes());
+}
+
+pub(crate) fn as_note(message: impl Display) -> String {
+    format!("eddy: {}\n", one_line(message))
 }
 
 /// Text from a peer or a file name cannot add another line or steer the terminal.

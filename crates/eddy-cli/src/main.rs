@@ -4,7 +4,9 @@ mod bench;
 mod client;
 mod completions;
 mod failure;
+mod files;
 mod get;
+mod log;
 mod network;
 mod os;
 #[cfg_attr(not(feature = "plugins"), path = "plugin/absent.rs")]
@@ -12,13 +14,13 @@ mod plugin;
 mod secret;
 mod serve;
 mod sim;
+mod units;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use tracing::Level;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
+
+use failure::Failure;
 
 /// Serve and fetch files over HTTP/3.
 #[derive(Debug, Parser)]
@@ -34,7 +36,7 @@ struct Cli {
 const EXAMPLES: &str = "\
 Examples:
   eddy serve ./public
-  eddy get https://example.com/big.iso -o big.iso";
+  eddy get -k https://localhost:4433/big.iso -o big.iso";
 
 #[derive(Debug, Subcommand)]
 enum Command {
@@ -50,20 +52,26 @@ enum Command {
     Sim(sim::Args),
     /// Look at Core QUIC plugins
     #[cfg(feature = "plugins")]
-    #[command(subcommand)]
+    #[command(subcommand, after_help = plugin::EXAMPLES)]
     Plugin(plugin::Command),
     /// Print a script that completes commands and flags in a shell
     Completions(completions::Args),
 }
 
 fn main() -> ExitCode {
-    run().map_or_else(failure::Failure::report, |()| ExitCode::SUCCESS)
+    run().map_or_else(Failure::report, |()| ExitCode::SUCCESS)
 }
 
-fn run() -> Result<(), failure::Failure> {
+fn run() -> Result<(), Failure> {
+    os::survive_size_limit();
     let config = serve::Config::read(Cli::command(), std::env::args_os().collect())?;
-    let Cli { command, verbose } = Cli::parse_from(config.words());
-    start_logging(verbose);
+    let Cli { command, verbose } = match Cli::try_parse_from(config.words()) {
+        Ok(cli) => cli,
+        Err(mistake) if mistake.use_stderr() => mistake.exit(),
+        // clap would not tell if the help or the version could not be printed.
+        Err(help) => return help.print().map_err(Failure::stdout),
+    };
+    log::start(verbose);
     match command {
         Command::Serve(args) => serve::run(args, config),
         Command::Get(args) => get::run(args),
@@ -73,18 +81,5 @@ fn run() -> Result<(), failure::Failure> {
         #[cfg(feature = "plugins")]
         Command::Plugin(command) => plugin::run(command),
         Command::Completions(args) => completions::run(args, Cli::command()),
-    }
-}
-
-fn start_logging(verbose: u8) {
-    let level = [Level::WARN, Level::DEBUG, Level::TRACE][usize::from(verbose.min(2))];
-    // h2 would log every frame.
-    let ours = Targets::new().with_target("eddy", level).with_default(Level::WARN);
-    // The report of a failed write would itself panic if standard error is closed.
-    let log = tracing_subscriber::fmt().log_internal_errors(false).with_max_level(level);
-    let log = log.with_writer(std::io::stderr).with_target(false);
-    match verbose {
-        0 => log.without_time().init(),
-        _ => log.finish().with(ours).init(),
     }
 }

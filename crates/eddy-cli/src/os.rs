@@ -15,7 +15,7 @@ mod unix {
     use std::path::Path;
 
     use rustix::fs::{FlockOperation, Mode, OFlags};
-    use rustix::process::{Resource, getrlimit, setrlimit};
+    use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
     use tokio::signal::unix::{SignalKind, signal};
 
     /// Catches SIGHUP from now on. Each call of the result waits for the next one.
@@ -24,6 +24,15 @@ mod unix {
         async move || match &mut hangups {
             Ok(hangups) => _ = hangups.recv().await,
             Err(_) => std::future::pending().await,
+        }
+    }
+
+    /// Makes a write beyond `ulimit -f` fail as on a full disk. SIGXFSZ would end the process.
+    pub(crate) fn survive_size_limit() {
+        // tokio installs a handler only inside a runtime, and never removes it.
+        if let Ok(runtime) = tokio::runtime::Builder::new_current_thread().enable_io().build() {
+            let _inside = runtime.enter();
+            _ = signal(SignalKind::from_raw(Signal::XFSZ.as_raw()));
         }
     }
 
@@ -57,6 +66,14 @@ mod unix {
         Permissions::from_mode(permissions.mode() & 0o777)
     }
 
+    pub(crate) fn is_open_to_all(file: &Metadata) -> bool {
+        file.mode() & 0o006 != 0
+    }
+
+    pub(crate) fn inode(file: &Metadata) -> Option<u64> {
+        Some(file.ino())
+    }
+
     pub(crate) fn is_null(file: &File) -> bool {
         let device = |metadata: io::Result<Metadata>| {
             metadata.ok().filter(|m| m.file_type().is_char_device()).map(|m| m.rdev())
@@ -66,9 +83,13 @@ mod unix {
 
     /// Each response in flight holds a file open, and the usual soft limit is 1024.
     pub(crate) fn allow_many_files() {
-        let mut limit = getrlimit(Resource::Nofile);
-        limit.current = limit.maximum;
-        _ = setrlimit(Resource::Nofile, limit);
+        /// macOS calls its hard limit infinite, and may refuse more than its `OPEN_MAX`.
+        const MODEST: u64 = 10_240;
+        let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+        let raise = |current| setrlimit(Resource::Nofile, Rlimit { current, maximum });
+        if raise(maximum).is_err() && current.is_some_and(|current| current < MODEST) {
+            _ = raise(Some(MODEST));
+        }
     }
 
     /// If `output` is a pipe, lets it take more than 64 KB between two switches of process.
@@ -89,6 +110,8 @@ mod windows {
     pub(crate) fn hangups() -> impl AsyncFnMut() {
         async || std::future::pending().await
     }
+
+    pub(crate) fn survive_size_limit() {}
 
     pub(crate) fn stdout() -> io::Result<File> {
         io::stdout().as_handle().try_clone_to_owned().map(File::from)
@@ -111,6 +134,14 @@ mod windows {
 
     pub(crate) fn without_special_bits(permissions: fs::Permissions) -> fs::Permissions {
         permissions
+    }
+
+    pub(crate) fn is_open_to_all(_: &fs::Metadata) -> bool {
+        false
+    }
+
+    pub(crate) fn inode(_: &fs::Metadata) -> Option<u64> {
+        None
     }
 
     pub(crate) fn is_null(_: &File) -> bool {

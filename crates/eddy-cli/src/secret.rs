@@ -1,13 +1,19 @@
 //! `eddy secret`.
 
-use std::io::{self, ErrorKind, Write};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use eddy_quic::{Secrets, tls};
 
-use crate::failure::{Exit, Failure};
+use crate::failure::{Exit, Failure, note};
+use crate::os;
+
+const EXAMPLES: &str = "\
+Examples:
+  eddy secret fleet.secret    # creates it, and run again rotates it";
 
 #[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
     /// The file for `eddy serve --secret-file`. If it exists, its two latest secrets stay good
     file: PathBuf,
@@ -16,10 +22,10 @@ pub(crate) struct Args {
 pub(crate) fn run(Args { file }: Args) -> Result<(), Failure> {
     let count = tls::rotate_secrets(&file).map_err(|error| Exit::Local.with(error))?;
     let (verb, next) = match count {
-        1 => ("Created", "name it with --secret-file"),
-        _ => ("Rotated", "send SIGHUP"),
+        1 => ("created", "name it with --secret-file"),
+        _ => ("rotated", "send SIGHUP"),
     };
-    _ = writeln!(io::stdout(), "{verb} {}. Copy it to every server, and {next}.", file.display());
+    note(format_args!("{verb} {}; copy it to every server, and {next}", file.display()));
     Ok(())
 }
 
@@ -33,12 +39,8 @@ pub(crate) fn read(path: &Path) -> Result<Secrets, Failure> {
 }
 
 /// A copy to another server easily loses the mode that the file was made with.
-pub(crate) fn warn_if_public(_path: &Path) {
-    #[cfg(unix)]
-    if _path.metadata().is_ok_and(|file| std::os::unix::fs::MetadataExt::mode(&file) & 0o006 != 0) {
-        crate::failure::note(format_args!(
-            "{} is open to every user; restrict it with chmod o=",
-            _path.display()
-        ));
+pub(crate) fn warn_if_public(path: &Path) {
+    if path.metadata().is_ok_and(|file| os::is_open_to_all(&file)) {
+        note(format_args!("{} is open to every user; restrict it with chmod o=", path.display()));
     }
 }

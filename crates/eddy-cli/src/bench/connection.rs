@@ -19,6 +19,8 @@ use super::tally::Tally;
 /// How often a request is sent if the server does not process it. Servers that end a connection
 /// after so many requests reject those that cross their GOAWAY (RFC 9114 §5.2).
 const MAX_ATTEMPTS: usize = 10;
+/// How often the check at the end looks whether a packet has come.
+const LISTEN_INTERVAL: Duration = Duration::from_millis(20);
 
 #[derive(Debug)]
 pub(super) struct BusyConnection {
@@ -27,8 +29,8 @@ pub(super) struct BusyConnection {
     tally: Rc<RefCell<Tally>>,
     /// Locked while it is being replaced.
     http: Mutex<ClientConnection>,
-    /// When a response last made progress, or failed. It is the whole connection's, because one response may
-    /// rightly wait for the others.
+    /// When a response last made progress, or failed. It is the whole connection's, because one
+    /// response may rightly wait for the others.
     heard: Cell<Instant>,
     in_flight: Cell<u64>,
 }
@@ -73,6 +75,25 @@ impl BusyConnection {
     /// For how long its requests have stood still.
     pub(super) fn silence(&self) -> Duration {
         if self.in_flight() > 0 { self.heard.get().elapsed() } else { Duration::ZERO }
+    }
+
+    /// Waits for a sign that the server is still there: any packet, or else a new connection.
+    /// Keep-alives provoke one, and the idle time-out ends the wait.
+    pub(super) async fn confirm_server(&self) -> Result<(), ClientError> {
+        let mut http = self.http.lock().await;
+        if !http.is_open() {
+            *http = Box::pin(self.load.connect()).await?;
+            return Ok(());
+        }
+        let received = || http.quic().paths().iter().map(|path| path.bytes_received).sum::<u64>();
+        let before = received();
+        while received() == before {
+            if let Some(reason) = http.quic().close_reason() {
+                return Err(ClientError::Http3(Error::Connection(reason)));
+            }
+            sleep(LISTEN_INTERVAL).await;
+        }
+        Ok(())
     }
 
     /// Tells the server, so that it need not wait for its idle time-out.

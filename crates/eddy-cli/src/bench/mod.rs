@@ -6,30 +6,32 @@ mod report;
 mod tally;
 mod threads;
 
-use std::io::{self, Write};
 use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use http::{HeaderMap, HeaderValue, header};
 
 use crate::client::headers::{USER_AGENT, override_headers};
-use crate::client::quic::{self, VersionChoice, parse_seconds};
+use crate::client::quic::{self, VersionChoice};
 use crate::client::trust::TrustArgs;
 use crate::client::url::Url;
 use crate::failure::{Exit, Failure};
 use crate::network::{self, NetworkArgs};
-use crate::os;
+use crate::{files, os, units};
 use load::{Budget, Load};
 use report::Report;
 
 const DEFAULT_DURATION: Duration = Duration::from_secs(10);
+/// Each takes a task and a stream, about 10 KB.
+const MAX_IN_FLIGHT: u32 = 200_000;
 
 const EXAMPLES: &str = "\
 Examples:
-  eddy bench -k https://localhost:4433/index.html               for ten seconds
-  eddy bench -k https://localhost:4433/big.iso -c 1 -s 1 -d 30  the throughput of one stream
-  eddy bench --cacert cert.pem https://localhost:4433/ -c 100 -n 100000 --json
+  eddy bench -k https://localhost:4433/index.html               # for ten seconds
+  eddy bench -k https://localhost:4433/big.iso -c 1 -s 1 -d 30  # the throughput of one stream
+  eddy bench -k https://localhost:4433/ -c 100 -n 100000 --stats-json stats.json
 
 Put load only on servers that you run.";
 
@@ -39,29 +41,32 @@ pub(crate) struct Args {
     /// What to ask for with GET, again and again
     url: Url,
     /// How many connections to keep open, each on a socket of its own
-    #[arg(short, long, value_name = "COUNT", default_value = "4")]
+    #[arg(short, long, value_name = "N", default_value = "4")]
     #[arg(value_parser = clap::value_parser!(u16).range(1..=10_000))]
     connections: u16,
-    /// How many requests to keep going on each connection
-    #[arg(short, long, value_name = "COUNT", default_value = "16")]
+    /// How many requests to keep going on each connection; at most 200000 on all together
+    #[arg(short, long, value_name = "N", default_value = "16")]
     #[arg(value_parser = clap::value_parser!(u16).range(1..=1000))]
     streams: u16,
     /// Stop after this long [default: 10, or no limit with --requests]
-    #[arg(short, long, value_name = "SECONDS", value_parser = parse_seconds)]
+    #[arg(short, long, value_name = "SECONDS", value_parser = units::seconds)]
     duration: Option<Duration>,
     /// Stop after this many requests
-    #[arg(short = 'n', long, value_name = "COUNT")]
+    #[arg(short = 'n', long, value_name = "N")]
     #[arg(value_parser = clap::value_parser!(u64).range(1..))]
     requests: Option<u64>,
     /// How many threads share the connections [default: one for each core]
-    #[arg(short, long, value_name = "COUNT")]
+    #[arg(short, long, value_name = "N")]
     #[arg(value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
     /// Add 'NAME: VALUE', remove 'NAME:', add an empty 'NAME;', or add the lines of @FILE
     #[arg(short = 'H', long = "header", value_name = "HEADER")]
     headers: Vec<String>,
-    /// Print JSON instead of text
-    #[arg(long)]
+    /// Write the statistics as JSON to FILE, or with - to standard output in place of the text
+    #[arg(long, value_name = "FILE")]
+    stats_json: Option<PathBuf>,
+    /// Short for --stats-json -
+    #[arg(long, conflicts_with = "stats_json")]
     json: bool,
     #[command(flatten, next_help_heading = "Connection")]
     trust: TrustArgs,
@@ -69,7 +74,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "VERSION")]
     quic_version: Option<VersionChoice>,
     /// Give a connection up when no response makes progress for this long
-    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds, default_value = "10")]
+    #[arg(long, value_name = "SECONDS", value_parser = units::seconds, default_value = "10")]
     timeout: Duration,
     #[command(flatten)]
     network: NetworkArgs,
@@ -77,6 +82,11 @@ pub(crate) struct Args {
 
 impl Args {
     fn load(&self) -> Result<Load, Failure> {
+        let in_flight = u32::from(self.connections) * u32::from(self.streams);
+        if in_flight > MAX_IN_FLIGHT {
+            let cause = format!("{in_flight} requests at once are more than {MAX_IN_FLIGHT}");
+            return Err(Exit::Usage.with(cause).advise("lower --connections or --streams"));
+        }
         let mut headers = HeaderMap::new();
         headers.insert(header::USER_AGENT, HeaderValue::from_static(USER_AGENT));
         override_headers(&mut headers, &self.headers)?;
@@ -102,9 +112,8 @@ pub(crate) fn run(args: Args) -> Result<(), Failure> {
     network::block_on(async {
         let run = threads::run(&load, os::interrupted()).await?;
         let report = Report::new(&load, &run.tally, run.elapsed);
-        let text = if args.json { report.json() } else { report.text() };
-        let printed = io::stdout().write_all(text.as_bytes());
-        printed.map_err(|e| Exit::Local.with(format_args!("cannot print the results: {e}")))?;
+        let stats_json = args.stats_json.as_deref().or(args.json.then_some(Path::new("-")));
+        files::report(&report.text(), stats_json, &report)?;
         if run.was_interrupted {
             return Err(Exit::Interrupted.with("interrupted"));
         }

@@ -10,14 +10,11 @@ use super::load::Load;
 use super::tally::Tally;
 use crate::failure::one_line;
 
-/// Changes when a field goes away or changes its meaning.
-const FORMAT: u32 = 1;
-/// A server that dies less than `--timeout` before the end fails no request, so the text says it.
+/// A server that hangs less than `--timeout` before the end fails no request, so the text says it.
 const NOTABLE_SILENCE: f64 = 1.0;
 
 #[derive(Debug, Serialize)]
 pub(super) struct Report<'a> {
-    format: u32,
     url: String,
     quic_versions: Vec<&'a str>,
     connections: usize,
@@ -81,7 +78,6 @@ impl<'a> Report<'a> {
         let (seconds, succeeded) = (elapsed.as_secs_f64(), tally.latencies.len());
         let cause = |(cause, requests)| Cause { cause, requests };
         Self {
-            format: FORMAT,
             url: load.url.to_string(),
             quic_versions: tally.quic_versions.iter().map(String::as_str).collect(),
             connections: load.connections,
@@ -99,10 +95,6 @@ impl<'a> Report<'a> {
             latency_ms: Latency::new(&tally.latencies),
             errors: tally.causes().into_iter().map(cause).collect(),
         }
-    }
-
-    pub(super) fn json(&self) -> String {
-        serde_json::to_string_pretty(self).expect("every key is a string") + "\n"
     }
 
     pub(super) fn text(&self) -> String {

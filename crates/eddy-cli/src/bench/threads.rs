@@ -1,6 +1,7 @@
 //! Spreads the connections over threads that share no sockets, and starts and stops them together.
 
 use std::cell::RefCell;
+use std::future::pending;
 use std::iter::StepBy;
 use std::ops::Range;
 use std::pin::pin;
@@ -10,6 +11,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
+use futures_util::stream::FuturesUnordered;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::sync::{mpsc, watch};
 use tokio::task::{JoinSet, LocalSet};
@@ -38,6 +40,8 @@ pub(super) struct Run {
 enum Phase {
     Connecting,
     Running,
+    /// The time is up, and requests in flight fail if their server has gone.
+    Confirming,
     Stopped,
 }
 
@@ -103,12 +107,17 @@ async fn conduct(
     phase.send_replace(Phase::Running);
     let (mut tally, mut end, mut was_interrupted) = (Tally::new(), start, false);
     let stop = async {
+        let time_up = async {
+            sleep(load.duration.unwrap_or(Duration::MAX)).await;
+            phase.send_replace(Phase::Confirming);
+            pending().await
+        };
         tokio::select! {
-            () = sleep(load.duration.unwrap_or(Duration::MAX)) => {}
+            () = time_up => {}
             () = interrupted => was_interrupted = true,
         }
         phase.send_replace(Phase::Stopped);
-        std::future::pending().await
+        pending().await
     };
     let collect = async {
         for _ in 0..load.threads {
@@ -157,13 +166,18 @@ impl Worker {
         }
         tokio::select! {
             biased;
-            () = self.reached(Phase::Stopped) => {}
+            () = self.reached(Phase::Confirming) => {}
             _ = busy.join_all() => {}
         }
-        let mut counted = Box::new(tally.borrow().clone());
+        let (mut counted, end) = (Box::new(tally.borrow().clone()), Instant::now());
         counted.unfinished = connections.iter().map(|connection| connection.in_flight()).sum();
         counted.silence = connections.iter().map(|it| it.silence()).max().unwrap_or_default();
-        _ = self.news.send(News::Counted(counted, Instant::now()));
+        tokio::select! {
+            biased;
+            () = self.reached(Phase::Stopped) => {}
+            () = fail_orphans(&connections, &mut counted) => {}
+        }
+        _ = self.news.send(News::Counted(counted, end));
         _ = timeout(FAREWELL, join_all(connections.iter().map(|it| it.close()))).await;
         Ok(())
     }
@@ -181,5 +195,19 @@ impl Worker {
 
     async fn reached(&self, wanted: Phase) {
         _ = self.phase.clone().wait_for(|phase| *phase >= wanted).await;
+    }
+}
+
+/// Counts the unfinished requests of a server that has gone as failed. On UDP its death looks like
+/// a pause until `--timeout`, which may lie beyond the end of the run.
+async fn fail_orphans(connections: &[Rc<BusyConnection>], tally: &mut Tally) {
+    let waiting = connections.iter().map(|it| (it, it.in_flight())).filter(|&(_, count)| count > 0);
+    let mut checks: FuturesUnordered<_> =
+        waiting.map(async |(it, requests)| (it.confirm_server().await, requests)).collect();
+    while let Some((result, requests)) = checks.next().await {
+        if let Err(error) = result {
+            tally.unfinished -= requests;
+            tally.break_off(&error, requests);
+        }
     }
 }

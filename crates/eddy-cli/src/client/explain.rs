@@ -9,6 +9,10 @@ use super::url::Url;
 use crate::failure::{Exit, Failure};
 
 pub(crate) const GIVE_IT: &str = "give the server's certificate or its CA with --cacert FILE";
+const CHECK_UDP: &str =
+    "check that the server is running, speaks HTTP/3, and that no firewall blocks this UDP port";
+const CHECK_BOTH: &str =
+    "check that the server is running, speaks HTTPS, and that no firewall blocks this port";
 
 pub(crate) fn no_response(url: &Url, error: &ClientError) -> Failure {
     match error {
@@ -73,15 +77,21 @@ fn no_connection(origin: &str, error: &ConnectError) -> Failure {
     let unreachable = Exit::Unreachable.with(format_args!("cannot connect to {origin}: {error}"));
     match error {
         Resolve(_) => unreachable.advise("check the host name in the URL"),
-        Handshake(HandshakeTimedOut | TimedOut) => Exit::Unreachable
-            .with(format_args!("no answer from {origin}"))
-            .advise("check that the server is running, speaks HTTP/3, and that no firewall blocks this UDP port"),
-        Both { quic, tcp } if matches!(**quic, Handshake(HandshakeTimedOut | TimedOut)) => Exit::Unreachable
-            .with(format_args!("no answer from {origin} over QUIC, and over TCP: {tcp}"))
-            .advise("check that the server is running, speaks HTTPS, and that no firewall blocks this port"),
+        Handshake(HandshakeTimedOut | TimedOut) => {
+            Exit::Unreachable.with(format_args!("no answer from {origin}")).advise(CHECK_UDP)
+        }
+        Both { quic, tcp } if matches!(**quic, Handshake(HandshakeTimedOut | TimedOut)) => {
+            Exit::Unreachable
+                .with(format_args!("no answer from {origin} over QUIC, and over TCP: {tcp}"))
+                .advise(CHECK_BOTH)
+        }
         Handshake(VersionMismatch) => unreachable.advise("try another --quic-version"),
-        Handshake(_) => unreachable.advise("check that the server speaks HTTP/3 and accepts connections"),
-        Both { .. } | Tcp(_) | Tls(_) => unreachable.advise("check that the server is running and speaks HTTPS"),
+        Handshake(_) => {
+            unreachable.advise("check that the server speaks HTTP/3 and accepts connections")
+        }
+        Both { .. } | Tcp(_) | Tls(_) => {
+            unreachable.advise("check that the server is running and speaks HTTPS")
+        }
         _ => unreachable,
     }
 }

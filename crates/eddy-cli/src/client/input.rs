@@ -5,12 +5,13 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use crate::failure::Failure;
+use crate::files::is_standard;
 
 /// The most that `@FILE` reads into memory.
 const MAX_WHOLE: u64 = 1 << 30;
 
 pub(crate) fn open(path: &Path) -> io::Result<Box<dyn Read + Send>> {
-    Ok(if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) })
+    Ok(if is_standard(path) { Box::new(io::stdin()) } else { Box::new(File::open(path)?) })
 }
 
 /// The contents of an `@FILE`.

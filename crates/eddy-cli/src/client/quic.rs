@@ -22,11 +22,6 @@ pub(crate) enum VersionChoice {
     Reverso,
 }
 
-pub(crate) fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
-    let seconds = text.parse().ok().filter(|seconds| (0.1..=86_400.0).contains(seconds));
-    seconds.map(Duration::from_secs_f64).ok_or("expected a number from 0.1 to 86400")
-}
-
 pub(crate) fn connector(
     trust: &TrustArgs,
     network: &NetworkArgs,

@@ -13,7 +13,7 @@ use tokio::task::spawn_blocking;
 use super::download::Download;
 use super::names::{self, Taken};
 use super::output::Output;
-use super::progress::warn;
+use super::terminal::warn;
 use crate::client::url::Url;
 use crate::failure::{Exit, Failure};
 

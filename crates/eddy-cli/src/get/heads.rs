@@ -8,7 +8,7 @@ use eddy_http::Redirected;
 use http::{HeaderMap, Response, StatusCode, Version};
 
 use crate::failure::Failure;
-use crate::os;
+use crate::{files, os};
 
 /// The heads of any redirects, then the response's own. A field holds no control character but
 /// the tab, so it cannot add a line.
@@ -48,7 +48,7 @@ pub(super) struct HeadLog {
 
 impl HeadLog {
     pub(super) fn create(path: &Path) -> Result<Self, Failure> {
-        let file = if path == Path::new("-") { os::stdout() } else { File::create(path) };
+        let file = if files::is_standard(path) { os::stdout() } else { File::create(path) };
         let file = file.map_err(|error| Failure::file("write the headers to", path, error))?;
         Ok(Self { path: path.into(), file })
     }

@@ -16,17 +16,17 @@ mod request;
 mod resume;
 mod settings;
 mod stats;
+mod terminal;
 mod upload;
 mod writer;
 
 use std::io::{self, IsTerminal};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use crate::client::quic::parse_seconds;
 use crate::client::url::Url;
 use crate::failure::{Exit, Failure};
-use crate::{network, os};
+use crate::{files, network, os, units};
 use client::Client;
 use download::Download;
 use folder::Folder;
@@ -39,12 +39,12 @@ use stats::Stats;
 
 const EXAMPLES: &str = "\
 Examples:
-  eddy get https://example.com/                               to standard output
-  eddy get https://example.com/big.iso -o big.iso --continue  resume if it was cut off
-  eddy get https://example.com/big.iso -O --multipath         over all networks at once
-  eddy get --output-dir site example.com/a.css example.com/b.js
+  eddy get https://example.com/                             # to standard output
+  eddy get -k localhost:4433/big.iso -o big.iso --continue  # resume if it was cut off
+  eddy get -k localhost:4433/big.iso -O --multipath         # over all networks at once
+  eddy get -k --output-dir site localhost:4433/index.html localhost:4433/big.iso
+  eddy get -k localhost:4433/big.iso -o /dev/null --stats-json stats.json
   eddy get -L -H 'Authorization: Bearer 123' --json '{\"n\": 1}' https://example.com/api
-  eddy get --cacert cert.pem https://localhost:4433/big.iso -o /dev/null --stats-json stats.json
 
 Set SSLKEYLOGFILE to a file to log TLS secrets for Wireshark, and QLOGDIR to a folder for qlog.";
 
@@ -68,7 +68,7 @@ pub(crate) struct Args {
     #[arg(short = 'J', long, requires = "file", conflicts_with_all = ["output", "resume"])]
     remote_header_name: bool,
     /// The most downloads at once with -O
-    #[arg(long, value_name = "COUNT", default_value = "100")]
+    #[arg(long, value_name = "N", default_value = "100")]
     #[arg(value_parser = clap::value_parser!(u16).range(1..))]
     parallel_max: u16,
     /// Resume an unfinished download or a partial file, if the server has the same version
@@ -87,9 +87,9 @@ pub(crate) struct Args {
     #[arg(short, long, alias = "no-progress-meter")]
     silent: bool,
     /// Give up when everything has taken this long
-    #[arg(short, long, value_name = "SECONDS", value_parser = parse_seconds)]
+    #[arg(short, long, value_name = "SECONDS", value_parser = units::seconds)]
     max_time: Option<Duration>,
-    /// Write the transfer's statistics to FILE, or with - to standard output
+    /// Write the statistics as JSON to FILE, or with - to standard output
     #[arg(long, value_name = "FILE")]
     stats_json: Option<PathBuf>,
     /// curl's flags for what `eddy get` does anyway.
@@ -111,7 +111,7 @@ enum Target {
 impl Args {
     fn output_path(&self) -> Option<PathBuf> {
         let file = self.output.as_ref()?;
-        let folder = self.output_dir.as_ref().filter(|_| file != Path::new("-"));
+        let folder = self.output_dir.as_ref().filter(|_| !files::is_standard(file));
         Some(folder.map_or(file.clone(), |folder| folder.join(file)))
     }
 
@@ -200,7 +200,8 @@ pub(crate) fn run(args: Args) -> Result<(), Failure> {
         if let Target::One(output) = target {
             result = output.close(result);
         }
-        let saved = args.stats_json.zip(stats).map_or(Ok(()), |(path, stats)| stats.save(&path));
+        let wanted = args.stats_json.zip(stats);
+        let saved = wanted.map_or(Ok(()), |(path, stats)| files::save_stats(&path, stats));
         result.and(saved).and(closed)
     })
 }

@@ -13,7 +13,7 @@ use super::resume::{Resumption, Source};
 use super::writer::Writer;
 use crate::client::url::Url;
 use crate::failure::Failure;
-use crate::os;
+use crate::{files, os};
 
 /// A regular file, which is replaced at the end, or a stream that is written as it is.
 #[derive(Debug)]
@@ -26,17 +26,12 @@ pub(super) struct Output {
 
 impl Output {
     pub(super) fn open(path: Option<&Path>) -> Result<Self, Failure> {
-        let path = path.filter(|&path| path != Path::new("-"));
+        let path = path.filter(|path| !files::is_standard(path));
         let name = path.unwrap_or("standard output".as_ref());
         let open = || {
             let (file, partial) = path.map_or_else(|| Ok((os::stdout()?, None)), open_path)?;
-            let is_terminal = file.is_terminal();
-            io::Result::Ok(Self {
-                name: name.into(),
-                partial,
-                writer: Writer::new(file)?,
-                is_terminal,
-            })
+            let (is_terminal, writer) = (file.is_terminal(), Writer::new(file)?);
+            io::Result::Ok(Self { name: name.into(), partial, writer, is_terminal })
         };
         open().map_err(|error| {
             Failure::file("write to", name, error).advise("choose another place with -o")
@@ -143,7 +138,7 @@ impl Drop for Output {
 /// Whether both paths lead to one regular file, which need not exist yet.
 pub(super) fn is_same_file(first: &Path, second: &Path) -> bool {
     let locate = |path: &Path| {
-        let path = file_to_replace(path).ok().flatten().filter(|_| path != Path::new("-"))?;
+        let path = file_to_replace(path).ok().flatten().filter(|_| !files::is_standard(path))?;
         let folder = std::path::absolute(&path).ok()?.parent()?.canonicalize().ok()?;
         Some(folder.join(path.file_name()?))
     };

@@ -11,7 +11,7 @@ use eddy_quic::{Connection, Endpoint, PathStats};
 use futures_util::future::join_all;
 use if_addrs::Interface;
 
-use super::progress::warn;
+use super::terminal::warn;
 
 #[derive(Clone, Debug, clap::Args)]
 pub(super) struct PathArgs {

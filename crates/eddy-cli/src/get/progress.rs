@@ -1,8 +1,7 @@
 //! Counts the bytes of all downloads, and shows one bar for them.
 
 use std::cell::Cell;
-use std::fmt::{Display, Write};
-use std::sync::OnceLock;
+use std::fmt::Write;
 
 use eddy_quic::PathStats;
 use eddy_quic::multipath::PathState;
@@ -10,22 +9,11 @@ use indicatif::{DecimalBytes, ProgressBar, ProgressDrawTarget};
 use indicatif::{ProgressState, ProgressStyle};
 
 use super::links::Links;
-use crate::failure::note;
+use super::terminal::BAR;
 
 const SIZED: &str =
     "{wide_bar} {decimal_bytes} of {decimal_total_bytes}, {decimal_bytes_per_sec}, {eta} left";
 const UNSIZED: &str = "{decimal_bytes}, {decimal_bytes_per_sec}";
-
-/// It appears with the first response. There is one terminal, and any task may have to print on it.
-static BAR: OnceLock<ProgressBar> = OnceLock::new();
-
-/// Prints a line above the bar, which would otherwise be drawn over it.
-pub(super) fn warn(message: impl Display) {
-    match BAR.get().filter(|bar| !bar.is_finished()) {
-        Some(bar) => bar.suspend(|| note(message)),
-        None => note(message),
-    }
-}
 
 #[derive(Debug)]
 pub(super) struct Progress {

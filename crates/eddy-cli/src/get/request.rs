@@ -52,7 +52,7 @@ pub(super) struct RequestArgs {
     #[arg(short = 'L', long)]
     location: bool,
     /// The most redirects to follow
-    #[arg(long, value_name = "COUNT", default_value = "50")]
+    #[arg(long, value_name = "N", default_value = "50")]
     max_redirs: u16,
 }
 
@@ -136,7 +136,6 @@ impl RequestArgs {
     }
 }
 
-/// Each name that the user gives replaces its default.
 impl Template {
     /// Whether the response is the whole resource, which ranges can get again in parts.
     pub(super) fn is_plain_get(&self) -> bool {

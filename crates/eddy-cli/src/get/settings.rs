@@ -3,14 +3,15 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::builder::TypedValueParser;
+use clap::builder::{OsStringValueParser, TypedValueParser};
 use eddy_http::{ClientOptions, Connector, Protocols};
 
 use super::paths::PathArgs;
-use crate::client::quic::{self, VersionChoice, parse_seconds};
+use crate::client::quic::{self, VersionChoice};
 use crate::client::trust::TrustArgs;
 use crate::failure::Failure;
 use crate::network::NetworkArgs;
+use crate::units;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Connection")]
@@ -30,14 +31,14 @@ pub(super) struct Settings {
     #[arg(long = "http1.1", group = "http")]
     http1: bool,
     /// Remember in FILE, in curl's format, where servers have HTTP/3 and where QUIC is blocked
-    #[arg(long, value_name = "FILE", value_parser = clap::builder::OsStringValueParser::new().map(PathBuf::from))]
+    #[arg(long, value_name = "FILE", value_parser = OsStringValueParser::new().map(PathBuf::from))]
     pub(super) alt_svc: Option<PathBuf>,
     /// The QUIC version; implies --http3-only [default: as auto]
     #[arg(long, value_name = "VERSION", conflicts_with_all = ["http2", "http1"])]
     quic_version: Option<VersionChoice>,
     /// Give up when the server is silent for this long [default: 10 to connect, then 30, or 300 if
     /// it keeps the connection alive]
-    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
+    #[arg(long, value_name = "SECONDS", value_parser = units::seconds)]
     timeout: Option<Duration>,
     #[command(flatten)]
     pub(super) paths: PathArgs,

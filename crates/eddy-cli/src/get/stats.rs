@@ -1,7 +1,5 @@
 //! The file that `--stats-json` writes. Scripts rely on these names.
 
-use std::io::{self, Write};
-use std::path::Path;
 use std::time::Duration;
 
 use http::Version;
@@ -10,7 +8,6 @@ use serde::Serialize;
 use super::client::Client;
 use super::heads;
 use super::links::PathFigures;
-use crate::failure::Failure;
 
 #[derive(Debug, Serialize)]
 pub(super) struct Stats {
@@ -40,14 +37,5 @@ impl Stats {
             stream_bytes_copied: all.iter().map(|stats| stats.stream_bytes_copied).sum(),
             paths: all.into_iter().flat_map(|link| link.paths).collect(),
         })
-    }
-
-    pub(super) fn save(&self, path: &Path) -> Result<(), Failure> {
-        let json = serde_json::to_string_pretty(self).map_err(io::Error::from);
-        let saved = json.and_then(|json| match path.to_str() {
-            Some("-") => writeln!(io::stdout(), "{json}"),
-            _ => std::fs::write(path, json + "\n"),
-        });
-        saved.map_err(|error| Failure::file("write the statistics to", path, error))
     }
 }

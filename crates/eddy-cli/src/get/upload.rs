@@ -14,6 +14,7 @@ use tokio::task::spawn_blocking;
 
 use crate::client::input::open;
 use crate::failure::Failure;
+use crate::files::is_standard;
 
 const CHUNK: usize = 256 << 10;
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
@@ -34,7 +35,7 @@ pub(super) enum Content {
 impl Content {
     pub(super) fn of_file(path: &Path) -> Result<Self, Failure> {
         let inspect = || match path.metadata() {
-            _ if path == Path::new("-") => Ok(Self::Stream(path.into())),
+            _ if is_standard(path) => Ok(Self::Stream(path.into())),
             Ok(metadata) if metadata.is_dir() => Err(ErrorKind::IsADirectory.into()),
             // The files in /proc claim to be empty.
             Ok(metadata) if metadata.is_file() && !path.starts_with("/proc") => {

@@ -9,6 +9,7 @@ use eddy_quic::plugin::abi::{Anchor, Routine, Timestamp, Value};
 use eddy_quic::plugin::{Limits, Plugin, PluginSet, Plugins};
 
 use crate::failure::{Exit, Failure, note};
+use crate::units;
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Plugins")]
@@ -23,8 +24,8 @@ pub(crate) struct PluginArgs {
     /// Take away some of read, write, send, receive and files, from one plugin or from all
     #[arg(long, value_name = "[PLUGIN=]A,B", requires = "plugins", value_parser = parse_denial)]
     plugin_deny: Vec<Denial>,
-    /// The largest congestion window that a plugin can set
-    #[arg(long, value_name = "BYTES", requires = "plugins")]
+    /// The largest congestion window that a plugin can set [default: 16MiB]
+    #[arg(long, value_name = "SIZE", requires = "plugins", value_parser = units::size)]
     plugin_max_window: Option<u64>,
     /// Call a plugin's control as each connection starts: a hexadecimal ID, then numbers, true or
     /// false

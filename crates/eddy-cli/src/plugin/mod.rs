@@ -3,17 +3,22 @@
 mod flags;
 mod inspect;
 
-use std::io::{self, Write};
 use std::path::PathBuf;
 
 use eddy_quic::plugin::{BUNDLED, LoadError, Plugin};
 
 use crate::failure::{Exit, Failure};
+use crate::files;
 pub(crate) use flags::PluginArgs;
+
+pub(crate) const EXAMPLES: &str = "\
+Examples:
+  eddy plugin inspect ack-logger";
 
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Command {
     /// List what a plugin hooks and what it needs
+    #[command(after_help = EXAMPLES)]
     Inspect {
         /// A .wasm file, or the name of a bundled plugin
         #[arg(value_name = "PLUGIN")]
@@ -22,13 +27,7 @@ pub(crate) enum Command {
 }
 
 pub(crate) fn run(Command::Inspect { plugin }: Command) -> Result<(), Failure> {
-    let report = inspect::render(&Plugin::load(plugin)?);
-    match io::stdout().write_all(report.as_bytes()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(Exit::Local.with(format_args!("cannot print the report: {error}")))
-        }
-        _ => Ok(()),
-    }
+    files::print(inspect::render(&Plugin::load(plugin)?))
 }
 
 pub(crate) fn is_bundled(name: &str) -> bool {

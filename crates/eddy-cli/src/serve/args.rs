@@ -13,11 +13,11 @@ use crate::network::NetworkArgs;
 
 const EXAMPLES: &str = "\
 Examples:
-  eddy serve                                   this folder, on port 4433 of loopback
-  eddy serve ./public --listen 0.0.0.0:4433    for other machines too
-  eddy serve /srv/www --listen [::]:443 --cert fullchain.pem --key key.pem
-  eddy serve --proxy http://127.0.0.1:8080     HTTP/3 for an existing application
-  eddy serve --config /etc/eddy/eddy.toml      SIGHUP reloads it
+  eddy serve                                 # this folder, on port 4433 of loopback
+  eddy serve ./public --listen 0.0.0.0:4433  # for other machines too
+  eddy serve ./public --listen '[::]:443' --cert fullchain.pem --key key.pem
+  eddy serve --proxy http://127.0.0.1:8080   # HTTP/3 for an existing application
+  eddy serve --config eddy.toml              # SIGHUP reloads it
 
 Set SSLKEYLOGFILE to a file to log TLS secrets for Wireshark, and QLOGDIR to a folder for qlog.";
 
@@ -37,7 +37,7 @@ pub(crate) struct Args {
     pub(super) listen: Vec<Listen>,
     #[command(flatten)]
     pub(super) transports: Transports,
-    /// Append a line for each request to this file, or to standard output for "-"
+    /// Append a line for each request to FILE, or with - to standard output
     #[arg(long, value_name = "FILE")]
     pub(super) access_log: Option<PathBuf>,
     /// Serve Prometheus at http://ADDR/metrics; a port alone is on loopback

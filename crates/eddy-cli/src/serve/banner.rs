@@ -1,7 +1,6 @@
 //! What the server prints when it starts: where it is, and commands that fetch from it.
 
 use std::collections::VecDeque;
-use std::io::{self, Write};
 use std::net::SocketAddr;
 use std::path::Path;
 use std::{env, fs};
@@ -11,6 +10,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::listen::{self, Transports};
 use super::site::Site;
+use crate::files::print;
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'/');
 
@@ -53,7 +53,7 @@ impl Banner<'_> {
             text += &self.commands(cacert, origin);
         }
         // The server is of use even if nobody reads this.
-        _ = io::stdout().write_all(text.as_bytes());
+        _ = print(text);
     }
 
     fn commands(&self, cacert: &Path, origin: &str) -> String {
@@ -129,8 +129,11 @@ fn suits_a_terminal(file: &Path) -> bool {
 fn program() -> String {
     let Ok(this) = env::current_exe() else { return "eddy".into() };
     let path = env::var_os("PATH").unwrap_or_default();
-    let found = env::split_paths(&path).find_map(|folder| folder.join("eddy").canonicalize().ok());
-    if found.as_ref() == Some(&this) { "eddy".into() } else { this.to_string_lossy().into() }
+    let name = format!("eddy{}", env::consts::EXE_SUFFIX);
+    let found = env::split_paths(&path).find_map(|folder| folder.join(&name).canonicalize().ok());
+    // Only Linux resolves the links in the program's own path.
+    let is_found = found.is_some() && found == this.canonicalize().ok();
+    if is_found { "eddy".into() } else { this.to_string_lossy().into() }
 }
 
 /// Makes `word` one argument in a POSIX shell.

@@ -6,8 +6,8 @@ use std::thread;
 use clap::builder::RangedU64ValueParser;
 use eddy_quic::{ServerConfig, Workers};
 
-use super::limits::size;
 use crate::failure::{Exit, Failure};
+use crate::units::size;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Capacity")]

@@ -1,19 +1,17 @@
 //! `--check`: reads all that a start would, but binds and writes nothing.
 
-use std::io::{self, Write};
-
 use super::access_log::AccessLog;
 use super::args::Args;
 use super::config::Config;
 use super::experiment;
 use crate::failure::Failure;
+use crate::files::print;
 
 pub(super) fn run(args: &Args, config: &Config) -> Result<(), Failure> {
     files(args).map_err(|failure| config.locate(failure))?;
     experiment::check(config, &args.network)?;
     let arms = experiment::shares(config).map(|shares| format!("; the arms are {shares}"));
-    _ = writeln!(io::stdout(), "The configuration is valid{}", arms.unwrap_or_default());
-    Ok(())
+    print(format!("The configuration is valid{}\n", arms.unwrap_or_default()))
 }
 
 /// Whether the files that `args` name can be used, apart from plugins. This blocks.

@@ -12,6 +12,7 @@ use eddy_quic::tls::{self, Certificates, ClientAuth, Identity};
 use super::certificate::Store;
 use super::listen;
 use crate::failure::{Exit, Failure};
+use crate::os;
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Certificates")]
@@ -29,7 +30,7 @@ pub(super) struct CredentialArgs {
 }
 
 /// What tells one version of a file from the next: its time, size and inode.
-type Stamp = Option<(SystemTime, u64, u64)>;
+type Stamp = Option<(SystemTime, u64, Option<u64>)>;
 
 impl CredentialArgs {
     pub(super) fn has_certificates(&self) -> bool {
@@ -71,11 +72,7 @@ impl CredentialArgs {
     fn stamps(&self) -> Vec<Stamp> {
         let stamp = |path: &PathBuf| {
             let metadata = path.metadata().ok()?;
-            #[cfg(unix)]
-            let inode = std::os::unix::fs::MetadataExt::ino(&metadata);
-            #[cfg(not(unix))]
-            let inode = 0;
-            Some((metadata.modified().ok()?, metadata.len(), inode))
+            Some((metadata.modified().ok()?, metadata.len(), os::inode(&metadata)))
         };
         self.cert.iter().chain(&self.key).map(stamp).collect()
     }

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use bytesize::ByteSize;
 use eddy_http::{Config, Limits, Server};
+
+use crate::units::{seconds_or_never, size};
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Limits (0 seconds means none)")]
@@ -15,19 +16,19 @@ pub(super) struct LimitArgs {
     #[arg(long, value_name = "SIZE", value_parser = head_size)]
     max_head: Option<u32>,
     /// How long the head of a request may take [default: 30]
-    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds_or_never)]
     head_timeout: Option<Duration>,
     /// How long the body of a request may pause [default: 60]
-    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds_or_never)]
     body_timeout: Option<Duration>,
     /// How long a client may take nothing of its responses [default: 300]
-    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds_or_never)]
     send_timeout: Option<Duration>,
     /// How long a connection is kept without a request [default: 120]
-    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds_or_never)]
     idle_timeout: Option<Duration>,
     /// How long requests may go on after SIGINT or SIGTERM
-    #[arg(long, value_name = "SECONDS", value_parser = seconds, default_value = "0")]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds_or_never, default_value = "0")]
     pub(super) drain_timeout: Duration,
 }
 
@@ -42,20 +43,6 @@ impl LimitArgs {
         config.max_field_section_size = self.max_head.unwrap_or(config.max_field_section_size);
         server.with_limits(limits).with_config(config)
     }
-}
-
-pub(super) fn seconds(text: &str) -> Result<Duration, &'static str> {
-    let number = text.strip_suffix('s').unwrap_or(text).parse().ok();
-    match number.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()) {
-        Some(Duration::ZERO) => Ok(Duration::MAX),
-        other => other.ok_or("expected a number of seconds, such as 30 or 0.5"),
-    }
-}
-
-pub(super) fn size(text: &str) -> Result<u64, &'static str> {
-    text.parse()
-        .map(|ByteSize(bytes)| bytes)
-        .or(Err("expected a size, such as 4096, 100MB or 1GiB"))
 }
 
 fn head_size(text: &str) -> Result<u32, &'static str> {

@@ -154,6 +154,7 @@ async fn serve(
             () = again => {}
             () = sleep(drain) => {}
         }
+        note("stopping now, which cuts the requests in flight off");
         if let Some(endpoint) = endpoint {
             endpoint.close(VarInt::from_u32(Code::H3_NO_ERROR.0 as u32), b"the server was stopped");
             _ = timeout(Duration::from_secs(1), endpoint.wait_idle()).await;

@@ -6,8 +6,8 @@ use std::{env, fs};
 
 use eddy_http::{Proxy, ServeFiles};
 
-use super::limits::seconds;
 use crate::failure::Failure;
+use crate::units::seconds_or_never;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct SiteArgs {
@@ -25,7 +25,7 @@ pub(super) struct SiteArgs {
     #[arg(conflicts_with_all = ["dir", "listing", "dot_files"])]
     proxy: Option<Proxy>,
     /// How long the application may take to begin its response [default: 300]
-    #[arg(long, value_name = "SECONDS", value_parser = seconds, requires = "proxy")]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds_or_never, requires = "proxy")]
     proxy_timeout: Option<Duration>,
 }
 

@@ -9,16 +9,15 @@ use serde_json::{Value, json};
 
 use super::Outcome;
 
-pub(super) fn render(Outcome { algorithms, report, .. }: &Outcome) -> String {
-    let results = json!({
+pub(super) fn render(Outcome { algorithms, report, .. }: &Outcome) -> Value {
+    json!({
         "seed": report.seed,
         "seconds": report.elapsed.as_secs_f64(),
         "fairness": report.fairness(),
         "flows": report.flows.iter().zip(algorithms).map(flow).collect::<Value>(),
         "down": link(&report.down),
         "up": link(&report.up),
-    });
-    format!("{results:#}\n")
+    })
 }
 
 fn millis(time: Duration) -> f64 {
@@ -36,7 +35,7 @@ fn flow((flow, algorithm): (&FlowReport, &Algorithm)) -> Value {
         "bytes": flow.received,
         "start_seconds": flow.start.as_secs_f64(),
         "seconds": (flow.end - flow.start).as_secs_f64(),
-        "goodput_mbps": flow.goodput() / 1e6,
+        "bytes_per_second": flow.goodput() / 8.0,
         "first_byte_ms": flow.first_byte.map(millis),
         "mean_rtt_ms": flow.mean_rtt().map(millis),
         "min_rtt_ms": path.map(|path| millis(path.min_rtt)),

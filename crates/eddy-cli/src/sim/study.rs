@@ -6,39 +6,52 @@ use std::path::PathBuf;
 use eddy_sim::study::{Experiment, Study};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::{print, save};
 use crate::failure::{Exit, Failure, note};
+use crate::{files, units};
+
+pub(super) const EXAMPLES: &str = "\
+Examples:
+  eddy sim study multipath                                        # ten minutes on two cores
+  eddy sim study multipath --only defaults --points 2 --size 1MB  # a taste";
 
 #[derive(Debug, clap::Subcommand)]
 pub(super) enum Paper {
     /// Multipath with one packet number space or one for each path (De Coninck, 2022)
+    #[command(after_help = EXAMPLES)]
     Multipath(Args),
 }
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
     /// The folder for results.csv and the SVG plots
-    #[arg(short, long, value_name = "DIR", default_value = "multipath-study")]
-    output: PathBuf,
+    #[arg(long, value_name = "DIR", default_value = "multipath-study")]
+    output_dir: PathBuf,
     /// Run only these experiments: equal, unequal, three, defaults
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     only: Vec<Experiment>,
     /// The number of networks in each set
-    #[arg(long, default_value_t = 95, value_parser = clap::value_parser!(u16).range(1..=1000))]
+    #[arg(long, value_name = "N", default_value_t = 95)]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..=1000))]
     points: u16,
     /// The size of each download
-    #[arg(long, default_value_t = 50, value_parser = clap::value_parser!(u16).range(1..=1000))]
-    megabytes: u16,
+    #[arg(long, default_value = "50MB", value_parser = download_size)]
+    size: u64,
+}
+
+fn download_size(text: &str) -> Result<u64, &'static str> {
+    let bytes =
+        Some(units::size(text)?).filter(|bytes| (1_000_000..=1_000_000_000).contains(bytes));
+    bytes.ok_or("expected a size from 1MB to 1GB")
 }
 
 pub(super) fn run(Paper::Multipath(args): Paper) -> Result<(), Failure> {
     let mut study = Study::default();
-    (study.points, study.size) = (args.points.into(), u64::from(args.megabytes) * 1_000_000);
+    (study.points, study.size) = (args.points.into(), args.size);
     if !args.only.is_empty() {
         study.experiments = args.only;
     }
     // Before minutes of work, not after.
-    let folder = &args.output;
+    let folder = &args.output_dir;
     let writable = fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder));
     writable.map_err(|error| Failure::file("write to", folder, error))?;
 
@@ -49,9 +62,11 @@ pub(super) fn run(Paper::Multipath(args): Paper) -> Result<(), Failure> {
     progress.finish_and_clear();
     let results = results.map_err(|failure| Exit::Transfer.with(failure))?;
 
-    save(&folder.join("results.csv"), &results.to_csv())?;
-    results.plots().iter().try_for_each(|(name, svg)| save(&folder.join(name), svg))?;
-    print(&results.to_string())?;
+    files::save("the results", &folder.join("results.csv"), &results.to_csv())?;
+    for (name, svg) in results.plots() {
+        files::save("a plot", &folder.join(name), &svg)?;
+    }
+    files::print(results.to_string())?;
     note(format_args!("wrote results.csv and the plots to {}", folder.display()));
     Ok(())
 }

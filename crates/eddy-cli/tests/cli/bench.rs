@@ -18,6 +18,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use crate::requests::Mirror;
+use crate::scrape::Scrape;
 use crate::setup::{Home, fails, pattern, succeeds};
 
 /// A server whose `answer` gets each request with its number.
@@ -188,4 +189,33 @@ fn a_server_that_resets_every_request_is_not_taken_for_a_silent_one() {
     }));
     let report = report(bench(&server, "-c 1 -s 1 -n 50 --timeout 2"), 6, "the server aborted");
     assert_eq!(counts(&report), [0, 50, 0]);
+}
+
+#[test]
+fn a_server_that_dies_less_than_the_timeout_before_the_end_fails_the_run() {
+    for signal in [Signal::KILL, Signal::TERM] {
+        let home = Home::new();
+        let server = home.serve("--metrics 0");
+        let flags = "-k -c 2 -s 2 -d 3 --timeout 4 --json";
+        let child = home.eddy(&format!("bench {}hello.txt {flags}", server.url)).spawn().unwrap();
+        Scrape::when(&server, "http_requests_total", 10.0);
+        server.process.signal(signal);
+        let report = report(child.wait_with_output().unwrap(), 6, "requests failed");
+        assert!(matches!(counts(&report), [(1..), (4..), 0]), "{report}");
+    }
+}
+
+#[test]
+fn a_live_server_passes_a_timed_run() {
+    let server = serving(|_, _| reply(200, false));
+    let command = format!("bench -k {} -c 2 -s 3 -d 1500ms --stats-json stats.json", server.url);
+    assert!(String::from_utf8(succeeds(server.home.run(&command))).unwrap().contains("0 failed"));
+    let report = server.home.stats();
+    assert!(matches!(counts(&report), [(1..), 0, 6]) && report["format"] == 1, "{report}");
+}
+
+#[test]
+fn the_requests_in_flight_are_capped() {
+    let output = Home::new().run("bench localhost:9 -c 10000 -s 21");
+    fails(output, 2, &["210000 requests at once", "--streams"]);
 }

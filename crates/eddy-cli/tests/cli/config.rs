@@ -92,7 +92,7 @@ fn a_mistake_is_named_with_its_line() {
         (&b""[..], 2, "nothing to serve"),
         (b"dir = 'caf\xe9'", 2, ":1: dir: this is not UTF-8"),
         (b"dir = 'nowhere'", 1, ":1: cannot serve nowhere"),
-        (&[b'#'; 2 << 20], 1, "at most 1 MiB"),
+        (&[b'#'; 2 << 20], 2, "over 1 MiB"),
     ] {
         home.write("eddy.toml", bytes);
         fails(home.run(CHECK), code, &[message]);

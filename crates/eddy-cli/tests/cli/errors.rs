@@ -119,14 +119,3 @@ fn bad_arguments() {
         assert!(String::from_utf8(output.stderr).unwrap().contains(phrase), "{arguments}");
     }
 }
-
-#[test]
-fn completions_know_the_flags_and_an_unknown_shell_is_refused() {
-    let home = Home::new();
-    for shell in ["bash", "zsh", "fish"] {
-        let script =
-            String::from_utf8(succeeds(home.run(&format!("completions {shell}")))).unwrap();
-        assert!(script.contains("scheduler") && script.contains("workers"), "{shell}");
-    }
-    assert!(!home.run("completions teletype").status.success());
-}

@@ -19,6 +19,7 @@ fn client() -> ClientConfig {
 }
 
 #[tokio::test]
+#[cfg_attr(not(target_os = "linux"), ignore = "only Linux has 127.0.0.2 by default")]
 async fn a_rotated_secret_is_taken_up_on_sighup_and_a_broken_file_is_not() {
     let home = Home::new();
     succeeds(home.run("secret secrets"));

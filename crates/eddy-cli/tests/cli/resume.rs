@@ -255,7 +255,7 @@ fn eddy_serve_resumes_only_an_unchanged_file() {
     for new in [&old[..], &old[1..]] {
         home.write("www/big", &old);
         // A limit on the size of files stands in for a full disk.
-        let limited = format!("trap '' XFSZ; ulimit -f 1000; exec \"$0\" {get}");
+        let limited = format!("ulimit -f 1000; exec \"$0\" {get}");
         let output = home.command("sh").args(["-c", &limited, env!("CARGO_BIN_EXE_eddy")]).output();
         fails(output.unwrap(), 1, &["cannot write to out", "--continue"]);
         let mut held = home.read("out.eddy-part").len();

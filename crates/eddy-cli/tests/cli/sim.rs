@@ -5,13 +5,14 @@ use serde_json::Value;
 use crate::setup::{Home, fails, succeeds};
 
 fn json(home: &Home, arguments: &str) -> Value {
-    serde_json::from_slice(&succeeds(home.run(&format!("sim --json - {arguments}")))).unwrap()
+    serde_json::from_slice(&succeeds(home.run(&format!("sim --stats-json - {arguments}")))).unwrap()
 }
 
 #[test]
 fn a_run_gives_a_summary_json_and_a_plot() {
     let home = Home::new();
-    let run = "sim --preset usa --size 200kB --flows 2 --cc bbr --json run.json --plot run.svg";
+    let run =
+        "sim --preset usa --size 200kB --flows 2 --cc bbr --stats-json run.json --plot run.svg";
     let summary = String::from_utf8(succeeds(home.run(run))).unwrap();
     for phrase in ["RTT 50 ms", "random loss 2 %", "2: bbr, reverso", "200 kB", "complete", "Jain"]
     {
@@ -42,7 +43,7 @@ fn flags_override_the_file_and_a_seed_repeats_the_run() {
 fn bad_settings_are_named() {
     let home = Home::new();
     home.write("net.toml", "[link]\n\nloss = 5");
-    fails(home.run("sim net.toml"), 2, &["net.toml, line 3", "loss: expected a percentage"]);
+    fails(home.run("sim net.toml"), 2, &["net.toml:3: ", "loss: expected a percentage"]);
     fails(home.run("sim --burst-loss 5"), 2, &["--burst-loss: expected a percentage"]);
     fails(home.run("sim missing.toml"), 1, &["cannot read missing.toml"]);
     fails(home.run("sim /dev/zero"), 2, &["over 1 MiB"]);

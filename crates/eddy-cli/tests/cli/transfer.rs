@@ -164,11 +164,3 @@ fn statistics_can_go_to_standard_output() {
     let json = succeeds(home.run(&format!("get -k {}hello.txt -o out --stats-json -", server.url)));
     assert_eq!(serde_json::from_slice::<serde_json::Value>(&json).unwrap()["bytes"], 5);
 }
-
-#[test]
-fn help_has_examples() {
-    for command in ["", "serve", "get"] {
-        let help = succeeds(Home::new().run(&format!("{command} --help")));
-        assert!(String::from_utf8(help).unwrap().contains(&format!("Examples:\n  eddy {command}")));
-    }
-}

@@ -1,15 +1,13 @@
 //! The text of a configuration file, and places in it.
 
 use std::fmt::Display;
-use std::fs::File;
-use std::io::Read;
 use std::path::{MAIN_SEPARATOR_STR, Path, PathBuf};
 
 use toml::de::DeTable;
 
 use crate::failure::{Exit, Failure};
+use crate::files;
 
-const MAX_SIZE: usize = 1 << 20;
 pub(super) const BACKSLASHES: &str = r"put a path with backslashes in single quotes: 'C:\www'";
 
 #[derive(Debug)]
@@ -22,12 +20,7 @@ pub(super) struct ConfigFile {
 
 impl ConfigFile {
     pub(super) fn read(path: &Path) -> Result<Self, Failure> {
-        let mut bytes = Vec::new();
-        let read =
-            File::open(path).and_then(|f| f.take(MAX_SIZE as u64 + 1).read_to_end(&mut bytes));
-        if read.map_err(|error| Failure::file("read", path, error))? > MAX_SIZE {
-            return Err(Failure::file("read", path, "a configuration has at most 1 MiB"));
-        }
+        let bytes = files::read_settings(path)?;
         // This heeds a byte-order mark, one of UTF-16 too.
         let text = encoding_rs::UTF_8.decode(&bytes).0.into_owned();
         let starts =
