@@ -9,7 +9,7 @@ use std::time::Duration;
 use eddy_http::AccessRecord;
 
 use crate::failure::{Failure, note};
-use crate::os;
+use crate::{files, os};
 
 /// The most bytes that wait to be written. Further lines are counted and dropped.
 const MAX_QUEUED: usize = 8 << 20;
@@ -43,7 +43,7 @@ struct Batch {
 
 impl AccessLog {
     pub(super) fn open(path: &Path) -> Result<Self, Failure> {
-        let file = (path != Path::new("-")).then(|| path.to_owned());
+        let file = (!files::is_standard(path)).then(|| path.to_owned());
         let log =
             Self(Arc::new(Shared { path: file, state: Mutex::default(), changed: Condvar::new() }));
         let writer = log.0.clone();
@@ -57,7 +57,7 @@ impl AccessLog {
     pub(super) fn check(path: &Path) -> Result<(), Failure> {
         let folder = path.parent().filter(|it| *it != Path::new("")).unwrap_or(Path::new("."));
         let result = match path.metadata() {
-            _ if path == Path::new("-") => Ok(()),
+            _ if files::is_standard(path) => Ok(()),
             // Opening a pipe waits for its reader.
             Ok(found) if !found.is_file() && !found.is_dir() => Ok(()),
             Ok(_) => File::options().append(true).open(path).map(drop),
@@ -113,21 +113,17 @@ impl Shared {
         std::mem::take(&mut state.batch)
     }
 
-    fn run(&self, mut file: File) {
-        let mut was_failing = false;
+    fn run(&self, file: File) {
+        let mut sink = Sink::new(file);
         loop {
             let Batch { lines, dropped, reopen } = self.next_batch();
             if reopen {
                 match self.open() {
-                    Ok(new) => file = new,
+                    Ok(new) => sink.replace(new),
                     Err(error) => note(format_args!("cannot reopen the access log: {error}")),
                 }
             }
-            let failure = file.write_all(&lines).err();
-            if let Some(error) = failure.as_ref().filter(|_| !was_failing) {
-                note(format_args!("cannot write the access log: {error}"));
-            }
-            was_failing = failure.is_some();
+            sink.append(&lines);
             if dropped > 0 {
                 note(format_args!(
                     "the access log is written too slowly, and lacks {dropped} lines"
@@ -138,5 +134,95 @@ impl Shared {
 
     fn lock(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// The open log. A full disk costs whole lines: the one that it tears is finished when there is
+/// room again, so that the next is not glued to it.
+struct Sink<W> {
+    file: W,
+    /// What is missing of the last line.
+    torn: Vec<u8>,
+    /// How many lines are lost, while writing fails.
+    lost: Option<usize>,
+}
+
+impl<W: Write> Sink<W> {
+    fn new(file: W) -> Self {
+        Self { file, torn: Vec::new(), lost: None }
+    }
+
+    fn replace(&mut self, file: W) {
+        // The rest of a line must not begin another file.
+        _ = self.file.write_all(&std::mem::take(&mut self.torn));
+        self.file = file;
+    }
+
+    fn append(&mut self, lines: &[u8]) {
+        if lines.is_empty() {
+            return;
+        }
+        let (torn, mut rest) = (std::mem::take(&mut self.torn), lines);
+        let mut rest_of_torn = &torn[..];
+        let result = self.write(&mut rest_of_torn).and_then(|()| self.write(&mut rest));
+        let Err(error) = result else {
+            if let Some(lost) = self.lost.take() {
+                note(format_args!("the access log is written again, and lacks {lost} lines"));
+            }
+            return;
+        };
+        let written = &lines[..lines.len() - rest.len()];
+        let mut unwritten = rest.split_inclusive(|&byte| byte == b'\n');
+        let is_torn = written.last().is_some_and(|&byte| byte != b'\n');
+        self.torn =
+            if is_torn { unwritten.next().unwrap_or_default() } else { rest_of_torn }.into();
+        if self.lost.is_none() {
+            note(format_args!("cannot write the access log: {error}"));
+        }
+        *self.lost.get_or_insert(0) += unwritten.count();
+    }
+
+    /// Leaves in `bytes` what it could not write.
+    fn write(&mut self, bytes: &mut &[u8]) -> io::Result<()> {
+        while !bytes.is_empty() {
+            match self.file.write(bytes) {
+                Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
+                Ok(count) => *bytes = &bytes[count..],
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A disk with so much room.
+    struct Disk(Vec<u8>, usize);
+
+    impl Write for Disk {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            self.0.write(&bytes[..bytes.len().min(self.1 - self.0.len())])
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+
+    #[test]
+    fn a_full_disk_costs_whole_lines() {
+        for (room, kept, lost) in [(0, "", 4), (4, "one\n", 3), (5, "one\ntwo\n", 2)] {
+            let mut sink = Sink::new(Disk(Vec::new(), room));
+            sink.append(b"one\ntwo\nthree\n");
+            sink.append(b"four\n");
+            assert_eq!(sink.lost, Some(lost));
+            sink.file.1 = usize::MAX;
+            sink.append(b"five\n");
+            assert_eq!((sink.file.0, sink.lost), (format!("{kept}five\n").into(), None));
+        }
     }
 }
