@@ -11,7 +11,9 @@ mod fallback;
 mod firewall;
 mod fleet;
 mod folder;
+mod help;
 mod metrics;
+mod mishaps;
 mod nat;
 mod paths;
 #[cfg(feature = "plugins")]
