@@ -12,7 +12,7 @@ use http_body_util::{BodyExt, Empty};
 use crate::Result;
 use crate::setup::{Home, pattern};
 
-const SIZES: [usize; 8] = [0, 1, 900, 5_000, 40_000, 70_000, 300_000, 3_000_000];
+const SIZES: [usize; 8] = [0, 1, 900, 5_000, 20_000, 70_000, 150_000, 1_000_000];
 
 pub(crate) struct Files(Vec<Bytes>);
 

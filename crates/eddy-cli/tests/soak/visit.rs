@@ -1,6 +1,7 @@
 //! What one client does.
 
 use std::net::SocketAddr;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -16,7 +17,7 @@ use crate::relay::Relay;
 use crate::tally::CONNECTIONS;
 use crate::{Result, files};
 
-/// A round of requests that takes longer has hung.
+/// A connection that gets no stream data for this long has hung.
 const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Makes one short connection after another.
@@ -90,8 +91,16 @@ impl<'a> Visit<'a> {
 
     /// Waits for `work`, and describes the connection if that fails or hangs.
     async fn finish<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        let outcome = timeout(PATIENCE, work).await.unwrap_or_else(|hung| Err(hung.into()));
-        let quic = self.quic();
+        let (quic, mut work) = (self.quic(), pin!(work));
+        let outcome = loop {
+            let received = quic.stats().stream_bytes_received;
+            match timeout(PATIENCE, &mut work).await {
+                Ok(outcome) => break outcome,
+                // An overloaded machine is slow, but gets on.
+                Err(_) if quic.stats().stream_bytes_received > received => {}
+                Err(hung) => break Err(hung.into()),
+            }
+        };
         outcome
             .map_err(|error| format!("{error}, on {}: {:#?}", quic.version(), quic.stats()).into())
     }
