@@ -1,6 +1,7 @@
 //! Packets in any order, against readers of every kind.
 
 use super::*;
+use crate::buffer::pool::Pool;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use std::sync::Arc;
@@ -212,7 +213,7 @@ fn memory_is_used_again_as_soon_as_the_application_lets_go() {
 
 #[test]
 fn many_streams_that_keep_up_share_a_few_large_blocks() {
-    let pool = Arc::<pool::Pool>::default();
+    let pool = Arc::<Pool>::default();
     let allocator = || Allocator::new(pool.clone(), SLACK, 1 << 20);
     let mut readers = [(); 20].map(|()| Reader { allocator: allocator(), ..Reader::new() });
     for round in 0..3 {
