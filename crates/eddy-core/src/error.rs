@@ -166,6 +166,7 @@ pub enum ConnectionError {
     Transport(#[from] TransportError),
     /// The peer's transport closed the connection.
     #[error("the peer closed the connection with {code}{}", Reason(reason))]
+    #[non_exhaustive]
     PeerTransport {
         /// The peer's code.
         code: ErrorCode,

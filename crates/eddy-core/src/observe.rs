@@ -64,6 +64,7 @@ pub enum Observation<'a> {
     /// An authentic, new packet is about to be processed.
     PacketReceived(Packet<'a>),
     /// A packet was declared lost.
+    #[non_exhaustive]
     PacketLost {
         /// The path that it was sent on.
         path: PathId,
@@ -73,6 +74,7 @@ pub enum Observation<'a> {
         number: u64,
     },
     /// A packet was discarded.
+    #[non_exhaustive]
     PacketDropped {
         /// Its size.
         size: usize,
@@ -84,6 +86,7 @@ pub enum Observation<'a> {
     /// A path now runs between these addresses. Also reported when it begins.
     RouteChosen(PathId, Route),
     /// The handshake is complete.
+    #[non_exhaustive]
     Connected {
         /// The negotiated version.
         version: Version,

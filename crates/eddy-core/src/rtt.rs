@@ -15,9 +15,23 @@ pub struct Rtt {
     pub(crate) samples: u64,
 }
 
+/// One of the times in an [`Rtt`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum RttPart {
+    /// [`Rtt::latest`].
+    Latest,
+    /// [`Rtt::smoothed`].
+    Smoothed,
+    /// [`Rtt::variation`].
+    Variation,
+    /// [`Rtt::min`].
+    Min,
+}
+
 impl Rtt {
     /// An estimate that stands until the first sample.
-    pub fn new(initial: Duration) -> Self {
+    pub(crate) fn new(initial: Duration) -> Self {
         Self {
             latest: initial,
             smoothed: initial,
@@ -53,7 +67,7 @@ impl Rtt {
     }
 
     /// Takes a sample of which the peer spent `ack_delay` waiting.
-    pub fn update(&mut self, sample: Duration, ack_delay: Duration) {
+    pub(crate) fn update(&mut self, sample: Duration, ack_delay: Duration) {
         if !self.is_measured() {
             *self = Self { samples: 1, ..Self::new(sample) };
             return;
@@ -70,8 +84,13 @@ impl Rtt {
         self.min = self.latest.min(self.smoothed);
     }
 
-    pub(crate) fn parts_mut(&mut self) -> [&mut Duration; 4] {
-        [&mut self.latest, &mut self.smoothed, &mut self.variation, &mut self.min]
+    pub(crate) fn set(&mut self, part: RttPart, time: Duration) {
+        *match part {
+            RttPart::Latest => &mut self.latest,
+            RttPart::Smoothed => &mut self.smoothed,
+            RttPart::Variation => &mut self.variation,
+            RttPart::Min => &mut self.min,
+        } = time;
     }
 
     /// The probe timeout, without the peer's delay and without backoff (RFC 9002 §6.2.1).

@@ -217,7 +217,8 @@ impl ConnectionId {
         &self.bytes
     }
 
-    pub(crate) fn new(id: &[u8]) -> Option<Self> {
+    /// `None` if `id` is longer than 20 bytes.
+    pub fn new(id: &[u8]) -> Option<Self> {
         let mut bytes = [0; 20];
         bytes.get_mut(..id.len())?.copy_from_slice(id);
         Some(Self { len: id.len() as u8, bytes })

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use eddy_core::extension::View;
+use eddy_core::extension::{RttPart, View};
 use eddy_core::{ConnectionError, PacketKind, Side, ZeroRtt};
 use eddy_plugin::abi::{
     ConnectionField, Direction, End, Field, Item, RecoveryField, Space, SpaceField, Timestamp,
@@ -50,9 +50,15 @@ impl Stack for Fields<'_, '_> {
             (Field::Recovery(CongestionWindow), Value::Usize(size)) => self.view.set_window(size),
             (Field::Recovery(Ssthresh), Value::Usize(size)) => self.view.set_threshold(size),
             (Field::Recovery(field), Value::Duration(time)) => {
-                let part =
-                    [LatestRtt, SmoothedRtt, RttVar, MinRtt].iter().position(|&it| it == field);
-                part.map(|part| self.view.set_rtt(|parts| *parts[part] = time)).is_some()
+                let part = match field {
+                    LatestRtt => RttPart::Latest,
+                    SmoothedRtt => RttPart::Smoothed,
+                    RttVar => RttPart::Variation,
+                    MinRtt => RttPart::Min,
+                    _ => return false,
+                };
+                self.view.set_rtt(part, time);
+                true
             }
             _ => false,
         }
@@ -75,7 +81,7 @@ impl Fields<'_, '_> {
             IsServer => (view.side() == Side::Server).into(),
             InternalId => u64::from(view.handle()).into(),
             Version => view.version().number().into(),
-            MaxTxData => view.send_credit().0.into(),
+            MaxTxData => view.send_limit().into(),
             ConnectionId(direction, item) => {
                 let ids = view.connection_ids(self.side(direction == Direction::Source));
                 pick(ids.iter().map(|(number, id)| (*number, Reading::Bytes(id.to_vec()))), item)?
@@ -92,7 +98,7 @@ impl Fields<'_, '_> {
                 let is_used = matches!(view.zero_rtt(), ZeroRtt::Pending | ZeroRtt::Accepted);
                 (is_used && !view.is_connected()).into()
             }
-            IsBlocked => (view.send_credit().1 == 0).into(),
+            IsBlocked => (view.send_credit() == 0).into(),
             HasFlushableStreams => view.has_stream_data().into(),
             HasBlockedStreams => view.has_blocked_streams().into(),
             MaxSendUdpPayloadLength => view.max_udp_payload().into(),

@@ -52,8 +52,9 @@ pub(crate) struct Sender<'a, 'b> {
 }
 
 fn opening(packet: &Outgoing<'_, '_>, ty: u64) -> Opening {
-    let (closing, room) = (packet.is_closing(), packet.room(ty));
-    Opening { packet: packet_type(packet.kind()), closing, room }
+    let mut opening = Opening::new(packet_type(packet.kind()), packet.room(ty));
+    opening.closing = packet.is_closing();
+    opening
 }
 
 impl Sender<'_, '_> {
@@ -63,6 +64,7 @@ impl Sender<'_, '_> {
             Position::AfterAck => abi::Position::AfterAck,
             Position::BeforeStream => abi::Position::BeforeStream,
             Position::End => abi::Position::End,
+            _ => return Ok(Flow::Continue),
         };
         for index in 0..self.session.frames().len() {
             let registration = self.session.frames()[index];
@@ -119,7 +121,7 @@ impl Sender<'_, '_> {
         frame: Frame<'_>,
     ) -> Result<Option<u64>, Fault> {
         let (Self { session, stack, awaited }, ty) = (self, routine_number(&frame));
-        let (Opening { packet, closing, room }, now) = (opening(packet, ty), stack.now());
+        let (Opening { packet, closing, room, .. }, now) = (opening(packet, ty), stack.now());
         if !session.defines(Routine::ShouldSendFrame(ACK)) || ty != ACK {
             session.observe(stack, Routine::ShouldSendFrame(ty), |inputs| {
                 inputs.push(packet).push(packet.space()).push(closing).push(room).push(now);

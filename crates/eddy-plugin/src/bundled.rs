@@ -2,12 +2,12 @@
 
 macro_rules! bundle {
     ($($name:literal,)*) => {
-        [$(($name, include_bytes!(concat!("../bundled/", $name, ".wasm"))),)*]
+        &[$(($name, include_bytes!(concat!("../bundled/", $name, ".wasm"))),)*]
     };
 }
 
 /// The name and the code of each bundled plugin.
-pub static BUNDLED: [(&str, &[u8]); 5] =
+pub static BUNDLED: &[(&str, &[u8])] =
     bundle!["ack-logger", "bdp-frame", "dummy-frame", "privacy-padding", "probe-path",];
 
 pub(crate) fn names() -> String {

@@ -15,6 +15,7 @@ const MAX_DESCRIPTION: usize = 1024;
 
 /// A place in a packet that is being filled.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct Opening {
     /// The type of the packet.
     pub packet: PacketType,
@@ -22,6 +23,13 @@ pub struct Opening {
     pub closing: bool,
     /// How many bytes still fit.
     pub room: usize,
+}
+
+impl Opening {
+    /// So much `room` in a packet that does not close the connection.
+    pub fn new(packet: PacketType, room: usize) -> Self {
+        Self { packet, closing: false, room }
+    }
 }
 
 /// What came of offering an [`Opening`].

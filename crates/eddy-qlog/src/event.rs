@@ -96,21 +96,22 @@ pub(crate) fn alpn(protocol: &[u8]) -> Value {
     }
 }
 
+fn fault(initiator: &str, code: ErrorCode, reason: &str) -> Value {
+    json!({
+        "initiator": initiator,
+        "trigger": if code == ErrorCode::NO_ERROR { "clean" } else { "error" },
+        "connection_error": error_name(code),
+        "error_code": u64::from(code),
+        "reason": reason,
+    })
+}
+
 pub(crate) fn closed(error: &ConnectionError) -> Value {
-    let fault = |initiator: &str, code: ErrorCode, reason: &str| {
-        json!({
-            "initiator": initiator,
-            "trigger": if code == ErrorCode::NO_ERROR { "clean" } else { "error" },
-            "connection_error": error_name(code),
-            "error_code": u64::from(code),
-            "reason": reason,
-        })
-    };
     let (initiator, trigger) = match error {
         ConnectionError::Transport(found) => {
             return fault("local", found.code(), &found.to_string());
         }
-        ConnectionError::PeerTransport { code, reason } => {
+        ConnectionError::PeerTransport { code, reason, .. } => {
             return fault("remote", *code, &String::from_utf8_lossy(reason));
         }
         ConnectionError::PeerApplication { code, reason } => {
@@ -140,17 +141,17 @@ mod tests {
 
     #[test]
     fn every_kind_of_close_is_read_with_its_trigger() {
-        let peer = |code| ConnectionError::PeerTransport { code, reason: b"\xff"[..].into() };
-        for (error, trigger) in [
+        let peer = |code| fault("remote", code, "why");
+        for (event, trigger) in [
             (peer(ErrorCode::NO_ERROR), "Clean"),
             (peer(ErrorCode::VERSION_NEGOTIATION_ERROR), "Error"),
-            (ConnectionError::Reset, "StatelessReset"),
-            (ConnectionError::TimedOut, "IdleTimeout"),
-            (ConnectionError::HandshakeTimedOut, "HandshakeTimeout"),
-            (ConnectionError::VersionMismatch, "VersionMismatch"),
-            (ConnectionError::EarlyDataRejected, "Error"),
+            (closed(&ConnectionError::Reset), "StatelessReset"),
+            (closed(&ConnectionError::TimedOut), "IdleTimeout"),
+            (closed(&ConnectionError::HandshakeTimedOut), "HandshakeTimeout"),
+            (closed(&ConnectionError::VersionMismatch), "VersionMismatch"),
+            (closed(&ConnectionError::EarlyDataRejected), "Error"),
         ] {
-            let read: ConnectionClosed = serde_json::from_value(closed(&error)).unwrap();
+            let read: ConnectionClosed = serde_json::from_value(event).unwrap();
             assert_eq!(format!("{:?}", read.trigger.unwrap()), trigger);
         }
     }

@@ -103,16 +103,16 @@ impl Trace {
             Observation::PacketReceived(ref packet) => {
                 self.log("quic:packet_received", LoggedPacket::new(packet));
             }
-            Observation::PacketLost { path, kind, number } => {
+            Observation::PacketLost { path, kind, number, .. } => {
                 self.log("quic:packet_lost", json!({ "header": Header::new(path, kind, number) }));
             }
-            Observation::PacketDropped { size, reason } => {
+            Observation::PacketDropped { size, reason, .. } => {
                 let data = json!({ "raw": Raw::whole(size), "details": reason });
                 self.log("quic:packet_dropped", data);
             }
             Observation::PathUpdated(path) => self.on_path(path),
             Observation::RouteChosen(path, route) => self.on_route(path, route),
-            Observation::Connected { version, alpn } => {
+            Observation::Connected { version, alpn, .. } => {
                 let version = format!("{:08x}", version.number());
                 self.log("quic:version_information", json!({ "chosen_version": version }));
                 if let Some(alpn) = alpn {

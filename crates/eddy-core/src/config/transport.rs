@@ -15,6 +15,7 @@ pub(crate) const MAX_DATAGRAM: usize = 65_507;
 
 /// A flow-control window. It doubles while it limits a reader that keeps up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Window {
     /// Its size at the start, in bytes.
     pub initial: u64,
@@ -26,6 +27,11 @@ impl Window {
     /// A window that keeps its size.
     pub const fn fixed(size: u64) -> Self {
         Self { initial: size, max: size }
+    }
+
+    /// A window that starts at `initial` bytes, and may reach `max`.
+    pub const fn growing(initial: u64, max: u64) -> Self {
+        Self { initial, max }
     }
 
     /// The same within what the wire can express.

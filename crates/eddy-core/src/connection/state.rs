@@ -270,18 +270,14 @@ impl State {
     #[inline]
     fn buffer_memory(&self) -> usize {
         let Sources { streams, datagrams, .. } = &self.sources;
-        streams.inflow.memory() + streams.outflow.room.held as usize + datagrams.buffer_memory()
+        streams.inflow.memory() + streams.outflow.memory() + datagrams.buffer_memory()
     }
 
     /// Counts the buffers towards the server's limit, and keeps them within their share.
     #[inline]
     pub(super) fn account_buffers(&mut self, now: Instant) {
         let allowance = self.membership.account(self.buffer_memory());
-        self.sources
-            .streams
-            .outflow
-            .room
-            .limit_buffer(self.config.send_buffer.min(allowance as u64));
+        self.sources.streams.outflow.limit_buffer(self.config.send_buffer.min(allowance as u64));
         let received = self.sources.streams.inflow.memory() + self.sources.datagrams.unread();
         if self.membership.registry.load.must_shed(received) {
             self.fail(ErrorCode::INTERNAL_ERROR.because("the server is out of memory"), now);

@@ -186,6 +186,7 @@ pub struct Interest {
 /// A place in a packet. In a close, and in a packet that must fill its datagram, all of them come
 /// after the connection's frames.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Position {
     /// Ahead of everything.
     First,

@@ -15,6 +15,9 @@ use crate::version::Version;
 /// A `path` is an index among the connection's paths. Each method is documented by its user in
 /// [`View`](super::View).
 pub(crate) trait Host: Send {
+    // These two are asked for each frame, and so are not among the facts.
+    fn side(&self) -> Side;
+    fn version(&self) -> Version;
     fn facts(&self) -> Facts<'_>;
     fn add_parameter(&mut self, encoded: &[u8]) -> bool;
     fn want_packet(&mut self);
@@ -34,9 +37,7 @@ pub(crate) trait Host: Send {
 
 /// What a connection can tell without looking anything up.
 pub(crate) struct Facts<'a> {
-    pub(crate) side: Side,
     pub(crate) handle: ConnectionHandle,
-    pub(crate) version: Version,
     pub(crate) is_connected: bool,
     pub(crate) zero_rtt: ZeroRtt,
     pub(crate) handshake_level: PacketKind,

@@ -18,3 +18,4 @@ pub use outgoing::{Outgoing, Rejected};
 pub use view::View;
 
 pub use crate::error::ExtensionError;
+pub use crate::rtt::RttPart;

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use super::host::{Host, RecoveryState, SpaceState};
 use super::outgoing::Rejected;
 use crate::error::ConnectionError;
+use crate::rtt::RttPart;
 use crate::stats::ZeroRtt;
 use crate::types::{ConnectionHandle, ConnectionId, PacketKind, PathId, Route, Side};
 use crate::version::Version;
@@ -28,7 +29,7 @@ impl View<'_> {
 
     /// Which end this is.
     pub fn side(&self) -> Side {
-        self.host.facts().side
+        self.host.side()
     }
 
     /// The name of the connection at its endpoint.
@@ -38,7 +39,7 @@ impl View<'_> {
 
     /// The version in use.
     pub fn version(&self) -> Version {
-        self.host.facts().version
+        self.host.version()
     }
 
     /// Whether the handshake has been completed.
@@ -69,7 +70,7 @@ impl View<'_> {
     /// The `ack_delay_exponent` of one end.
     pub fn ack_delay_exponent(&self, side: Side) -> u64 {
         let facts = self.host.facts();
-        if side == facts.side {
+        if side == self.side() {
             facts.our_ack_delay_exponent
         } else {
             facts.peer_ack_delay_exponent
@@ -115,10 +116,14 @@ impl View<'_> {
 
 /// Streams.
 impl View<'_> {
-    /// The peer's flow-control limit for the connection, and how much of it is left.
-    pub fn send_credit(&self) -> (u64, u64) {
-        let facts = self.host.facts();
-        (facts.send_limit, facts.send_credit)
+    /// How much is left of [`send_limit`](Self::send_limit).
+    pub fn send_credit(&self) -> u64 {
+        self.host.facts().send_credit
+    }
+
+    /// The peer's flow-control limit for the connection.
+    pub fn send_limit(&self) -> u64 {
+        self.host.facts().send_limit
     }
 
     /// Replaces that limit. It does not go below what has been written.
@@ -179,14 +184,10 @@ impl View<'_> {
         self.host.controller(self.path).set_threshold(bytes)
     }
 
-    /// Changes its round-trip estimate. `change` gets the latest sample, the smoothed time, the
-    /// variation and the minimum, which are then kept between a microsecond and a minute.
-    pub fn set_rtt(&mut self, change: impl FnOnce([&mut Duration; 4])) {
-        let rtt = self.host.rtt(self.path);
-        change(rtt.parts_mut());
-        for part in rtt.parts_mut() {
-            *part = (*part).clamp(Duration::from_micros(1), Duration::from_secs(60));
-        }
+    /// Sets a part of its round-trip estimate, to between a microsecond and a minute.
+    pub fn set_rtt(&mut self, part: RttPart, time: Duration) {
+        let time = time.clamp(Duration::from_micros(1), Duration::from_secs(60));
+        self.host.rtt(self.path).set(part, time);
     }
 }
 

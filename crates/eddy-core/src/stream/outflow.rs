@@ -8,6 +8,7 @@ use super::room::Room;
 use super::schedule::Schedule;
 use super::send_half::{Fin, SendHalf, State, Wait, WriteError};
 use super::signals::Signals;
+use super::window::Credit;
 use crate::event::Event;
 use crate::packet::builder::{PacketBuilder, Tail};
 use crate::packet::record::{SentFrame, StreamControl};
@@ -21,7 +22,7 @@ const MIN_FRAME: usize = 32;
 pub(crate) struct Outflow {
     pub(super) halves: StreamMap<SendHalf>,
     schedule: Schedule,
-    pub(crate) room: Room,
+    pub(super) room: Room,
     /// One STREAM frame a packet, always resent as it was: what quiceh needs.
     pub(super) cautious: bool,
     pub(super) bytes_sent: u64,
@@ -31,8 +32,28 @@ pub(crate) struct Outflow {
 impl Outflow {
     pub(super) fn new(buffer_limit: u64) -> Self {
         let mut outflow = Self::default();
-        outflow.room.limit_buffer(buffer_limit);
+        outflow.limit_buffer(buffer_limit);
         outflow
+    }
+
+    /// The bytes in all send buffers.
+    #[inline]
+    pub(crate) fn memory(&self) -> usize {
+        self.room.held as usize
+    }
+
+    #[inline]
+    pub(crate) fn limit_buffer(&mut self, bytes: u64) {
+        self.room.limit_buffer(bytes);
+    }
+
+    /// The connection's flow control.
+    pub(crate) fn credit(&self) -> &Credit {
+        &self.room.credit
+    }
+
+    pub(crate) fn set_send_limit(&mut self, limit: u64) {
+        self.room.credit.replace(limit);
     }
 
     pub(super) fn shrink_to_fit(&mut self) {

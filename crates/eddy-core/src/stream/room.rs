@@ -4,12 +4,12 @@ use super::window::Credit;
 use crate::types::StreamId;
 
 #[derive(Debug, Default)]
-pub(crate) struct Room {
+pub(super) struct Room {
     /// Flow control applies as data is written, so whatever is buffered may be sent.
-    pub(crate) credit: Credit,
+    pub(super) credit: Credit,
     buffer_limit: u64,
     /// The memory in all send buffers.
-    pub(crate) held: u64,
+    pub(super) held: u64,
     /// The streams whose writers wait for it.
     starved: Vec<StreamId>,
 }
@@ -17,7 +17,7 @@ pub(crate) struct Room {
 impl Room {
     /// Nobody is woken: a writer that waits for room has data in flight, whose ACK does that.
     #[inline]
-    pub(crate) fn limit_buffer(&mut self, bytes: u64) {
+    pub(super) fn limit_buffer(&mut self, bytes: u64) {
         self.buffer_limit = bytes.max(1);
     }
 

@@ -2,8 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-/// What a plugin wants to send. Only the tests against the reference host need it.
-#[doc(hidden)]
+/// What a plugin wants to send.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Registration {
     /// The transport parameter with this ID.

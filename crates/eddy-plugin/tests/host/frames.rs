@@ -11,7 +11,7 @@ const PUT: &str = "(drop (call $put_bytes (i64.const 0) <10 40 05>))";
 
 fn offer(exports: &[(&str, &str)], room: usize) -> Result<(Offer, Vec<u8>), String> {
     let mut rig = Rig::new([plugin("test", exports)]);
-    let opening = Opening { packet: PacketType::Short, closing: false, room };
+    let opening = Opening::new(PacketType::Short, room);
     let offer = rig.session.offer(&mut rig.stack, 0x10, opening).map_err(|e| e.to_string())?;
     let is_written = matches!(offer, Offer::Written(_));
     Ok((offer, if is_written { rig.session.written().to_vec() } else { vec![] }))

@@ -78,7 +78,7 @@ fn a_hook_cannot_overrule_a_plugin_that_may_do_more() {
     for may_send in [true, false] {
         meddler.permissions.send = may_send;
         let mut rig = Rig::new([meddler.clone(), sender.clone()]);
-        let opening = Opening { packet: PacketType::Short, closing: false, room: 9 };
+        let opening = Opening::new(PacketType::Short, 9);
         let offer = rig.session.offer(&mut rig.stack, 1, opening).unwrap();
         assert_eq!(matches!(offer, Offer::Written(_)), !may_send);
     }

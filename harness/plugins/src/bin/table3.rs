@@ -32,7 +32,7 @@ fn mock() -> Mock {
 }
 
 fn eddy_frame(session: &mut Session, stack: &mut Mock, packet: &mut [u8]) {
-    let opening = Opening { packet: PacketType::Short, closing: false, room: ROOM };
+    let opening = Opening::new(PacketType::Short, ROOM);
     let Ok(Offer::Written(frame)) = session.offer(stack, MAX_DATA, opening) else { panic!() };
     packet[..WIRE.len()].copy_from_slice(session.written());
     session.reserved(stack, MAX_DATA, frame).unwrap();

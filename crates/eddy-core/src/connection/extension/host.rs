@@ -7,15 +7,22 @@ use crate::handshake::Stage;
 use crate::rtt::Rtt;
 use crate::space::received::ACK_DELAY_EXPONENT;
 use crate::types::{ConnectionId, PacketKind, PathId, Route, Side};
+use crate::version::Version;
 
 impl Host for State {
+    fn side(&self) -> Side {
+        State::side(self)
+    }
+
+    fn version(&self) -> Version {
+        self.sources.handshake.version()
+    }
+
     fn facts(&self) -> Facts<'_> {
         let (handshake, streams) = (&self.sources.handshake, &self.sources.streams);
-        let credit = &streams.outflow.room.credit;
+        let credit = streams.outflow.credit();
         Facts {
-            side: self.side(),
             handle: self.membership.handle,
-            version: handshake.version(),
             is_connected: self.stage() > Stage::Running,
             zero_rtt: handshake.zero_rtt,
             handshake_level: handshake.write_epoch().packet_kind(),
@@ -41,7 +48,7 @@ impl Host for State {
     }
 
     fn set_send_limit(&mut self, limit: u64) {
-        self.sources.streams.outflow.room.credit.replace(limit);
+        self.sources.streams.outflow.set_send_limit(limit);
     }
 
     fn has_blocked_streams(&self) -> bool {

@@ -41,7 +41,7 @@ pub(super) fn link(dice: &mut Dice) -> Link {
 
 fn window(dice: &mut Dice, usual: Window) -> Window {
     let initial = dice.scale(1, 200_000);
-    let growing = Window { initial, max: initial * dice.scale(1, 100) };
+    let growing = Window::growing(initial, initial * dice.scale(1, 100));
     dice.pick(&[usual, usual, Window::fixed(initial), growing])
 }
 
