@@ -3,7 +3,7 @@
 //! A [`Server`] runs any tower service, such as an axum router. A [`Client`] sends requests over a
 //! pool of connections. Both also speak HTTP/2 and HTTP/1.1, for networks that block QUIC. Bodies
 //! stream both ways at once, without a copy. [`tls`] has the certificates and [`quic`] the
-//! transport's settings, so a program needs no other crate of Eddy.
+//! transport's settings, so a program names `eddy-quic` itself only to turn on its features.
 //!
 //! ```
 #![doc = include_str!("../examples/hello.rs")]

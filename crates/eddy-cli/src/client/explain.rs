@@ -80,7 +80,7 @@ fn no_connection(origin: &str, error: &ConnectError) -> Failure {
         Handshake(HandshakeTimedOut | TimedOut) => {
             Exit::Unreachable.with(format_args!("no answer from {origin}")).advise(CHECK_UDP)
         }
-        Both { quic, tcp } if matches!(**quic, Handshake(HandshakeTimedOut | TimedOut)) => {
+        Both { quic, tcp, .. } if matches!(**quic, Handshake(HandshakeTimedOut | TimedOut)) => {
             Exit::Unreachable
                 .with(format_args!("no answer from {origin} over QUIC, and over TCP: {tcp}"))
                 .advise(CHECK_BOTH)

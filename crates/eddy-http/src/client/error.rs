@@ -33,6 +33,7 @@ pub enum ConnectError {
     Tls(rustls::Error),
     /// Both transports were tried.
     #[error("over QUIC: {quic}; over TCP: {tcp}")]
+    #[non_exhaustive]
     Both {
         /// Why QUIC failed.
         quic: Box<Self>,
@@ -103,6 +104,7 @@ pub enum ClientError {
     TooLong(usize),
     /// A redirect cannot be followed.
     #[error("the redirect to {location:?} {problem}")]
+    #[non_exhaustive]
     Redirect {
         /// Its `location` field.
         location: String,

@@ -17,6 +17,7 @@ const DER_SEQUENCE: u8 = 0x30;
 pub enum Error {
     /// A file could not be read.
     #[error("cannot read {path:?}: {cause}")]
+    #[non_exhaustive]
     Read {
         /// The file.
         path: PathBuf,
@@ -25,6 +26,7 @@ pub enum Error {
     },
     /// A file does not hold what it should.
     #[error("{path:?} {problem}")]
+    #[non_exhaustive]
     Contents {
         /// The file.
         path: PathBuf,
@@ -33,6 +35,7 @@ pub enum Error {
     },
     /// A line of a file is not what it should be.
     #[error("{path:?}, line {line}: {problem}")]
+    #[non_exhaustive]
     Line {
         /// The file.
         path: PathBuf,
@@ -43,6 +46,7 @@ pub enum Error {
     },
     /// A file could not be written.
     #[error("cannot write {path:?}: {cause}")]
+    #[non_exhaustive]
     Write {
         /// The file.
         path: PathBuf,
@@ -53,6 +57,7 @@ pub enum Error {
     #[error(
         "the key in {key:?} does not belong to the first certificate in {certificate:?}; give the key that the certificate was made with, and put the server's own certificate first"
     )]
+    #[non_exhaustive]
     KeyMismatch {
         /// The certificate's file.
         certificate: PathBuf,
