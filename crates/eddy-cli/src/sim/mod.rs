@@ -30,8 +30,11 @@ pub(crate) struct Args {
     #[arg(value_name = "FILE")]
     scenario: Option<PathBuf>,
     /// Write the statistics as JSON to FILE, or with - to standard output in place of the text
-    #[arg(long, value_name = "FILE", alias = "json")]
+    #[arg(long, value_name = "FILE")]
     stats_json: Option<PathBuf>,
+    /// Short for --stats-json -
+    #[arg(long, conflicts_with = "stats_json")]
+    json: bool,
     /// Write an SVG plot of throughput, window and RTT
     #[arg(long, value_name = "FILE")]
     plot: Option<PathBuf>,
@@ -66,7 +69,7 @@ pub(crate) fn run(args: Args) -> Result<(), Failure> {
     scenario.flows.iter_mut().for_each(|flow| flow.transport.extension = plugins.clone());
     let report = scenario.run().map_err(|failure| Exit::Transfer.with(failure))?;
     let outcome = Outcome { scenario, algorithms: description.algorithms(), report };
-    let stats_json = args.stats_json.as_deref();
+    let stats_json = args.stats_json.as_deref().or(args.json.then_some(Path::new("-")));
     let reported = files::report(&summary::render(&outcome), stats_json, json::render(&outcome));
     if let Some(path) = &args.plot {
         let title = summary::headline(&outcome.scenario);

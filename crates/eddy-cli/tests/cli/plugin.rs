@@ -51,7 +51,7 @@ fn what_cannot_be_loaded_is_named() {
 fn a_simulation_takes_plugins_controls_and_a_ceiling() {
     let home = Home::new();
     let seconds = |flags: &str| {
-        let command = "sim --json - --rate 50Mbit --rtt 500ms --size 1MB --plugin bdp-frame";
+        let command = "sim --json --rate 50Mbit --rtt 500ms --size 1MB --plugin bdp-frame";
         let results = succeeds(home.run(&format!("{command} {flags}")));
         let results: serde_json::Value = serde_json::from_slice(&results).unwrap();
         results["flows"][0]["seconds"].as_f64().unwrap()
