@@ -35,11 +35,24 @@ impl Proxied {
     /// Starts `eddy get`, and returns when the application has the head of its request.
     fn get(&self, flags: &str) -> (Child, BufReader<TcpStream>) {
         let mut get = self.home.eddy(&format!("get -k {}out {flags}", self.server.url));
-        let client = get.stdin(Stdio::piped()).spawn().unwrap();
-        let mut request = BufReader::new(self.application.accept().unwrap().0);
+        let mut client = get.stdin(Stdio::piped()).spawn().unwrap();
+        let mut request = BufReader::new(self.accept(&mut client));
         request.get_ref().set_read_timeout(Some(Duration::from_secs(60))).unwrap();
         assert!(request.by_ref().lines().any(|line| line.unwrap().is_empty()));
         (client, request)
+    }
+
+    /// Waits for the proxy's connection, for as long as the `client` does.
+    fn accept(&self, client: &mut Child) -> TcpStream {
+        self.application.set_nonblocking(true).unwrap();
+        loop {
+            if let Ok((stream, _)) = self.application.accept() {
+                stream.set_nonblocking(false).unwrap();
+                return stream;
+            }
+            assert_eq!(client.try_wait().unwrap(), None, "the client has given up");
+            std::thread::sleep(Duration::from_millis(5));
+        }
     }
 
     /// Starts a download to `out`, and returns when it has got `half`.

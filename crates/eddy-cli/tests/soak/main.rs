@@ -31,7 +31,7 @@ type Result<T = ()> = std::result::Result<T, BoxError>;
 const SAMPLES: u32 = 20;
 /// How often the server reloads its configuration, and compiles its plugins anew.
 const RELOAD_INTERVAL: Duration = Duration::from_secs(60);
-/// A shorter run is still warming up when it ends, so its memory is shown but not judged.
+/// A shorter run is still warming up when it ends, so its memory and coverage are not judged.
 const LONG_ENOUGH: Duration = Duration::from_secs(300);
 /// Clients that connect, fetch a few files and leave, over and over.
 const VISITORS: u64 = 24;
@@ -90,9 +90,12 @@ async fn soak(home: &Home, length: Duration, mut seeds: Rng) -> Result {
     }
     let (samples, ()) = tokio::try_join!(watch(&server, &crowd, length), finish(clients))?;
 
+    let log = String::from_utf8(home.read("server.log"))?;
+    crowd.tally.add("reloads", log.matches("reloaded the configuration").count() as u64);
     println!("\n{}", crowd.tally);
     settle(&server, &before).await?;
     if length >= LONG_ENOUGH {
+        crowd.tally.check_coverage()?;
         usage::check_flat("the server", samples.iter().map(|sample| sample.server))?;
         usage::check_flat("the clients", samples.iter().map(|sample| sample.clients))?;
     }
@@ -113,7 +116,6 @@ async fn watch(server: &Server, crowd: &Crowd, length: Duration) -> Result<Vec<S
         samples.push(sample);
         if reloaded.elapsed() >= RELOAD_INTERVAL {
             reloaded = Instant::now();
-            crowd.tally.add("reloads", 1u8);
             server.process.signal(Signal::HUP);
         }
     }

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Mutex;
 
+use crate::Result;
+
 pub(crate) const CONNECTIONS: &str = "QUIC connections";
 
 #[derive(Default)]
@@ -16,6 +18,13 @@ impl Tally {
 
     pub(crate) fn get(&self, what: &str) -> u64 {
         self.0.lock().unwrap().get(what).copied().unwrap_or_default()
+    }
+
+    /// Fails if something was tried, and never came about.
+    pub(crate) fn check_coverage(&self) -> Result {
+        let counts = self.0.lock().unwrap();
+        let missing = counts.iter().find(|&(_, &count)| count == 0);
+        missing.map_or(Ok(()), |(what, _)| Err(format!("there were no {what}").into()))
     }
 }
 

@@ -81,7 +81,9 @@ impl<'a> Visit<'a> {
         };
         visit.finish(opening).await?;
         crowd.tally.add(CONNECTIONS, 1u8);
-        crowd.tally.add("of those, with 0-RTT", visit.quic().stats().zero_rtt == ZeroRtt::Accepted);
+        crowd
+            .tally
+            .add("connections with 0-RTT", visit.quic().stats().zero_rtt == ZeroRtt::Accepted);
         Ok(visit)
     }
 
