@@ -36,6 +36,8 @@ impl Proxied {
     fn get(&self, flags: &str) -> (Child, BufReader<TcpStream>) {
         let mut get = self.home.eddy(&format!("get -k {}out {flags}", self.server.url));
         let mut client = get.stdin(Stdio::piped()).spawn().unwrap();
+        // The proxy passes an upload on with its first chunk.
+        client.stdin.as_mut().unwrap().write_all(b"half").unwrap();
         let mut request = BufReader::new(self.accept(&mut client));
         request.get_ref().set_read_timeout(Some(Duration::from_secs(60))).unwrap();
         assert!(request.by_ref().lines().any(|line| line.unwrap().is_empty()));
@@ -108,7 +110,6 @@ fn a_client_that_is_killed_midway_leaves_no_file_at_either_end() {
 
             let (client, mut request) = site.get(&format!("{version} -T - --timeout 3"));
             let mut client = Process(client);
-            client.0.stdin.as_mut().unwrap().write_all(b"half").unwrap();
             assert!(request.by_ref().lines().any(|line| line.unwrap() == "half"));
             client.signal(signal);
             // The last chunk would say that the upload is whole.
