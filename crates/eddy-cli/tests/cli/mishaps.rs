@@ -109,7 +109,7 @@ fn a_client_that_is_killed_midway_leaves_no_file_at_either_end() {
             assert!(!site.home.path("out").exists());
 
             let (client, mut request) = site.get(&format!("{version} -T - --timeout 3"));
-            let mut client = Process(client);
+            let client = Process(client);
             assert!(request.by_ref().lines().any(|line| line.unwrap() == "half"));
             client.signal(signal);
             // The last chunk would say that the upload is whole.
