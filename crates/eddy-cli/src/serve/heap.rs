@@ -32,7 +32,7 @@ pub(super) async fn follow(endpoint: Endpoint) {
 
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 #[allow(unsafe_code)]
-fn trim() {
+pub(super) fn trim() {
     // SAFETY: this is glibc's signature. Any argument is valid, and it takes the heap's own locks.
     unsafe extern "C" {
         safe fn malloc_trim(pad: usize) -> std::ffi::c_int;
@@ -41,4 +41,4 @@ fn trim() {
 }
 
 #[cfg(not(all(target_os = "linux", target_env = "gnu")))]
-fn trim() {}
+pub(super) fn trim() {}

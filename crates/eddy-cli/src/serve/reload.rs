@@ -17,7 +17,7 @@ use super::config::{self, Config, Values};
 use super::credentials::Credentials;
 use super::live_site::LiveSite;
 use super::site::SiteArgs;
-use super::{check, experiment};
+use super::{check, experiment, heap};
 use crate::failure::{Failure, note};
 use crate::os;
 
@@ -87,6 +87,8 @@ impl Reloader {
         // A rotation does not depend on the configuration.
         self.log.as_ref().inspect(|log| log.reopen());
         let result = self.reload();
+        // Compiling plugins leaves megabytes behind, each time in another thread's arena.
+        heap::trim();
         super::metrics::count_reload(result.is_ok());
         match result {
             Ok(report) => note(report),
