@@ -50,6 +50,16 @@ impl Negotiation {
         self.allowed.iter().copied().find(|version| listed.contains(&version.number()))
     }
 
+    /// What a client agrees on with a server that describes itself so.
+    fn favourite(&self, server: &VersionInformation) -> Option<Version> {
+        self.pick(&[&server.available[..], &[server.chosen]].concat())
+    }
+
+    /// Whether a server that once sent this has chosen the current version, and would again.
+    pub(super) fn stays_with(&self, server: &VersionInformation) -> bool {
+        server.chosen == self.current.number() && self.favourite(server) == Some(self.current)
+    }
+
     /// Whether a Version Negotiation packet with this list may be believed (§4).
     pub(crate) fn heeds(&self, listed: &[u32]) -> bool {
         !self.restarted && !listed.contains(&self.first.number())
@@ -80,7 +90,7 @@ impl Negotiation {
         &self,
         information: Option<&VersionInformation>,
     ) -> Result<(), TransportError> {
-        let Some(VersionInformation { chosen, available }) = information else {
+        let Some(server @ VersionInformation { chosen, available }) = information else {
             let unchanged =
                 self.current == self.first && (!self.restarted || self.first == Version::V1);
             return if unchanged {
@@ -89,7 +99,7 @@ impl Negotiation {
                 tampered("the server did not confirm the version")
             };
         };
-        let would_pick = self.pick(&[&available[..], &[*chosen]].concat());
+        let would_pick = self.favourite(server);
         if *chosen != self.current.number() {
             tampered("the negotiated version was changed")
         } else if self.restarted && (available.is_empty() || would_pick != Some(self.first)) {

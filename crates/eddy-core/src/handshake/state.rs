@@ -134,7 +134,7 @@ impl Handshake {
         };
         let params = live.encoded_params(&self.versions);
         let (mut tls, remembered) =
-            resumption::begin(&client.config.tls, &client.name, &params, version)?;
+            resumption::begin(&client.config.tls, &client.name, &params, &self.versions)?;
         self.token = client.take_token(version);
 
         let mut hello = Vec::new();

@@ -71,6 +71,20 @@ fn refused_early_data_is_sent_again() {
 }
 
 #[test]
+fn no_early_data_is_sent_in_a_version_that_the_server_will_switch_from() {
+    let mut configs = early(Configs::new());
+    configs.client.versions = vec![Version::V1];
+    let mut pair = configs.connect();
+    // The ticket is still there, but nothing says which version it is for.
+    (configs.client.memory, configs.client.versions) = (Arc::default(), Version::ALL.to_vec());
+    pair.dial(configs.client.clone());
+    assert_eq!(pair.client().zero_rtt(), ZeroRtt::Unused);
+    pair.settle();
+    assert_eq!(pair.client().version(), Version::Reverso);
+    pair.transfer(Side::Client, 100);
+}
+
+#[test]
 fn early_data_survives_a_retry() {
     let mut configs = early(Configs::new());
     let mut pair = configs.connect();
