@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use eddy_http::{ClientConnection, Config};
 use eddy_quic::multipath::{PathState, PathStatus};
-use eddy_quic::{Connection, ZeroRtt};
+use eddy_quic::{Connection, Version, ZeroRtt};
 use fastrand::Rng;
 use futures_util::future::try_join_all;
 use tokio::time::{sleep, timeout};
@@ -80,11 +80,17 @@ impl<'a> Visit<'a> {
             visit.fetch(second).await
         };
         visit.finish(opening).await?;
-        crowd.tally.add(CONNECTIONS, 1u8);
-        crowd
-            .tally
-            .add("connections with 0-RTT", visit.quic().stats().zero_rtt == ZeroRtt::Accepted);
+        visit.count();
         Ok(visit)
+    }
+
+    fn count(&self) {
+        let (tally, quic) = (&self.crowd.tally, self.quic());
+        tally.add(CONNECTIONS, 1u8);
+        tally.add("connections with 0-RTT", quic.stats().zero_rtt == ZeroRtt::Accepted);
+        tally.add("connections in VReverso", quic.version() == Version::Reverso);
+        tally.add("connections in version 1", quic.version() == Version::V1);
+        tally.add("connections in version 2", quic.version() == Version::V2);
     }
 
     fn quic(&self) -> &Connection {
