@@ -184,6 +184,7 @@ impl State {
             || self.sendable(Epoch::Handshake).map_or(Epoch::Initial, PacketKind::epoch);
         ProbeRules {
             confirmed: self.stage() == Stage::Confirmed,
+            awaits_confirmation: self.stage() == Stage::Complete,
             unblock_server: (!self.peer_validated_us).then(unblocking_epoch),
             can_send: path.budget() >= MIN_DATAGRAM,
             is_watched: path.stalled_since().is_some() && !self.paths.live().is_empty(),

@@ -366,7 +366,7 @@ impl Recovery {
             .probe_time(rules)
             .filter(|&(time, epoch)| time <= now && self.probing.due(epoch) == 0);
         let Some((_, epoch)) = due else { return false };
-        self.probing.on_expired(epoch, &self.logs);
+        self.probing.on_expired(epoch, &self.logs, rules);
         if self.probing.backoff == ECN_SUSPECT_BACKOFF && self.ecn.is_working() {
             self.ecn.start();
         }

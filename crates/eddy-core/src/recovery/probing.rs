@@ -19,6 +19,8 @@ const WATCH_INTERVAL: Duration = Duration::from_secs(1);
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct ProbeRules {
     pub(crate) confirmed: bool,
+    /// A client has 1-RTT keys, and waits for HANDSHAKE_DONE.
+    pub(crate) awaits_confirmation: bool,
     /// A client that the server may be waiting for probes here even with nothing in flight.
     pub(crate) unblock_server: Option<Epoch>,
     pub(crate) can_send: bool,
@@ -83,12 +85,17 @@ impl ProbeTimer {
     }
 
     /// RFC 9002 A.9.
-    pub(super) fn on_expired(&mut self, epoch: Epoch, logs: &Logs) {
+    pub(super) fn on_expired(&mut self, epoch: Epoch, logs: &Logs, rules: ProbeRules) {
         self.backoff = (self.backoff + 1).min(MAX_BACKOFF);
         self.due[epoch] = if logs[epoch].awaits_ack() { PROBES } else { 1 };
         // The peer may have the keys of only one of the two.
         if epoch == Epoch::Initial && logs[Epoch::Handshake].awaits_ack() {
             self.due[Epoch::Handshake] = PROBES;
+        }
+        // RFC 9002 §6.2.4. The server may have dropped its Handshake keys, and only a packet that
+        // it can open tells it that a NAT has moved us.
+        if rules.awaits_confirmation {
+            self.due[Epoch::Data] = self.due[epoch];
         }
     }
 }

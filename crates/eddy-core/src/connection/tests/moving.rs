@@ -44,6 +44,20 @@ fn a_new_port_keeps_the_window_and_a_new_address_does_not() {
 }
 
 #[test]
+fn a_client_that_is_rebound_before_it_hears_handshake_done_is_found_again() {
+    for version in VERSIONS {
+        let mut pair = Configs::only(version).start();
+        pair.run_until(|pair| pair.client().is_connected());
+        // The client's Finished is on its way, and the answer will go to an address that is dead.
+        pair.run(Duration::from_millis(1));
+        rebind(&mut pair, address("192.0.2.1:2000"));
+        pair.run(Duration::from_secs(2));
+        assert_eq!(pair.server().route().remote, address("192.0.2.1:2000"));
+        assert!(pair.client().is_confirmed());
+    }
+}
+
+#[test]
 fn a_new_network_gets_exactly_one_new_controller() {
     #[derive(Debug, Default)]
     struct Counting(AtomicUsize);
