@@ -87,7 +87,7 @@ impl Reloader {
         // A rotation does not depend on the configuration.
         self.log.as_ref().inspect(|log| log.reopen());
         let result = self.reload();
-        // Compiling plugins leaves megabytes behind, each time in another thread's arena.
+        // Compiling plugins leaves megabytes of freed memory with the allocator.
         heap::trim();
         super::metrics::count_reload(result.is_ok());
         match result {
