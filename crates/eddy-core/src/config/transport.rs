@@ -64,7 +64,7 @@ pub struct TransportConfig {
     pub mtu_discovery: bool,
     /// How long the peer may be silent. The shorter of both ends' values applies. Default: 30 s.
     pub idle_timeout: Option<Duration>,
-    /// How long the handshake may take. Default: 10 s.
+    /// How long the handshake may take, until it is confirmed. Default: 10 s.
     pub handshake_timeout: Duration,
     /// Sends a PING after this much silence, or half the idle timeout if that is less.
     /// Default: none.

@@ -122,7 +122,8 @@ impl Lifecycle {
             earliest(self.idle_timeout, (millis > 0).then(|| Duration::from_millis(millis)));
     }
 
-    pub(super) fn on_handshake_complete(&mut self) {
+    /// No sooner, or a server that withholds HANDSHAKE_DONE could have probes pile up for ever.
+    pub(super) fn on_handshake_confirmed(&mut self) {
         self.handshake_deadline = None;
     }
 

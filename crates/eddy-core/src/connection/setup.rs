@@ -252,7 +252,6 @@ fn on_complete(state: &mut State, now: Instant) {
     let (version, alpn) = (handshake.version(), handshake.agreed().alpn);
     tracing::debug!(connection = %handshake.ids.local, %version, "connected");
     state.hook.emit(now, || Observation::Connected { version, alpn });
-    state.lifecycle.on_handshake_complete();
     state.membership.end_handshake();
     let id_limit = state.peer.limits.active_connection_id_limit;
     state.sources.slots.on_handshake_complete(id_limit, &mut state.membership);
@@ -283,6 +282,7 @@ pub(super) fn confirm(state: &mut State, now: Instant) {
     }
     state.sources.handshake.stage = Stage::Confirmed;
     state.peer_validated_us = true;
+    state.lifecycle.on_handshake_confirmed();
     state.discard(Epoch::Initial, now);
     state.discard(Epoch::Handshake, now);
     state.explore(HANDSHAKE_PATH);

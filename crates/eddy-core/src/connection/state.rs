@@ -182,10 +182,11 @@ impl State {
     pub(super) fn probe_rules(&self, path: &Path) -> ProbeRules {
         let unblocking_epoch =
             || self.sendable(Epoch::Handshake).map_or(Epoch::Initial, PacketKind::epoch);
+        let awaits_confirmation = self.stage() == Stage::Complete;
         ProbeRules {
             confirmed: self.stage() == Stage::Confirmed,
-            awaits_confirmation: self.stage() == Stage::Complete,
-            unblock_server: (!self.peer_validated_us).then(unblocking_epoch),
+            awaits_confirmation,
+            unblock_server: (!self.peer_validated_us || awaits_confirmation).then(unblocking_epoch),
             can_send: path.budget() >= MIN_DATAGRAM,
             is_watched: path.stalled_since().is_some() && !self.paths.live().is_empty(),
         }

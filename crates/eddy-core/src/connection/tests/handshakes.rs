@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::pair::*;
+use crate::observe::Frame;
 use crate::wire::header::{self, Invariant};
 use crate::*;
 
@@ -223,6 +224,19 @@ fn a_silent_server_times_the_handshake_out() {
     let mut pair = Configs::new().start();
     pair.filter = Box::new(|_| false);
     assert_eq!(connect_time(&mut pair), Duration::from_secs(10));
+    assert_eq!(pair.client().error(), Some(&ConnectionError::HandshakeTimedOut));
+}
+
+#[test]
+fn a_server_that_talks_but_never_confirms_times_the_handshake_out() {
+    let mut pair = Configs::new().start();
+    connect_time(&mut pair);
+    pair.filter = Box::new(|datagram| datagram.sender == Side::Client);
+    for _ in 0..10 {
+        assert_eq!(pair.client().error(), None);
+        pair.inject(Side::Server, Frame::Ping);
+        pair.run(Duration::from_secs(1));
+    }
     assert_eq!(pair.client().error(), Some(&ConnectionError::HandshakeTimedOut));
 }
 

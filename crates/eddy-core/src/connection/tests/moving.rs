@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::HashSet;
+use std::iter::once;
 use std::net::SocketAddr;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -12,6 +13,8 @@ use super::pair::*;
 use crate::congestion::{Algorithm, Controller, ControllerFactory};
 use crate::observe::Frame;
 use crate::packet::builder::PacketBuilder;
+use crate::types::Epoch;
+use crate::wire::ack::OutgoingAck;
 use crate::*;
 
 /// From now on the client appears at `public`, and its old address is dead.
@@ -45,11 +48,17 @@ fn a_new_port_keeps_the_window_and_a_new_address_does_not() {
 
 #[test]
 fn a_client_that_is_rebound_before_it_hears_handshake_done_is_found_again() {
-    for version in VERSIONS {
-        let mut pair = Configs::only(version).start();
+    for is_finished_acknowledged in [false, true] {
+        let mut pair = Configs::new().start();
         pair.run_until(|pair| pair.client().is_connected());
         // The client's Finished is on its way, and the answer will go to an address that is dead.
         pair.run(Duration::from_millis(1));
+        if is_finished_acknowledged {
+            let ack = OutgoingAck { path: None, ranges: once(0..1), delay: 0, ecn: None };
+            let forgery = Forgery { epoch: Epoch::Handshake, ..Forgery::default() };
+            let ack = pair.forge(Side::Server, forgery, &[&|packet| packet.push_passive(&ack)]);
+            pair.deliver(ack);
+        }
         rebind(&mut pair, address("192.0.2.1:2000"));
         pair.run(Duration::from_secs(2));
         assert_eq!(pair.server().route().remote, address("192.0.2.1:2000"));
