@@ -83,7 +83,8 @@ pub fn parameters(data: &[u8]) {
 
 /// A token proves something only if it is ours, unchanged, fresh and from the same host.
 pub fn tokens(data: &[u8]) {
-    let (key, input) = (TokenKey(hmac::Key::new(hmac::HMAC_SHA256, &[1; 32])), &mut Input(data));
+    // Under a fixed key, libFuzzer learns real tokens from the comparisons below and hands them in.
+    let (key, input) = (TokenKey(hmac::Key::new(hmac::HMAC_SHA256, data)), &mut Input(data));
     let mut bearer = || Bearer {
         address: SocketAddr::from(([192, 0, 2, input.below(2) as u8], input.below(2) as u16)),
         version: input.pick(&Version::ALL),
