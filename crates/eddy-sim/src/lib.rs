@@ -88,7 +88,7 @@ pub mod transfer;
 pub use application::{Application, Context};
 pub use eddy_core as quic;
 pub use failure::{Cause, Failure};
-pub use link::{EcnPolicy, Link, LinkStats};
+pub use link::{CoDel, CrossTraffic, EcnPolicy, Link, LinkStats, Policer, Trace};
 pub use network::{Access, Datagram, Fate, HostId, LinkId, Network};
 pub use node::NodeId;
 pub use scenario::{Flow, FlowReport, Rebind, Report, Sample, Scenario};

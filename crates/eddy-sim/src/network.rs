@@ -129,7 +129,8 @@ impl Network {
         Access::new([self.add_link(link.clone())], [self.add_link(link)])
     }
 
-    /// A link's properties. A change affects the datagrams that enter from now on.
+    /// A link's properties. A change affects the datagrams that enter from now on. For a new rate
+    /// that reaches the queued ones too, set [`Link::rate_changes`] before they enter.
     pub fn link_mut(&mut self, id: LinkId) -> &mut Link {
         &mut self.pipes[id.0].link
     }

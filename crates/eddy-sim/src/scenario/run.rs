@@ -68,7 +68,7 @@ impl Scenario {
                 next_sample += interval;
             }
             let starts =
-                flows.iter().filter(|it| it.phase == Phase::Waiting).map(|it| it.flow.start);
+                flows.iter().filter(|it| it.phase == Phase::Waiting).map(|it| it.report.start);
             let changes = starts.chain(rebinds.last().map(|rebind| rebind.at()));
             let pause = changes.fold(next_sample.min(self.duration), Duration::min);
             let one_ended = |sim: &Simulation| flows.iter().any(|flow| flow.is_ending(sim));
@@ -80,6 +80,8 @@ impl Scenario {
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {
     Waiting,
+    /// In the download that precedes the measured one.
+    Earlier(NodeId),
     Active(NodeId),
     Ended,
 }
@@ -93,6 +95,10 @@ struct Running<'a> {
     public: SocketAddr,
     server: SocketAddr,
     server_host: HostId,
+    /// The size of the earlier download, until it starts.
+    earlier_size: Option<u64>,
+    /// How many connections the server had accepted before the latest one.
+    earlier_visits: usize,
     report: FlowReport,
 }
 
@@ -113,21 +119,29 @@ impl<'a> Running<'a> {
         }
         let client_host = sim.add_host(client, access);
         let server_host = sim.add_host(server, Access::default());
-        let (mut config, mut listener) = (sim.tls().client(), sim.tls().server());
-        config.transport = Arc::new(flow.transport.clone());
-        (config.first_version, config.versions) = (flow.version, vec![flow.version]);
+        let (config, mut listener) = (new_client(sim, flow), sim.tls().server());
         listener.transport = config.transport.clone();
         if flow.retry {
             listener.retry_above = 0;
         }
-        if flow.zero_rtt {
+        if flow.zero_rtt && flow.earlier_size.is_none() {
             let shortcut = Route { local: address(10, 1023), remote: server };
             sim.network().attach(client_host, shortcut.local, Access::default());
             visit(sim, shortcut, server_host, config.clone(), listener.clone())?;
         }
         sim.listen(server_host, listener, Serve::default);
-        let (phase, report) = (Phase::Waiting, blank_report(flow));
-        Ok(Self { flow, phase, config, client, public: client, server, server_host, report })
+        Ok(Self {
+            flow,
+            phase: Phase::Waiting,
+            config,
+            client,
+            public: client,
+            server,
+            server_host,
+            earlier_size: flow.earlier_size,
+            earlier_visits: sim.accepted(server_host).len(),
+            report: blank_report(flow),
+        })
     }
 
     fn rebind(&mut self, sim: &mut Simulation, rebind: Rebind) {
@@ -141,7 +155,7 @@ impl<'a> Running<'a> {
     }
 
     fn is_ending(&self, sim: &Simulation) -> bool {
-        let Phase::Active(node) = self.phase else { return false };
+        let (Phase::Earlier(node) | Phase::Active(node)) = self.phase else { return false };
         sim.application::<Download>(node).is_done() || sim.connection(node).error().is_some()
     }
 
@@ -149,14 +163,35 @@ impl<'a> Running<'a> {
     fn update(&mut self, sim: &mut Simulation, out_of_time: bool) {
         match self.phase {
             Phase::Waiting if out_of_time => self.phase = Phase::Ended,
-            Phase::Waiting if sim.elapsed() >= self.flow.start => {
-                let download = Download::new([self.flow.size]);
-                let node = sim.connect(self.client, self.server, self.config.clone(), download);
-                self.phase = Phase::Active(node);
+            Phase::Waiting if sim.elapsed() >= self.report.start => self.connect(sim),
+            Phase::Earlier(node) if out_of_time || self.is_ending(sim) => {
+                self.end_earlier(sim, node);
+                self.update(sim, out_of_time);
             }
             Phase::Active(node) if out_of_time || self.is_ending(sim) => self.end(sim, node),
             _ => {}
         }
+    }
+
+    fn connect(&mut self, sim: &mut Simulation) {
+        self.earlier_visits = sim.accepted(self.server_host).len();
+        let earlier_size = self.earlier_size.take();
+        let download = Download::new([earlier_size.unwrap_or(self.flow.size)]);
+        let node = sim.connect(self.client, self.server, self.config.clone(), download);
+        self.phase =
+            if earlier_size.is_some() { Phase::Earlier(node) } else { Phase::Active(node) };
+    }
+
+    /// A failure of the earlier download is the flow's failure.
+    fn end_earlier(&mut self, sim: &mut Simulation, node: NodeId) {
+        self.report.error = sim.connection(node).error().cloned();
+        sim.act(node, |cx| cx.connection.close(cx.now(), VarInt::default(), b""));
+        self.report.start = sim.elapsed().saturating_add(self.flow.pause);
+        self.report.end = self.report.start;
+        if !self.flow.zero_rtt {
+            self.config = new_client(sim, self.flow);
+        }
+        self.phase = if self.report.error.is_some() { Phase::Ended } else { Phase::Waiting };
     }
 
     fn end(&mut self, sim: &mut Simulation, node: NodeId) {
@@ -176,8 +211,7 @@ impl<'a> Running<'a> {
     }
 
     fn server<'s>(&self, sim: &'s Simulation) -> Option<&'s Connection> {
-        let earlier_visits = usize::from(self.flow.zero_rtt);
-        sim.accepted(self.server_host).get(earlier_visits).map(|&node| sim.connection(node))
+        sim.accepted(self.server_host).get(self.earlier_visits).map(|&node| sim.connection(node))
     }
 
     fn server_stats(&self, sim: &Simulation) -> Stats {
@@ -203,6 +237,14 @@ impl<'a> Running<'a> {
             self.report.samples.retain(|it| it.at.as_nanos().is_multiple_of(interval.as_nanos()));
         }
     }
+}
+
+/// A client that has met no server.
+fn new_client(sim: &Simulation, flow: &Flow) -> ClientConfig {
+    let mut config = sim.tls().client();
+    config.transport = Arc::new(flow.transport.clone());
+    (config.first_version, config.versions) = (flow.version, vec![flow.version]);
+    config
 }
 
 /// Gets a client its session ticket. Without links and pacing that takes no virtual time.

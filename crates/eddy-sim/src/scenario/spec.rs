@@ -50,6 +50,13 @@ pub struct Flow {
     pub zero_rtt: bool,
     /// Whether the server asks new clients to prove their address first. Default: false.
     pub retry: bool,
+    /// Makes this a client that comes back. At `start` it first downloads so many bytes from the
+    /// same server over the same links, and closes that connection. Its report is of the second
+    /// download only, but the links count both. It keeps its session ticket and its token only
+    /// with `zero_rtt`. Default: none.
+    pub earlier_size: Option<u64>,
+    /// The time from the end of that earlier download to the next connection. Default: 1 s.
+    pub pause: Duration,
 }
 
 impl Flow {
@@ -63,6 +70,8 @@ impl Flow {
             transport: TransportConfig::default(),
             zero_rtt: false,
             retry: false,
+            earlier_size: None,
+            pause: Duration::from_secs(1),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod interop_cases;
 mod latency;
+mod links;
 mod multipath;
 mod pair;
 mod paths;
