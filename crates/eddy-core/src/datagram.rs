@@ -23,10 +23,21 @@ pub enum SendDatagramError {
     Blocked,
 }
 
+/// An unreliable datagram, and how it arrived.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ReceivedDatagram {
+    /// Its payload.
+    pub data: Bytes,
+    /// Whether it came in a 0-RTT packet, which an attacker can replay (RFC 9001 §9.2).
+    pub is_early_data: bool,
+}
+
 /// Datagrams, with a count of their memory.
 #[derive(Default)]
 struct Queue {
-    items: VecDeque<Bytes>,
+    /// Each with whether it was received as early data.
+    items: VecDeque<(Bytes, bool)>,
     memory: usize,
 }
 
@@ -34,13 +45,13 @@ impl Queue {
     /// What an entry costs beside its bytes, so that empty datagrams fill the queue too.
     const OVERHEAD: usize = 64;
 
-    fn push(&mut self, datagram: Bytes) {
+    fn push(&mut self, datagram: Bytes, is_early_data: bool) {
         self.memory += datagram.len() + Self::OVERHEAD;
-        self.items.push_back(datagram);
+        self.items.push_back((datagram, is_early_data));
     }
 
-    fn pop(&mut self) -> Option<Bytes> {
-        self.items.pop_front().inspect(|datagram| self.memory -= datagram.len() + Self::OVERHEAD)
+    fn pop(&mut self) -> Option<(Bytes, bool)> {
+        self.items.pop_front().inspect(|(data, _)| self.memory -= data.len() + Self::OVERHEAD)
     }
 }
 
@@ -67,7 +78,11 @@ impl Datagrams {
     }
 
     /// Drops the oldest to make room. Returns whether the queue was empty.
-    pub(crate) fn on_received(&mut self, data: &[u8]) -> Result<bool, TransportError> {
+    pub(crate) fn on_received(
+        &mut self,
+        data: &[u8],
+        is_early_data: bool,
+    ) -> Result<bool, TransportError> {
         if self.capacity == 0 {
             return Err(ErrorCode::PROTOCOL_VIOLATION.because("datagrams were not offered"));
         }
@@ -75,7 +90,7 @@ impl Datagrams {
         while self.incoming.memory >= self.capacity {
             self.incoming.pop();
         }
-        self.incoming.push(Bytes::copy_from_slice(data));
+        self.incoming.push(Bytes::copy_from_slice(data), is_early_data);
         Ok(was_empty)
     }
 
@@ -91,8 +106,8 @@ impl Datagrams {
         self.incoming.memory + self.outgoing.memory
     }
 
-    pub(crate) fn receive(&mut self) -> Option<Bytes> {
-        self.incoming.pop()
+    pub(crate) fn receive(&mut self) -> Option<ReceivedDatagram> {
+        self.incoming.pop().map(|(data, is_early_data)| ReceivedDatagram { data, is_early_data })
     }
 
     pub(crate) fn send(
@@ -108,7 +123,7 @@ impl Datagrams {
             self.sender_waits = true;
             return Err(SendDatagramError::Blocked);
         }
-        self.outgoing.push(data);
+        self.outgoing.push(data, false);
         Ok(())
     }
 
@@ -125,7 +140,7 @@ impl Datagrams {
 
     /// Drops those above `max_len`, which falls when the path's MTU does.
     pub(crate) fn write_frames(&mut self, packet: &mut PacketBuilder<'_>, max_len: Option<usize>) {
-        while let Some(next) = self.outgoing.items.front() {
+        while let Some((next, _)) = self.outgoing.items.front() {
             if Some(next.len()) <= max_len && !packet.push(Frame::Datagram(next)) {
                 break;
             }

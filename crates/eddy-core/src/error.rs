@@ -190,6 +190,9 @@ pub enum ConnectionError {
     /// The handshake did not finish in time.
     #[error("the handshake timed out")]
     HandshakeTimedOut,
+    /// The handshake's first datagrams could not be sent, or an ICMP error came back for them.
+    #[error(transparent)]
+    Unreachable(Unreachable),
     /// The server refused early data, and now has another protocol or lower limits than those
     /// under which it was written, so it cannot be sent again. A new connection will work.
     #[error("the server refused early data that cannot be sent again")]
@@ -200,6 +203,27 @@ pub enum ConnectionError {
     /// This end's application closed the connection.
     #[error("the connection was closed here")]
     LocallyClosed,
+}
+
+/// Why datagrams cannot reach a peer, according to the operating system or to ICMP.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Unreachable {
+    /// ICMP's Port Unreachable.
+    #[error("connection refused: nothing listens on that UDP port")]
+    Port,
+    /// The host does not answer on its network.
+    #[error("the host is unreachable")]
+    Host,
+    /// There is no route, or no local address to send from.
+    #[error("the network is unreachable: there is no route to that address")]
+    Network,
+    /// A firewall or a routing policy forbids the datagrams.
+    #[error("a firewall or a routing rule prohibits UDP to that address")]
+    Prohibited,
+    /// The interface cannot carry QUIC's smallest datagram (RFC 9000 §14).
+    #[error("the interface's MTU is too small for QUIC's datagrams of 1200 bytes")]
+    Mtu,
 }
 
 /// Shows a peer's reason so that it cannot forge a log line or steer a terminal.

@@ -1,5 +1,6 @@
 //! Datagrams on their way from and to the socket, in the batches that GRO and GSO use.
 
+use crate::error::Unreachable;
 use crate::types::{Ecn, Route};
 
 /// Datagrams that arrived together over one route.
@@ -47,4 +48,33 @@ pub struct Transmit {
     pub len: usize,
     /// The size of each but the last, which may be shorter.
     pub segment_size: usize,
+}
+
+/// Why a datagram does not arrive, according to the operating system or to ICMP.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DeliveryError {
+    /// It exceeds an MTU. This is the largest UDP payload that fits, if that is known.
+    TooBig(Option<usize>),
+    /// No datagram would arrive.
+    Unreachable(Unreachable),
+}
+
+/// An ICMP message about a datagram that was sent. It may be forged.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct IcmpError<'a> {
+    /// The addresses of the quoted datagram. The local IP may be left unspecified.
+    pub route: Route,
+    /// What the message says.
+    pub error: DeliveryError,
+    /// The start of the quoted datagram's UDP payload. 47 bytes hold any connection IDs.
+    pub quoted: &'a [u8],
+}
+
+impl<'a> IcmpError<'a> {
+    /// An `error` for the datagram that went over `route` and began with `quoted`.
+    pub fn new(route: Route, error: DeliveryError, quoted: &'a [u8]) -> Self {
+        Self { route, error, quoted }
+    }
 }

@@ -113,11 +113,11 @@ pub use config::{
     Arm, ClientConfig, EndpointConfig, Experiment, ServerConfig, TransportConfig, Window,
 };
 pub use connection::{Connection, MigrateError};
-pub use datagram::SendDatagramError;
+pub use datagram::{ReceivedDatagram, SendDatagramError};
 pub use endpoint::{Dispatch, Endpoint};
-pub use error::{ConnectError, ConnectionError, ErrorCode, TransportError};
+pub use error::{ConnectError, ConnectionError, ErrorCode, TransportError, Unreachable};
 pub use event::Event;
-pub use io::{Batch, Transmit};
+pub use io::{Batch, DeliveryError, IcmpError, Transmit};
 pub use load::EndpointStats;
 pub use rustls;
 pub use secrets::Secrets;

@@ -6,7 +6,6 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use bytes::Bytes;
 use rustls::pki_types::{CertificateDer, ServerName};
 
 use super::inbound::Inbound;
@@ -17,7 +16,6 @@ use super::state::State;
 use super::{extension, multipath, outbound, timers};
 use crate::config::{Arm, ClientConfig, ServerConfig};
 use crate::crypto::keys::Keys;
-use crate::datagram::SendDatagramError;
 use crate::error::{ConnectionError, ErrorCode};
 use crate::event::Event;
 use crate::extension::{Extension, ExtensionError, View};
@@ -168,28 +166,6 @@ impl Connection {
     /// The receiving half of a stream. What has arrived can be read after the connection's end.
     pub fn recv_stream(&mut self, id: StreamId) -> RecvStream<'_> {
         RecvStream { streams: &mut self.state.sources.streams, id }
-    }
-
-    /// Queues an unreliable datagram (RFC 9221). Datagrams are sent ahead of stream data.
-    ///
-    /// # Errors
-    ///
-    /// If one end takes no datagrams, `data` exceeds [`max_datagram_size`](Self::max_datagram_size),
-    /// or the queue is full.
-    pub fn send_datagram(&mut self, data: Bytes) -> Result<(), SendDatagramError> {
-        let max_len = self.max_datagram_size();
-        self.state.sources.datagrams.send(data, max_len)
-    }
-
-    /// Takes the oldest unreliable datagram received.
-    pub fn recv_datagram(&mut self) -> Option<Bytes> {
-        self.state.sources.datagrams.receive()
-    }
-
-    /// The largest datagram that can be sent now. It follows the smallest MTU of the open paths.
-    /// `None` unless both ends are known to take datagrams.
-    pub fn max_datagram_size(&self) -> Option<usize> {
-        self.state.max_datagram_len()
     }
 
     /// Has the peer acknowledge something.
@@ -381,11 +357,6 @@ impl Connection {
     /// Whether the peer has yet to acknowledge, or stop, a stream that has been finished.
     pub fn is_delivering(&self) -> bool {
         self.state.sources.streams.outflow.is_delivering()
-    }
-
-    /// Whether unreliable datagrams wait to be sent.
-    pub fn has_unsent_datagrams(&self) -> bool {
-        self.state.sources.datagrams.has_frames()
     }
 
     /// Why the connection has ended, if it has.

@@ -143,6 +143,18 @@ impl Lifecycle {
         }
     }
 
+    /// The clock has stood still for `duration`, so every deadline comes that much sooner.
+    pub(super) fn on_suspend(&mut self, duration: Duration) {
+        let until = match &mut self.state {
+            State::Closing { until, .. } | State::Draining { until } => Some(until),
+            State::Open | State::Drained => None,
+        };
+        let times = [Some(&mut self.last_activity), self.handshake_deadline.as_mut(), until];
+        for time in times.into_iter().flatten() {
+            *time = time.checked_sub(duration).unwrap_or(*time);
+        }
+    }
+
     /// RFC 9000 §10.1.
     pub(super) fn on_eliciting_sent(&mut self, now: Instant) {
         if !std::mem::replace(&mut self.awaiting_reply, true) {

@@ -61,9 +61,39 @@ pub(super) fn on_moved(state: &mut State, index: usize, now: Instant) {
 /// What is still in flight on the old network is sent again.
 fn start_afresh_on_a_new_network(state: &mut State, index: usize, now: Instant) {
     if state.paths[index].take_network_change() && state.paths[index].is_open() {
-        state.resend(index, Epoch::Data, now);
-        state.paths[index].recovery.on_new_network(&state.config, now);
+        reset_recovery(state, index, now);
     }
+}
+
+/// RFC 9000 §9.4.
+fn reset_recovery(state: &mut State, index: usize, now: Instant) {
+    state.resend(index, Epoch::Data, now);
+    state.paths[index].recovery.on_new_network(&state.config, now);
+}
+
+/// Moves a client's failing path to another source address, which its route does not show since
+/// its local IP is unspecified. Returns whether the path has moved.
+pub(super) fn change_source(state: &mut State, index: usize, now: Instant) -> bool {
+    let path = &state.paths[index];
+    let (id, route, recovery) = (path.id, path.route(), &path.recovery);
+    // A server that forbids migration may still follow, as after a NAT rebinding. That is worth a
+    // try only if nothing can be sent from the old address.
+    let is_allowed =
+        !state.peer.disable_active_migration || route.remote != state.paths.first_remote;
+    let is_failing = recovery.has_send_failed() || (is_allowed && recovery.is_overdue(now));
+    let can_move = state.side() == Side::Client
+        && state.stage() == Stage::Confirmed
+        && state.sources.slots.remote(id).is_some_and(RemoteIds::can_rotate);
+    if can_move && !path.is_open() {
+        // A path that is being opened has a challenge already, and has learnt nothing yet.
+        on_moved(state, index, now);
+    } else if can_move && is_failing {
+        reset_recovery(state, index, now);
+        migrate(state, index, route, Some(Budget::Unlimited), now);
+    } else {
+        return false;
+    }
+    true
 }
 
 /// RFC 9000 §9.2.

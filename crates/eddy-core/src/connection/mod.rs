@@ -2,13 +2,14 @@
 //!
 //! Each of these imports only from those after it:
 //!
-//! - `api` is what the application sees.
+//! - `datagrams`, `system` and `api` are what the application and the driver see.
 //! - `inbound`, `outbound` and `timers` are the three ways in which a connection is set in motion.
 //! - `frames` acts on a packet's frames, and `packer` makes a packet.
 //! - `setup`, `multipath`, `migration` and `extension` are the changes that concern several parts.
 //! - `state` holds the parts, among them `scheduling`, `sources`, `lifecycle` and `premature`.
 
 mod api;
+mod datagrams;
 mod extension;
 mod frames;
 mod inbound;
@@ -25,6 +26,7 @@ mod scheduling;
 pub(crate) mod setup;
 mod sources;
 mod state;
+mod system;
 #[cfg(test)]
 mod tests;
 mod timers;

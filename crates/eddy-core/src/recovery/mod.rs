@@ -2,6 +2,7 @@
 
 mod delivery;
 mod ecn;
+mod failures;
 mod inspect;
 pub(crate) mod log;
 mod logs;
@@ -51,6 +52,8 @@ pub(crate) struct Recovery {
     first_sample: Option<Instant>,
     largest_ecn_report: Option<u64>,
     return_path: ReturnPath,
+    /// When the system first refused to send, unless a later packet has been acknowledged.
+    send_failed: Option<Instant>,
     pub(crate) rtt: Rtt,
     pub(crate) peer_max_ack_delay: Duration,
     pub(crate) throttle: Throttle,
@@ -69,6 +72,7 @@ impl Recovery {
             first_sample: None,
             largest_ecn_report: None,
             return_path: ReturnPath::default(),
+            send_failed: None,
             rtt: assumed_rtt(config),
             peer_max_ack_delay: Duration::ZERO,
             throttle: Throttle::new(config, MIN_DATAGRAM, now),
@@ -90,6 +94,7 @@ impl Recovery {
     /// Forgets all that was learnt about the network (RFC 9000 §9.4). Nothing may be in flight.
     pub(crate) fn on_new_network(&mut self, config: &TransportConfig, now: Instant) {
         self.mtu.reset();
+        self.send_failed = None;
         (self.rtt, self.first_sample) = (assumed_rtt(config), None);
         (self.losses.thresholds, self.probing.backoff) = (Thresholds::default(), 0);
         self.throttle = Throttle::new(config, self.mtu.current(), now);
@@ -179,6 +184,7 @@ impl Recovery {
         }
         let Some((newest, sent)) = delivery.newest else { return false };
         (self.probing.last_activity, self.logs[epoch].progress) = (now, Some(now));
+        self.send_failed.take_if(|failed| *failed < sent);
         self.throttle.remove(delivery.bytes);
         if (newest == ack.largest || shared) && delivery.any_eliciting {
             // The delay is that of the largest number, which may be another path's.
@@ -217,7 +223,8 @@ impl Recovery {
     /// sending more.
     pub(crate) fn overdue_at(&self) -> Option<Instant> {
         let log = &self.logs[Epoch::Data];
-        log.progress.filter(|_| log.awaits_delivery()).map(|since| since + self.pto())
+        let since = log.progress.filter(|_| log.awaits_delivery())?;
+        Some(self.send_failed.unwrap_or(since + self.pto()))
     }
 
     pub(crate) fn is_overdue(&self, now: Instant) -> bool {
@@ -289,7 +296,8 @@ impl Recovery {
             self.losses.next(epoch, &mut self.logs[epoch], &self.rtt, &mut run, now)
         {
             self.declare_lost(epoch, &packet, now, owner);
-            if packet.size > 0 && !packet.mtu_probe {
+            let is_too_big = self.mtu.explains_loss(packet.size.into(), packet.time);
+            if packet.size > 0 && !packet.mtu_probe && !is_too_big {
                 run.add(&packet, self.first_sample);
             }
         }

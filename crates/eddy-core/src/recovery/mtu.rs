@@ -19,6 +19,8 @@ pub(super) struct Mtu {
     /// When the newest acknowledged packet above the minimum size was sent.
     large_delivered: Option<Instant>,
     suspicious_rounds: u8,
+    /// When a datagram that was too big last lowered `current`.
+    lowered: Option<Instant>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -36,6 +38,7 @@ impl Mtu {
             search: Search::Off,
             large_delivered: None,
             suspicious_rounds: 0,
+            lowered: None,
         }
     }
 
@@ -123,6 +126,33 @@ impl Mtu {
         }
     }
 
+    /// A datagram of `size` bytes was too big for the path, which carries `limit` if that is known.
+    /// This never raises the MTU (RFC 9000 §14.2.1), but it may choose the next probe.
+    pub(super) fn on_too_big(&mut self, limit: Option<usize>, size: usize, now: Instant) {
+        let at_most = limit.unwrap_or(size - 1).max(MIN_DATAGRAM);
+        let falls = at_most < self.current;
+        if falls {
+            self.current = if limit.is_some() { at_most } else { MIN_DATAGRAM };
+            (self.lowered, self.suspicious_rounds) = (Some(now), 0);
+        }
+        match self.search {
+            Search::Off => {}
+            Search::Running { size: probed, .. } if probed <= at_most && !falls => {}
+            Search::Resting { .. } if !falls => {}
+            _ if limit.is_some() && at_most > self.current => {
+                self.search =
+                    Search::Running { size: at_most, at_most, losses: 0, in_flight: false };
+            }
+            _ => self.narrow(at_most, now),
+        }
+    }
+
+    /// Whether a lost packet of this `size` was `sent` before the path turned out not to carry it.
+    /// Its loss is then no sign of congestion.
+    pub(super) fn explains_loss(&self, size: usize, sent: Instant) -> bool {
+        size > self.current && Some(sent) <= self.lowered
+    }
+
     pub(super) fn on_large_acked(&mut self, sent: Instant) {
         (self.large_delivered, self.suspicious_rounds) = (self.large_delivered.max(Some(sent)), 0);
     }
@@ -161,6 +191,25 @@ mod tests {
             let found = search(&mut mtu, link, Instant::now());
             assert!(found <= link && found + RESOLUTION > link.min(1452), "{found} on {link}");
         }
+    }
+
+    #[test]
+    fn a_reported_limit_is_probed_before_it_is_used_unless_it_is_lower() {
+        let (mut mtu, now) = (Mtu::new(), Instant::now());
+        mtu.raise(1452, true);
+        mtu.on_too_big(Some(1372), 1452, now);
+        assert_eq!((mtu.current(), mtu.probe_due(now)), (1200, Some(1372)));
+        assert_eq!(search(&mut mtu, 1372, now), 1372);
+        mtu.on_too_big(Some(1400), 1401, now);
+        assert_eq!((mtu.current(), mtu.probe_due(now)), (1372, None));
+        mtu.on_too_big(Some(1300), 1372, now);
+        assert_eq!((mtu.current(), mtu.probe_due(now)), (1300, None));
+        mtu.on_too_big(None, 1300, now);
+        assert_eq!((mtu.current(), mtu.probe_due(now)), (1200, Some(1249)));
+        assert_eq!(search(&mut mtu, 1250, now), 1249);
+        mtu.on_too_big(Some(500), 1249, now);
+        assert_eq!(mtu.current(), 1200);
+        assert_eq!(search(&mut mtu, 1500, now + SEARCH_INTERVAL), 1452);
     }
 
     #[test]

@@ -130,7 +130,7 @@ impl FrameHandler<'_> {
             Frame::ImmediateAck => sources.spaces[self.space].received.hurry(now),
             Frame::AckFrequency(request) => sources.spaces.on_ack_frequency(request)?,
             Frame::Datagram(data) => {
-                if sources.datagrams.on_received(data)? {
+                if sources.datagrams.on_received(data, self.kind == PacketKind::ZeroRtt)? {
                     state.tell_app(Event::DatagramReceived);
                 }
             }

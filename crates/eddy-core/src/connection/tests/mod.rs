@@ -13,6 +13,7 @@ mod resting;
 mod resumption;
 mod reverso;
 mod streams;
+mod system;
 mod trains;
 mod violations;
 

@@ -42,6 +42,20 @@ fn a_second_connection_resumes_but_sends_nothing_early_unless_both_opt_in() {
 }
 
 #[test]
+fn only_datagrams_that_came_in_0_rtt_are_marked_as_early_data() {
+    let configs = early(Configs::new());
+    let mut pair = configs.connect();
+    pair.dial(configs.client.clone());
+    for data in ["early", "late"] {
+        pair.client().send_datagram(data.into()).unwrap();
+        pair.settle();
+    }
+    let received = std::iter::from_fn(|| pair.server().recv_datagram_with_info());
+    let received: Vec<_> = received.map(|it| (it.data, it.is_early_data)).collect();
+    assert_eq!(received, [("early".into(), true), ("late".into(), false)]);
+}
+
+#[test]
 fn early_data_arrives_with_the_first_flight_and_is_answered_at_once() {
     for configs in VERSIONS.map(Configs::only).into_iter().chain([Configs::new()]).map(early) {
         let mut pair = configs.connect();

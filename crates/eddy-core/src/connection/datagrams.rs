@@ -1,0 +1,41 @@
+//! What the application sees of unreliable datagrams (RFC 9221).
+
+use bytes::Bytes;
+
+use super::api::Connection;
+use crate::datagram::{ReceivedDatagram, SendDatagramError};
+
+/// Unreliable datagrams.
+impl Connection {
+    /// Queues an unreliable datagram (RFC 9221). Datagrams are sent ahead of stream data.
+    ///
+    /// # Errors
+    ///
+    /// If one end takes no datagrams, `data` exceeds [`max_datagram_size`](Self::max_datagram_size),
+    /// or the queue is full.
+    pub fn send_datagram(&mut self, data: Bytes) -> Result<(), SendDatagramError> {
+        let max_len = self.max_datagram_size();
+        self.state.sources.datagrams.send(data, max_len)
+    }
+
+    /// Takes the oldest unreliable datagram received.
+    pub fn recv_datagram(&mut self) -> Option<Bytes> {
+        self.recv_datagram_with_info().map(|datagram| datagram.data)
+    }
+
+    /// Like [`recv_datagram`](Self::recv_datagram), and says whether it came as early data.
+    pub fn recv_datagram_with_info(&mut self) -> Option<ReceivedDatagram> {
+        self.state.sources.datagrams.receive()
+    }
+
+    /// The largest datagram that can be sent now. It follows the smallest MTU of the open paths.
+    /// `None` unless both ends are known to take datagrams.
+    pub fn max_datagram_size(&self) -> Option<usize> {
+        self.state.max_datagram_len()
+    }
+
+    /// Whether unreliable datagrams wait to be sent.
+    pub fn has_unsent_datagrams(&self) -> bool {
+        self.state.sources.datagrams.has_frames()
+    }
+}
