@@ -13,7 +13,7 @@ use super::lifecycle::Farewell;
 use super::migration::{self, MigrateError};
 use super::setup::{self, FirstContact};
 use super::state::State;
-use super::{extension, multipath, outbound, timers};
+use super::{extension, outbound, timers};
 use crate::config::{Arm, ClientConfig, ServerConfig};
 use crate::crypto::keys::Keys;
 use crate::error::{ConnectionError, ErrorCode};
@@ -21,14 +21,11 @@ use crate::event::Event;
 use crate::extension::{Extension, ExtensionError, View};
 use crate::handshake::{Role, Stage};
 use crate::io::{Batch, Transmit};
-use crate::multipath::PathError;
 use crate::observe::Observation;
 use crate::registry::Registry;
-use crate::stats::{PathStats, Stats, ZeroRtt};
+use crate::stats::{Stats, ZeroRtt};
 use crate::stream::handles::{RecvStream, SendStream};
-use crate::types::{
-    ConnectionHandle, Dir, PacketKind, PathId, PathStatus, Route, Side, StreamId, VarInt,
-};
+use crate::types::{ConnectionHandle, Dir, PacketKind, Route, Side, StreamId, VarInt};
 use crate::version::Version;
 
 /// One QUIC connection, without I/O. An [`Endpoint`](crate::Endpoint) makes it.
@@ -238,68 +235,6 @@ impl Connection {
             let extension = (extension as &mut dyn Any).downcast_mut();
             extension.map(|extension| action(extension, view)).transpose()
         })?
-    }
-}
-
-/// Using [several paths](crate::multipath).
-impl Connection {
-    /// Whether both ends have agreed on multipath. That is known when the handshake is complete.
-    pub fn is_multipath(&self) -> bool {
-        self.state.sources.slots.is_multipath()
-    }
-
-    /// Has a client begin another path. [`PathEvent::Opened`] or [`PathEvent::Closed`] will follow.
-    ///
-    /// # Errors
-    ///
-    /// [`PathError::Blocked`] is worth another try after [`PathEvent::Openable`], and
-    /// [`PathError::TooMany`] after a path has closed. The others are final for this route.
-    ///
-    /// [`PathEvent::Openable`]: crate::multipath::PathEvent::Openable
-    /// [`PathEvent::Opened`]: crate::multipath::PathEvent::Opened
-    /// [`PathEvent::Closed`]: crate::multipath::PathEvent::Closed
-    pub fn open_path(
-        &mut self,
-        now: Instant,
-        route: Route,
-        status: PathStatus,
-    ) -> Result<PathId, PathError> {
-        multipath::open(&mut self.state, route, status, now)
-    }
-
-    /// Abandons a path. Whatever it has not delivered is sent on the others.
-    ///
-    /// # Errors
-    ///
-    /// Without multipath, after the connection's end, for an unknown or closed path, and for the
-    /// last open one.
-    pub fn close_path(&mut self, now: Instant, id: PathId) -> Result<(), PathError> {
-        multipath::close(&mut self.state, id, now)
-    }
-
-    /// Says how a path is to be used, by this end and by the peer.
-    ///
-    /// # Errors
-    ///
-    /// Without multipath, after the connection's end, and for an unknown or closed path.
-    pub fn set_path_status(&mut self, id: PathId, status: PathStatus) -> Result<(), PathError> {
-        multipath::find(&self.state, id)?;
-        self.state.sources.slots.set_status(id, status);
-        Ok(())
-    }
-
-    /// Every path in the order of their IDs, the last 16 closed ones included.
-    pub fn paths(&self) -> Vec<PathStats> {
-        let state = &self.state;
-        let present = state.paths.iter().map(|path| state.path_stats(path));
-        let mut paths: Vec<_> = state.paths.gone().cloned().chain(present).collect();
-        paths.sort_unstable_by_key(|path| path.id);
-        paths
-    }
-
-    /// The addresses of the paths that can carry data.
-    pub fn routes(&self) -> impl Iterator<Item = Route> {
-        self.state.paths.open().map(|path| path.route())
     }
 }
 

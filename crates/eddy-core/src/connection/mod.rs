@@ -2,7 +2,7 @@
 //!
 //! Each of these imports only from those after it:
 //!
-//! - `datagrams`, `system` and `api` are what the application and the driver see.
+//! - `datagrams`, `path_api`, `system` and `api` are what the application and the driver see.
 //! - `inbound`, `outbound` and `timers` are the three ways in which a connection is set in motion.
 //! - `frames` acts on a packet's frames, and `packer` makes a packet.
 //! - `setup`, `multipath`, `migration` and `extension` are the changes that concern several parts.
@@ -21,6 +21,7 @@ mod packer;
 #[cfg(any(test, fuzzing))]
 #[cfg_attr(fuzzing, allow(dead_code))]
 pub(crate) mod pair;
+mod path_api;
 mod premature;
 mod scheduling;
 pub(crate) mod setup;

@@ -5,7 +5,6 @@ use std::time::Instant;
 use super::lifecycle::Expiry;
 use super::state::State;
 use super::{extension, migration, multipath};
-use crate::multipath::CloseReason;
 use crate::path;
 use crate::types::{Epoch, earliest};
 
@@ -47,9 +46,7 @@ pub(super) fn expire(state: &mut State, now: Instant) {
 fn expire_path(state: &mut State, index: usize, now: Instant) {
     match state.paths[index].on_timeout(now) {
         Some(path::Expiry::MovedBack) => migration::on_moved(state, index, now),
-        Some(path::Expiry::NeverOpened) => {
-            multipath::abandon(state, state.paths[index].id, CloseReason::Unreachable, now);
-        }
+        Some(path::Expiry::NeverOpened) => multipath::on_unanswered(state, index, now),
         None => {}
     }
     let rules = state.probe_rules(&state.paths[index]);

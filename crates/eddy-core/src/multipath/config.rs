@@ -20,8 +20,8 @@ pub struct MultipathConfig {
     pub numbering: Numbering,
     /// Chooses the path for what this end sends. Default: [`Policy::LowestRtt`].
     pub scheduler: Arc<dyn SchedulerFactory>,
-    /// A path that acknowledges nothing for this long, while another works, is closed.
-    /// Default: 30 s.
+    /// A path that acknowledges nothing for this long, while another works, is closed. A client
+    /// then tries its route again. Default: 30 s.
     pub path_timeout: Duration,
 }
 

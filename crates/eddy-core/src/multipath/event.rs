@@ -12,7 +12,7 @@ pub enum PathState {
     Open,
     /// It is open, but an acknowledgement is overdue. Other paths take its data until it answers.
     Stalled,
-    /// It has been abandoned for good.
+    /// It has been abandoned. If it was lost, a client tries its route again under a new ID.
     Closed(CloseReason),
 }
 
@@ -34,13 +34,29 @@ pub enum CloseReason {
     Peer(u64),
 }
 
+/// Error codes of PATH_ABANDON (multipath §4.2.1).
+const NO_ERROR: u64 = 0;
+const APPLICATION_ABANDON_PATH: u64 = 0x3e;
+const PATH_UNSTABLE_OR_POOR: u64 = 0x3e76;
+const NO_CID_AVAILABLE_FOR_PATH: u64 = 0x3e77;
+
 impl CloseReason {
-    /// The error code of our PATH_ABANDON (multipath §4.2.1).
+    /// Whether the path has failed, as opposed to being closed on purpose.
+    pub(crate) fn is_loss(self, was_stalled: bool) -> bool {
+        match self {
+            Self::Unreachable | Self::TimedOut => true,
+            Self::Peer(PATH_UNSTABLE_OR_POOR | NO_CID_AVAILABLE_FOR_PATH) => true,
+            Self::Peer(NO_ERROR) => was_stalled,
+            Self::Application | Self::Peer(_) => false,
+        }
+    }
+
+    /// The error code of our PATH_ABANDON.
     pub(crate) fn code(self) -> u64 {
         match self {
-            Self::Application => 0x3e,
-            Self::Unreachable | Self::TimedOut => 0x3e76,
-            Self::Peer(_) => 0,
+            Self::Application => APPLICATION_ABANDON_PATH,
+            Self::Unreachable | Self::TimedOut => PATH_UNSTABLE_OR_POOR,
+            Self::Peer(_) => NO_ERROR,
         }
     }
 }

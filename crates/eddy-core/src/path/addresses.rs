@@ -135,6 +135,11 @@ impl Addresses {
         self.challenge = Some(challenge);
     }
 
+    /// See [`Challenge::persist`].
+    pub(crate) fn persist(&mut self) {
+        self.challenge.iter_mut().for_each(Challenge::persist);
+    }
+
     /// Answers a challenge that came over `route` (RFC 9000 §8.2.2). `received` is the size of its
     /// datagram, or zero if that has already paid for an answer.
     pub(super) fn on_challenge(&mut self, data: [u8; 8], route: Route, received: usize) {

@@ -7,9 +7,11 @@ mod single;
 mod slot;
 mod slots;
 pub(crate) mod validation;
+mod wanted;
 
 pub(crate) use addresses::{Answer, Expiry, Probe};
 pub(crate) use backlog::Backlog;
 pub(crate) use set::Paths;
 pub(crate) use single::Path;
 pub(crate) use slots::{News, Slots};
+pub(crate) use wanted::WantedRoute;

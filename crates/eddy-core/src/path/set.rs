@@ -6,6 +6,7 @@ use std::ops::{Deref, DerefMut};
 use std::time::Duration;
 
 use super::single::Path;
+use super::wanted::WantedRoutes;
 use crate::multipath::PathState;
 use crate::stats::PathStats;
 use crate::types::PathId;
@@ -21,6 +22,7 @@ pub(crate) struct Paths {
     /// Those in [`PathState::Open`].
     live: Vec<PathId>,
     gone: VecDeque<PathStats>,
+    pub(crate) wanted: WantedRoutes,
     /// The server's address during the handshake.
     pub(crate) first_remote: SocketAddr,
 }
@@ -28,7 +30,8 @@ pub(crate) struct Paths {
 impl Paths {
     pub(crate) fn new(first: Path) -> Self {
         let (live, first_remote) = (vec![first.id], first.route().remote);
-        Self { all: vec![first], live, gone: VecDeque::new(), first_remote }
+        let (gone, wanted) = Default::default();
+        Self { all: vec![first], live, gone, wanted, first_remote }
     }
 
     pub(crate) fn add(&mut self, path: Path) -> usize {
@@ -44,10 +47,12 @@ impl Paths {
     /// Leaves nothing of a path but its last `stats`.
     pub(crate) fn remove(&mut self, index: usize, stats: PathStats) {
         self.all.remove(index);
-        self.gone.push_back(stats);
-        if self.gone.len() > MAX_REMEMBERED {
-            self.gone.pop_front();
+        if self.gone.len() == MAX_REMEMBERED {
+            // Failed attempts must not displace the paths that have carried data.
+            let unused = self.gone.iter().position(|gone| gone.bytes_received == 0);
+            self.gone.remove(unused.unwrap_or(0));
         }
+        self.gone.push_back(stats);
     }
 
     pub(crate) fn gone(&self) -> impl Iterator<Item = &PathStats> {
@@ -93,6 +98,12 @@ impl Paths {
     pub(crate) fn only_open(&self) -> Option<usize> {
         let mut open = (0..self.len()).filter(|&index| self[index].is_open());
         open.next().filter(|_| open.next().is_none())
+    }
+
+    /// Whether more than one path is open or opening.
+    #[inline]
+    pub(crate) fn has_several(&self) -> bool {
+        self.iter().filter(|path| !path.is_closed()).nth(1).is_some()
     }
 
     /// The paths that are open and not stalled.

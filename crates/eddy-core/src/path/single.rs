@@ -23,6 +23,8 @@ pub(crate) struct Path {
     since: Instant,
     /// Whether it is stalled with data in flight that no other path has been given yet.
     needs_rescue: bool,
+    /// Whether the application has given up its route, so that it stays only while it is needed.
+    pub(crate) is_released: bool,
     /// Whether to send a PING on this path in particular.
     pub(crate) ping: bool,
     pub(crate) backlog: Backlog,
@@ -55,6 +57,7 @@ impl Path {
             state: PathState::Open,
             since: now,
             needs_rescue: false,
+            is_released: false,
             ping: false,
             backlog: Backlog::default(),
             received_end: 0,
@@ -129,7 +132,7 @@ impl Path {
         }
     }
 
-    pub(super) fn last_heard(&self) -> Instant {
+    pub(crate) fn last_heard(&self) -> Instant {
         self.since
     }
 

@@ -17,6 +17,8 @@ pub(crate) struct Slot {
     /// `None` until the peer issues one, and again once the path is abandoned.
     pub(super) remote: Option<RemoteIds>,
     pub(super) used: bool,
+    /// What the application has asked for. During a failover, `ours` differs from it.
+    preference: PathStatus,
     ours: Announcement,
     ours_unsent: bool,
     theirs: Announcement,
@@ -41,9 +43,19 @@ struct Abandon {
 
 impl Slot {
     pub(super) fn new(id: PathId, local: LocalIds, remote: Option<RemoteIds>) -> Self {
-        let (ours, theirs) = Default::default();
+        let (preference, ours, theirs) = Default::default();
         let used = remote.is_some();
-        Self { id, local, remote, used, ours, ours_unsent: false, theirs, abandon: None }
+        Self {
+            id,
+            local,
+            remote,
+            used,
+            preference,
+            ours,
+            ours_unsent: false,
+            theirs,
+            abandon: None,
+        }
     }
 
     pub(super) fn is_abandoned(&self) -> bool {
@@ -57,10 +69,18 @@ impl Slot {
 
     /// Ours, and the peer's.
     pub(super) fn statuses(&self) -> [PathStatus; 2] {
-        [self.ours.status, self.theirs.status]
+        [self.preference, self.theirs.status]
     }
 
     pub(super) fn set_status(&mut self, status: PathStatus) {
+        if std::mem::replace(&mut self.preference, status) != status {
+            self.override_status(None);
+        }
+    }
+
+    /// Announces `status`, or without one the application's preference.
+    pub(super) fn override_status(&mut self, status: Option<PathStatus>) {
+        let status = status.unwrap_or(self.preference);
         if status != self.ours.status {
             let sequence = Some(self.ours.sequence.map_or(0, |last| last + 1));
             (self.ours, self.ours_unsent) = (Announcement { status, sequence }, true);

@@ -171,6 +171,15 @@ impl Slots {
         self.get(path).is_some_and(Slot::is_ready)
     }
 
+    pub(crate) fn has_ready(&self) -> bool {
+        self.all.iter().any(Slot::is_ready)
+    }
+
+    /// Whether an abandoned ID has yet to be replaced.
+    pub(crate) fn has_abandoned(&self) -> bool {
+        self.all.iter().any(Slot::is_abandoned)
+    }
+
     /// The lowest ID for a new path beside the `existing` ones. If there is none, the peer is told.
     pub(crate) fn next_ready(&mut self, existing: usize) -> Result<PathId, PathError> {
         let limits = self.limits.as_mut().ok_or(PathError::Unsupported)?;
@@ -201,6 +210,11 @@ impl Slots {
 
     pub(crate) fn set_status(&mut self, path: PathId, status: PathStatus) {
         self.change(path, |slot| slot.set_status(status));
+    }
+
+    /// See [`Slot::override_status`].
+    pub(crate) fn override_status(&mut self, path: PathId, status: Option<PathStatus>) {
+        self.change(path, |slot| slot.override_status(status));
     }
 
     pub(crate) fn abandon(&mut self, path: PathId, code: u64, membership: &mut Membership) {

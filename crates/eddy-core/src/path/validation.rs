@@ -34,6 +34,9 @@ impl Budget {
     }
 }
 
+/// A persistent challenge is repeated at least this often.
+const MAX_PERSISTENT_INTERVAL: Duration = Duration::from_secs(1);
+
 /// A PATH_CHALLENGE that is repeated until it is answered or time is up (RFC 9000 §8.2).
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Challenge {
@@ -42,6 +45,7 @@ pub(crate) struct Challenge {
     resend_at: Option<Instant>,
     interval: Duration,
     give_up_at: Instant,
+    is_persistent: bool,
     first_sent: Option<Instant>,
     /// Whether a copy went in a datagram too small to show that the path carries QUIC.
     pub(super) sent_small: bool,
@@ -56,9 +60,15 @@ impl Challenge {
             resend_at: None,
             interval: pto,
             give_up_at,
+            is_persistent: false,
             first_sent: None,
             sent_small: false,
         }
+    }
+
+    /// Has it repeated until it is answered, however long that takes.
+    pub(super) fn persist(&mut self) {
+        self.is_persistent = true;
     }
 
     pub(super) fn is_due(&self) -> bool {
@@ -66,6 +76,9 @@ impl Challenge {
     }
 
     pub(super) fn on_sent(&mut self, small: bool, now: Instant) {
+        if self.is_persistent {
+            self.interval = self.interval.min(MAX_PERSISTENT_INTERVAL);
+        }
         self.resend_at = Some(now + self.interval);
         self.interval += self.interval / 2;
         self.sent_small |= small;
@@ -74,7 +87,9 @@ impl Challenge {
 
     /// The round trip is no longer than this, if the answer comes `now`.
     pub(super) fn round_trip(&self, now: Instant) -> Option<Duration> {
-        self.first_sent.map(|sent| now.saturating_duration_since(sent))
+        let elapsed = now.saturating_duration_since(self.first_sent?);
+        // A longer time is more likely that of an outage.
+        (!self.is_persistent || elapsed <= MAX_PERSISTENT_INTERVAL).then_some(elapsed)
     }
 
     pub(super) fn deadline(&self) -> Instant {
@@ -84,6 +99,9 @@ impl Challenge {
     /// Returns whether validation has failed.
     pub(super) fn on_timeout(&mut self, now: Instant) -> bool {
         self.resend_at = self.resend_at.filter(|&resend| resend > now);
+        if self.is_persistent {
+            self.give_up_at = self.give_up_at.max(now + 2 * MAX_PERSISTENT_INTERVAL);
+        }
         self.give_up_at <= now
     }
 }

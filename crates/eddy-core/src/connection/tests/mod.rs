@@ -9,6 +9,7 @@ mod handshakes;
 mod hostile;
 mod moving;
 mod multipath;
+mod reopening;
 mod resting;
 mod resumption;
 mod reverso;

@@ -14,16 +14,16 @@ use crate::*;
 
 const SECOND: PathId = PathId(1);
 
-fn local(path: u64) -> SocketAddr {
+pub(super) fn local(path: u64) -> SocketAddr {
     address(&format!("192.0.2.{}:1000", if path == 0 { 1 } else { 10 + path }))
 }
 
-fn open(pair: &mut Pair, path: u64, status: PathStatus) -> Result<PathId, PathError> {
+pub(super) fn open(pair: &mut Pair, path: u64, status: PathStatus) -> Result<PathId, PathError> {
     let (now, remote) = (pair.now, pair.client().route().remote);
     pair.client().open_path(now, Route { local: local(path), remote }, status)
 }
 
-fn with_two_paths(configs: Configs) -> Pair {
+pub(super) fn with_two_paths(configs: Configs) -> Pair {
     let mut pair = configs.connect();
     assert_eq!(open(&mut pair, 1, PathStatus::Available), Ok(SECOND));
     pair.settle();
@@ -31,7 +31,7 @@ fn with_two_paths(configs: Configs) -> Pair {
 }
 
 /// Runs `test` with two paths, in each design and each wire format.
-fn in_each_design(test: impl Fn(&mut Pair)) {
+pub(super) fn in_each_design(test: impl Fn(&mut Pair)) {
     for numbering in [Numbering::PerPath, Numbering::Shared] {
         for version in [Version::V1, Version::Reverso] {
             let configs = Configs::only(version).transport(|it| it.multipath.numbering = numbering);
@@ -46,7 +46,7 @@ fn in_each_design(test: impl Fn(&mut Pair)) {
     }
 }
 
-fn cut(pair: &mut Pair, path: u64) {
+pub(super) fn cut(pair: &mut Pair, path: u64) {
     pair.filter = Box::new(move |datagram| ![datagram.from, datagram.to].contains(&local(path)));
 }
 
@@ -55,7 +55,7 @@ fn states(pair: &mut Pair, side: Side) -> Vec<PathState> {
 }
 
 /// What each of the server's paths sends of a transfer, in percent of it.
-fn shares(pair: &mut Pair, len: usize) -> Vec<u64> {
+pub(super) fn shares(pair: &mut Pair, len: usize) -> Vec<u64> {
     let before = pair.server().paths();
     pair.transfer(Side::Server, len);
     pair.settle();
@@ -67,7 +67,7 @@ fn shares(pair: &mut Pair, len: usize) -> Vec<u64> {
         .collect()
 }
 
-fn saw(pair: &mut Pair, side: Side, event: PathEvent) -> bool {
+pub(super) fn saw(pair: &mut Pair, side: Side, event: PathEvent) -> bool {
     pair.end(side).events.contains(&Event::Path(event))
 }
 

@@ -1,6 +1,9 @@
 //! The life of a connection's paths: opening, stalling, abandoning (multipath §3).
 
-use std::time::Instant;
+mod failover;
+mod reopen;
+
+use std::time::{Duration, Instant};
 
 use super::migration;
 use super::scheduling::Planner;
@@ -13,10 +16,14 @@ use crate::multipath::{CloseReason, PathError, PathEvent, PathState};
 use crate::observe::Observation;
 use crate::path::validation::Budget;
 use crate::path::{News, Path};
-use crate::types::{Epoch, PathId, PathStatus, Route, Side};
+use crate::types::{Epoch, PathId, PathStatus, Route, Side, earliest};
 use crate::wire::header;
 use crate::wire::params::TransportParameters;
 use crate::wire::path_frame::PathFrame;
+pub(super) use reopen::{keep, release};
+
+/// A server gives up a new path only if it has heard the client on another within this time.
+const RECENTLY: Duration = Duration::from_secs(3);
 
 /// Turns multipath on if both ends have offered it (multipath §2.1).
 pub(super) fn negotiate(
@@ -36,32 +43,72 @@ pub(super) fn negotiate(
     Ok(())
 }
 
-/// A client begins a path (multipath §3.1).
+/// The application has a client begin a path.
 pub(super) fn open(
     state: &mut State,
     route: Route,
     status: PathStatus,
     now: Instant,
 ) -> Result<PathId, PathError> {
+    check_route(state, route)?;
+    if let Some(index) = reopen::hand_over(state, route, now) {
+        let id = state.paths[index].id;
+        return set_status(state, id, status).map(|()| id);
+    }
+    let id = match begin(state, route, status, now) {
+        Ok(index) => state.paths[index].id,
+        Err(PathError::TooMany) if reopen::make_way(state, now) => return Err(PathError::Blocked),
+        Err(error) => return Err(error),
+    };
+    reopen::on_begun(state, id, route, now);
+    Ok(id)
+}
+
+/// Fails if there can never be a new path on `route`.
+fn check_route(state: &State, route: Route) -> Result<(), PathError> {
+    let is_barred = state.peer.disable_active_migration && route.remote == state.paths.first_remote;
     if state.side() != Side::Client {
-        return Err(PathError::NotClient);
+        Err(PathError::NotClient)
     } else if !state.lifecycle.is_open() {
-        return Err(PathError::ConnectionClosed);
+        Err(PathError::ConnectionClosed)
     } else if !route.has_remote() {
-        return Err(PathError::InvalidAddress);
+        Err(PathError::InvalidAddress)
     } else if state.stage() > Stage::Running && !state.sources.slots.is_multipath() {
-        return Err(PathError::Unsupported);
-    } else if state.stage() != Stage::Confirmed {
+        Err(PathError::Unsupported)
+    } else if state.stage() > Stage::Running && is_barred {
+        Err(PathError::Disallowed)
+    } else {
+        Ok(())
+    }
+}
+
+/// Multipath §3.1. Returns the new path's index.
+fn begin(
+    state: &mut State,
+    route: Route,
+    status: PathStatus,
+    now: Instant,
+) -> Result<usize, PathError> {
+    if state.stage() != Stage::Confirmed {
         return Err(PathError::Blocked);
-    } else if state.peer.disable_active_migration && route.remote == state.paths.first_remote {
-        return Err(PathError::Disallowed);
     }
     let existing = state.paths.iter().filter(|path| !path.is_closed()).count();
     let id = state.sources.slots.next_ready(existing)?;
     let index = add(state, id, route, Budget::Unlimited, now);
     adopt(state, index, now);
     state.sources.slots.set_status(id, status);
-    Ok(id)
+    Ok(index)
+}
+
+pub(super) fn set_status(
+    state: &mut State,
+    id: PathId,
+    status: PathStatus,
+) -> Result<(), PathError> {
+    find(state, id)?;
+    state.sources.slots.set_status(id, status);
+    failover::update(state);
+    Ok(())
 }
 
 /// The connection ID names the path (multipath §3.2). A stateless reset has none of ours.
@@ -114,9 +161,26 @@ pub(super) fn on_opened(state: &mut State, index: usize) {
     announce(state, PathEvent::Opened(state.paths[index].id));
 }
 
+/// A new path's challenge has not been answered in time.
+pub(super) fn on_unanswered(state: &mut State, index: usize, now: Instant) {
+    // During an outage the client would not get our PATH_ABANDON, and would go on trying this ID.
+    let is_heard =
+        |path: &Path| path.state() == PathState::Open && now < path.last_heard() + RECENTLY;
+    if state.side() == Side::Server
+        && state.paths.has_several()
+        && !state.paths.iter().any(is_heard)
+    {
+        let challenge = migration::challenge(state, state.paths.primary_index(), now);
+        state.paths[index].begin_opening(challenge);
+    } else {
+        abandon(state, state.paths[index].id, CloseReason::Unreachable, now);
+    }
+}
+
 fn announce(state: &mut State, event: PathEvent) {
     tracing::debug!(connection = %state.sources.handshake.ids.local, ?event, "path");
     state.paths.update_live();
+    failover::update(state);
     state.tell_app(Event::Path(event));
 }
 
@@ -129,7 +193,7 @@ pub(super) fn offer_path(state: &mut State) {
 }
 
 /// The index of a path that the application names.
-pub(super) fn find(state: &State, id: PathId) -> Result<usize, PathError> {
+fn find(state: &State, id: PathId) -> Result<usize, PathError> {
     if !state.lifecycle.is_open() {
         return Err(PathError::ConnectionClosed);
     } else if !state.sources.slots.is_multipath() {
@@ -155,7 +219,9 @@ pub(super) fn abandon(state: &mut State, id: PathId, reason: CloseReason, now: I
         return state.fail(ErrorCode::NO_VIABLE_PATH.because("the last path was abandoned"), now);
     }
     state.sources.slots.abandon(id, reason.code(), &mut state.membership);
-    if let Some(path) = state.paths.iter_mut().find(|path| path.id == id && !path.is_closed()) {
+    if let Some(index) = state.paths.iter().position(|path| path.id == id && !path.is_closed()) {
+        reopen::on_closing(state, index, reason, now);
+        let path = &mut state.paths[index];
         path.close(reason);
         path.backlog.release(&mut state.sources.streams.outflow);
         announce(state, PathEvent::Closed(id, reason));
@@ -190,8 +256,8 @@ pub(super) fn review(state: &mut State, now: Instant) {
 }
 
 fn review_paths(state: &mut State, now: Instant) {
-    let has_others = state.paths.only_open().is_none();
-    if state.paths.live().is_empty() {
+    let (has_others, had_live) = (state.paths.has_several(), !state.paths.live().is_empty());
+    if !had_live {
         state.paths.iter_mut().for_each(|path| path.excuse(now));
     }
     for index in 0..state.paths.len() {
@@ -200,6 +266,10 @@ fn review_paths(state: &mut State, now: Instant) {
         }
     }
     let has_live = !state.paths.live().is_empty();
+    if had_live && !has_live {
+        reopen::replace_suspects(state, now);
+    }
+    reopen::abandon_released(state, now);
     for index in 0..state.paths.len() {
         let (path, mut owner) = state.path_and_owner(index, now);
         if path.is_closed() && path.recovery.is_overdue(now) {
@@ -212,19 +282,20 @@ fn review_paths(state: &mut State, now: Instant) {
     }
 }
 
-/// When a path is to be reviewed, pinged, given up or forgotten.
+/// When a path is to be reviewed, pinged, given up, forgotten or tried again.
 #[inline]
 pub(super) fn deadline(state: &State) -> Option<Instant> {
     let paths = &state.paths;
+    let of_ids = earliest(state.sources.slots.deadline(), reopen::deadline(state));
     if paths.len() == 1 {
-        return state.sources.slots.deadline();
+        return of_ids;
     }
-    let can_stall = |path: &&Path| {
-        path.is_closed() || (path.state() == PathState::Open && state.paths.only_open().is_none())
-    };
+    let has_others = paths.has_several();
+    let can_stall =
+        |path: &&Path| path.is_closed() || (path.state() == PathState::Open && has_others);
     let reviews = paths.iter().filter(can_stall).filter_map(|path| path.recovery.overdue_at());
     let upkeep = paths.iter().filter_map(|path| upkeep_deadline(state, path));
-    reviews.chain(upkeep).chain(state.sources.slots.deadline()).min()
+    reviews.chain(upkeep).chain(of_ids).min()
 }
 
 /// Traffic on one path does not keep another's NAT open (multipath §5.9).
@@ -254,4 +325,5 @@ pub(super) fn expire(state: &mut State, now: Instant) {
         }
         state.sources.slots.forget(id, &mut state.membership);
     }
+    reopen::expire(state, now);
 }
