@@ -1,6 +1,7 @@
 //! One flag for each setting of a scenario file.
 
 use clap::{Arg, ArgAction, ArgMatches, Command};
+use eddy_sim::quic::congestion::Algorithm;
 use eddy_sim::text::{Description, PRESETS, SETTINGS, Scope, Setting};
 
 use crate::failure::{Exit, Failure};
@@ -37,6 +38,12 @@ fn flag(setting: &Setting) -> Arg {
     };
     match setting.name {
         "delay" => flag.conflicts_with("rtt"),
+        "trace" => flag.conflicts_with_all(["rate", "rate_change"]),
+        "cc" => {
+            let names: Vec<_> = Algorithm::ALL.iter().map(Algorithm::to_string).collect();
+            let (names, default) = (names.join(", "), Algorithm::default());
+            flag.help(format!("{}: {names} [default: {default}]", setting.help))
+        }
         "preset" => {
             let names: Vec<_> = PRESETS.iter().map(|preset| preset.name).collect();
             // It would throw away the file's links.

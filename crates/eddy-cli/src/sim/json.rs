@@ -69,6 +69,8 @@ fn link(link: &LinkStats) -> Value {
     json!({
         "datagrams": link.datagrams,
         "overflowed": link.overflowed,
+        "policed": link.policed,
+        "aqm_dropped": link.aqm_dropped,
         "lost": link.lost,
         "blacked_out": link.blacked_out,
         "too_large": link.too_large,
@@ -77,5 +79,8 @@ fn link(link: &LinkStats) -> Value {
         "corrupted": link.corrupted,
         "marked": link.marked,
         "max_queue_delay_ms": millis(link.max_queue_delay),
+        "mean_queue_delay_ms": millis(link.mean_queue_delay()),
+        "cross_packets": link.cross_packets,
+        "cross_dropped": link.cross_dropped,
     })
 }

@@ -19,6 +19,7 @@ const EXAMPLES: &str = "\
 Examples:
   eddy sim --rate 20Mbit --rtt 80ms --loss 1% --cc bbr --plot run.svg
   eddy sim --preset india --size 1MB --seed 7 --stats-json stats.json
+  eddy sim --duration 20s --rate-change '10Mbit at 5s' --aqm codel --cross-traffic 2Mbit
   eddy sim study multipath --only defaults --points 2 --size 1MB";
 
 #[derive(Debug, clap::Args)]
@@ -79,7 +80,7 @@ pub(crate) fn run(args: Args) -> Result<(), Failure> {
 }
 
 fn load(path: &Path) -> Result<Description, Failure> {
-    Description::from_toml(&files::read_settings(path)?)
+    Description::from_toml_in(&files::read_settings(path)?, path.parent().unwrap_or(path))
         .map_err(|error| Exit::Usage.with(error.cause).at(path, error.line))
 }
 

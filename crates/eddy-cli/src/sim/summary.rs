@@ -27,7 +27,15 @@ pub(super) fn headline(scenario: &Scenario) -> String {
     let Link { rate, delay, queue, loss, .. } = scenario.down;
     let (rate, queue) = (scaled(rate.unwrap_or(0) as f64, "bit/s"), scaled(queue as f64, "B"));
     let (rtt, loss) = (time(delay + scenario.up.delay), short(100.0 * loss));
-    format!("{rate}, RTT {rtt}, queue {queue}, random loss {loss} %, seed {}", scenario.seed)
+    let course = match &scenario.down {
+        Link { trace: Some(_), .. } => " on average",
+        Link { rate_changes, .. } if !rate_changes.is_empty() => " at first",
+        _ => "",
+    };
+    format!(
+        "{rate}{course}, RTT {rtt}, queue {queue}, random loss {loss} %, seed {}",
+        scenario.seed
+    )
 }
 
 pub(super) fn labels(outcome: &Outcome) -> Vec<String> {
@@ -69,6 +77,8 @@ fn table(rows: &[[String; COLUMNS.len()]]) -> String {
 fn fates(link: &LinkStats) -> String {
     let counts = [
         (link.overflowed, "overflowed the queue"),
+        (link.policed, "policed"),
+        (link.aqm_dropped, "dropped by CoDel"),
         (link.lost, "lost"),
         (link.blacked_out, "lost in outages"),
         (link.too_large, "over the MTU"),
@@ -79,7 +89,13 @@ fn fates(link: &LinkStats) -> String {
     ];
     let fates = counts.iter().filter(|(count, _)| *count > 0);
     let fates: String = fates.map(|(count, fate)| format!(", {count} {fate}")).collect();
-    format!("{} datagrams{fates}; queued for up to {}", link.datagrams, time(link.max_queue_delay))
+    let (longest, mean) = (time(link.max_queue_delay), time(link.mean_queue_delay()));
+    let cross = match link.cross_packets {
+        0 => String::new(),
+        all => format!("; {} of {all} packets of cross traffic dropped", link.cross_dropped),
+    };
+    let datagrams = link.datagrams;
+    format!("{datagrams} datagrams{fates}; queued for up to {longest}, {mean} on average{cross}")
 }
 
 /// Three significant digits or the whole part, without trailing zeros.

@@ -1,5 +1,6 @@
 //! `eddy sim`.
 
+use eddy_sim::quic::congestion::Algorithm;
 use serde_json::Value;
 
 use crate::setup::{Home, fails, succeeds};
@@ -40,11 +41,28 @@ fn flags_override_the_file_and_a_seed_repeats_the_run() {
 }
 
 #[test]
+fn a_trace_a_policer_and_cross_traffic_show_in_the_results() {
+    let home = Home::new();
+    home.write("link.trace", "1\r\n");
+    let flags = "--trace link.trace --policer 2Mbit --cross-traffic 1Mbit --size 300kB";
+    let summary = String::from_utf8(succeeds(home.run(&format!("sim {flags}")))).unwrap();
+    for phrase in ["12 Mbit/s on average", "policed", "packets of cross traffic"] {
+        assert!(summary.contains(phrase), "{summary}");
+    }
+    let results = json(&home, flags);
+    assert_eq!(results["flows"][0]["cc"], Algorithm::default().to_string());
+    for key in ["policed", "mean_queue_delay_ms", "cross_packets"] {
+        assert!(results["down"][key].as_f64().unwrap() > 0.0, "{key}");
+    }
+}
+
+#[test]
 fn bad_settings_are_named() {
     let home = Home::new();
     home.write("net.toml", "[link]\n\nloss = 5");
     fails(home.run("sim net.toml"), 2, &["net.toml:3: ", "loss: expected a percentage"]);
     fails(home.run("sim --burst-loss 5"), 2, &["--burst-loss: expected a percentage"]);
+    fails(home.run("sim --trace net.toml"), 2, &["--trace: net.toml:1: expected whole milli"]);
     fails(home.run("sim missing.toml"), 1, &["cannot read missing.toml"]);
     fails(home.run("sim /dev/zero"), 2, &["over 1 MiB"]);
 }

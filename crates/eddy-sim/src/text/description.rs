@@ -1,6 +1,7 @@
 //! Collects settings, and makes a scenario of them.
 
 use std::iter::repeat_n;
+use std::path::Path;
 use std::time::Duration;
 
 use eddy_core::congestion::Algorithm;
@@ -33,7 +34,7 @@ impl Default for Description {
 
 impl Description {
     /// Applies one of the [`SETTINGS`](super::SETTINGS): a link's to both directions, and a flow's
-    /// to every flow.
+    /// to every flow. `trace` reads the file that it names.
     ///
     /// # Errors
     /// If there is no such setting, or `value` does not suit it. Nothing has changed then.
@@ -41,9 +42,7 @@ impl Description {
         let setting = settings::find(name).ok_or_else(|| unknown(name))?;
         match setting.scope {
             Scope::Run => self.set_for_run(setting.name, value),
-            Scope::Link => {
-                self.down.set(setting.name, value).and_then(|()| self.up.set(setting.name, value))
-            }
+            Scope::Link => self.set_for_links(setting.name, value, Path::new("")),
             Scope::Flow => {
                 let mut flows = self.flows.clone();
                 flows.iter_mut().try_for_each(|flow| flow.set(setting.name, value))?;
@@ -52,6 +51,17 @@ impl Description {
                 Ok(())
             }
         }
+    }
+
+    pub(super) fn set_for_links(&mut self, name: &str, value: &str, folder: &Path) -> Parsed<()> {
+        self.up.check_room(name)?;
+        self.down.set(name, value, folder)?;
+        match &self.down.link.trace {
+            // The file may be a pipe, which can be read only once.
+            Some(trace) if name == "trace" => self.up.replay(trace.clone()),
+            _ => self.up.set(name, value, folder)?,
+        }
+        Ok(())
     }
 
     fn set_for_run(&mut self, name: &str, value: &str) -> Parsed<()> {

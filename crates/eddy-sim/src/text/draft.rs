@@ -1,5 +1,6 @@
 //! The parts of a scenario while their settings are still coming in.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,10 +8,13 @@ use eddy_core::Window;
 use eddy_core::congestion::Algorithm;
 
 use super::units::{self, BadSetting, Parsed, expected};
-use crate::link::{EcnPolicy, Link};
+use super::{clauses, mahimahi};
+use crate::link::{EcnPolicy, Link, Trace};
 use crate::scenario::Flow;
 
 const MAX_QUEUE: u64 = 1_000_000_000;
+const MAX_SIZE: u64 = 1_000_000_000_000;
+const MAX_CROSS_SOURCES: usize = 16;
 pub(super) const MAX_FLOWS: u64 = 100;
 
 pub(super) fn unknown(name: &str) -> BadSetting {
@@ -39,15 +43,25 @@ impl Default for LinkDraft {
 }
 
 impl LinkDraft {
-    pub(super) fn set(&mut self, name: &str, value: &str) -> Parsed<()> {
+    /// A trace's path starts from `folder`.
+    pub(super) fn set(&mut self, name: &str, value: &str, folder: &Path) -> Parsed<()> {
+        self.check_room(name)?;
         let link = &mut self.link;
         match name {
-            "rate" => link.rate = Some(units::rate(value)?),
+            "rate" => (link.rate, link.trace) = (Some(units::rate(value)?), None),
+            "rate_change" => {
+                link.rate_changes.extend([clauses::rate_change(value)?]);
+                link.trace = None;
+            }
+            "trace" => self.replay(mahimahi::load(&folder.join(value))?),
             "rtt" => link.delay = units::time(value)? / 2,
             "delay" => link.delay = units::time(value)?,
             "jitter" => link.jitter = units::time(value)?,
             "aggregation" => link.aggregation = units::time(value)?,
             "queue" => self.queue = queue(value)?,
+            "aqm" => link.codel = clauses::aqm(value)?,
+            "policer" => link.policer = clauses::policer(value)?,
+            "cross_traffic" => link.cross_traffic.push(clauses::cross_traffic(value)?),
             "loss" => link.loss = units::share(value)?,
             "burst_loss" => link.burst_loss = units::share(value)?,
             "burst_length" => {
@@ -64,6 +78,20 @@ impl LinkDraft {
             _ => return Err(unknown(name)),
         }
         Ok(())
+    }
+
+    /// Whether the link can take another value of a setting that repeats.
+    pub(super) fn check_room(&self, name: &str) -> Parsed<()> {
+        if name == "cross_traffic" && self.link.cross_traffic.len() >= MAX_CROSS_SOURCES {
+            return Err(BadSetting(format!("a link has at most {MAX_CROSS_SOURCES} sources")));
+        }
+        Ok(())
+    }
+
+    /// The trace's mean rate sizes the queue.
+    pub(super) fn replay(&mut self, trace: Trace) {
+        self.link.rate_changes.clear();
+        (self.link.rate, self.link.trace) = (Some(trace.mean_rate()), Some(trace));
     }
 
     pub(super) fn finish(&self, rtt: Duration) -> Link {
@@ -99,6 +127,13 @@ fn ecn(text: &str) -> Parsed<EcnPolicy> {
     }
 }
 
+fn algorithm(name: &str) -> Parsed<Algorithm> {
+    name.parse().map_err(|_| {
+        let names: Vec<_> = Algorithm::ALL.iter().map(Algorithm::to_string).collect();
+        expected(format_args!("one of {}", names.join(", ")), name)
+    })
+}
+
 #[derive(Clone, Debug)]
 pub(super) struct FlowDraft {
     flow: Flow,
@@ -117,14 +152,13 @@ impl FlowDraft {
     pub(super) fn set(&mut self, name: &str, value: &str) -> Parsed<()> {
         let (flow, word) = (&mut self.flow, value.trim());
         match name {
-            "size" => self.size = Some(units::size(value, 0..=1_000_000_000_000)?),
+            "size" => self.size = Some(units::size(value, 0..=MAX_SIZE)?),
+            "earlier_size" => flow.earlier_size = Some(units::size(value, 0..=MAX_SIZE)?),
+            "pause" => flow.pause = units::time(value)?,
             "flows" => self.count = units::whole(value, 1..=MAX_FLOWS)?,
             "start" => flow.start = units::time(value)?,
             "extra_rtt" => flow.extra_rtt = units::time(value)?,
-            "cc" => {
-                self.algorithm =
-                    word.parse().map_err(|_| expected("cubic, newreno or bbr", value))?
-            }
+            "cc" => self.algorithm = algorithm(word)?,
             "quic_version" => {
                 flow.version = word.parse().map_err(|_| expected("v1, v2 or reverso", value))?
             }

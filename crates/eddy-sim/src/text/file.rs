@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt::Display;
+use std::path::Path;
 
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
@@ -13,8 +14,10 @@ use super::units::Parsed;
 
 /// The tables, in the order in which they apply.
 const TABLES: [&str; 4] = ["link", "down", "up", "flow"];
+/// The pairs of settings that cannot stand in one table.
+const RIVALS: [(&str, &str); 3] = [("rtt", "delay"), ("rate", "trace"), ("rate_change", "trace")];
 
-/// What is wrong with a scenario file, and where.
+/// What is wrong with a scenario file or a trace, and where.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("line {line}: {cause}")]
 #[non_exhaustive]
@@ -41,16 +44,25 @@ impl Description {
     /// # Errors
     /// At the first mistake in its syntax or its settings.
     pub fn from_toml(file: &[u8]) -> Result<Self, FileError> {
+        Self::from_toml_in(file, Path::new(""))
+    }
+
+    /// The same for a file in `folder`, from where the paths of its traces then start instead of
+    /// from the working folder.
+    ///
+    /// # Errors
+    /// As for [`from_toml`](Self::from_toml).
+    pub fn from_toml_in(file: &[u8], folder: &Path) -> Result<Self, FileError> {
         let text = decode(file);
         let mut description = Self::default();
-        description.read(&text).map_err(|Fault(offset, cause)| {
+        description.read(&text, folder).map_err(|Fault(offset, cause)| {
             let line = 1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
             FileError { line, cause }
         })?;
         Ok(description)
     }
 
-    fn read(&mut self, text: &str) -> Result<(), Fault> {
+    fn read(&mut self, text: &str, folder: &Path) -> Result<(), Fault> {
         let root = DeTable::parse(text).map_err(|error| syntax_fault(text, &error))?.into_inner();
         if root.is_empty() {
             return Err(Fault(0, "the file has no settings".into()));
@@ -62,9 +74,11 @@ impl Description {
         for name in TABLES {
             for (_, value) in root.iter().filter(|(key, _)| table_of(key) == Some(name)) {
                 match name {
-                    "link" => apply(table(value)?, Scope::Link, |k, v| self.set(k, v)),
-                    "down" => apply(table(value)?, Scope::Link, |k, v| self.down.set(k, v)),
-                    "up" => apply(table(value)?, Scope::Link, |k, v| self.up.set(k, v)),
+                    "link" => {
+                        apply(table(value)?, Scope::Link, |k, v| self.set_for_links(k, v, folder))
+                    }
+                    "down" => apply(table(value)?, Scope::Link, |k, v| self.down.set(k, v, folder)),
+                    "up" => apply(table(value)?, Scope::Link, |k, v| self.up.set(k, v, folder)),
                     _ => self.read_flows(value),
                 }?;
             }
@@ -85,7 +99,7 @@ impl Description {
 }
 
 /// What is not valid text becomes U+FFFD: harmless in a comment, and refused anywhere else.
-fn decode(file: &[u8]) -> String {
+pub(super) fn decode(file: &[u8]) -> String {
     let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
         String::from_utf16_lossy(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
     };
@@ -134,11 +148,11 @@ fn apply<'a, 'i: 'a>(
     let mut seen = Vec::new();
     for (key, value) in entries {
         let Setting { name, repeats, .. } = look_up(key, scope)?;
-        let subject = if name == "delay" { "rtt" } else { name };
-        if let Some((_, earlier)) = seen.iter().find(|(other, _)| *other == subject) {
+        let clashes = |other| [(name, other), (other, name)].iter().any(|it| RIVALS.contains(it));
+        if let Some(earlier) = seen.iter().find(|&&other| other == name || clashes(other)) {
             return Err(fault(key, format_args!("{name}: {earlier} has set this already")));
         }
-        seen.push((subject, name));
+        seen.push(name);
         for value in if repeats { one_or_many(value) } else { std::slice::from_ref(value) } {
             let outcome =
                 scalar(value.get_ref()).and_then(|text| set(name, &text).map_err(|it| it.0));

@@ -10,9 +10,11 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod clauses;
 mod description;
 mod draft;
 mod file;
+mod mahimahi;
 mod presets;
 mod settings;
 mod units;

@@ -1,12 +1,15 @@
 //! Scenario files, good and bad.
 
+use std::path::Path;
+
 use eddy_sim::quic::congestion::Algorithm;
 use eddy_sim::text::{Description, PRESETS, SETTINGS};
-use eddy_sim::{Rebind, Scenario};
+use eddy_sim::{CoDel, CrossTraffic, Policer, Rebind, Scenario, Trace};
 
 use crate::pair::{MBIT, ms};
 
 const EXAMPLE: &str = include_str!("../../scenarios/competing.toml");
+const TRACE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/scenarios/steps.trace");
 
 fn scenario(file: impl AsRef<[u8]>) -> Scenario {
     Description::from_toml(file.as_ref()).unwrap().scenario()
@@ -28,6 +31,61 @@ fn the_example_says_what_it_seems_to() {
     assert_eq!((flows[0].size, flows[1].start, flows[1].zero_rtt), (u64::MAX, ms(5000), true));
     let algorithms = Description::from_toml(EXAMPLE.as_bytes()).unwrap().algorithms();
     assert_eq!(algorithms, [Algorithm::Cubic, Algorithm::Bbr]);
+}
+
+#[test]
+fn settings_of_several_parts_say_what_they_seem_to() {
+    let Scenario { down, up, .. } = scenario(include_str!("../../scenarios/changing.toml"));
+    assert_eq!(down.rate_changes, [(ms(10_000), 5 * MBIT), (ms(15_000), 50 * MBIT)].into());
+    assert_eq!((down.codel, up.codel), (Some(CoDel::default()), None));
+    assert_eq!(up.policer, Some(Policer::new(2 * MBIT, 50_000)));
+    let mut source = CrossTraffic::on_off(20 * MBIT, ms(1000), ms(2000));
+    source.during = ms(20_000)..ms(30_000);
+    assert_eq!(down.cross_traffic, [source]);
+
+    let link = scenario("[link]\naqm = 'CoDel noecn target 1 ms'\npolicer = '8Mbit'").down;
+    assert_eq!(
+        link.codel.map(|it| (it.target, it.interval, it.ecn)),
+        Some((ms(1), ms(100), false))
+    );
+    assert_eq!(link.policer, Some(Policer::new(8 * MBIT, 100_000)));
+}
+
+#[test]
+fn a_refused_source_of_cross_traffic_changes_neither_direction() {
+    let file = format!("[up]\ncross_traffic = {:?}", ["1Mbit"; 16]);
+    let mut description = Description::from_toml(file.as_bytes()).unwrap();
+    let error = description.set("cross_traffic", "1Mbit").unwrap_err();
+    assert!(error.to_string().contains("at most 16"), "{error}");
+    assert_eq!(description.scenario().down.cross_traffic, []);
+}
+
+#[test]
+fn a_trace_is_found_beside_its_scenario_and_sizes_the_queue() {
+    let file = b"[link]\ntrace = 'steps.trace'\nqueue = '1s'\n[up]\nrate = '1Mbit'";
+    let description = Description::from_toml_in(file, Path::new(TRACE).parent().unwrap());
+    let Scenario { down, up, .. } = description.unwrap().scenario();
+    assert_eq!((down.trace.map(|it| it.mean_rate()), down.queue), (Some(7_200_000), 900_000));
+    assert_eq!((up.trace, up.rate), (None, Some(MBIT)));
+}
+
+#[test]
+fn a_trace_reads_the_same_however_it_is_saved_and_a_bad_one_gets_its_line() {
+    let trace = Trace::new([0, 5, 5, 12].map(ms));
+    for file in ["0\n5\n5\n12\n", "\u{feff}0\r\n5\r\n\r\n 5\t\r\n12"] {
+        assert_eq!(Trace::from_mahimahi(file.as_bytes()).ok(), trace, "{file:?}");
+    }
+    let cases = [
+        ("1\n\n2.5\n", 3, "expected whole milliseconds"),
+        ("1700000000000", 1, "up to 24 hours"),
+        ("1\n7\n6", 3, "goes back from 7 to 6 ms"),
+        ("0\n0\n", 2, "no time after 0"),
+        ("", 1, "no time after 0"),
+    ];
+    for (file, line, cause) in cases {
+        let error = Trace::from_mahimahi(file.as_bytes()).unwrap_err();
+        assert!(error.line == line && error.cause.contains(cause), "{file:?}: {error}");
+    }
 }
 
 #[test]
@@ -62,6 +120,7 @@ fn every_listed_setting_has_an_effect() {
     let usual = format!("{:?}", Description::default().scenario());
     for setting in SETTINGS {
         let values = ["7ms", "7%", "7Mbit", "7", "7000", "7s..8s", "true", "bbr", "v2", "usa"];
+        let values = [&values[..], &["7Mbit at 7s", "codel", TRACE]].concat();
         let mut description = Description::default();
         assert!(
             values.iter().any(|value| description.set(setting.name, value).is_ok()),
@@ -87,7 +146,16 @@ fn a_bad_file_gets_its_line_and_the_cause() {
         ("[link]\noutage = [\n'1s..2s',\n'2s..1s']", 4, "outage: expected a period"),
         ("[link]\nmtu = [1500]", 2, "expected one value, found array"),
         ("preset = 'mars'", 1, "one of south-korea, usa"),
-        ("[[flow]]\n[[flow]]\ncc = 'vegas'", 3, "cc: expected cubic, newreno or bbr"),
+        ("[[flow]]\n[[flow]]\ncc = 'vegas'", 3, "cubic, newreno, bbr, found \"vegas\""),
+        ("[link]\nrate_change = '5s'", 2, "rate_change: expected a rate and a time"),
+        ("[link]\nrate_change = '1Mbit at 1s at 2s'", 2, "expected a rate and a time"),
+        ("[link]\nrate = '1Mbit'\ntrace = 'x'", 3, "trace: rate has set this already"),
+        ("[down]\ntrace = 'no such file'", 2, "trace: cannot read no such file"),
+        ("[link]\naqm = 'fq_codel'", 2, "aqm: expected none or codel"),
+        ("[link]\naqm = 'codel noecn 5ms'", 2, "aqm: expected none or codel"),
+        ("[link]\naqm = 'codel interval 0'", 2, "expected a time above zero"),
+        ("[link]\npolicer = '1Mbit burst 10'", 2, "policer: expected 1500 to"),
+        ("[link]\ncross_traffic = '1Mbit on 1s'", 2, "both of on and off"),
         ("[[flow]]\nflows = 60\n[[flow]]\nflows = 60", 3, "120 flows"),
         ("flow = []", 1, "there must be a flow"),
         ("", 1, "no settings"),
