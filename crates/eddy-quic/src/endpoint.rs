@@ -142,6 +142,25 @@ impl Endpoint {
         self.add_sockets(address, true, Some(interface))
     }
 
+    /// Closes the socket on `address`, for example because its interface has gone. Paths that use
+    /// it fall silent. Returns false if there is no such socket, or if it is the only one.
+    pub fn unbind(&self, address: SocketAddr) -> bool {
+        let (address, mut is_found) = (canonical(address), false);
+        for hub in self.0.hubs.iter() {
+            let mut bindings = hub.bindings.lock();
+            let index = bindings.iter().position(|binding| binding.address == address);
+            let Some(index) = index.filter(|_| bindings.len() > 1) else { continue };
+            bindings.remove(index);
+            drop(bindings);
+            hub.act(|state| {
+                state.new_sockets.retain(|socket| socket.binding.address != address);
+                state.unbound.push(address);
+            });
+            is_found = true;
+        }
+        is_found
+    }
+
     /// Gives each shard a socket on `address`.
     fn add_sockets(
         &self,
@@ -212,14 +231,31 @@ impl Endpoint {
         server_name: &str,
     ) -> Result<Connecting, ConnectError> {
         let remote = canonical(address);
+        let binding = self.hub().bindings.lock().iter().copied().find(|it| it.reaches(remote));
+        // Without one, no local address will do.
+        self.connect_from(config, binding.map_or(remote, |it| it.address), address, server_name)
+    }
+
+    /// Connects from the socket on `local`.
+    ///
+    /// # Errors
+    ///
+    /// If that socket cannot reach `address`, and as for [`connect_with`](Self::connect_with).
+    pub fn connect_from(
+        &self,
+        config: ClientConfig,
+        local: SocketAddr,
+        address: SocketAddr,
+        server_name: &str,
+    ) -> Result<Connecting, ConnectError> {
+        let route = Route { local: canonical(local), remote: canonical(address) };
         self.hub().act(|hub| {
             if hub.closed {
                 return Err(ConnectError::EndpointClosed);
+            } else if !self.hub().bindings.serve(route) {
+                return Err(ConnectError::InvalidRemoteAddress(address));
             }
-            let binding = self.hub().bindings.lock().iter().copied().find(|it| it.reaches(remote));
-            let local = binding.ok_or(ConnectError::InvalidRemoteAddress(address))?.address;
-            let core =
-                hub.core.connect(Instant::now(), config, Route { local, remote }, server_name)?;
+            let core = hub.core.connect(Instant::now(), config, route, server_name)?;
             let shared = self.hub().share(core);
             hub.new_connections.push(shared.clone());
             hub.talking += 1;

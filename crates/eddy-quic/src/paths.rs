@@ -23,6 +23,7 @@ impl Connection {
     /// Has a client add a path, and waits until the server has answered on it. `local` is the
     /// address of one of the endpoint's sockets: see [`Endpoint::bind`](crate::Endpoint::bind).
     ///
+    /// If the path is later lost, its route is tried again as with [`keep_path`](Self::keep_path).
     /// Cancelling it stops the waiting, but perhaps not the opening.
     pub async fn open_path(
         &self,
@@ -30,11 +31,7 @@ impl Connection {
         remote: SocketAddr,
         status: PathStatus,
     ) -> Result<PathId, PathError> {
-        let (shared, route) =
-            (self.shared(), Route { local: canonical(local), remote: canonical(remote) });
-        if !shared.bindings.serve(route) {
-            return Err(PathError::InvalidAddress);
-        }
+        let (shared, route) = (self.shared(), self.served_route(local, remote)?);
         let begin = shared.wait(Signal::Path, |state| {
             let outcome = state.core.open_path(Instant::now(), route, status);
             (outcome != Err(PathError::Blocked)).then_some(outcome)
@@ -43,7 +40,36 @@ impl Connection {
         shared.wait(Signal::Path, |state| outcome_of_opening(state, id)).await
     }
 
-    /// Abandons a path. Whatever it has not delivered is sent on the others.
+    /// Has a client keep a path between these addresses, whether or not it works now. It is tried
+    /// at once, and again whenever it fails, until either end closes it on purpose. Each new path
+    /// has a new ID, which [`path_event`](Self::path_event) tells.
+    ///
+    /// # Errors
+    ///
+    /// Only if the path can never open, or if 32 are kept already.
+    pub fn keep_path(
+        &self,
+        local: SocketAddr,
+        remote: SocketAddr,
+        status: PathStatus,
+    ) -> Result<(), PathError> {
+        let route = self.served_route(local, remote)?;
+        self.shared().act(|state| state.core.keep_path(Instant::now(), route, status))
+    }
+
+    /// Stops trying a path between these addresses, for example because the local one is gone. If
+    /// there is such a path, it is abandoned as soon as another one works.
+    pub fn release_path(&self, local: SocketAddr, remote: SocketAddr) {
+        let route = Route { local: canonical(local), remote: canonical(remote) };
+        self.shared().act(|state| state.core.release_path(Instant::now(), route));
+    }
+
+    fn served_route(&self, local: SocketAddr, remote: SocketAddr) -> Result<Route, PathError> {
+        let route = Route { local: canonical(local), remote: canonical(remote) };
+        self.shared().bindings.serve(route).then_some(route).ok_or(PathError::InvalidAddress)
+    }
+
+    /// Abandons a path for good. Whatever it has not delivered is sent on the others.
     pub fn close_path(&self, id: PathId) -> Result<(), PathError> {
         self.shared().act(|state| state.core.close_path(Instant::now(), id))
     }

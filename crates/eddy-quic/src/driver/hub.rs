@@ -1,6 +1,7 @@
 //! The state of a shard that its handles and the driver share.
 
 use std::collections::VecDeque;
+use std::net::SocketAddr;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -20,6 +21,8 @@ pub(crate) struct HubState {
     /// Made by handles, and not yet adopted by the driver.
     pub(crate) new_connections: Vec<Arc<Shared>>,
     pub(crate) new_sockets: Vec<Socket>,
+    /// The addresses of sockets that the driver has yet to close.
+    pub(crate) unbound: Vec<SocketAddr>,
     /// How many connections still have something to say.
     pub(crate) talking: usize,
     /// A close that the driver has yet to pass on to the connections.
@@ -69,6 +72,7 @@ impl Hub {
             incoming: VecDeque::new(),
             new_connections: Vec::new(),
             new_sockets: Vec::new(),
+            unbound: Vec::new(),
             talking: 0,
             close: None,
             closed: false,

@@ -115,6 +115,11 @@ impl Driver {
         let mut rung = std::mem::take(&mut self.spare);
         self.hub.inbox.collect(&mut rung);
         let mut hub = self.hub.lock();
+        for address in std::mem::take(&mut hub.unbound) {
+            self.sockets.retain(|socket| socket.binding.address != address);
+            // A connection may have been waiting for room in that socket.
+            rung.extend(self.stalled.drain());
+        }
         self.sockets.append(&mut hub.new_sockets);
         let (new, close, abandoned) =
             (std::mem::take(&mut hub.new_connections), hub.close.take(), hub.abandoned);

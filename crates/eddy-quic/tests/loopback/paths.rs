@@ -41,3 +41,23 @@ async fn a_path_that_cannot_be_opened_says_why() {
     let refused = client.open_path(local, remote, PathStatus::Available).await;
     assert_eq!((client.is_multipath(), refused), (false, Err(PathError::Unsupported)));
 }
+
+#[tokio::test]
+async fn a_kept_path_replaces_one_whose_socket_is_closed() {
+    let ends = Ends::new(configs(|_| {}));
+    let (client, server) = ends.connect().await;
+    let (first, remote) = (ends.client.local_addr().unwrap(), client.remote_address());
+    assert!(!ends.client.unbind(first), "the only socket stays");
+    let second = ends.client.bind(address(LOOPBACK)).unwrap();
+    client.keep_path(second, remote, PathStatus::Available).unwrap();
+    client.release_path(first, remote);
+    let closed = PathEvent::Closed(PathId::FIRST, CloseReason::Peer(0x3e));
+    while server.path_event().await.unwrap() != closed {}
+
+    assert!(ends.client.unbind(first) && !ends.client.unbind(first));
+    transfer(&server, &client, 100_000).await;
+    assert_eq!((server.remote_address(), ends.client.local_addrs()), (second, vec![second]));
+    std::net::UdpSocket::bind(first).expect("its port is free");
+    let refused = client.keep_path(first, remote, PathStatus::Available);
+    assert_eq!(refused, Err(PathError::InvalidAddress));
+}
