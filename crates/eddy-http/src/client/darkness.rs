@@ -13,6 +13,9 @@ use tokio::time::sleep;
 /// Silence is counted in looks, so that a pause of this process does not pass for it.
 const LOOKS: u32 = 4;
 const MIN_INTERVAL: Duration = Duration::from_millis(400);
+/// The wait for QUIC's next probe is at most 3 s.
+const PROBE_POLL: Duration = Duration::from_millis(50);
+const MAX_PROBE_POLLS: u32 = 60;
 
 /// Tells the requests on a connection that it has been given up for TCP.
 #[derive(Clone, Debug)]
@@ -58,9 +61,18 @@ impl<'a> Silence<'a> {
         look(self.quic).0 == self.received
     }
 
-    /// Gives packets that waited behind the same outage as TCP's the time to arrive.
+    /// TCP has connected, but perhaps only because an outage of the whole network has just ended.
+    /// So QUIC counts as blocked only if a probe sent from now on goes unanswered too.
     pub(super) async fn outlasts_tcp(&self) -> bool {
-        sleep(MIN_INTERVAL).await;
+        let sent = || self.quic.paths().iter().map(|path| path.packets.sent).sum::<u64>();
+        let before = sent();
+        for _ in 0..MAX_PROBE_POLLS {
+            if sent() != before || !self.lasts() {
+                break;
+            }
+            sleep(PROBE_POLL).await;
+        }
+        sleep(MIN_INTERVAL.max(2 * self.quic.rtt())).await;
         self.lasts()
     }
 }
