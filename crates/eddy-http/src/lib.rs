@@ -25,7 +25,8 @@ mod sync;
 
 pub use client::{
     AltSvcCache, Client, ClientConnection, ClientError, ClientOptions, ConnectError, Connector,
-    Link, Protocols, Redirected, ResponseBody, TcpLink,
+    ExtraPath, InvalidExtraPath, Link, PathChange, PathFailure, PathOptions, PathReport,
+    PathReports, Protocols, Redirected, ResponseBody, TcpLink,
 };
 pub use eddy_h3::{Code, Config, Error as Violation};
 pub use eddy_quic::{self as quic, tls};

@@ -39,8 +39,8 @@ impl Client {
         let (mut options, links) = (settings.options(), Links::default());
         options.max_redirects = template.max_redirects;
         options.on_connect({
-            let (links, paths) = (links.clone(), settings.paths.clone());
-            move |link| links.add(link, &paths)
+            let links = links.clone();
+            move |link| links.add(link)
         });
         // curl takes an empty name for a cache that lasts one run, which is the default here.
         let alt_svc = settings.alt_svc.clone().filter(|path| !path.as_os_str().is_empty());

@@ -10,7 +10,7 @@ use http::Version;
 use serde::Serialize;
 use tokio::task::JoinSet;
 
-use super::paths::{self, PathArgs};
+use super::paths;
 
 /// What the statistics need of one connection.
 #[derive(Clone, Debug, Default)]
@@ -84,7 +84,7 @@ impl Links {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn add(&self, link: &Link, paths: &PathArgs) {
+    pub(super) fn add(&self, link: &Link) {
         let (entries, tenders) = &mut *self.lock();
         while tenders.try_join_next().is_some() {}
         let connection = match link {
@@ -92,8 +92,8 @@ impl Links {
             Link::Tcp(tcp) => return entries.push(Entry::Tcp(tcp.clone())),
             _ => return,
         };
-        if paths.are_wanted() {
-            tenders.spawn(paths.clone().tend(connection.clone()));
+        if let Some(reports) = connection.path_reports() {
+            tenders.spawn(paths::show(reports));
         }
         let (links, index) = (self.clone(), entries.len());
         let (quic, endpoint) = (connection.quic().clone(), connection.endpoint().cloned());

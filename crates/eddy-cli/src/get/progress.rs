@@ -88,8 +88,7 @@ fn path_lines(links: &Links) -> String {
         let state = match path.state {
             PathState::Open => format!("{:.1} ms", path.rtt.as_secs_f64() * 1000.0),
             PathState::Opening => "opening".into(),
-            PathState::Stalled => "stalled".into(),
-            _ => "closed".into(),
+            _ => "stalled".into(),
         };
         format!(
             "  {} to {}: {}, {state}",
@@ -98,5 +97,8 @@ fn path_lines(links: &Links) -> String {
             DecimalBytes(path.bytes_received)
         )
     };
-    quic.paths().into_iter().map(line).collect::<Vec<_>>().join("\n")
+    // A closed path has no line, since a link that is tried again has a new one.
+    let current =
+        quic.paths().into_iter().filter(|path| !matches!(path.state, PathState::Closed(_)));
+    current.map(line).collect::<Vec<_>>().join("\n")
 }

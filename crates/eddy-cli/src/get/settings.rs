@@ -48,7 +48,10 @@ pub(super) struct Settings {
 
 impl Settings {
     pub(super) fn connector(&self) -> Result<Connector, Failure> {
-        quic::connector(&self.trust, &self.network, self.quic_version, self.timeout)
+        let mut connector =
+            quic::connector(&self.trust, &self.network, self.quic_version, self.timeout)?;
+        connector.paths = self.paths.options();
+        Ok(connector)
     }
 
     pub(super) fn options(&self) -> ClientOptions {

@@ -58,6 +58,22 @@ fn a_path_that_cannot_be_opened_is_a_warning_with_its_cause() {
     }
 }
 
+#[test]
+fn the_handshake_takes_another_path_if_the_first_is_dead() {
+    let (home, deaf) = (Home::new(), UdpSocket::bind("127.0.0.1:0").unwrap());
+    let (server, first) = (home.serve(""), deaf.local_addr().unwrap());
+    let flags = format!("--path 127.0.0.2={} --stats-json stats.json", server.address());
+    let output = home.run(&format!("get -k {first}/hello.txt {flags}"));
+    let warning = String::from_utf8(output.stderr.clone()).unwrap();
+    assert!(
+        warning.contains(&format!("cannot open the path from 127.0.0.1 to {first}")),
+        "{warning}"
+    );
+    assert_eq!(succeeds(output), b"hello");
+    let locals: Vec<_> = paths(&home).into_iter().map(|(local, ..)| local).collect();
+    assert_eq!(locals, ["127.0.0.2"]);
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn a_server_without_multipath_is_a_warning() {
     let mut transport = TransportConfig::default();

@@ -11,7 +11,7 @@ use super::error::ConnectError;
 use super::origin::without_brackets;
 
 /// The head start of each address over the next (§5).
-const STAGGER: Duration = Duration::from_millis(250);
+pub(super) const STAGGER: Duration = Duration::from_millis(250);
 /// How long other attempts get once a server has answered and the handshake has failed.
 pub(super) const SECOND_CHANCE: Duration = Duration::from_secs(1);
 const MAX_ADDRESSES: usize = 8;
@@ -63,7 +63,7 @@ where
 }
 
 /// A server's answer says the most, and a missing address family the least.
-fn says_more(error: &ConnectError, than: &ConnectError) -> bool {
+pub(super) fn says_more(error: &ConnectError, than: &ConnectError) -> bool {
     use io::ErrorKind::{ConnectionRefused, TimedOut};
     let rank = |error: &ConnectError| match error {
         _ if error.was_answered() => 2,

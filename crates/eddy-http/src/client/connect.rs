@@ -1,14 +1,20 @@
 //! Makes HTTP/3 connections.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
 
 use eddy_quic::{ClientConfig, Connecting, Connection, ConnectionError, Endpoint};
 
 use super::addresses;
 use super::connection::ClientConnection;
 use super::error::ConnectError;
+use super::multipath::{self, PathOptions, unspecified};
 use super::origin::without_brackets;
 use crate::Config;
+
+/// A client that only receives would not notice by itself that a link has failed.
+const MULTIPATH_KEEP_ALIVE: Duration = Duration::from_secs(1);
 
 /// Makes HTTP/3 connections, each on a UDP socket of its own. It is also how a
 /// [`Client`](crate::Client) is given its TLS and QUIC settings.
@@ -21,12 +27,15 @@ pub struct Connector {
     pub http: Config,
     /// Whether to use segmentation offload where the system has it. The default is true.
     pub gso: bool,
+    /// More paths for each connection. With any, a transport that has no keep-alive gets one of a
+    /// second, and no request goes out in 0-RTT. Default: none.
+    pub paths: PathOptions,
 }
 
 impl Connector {
     /// A connector with the default HTTP/3 limits.
     pub fn new(quic: ClientConfig) -> Self {
-        Self { quic, http: Config::default(), gso: true }
+        Self { quic, http: Config::default(), gso: true, paths: PathOptions::default() }
     }
 
     /// Connects to the first address of `host` that answers. `host` is written as in a URL.
@@ -48,6 +57,9 @@ impl Connector {
         addresses::race(via, port, |address| {
             let (this, name) = (self.clone(), without_brackets(host).to_owned());
             async move {
+                if this.paths.is_enabled() {
+                    return this.connect_with_paths(address, &name).await;
+                }
                 let (endpoint, connecting) = this.start(address, &name)?;
                 this.finish(endpoint, connecting.await)
             }
@@ -64,8 +76,32 @@ impl Connector {
         host: &str,
         address: SocketAddr,
     ) -> Result<ClientConnection, ConnectError> {
+        // Early data would commit its request to a link that may be dead.
+        if self.paths.is_enabled() {
+            return self.connect_with_paths(address, without_brackets(host)).await;
+        }
         let (endpoint, connecting) = self.start(address, without_brackets(host))?;
         self.finish(endpoint, connecting.with_early_data().await)
+    }
+
+    async fn connect_with_paths(
+        &self,
+        address: SocketAddr,
+        name: &str,
+    ) -> Result<ClientConnection, ConnectError> {
+        let mut config = self.quic.clone();
+        Arc::make_mut(&mut config.transport).keep_alive.get_or_insert(MULTIPATH_KEEP_ALIVE);
+        let (endpoint, quic, reports) =
+            multipath::connect(|| self.endpoint(address), (&config, &self.paths), address, name)
+                .await?;
+        let mut connection = self.finish(endpoint, Ok(quic))?;
+        connection.path_reports = Some(reports);
+        Ok(connection)
+    }
+
+    fn endpoint(&self, remote: SocketAddr) -> Result<Endpoint, ConnectError> {
+        let any = SocketAddr::new(unspecified(remote), 0);
+        Endpoint::builder().bind(any).gso(self.gso).build().map_err(ConnectError::Socket)
     }
 
     fn start(
@@ -73,13 +109,7 @@ impl Connector {
         address: SocketAddr,
         name: &str,
     ) -> Result<(Endpoint, Connecting), ConnectError> {
-        let any: IpAddr = if address.is_ipv4() {
-            Ipv4Addr::UNSPECIFIED.into()
-        } else {
-            Ipv6Addr::UNSPECIFIED.into()
-        };
-        let endpoint = Endpoint::builder().bind(SocketAddr::new(any, 0)).gso(self.gso).build();
-        let endpoint = endpoint.map_err(ConnectError::Socket)?;
+        let endpoint = self.endpoint(address)?;
         let connecting = endpoint.connect_with(self.quic.clone(), address, name);
         Ok((endpoint, connecting.map_err(ConnectError::Start)?))
     }

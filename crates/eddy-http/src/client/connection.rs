@@ -11,6 +11,7 @@ use http::{Method, Request, Response};
 use http_body::Body;
 use tokio::sync::oneshot;
 
+use super::multipath::PathReports;
 use super::upload::Upload;
 use crate::error::wire;
 use crate::send::{Sender, announce_length, unless_aborted};
@@ -25,6 +26,7 @@ pub struct ClientConnection {
     handle: Handle,
     /// Set if the endpoint was made for this connection alone.
     pub(super) endpoint: Option<Endpoint>,
+    pub(super) path_reports: Option<PathReports>,
 }
 
 impl ClientConnection {
@@ -34,7 +36,11 @@ impl ClientConnection {
     ///
     /// Outside a tokio runtime.
     pub fn new(quic: Connection, config: &Config) -> Self {
-        Self { handle: driver::start(quic, Role::Client, config), endpoint: None }
+        Self {
+            handle: driver::start(quic, Role::Client, config),
+            endpoint: None,
+            path_reports: None,
+        }
     }
 
     /// The connection underneath, for its addresses, version and statistics.
@@ -45,6 +51,12 @@ impl ClientConnection {
     /// The endpoint, if a [`Connector`](crate::Connector) made it. More paths need sockets on it.
     pub fn endpoint(&self) -> Option<&Endpoint> {
         self.endpoint.as_ref()
+    }
+
+    /// Tells of links that fail and return, if [`Connector::paths`](crate::Connector::paths) asks
+    /// for more than one.
+    pub fn path_reports(&self) -> Option<PathReports> {
+        self.path_reports.clone()
     }
 
     /// Whether new requests can start: the connection is alive and the server has sent no GOAWAY.

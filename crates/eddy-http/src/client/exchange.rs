@@ -66,11 +66,13 @@ impl Client {
     }
 
     /// A client whose TCP connections, too, take their trust and limits from `connector`. If its
-    /// transport has no keep-alive, it gets one of 5 seconds.
+    /// transport has no keep-alive, it gets one of 5 seconds, or of 1 with [`Connector::paths`].
     pub fn with_options(mut connector: Connector, options: ClientOptions) -> Self {
         Arc::make_mut(&mut connector.quic.tls).alpn_protocols =
             ALPN.iter().map(|&name| name.into()).collect();
-        Arc::make_mut(&mut connector.quic.transport).keep_alive.get_or_insert(KEEP_ALIVE);
+        if !connector.paths.is_enabled() {
+            Arc::make_mut(&mut connector.quic.transport).keep_alive.get_or_insert(KEEP_ALIVE);
+        }
         Self { pool: Pool::new(Dialer::new(connector, options)) }
     }
 

@@ -4,7 +4,7 @@
 //! |---|---|
 //! | `exchange`, `attempt`, `redirect` | [`Client`]: one request, with its retries and redirects |
 //! | `response_body`, `pool`, `dial`, `slot`, `darkness` | the use of each origin's connections, and the choice between QUIC and TCP |
-//! | `options`, `link`, `tcp`, `connect`, `connection`, `addresses` | settings, and one connection |
+//! | `options`, `link`, `tcp`, `connect`, `connection`, `multipath`, `addresses` | settings, and one connection with its paths |
 //! | `upload` | the outcome of sending a body |
 //! | `request_body`, `patience`, `socket` | bodies that can be sent again, the time-out, and the state of a TCP stream |
 //! | `alt_svc`, `origin`, `error` | what is known about servers |
@@ -19,6 +19,7 @@ mod dial;
 mod error;
 mod exchange;
 mod link;
+mod multipath;
 mod options;
 mod origin;
 mod patience;
@@ -37,6 +38,9 @@ pub use connection::ClientConnection;
 pub use error::{ClientError, ConnectError};
 pub use exchange::Client;
 pub use link::Link;
+pub use multipath::{
+    ExtraPath, InvalidExtraPath, PathChange, PathFailure, PathOptions, PathReport, PathReports,
+};
 pub use options::{ClientOptions, Protocols};
 pub use redirect::Redirected;
 pub use response_body::ResponseBody;
