@@ -6,7 +6,8 @@ use std::time::Duration;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct AckPolicy {
-    /// The most ranges in one ACK frame, from 1 to 256. Default: 64.
+    /// The most ranges in one ACK frame, from 1 to 256. More than 64 are sent only while those
+    /// would leave out packets that have just arrived. Default: 256.
     pub max_ranges: u16,
     /// Which ranges are reported when there are more. Default: the newest.
     pub order: RangeOrder,
@@ -22,7 +23,7 @@ pub struct AckPolicy {
 impl Default for AckPolicy {
     fn default() -> Self {
         Self {
-            max_ranges: 64,
+            max_ranges: 256,
             order: RangeOrder::Newest,
             horizon: Horizon::Time(Duration::from_secs(1)),
             duplicate: false,

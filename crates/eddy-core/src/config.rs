@@ -7,6 +7,7 @@ use std::net::{SocketAddrV4, SocketAddrV6};
 use std::sync::Arc;
 
 use crate::balancer::QuicLb;
+use crate::load::DEFAULT_BUFFER_MEMORY;
 use crate::secrets::Secrets;
 use crate::server_memory::ServerMemory;
 use crate::version::Version;
@@ -99,8 +100,8 @@ pub struct ServerConfig {
     pub max_connections: usize,
     /// With this many bytes in the buffers of all connections, clients are refused. From three
     /// quarters of it they get a Retry first, and send buffers shrink so as to stay below that.
-    /// At twice as much, connections that hold more than their share unread are closed.
-    /// Default: 1 GiB.
+    /// At twice as much, connections that hold more than their share unread are closed. Windows
+    /// and send buffers that grow for a long path come out of the first half. Default: 1 GiB.
     pub max_buffer_memory: usize,
     /// Whether clients may move to other addresses on purpose. Default: true.
     pub migration: bool,
@@ -122,7 +123,7 @@ impl ServerConfig {
             retry_above: 512,
             max_handshakes: 4096,
             max_connections: 100_000,
-            max_buffer_memory: 1 << 30,
+            max_buffer_memory: DEFAULT_BUFFER_MEMORY,
             migration: true,
             preferred_address_v4: None,
             preferred_address_v6: None,
@@ -162,6 +163,10 @@ pub struct EndpointConfig {
     pub name: String,
     /// Puts the server's ID into connection IDs, for a load balancer. Default: none.
     pub quic_lb: Option<QuicLb>,
+    /// The memory within which the send buffers and growing receive windows of all connections
+    /// stay. On a server, [`ServerConfig::max_buffer_memory`] replaces it. Default: none, which
+    /// stands for 1 GiB.
+    pub max_buffer_memory: Option<usize>,
     /// Makes connection IDs and every other random choice outside TLS repeatable, and so
     /// predictable. For simulations only. Default: none.
     pub seed: Option<u64>,

@@ -1,48 +1,72 @@
 //! A set of integers, stored as sorted ranges that do not touch.
 
-use std::collections::VecDeque;
+use std::collections::BTreeMap;
+use std::ops::Bound::{Excluded, Unbounded};
 use std::ops::Range;
 
-use crate::spare::release_spare;
-
-/// Its owner bounds [`len`](Self::len). Growing the highest range, the usual case, is O(1).
+/// Its owner bounds [`len`](Self::len). Growing the highest range, the usual case, is O(1), and
+/// any other change is O(log n): a long path with losses has tens of thousands of gaps.
 #[derive(Debug, Default)]
-pub(crate) struct RangeSet(VecDeque<Range<u64>>);
+pub(crate) struct RangeSet {
+    /// Empty only if the set is.
+    highest: Range<u64>,
+    /// The start of each other range, by its end.
+    lower: BTreeMap<u64, u64>,
+}
 
 impl RangeSet {
     #[inline]
     pub(crate) fn insert(&mut self, new: Range<u64>) {
-        match self.0.back_mut() {
-            Some(last) if last.end == new.start => last.end = new.end,
-            _ => self.merge(new),
+        match self.highest.end == new.start {
+            true => self.highest.end = new.end,
+            false => self.merge(new),
         }
     }
 
-    fn merge(&mut self, new: Range<u64>) {
+    fn merge(&mut self, mut new: Range<u64>) {
         if new.is_empty() {
             return;
         }
-        let first = self.0.partition_point(|range| range.end < new.start);
-        let past = self.0.partition_point(|range| range.start <= new.end);
-        if first == past {
-            return self.0.insert(first, new);
+        if self.highest.is_empty() || self.highest.end < new.start {
+            let old = std::mem::replace(&mut self.highest, new);
+            self.lower.extend((!old.is_empty()).then_some((old.end, old.start)));
+            return;
         }
-        self.0[first] = self.0[first].start.min(new.start)..self.0[past - 1].end.max(new.end);
-        self.0.drain(first + 1..past);
-        release_spare(&mut self.0);
+        while let Some((&end, start)) = self.lower.range_mut(new.start..).next()
+            && *start <= new.end
+        {
+            new.start = new.start.min(*start);
+            if new.end <= end {
+                *start = new.start;
+                return;
+            }
+            self.lower.remove(&end);
+        }
+        match new.end < self.highest.start {
+            true => _ = self.lower.insert(new.end, new.start),
+            false => {
+                self.highest = self.highest.start.min(new.start)..self.highest.end.max(new.end)
+            }
+        }
     }
 
+    /// An emptied tree keeps one node.
     pub(crate) fn shrink_to_fit(&mut self) {
-        self.0.shrink_to_fit();
+        if self.lower.is_empty() {
+            self.lower = BTreeMap::new();
+        }
     }
 
     /// The lowest range that has a member of at least `value`.
     #[inline]
-    pub(crate) fn first_reaching(&self, value: u64) -> Option<&Range<u64>> {
-        if self.0.back()?.end <= value {
-            return None;
-        }
-        self.0.get(self.0.partition_point(|range| range.end <= value))
+    pub(crate) fn first_reaching(&self, value: u64) -> Option<Range<u64>> {
+        (value < self.highest.end).then(|| self.reaching(value).next())?
+    }
+
+    /// The ranges that have a member of at least `value`.
+    fn reaching(&self, value: u64) -> impl Iterator<Item = Range<u64>> + '_ {
+        let lower = self.lower.range((Excluded(value), Unbounded)).map(|(&end, &start)| start..end);
+        lower.chain((value < self.highest.end).then(|| self.highest.clone()))
     }
 
     /// The first integer from `value` on that is no member.
@@ -54,8 +78,7 @@ impl RangeSet {
 
     /// The ranges that have a member in `span`.
     pub(crate) fn touching(&self, span: Range<u64>) -> impl Iterator<Item = Range<u64>> + '_ {
-        let first = self.0.partition_point(|range| range.end <= span.start);
-        self.0.range(first..).take_while(move |range| range.start < span.end).cloned()
+        self.reaching(span.start).take_while(move |range| range.start < span.end)
     }
 
     #[inline]
@@ -67,31 +90,41 @@ impl RangeSet {
     /// Removes the ranges that continue a gap-free run ending at `end`, and returns its new end.
     #[inline]
     pub(crate) fn extend_run(&mut self, mut end: u64) -> u64 {
-        while let Some(range) = self.0.front().filter(|range| range.start <= end) {
+        while let Some(range) = self.lowest().filter(|range| range.start <= end) {
             end = end.max(range.end);
-            self.0.pop_front();
-            release_spare(&mut self.0);
+            self.pop_lowest();
         }
         end
     }
 
+    #[inline]
+    pub(crate) fn lowest(&self) -> Option<Range<u64>> {
+        self.end()?;
+        let lower = self.lower.first_key_value();
+        Some(lower.map_or(self.highest.clone(), |(&end, &start)| start..end))
+    }
+
     pub(crate) fn pop_lowest(&mut self) -> Option<Range<u64>> {
-        self.0.pop_front()
+        self.end()?;
+        let lower = self.lower.pop_first().map(|(end, start)| start..end);
+        Some(lower.unwrap_or_else(|| std::mem::take(&mut self.highest)))
     }
 
     /// One more than the highest member.
     #[inline]
     pub(crate) fn end(&self) -> Option<u64> {
-        self.0.back().map(|range| range.end)
+        (self.highest.end > 0).then_some(self.highest.end)
     }
 
     /// The number of ranges.
+    #[inline]
     pub(crate) fn len(&self) -> usize {
-        self.0.len()
+        self.lower.len() + usize::from(self.highest.end > 0)
     }
 
     pub(crate) fn iter(&self) -> impl DoubleEndedIterator<Item = Range<u64>> + Clone + '_ {
-        self.0.iter().cloned()
+        let lower = self.lower.iter().map(|(&end, &start)| start..end);
+        lower.chain(self.end().map(|_| self.highest.clone()))
     }
 }
 
@@ -112,6 +145,7 @@ mod tests {
                 prop_assert_eq!(set.covers(value..value + 1), member);
             }
             prop_assert!(set.iter().zip(set.iter().skip(1)).all(|(low, high)| low.end < high.start));
+            prop_assert_eq!(set.len(), set.touching(0..110).count());
             let run = bitmap.iter().take_while(|&&member| member).count();
             prop_assert_eq!(set.extend_run(0), run as u64);
         }

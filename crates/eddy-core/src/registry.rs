@@ -53,7 +53,8 @@ pub(crate) struct Registry {
 impl Registry {
     /// One for each of `count` shards.
     pub(crate) fn for_shards(config: &EndpointConfig, count: usize) -> Arc<[Arc<Self>]> {
-        let (load, mut secrets) = (Arc::new(Load::new(count)), config.secrets.clone());
+        let load = Arc::new(Load::new(count, config.max_buffer_memory));
+        let mut secrets = config.secrets.clone();
         let balancer = config.quic_lb.as_ref();
         let new = |index: usize| {
             let mut rng = match config.seed {

@@ -122,7 +122,7 @@ pub(crate) struct Allocator {
     /// The most that one packet can write past the data received before it.
     pub(crate) slack: usize,
     /// Beyond this many bytes held, streams get only the smallest blocks.
-    budget: usize,
+    pub(crate) budget: usize,
     held: usize,
     /// This connection's part of what the pool has lent.
     held_large: usize,

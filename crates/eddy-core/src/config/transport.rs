@@ -13,7 +13,11 @@ use crate::types::MIN_DATAGRAM;
 /// The largest UDP payload that IPv4 can carry.
 pub(crate) const MAX_DATAGRAM: usize = 65_507;
 
-/// A flow-control window. It doubles while it limits a reader that keeps up.
+/// A flow-control window.
+///
+/// While the reader keeps up, it is six times what arrives in a round trip, and up to twice that
+/// while lost data is awaited. It grows only within the endpoint's memory limit, and shrinks back
+/// when it is no longer needed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Window {
@@ -73,11 +77,12 @@ pub struct TransportConfig {
     pub max_bidi_streams: u32,
     /// How many unidirectional streams the peer may have open at once. Default: 100.
     pub max_uni_streams: u32,
-    /// How much of one stream may be unread. Default: 1 MiB, growing to 16 MiB.
+    /// How much of one stream may be unread. Default: 1 MiB, growing to 384 MiB.
     pub stream_window: Window,
-    /// How much of all streams may be unread. Default: 8 MiB, growing to 24 MiB.
+    /// How much of all streams may be unread. Default: 8 MiB, growing to 512 MiB.
     pub connection_window: Window,
-    /// How much written data may be unacknowledged. Default: 24 MiB.
+    /// The most written data that may be unacknowledged. Below that, a connection holds up to
+    /// eight congestion windows, or 4 MiB if that is more. Default: 384 MiB.
     pub send_buffer: u64,
     /// How many bytes of unreliable datagrams may wait, each way. Zero refuses them.
     /// Default: 1 MiB.
@@ -121,9 +126,9 @@ impl Default for TransportConfig {
             keep_alive: None,
             max_bidi_streams: 100,
             max_uni_streams: 100,
-            stream_window: Window { initial: 1 << 20, max: 16 << 20 },
-            connection_window: Window { initial: 8 << 20, max: 24 << 20 },
-            send_buffer: 24 << 20,
+            stream_window: Window { initial: 1 << 20, max: 384 << 20 },
+            connection_window: Window { initial: 8 << 20, max: 512 << 20 },
+            send_buffer: 384 << 20,
             datagram_buffer: 1 << 20,
             initial_rtt: Duration::from_millis(100),
             congestion: Arc::new(Algorithm::Cubic),

@@ -9,6 +9,7 @@
 //! - `state` holds the parts, among them `scheduling`, `sources`, `lifecycle` and `premature`.
 
 mod api;
+mod buffers;
 mod datagrams;
 mod extension;
 mod frames;

@@ -1,6 +1,6 @@
 //! Everything that has frames to send, and that hears what became of them.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::lifecycle::Farewell;
 use crate::crypto::keys::PacketId;
@@ -35,7 +35,6 @@ pub(super) struct Sources {
 /// What frames may need to know as they are written.
 pub(super) struct Context {
     pub(super) now: Instant,
-    pub(super) rtt: Duration,
     pub(super) max_datagram_len: Option<usize>,
     /// Whether the packet must draw an acknowledgement, whatever else is in it.
     pub(super) is_probe: bool,
@@ -167,7 +166,7 @@ impl Sources {
             self.ack_requests.write_frames(packet);
         }
         if packet.kind().epoch() == Epoch::Data {
-            self.streams.write_control(packet, context.rtt, context.now);
+            self.streams.write_control(packet);
             self.datagrams.write_frames(packet, context.max_datagram_len);
             self.ping = self.ping && !packet.is_ack_eliciting() && !packet.push(Frame::Ping);
         }

@@ -16,6 +16,7 @@ use crate::event::Event;
 use crate::extension::Link;
 use crate::handshake::{Handshake, Stage};
 use crate::ids::LocalIds;
+use crate::load::Promise;
 use crate::observe::{Hook, Observation};
 use crate::packet::record::SentFrame;
 use crate::path::{Path, Paths, Slots};
@@ -65,6 +66,7 @@ impl From<TransportParameters> for Peer {
 pub(super) struct State {
     pub(super) config: Arc<TransportConfig>,
     pub(super) membership: Membership,
+    pub(super) promise: Promise,
     pub(super) lifecycle: Lifecycle,
     pub(super) keyring: Keyring,
     pub(super) paths: Paths,
@@ -113,6 +115,7 @@ impl State {
                 extension_waits: false,
                 extension_fates: Vec::new(),
             },
+            promise: Promise::new(registry.load.clone()),
             lifecycle: Lifecycle::new(&config, now),
             keyring: Keyring::default(),
             paths: Paths::new(path),
@@ -267,30 +270,6 @@ impl State {
     /// Ends the connection for a reason that is no fault of the peer's.
     pub(super) fn withdraw(&mut self, error: ConnectionError, now: Instant) {
         self.close(error, Some(Farewell::Transport(ErrorCode::NO_ERROR, "")), now);
-    }
-
-    #[inline]
-    fn buffer_memory(&self) -> usize {
-        let Sources { streams, datagrams, .. } = &self.sources;
-        streams.inflow.memory() + streams.outflow.memory() + datagrams.buffer_memory()
-    }
-
-    /// Counts the buffers towards the server's limit, and keeps them within their share.
-    #[inline]
-    pub(super) fn account_buffers(&mut self, now: Instant) {
-        let allowance = self.membership.account(self.buffer_memory());
-        self.sources.streams.outflow.limit_buffer(self.config.send_buffer.min(allowance as u64));
-        let received = self.sources.streams.inflow.memory() + self.sources.datagrams.unread();
-        if self.membership.registry.load.must_shed(received) {
-            self.fail(ErrorCode::INTERNAL_ERROR.because("the server is out of memory"), now);
-        }
-    }
-
-    /// Whether the application has freed buffers that would go on counting, since no sweep is due
-    /// to have the connection polled.
-    pub(super) fn is_overcounted(&self) -> bool {
-        let is_swept = self.lifecycle.is_open() && self.sources.streams.inflow.deadline().is_some();
-        !is_swept && self.buffer_memory() < self.membership.buffer_memory()
     }
 
     /// Frees the room that the parts keep so that a busy connection need not allocate. Most of a

@@ -130,11 +130,6 @@ impl Paths {
     pub(crate) fn largest_pto(&self) -> Duration {
         self.iter().map(|path| path.recovery.pto()).max().unwrap_or_default()
     }
-
-    /// Data may take this long to be acknowledged.
-    pub(crate) fn largest_rtt(&self) -> Duration {
-        self.open().map(|path| path.recovery.rtt.smoothed()).max().unwrap_or_default()
-    }
 }
 
 impl Deref for Paths {

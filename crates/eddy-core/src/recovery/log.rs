@@ -12,7 +12,8 @@ use crate::wire::frame::StreamSpan;
 
 /// A peer need not acknowledge packets that only acknowledge, so their number is bounded here.
 const MAX_PASSIVE: usize = 128;
-/// How many lost packets are remembered in case they arrive after all.
+/// How many lost packets and frames are remembered in case they arrive after all, or one for each
+/// packet in the log if that is more.
 const MAX_LOST: usize = 8192;
 
 #[derive(Clone, Copy, Debug)]
@@ -246,10 +247,8 @@ impl SentLog {
     }
 
     pub(super) fn forget_losses(&mut self, is_old: impl Fn(Instant) -> bool) {
-        while self
-            .lost
-            .front()
-            .is_some_and(|lost| is_old(lost.declared) || self.lost.len() > MAX_LOST)
+        let most = MAX_LOST.max(self.entries.len());
+        while self.lost.front().is_some_and(|lost| is_old(lost.declared) || self.lost.len() > most)
         {
             self.lost.pop_front();
         }

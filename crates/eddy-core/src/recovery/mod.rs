@@ -39,10 +39,12 @@ pub(crate) use throttle::Throttle;
 /// marks are tested anew (RFC 9000 §13.4.2).
 const ECN_SUSPECT_BACKOFF: u32 = 2;
 
-/// How many packets and frames a path may have in flight: one for so many bytes of the send buffer,
-/// and at least `MIN_RECORDS`. The window counts only bytes, and a peer can keep packets tiny.
-const BYTES_PER_RECORD: u64 = 512;
+/// How many packets and frames a path may have in flight: `MIN_RECORDS`, and one more for so many
+/// bytes in flight. The window counts only bytes, and a peer can keep packets tiny.
 const MIN_RECORDS: u64 = 48 << 10;
+const BYTES_IN_FLIGHT_PER_RECORD: u64 = 384;
+/// Beyond `MIN_RECORDS` there is at most one for so many bytes of the largest send buffer.
+const BYTES_PER_RECORD: u64 = 512;
 
 pub(crate) struct Recovery {
     logs: Logs,
@@ -106,7 +108,8 @@ impl Recovery {
     /// How many datagrams may go now, given that there is something to send.
     #[inline]
     pub(crate) fn allowance(&mut self, now: Instant) -> usize {
-        let has_room = (self.logs[Epoch::Data].records() as u64) < self.max_records;
+        let earned = MIN_RECORDS + self.throttle.in_flight() / BYTES_IN_FLIGHT_PER_RECORD;
+        let has_room = (self.logs[Epoch::Data].records() as u64) < earned.min(self.max_records);
         if has_room { self.throttle.allowance(&self.rtt, now) } else { 0 }
     }
 

@@ -67,7 +67,7 @@ impl Memory {
             self.steps.extend(step.map(|at| (at, self.numbers.end().unwrap_or(1) - 1)));
         }
         let floor = self.floor();
-        while self.numbers.iter().next().is_some_and(|lowest| lowest.end <= floor) {
+        while self.numbers.lowest().is_some_and(|lowest| lowest.end <= floor) {
             self.numbers.pop_lowest();
         }
     }

@@ -20,8 +20,11 @@ pub(crate) const MIN_ACK_DELAY: Duration = Duration::from_millis(1);
 pub(crate) const ACK_DELAY_EXPONENT: u32 = 3;
 
 /// How many ranges are remembered: for one path, and where several share the space.
-const MAX_RANGES_KEPT: usize = 256;
+const MAX_RANGES_KEPT: usize = 1024;
 const MAX_SHARED_RANGES_KEPT: usize = 4096;
+/// How many ranges an ACK frame has: at most, and while those cover all recent arrivals.
+const MAX_RANGES_SENT: usize = 256;
+const USUAL_RANGES_SENT: usize = 64;
 
 #[derive(Debug)]
 pub(crate) struct Received {
@@ -39,6 +42,8 @@ pub(crate) struct Received {
     /// Whether gaps are normal here, and so no reason to hurry.
     gaps_are_normal: bool,
     max_ranges: usize,
+    /// How many of the highest ranges hold the recent arrivals, with a margin. It decays.
+    recent_ranges: u16,
     tally: Option<Box<Tally>>,
 }
 
@@ -64,7 +69,8 @@ impl Received {
             owed: None,
             policy: AckFrequency { sequence: 0, threshold: 1, max_delay, reordering: 1 },
             gaps_are_normal: false,
-            max_ranges: usize::from(settings.max_ranges).clamp(1, MAX_RANGES_KEPT),
+            max_ranges: usize::from(settings.max_ranges).clamp(1, MAX_RANGES_SENT),
+            recent_ranges: 0,
             tally: (settings.order == RangeOrder::Oldest).then(Box::default),
         }
     }
@@ -192,6 +198,20 @@ impl Received {
         }
     }
 
+    /// How many ranges the next ACK frame should have. A large batch with losses, or a late packet,
+    /// can lie deeper than usual. It is then reported several times, since ACKs get lost too.
+    fn ranges_to_report(&mut self) -> usize {
+        let numbers = &self.memory.numbers;
+        if numbers.len() <= USUAL_RANGES_SENT || self.tally.is_some() {
+            return self.max_ranges;
+        }
+        let lowest_new = self.lowest_late.min(self.reported_end);
+        let highest = numbers.iter().rev().take(self.max_ranges);
+        let depth = highest.take_while(|range| range.end > lowest_new).count() as u16;
+        self.recent_ranges = (self.recent_ranges - self.recent_ranges.div_ceil(8)).max(4 * depth);
+        usize::from(self.recent_ranges).max(USUAL_RANGES_SENT).min(self.max_ranges)
+    }
+
     /// Adds an ACK frame with as many ranges as fit, and returns its largest number.
     pub(super) fn report(
         &mut self,
@@ -201,6 +221,7 @@ impl Received {
     ) -> Option<u64> {
         let delay = now.saturating_duration_since(self.largest_arrival?);
         let (delay, ecn) = (delay.as_micros() as u64 >> ACK_DELAY_EXPONENT, self.ecn);
+        let wanted = self.ranges_to_report();
         let (numbers, floor) = (&self.memory.numbers, self.memory.floor());
         let push = |count: &usize| match &mut self.tally {
             None => {
@@ -215,7 +236,7 @@ impl Received {
                 fits
             }
         };
-        [self.max_ranges, self.max_ranges.min(8), 1].into_iter().find(push)?;
+        [wanted, wanted.min(USUAL_RANGES_SENT), wanted.min(8), 1].into_iter().find(push)?;
         (self.owed, self.reported_end, self.lowest_late) = (None, self.expected(), u64::MAX);
         self.memory.on_reported(now);
         Some(self.reported_end - 1)
@@ -246,6 +267,21 @@ mod tests {
             acknowledged_after(Received::new(AckPolicy::default()), &[0, 1, 2, 3, 5, 4, 6]),
             [1, 3, 5, 4]
         );
+    }
+
+    #[test]
+    fn a_late_packet_is_reported_several_times_however_many_gaps_follow_it() {
+        let (mut received, now) = (Received::new(AckPolicy::default()), Instant::now());
+        let mut ranges_after = |number: u64| {
+            received.insert(number..number + 1, true, None, now);
+            let count = received.ranges_to_report();
+            (received.reported_end, received.lowest_late) = (received.expected(), u64::MAX);
+            count
+        };
+        assert_eq!((0..200).map(|n| ranges_after(2 * n)).last(), Some(64));
+        assert_eq!(ranges_after(101), 256);
+        let later: Vec<_> = (200..230).map(|n| ranges_after(2 * n)).collect();
+        assert!(later[..8].iter().all(|&count| count > 160) && later[29] == 64, "{later:?}");
     }
 
     #[test]

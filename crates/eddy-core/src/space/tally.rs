@@ -32,8 +32,8 @@ impl Tally {
         wanted.sort_unstable();
         let mut chosen: Vec<_> = received.iter().next_back().into_iter().collect();
         for range in wanted.into_iter().filter_map(|(_, number)| received.first_reaching(number)) {
-            if chosen.len() < count && !chosen.contains(range) {
-                chosen.push(range.clone());
+            if chosen.len() < count && !chosen.contains(&range) {
+                chosen.push(range);
             }
         }
         chosen.sort_unstable_by_key(|range| std::cmp::Reverse(range.start));

@@ -15,10 +15,12 @@ mod schedule;
 mod send_half;
 mod set;
 mod signals;
+mod tuning;
 mod window;
 
 pub(crate) use inflow::Inflow;
 pub(crate) use outflow::Outflow;
 pub use recv_half::ReadError;
+pub(crate) use room::BufferLimits;
 pub use send_half::WriteError;
 pub(crate) use set::Streams;

@@ -4,7 +4,7 @@ use bytes::Bytes;
 
 use super::cargo::Cargo;
 use super::map::StreamMap;
-use super::room::Room;
+use super::room::{BufferLimits, Room};
 use super::schedule::Schedule;
 use super::send_half::{Fin, SendHalf, State, Wait, WriteError};
 use super::signals::Signals;
@@ -30,9 +30,9 @@ pub(crate) struct Outflow {
 }
 
 impl Outflow {
-    pub(super) fn new(buffer_limit: u64) -> Self {
+    pub(super) fn new(ceiling: u64) -> Self {
         let mut outflow = Self::default();
-        outflow.limit_buffer(buffer_limit);
+        outflow.limit_buffer(BufferLimits { ceiling, share: ceiling, large_share: 0, window: 0 });
         outflow
     }
 
@@ -43,8 +43,8 @@ impl Outflow {
     }
 
     #[inline]
-    pub(crate) fn limit_buffer(&mut self, bytes: u64) {
-        self.room.limit_buffer(bytes);
+    pub(crate) fn limit_buffer(&mut self, limits: BufferLimits) {
+        self.room.limit_buffer(limits);
     }
 
     /// The connection's flow control.
@@ -99,7 +99,8 @@ impl Outflow {
         signals: &mut Signals,
         mut source: impl FnMut(usize) -> Option<Bytes>,
     ) -> Result<usize, WriteError> {
-        let shared = self.room.capacity();
+        let is_urgent = self.halves.get(id).is_some_and(|it| self.schedule.overtakes(it.priority));
+        let shared = self.room.capacity(is_urgent);
         let half = self.open_half(id)?;
         let capacity = half.capacity().min(shared) as usize;
         if capacity == 0 {

@@ -39,6 +39,8 @@ pub(super) struct RecvHalf {
     pub(super) final_size: Option<u64>,
     /// How much of the connection's window has been given back for this stream.
     credited: u64,
+    /// What the connection's window keeps for this stream's: its commitment, if that has grown.
+    pub(super) earned: u64,
     /// Whether a `Readable` event is queued.
     pub(super) announced: bool,
     /// Whether data has arrived since the last sweep for idle streams.
@@ -55,6 +57,7 @@ impl RecvHalf {
             state: State::Open,
             final_size: None,
             credited: 0,
+            earned: 0,
             announced: false,
             active: false,
             early,
@@ -89,6 +92,11 @@ impl RecvHalf {
         self.state == State::Open
     }
 
+    /// Whether the peer may still need a higher limit.
+    pub(super) fn expects_credit(&self) -> bool {
+        self.is_open() && self.final_size.is_none()
+    }
+
     /// Whether the stream may have a byte at `offset`.
     pub(super) fn may_have(&self, offset: u64) -> bool {
         self.final_size.is_none_or(|size| offset < size)
@@ -105,6 +113,13 @@ impl RecvHalf {
     pub(super) fn is_readable(&self) -> bool {
         let wanted = self.buffer.awaited().max(self.buffer.position() + 1);
         self.buffer.prefix() >= wanted || self.is_complete()
+    }
+
+    /// Tells both windows how far the stream has no gap.
+    #[inline]
+    pub(super) fn advance_in_order(&mut self, connection: &mut RecvWindow) {
+        let end = if self.is_open() { self.buffer.prefix() } else { self.window.used };
+        connection.in_order += end - std::mem::replace(&mut self.window.in_order, end);
     }
 
     /// Gives back to both windows what is read or discarded. An awaited piece counts as read, or

@@ -20,6 +20,17 @@ impl Schedule {
         self.levels.last()?.1.front().copied()
     }
 
+    /// Whether a stream of this priority would send next, and ahead of some less urgent one.
+    #[inline]
+    pub(super) fn overtakes(&self, priority: i32) -> bool {
+        let (Some((lowest, waiting)), Some((highest, _))) =
+            (self.levels.first(), self.levels.last())
+        else {
+            return false;
+        };
+        priority > *lowest && priority >= *highest && !waiting.is_empty()
+    }
+
     pub(super) fn push(&mut self, priority: i32, id: StreamId) {
         if let [(lone, queue)] = &mut self.levels[..]
             && queue.is_empty()

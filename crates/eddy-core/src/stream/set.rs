@@ -8,7 +8,7 @@ use super::inflow::{Inflow, Outcome};
 use super::outflow::Outflow;
 use super::send_half::SendHalf;
 use super::signals::Signals;
-use crate::buffer::pool::{Allocator, Pool};
+use crate::buffer::pool::Pool;
 use crate::buffer::recv::Lead;
 use crate::config::TransportConfig;
 use crate::error::{ErrorCode, TransportError};
@@ -42,11 +42,9 @@ enum Half {
 
 impl Streams {
     pub(crate) fn new(side: Side, config: &TransportConfig, pool: Arc<Pool>) -> Self {
-        let budget = config.connection_window.clamped().max.try_into().unwrap_or(usize::MAX);
-        let allocator = Allocator::new(pool, config.max_datagram(), budget);
         Self {
             ids: StreamIds::new(side, [config.max_bidi_streams, config.max_uni_streams]),
-            inflow: Inflow::new(config.connection_window, config.stream_window, allocator),
+            inflow: Inflow::new(config, pool),
             outflow: Outflow::new(config.send_buffer),
             signals: Signals::default(),
             peer: Limits::default(),
@@ -282,30 +280,25 @@ impl Streams {
         self.outflow.has_data()
     }
 
-    pub(crate) fn write_control(
-        &mut self,
-        packet: &mut PacketBuilder<'_>,
-        rtt: Duration,
-        now: Instant,
-    ) {
+    /// Resizes the receive windows that are [due](Inflow::take_tuning).
+    pub(crate) fn tune_windows(&mut self, round: Duration, allowance: u64, now: Instant) {
+        self.inflow.tune(round, allowance, now, &mut self.signals);
+    }
+
+    pub(crate) fn write_control(&mut self, packet: &mut PacketBuilder<'_>) {
         while packet.room() >= MAX_CONTROL_FRAME {
             let Some(control) = self.signals.next_frame() else { return };
-            if let Some(frame) = self.control_frame(control, rtt, now) {
+            if let Some(frame) = self.control_frame(control) {
                 packet.push_tracked(frame, SentFrame::StreamControl(control));
             }
         }
     }
 
     /// `None` if the frame is no longer needed (RFC 9000 §13.3).
-    fn control_frame(
-        &mut self,
-        control: StreamControl,
-        rtt: Duration,
-        now: Instant,
-    ) -> Option<Frame<'static>> {
+    fn control_frame(&mut self, control: StreamControl) -> Option<Frame<'static>> {
         Some(match control {
-            StreamControl::MaxData => self.inflow.max_data_frame(rtt, now),
-            StreamControl::MaxStreamData(id) => self.inflow.max_stream_data_frame(id, rtt, now)?,
+            StreamControl::MaxData => self.inflow.max_data_frame(),
+            StreamControl::MaxStreamData(id) => self.inflow.max_stream_data_frame(id)?,
             StreamControl::MaxStreams(dir) => {
                 Frame::MaxStreams { dir, limit: self.ids.announce(dir) }
             }
@@ -354,7 +347,7 @@ impl Streams {
     }
 
     pub(crate) fn shrink_to_fit(&mut self) {
-        self.inflow.halves.shrink_to_fit();
+        self.inflow.shrink_to_fit();
         self.outflow.shrink_to_fit();
         self.signals.shrink_to_fit();
     }
@@ -362,7 +355,7 @@ impl Streams {
     /// The counters that concern streams.
     pub(crate) fn stats(&self) -> Stats {
         Stats {
-            stream_bytes_received: self.inflow.bytes_received,
+            stream_bytes_received: self.inflow.bytes_received(),
             stream_bytes_copied: self.inflow.allocator.copied,
             stream_bytes_sent: self.outflow.bytes_sent,
             stream_bytes_resent: self.outflow.bytes_resent,

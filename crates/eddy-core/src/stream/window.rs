@@ -2,23 +2,36 @@
 
 use std::time::{Duration, Instant};
 
+use super::tuning::{Progress, Tuner};
 use crate::config::Window;
 use crate::types::VarInt;
+
+/// A window is first tuned when this fraction of it has arrived, so small messages never are.
+const FIRST_TUNING: u64 = 8;
+/// From then on it is tuned whenever this fraction has arrived.
+const TUNINGS: u64 = 32;
+/// A grown window is announced in so many steps, so that the next update makes up for a lost one.
+const UPDATES: u64 = 16;
 
 /// The credit that we give.
 #[derive(Debug)]
 pub(super) struct RecvWindow {
     size: u64,
-    max_size: u64,
+    initial: u64,
     /// The last limit announced.
     limit: u64,
     /// How much of the limit the peer has used.
     pub(super) used: u64,
+    /// How much of that lies before the first gap.
+    pub(super) in_order: u64,
     /// How much no longer takes up room in the window.
     pub(super) released: u64,
+    /// The bytes of all frames, duplicates included.
+    pub(super) arrived: u64,
+    /// The value of `arrived` at which to tune. `u64::MAX` if that is queued, or the size fixed.
+    tune_at: u64,
+    tuner: Option<Box<Tuner>>,
     update_queued: bool,
-    /// The time and `released` at the start of the present measurement.
-    sample: Option<(Instant, u64)>,
 }
 
 impl RecvWindow {
@@ -26,17 +39,16 @@ impl RecvWindow {
         let Window { initial, max } = window.clamped();
         Self {
             size: initial,
-            max_size: max,
+            initial,
             limit: initial,
             used: 0,
+            in_order: 0,
             released: 0,
+            arrived: 0,
+            tune_at: if initial < max { initial / FIRST_TUNING } else { u64::MAX },
+            tuner: None,
             update_queued: false,
-            sample: None,
         }
-    }
-
-    pub(super) fn size(&self) -> u64 {
-        self.size
     }
 
     #[inline]
@@ -44,31 +56,58 @@ impl RecvWindow {
         self.limit - self.used
     }
 
-    pub(super) fn grow_to(&mut self, size: u64) {
-        self.size = self.size.max(size.min(self.max_size));
+    /// How much the peer can make us hold under the limit that it knows.
+    #[inline]
+    pub(super) fn outstanding(&self) -> u64 {
+        self.limit.saturating_sub(self.released)
     }
 
-    /// Whether to queue an update now. That takes a quarter of the window, unless the reader is
-    /// `starving` and the peer is running out: unread streams may hold all the rest.
+    /// The same once the next limit is announced. It exceeds the size while the window shrinks.
+    pub(super) fn commitment(&self) -> u64 {
+        self.size.max(self.outstanding())
+    }
+
+    /// Whether to [`measure`](Self::measure) soon: enough has arrived, or a size that may be stale
+    /// is about to be announced. It is true once until the next [`resize`](Self::resize).
+    #[inline]
+    pub(super) fn take_tuning(&mut self) -> bool {
+        let may_be_stale = self.update_queued && self.size > self.initial;
+        let is_due = self.arrived >= self.tune_at || (may_be_stale && self.tune_at != u64::MAX);
+        if is_due {
+            self.tune_at = u64::MAX;
+        }
+        is_due
+    }
+
+    /// The size that the traffic has earned, on a path whose round trip takes `round`.
+    pub(super) fn measure(&mut self, round: Duration, now: Instant) -> u64 {
+        let progress = Progress {
+            arrived: self.arrived,
+            read: self.released,
+            readable: self.in_order.saturating_sub(self.released),
+            beyond_gap: self.used.saturating_sub(self.in_order.max(self.released)),
+        };
+        self.tuner.get_or_insert_with(|| Box::new(Tuner::new(now))).update(progress, round, now)
+    }
+
+    /// Sets the size, but not below the initial one. Credit that has been given stays.
+    pub(super) fn resize(&mut self, size: u64) {
+        self.size = size.max(self.initial);
+        self.tune_at = self.arrived + self.size.div_ceil(TUNINGS);
+    }
+
+    /// Whether to queue an update now. That takes a quarter of the initial window, unless the
+    /// reader is `starving` and the peer is running out: unread streams may hold all the rest.
     #[inline]
     pub(super) fn take_update(&mut self, starving: bool) -> bool {
         let gain = (self.released + self.size).saturating_sub(self.limit);
-        let worth_it = gain > self.size / 4 || (starving && gain > self.remaining());
+        let step = (self.initial / 4).max(self.size / UPDATES);
+        let worth_it = gain > step || (starving && gain > self.remaining());
         worth_it && !std::mem::replace(&mut self.update_queued, true)
     }
 
     /// The limit to announce now.
-    pub(super) fn announce(&mut self, rtt: Duration, now: Instant) -> u64 {
-        let (since, released_then) = *self.sample.get_or_insert((now, self.released));
-        let read = self.released - released_then;
-        if read >= self.size / 2 {
-            // A reader that gets through a window in under three round trips is near its limit.
-            let window_time = (now - since).as_secs_f64() * self.size as f64 / read.max(1) as f64;
-            if window_time < 3.0 * rtt.as_secs_f64() {
-                self.grow_to(2 * self.size);
-            }
-            self.sample = Some((now, self.released));
-        }
+    pub(super) fn announce(&mut self) -> u64 {
         self.update_queued = false;
         self.limit = self.limit.max(self.released + self.size);
         self.limit
@@ -140,24 +179,16 @@ impl Credit {
 mod tests {
     use super::*;
 
-    /// The window after a reader has taken 250 bytes every `pace` for a while, at an RTT of 40 ms.
-    fn size_after_reading(pace: Duration) -> u64 {
-        let (mut window, mut now) =
-            (RecvWindow::new(Window { initial: 1000, max: 8000 }), Instant::now());
-        for _ in 0..200 {
-            now += pace;
-            (window.used, window.released) = (window.used + 250, window.released + 250);
-            if window.take_update(false) {
-                window.announce(Duration::from_millis(40), now);
-            }
-        }
-        window.size()
-    }
-
     #[test]
-    fn the_window_grows_to_suit_the_reader() {
-        let sizes = [100, 10, 1].map(|ms| size_after_reading(Duration::from_millis(ms)));
-        assert_eq!(sizes, [1000, 4000, 8000]);
+    fn a_window_that_shrinks_takes_no_credit_back() {
+        let mut window = RecvWindow::new(Window::growing(1000, 8000));
+        window.resize(8000);
+        assert_eq!(window.announce(), 8000);
+        window.resize(0);
+        (window.used, window.released) = (5000, 5000);
+        assert_eq!((window.announce(), window.commitment()), (8000, 3000));
+        (window.used, window.released) = (8000, 8000);
+        assert_eq!(window.announce(), 9000);
     }
 
     #[test]
@@ -166,6 +197,6 @@ mod tests {
         (window.used, window.released) = (1000, 10);
         assert!(!window.take_update(false));
         assert!(window.take_update(true));
-        assert_eq!(window.announce(Duration::ZERO, Instant::now()), 1010);
+        assert_eq!(window.announce(), 1010);
     }
 }

@@ -132,8 +132,10 @@ impl TcpConnector {
         let window = |bytes: u64| bytes.clamp(65_535, i32::MAX as u64) as u32;
         let mut builder = http2::Builder::new(TokioExecutor::new());
         builder
-            .initial_stream_window_size(window(self.transport.stream_window.max))
-            .initial_connection_window_size(window(self.transport.connection_window.max))
+            .initial_stream_window_size(window(self.transport.stream_window.max.min(16 << 20)))
+            .initial_connection_window_size(window(
+                self.transport.connection_window.max.min(24 << 20),
+            ))
             .max_frame_size(1 << 18)
             .max_header_list_size(self.max_field_section_size);
         builder

@@ -11,3 +11,4 @@ mod scenario_files;
 mod simulator;
 mod sweep;
 mod trace;
+mod windows;

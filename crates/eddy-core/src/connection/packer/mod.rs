@@ -3,7 +3,7 @@
 mod extended;
 mod train;
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::lifecycle::Farewell;
 use super::sources::{Context, Sources};
@@ -177,11 +177,6 @@ impl<'a> Packer<'a> {
         let has_datagrams = state.sources.datagrams.has_frames();
         Context {
             now: self.now,
-            rtt: if state.sources.streams.has_control() {
-                state.paths.largest_rtt()
-            } else {
-                Duration::ZERO
-            },
             max_datagram_len: has_datagrams.then(|| state.max_datagram_len()).flatten(),
             is_probe: recovery.probes(epoch) > 0,
             shares: self.shares,

@@ -21,11 +21,12 @@ const DATAGRAMS_ONE_WAY: u64 = 1536;
 /// All that has no entry of its own.
 const THE_REST: u64 = 1 << 10;
 
-/// The defaults, once the windows have grown as far as they can.
+/// The defaults, once the windows have grown to 16 and 24 MiB.
 fn grown(version: Version) -> Configs {
     Configs::only(version).transport(|it| {
-        it.stream_window.initial = it.stream_window.max;
-        it.connection_window.initial = it.connection_window.max;
+        (it.stream_window, it.connection_window) =
+            (Window::fixed(16 * MIB), Window::fixed(24 * MIB));
+        it.send_buffer = 24 * MIB;
         it.pacing = false;
     })
 }

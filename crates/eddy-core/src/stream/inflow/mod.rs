@@ -1,20 +1,24 @@
 //! The receiving halves of all streams, and what they share.
 
+mod growth;
+
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::map::StreamMap;
 use super::recv_half::{ReadError, RecvHalf, State};
 use super::signals::Signals;
 use super::window::RecvWindow;
-use crate::buffer::pool::Allocator;
+use crate::buffer::pool::{Allocator, Pool};
 use crate::buffer::recv::{Landing, RecvBuffer, Vacancy};
-use crate::config::Window;
+use crate::config::TransportConfig;
 use crate::error::{ErrorCode, TransportError};
 use crate::event::Event;
 use crate::packet::numbering::Truncated;
 use crate::packet::record::StreamControl;
 use crate::types::{Dir, StreamId, VarInt};
 use crate::wire::frame::{Frame, StreamSpan};
+use growth::Growth;
 
 /// A stream that gets nothing for between one and two of these gives its empty blocks back.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
@@ -45,20 +49,24 @@ pub(super) enum Outcome {
 pub(crate) struct Inflow {
     pub(super) halves: StreamMap<RecvHalf>,
     window: RecvWindow,
-    stream_window: Window,
+    growth: Growth,
     pub(super) allocator: Allocator,
-    pub(super) bytes_received: u64,
     sweep_at: Option<Instant>,
 }
 
 impl Inflow {
-    pub(super) fn new(window: Window, stream_window: Window, allocator: Allocator) -> Self {
-        let (halves, window) = (StreamMap::default(), RecvWindow::new(window));
-        Self { halves, window, stream_window, allocator, bytes_received: 0, sweep_at: None }
+    pub(super) fn new(config: &TransportConfig, pool: Arc<Pool>) -> Self {
+        let (window, growth) = (RecvWindow::new(config.connection_window), Growth::new(config));
+        let allocator = Allocator::new(pool, config.max_datagram(), growth.block_budget(&window));
+        Self { halves: StreamMap::default(), window, growth, allocator, sweep_at: None }
+    }
+
+    pub(super) fn bytes_received(&self) -> u64 {
+        self.window.arrived
     }
 
     pub(super) fn open(&mut self, id: StreamId, early: bool) {
-        self.halves.insert(id, RecvHalf::new(self.stream_window, early));
+        self.halves.insert(id, RecvHalf::new(self.growth.stream, early));
     }
 
     /// Where to decrypt a packet whose unauthenticated header names this stream and offset.
@@ -100,7 +108,7 @@ impl Inflow {
     ) -> Result<Outcome, TransportError> {
         let Some(half) = self.halves.get_mut(span.id) else { return Ok(Outcome::Unknown) };
         half.admit(span.end(), span.fin, &mut self.window)?;
-        self.bytes_received += u64::from(span.len);
+        self.window.arrived += u64::from(span.len);
         if half.state != State::Open {
             return Ok(self.settle(span.id, signals));
         }
@@ -118,6 +126,11 @@ impl Inflow {
             half.buffer.prepare_for_more(&mut self.allocator);
         }
         half.active = true;
+        half.advance_in_order(&mut self.window);
+        half.window.arrived += u64::from(span.len);
+        if half.window.take_tuning() {
+            self.growth.queue(span.id);
+        }
         if !half.announced && half.is_readable() {
             half.announced = true;
             signals.tell_app(Event::Readable(span.id));
@@ -161,8 +174,14 @@ impl Inflow {
         let Some(half) = self.halves.get_mut(id) else { return Outcome::Unknown };
         half.release(&mut self.window);
         let open = half.state == State::Open;
-        if open && half.final_size.is_none() && half.window.take_update(false) {
+        if !open {
+            half.advance_in_order(&mut self.window);
+            self.growth.forget(half);
+        } else if half.final_size.is_none() && half.window.take_update(false) {
             signals.tell_peer(StreamControl::MaxStreamData(id));
+            if half.window.take_tuning() {
+                self.growth.queue(id);
+            }
         }
         if !half.active || (half.window.used <= FEW_WORDS && id.dir() == Dir::Uni) {
             half.buffer.shrink(&mut self.allocator);
@@ -214,24 +233,18 @@ impl Inflow {
         self.settle(id, signals)
     }
 
-    pub(super) fn max_data_frame(&mut self, rtt: Duration, now: Instant) -> Frame<'static> {
-        Frame::MaxData(self.window.announce(rtt, now))
+    pub(super) fn max_data_frame(&mut self) -> Frame<'static> {
+        Frame::MaxData(self.window.announce())
     }
 
-    pub(super) fn max_stream_data_frame(
-        &mut self,
-        id: StreamId,
-        rtt: Duration,
-        now: Instant,
-    ) -> Option<Frame<'static>> {
-        let half = self
-            .halves
-            .get_mut(id)
-            .filter(|half| half.state == State::Open && half.final_size.is_none())?;
-        let limit = half.window.announce(rtt, now);
-        // One stream alone should not be able to fill the connection's window.
-        self.window.grow_to(half.window.size() * 3 / 2);
-        Some(Frame::MaxStreamData { id, limit })
+    pub(super) fn max_stream_data_frame(&mut self, id: StreamId) -> Option<Frame<'static>> {
+        let half = self.halves.get_mut(id).filter(|half| half.expects_credit())?;
+        Some(Frame::MaxStreamData { id, limit: half.window.announce() })
+    }
+
+    pub(super) fn shrink_to_fit(&mut self) {
+        self.halves.shrink_to_fit();
+        self.growth.shrink_to_fit();
     }
 
     /// The memory that the halves hold.

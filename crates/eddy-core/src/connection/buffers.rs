@@ -1,0 +1,90 @@
+//! Fits a connection's windows and send buffers to its paths and to the endpoint's memory.
+
+use std::time::{Duration, Instant};
+
+use super::sources::Sources;
+use super::state::State;
+use crate::error::ErrorCode;
+use crate::path::Path;
+use crate::rtt::{GRANULARITY, Rtt};
+use crate::stream::BufferLimits;
+
+/// A peer can make the round trip as long as it likes by holding back its acknowledgements. So no
+/// more than this earns memory, which covers a geostationary satellite.
+const MAX_ROUND: Duration = Duration::from_millis(750);
+/// Nor does more than twice the lowest round trip and this.
+const QUEUE_DELAY: Duration = Duration::from_millis(100);
+
+/// The round-trip time as far as it earns memory.
+fn credible_round(rtt: &Rtt) -> Duration {
+    rtt.smoothed().min(2 * rtt.min() + QUEUE_DELAY).clamp(GRANULARITY, MAX_ROUND)
+}
+
+/// The part of a path's congestion window that is sent in a [`credible_round`].
+fn credible_window(path: &Path) -> u64 {
+    let (window, rtt) = (path.recovery.throttle.window(), &path.recovery.rtt);
+    let round = credible_round(rtt);
+    match round < rtt.smoothed() {
+        true => (window as f64 * round.div_duration_f64(rtt.smoothed())) as u64,
+        false => window,
+    }
+}
+
+impl State {
+    #[inline]
+    fn buffer_memory(&self) -> usize {
+        let Sources { streams, datagrams, .. } = &self.sources;
+        streams.inflow.memory() + streams.outflow.memory() + datagrams.buffer_memory()
+    }
+
+    /// Counts the buffers towards the endpoint's limit, and keeps them within their share.
+    #[inline]
+    pub(super) fn account_buffers(&mut self, now: Instant) {
+        let share = self.membership.account(self.buffer_memory()) as u64;
+        self.limit_send_buffers(share);
+        if self.sources.streams.inflow.take_tuning() {
+            self.tune_windows(now);
+        }
+        let inflow = &self.sources.streams.inflow;
+        let promised = if self.lifecycle.is_open() { inflow.promised() } else { 0 };
+        self.promise.set(promised.try_into().unwrap_or(usize::MAX));
+        if self
+            .membership
+            .registry
+            .load
+            .must_shed(inflow.memory() + self.sources.datagrams.unread())
+        {
+            self.fail(ErrorCode::INTERNAL_ERROR.because("the server is out of memory"), now);
+        }
+    }
+
+    #[inline]
+    fn limit_send_buffers(&mut self, share: u64) {
+        let (outflow, load) = (&mut self.sources.streams.outflow, &self.membership.registry.load);
+        // With nothing buffered, the limit for any path will do until the next burst.
+        let (large_share, window) = match outflow.memory() {
+            0 => (0, 0),
+            held => (
+                load.large_send_allowance(held) as u64,
+                self.paths.open().map(credible_window).fold(0, u64::saturating_add),
+            ),
+        };
+        let ceiling = self.config.send_buffer;
+        outflow.limit_buffer(BufferLimits { ceiling, share, large_share, window });
+    }
+
+    #[inline(never)]
+    fn tune_windows(&mut self, now: Instant) {
+        let round = self.paths.open().map(|path| credible_round(&path.recovery.rtt)).max();
+        let own = self.sources.streams.inflow.memory().saturating_add(self.promise.bytes());
+        let allowance = self.membership.registry.load.window_allowance(own) as u64;
+        self.sources.streams.tune_windows(round.unwrap_or(GRANULARITY), allowance, now);
+    }
+
+    /// Whether the application has freed buffers that would go on counting, since no sweep is due
+    /// to have the connection polled.
+    pub(super) fn is_overcounted(&self) -> bool {
+        let is_swept = self.lifecycle.is_open() && self.sources.streams.inflow.deadline().is_some();
+        !is_swept && self.buffer_memory() < self.membership.buffer_memory()
+    }
+}
