@@ -15,6 +15,8 @@ fn with_one_percent_reordered_reverso_copies_at_most_four_percent() {
         for version in VERSIONS {
             let mut link = Link::new(100 * MBIT, ms(25));
             (link.reorder, link.reorder_delay) = (0.01, lateness);
+            // Nothing overflows, so that only the reordering counts.
+            link.queue = 10 * MB;
             let mut pair = Pair::new(version, link);
             let client = pair.download(10 * MB, ms(60_000));
             let share = pair.sim.connection(client).stats().stream_bytes_copied as f64 / 10e6;
