@@ -25,6 +25,7 @@ mod certificates;
 mod client_auth;
 mod files;
 mod identity;
+mod key_shares;
 mod secret_file;
 mod trust;
 
@@ -82,6 +83,9 @@ pub fn server_with(
 }
 
 /// A client configuration that believes `trust` and offers the `alpn` protocols.
+///
+/// Its key exchanges are X25519 with ML-KEM, X25519, P-256 and P-384, in that order. It sends a key
+/// share for each, so no server needs another round trip to ask for one.
 pub fn client(trust: Trust, alpn: &[&str]) -> Result<rustls::ClientConfig, Error> {
     let provider = provider();
     let mut config = rustls::ClientConfig::builder_with_provider(provider.clone())
@@ -90,6 +94,7 @@ pub fn client(trust: Trust, alpn: &[&str]) -> Result<rustls::ClientConfig, Error
         .dangerous()
         .with_custom_certificate_verifier(trust.verifier(provider)?)
         .with_no_client_auth();
+    config.kx_selector = &key_shares::EveryGroup;
     config.alpn_protocols = alpn.iter().map(|&name| name.into()).collect();
     Ok(config)
 }
@@ -105,11 +110,12 @@ pub fn client_as(
     Ok(config)
 }
 
-/// aws-lc-rs, with the fastest cipher first.
+/// aws-lc-rs, with the fastest cipher first and the slowest key exchange last.
 fn provider() -> Arc<rustls::crypto::CryptoProvider> {
     let mut provider = rustls::crypto::aws_lc_rs::default_provider();
     provider
         .cipher_suites
         .sort_by_key(|suite| suite.suite() != rustls::CipherSuite::TLS13_AES_128_GCM_SHA256);
+    provider.kx_groups.sort_by_key(|group| group.name() == rustls::NamedGroup::secp384r1);
     Arc::new(provider)
 }

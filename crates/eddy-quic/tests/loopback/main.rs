@@ -3,6 +3,7 @@
 mod allocations;
 mod certificates;
 mod connections;
+mod key_exchange;
 mod paths;
 #[cfg(feature = "plugins")]
 mod plugins;
