@@ -80,7 +80,8 @@ impl EndpointBuilder {
         self
     }
 
-    /// The size to ask for each socket's send and receive buffers. Default: 4 MiB.
+    /// The size to ask for each socket's send and receive buffers. Linux allows more than
+    /// `net.core.rmem_max` and `wmem_max` only with `CAP_NET_ADMIN`. Default: 4 MiB.
     pub fn socket_buffer(mut self, bytes: usize) -> Self {
         self.options.buffer_size = bytes.min(i32::MAX as usize);
         self

@@ -39,8 +39,9 @@ impl Connecting {
     /// Gives the connection as soon as streams work: at once on a client that can send 0-RTT, on
     /// a server when it has accepted 0-RTT, and otherwise after the handshake.
     ///
-    /// An attacker can replay early data. See [`RecvStream::is_early_data`]. If the server refuses
-    /// it, it is sent again after the handshake.
+    /// An attacker can replay early data. See [`RecvStream::is_early_data`] and
+    /// [`Connection::read_datagram_with_info`]. If the server refuses stream data, that is
+    /// sent again after the handshake.
     ///
     /// [`RecvStream::is_early_data`]: crate::RecvStream::is_early_data
     #[doc(alias("into_0rtt"))]

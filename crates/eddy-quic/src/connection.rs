@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use eddy_core::{ConnectionError, Dir, MigrateError, Side, Stats, StreamId, VarInt, Version};
+use eddy_core::{
+    ConnectionError, Dir, MigrateError, ReceivedDatagram, Side, Stats, StreamId, VarInt, Version,
+};
 use rustls::pki_types::CertificateDer;
 
 use crate::recv_stream::RecvStream;
@@ -75,7 +77,10 @@ impl Connection {
     }
 
     fn open(&self, dir: Dir) -> impl Future<Output = Result<StreamId, ConnectionError>> {
-        self.next(Signal::Openable, move |core| core.error().is_none().then(|| core.open(dir))?)
+        self.0.wait(Signal::Openable, move |state| {
+            state.notice_suspend();
+            state.core.error().cloned().map(Err).or_else(|| state.core.open(dir).map(Ok))
+        })
     }
 
     fn accept(&self, dir: Dir) -> impl Future<Output = Result<StreamId, ConnectionError>> {
@@ -145,6 +150,12 @@ impl Connection {
         self.next(Signal::Datagram, eddy_core::Connection::recv_datagram).await
     }
 
+    /// Like [`read_datagram`](Self::read_datagram), and says whether it came as early data, which
+    /// an attacker can replay.
+    pub async fn read_datagram_with_info(&self) -> Result<ReceivedDatagram, ConnectionError> {
+        self.next(Signal::Datagram, eddy_core::Connection::recv_datagram_with_info).await
+    }
+
     /// The largest datagram that can be sent now, if any can. It follows the path's MTU.
     pub fn max_datagram_size(&self) -> Option<usize> {
         self.0.lock().core.max_datagram_size()
@@ -187,7 +198,10 @@ impl Connection {
 
     /// Why the connection has ended, if it has.
     pub fn close_reason(&self) -> Option<ConnectionError> {
-        self.0.lock().core.error().cloned()
+        self.0.act(|state| {
+            state.notice_suspend();
+            state.core.error().cloned()
+        })
     }
 
     /// Moves a client to another of its endpoint's sockets. See [`Endpoint::bind`]. It moves back

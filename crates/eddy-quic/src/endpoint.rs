@@ -11,8 +11,8 @@ use std::time::Instant;
 use eddy_core::{ClientConfig, ConnectError, EndpointStats, Route, ServerConfig, VarInt};
 
 use crate::connecting::{Connecting, Incoming};
-use crate::driver::Driver;
 use crate::driver::hub::{Hub, HubState};
+use crate::driver::{Driver, Peers};
 use crate::socket::{Socket, canonical};
 use crate::steering;
 use crate::workers::Workers;
@@ -106,9 +106,11 @@ impl Endpoint {
         for &address in addresses {
             endpoint.add_sockets(address, dual_stack, None)?;
         }
+        let peers = Arc::new(Peers::default());
         for hub in hubs.iter() {
             let _context = hub.runtime.enter();
-            hub.runtime.spawn(Driver::new(hub.clone(), hubs.clone(), workers.clone()).run());
+            let driver = Driver::new(hub.clone(), hubs.clone(), peers.clone(), workers.clone());
+            hub.runtime.spawn(driver.run());
         }
         Ok(endpoint)
     }
@@ -177,7 +179,7 @@ impl Endpoint {
         let mut sockets = Vec::new();
         for (hub, member) in hubs.iter().zip(members) {
             let _context = hub.runtime.enter();
-            let socket = Socket::new(member, options).map_err(explain)?;
+            let mut socket = Socket::new(member, options).map_err(explain)?;
             interface.map_or(Ok(()), |name| socket.keep_to_interface(name))?;
             sockets.push(socket);
         }

@@ -28,6 +28,7 @@ mod send_stream;
 mod shared;
 mod socket;
 mod steering;
+mod suspend;
 pub mod tls;
 mod workers;
 
@@ -38,9 +39,9 @@ pub use connection::{Connection, SendDatagramError};
 pub use eddy_core::{
     AckPolicy, Arm, ClientConfig, ConnectError, ConnectionError, ConnectionId, Dir, EndpointConfig,
     EndpointStats, ErrorCode, Experiment, Horizon, InvalidQuicLb, MigrateError, PacketCounts,
-    PacketKind, PathStats, QuicLb, RangeOrder, Route, Secrets, ServerConfig, Side, Stats, StreamId,
-    TransportConfig, TransportError, UnknownVersion, VarInt, VarIntTooLarge, Version, Window,
-    ZeroRtt, congestion, extension, multipath, observe,
+    PacketKind, PathStats, QuicLb, RangeOrder, ReceivedDatagram, Route, Secrets, ServerConfig,
+    Side, Stats, StreamId, TransportConfig, TransportError, UnknownVersion, Unreachable, VarInt,
+    VarIntTooLarge, Version, Window, ZeroRtt, congestion, extension, multipath, observe,
 };
 #[cfg(feature = "plugins")]
 pub use eddy_plugin_bridge as plugin;

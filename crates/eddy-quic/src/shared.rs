@@ -12,6 +12,7 @@ use tokio::sync::Notify;
 
 use crate::meter::Meter;
 use crate::socket::Binding;
+use crate::suspend::SuspendWatch;
 
 /// How long a connection without handles goes on delivering what was written.
 const LINGER: Duration = Duration::from_secs(30);
@@ -138,6 +139,7 @@ pub(crate) struct State {
     /// Whether the driver is going to look at this connection anyway.
     pub(crate) attended: bool,
     meter: Option<Box<Meter>>,
+    suspend: SuspendWatch,
 }
 
 impl State {
@@ -155,6 +157,13 @@ impl State {
         }
         if let Some(meter) = &mut self.meter {
             meter.on_timeout(now, &self.core);
+        }
+    }
+
+    /// Ends the connection if it has timed out while the machine was suspended.
+    pub(crate) fn notice_suspend(&mut self) {
+        if let Some(duration) = self.suspend.take() {
+            self.core.handle_suspend(Instant::now(), duration);
         }
     }
 
@@ -234,6 +243,7 @@ impl Shared {
             path_events: VecDeque::new(),
             deferred_close: None,
             attended: true,
+            suspend: SuspendWatch::new(),
         };
         Arc::new(Self { state: Mutex::new(state), signals: Default::default(), inbox, bindings })
     }

@@ -1,8 +1,8 @@
 //! What to say when a request fails.
 
 use eddy_http::{ClientError, Code, ConnectError, Error};
-use eddy_quic::ConnectionError;
 use eddy_quic::rustls::CertificateError;
+use eddy_quic::{ConnectionError, Unreachable};
 use http::{Response, StatusCode, header};
 
 use super::url::Url;
@@ -11,6 +11,7 @@ use crate::failure::{Exit, Failure};
 pub(crate) const GIVE_IT: &str = "give the server's certificate or its CA with --cacert FILE";
 const CHECK_UDP: &str =
     "check that the server is running, speaks HTTP/3, and that no firewall blocks this UDP port";
+const CHECK_HTTPS: &str = "check that the server is running and speaks HTTPS";
 const CHECK_BOTH: &str =
     "check that the server is running, speaks HTTPS, and that no firewall blocks this port";
 
@@ -85,14 +86,29 @@ fn no_connection(origin: &str, error: &ConnectError) -> Failure {
                 .with(format_args!("no answer from {origin} over QUIC, and over TCP: {tcp}"))
                 .advise(CHECK_BOTH)
         }
+        Handshake(ConnectionError::Unreachable(cause)) => unreachable.advise(remedy(*cause)),
+        Both { quic, tcp, .. } if matches!(**tcp, Tcp(_)) => match **quic {
+            Handshake(ConnectionError::Unreachable(cause)) if cause != Unreachable::Port => {
+                unreachable.advise(remedy(cause))
+            }
+            _ => unreachable.advise(CHECK_HTTPS),
+        },
         Handshake(VersionMismatch) => unreachable.advise("try another --quic-version"),
         Handshake(_) => {
             unreachable.advise("check that the server speaks HTTP/3 and accepts connections")
         }
-        Both { .. } | Tcp(_) | Tls(_) => {
-            unreachable.advise("check that the server is running and speaks HTTPS")
-        }
+        Both { .. } | Tcp(_) | Tls(_) => unreachable.advise(CHECK_HTTPS),
         _ => unreachable,
+    }
+}
+
+fn remedy(cause: Unreachable) -> &'static str {
+    match cause {
+        Unreachable::Port => "check the port, and that the server is running and speaks HTTP/3",
+        Unreachable::Host => "check the address, and that the server's machine is up",
+        Unreachable::Prohibited => "check that no firewall blocks this UDP port",
+        Unreachable::Mtu => "raise the interface's MTU to at least 1280",
+        _ => "check the address, and this machine's network connection",
     }
 }
 

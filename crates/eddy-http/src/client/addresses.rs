@@ -4,6 +4,7 @@ use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
+use eddy_quic::{ConnectionError, Unreachable};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
@@ -66,8 +67,10 @@ where
 pub(super) fn says_more(error: &ConnectError, than: &ConnectError) -> bool {
     use io::ErrorKind::{ConnectionRefused, TimedOut};
     let rank = |error: &ConnectError| match error {
-        _ if error.was_answered() => 2,
-        ConnectError::Handshake(_) => 1,
+        _ if error.was_answered() => 3,
+        ConnectError::Handshake(ConnectionError::Unreachable(Unreachable::Network)) => 0,
+        ConnectError::Handshake(ConnectionError::Unreachable(_)) => 1,
+        ConnectError::Handshake(_) => 2,
         ConnectError::Tcp(error) if matches!(error.kind(), ConnectionRefused | TimedOut) => 1,
         _ => 0,
     };

@@ -65,9 +65,11 @@ impl ConnectError {
 
     /// Whether a server took part in a handshake.
     pub(super) fn was_answered(&self) -> bool {
-        use ConnectionError::{HandshakeTimedOut, TimedOut};
+        use ConnectionError::{HandshakeTimedOut, TimedOut, Unreachable};
         match self {
-            Self::Handshake(error) => !matches!(error, HandshakeTimedOut | TimedOut),
+            Self::Handshake(error) => {
+                !matches!(error, HandshakeTimedOut | TimedOut | Unreachable(_))
+            }
             other => matches!(other, Self::Tls(_)),
         }
     }

@@ -4,8 +4,11 @@
 
 pub(crate) mod hub;
 mod parcels;
+mod peers;
 mod sending;
+mod source_addresses;
 mod task;
 mod timers;
 
+pub(crate) use peers::Peers;
 pub(crate) use task::Driver;

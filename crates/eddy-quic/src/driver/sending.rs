@@ -1,10 +1,12 @@
 //! One connection's turn at the sockets.
 
+use std::net::IpAddr;
 use std::sync::MutexGuard;
 use std::time::Instant;
 
-use eddy_core::Transmit;
+use eddy_core::{DeliveryError, Route, Side, Transmit};
 
+use super::source_addresses::SourceAddresses;
 use crate::shared::{Shared, State};
 use crate::socket::{Burst, Socket};
 
@@ -24,6 +26,7 @@ pub(super) enum Turn {
 /// Sends a connection's bursts, and leaves it locked so that nothing changes before it is served.
 pub(super) fn take_turn<'a>(
     shared: &'a Shared,
+    sources: &mut SourceAddresses,
     sockets: &mut [Socket],
     buffer: &mut [u8],
 ) -> (Turn, MutexGuard<'a, State>) {
@@ -36,18 +39,30 @@ pub(super) fn take_turn<'a>(
         let Some(transmit) = state.core.poll_transmit(now, MAX_DATAGRAMS, buffer) else {
             return (Turn::Done, state);
         };
+        let Transmit { mut route, ecn, segment_size, len, .. } = transmit;
+        let lacks_source = route.local.ip().is_unspecified() && state.core.side() == Side::Client;
         drop(state);
-        let Transmit { route, ecn, segment_size, len, .. } = transmit;
-        send(sockets, Burst { route, ecn, segment_size, data: &buffer[..len] });
+        if lacks_source {
+            route = sources.resolve(route, now, |route| source_for(sockets, route));
+        }
+        if let Some(error) = send(sockets, Burst { route, ecn, segment_size, data: &buffer[..len] })
+        {
+            tracing::debug!(remote = %route.remote, ?error, "sending failed");
+            shared.lock().core.handle_send_error(Instant::now(), &transmit, error);
+            sources.on_send_failed(transmit.route, shared, |route| source_for(sockets, route));
+        }
     }
     (Turn::Interrupted, shared.lock())
 }
 
 /// Sends from the socket that has the burst's local address.
-pub(super) fn send(sockets: &mut [Socket], burst: Burst<&[u8]>) {
-    if let Some(socket) = sockets.iter_mut().find(|socket| socket.binding.owns(burst.route.local)) {
-        socket.send(burst);
-    }
+pub(super) fn send(sockets: &mut [Socket], burst: Burst<&[u8]>) -> Option<DeliveryError> {
+    sockets.iter_mut().find(|socket| socket.binding.owns(burst.route.local))?.send(burst)
+}
+
+/// The source address that the kernel would use over `route`, if it would send at all.
+pub(super) fn source_for(sockets: &[Socket], route: Route) -> Option<IpAddr> {
+    sockets.iter().find(|socket| socket.binding.owns(route.local))?.source_for(route)
 }
 
 /// While one path's socket has room, a full one keeps what it can in its backlog and drops the rest.

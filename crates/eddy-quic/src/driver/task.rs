@@ -11,10 +11,13 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::hub::Hub;
 use super::parcels::{Parcels, TimeShare};
-use super::sending::{Turn, send, take_turn};
+use super::peers::{PeerKeys, Peers};
+use super::sending::{Turn, send, source_for, take_turn};
+use super::source_addresses::SourceAddresses;
 use super::timers::Timers;
 use crate::shared::{Shared, Signal, Wakeups};
 use crate::socket::{BATCH_BYTES, BATCHES_PER_CALL, Burst, ReceiveBuffer, Socket};
+use crate::suspend::SuspendWatch;
 use crate::workers::Workers;
 
 /// How many connections may wait for the application to accept them.
@@ -26,9 +29,13 @@ const LIGHT_ROUND: usize = 8 << 10;
 const CALLS_PER_ROUND: usize = 8;
 /// Spare memory is freed when it has not been needed for between one and two of these.
 const RELEASE_AFTER: Duration = Duration::from_secs(5);
+/// No timer notices a suspend, so a driver that has connections looks for one at least this often.
+const SUSPEND_CHECK: Duration = Duration::from_secs(1);
 
 struct Entry {
     shared: Arc<Shared>,
+    peer_keys: PeerKeys,
+    sources: SourceAddresses,
     timer: Option<Instant>,
     /// Whether it is in `due`.
     queued: bool,
@@ -42,6 +49,7 @@ pub(crate) struct Driver {
     hub: Arc<Hub>,
     /// Those of all shards, with this one.
     hubs: Arc<[Arc<Hub>]>,
+    peers: Arc<Peers>,
     /// Keeps the threads running.
     _workers: Option<Workers>,
     /// The first flights of new clients.
@@ -57,15 +65,23 @@ pub(crate) struct Driver {
     spare: Vec<ConnectionHandle>,
     timers: Timers,
     release_at: Option<Instant>,
+    suspend: SuspendWatch,
+    suspend_check_at: Option<Instant>,
     send_buffer: Vec<u8>,
     wakeups: Wakeups,
 }
 
 impl Driver {
-    pub(crate) fn new(hub: Arc<Hub>, hubs: Arc<[Arc<Hub>]>, workers: Option<Workers>) -> Self {
+    pub(crate) fn new(
+        hub: Arc<Hub>,
+        hubs: Arc<[Arc<Hub>]>,
+        peers: Arc<Peers>,
+        workers: Option<Workers>,
+    ) -> Self {
         Self {
             hub,
             hubs,
+            peers,
             _workers: workers,
             postponed: Parcels::default(),
             time_share: TimeShare::default(),
@@ -76,6 +92,8 @@ impl Driver {
             spare: Vec::new(),
             timers: Timers::new(),
             release_at: None,
+            suspend: SuspendWatch::new(),
+            suspend_check_at: None,
             send_buffer: vec![0; BATCH_BYTES],
             wakeups: Wakeups::default(),
         }
@@ -84,6 +102,7 @@ impl Driver {
     pub(crate) async fn run(mut self) {
         let mut buffer = ReceiveBuffer::new();
         while self.follow_handles() {
+            self.notice_suspend();
             let has_received = self.receive(&mut buffer);
             self.expire_timers();
             self.greet(has_received || !self.due.is_empty());
@@ -103,11 +122,12 @@ impl Driver {
     }
 
     fn has_work(&mut self, cx: &mut Context<'_>) -> bool {
+        let upkeep_at = self.release_at.into_iter().chain(self.suspend_check_at).min();
         !self.due.is_empty()
             || !self.postponed.is_empty()
-            || self.sockets.iter().any(|socket| socket.is_ready(cx))
+            || self.sockets.iter_mut().any(|socket| socket.is_ready(cx))
             || self.hub.inbox.has_rung(cx.waker())
-            || self.timers.has_expired(self.release_at, cx)
+            || self.timers.has_expired(upkeep_at, cx)
     }
 
     /// Takes over what handles have left. Returns whether there is any reason to go on.
@@ -146,7 +166,15 @@ impl Driver {
 
     fn adopt(&mut self, shared: Arc<Shared>) {
         let handle = shared.lock().core.handle();
-        let entry = Entry { shared, timer: None, queued: false, talking: true, waited: false };
+        let entry = Entry {
+            shared,
+            peer_keys: PeerKeys::default(),
+            sources: SourceAddresses::default(),
+            timer: None,
+            queued: false,
+            talking: true,
+            waited: false,
+        };
         self.connections.insert(handle, entry);
         self.queue(handle);
     }
@@ -158,10 +186,20 @@ impl Driver {
         }
     }
 
+    /// Before anything is received or sent, since either would restart the idle timer.
+    fn notice_suspend(&mut self) {
+        if self.suspend.take().is_some() {
+            self.connections.values().for_each(|entry| entry.shared.lock().notice_suspend());
+            let handles: Vec<_> = self.connections.keys().copied().collect();
+            handles.into_iter().for_each(|handle| self.queue(handle));
+        }
+    }
+
     /// Returns whether anything has come.
     fn receive(&mut self, buffer: &mut ReceiveBuffer) -> bool {
         let mut now = None;
         for index in 0..self.sockets.len() {
+            self.sockets[index].take_icmp_errors(|icmp| self.peers.report(icmp));
             let mut bytes = 0;
             for _ in 0..CALLS_PER_ROUND {
                 // An earlier call's time may be from before these arrived, and shorten RTT samples.
@@ -213,7 +251,8 @@ impl Driver {
             let dispatch = sort(&mut self.hub.lock().core, now, &mut batch);
             match dispatch {
                 Some(Dispatch::Deliver(handle, datagrams)) => {
-                    if let Some(entry) = self.connections.get(&handle) {
+                    if let Some(entry) = self.connections.get_mut(&handle) {
+                        entry.sources.on_received(datagrams.route, now);
                         let mut state = entry.shared.lock();
                         state.attended = true;
                         state.core.handle_batch(now, datagrams);
@@ -254,8 +293,12 @@ impl Driver {
             if let Some(entry) = self.connections.get_mut(&handle) {
                 entry.timer = None;
                 entry.shared.lock().handle_timeout(now);
+                entry.sources.on_timeout(now, &entry.shared, |it| source_for(&self.sockets, it));
                 self.queue(handle);
             }
+        }
+        if self.suspend_check_at.is_none_or(|at| at <= now) {
+            self.suspend_check_at = (!self.connections.is_empty()).then(|| now + SUSPEND_CHECK);
         }
         if self.release_at.take_if(|at| *at <= now).is_some() {
             self.release_memory(now);
@@ -289,14 +332,19 @@ impl Driver {
     /// Sends a connection's bursts, wakes its tasks and sets its timer.
     fn serve(&mut self, handle: ConnectionHandle) {
         let Some(entry) = self.connections.get_mut(&handle) else { return };
+        let mut state = entry.shared.lock();
+        let remotes = || state.core.routes().map(|route| route.remote);
+        self.peers.update(&entry.shared, &mut entry.peer_keys, remotes);
         // New streams are often answered at once, and the acknowledgement can go with the answers.
-        entry.shared.lock().collect_wakeups(&mut self.wakeups);
+        state.collect_wakeups(&mut self.wakeups);
+        drop(state);
         entry.waited = !entry.waited && self.wakeups.has(Signal::IncomingBi);
         if entry.waited {
             entry.shared.wake(&mut self.wakeups);
             return self.due.push(handle);
         }
-        let (turn, mut state) = take_turn(&entry.shared, &mut self.sockets, &mut self.send_buffer);
+        let (turn, mut state) =
+            take_turn(&entry.shared, &mut entry.sources, &mut self.sockets, &mut self.send_buffer);
         state.collect_wakeups(&mut self.wakeups);
         entry.queued = turn == Turn::Interrupted;
         state.attended = entry.queued;
@@ -304,7 +352,7 @@ impl Driver {
             (state.poll_timeout(), state.core.is_silent(), state.core.is_drained());
         drop(state);
         entry.shared.wake(&mut self.wakeups);
-        if let Some(deadline) = deadline {
+        if let Some(deadline) = deadline.into_iter().chain(entry.sources.deadline()).min() {
             self.timers.schedule(handle, &mut entry.timer, deadline);
         }
         match turn {
@@ -322,6 +370,7 @@ impl Driver {
         let (was_talking, timer) = (std::mem::take(&mut entry.talking), entry.timer);
         if drained {
             self.timers.cancel(handle, timer);
+            self.peers.update(&entry.shared, &mut entry.peer_keys, std::iter::empty);
             self.connections.remove(&handle);
             self.release_at.get_or_insert_with(|| Instant::now() + RELEASE_AFTER);
         }

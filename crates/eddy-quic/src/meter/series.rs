@@ -98,7 +98,7 @@ fn reason(error: &ConnectionError) -> &'static str {
         } => "peer",
         ConnectionError::PeerTransport { .. } => "peer_error",
         ConnectionError::TimedOut => "idle",
-        ConnectionError::HandshakeTimedOut => "handshake_timeout",
+        ConnectionError::HandshakeTimedOut | ConnectionError::Unreachable(_) => "handshake_timeout",
         ConnectionError::Reset => "reset",
         // A frame that a plugin cannot read is the peer's fault.
         ConnectionError::Extension(error) if error.code() == ErrorCode::INTERNAL_ERROR => "plugin",

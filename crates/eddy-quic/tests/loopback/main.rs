@@ -4,6 +4,8 @@ mod allocations;
 mod certificates;
 mod connections;
 mod key_exchange;
+#[cfg(target_os = "linux")]
+mod network_errors;
 mod paths;
 #[cfg(feature = "plugins")]
 mod plugins;

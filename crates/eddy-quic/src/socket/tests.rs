@@ -1,0 +1,116 @@
+//! The kernel's errors, on real sockets.
+
+use std::future::poll_fn;
+use std::task::{Poll, Waker};
+
+use eddy_core::Unreachable;
+
+use super::*;
+
+fn socket(address: &str) -> Socket {
+    let member = crate::steering::bind(address.parse().unwrap(), true, 1, None).unwrap().remove(0);
+    let options = SocketOptions {
+        gso: true,
+        batched_receive: true,
+        buffer_size: 1 << 17,
+        kernel_steering: true,
+    };
+    Socket::new(member, options).unwrap()
+}
+
+async fn writable(address: &str) -> Socket {
+    let socket = socket(address);
+    socket.io.writable().await.unwrap();
+    socket
+}
+
+fn burst<'a>(from: &Socket, remote: SocketAddr, data: &'a [u8]) -> Burst<&'a [u8]> {
+    let route = Route { local: from.binding.address, remote };
+    Burst { route, ecn: Some(Ecn::Ect0), segment_size: 1200, data }
+}
+
+/// Its port stays taken, but the kernel answers everybody else with Port Unreachable.
+fn closed_port(address: &str) -> std::net::UdpSocket {
+    let socket = std::net::UdpSocket::bind(address).unwrap();
+    socket.connect(socket.local_addr().unwrap()).unwrap();
+    socket
+}
+
+/// The size and the mark of the next batch.
+async fn next_batch(socket: &mut Socket) -> (usize, Option<Ecn>) {
+    socket.io.readable().await.unwrap();
+    socket.receive(&mut ReceiveBuffer::new()).map(|it| (it.data.len(), it.ecn)).next().unwrap()
+}
+
+#[tokio::test]
+async fn one_peers_einval_leaves_gso_and_ecn_on() {
+    let (mut sender, mut peer) = (writable("127.0.0.1:0").await, socket("127.0.0.1:0"));
+    // Port 0 gives EINVAL, as a blackhole route does.
+    let error = sender.send(burst(&sender, ([127, 0, 0, 1], 0).into(), &[0; 3600]));
+    assert_eq!(error, Some(DeliveryError::Unreachable(Unreachable::Network)));
+    assert_eq!(sender.send(burst(&sender, peer.binding.address, &[0; 3600])), None);
+    assert_eq!(next_batch(&mut peer).await, (3600, Some(Ecn::Ect0)));
+}
+
+#[tokio::test]
+async fn icmp_for_one_peer_is_reported_and_fails_no_call_for_another() {
+    for (own, other) in
+        [("0.0.0.0:0", "127.0.0.1:0"), ("[::]:0", "127.0.0.1:0"), ("[::]:0", "[::1]:0")]
+    {
+        let (mut ours, mut peer) = (writable(own).await, writable(other).await);
+        let (closed, port) = (closed_port(other), ours.binding.address.port());
+        let (dead, local) =
+            (closed.local_addr().unwrap(), SocketAddr::new(peer.binding.address.ip(), port));
+        for _ in 0..3 {
+            assert_eq!(ours.send(burst(&ours, dead, b"quoted")), None);
+            assert_eq!(ours.send(burst(&ours, peer.binding.address, b"out")), None);
+            assert_eq!(next_batch(&mut peer).await.0, 3);
+            assert_eq!(ours.send(burst(&ours, dead, b"quoted")), None);
+            assert_eq!(peer.send(burst(&peer, local, b"in")), None);
+            assert_eq!(next_batch(&mut ours).await.0, 2);
+        }
+        let mut reports = Vec::new();
+        while reports.len() < 6 {
+            poll_fn(|cx| if ours.is_ready(cx) { Poll::Ready(()) } else { Poll::Pending }).await;
+            ours.take_icmp_errors(|it| reports.push((it.route, it.error, it.quoted.to_vec())));
+        }
+        let error = DeliveryError::Unreachable(Unreachable::Port);
+        assert_eq!(reports, vec![(Route { local, remote: dead }, error, b"quoted".to_vec()); 6]);
+    }
+}
+
+#[tokio::test]
+async fn a_datagram_above_the_interfaces_mtu_is_refused_with_the_limit() {
+    let mtu = std::fs::read_to_string("/sys/class/net/lo/mtu").unwrap();
+    let limit = mtu.trim().parse::<usize>().unwrap() - 48;
+    let (mut sender, data) = (writable("[::1]:0").await, vec![0; limit + 1]);
+    let burst = Burst { segment_size: data.len(), ..burst(&sender, sender.binding.address, &data) };
+    assert_eq!(sender.send(burst), Some(DeliveryError::TooBig(Some(limit))));
+}
+
+#[tokio::test]
+async fn after_an_icmp_error_a_socket_can_wait_for_room_again() {
+    let (mut socket, closed) = (writable("127.0.0.1:0").await, closed_port("127.0.0.1:0"));
+    socket.send(burst(&socket, closed.local_addr().unwrap(), b"lost"));
+    socket.io.ready(Interest::ERROR).await.unwrap();
+    socket.take_icmp_errors(|_| {});
+    assert!(socket.errors.was_signalled);
+    socket.register_again().unwrap();
+    socket.io.writable().await.unwrap();
+    // Loopback never fills a socket, so this pretends that it has.
+    _ = socket.io.try_io(Interest::WRITABLE, || Err::<(), _>(io::ErrorKind::WouldBlock.into()));
+    assert!(socket.io.poll_send_ready(&mut Context::from_waker(Waker::noop())).is_pending());
+}
+
+#[test]
+fn an_error_is_not_a_calls_own_while_icmp_keeps_coming() {
+    let fail = || Err(io::ErrorKind::HostUnreachable.into());
+    let result = |has_icmp| {
+        own_result(fail, || Drained { has_icmp, ..Drained::default() }, Ipv4Addr::LOCALHOST.into())
+    };
+    assert_eq!(result(true), Err(SendError::Dropped));
+    assert_eq!(
+        result(false),
+        Err(SendError::Delivery(DeliveryError::Unreachable(Unreachable::Host)))
+    );
+}
