@@ -23,8 +23,14 @@ impl Credentials {
 
     /// The same with at least `padding` more bytes in the certificate, as names that lead nowhere.
     pub fn generate_padded(folder: &Path, padding: usize) -> Result<Self> {
+        let names = (0..padding.div_ceil(50)).map(|index| format!("n{index:041}.invalid"));
+        Self::generate_for(folder, names)
+    }
+
+    /// The same with these names or addresses besides loopback's.
+    pub fn generate_for(folder: &Path, others: impl IntoIterator<Item = String>) -> Result<Self> {
         let mut names = vec![SERVER_NAME.to_owned(), "127.0.0.1".into()];
-        names.extend((0..padding.div_ceil(50)).map(|index| format!("n{index:041}.invalid")));
+        names.extend(others);
         // rcgen's own choice is P-384, which would be most of a handshake's cost.
         let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
         let cert = rcgen::CertificateParams::new(names)?.self_signed(&key)?;

@@ -3,6 +3,7 @@
 
 pub mod credentials;
 pub mod data;
+pub mod emulated;
 pub mod links;
 pub mod programs;
 pub mod relay;

@@ -18,7 +18,7 @@ use crate::setup::{LOOPBACK, PATIENCE, TIME_LIMIT};
 
 /// The `eddy` binary.
 pub fn eddy() -> Result<PathBuf> {
-    let path = env::var_os("EDDY_BIN");
+    let path = env::var_os("EDDY_BIN").filter(|path| !path.is_empty());
     path.map(PathBuf::from).context("EDDY_BIN is not set: use harness/run, which builds `eddy`")
 }
 
@@ -57,6 +57,11 @@ pub fn eddy_get(credentials: &Credentials, stats: &Path) -> Result<Command> {
 /// nginx in the foreground and in one process, with `server` as the directives of its only server
 /// and its own files in `folder`. Returns when its sockets are open.
 pub fn nginx(folder: &Path, credentials: &Credentials, server: &str) -> Result<Process> {
+    start_nginx(&mut nginx_command(folder, credentials, server)?)
+}
+
+/// Writes that configuration, and gives the command for [`start_nginx`].
+pub fn nginx_command(folder: &Path, credentials: &Credentials, server: &str) -> Result<Command> {
     let Credentials { cert, key } = credentials;
     let temporary = ["client_body", "fastcgi", "proxy", "scgi", "uwsgi"];
     let temporary = temporary.map(|kind| format!("{kind}_temp_path temporary;")).concat();
@@ -69,8 +74,13 @@ pub fn nginx(folder: &Path, credentials: &Credentials, server: &str) -> Result<P
     );
     fs::write(folder.join("nginx.conf"), config)?;
     let mut command = Command::new(peer("nginx")?);
-    let mut process =
-        Process::start(command.args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(folder))?;
+    command.args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(folder);
+    Ok(command)
+}
+
+/// Returns when nginx's sockets are open.
+pub fn start_nginx(command: &mut Command) -> Result<Process> {
+    let mut process = Process::start(command)?;
     process.line(|line| line.contains("getrlimit"))?;
     Ok(process)
 }

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use nix::sys::socket::setsockopt;
+use nix::sys::socket::sockopt::{RcvBufForce, SndBufForce};
 use rustls::crypto::{CryptoProvider, aws_lc_rs};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -23,6 +25,10 @@ pub const SOCKET_BUFFER: usize = 4 << 20;
 pub const STREAM_WINDOW: u32 = 4 << 20;
 /// The flow-control window of a connection in benchmarks.
 pub const CONNECTION_WINDOW: u32 = 2 * STREAM_WINDOW;
+/// A flow-control window or a buffer that limits nobody on the emulated links.
+pub const NETWORK_WINDOW: u32 = 128 << 20;
+/// The UDP payload of a full datagram there: the default ceiling of Eddy and of quinn.
+pub const NETWORK_DATAGRAM: usize = 1452;
 /// How long a silent peer is waited for.
 pub const PATIENCE: Duration = Duration::from_secs(15);
 /// How long a connection or a client program may last. A stalled one need not be silent.
@@ -46,6 +52,9 @@ pub enum Purpose {
     Page,
     /// Many connections with each stack's defaults, AES-128-GCM, X25519 and full handshakes.
     Crowd { http3: bool },
+    /// Raw streams from this address across an emulated link. quinn and quiche get their BBR,
+    /// pacing, and windows of [`NETWORK_WINDOW`]. It needs root.
+    Network(IpAddr),
 }
 
 #[derive(Clone)]
@@ -61,6 +70,20 @@ impl Setup {
 
     pub fn is_in_memory(&self) -> bool {
         matches!(self.purpose, Purpose::Pipe | Purpose::Page)
+    }
+
+    pub fn is_network(&self) -> bool {
+        matches!(self.purpose, Purpose::Network(_))
+    }
+
+    /// A socket on a free port.
+    pub fn udp_socket(&self) -> Result<UdpSocket> {
+        let Purpose::Network(ip) = self.purpose else { return udp_socket() };
+        let socket = UdpSocket::bind((ip, 0))?;
+        // The machine's `rmem_max` must not decide a peer's result.
+        setsockopt(&socket, RcvBufForce, &SOCKET_BUFFER)?;
+        setsockopt(&socket, SndBufForce, &SOCKET_BUFFER)?;
+        Ok(socket)
     }
 
     fn is_crowd(&self) -> bool {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use bytes::Bytes;
+use eddy_core::congestion::Algorithm;
 use eddy_quic::{
     ClientConfig, Connection, ConnectionError, Endpoint, EndpointBuilder, RecvStream, SendStream,
     ServerConfig, TransportConfig, Window,
@@ -63,6 +64,8 @@ fn transport(setup: &Setup) -> Arc<TransportConfig> {
     }
     if setup.is_in_memory() {
         config.pacing = false;
+        // As the peers have. The default controller relies on pacing.
+        config.congestion = Arc::new(Algorithm::Cubic);
         // One ACK for each batch, as the peers have.
         config.ack_frequency = false;
     }

@@ -1,11 +1,11 @@
 //! quinn: its settings and its asynchronous API.
 
-use std::net::SocketAddr;
+use std::net::{SocketAddr, UdpSocket};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
-use quinn::congestion::CubicConfig;
+use quinn::congestion::{BbrConfig, CubicConfig};
 use quinn::crypto::rustls::{QuicClientConfig, QuicServerConfig};
 use quinn::{
     ClientConfig, Connection, ConnectionError, Endpoint, EndpointConfig, RecvStream, SendStream,
@@ -16,7 +16,9 @@ use super::asynchronous::AsyncStack;
 use super::exchange::Version;
 use crate::credentials::SERVER_NAME;
 use crate::data::Sink;
-use crate::setup::{CONNECTION_WINDOW, DATAGRAM, Purpose, STREAM_WINDOW, Setup, udp_socket};
+use crate::setup::{
+    CONNECTION_WINDOW, DATAGRAM, NETWORK_WINDOW, Purpose, STREAM_WINDOW, Setup, udp_socket,
+};
 
 pub fn server_config(setup: &Setup) -> Result<ServerConfig> {
     let tls = QuicServerConfig::try_from(setup.rustls_server()?)?;
@@ -45,13 +47,21 @@ fn transport(setup: &Setup) -> Result<Arc<TransportConfig>> {
         cubic.initial_window(1 << 33);
         config.congestion_controller_factory(Arc::new(cubic));
     }
+    if setup.is_network() {
+        config.stream_receive_window(NETWORK_WINDOW.into()).send_window(NETWORK_WINDOW.into());
+        config.congestion_controller_factory(Arc::new(BbrConfig::default()));
+    }
     Ok(Arc::new(config))
 }
 
 pub fn endpoint(server: Option<ServerConfig>) -> Result<Endpoint> {
+    endpoint_on(udp_socket()?, server)
+}
+
+fn endpoint_on(socket: UdpSocket, server: Option<ServerConfig>) -> Result<Endpoint> {
     let mut config = EndpointConfig::default();
     config.supported_versions(vec![1]);
-    Ok(Endpoint::new(config, server, udp_socket()?, Arc::new(TokioRuntime))?)
+    Ok(Endpoint::new(config, server, socket, Arc::new(TokioRuntime))?)
 }
 
 #[derive(Clone, Copy)]
@@ -64,13 +74,13 @@ impl AsyncStack for Quinn {
     type Receiver = RecvStream;
 
     fn server(self, setup: &Setup) -> Result<(Endpoint, SocketAddr)> {
-        let endpoint = endpoint(Some(server_config(setup)?))?;
+        let endpoint = endpoint_on(setup.udp_socket()?, Some(server_config(setup)?))?;
         let address = endpoint.local_addr()?;
         Ok((endpoint, address))
     }
 
     fn client(self, setup: &Setup) -> Result<Endpoint> {
-        let mut endpoint = endpoint(None)?;
+        let mut endpoint = endpoint_on(setup.udp_socket()?, None)?;
         endpoint.set_default_client_config(client_config(setup)?);
         Ok(endpoint)
     }

@@ -3,6 +3,7 @@
 mod contender;
 mod loopback;
 mod multipath;
+mod network;
 mod options;
 mod pipe;
 mod processor;
@@ -10,6 +11,7 @@ mod report;
 mod reverso;
 mod sampling;
 mod servers;
+mod simulated;
 mod transfer;
 
 use anyhow::{Context, Result, ensure};
@@ -37,6 +39,8 @@ enum Child {
     Side(loopback::Side),
     #[command(hide = true)]
     Library(servers::Library),
+    #[command(hide = true)]
+    Peer(network::Peer),
 }
 
 fn main() -> Result<()> {
@@ -44,6 +48,7 @@ fn main() -> Result<()> {
     match child {
         Some(Child::Side(side)) => side.run(),
         Some(Child::Library(library)) => library.run(),
+        Some(Child::Peer(peer)) => peer.run(),
         None => measure(&options),
     }
 }
@@ -68,6 +73,8 @@ fn measure(options: &Options) -> Result<()> {
             Part::Reverso => reverso::run(options, credentials, report),
             Part::Idle => servers::idle::run(options, credentials, report),
             Part::Multipath => multipath::run(options, report),
+            Part::Simulated => simulated::run(options, report),
+            Part::Network => network::run(options, report),
         }
         .with_context(|| format!("the part `{}` failed", name_of(&part)))?;
     }

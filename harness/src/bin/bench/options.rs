@@ -8,7 +8,7 @@ use crate::contender::{Contender, Server};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// The parts to run [default: all but multipath]
+    /// The parts to run [default: all but multipath, simulated and network]
     #[arg(long, value_delimiter = ',')]
     parts: Vec<Part>,
     /// The contenders in the pipe and on loopback [default: all]
@@ -42,6 +42,17 @@ pub struct Options {
     /// Draw the comparisons with the best peers as SVG
     #[arg(long, value_name = "FILE")]
     pub chart: Option<PathBuf>,
+    /// How many seeds each median of `network` and `simulated` is taken over [default: 3]
+    #[arg(long, value_parser = clap::value_parser!(u64).range(1..=1000))]
+    seeds: Option<u64>,
+    /// Only the cases of `simulated` with this text in their name
+    #[arg(long, value_name = "TEXT")]
+    pub cases: Option<String>,
+    /// How many lossy links `simulated` draws at random
+    #[arg(long, default_value_t = 12, value_parser = clap::value_parser!(u64).range(..=10_000))]
+    pub drawn: u64,
+    #[command(flatten, next_help_heading = "The part `network`")]
+    pub network: crate::network::Selection,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -72,12 +83,17 @@ pub enum Part {
     Idle,
     /// `eddy get` over two links between network namespaces; needs root, so it runs only if named
     Multipath,
+    /// The default settings on simulated links; runs only if named
+    Simulated,
+    /// Real programs across emulated links, beside Linux's TCP; needs root, and runs only if named
+    Network,
 }
 
 impl Options {
     pub fn parts(&self) -> Vec<Part> {
         let mut parts = chosen(Part::value_variants(), &self.parts);
-        parts.retain(|&part| part != Part::Multipath || !self.parts.is_empty());
+        let only_if_named = [Part::Multipath, Part::Simulated, Part::Network];
+        parts.retain(|part| !only_if_named.contains(part) || !self.parts.is_empty());
         parts
     }
 
@@ -99,6 +115,10 @@ impl Options {
         self.rounds.map_or(self.amount(full), |rounds| rounds as usize)
     }
 
+    pub fn seeds(&self) -> u64 {
+        self.seeds.unwrap_or(if self.quick { 1 } else { 3 })
+    }
+
     pub fn bytes(&self, full_megabytes: usize) -> u64 {
         self.megabytes.map_or(self.amount(full_megabytes) as u64, u64::from) * 1_000_000
     }
@@ -109,6 +129,7 @@ impl Options {
     }
 }
 
-fn chosen<T: Copy + PartialEq>(all: &[T], wanted: &[T]) -> Vec<T> {
+/// Those of `all` that are `wanted`, or all if none is.
+pub fn chosen<T: Copy + PartialEq>(all: &[T], wanted: &[T]) -> Vec<T> {
     all.iter().copied().filter(|one| wanted.is_empty() || wanted.contains(one)).collect()
 }

@@ -25,6 +25,13 @@ pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
     values[(values.len() - 1) / 2].midpoint(values[values.len() / 2])
 }
 
+/// The least value that `percent` of the values do not exceed.
+pub fn percentile(values: impl IntoIterator<Item = f64>, percent: usize) -> f64 {
+    let mut values: Vec<_> = values.into_iter().collect();
+    values.sort_by(f64::total_cmp);
+    values[(values.len() * percent).div_ceil(100) - 1]
+}
+
 /// The median of the ratios within each round, which a change in the machine's speed between
 /// rounds does not move.
 pub fn median_ratio<S>(samples: &[S], reference: &[S], value: impl Fn(&S) -> f64) -> f64 {

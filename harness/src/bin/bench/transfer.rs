@@ -135,7 +135,11 @@ fn summarize(mut rounds: Vec<Row>) -> Result<Row> {
 
 /// Puts the file that is downloaded into `folder`.
 pub fn write_pattern(folder: &Path, bytes: u64) -> Result<()> {
-    let mut file = File::create(folder.join(PATTERN_FILE))?;
+    write_pattern_to(&folder.join(PATTERN_FILE), bytes)
+}
+
+pub fn write_pattern_to(path: &Path, bytes: u64) -> Result<()> {
+    let mut file = File::create(path)?;
     pattern(bytes).iter().try_for_each(|chunk| file.write_all(chunk))?;
     // Writing it back during a transfer would take processor time from that.
     Ok(file.sync_all()?)

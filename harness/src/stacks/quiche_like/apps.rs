@@ -9,11 +9,11 @@ use bytes::Bytes;
 use super::connection::Connection;
 use super::driver::Driver;
 use crate::data::Sink;
-use crate::setup::{PATIENCE, Setup, udp_socket};
+use crate::setup::{PATIENCE, Setup};
 use crate::stacks::exchange::{Fetched, Service, Version};
 
 pub fn serve<C: Connection>(setup: &Setup, first: Version, service: Service) -> Result<Version> {
-    let socket = udp_socket()?;
+    let socket = setup.udp_socket()?;
     (service.listening)(socket.local_addr()?);
     let mut driver = accept::<C>(setup, first, socket)?;
     let mut requests = HashMap::<u64, Vec<u8>>::new();
@@ -56,7 +56,7 @@ pub fn fetch<C: Connection, S: Sink>(
     server: SocketAddr,
     requests: &[Bytes],
 ) -> Result<Fetched<S>> {
-    let socket = udp_socket()?;
+    let socket = setup.udp_socket()?;
     let connection = C::connect(setup, first, socket.local_addr()?, server)?;
     let mut driver = Driver::new(connection, socket, server)?;
     let mut unsent: VecDeque<_> = requests.iter().cloned().collect();

@@ -3,19 +3,24 @@
 use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::Once;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use bytes::{Buf, Bytes};
 
 use super::connection::Connection;
 use crate::credentials::SERVER_NAME;
-use crate::setup::{CONNECTION_WINDOW, DATAGRAM, PATIENCE, Purpose, STREAM_WINDOW, Setup};
+use crate::setup::{
+    CONNECTION_WINDOW, DATAGRAM, NETWORK_DATAGRAM, NETWORK_WINDOW, PATIENCE, Purpose,
+    STREAM_WINDOW, Setup,
+};
 use crate::stacks::exchange::Version;
 
 const CID_LEN: usize = 8;
 /// Holds the largest batch of the perfect pipe.
 const READ_BUFFER: usize = 1 << 18;
+/// A paced packet may leave this much early, so that a fast sender still sends in bursts.
+const PACING_SLACK: Duration = Duration::from_micros(500);
 const H3_NO_ERROR: u64 = 0x100;
 
 /// Lets both crates send from `Bytes` without a copy.
@@ -51,6 +56,10 @@ macro_rules! bind {
             path: $lib::RecvInfo,
             opened: u64,
             buffer: Vec<u8>,
+            /// Whether it runs across an emulated link, and so paces and has larger datagrams.
+            is_network: bool,
+            /// When the packet that pacing holds back may leave.
+            held_until: Option<Instant>,
         }
 
         impl $lib::BufSplit for Shared {
@@ -60,9 +69,15 @@ macro_rules! bind {
         }
 
         impl $name {
-            fn new(quic: $lib::Connection<Shared>, to: SocketAddr, from: SocketAddr) -> Self {
+            fn new(
+                setup: &Setup,
+                quic: $lib::Connection<Shared>,
+                to: SocketAddr,
+                from: SocketAddr,
+            ) -> Self {
                 let path = $lib::RecvInfo { from, to };
-                Self { quic, h3: None, path, opened: 0, buffer: vec![0; READ_BUFFER] }
+                let (buffer, is_network) = (vec![0; READ_BUFFER], setup.is_network());
+                Self { quic, h3: None, path, opened: 0, buffer, is_network, held_until: None }
             }
 
             fn config(setup: &Setup, first: Version) -> Result<$lib::Config> {
@@ -84,6 +99,14 @@ macro_rules! bind {
                 config.set_max_connection_window(CONNECTION_WINDOW.into());
                 if setup.is_in_memory() {
                     config.set_initial_congestion_window_packets(STREAM_WINDOW as usize / DATAGRAM);
+                }
+                if setup.is_network() {
+                    let window = NETWORK_WINDOW.into();
+                    config.set_initial_max_data(window);
+                    config.set_initial_max_stream_data_bidi_local(window);
+                    config.set_max_stream_window(window);
+                    config.set_max_connection_window(window);
+                    config.set_max_send_udp_payload_size(NETWORK_DATAGRAM);
                 }
                 Ok(config)
             }
@@ -157,7 +180,7 @@ macro_rules! bind {
                 config.verify_peer(true);
                 let (name, id) = (Some(SERVER_NAME), Self::connection_id());
                 let quic = $lib::connect_with_buffer_factory(name, &id, local, peer, &mut config)?;
-                Ok(Self::new(quic, local, peer))
+                Ok(Self::new(setup, quic, local, peer))
             }
 
             fn accept(
@@ -167,11 +190,15 @@ macro_rules! bind {
                 peer: SocketAddr,
             ) -> Result<Self> {
                 let mut config = Self::config(setup, first)?;
+                if setup.is_network() {
+                    config.set_cc_algorithm_name("bbr2")?;
+                    config.enable_pacing(true);
+                }
                 config.load_cert_chain_from_pem_file(text(&setup.credentials.cert)?)?;
                 config.load_priv_key_from_pem_file(text(&setup.credentials.key)?)?;
                 let id = Self::connection_id();
                 let quic = $lib::accept_with_buf_factory(&id, None, local, peer, &mut config)?;
-                Ok(Self::new(quic, local, peer))
+                Ok(Self::new(setup, quic, local, peer))
             }
 
             fn refuse_version(datagram: &mut [u8]) -> Result<Option<Vec<u8>>> {
@@ -189,12 +216,23 @@ macro_rules! bind {
                 Ok(())
             }
 
+            fn max_datagram(&self) -> usize {
+                if self.is_network { NETWORK_DATAGRAM } else { DATAGRAM }
+            }
+
             fn send(&mut self, out: &mut [u8]) -> Result<usize> {
+                if self.is_network {
+                    self.held_until = self.release_time(Instant::now() + PACING_SLACK);
+                    if self.held_until.is_some() {
+                        return Ok(0);
+                    }
+                }
                 Ok(unless!($lib::Error::Done, self.quic.send(out)).map_or(0, |(len, _)| len))
             }
 
             fn timeout(&self) -> Option<Duration> {
-                self.quic.timeout()
+                let paced = self.held_until.map(|at| at.saturating_duration_since(Instant::now()));
+                self.quic.timeout().into_iter().chain(paced).min()
             }
 
             fn on_timeout(&mut self) {
@@ -319,6 +357,11 @@ impl Quiche {
         Version::V1
     }
 
+    /// When the pacer releases the next packet, if that is after `time`.
+    fn release_time(&self, time: Instant) -> Option<Instant> {
+        self.quic.get_next_release_time()?.time(time)
+    }
+
     fn send_shared(&mut self, stream: u64, data: Bytes, fin: bool) -> quiche::Result<usize> {
         Ok(self.quic.stream_send_zc(stream, Shared(data), fin)?.0)
     }
@@ -359,6 +402,11 @@ impl Quiceh {
             quiceh::PROTOCOL_VERSION_VREVERSO => Version::Reverso,
             _ => Version::V1,
         }
+    }
+
+    /// quiceh does not run across the emulated links, so nothing paces it.
+    fn release_time(&self, _: Instant) -> Option<Instant> {
+        None
     }
 
     fn send_shared(&mut self, stream: u64, data: Bytes, fin: bool) -> quiceh::Result<usize> {

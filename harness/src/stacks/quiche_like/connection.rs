@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use bytes::Bytes;
 
-use crate::setup::{DATAGRAM, Setup};
+use crate::setup::Setup;
 use crate::stacks::exchange::Version;
 
 /// A shorter datagram holds no bulk data, so others should not be cut to its size.
@@ -20,12 +20,14 @@ pub trait Connection: Sized {
     fn refuse_version(datagram: &mut [u8]) -> Result<Option<Vec<u8>>>;
 
     fn recv(&mut self, datagram: &mut [u8]) -> Result<()>;
+    /// The UDP payload of a full datagram.
+    fn max_datagram(&self) -> usize;
     /// Writes one datagram and returns its length, or 0 if there is nothing to send.
     fn send(&mut self, out: &mut [u8]) -> Result<usize>;
     /// Writes at most `limit` datagrams back to back. Returns their total size, and the size of
     /// each but the last, which may be shorter.
     fn send_burst(&mut self, out: &mut [u8], limit: usize) -> Result<(usize, usize)> {
-        let (mut total, mut segment) = (0, DATAGRAM);
+        let (mut total, mut segment) = (0, self.max_datagram());
         for index in 0..limit {
             let len = self.send(&mut out[total..][..segment])?;
             total += len;

@@ -1,4 +1,4 @@
-//! A poll loop for one connection, with GSO, GRO and no pacing.
+//! A poll loop for one connection, with GSO and GRO.
 
 use std::io::{ErrorKind, IoSliceMut};
 use std::net::{SocketAddr, UdpSocket};
@@ -32,8 +32,8 @@ impl Default for Burst {
 impl Burst {
     /// Replaces the contents with at most `limit` datagrams, and says how many.
     fn fill(&mut self, connection: &mut impl Connection, limit: usize) -> Result<usize> {
-        (self.len, self.segment) =
-            connection.send_burst(&mut self.buffer, limit.min(MAX_SEGMENTS))?;
+        let limit = limit.min(self.buffer.len() / connection.max_datagram());
+        (self.len, self.segment) = connection.send_burst(&mut self.buffer, limit)?;
         Ok(self.len.div_ceil(self.segment))
     }
 }

@@ -13,7 +13,7 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 pub use self::score::{Contest, Score, Target, Unit};
-pub use self::table::{figure, percent, table};
+pub use self::table::{figure, percent, table, verdict};
 
 /// Whether Eddy is built with its own AES-GCM kernel, for which some targets are higher.
 pub const PACKET_GCM: bool = cfg!(feature = "packet-gcm");

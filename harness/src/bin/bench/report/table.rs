@@ -19,6 +19,11 @@ pub fn percent(value: Option<f64>) -> String {
     value.map_or("-".into(), |value| format!("{value:.2} %"))
 }
 
+/// Whether a target is met, or a dash if what it compares was not measured.
+pub fn verdict(met: Option<bool>) -> String {
+    met.map_or("-", |met| if met { "met" } else { "MISSED" }).into()
+}
+
 fn lay_out(mut rows: Vec<Vec<String>>) -> String {
     let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
     let widths: Vec<_> = (0..rows[0].len()).filter_map(width).collect();
