@@ -77,7 +77,7 @@ impl Network {
             client.enter(|| set_up(Host::Client, tcp_controllers))?,
             server.enter(|| set_up(Host::Server, tcp_controllers))?,
         ];
-        Ok(Self { client, server, link: Link::start(ends, shape, seed)? })
+        Ok(Self { client, server, link: Link::start(ends, shape, seed) })
     }
 
     /// Says what became of the client's packets, and of the server's.

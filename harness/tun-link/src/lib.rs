@@ -44,26 +44,32 @@ impl Device {
 /// A running link. It stops when it is dropped.
 pub struct Link {
     stop: Arc<AtomicBool>,
-    thread: Option<JoinHandle<io::Result<[Counts; 2]>>>,
+    /// One for each direction. The kernel processes a packet within the call that delivers it, so
+    /// one thread would do the work of both ends' TCP.
+    threads: Vec<JoinHandle<io::Result<Counts>>>,
 }
 
 impl Link {
     /// Joins two devices that are up, with `shape` in each direction.
-    pub fn start(ends: [Device; 2], shape: Shape, seed: u64) -> io::Result<Self> {
+    pub fn start(ends: [Device; 2], shape: Shape, seed: u64) -> Self {
+        let (ends, stop) = (Arc::new(ends), Arc::new(AtomicBool::new(false)));
         let mut rng = Rng::with_seed(seed);
-        let directions = [(); 2].map(|()| Direction::new(shape, rng.fork()));
-        let stop = Arc::new(AtomicBool::new(false));
-        let stopped = stop.clone();
-        let thread = thread::Builder::new().name("tun-link".into());
-        let thread = thread.spawn(move || carry(&ends, directions, &stopped))?;
-        Ok(Self { stop, thread: Some(thread) })
+        let start = |from: usize| {
+            let (ends, stop) = (ends.clone(), stop.clone());
+            let direction = Direction::new(shape, rng.fork());
+            thread::spawn(move || carry(&ends[from], direction, &ends[1 - from], &stop))
+        };
+        Self { threads: (0..2).map(start).collect(), stop }
     }
 
     /// Says what became of the packets from each of the two ends.
     pub fn finish(mut self) -> io::Result<[Counts; 2]> {
         self.stop.store(true, Ordering::Relaxed);
-        let outcome = self.thread.take().and_then(|thread| thread.join().ok());
-        outcome.unwrap_or_else(|| Err(io::Error::other("the link panicked")))
+        let mut counts = [Counts::default(); 2];
+        for (counts, thread) in counts.iter_mut().zip(self.threads.drain(..)) {
+            *counts = thread.join().map_err(|_| io::Error::other("the link panicked"))??;
+        }
+        Ok(counts)
     }
 }
 
@@ -74,23 +80,20 @@ impl Drop for Link {
 }
 
 fn carry(
-    ends: &[Device; 2],
-    mut directions: [Direction; 2],
+    from: &Device,
+    mut direction: Direction,
+    to: &Device,
     stop: &AtomicBool,
-) -> io::Result<[Counts; 2]> {
+) -> io::Result<Counts> {
     let mut buffer = [0; MTU];
     while !stop.load(Ordering::Relaxed) {
-        let (woke, mut is_behind) = (Instant::now(), false);
-        for (index, direction) in directions.iter_mut().enumerate() {
-            is_behind |= read_batch(&ends[index], direction, &mut buffer)?;
-            is_behind |= write_batch(direction, &ends[1 - index])?;
-        }
-        if !is_behind {
-            let next_due = directions.iter().filter_map(Direction::next_due).min();
-            wait(ends, woke + TICK, next_due)?;
+        let woke = Instant::now();
+        let more_to_read = read_batch(from, &mut direction, &mut buffer)?;
+        if !write_batch(&mut direction, to)? && !more_to_read {
+            wait(from, woke + TICK, direction.next_due())?;
         }
     }
-    Ok(directions.map(|direction| direction.counts))
+    Ok(direction.counts)
 }
 
 /// Returns whether there may be more to read.
@@ -116,11 +119,11 @@ fn write_batch(direction: &mut Direction, to: &Device) -> io::Result<bool> {
 }
 
 /// Sleeps until a packet comes or one is `due`, but at least until `earliest`.
-fn wait(ends: &[Device; 2], earliest: Instant, due: Option<Instant>) -> io::Result<()> {
+fn wait(from: &Device, earliest: Instant, due: Option<Instant>) -> io::Result<()> {
     let now = Instant::now();
     if due.is_none_or(|due| due > earliest) {
         let limit = due.map_or(MAX_SLEEP, |due| MAX_SLEEP.min(due.saturating_duration_since(now)));
-        let mut inputs = ends.each_ref().map(|end| PollFd::new(end.0.as_fd(), PollFlags::POLLIN));
+        let mut inputs = [PollFd::new(from.0.as_fd(), PollFlags::POLLIN)];
         match ppoll(&mut inputs, Some(limit.into()), None) {
             Ok(_) | Err(Errno::EINTR) => {}
             Err(error) => return Err(error.into()),

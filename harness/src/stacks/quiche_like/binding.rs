@@ -19,8 +19,6 @@ use crate::stacks::exchange::Version;
 const CID_LEN: usize = 8;
 /// Holds the largest batch of the perfect pipe.
 const READ_BUFFER: usize = 1 << 18;
-/// A paced packet may leave this much early, so that a fast sender still sends in bursts.
-const PACING_SLACK: Duration = Duration::from_micros(500);
 const H3_NO_ERROR: u64 = 0x100;
 
 /// Lets both crates send from `Bytes` without a copy.
@@ -222,7 +220,7 @@ macro_rules! bind {
 
             fn send(&mut self, out: &mut [u8]) -> Result<usize> {
                 if self.is_network {
-                    self.held_until = self.release_time(Instant::now() + PACING_SLACK);
+                    self.held_until = self.release_time();
                     if self.held_until.is_some() {
                         return Ok(0);
                     }
@@ -357,9 +355,11 @@ impl Quiche {
         Version::V1
     }
 
-    /// When the pacer releases the next packet, if that is after `time`.
-    fn release_time(&self, time: Instant) -> Option<Instant> {
-        self.quic.get_next_release_time()?.time(time)
+    /// When to send again, if the next packet is not due yet. quiche's pacer never makes up for a
+    /// late timer, so packets leave as early as it allows, and the timer is set to half of that.
+    fn release_time(&self) -> Option<Instant> {
+        let lead = self.quic.max_release_into_future();
+        Some(self.quic.get_next_release_time()?.time(Instant::now() + lead)? - lead / 2)
     }
 
     fn send_shared(&mut self, stream: u64, data: Bytes, fin: bool) -> quiche::Result<usize> {
@@ -405,7 +405,7 @@ impl Quiceh {
     }
 
     /// quiceh does not run across the emulated links, so nothing paces it.
-    fn release_time(&self, _: Instant) -> Option<Instant> {
+    fn release_time(&self) -> Option<Instant> {
         None
     }
 
