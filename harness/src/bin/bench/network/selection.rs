@@ -9,8 +9,8 @@ use super::link::LinkSpec;
 use super::program::Program;
 use crate::options::chosen;
 
-/// The Mbit/s of links that one core can serve at once, with their programs, and stay half idle.
-const BUDGET_PER_CORE: u32 = 275;
+/// The Mbit/s of links that one core can serve at once, with their programs, and have time to spare.
+const BUDGET_PER_CORE: u32 = 300;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Table {
@@ -40,7 +40,7 @@ pub struct Selection {
     /// How many downloads each median and percentile of the times is taken over [default: 20]
     #[arg(long, value_parser = clap::value_parser!(u64).range(1..=1000))]
     pub downloads: Option<u64>,
-    /// The sum of the rates of the links that run at once [default: 275 for each core]
+    /// The sum of the rates of the links that run at once [default: 300 for each core]
     #[arg(long, value_name = "MBIT")]
     budget: Option<u32>,
 }
