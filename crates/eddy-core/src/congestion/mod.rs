@@ -4,7 +4,7 @@ mod algorithm;
 mod bbr;
 mod controller;
 mod cubic;
-mod hystart;
+mod flight;
 mod new_reno;
 #[cfg(test)]
 mod rounds;

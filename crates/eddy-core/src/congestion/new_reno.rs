@@ -3,11 +3,13 @@
 use std::time::Instant;
 
 use super::controller::{Acked, Cause, Congestion, Controller, initial_window, window_rate};
+use super::flight::FlightSize;
 use crate::rtt::Rtt;
 
 #[derive(Debug)]
 pub(super) struct NewReno {
     datagram_size: u64,
+    flight: FlightSize,
     state: State,
     /// The state before the last decrease, in case the loss proves spurious.
     before_loss: Option<State>,
@@ -26,7 +28,7 @@ impl NewReno {
     pub(super) fn new(datagram_size: u64) -> Self {
         let window = initial_window(datagram_size);
         let state = State { window, threshold: u64::MAX, acked: 0, recovery_start: None };
-        Self { datagram_size, state, before_loss: None }
+        Self { datagram_size, flight: FlightSize::default(), state, before_loss: None }
     }
 }
 
@@ -40,19 +42,24 @@ impl Controller for NewReno {
         window_rate(self.window(), rtt, if in_slow_start { 2.0 } else { 1.25 })
     }
 
+    fn on_sent(&mut self, _: Instant, bytes: u64, in_flight: u64) {
+        self.flight.on_sent(in_flight + bytes);
+    }
+
     fn on_ack(&mut self, acked: &Acked) {
-        let state = &mut self.state;
+        self.flight.on_ack(acked.sent, acked.now);
+        let (used, state) = (self.flight.used_window(self.datagram_size), &mut self.state);
         if acked.app_limited || state.recovery_start.is_some_and(|start| acked.sent <= start) {
             return;
         }
         // §7.3.1
         let slow_start = acked.bytes.min(state.threshold.saturating_sub(state.window));
-        state.window += slow_start;
+        state.window = (state.window + slow_start).min(2 * used).max(state.window);
         // §7.3.3
         state.acked += acked.bytes - slow_start;
         if state.acked >= state.window {
             state.acked -= state.window;
-            state.window += self.datagram_size;
+            state.window += if state.window <= used { self.datagram_size } else { 0 };
         }
     }
 
@@ -121,6 +128,15 @@ mod tests {
     #[test]
     fn an_unused_window_does_not_grow() {
         assert_eq!(grown().round(true), 80_000);
+    }
+
+    #[test]
+    fn the_window_stays_near_the_flight_size() {
+        let mut reno = Rounds::new(NewReno::new(1000));
+        reno.max_flight = 99_000;
+        assert_eq!(reno.run(20), 200_000);
+        reno.congest(Cause::Loss, true);
+        assert_eq!(reno.run(500), 101_000);
     }
 
     #[test]

@@ -166,12 +166,15 @@ impl Throttle {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::congestion::Algorithm;
+    use std::sync::Arc;
     use std::time::Duration;
 
     const RTT: Duration = Duration::from_millis(100);
 
     fn throttle(now: Instant) -> Throttle {
-        Throttle::new(&TransportConfig::default(), 1000, now)
+        let congestion = Arc::new(Algorithm::Cubic);
+        Throttle::new(&TransportConfig { congestion, ..Default::default() }, 1000, now)
     }
 
     #[test]

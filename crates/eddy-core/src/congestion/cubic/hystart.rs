@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::controller::Acked;
+use crate::congestion::controller::Acked;
 
 // RFC 9406 §4.3.
 const MIN_RTT_THRESHOLD: Duration = Duration::from_millis(4);
