@@ -186,7 +186,7 @@ impl Lifecycle {
         std::mem::take(&mut self.farewell_due).then(|| self.farewell.clone()).flatten()
     }
 
-    fn idle_deadline(&self, pto: Duration) -> Option<Instant> {
+    pub(super) fn idle_deadline(&self, pto: Duration) -> Option<Instant> {
         self.last_activity.checked_add(self.idle_timeout?.max(3 * pto))
     }
 

@@ -186,12 +186,13 @@ impl State {
         let unblocking_epoch =
             || self.sendable(Epoch::Handshake).map_or(Epoch::Initial, PacketKind::epoch);
         let awaits_confirmation = self.stage() == Stage::Complete;
+        let idle_deadline = || self.lifecycle.idle_deadline(self.paths.largest_pto());
         ProbeRules {
             confirmed: self.stage() == Stage::Confirmed,
             awaits_confirmation,
             unblock_server: (!self.peer_validated_us || awaits_confirmation).then(unblocking_epoch),
             can_send: path.budget() >= MIN_DATAGRAM,
-            is_watched: path.stalled_since().is_some() && !self.paths.live().is_empty(),
+            idle_deadline: path.recovery.is_backing_off().then(idle_deadline).flatten(),
         }
     }
 

@@ -39,6 +39,7 @@ struct Entry {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Lost {
     pub(super) number: u64,
+    pub(super) sent: Instant,
     pub(super) declared: Instant,
     /// How far it was behind the newest packet acknowledged.
     pub(super) position: u64,
@@ -288,8 +289,9 @@ impl SentLog {
 
     /// Like [`pop`](Self::pop), but remembers the packet and its stream data.
     pub(super) fn pop_lost(&mut self, now: Instant, mut on_frame: impl FnMut(SentFrame)) {
-        let Some(number) = self.entries.front().map(|entry| entry.packet.number) else { return };
-        let packet = Lost { number, declared: now, position: self.first_entry, frame: None };
+        let Some(Entry { packet, .. }) = self.entries.front() else { return };
+        let (number, sent, position) = (packet.number, packet.time, self.first_entry);
+        let packet = Lost { number, sent, declared: now, position, frame: None };
         let mut lost = std::mem::take(&mut self.lost);
         lost.push_back(packet);
         self.pop(|frame| {

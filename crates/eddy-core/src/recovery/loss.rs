@@ -3,38 +3,9 @@
 use std::time::{Duration, Instant};
 
 use super::log::{SentLog, SentPacket};
-use crate::rtt::{GRANULARITY, Rtt};
+use super::thresholds::Thresholds;
+use crate::rtt::Rtt;
 use crate::types::{Epoch, MIN_DATAGRAM, PerEpoch};
-
-const MAX_PACKET_THRESHOLD: u64 = 1024;
-
-/// How much reordering is tolerated. It grows when a packet declared lost arrives after all.
-#[derive(Debug)]
-pub(super) struct Thresholds {
-    packets: u64,
-    /// In eighths of the round-trip time.
-    time: u32,
-}
-
-impl Default for Thresholds {
-    fn default() -> Self {
-        Self { packets: 3, time: 9 }
-    }
-}
-
-impl Thresholds {
-    fn delay(&self, rtt: &Rtt) -> Duration {
-        (rtt.smoothed().max(rtt.latest()) * self.time / 8).max(GRANULARITY)
-    }
-
-    /// A packet was wrongly declared lost after `overtaken_by` later ones had arrived.
-    pub(super) fn tolerate(&mut self, overtaken_by: u64) {
-        if overtaken_by < self.packets || self.packets == MAX_PACKET_THRESHOLD {
-            self.time = (self.time + 1).min(16);
-        }
-        self.packets = self.packets.max(overtaken_by + 1).min(MAX_PACKET_THRESHOLD);
-    }
-}
 
 #[derive(Default)]
 pub(super) struct LossDetector {
@@ -54,13 +25,17 @@ impl LossDetector {
         run: &mut LossRun,
         now: Instant,
     ) -> Option<SentPacket> {
-        self.times[epoch] = None;
+        let was_waiting = self.times[epoch].take().is_some();
+        if was_waiting && let Some(late) = log.oldest().filter(|oldest| oldest.acked) {
+            self.thresholds.on_reordering(late.overtaken_by, now);
+        }
+        self.thresholds.decay(rtt, now);
         if log.pop_acked() {
             run.interrupt();
         }
         let oldest = log.oldest().filter(|oldest| oldest.overtaken_by > 0)?;
         let lost_at = oldest.packet.time + self.thresholds.delay(rtt);
-        if oldest.overtaken_by < self.thresholds.packets && now < lost_at {
+        if oldest.overtaken_by < self.thresholds.packets() && now < lost_at {
             self.times[epoch] = Some(lost_at);
             return None;
         }

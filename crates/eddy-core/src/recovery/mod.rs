@@ -11,6 +11,7 @@ mod mtu;
 mod pacer;
 mod probing;
 mod return_path;
+mod thresholds;
 mod throttle;
 
 use std::time::{Duration, Instant};
@@ -18,7 +19,8 @@ use std::time::{Duration, Instant};
 use crate::config::TransportConfig;
 use crate::congestion::Cause;
 use crate::packet::record::SentFrame;
-use crate::rtt::Rtt;
+use crate::rtt::{Rtt, RttPart};
+use crate::space::frequency::AckNeeds;
 use crate::stats::PacketCounts;
 use crate::types::{Epoch, MIN_DATAGRAM, earliest};
 use crate::wire::ack::Ack;
@@ -28,11 +30,12 @@ pub(crate) use delivery::{FrameOwner, Report};
 use ecn::EcnValidation;
 use log::SentPacket;
 use logs::Logs;
-use loss::{LossDetector, LossRun, Thresholds};
+use loss::{LossDetector, LossRun};
 use mtu::Mtu;
 pub(crate) use probing::ProbeRules;
 use probing::ProbeTimer;
 use return_path::ReturnPath;
+use thresholds::Thresholds;
 pub(crate) use throttle::Throttle;
 
 /// After so many probe timeouts the path may be dropping ECN marks: probes go without, and the
@@ -250,6 +253,19 @@ impl Recovery {
         self.logs[Epoch::Data].take_data_after(time, budget, on_span);
     }
 
+    #[inline]
+    pub(crate) fn is_backing_off(&self) -> bool {
+        self.probing.backoff > 0
+    }
+
+    pub(crate) fn ack_needs(&self) -> AckNeeds {
+        AckNeeds {
+            window_packets: self.throttle.window() / self.mtu() as u64,
+            rtt: self.rtt.smoothed(),
+            packet_threshold: self.losses.thresholds.raised_packets(),
+        }
+    }
+
     /// An acknowledgement shows that the peer is there (RFC 9002 §6.2.1).
     pub(crate) fn reset_backoff(&mut self) {
         self.probing.backoff = 0;
@@ -268,7 +284,8 @@ impl Recovery {
                     Some(frame) => owner.on_acked(epoch, frame),
                     None => {
                         self.counts.spuriously_lost += 1;
-                        self.losses.thresholds.tolerate(overtaken_by);
+                        let took = now.saturating_duration_since(lost.sent);
+                        self.losses.thresholds.tolerate(overtaken_by, took, &self.rtt, now);
                         self.throttle.on_spurious_loss(lost.declared);
                     }
                 }
@@ -308,6 +325,10 @@ impl Recovery {
             let persistent = run.longest_outage > 3 * self.pto();
             let cause = if persistent { Cause::PersistentLoss } else { Cause::Loss };
             self.throttle.on_congestion(cause, sent, (run.packets, run.bytes), now);
+            if persistent {
+                // RFC 9002 §5.2: the route may be another now.
+                self.rtt.set(RttPart::Min, self.rtt.latest());
+            }
         }
         if let Some(sent) = run.newest_large {
             self.mtu.on_large_lost(sent);

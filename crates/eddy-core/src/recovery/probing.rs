@@ -9,13 +9,14 @@ use crate::types::{Epoch, PerEpoch};
 /// RFC 9002 §6.2.4.
 const PROBES: u8 = 2;
 
-/// Backoff stops doubling here. The idle timeout usually strikes long before.
-const MAX_BACKOFF: u32 = 16;
+/// Backoff stops here, unless the first timeout is longer. RFC 9002 §6.2.1 doubles without a limit,
+/// which lets the idle timeout strike between two probes when the path has long been back.
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(1);
+/// After so many timeouts in a row that limit doubles too, since every probe stays in the log.
+const LIMITED_TIMEOUTS: u32 = 1024;
+const MAX_DOUBLINGS: u32 = 16;
 
-/// A path that is only watched is probed at least this often, unless its timeout is longer.
-const WATCH_INTERVAL: Duration = Duration::from_secs(1);
-
-/// How the state of the handshake bears on the probe timeout (RFC 9002 §6.2.1, §6.2.2.1).
+/// How the state of the connection bears on the probe timeout (RFC 9002 §6.2.1, §6.2.2.1).
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct ProbeRules {
     pub(crate) confirmed: bool,
@@ -24,8 +25,8 @@ pub(crate) struct ProbeRules {
     /// A client that the server may be waiting for probes here even with nothing in flight.
     pub(crate) unblock_server: Option<Epoch>,
     pub(crate) can_send: bool,
-    /// Other paths carry the data, and this one is only watched for its return.
-    pub(crate) is_watched: bool,
+    /// When the connection ends if nothing is heard. It matters only after a first timeout.
+    pub(crate) idle_deadline: Option<Instant>,
 }
 
 pub(super) struct ProbeTimer {
@@ -69,24 +70,34 @@ impl ProbeTimer {
         if !rules.can_send {
             return None;
         }
-        let timeout = |epoch| {
+        let after = |sent: Instant, epoch| {
             let delay = if epoch == Epoch::Data { max_ack_delay } else { Duration::ZERO };
             let first = rtt.probe_timeout() + delay;
-            let longest = if rules.is_watched { first.max(WATCH_INTERVAL) } else { Duration::MAX };
-            longest.min(first * (1 << self.backoff))
+            (sent + self.timeout(first, sent, rules.idle_deadline), epoch)
         };
         let armed =
             |&epoch: &Epoch| logs[epoch].awaits_ack() && (epoch != Epoch::Data || rules.confirmed);
-        let expiry = |epoch| Some((logs[epoch].last_eliciting? + timeout(epoch), epoch));
+        let expiry = |epoch| Some(after(logs[epoch].last_eliciting?, epoch));
         let in_flight = Epoch::ALL.into_iter().filter(armed).filter_map(expiry).min();
-        in_flight.or_else(|| {
-            rules.unblock_server.map(|epoch| (self.last_activity + timeout(epoch), epoch))
-        })
+        in_flight.or_else(|| rules.unblock_server.map(|epoch| after(self.last_activity, epoch)))
+    }
+
+    /// The `first` timeout with its backoff, for a packet `sent` then. Probes come closer together
+    /// towards the idle deadline, so that an outage that ends just before it is survived.
+    #[inline]
+    fn timeout(&self, first: Duration, sent: Instant, idle_deadline: Option<Instant>) -> Duration {
+        if self.backoff == 0 {
+            return first;
+        }
+        let doubled = |time: Duration, count: u32| time * (1 << count.min(MAX_DOUBLINGS));
+        let longest = doubled(LONGEST_TIMEOUT, self.backoff.saturating_sub(LIMITED_TIMEOUTS));
+        let left = idle_deadline.map_or(Duration::MAX, |at| at.saturating_duration_since(sent));
+        doubled(first, self.backoff).min(longest).min(left / 4).max(first)
     }
 
     /// RFC 9002 A.9.
     pub(super) fn on_expired(&mut self, epoch: Epoch, logs: &Logs, rules: ProbeRules) {
-        self.backoff = (self.backoff + 1).min(MAX_BACKOFF);
+        self.backoff = self.backoff.saturating_add(1);
         self.due[epoch] = if logs[epoch].awaits_ack() { PROBES } else { 1 };
         // The peer may have the keys of only one of the two.
         if epoch == Epoch::Initial && logs[Epoch::Handshake].awaits_ack() {

@@ -1,4 +1,5 @@
-//! Asks the peer to acknowledge less often as the window grows (the ACK frequency draft).
+//! Asks the peer to acknowledge less often as the window grows, and not to hurry for reordering
+//! that loss detection tolerates (the ACK frequency draft).
 
 use std::ops::RangeInclusive;
 use std::time::Duration;
@@ -10,6 +11,27 @@ use crate::wire::frame::{AckFrequency, Frame};
 /// At least this many acknowledgements come in each window, to keep the controller well informed.
 const ACKS_PER_WINDOW: u64 = 32;
 const MAX_PACKETS_PER_ACK: u64 = 16;
+
+/// What a path's recovery needs of the peer's acknowledgements.
+#[derive(Clone, Copy)]
+pub(crate) struct AckNeeds {
+    pub(crate) window_packets: u64,
+    pub(crate) rtt: Duration,
+    /// The packet threshold of loss detection, if reordering has raised it. Until then every gap
+    /// is reported at once, which the last packets of a response depend on.
+    pub(crate) packet_threshold: Option<u64>,
+}
+
+impl AckNeeds {
+    /// What satisfies both.
+    pub(crate) fn strictest(self, other: Self) -> Self {
+        Self {
+            window_packets: self.window_packets.min(other.window_packets),
+            rtt: self.rtt.min(other.rtt),
+            packet_threshold: self.packet_threshold.min(other.packet_threshold),
+        }
+    }
+}
 
 #[derive(Default)]
 pub(crate) struct AckRequests {
@@ -29,16 +51,20 @@ impl AckRequests {
         self.delays.is_some()
     }
 
-    pub(crate) fn update(&mut self, window_packets: u64, rtt: Duration) {
+    pub(crate) fn update(&mut self, needs: AckNeeds) {
         let Some(delays) = &self.delays else { return };
-        let wanted = (window_packets / ACKS_PER_WINDOW).clamp(2, MAX_PACKETS_PER_ACK);
-        let current = self.latest.map_or(2, |request| request.threshold + 1);
-        if wanted >= current * 2 || wanted * 2 <= current {
+        let wanted = (needs.window_packets / ACKS_PER_WINDOW).clamp(2, MAX_PACKETS_PER_ACK);
+        let reordering = needs.packet_threshold.unwrap_or(1);
+        let (current, told) = self.latest.map_or((2, 1), |it| (it.threshold + 1, it.reordering));
+        // A larger threshold than ours would delay loss detection. A smaller one only costs ACKs.
+        let is_outdated = reordering < told || reordering >= told * 2;
+        if wanted >= current * 2 || wanted * 2 <= current || is_outdated {
+            let max_delay = needs.rtt.as_micros() as u64 / 4;
             self.latest = Some(AckFrequency {
                 sequence: self.latest.map_or(0, |request| request.sequence + 1),
                 threshold: wanted - 1,
-                max_delay: (rtt.as_micros() as u64 / 4).clamp(*delays.start(), *delays.end()),
-                reordering: 1,
+                max_delay: max_delay.clamp(*delays.start(), *delays.end()),
+                reordering,
             });
             self.unsent = true;
         }

@@ -7,6 +7,7 @@ mod multipath;
 mod pair;
 mod paths;
 mod receiving;
+mod recovery;
 mod scenario_files;
 mod simulator;
 mod sweep;

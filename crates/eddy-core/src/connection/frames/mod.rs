@@ -11,8 +11,8 @@ use super::{migration, multipath, setup};
 use crate::error::{ConnectionError, ErrorCode, TransportError};
 use crate::event::Event;
 use crate::handshake::Stage;
-use crate::path::Path;
 use crate::recovery::Report;
+use crate::space::frequency::AckNeeds;
 use crate::types::{Epoch, PacketKind, PathId, Route, Side};
 use crate::wire::ack::Ack;
 use crate::wire::cursor::Reader;
@@ -173,11 +173,9 @@ impl FrameHandler<'_> {
         if let (true, Epoch::Data, Some(keys)) = (any_news, epoch, &mut state.keyring.one_rtt) {
             keys.on_acknowledged(ack.largest, &state.sources.spaces[space].phase, now);
             // One request holds for all paths, so it suits the one that needs the most.
-            let needs = state.paths.open().map(|Path { recovery, .. }| {
-                (recovery.throttle.window() / recovery.mtu() as u64, recovery.rtt.smoothed())
-            });
-            if let Some((packets, rtt)) = needs.reduce(|a, b| (a.0.min(b.0), a.1.min(b.1))) {
-                state.sources.ack_requests.update(packets, rtt);
+            let needs = state.paths.open().map(|path| path.recovery.ack_needs());
+            if let Some(needs) = needs.reduce(AckNeeds::strictest) {
+                state.sources.ack_requests.update(needs);
             }
         }
         Ok(())
