@@ -8,6 +8,7 @@ mod pair;
 mod paths;
 mod receiving;
 mod recovery;
+mod reopening;
 mod scenario_files;
 mod simulator;
 mod sweep;

@@ -27,6 +27,8 @@ enum Task {
     Migrate,
     Ping,
     OpenPath,
+    KeepPath,
+    ReleasePath,
     ClosePath,
     SetPathStatus,
     Write(StreamId),
@@ -103,10 +105,13 @@ impl Chaos {
             Migrate,
             Ping,
             OpenPath,
+            KeepPath,
+            ReleasePath,
             ClosePath,
             SetPathStatus,
         ] {
-            for turn in 0..self.dice.scale(0, if task == ClosePath { 3 } else { 12 }) {
+            let most = if matches!(task, KeepPath | ReleasePath | ClosePath) { 3 } else { 12 };
+            for turn in 0..self.dice.scale(0, most) {
                 let at_once = matches!(task, OpenBi | OpenUni) && self.dice.one_in(2);
                 let delay = self.dice.0.u64(..if at_once { 1 } else { span * 1_000_000 });
                 self.agenda.insert((cx.elapsed() + Duration::from_nanos(delay + turn), task));
@@ -125,13 +130,18 @@ impl Chaos {
             Task::Datagrams => (0..self.dice.scale(1, 30)).for_each(|_| self.send_datagram(cx)),
             Task::UpdateKeys => _ = cx.connection.update_keys(now),
             Task::RotateId => _ = cx.connection.rotate_connection_id(),
-            Task::Migrate | Task::OpenPath if self.addresses.is_empty() => {}
+            Task::Migrate | Task::OpenPath | Task::KeepPath | Task::ReleasePath
+                if self.addresses.is_empty() => {}
             Task::Migrate => _ = cx.connection.migrate(now, self.dice.pick(&self.addresses)),
             Task::Ping => cx.connection.ping(),
-            Task::OpenPath => {
+            Task::OpenPath | Task::KeepPath | Task::ReleasePath => {
                 let route =
                     Route { local: self.dice.pick(&self.addresses), ..cx.connection.route() };
-                _ = cx.connection.open_path(now, route, self.status());
+                match task {
+                    Task::OpenPath => _ = cx.connection.open_path(now, route, self.status()),
+                    Task::KeepPath => _ = cx.connection.keep_path(now, route, self.status()),
+                    _ => cx.connection.release_path(now, route),
+                }
             }
             Task::ClosePath | Task::SetPathStatus => {
                 let ids: Vec<_> = cx.connection.paths().iter().map(|path| path.id).collect();

@@ -6,9 +6,9 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use eddy_sim::quic::multipath::{CloseReason, Numbering, PathEvent};
+use eddy_sim::quic::multipath::{CloseReason, Numbering, PathEvent, PathState, PathStatus};
 use eddy_sim::quic::{
-    ClientConfig, ConnectionError, ErrorCode, ServerConfig, Side, Version, ZeroRtt,
+    ClientConfig, ConnectionError, ErrorCode, Route, ServerConfig, Side, Version, ZeroRtt,
 };
 use eddy_sim::transfer::{Download, Serve};
 use eddy_sim::{Access, Fate, HostId, LinkId, NodeId, Simulation};
@@ -39,7 +39,10 @@ pub(super) fn run(seed: u64) -> Outcome {
     }
     let (client, server) = run.connect();
     run.disturb(client);
+    let restored_at = run.lose_link(client);
     let finished = run.finish(client, server);
+    let finished =
+        finished && restored_at.is_none_or(|at| run.await_reopening([client, server], at));
     let coverage = run.coverage(client, server);
     if finished {
         run.close(client, server);
@@ -53,6 +56,8 @@ struct Run {
     ledger: Shared,
     ipv6: bool,
     rebinds: bool,
+    /// Whether a link in use fails for longer than the path timeout.
+    loses_link: bool,
     links: Vec<LinkId>,
     server_host: HostId,
     client: ClientConfig,
@@ -94,7 +99,19 @@ impl Run {
         });
         let (client, server) =
             (sim.tls().client(), sim.tls().server_with_chain(dice.scale(0, 12_000) as usize));
-        let mut run = Self { sim, dice, ledger, ipv6, rebinds, links, server_host, client, server };
+        let loses_link = !rebinds && dice.one_in(3);
+        let mut run = Self {
+            sim,
+            dice,
+            ledger,
+            ipv6,
+            rebinds,
+            loses_link,
+            links,
+            server_host,
+            client,
+            server,
+        };
         run.configure();
         run
     }
@@ -102,8 +119,9 @@ impl Run {
     fn configure(&mut self) {
         let Self { dice, client, server, .. } = self;
         let (mut near, mut far) = (world::transport(dice), world::transport(dice));
-        // Behind a NAT that has forgotten it, only a client that speaks can be found again.
-        near.keep_alive = self.rebinds.then_some(Duration::from_secs(5));
+        // Behind a NAT that has forgotten it, only a client that speaks can be found again. And a
+        // link that carries nothing is not found to be lost.
+        near.keep_alive = (self.rebinds || self.loses_link).then_some(Duration::from_secs(5));
         near.observer = crate::trace::from_env();
         far.observer = near.observer.clone();
         (client.transport, server.transport) = (Arc::new(near), Arc::new(far));
@@ -192,6 +210,45 @@ impl Run {
         }
     }
 
+    /// Takes down the link of one of several paths. Returns when it will work again.
+    fn lose_link(&mut self, client: NodeId) -> Option<Duration> {
+        if !self.loses_link {
+            return None;
+        }
+        let local = self.dice.pick(&CLIENTS.map(|host| address(self.ipv6, host, 443)));
+        let route = Route { local, ..self.sim.connection(client).route() };
+        self.sim
+            .act(client, |cx| _ = cx.connection.keep_path(cx.now(), route, PathStatus::Available));
+        self.sim.run_for(self.dice.time(5000)).unwrap();
+        let routes: Vec<_> = self.sim.connection(client).routes().collect();
+        let local = (routes.len() > 1).then(|| self.dice.pick(&routes).local)?;
+        let index = CLIENTS.iter().position(|&host| self.address(host) == local)?;
+        let outage = self.sim.elapsed()..self.sim.elapsed() + Duration::from_secs(45);
+        let (up, down) = (self.links[2 * index], self.links[2 * index + 1]);
+        for link in self.dice.pick(&[[up, down], [up, up], [down, down]]) {
+            self.sim.network().link_mut(link).outages.push(outage.clone());
+        }
+        Some(outage.end)
+    }
+
+    /// Once every link works, no attempt at a path is left hanging. Returns whether the connection
+    /// has survived.
+    fn await_reopening(&mut self, ends: [NodeId; 2], restored_at: Duration) -> bool {
+        let client = ends[0];
+        self.sim.run_for(restored_at.saturating_sub(self.sim.elapsed())).unwrap();
+        let opening = |sim: &Simulation| {
+            let mut paths = sim.connection(client).paths();
+            paths.retain(|path| path.state == PathState::Opening);
+            paths
+        };
+        let newest = opening(&self.sim).last().map(|path| path.id);
+        self.sim.run_for(Duration::from_secs(60)).unwrap();
+        let hanging = opening(&self.sim).into_iter().find(|path| Some(path.id) <= newest);
+        let has_survived = self.has_survived(ends);
+        assert!(hanging.is_none() || !has_survived, "{hanging:?}");
+        has_survived
+    }
+
     /// Whether each end has given up a path, so that together they may have given up all.
     fn both_closed_paths(&self) -> bool {
         let closed = |side| {
@@ -202,11 +259,35 @@ impl Run {
         closed(Side::Client) && closed(Side::Server)
     }
 
+    /// Whether the client has opened a path on the addresses of an earlier one that was lost.
+    fn has_reopened(&self, client: NodeId) -> bool {
+        let paths = self.sim.connection(client).paths();
+        let mut lost = paths.iter().filter(|it| {
+            matches!(it.state, PathState::Closed(CloseReason::TimedOut | CloseReason::Peer(0x3e76)))
+        });
+        lost.any(|lost| {
+            paths
+                .iter()
+                .any(|it| it.id > lost.id && it.local == lost.local && it.state == PathState::Open)
+        })
+    }
+
     fn saw(&self, wanted: impl Fn(Side, PathEvent) -> bool) -> bool {
         self.ledger.borrow().path_events.iter().any(|&(side, event)| wanted(side, event))
     }
 
     /// Returns false if the ends have left each other no path, which is the only excuse.
+    fn has_survived(&self, ends: [NodeId; 2]) -> bool {
+        let errors = ends.map(|node| self.sim.connection(node).error());
+        let no_path = |error: &ConnectionError| matches!(error, ConnectionError::Transport(it) if it.code() == ErrorCode::NO_VIABLE_PATH);
+        if errors.into_iter().flatten().any(no_path) && self.both_closed_paths() {
+            return false;
+        }
+        assert_eq!(errors, [None, None]);
+        true
+    }
+
+    /// Runs until both applications are done. Returns whether the connection has survived.
     fn finish(&mut self, client: NodeId, server: NodeId) -> bool {
         let (ends, ledger) = ([client, server], &self.ledger);
         let done = |sim: &Simulation| {
@@ -215,12 +296,9 @@ impl Run {
         };
         let stuck = |sim: &Simulation| sim.elapsed() - ledger.borrow().last_event > MAX_PAUSE;
         self.sim.run_at_most(LIMIT, |sim| done(sim) || stuck(sim)).unwrap();
-        let errors = ends.map(|node| self.sim.connection(node).error());
-        let no_path = |error: &ConnectionError| matches!(error, ConnectionError::Transport(it) if it.code() == ErrorCode::NO_VIABLE_PATH);
-        if errors.into_iter().flatten().any(no_path) && self.both_closed_paths() {
+        if !self.has_survived(ends) {
             return false;
         }
-        assert_eq!(errors, [None, None]);
         if !done(&self.sim) {
             let [client, server] = ends.map(|node| self.sim.application::<Chaos>(node).backlog());
             let paths = ends.map(|node| self.sim.connection(node).stats().paths);
@@ -267,6 +345,7 @@ impl Run {
             ("path closed", closed(CloseReason::Application)),
             ("path unreachable", closed(CloseReason::Unreachable)),
             ("path timed out", closed(CloseReason::TimedOut)),
+            ("lost path opened again", self.has_reopened(client)),
             ("v1", connection.version() == Version::V1),
             ("v2", connection.version() == Version::V2),
             ("VReverso", connection.version() == Version::Reverso),
