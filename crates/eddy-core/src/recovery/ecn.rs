@@ -50,7 +50,8 @@ impl EcnValidation {
 
     pub(super) fn on_marked_lost(&mut self) {
         if let State::Testing { sent, lost } = &mut self.state {
-            *lost += 1;
+            // A test begins anew after an outage, and what that has lost is no test packet.
+            *lost = (*lost + 1).min(*sent);
             if *lost >= TEST_PACKETS.max(*sent) {
                 self.state = State::Off;
             }
@@ -117,5 +118,17 @@ mod tests {
         assert_eq!(tested(Some((0, 10, 0))), (0, false), "remarked");
         assert_eq!(tested(Some((11, 0, 0))), (0, false), "more than was sent");
         assert_eq!(tested(Some((0, 0, 10))), (10, false), "all marked");
+    }
+
+    #[test]
+    fn only_the_loss_of_the_test_packets_ends_the_marking() {
+        let mut ecn = EcnValidation::new();
+        ecn.on_marked_sent(100);
+        ecn.start();
+        (0..100).for_each(|_| ecn.on_marked_lost());
+        assert!(ecn.should_mark());
+        ecn.on_marked_sent(TEST_PACKETS);
+        (0..TEST_PACKETS).for_each(|_| ecn.on_marked_lost());
+        assert_eq!(ecn.state, State::Off);
     }
 }
