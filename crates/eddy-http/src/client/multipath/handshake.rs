@@ -50,9 +50,10 @@ pub(in crate::client) async fn connect(
         endpoint: endpoint.clone(),
         options: options.clone(),
         server,
-        default_socket: endpoint.local_addr().map_err(ConnectError::Socket)?,
+        default_socket: Some(endpoint.local_addr().map_err(ConnectError::Socket)?),
         default_source: interfaces.routed,
         interfaces,
+        received: Vec::new(),
         links: link.map(|(link, socket)| (link, Ok(socket))).into_iter().collect(),
     };
     tokio::spawn(monitor.run(reporter));

@@ -66,6 +66,10 @@ impl Interfaces {
         self.all.iter().find(|interface| interface.ip() == ip)
     }
 
+    pub(super) fn is_down(&self, ip: IpAddr) -> bool {
+        self.owner(ip).is_some_and(|interface| !interface.is_oper_up())
+    }
+
     fn link(&self, local: IpAddr, remote: SocketAddr) -> Link {
         let owner = self.owner(local);
         let leaves_host = !remote.ip().is_loopback() && self.owner(remote.ip()).is_none();

@@ -3,7 +3,7 @@
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
-use eddy_quic::multipath::{PathError, PathState, PathStatus};
+use eddy_quic::multipath::{PathError, PathId, PathState, PathStatus};
 use eddy_quic::{Connection, Endpoint, PathStats};
 
 use super::links::{Interfaces, Link, unspecified};
@@ -22,13 +22,16 @@ pub(super) struct Monitor {
     pub(super) endpoint: Endpoint,
     pub(super) options: PathOptions,
     pub(super) server: SocketAddr,
-    /// The socket on every address, which sends from wherever the routing table says.
-    pub(super) default_socket: SocketAddr,
+    /// The socket on every address, which sends from wherever the routing table says. `None` once
+    /// its path has been released.
+    pub(super) default_socket: Option<SocketAddr>,
     /// The source with which that socket began, or last worked.
     pub(super) default_source: Option<IpAddr>,
     pub(super) interfaces: Interfaces,
     /// At the start, the link that has carried the handshake, unless the default socket has.
     pub(super) links: Vec<Bound>,
+    /// The bytes that each path had received at the last sample.
+    pub(super) received: Vec<(PathId, u64)>,
 }
 
 impl Monitor {
@@ -38,8 +41,10 @@ impl Monitor {
         if !self.quic.is_multipath() {
             return reporter.report(all, PathChange::Failed(PathFailure::Unsupported));
         }
-        // If this is refused, so are the other paths to that address, and they say why.
-        _ = self.quic.keep_path(self.default_socket, self.server, PathStatus::Available);
+        if let Some(socket) = self.default_socket {
+            // If this is refused, so are the other paths to that address, and they say why.
+            _ = self.quic.keep_path(socket, self.server, PathStatus::Available);
+        }
         self.update_links();
         if self.links.is_empty() {
             reporter.report(all, PathChange::Failed(PathFailure::NoInterface));
@@ -54,12 +59,15 @@ impl Monitor {
         }
     }
 
+    /// Whether `path` uses the socket of one of the links.
+    fn is_on_link(&self, path: &PathStats) -> bool {
+        self.links.iter().any(|(_, socket)| socket.as_ref().ok() == Some(&path.local))
+    }
+
     /// The address from which the default socket has a path that works.
     fn working_default(&self, paths: &[PathStats]) -> Option<IpAddr> {
-        let is_default = |path: &&PathStats| {
-            path.local.port() == self.default_socket.port()
-                && !self.links.iter().any(|(_, socket)| socket.as_ref().ok() == Some(&path.local))
-        };
+        let port = self.default_socket?.port();
+        let is_default = |path: &&PathStats| path.local.port() == port && !self.is_on_link(path);
         let path = paths.iter().filter(is_default).find(|path| path.state == PathState::Open)?;
         Some(path.local.ip()).filter(|ip| !ip.is_unspecified()).or(self.interfaces.routed)
     }
@@ -67,12 +75,32 @@ impl Monitor {
     /// The address from which the default socket is being tried. If the routing table has chosen
     /// another since, that one gets a socket of its own.
     fn waiting_default(&self) -> Option<IpAddr> {
-        self.default_source.filter(|&ip| Some(ip) == self.interfaces.routed)
+        self.default_socket
+            .and(self.default_source)
+            .filter(|&ip| Some(ip) == self.interfaces.routed)
+    }
+
+    /// When its link fails, the default socket's path may move to one that has a path already. Two
+    /// paths there would only compete.
+    fn release_duplicate(&mut self) {
+        let paths = self.quic.paths();
+        let Some(ip) = self.working_default(&paths) else { return };
+        let is_twin = |path: &PathStats| {
+            (path.local.ip(), path.remote, path.state) == (ip, self.server, PathState::Open)
+                && self.is_on_link(path)
+        };
+        if Some(ip) != self.default_source
+            && paths.iter().any(is_twin)
+            && let Some(socket) = self.default_socket.take()
+        {
+            self.quic.release_path(socket, self.server);
+        }
     }
 
     fn update_links(&mut self) {
+        self.release_duplicate();
         let working = self.working_default(&self.quic.paths());
-        self.default_source = working.or(self.default_source);
+        self.default_source = working.or(self.default_source).or(self.interfaces.routed);
         let default = working.or(self.waiting_default());
         let current: Vec<_> = self.links.iter().map(|(link, _)| link.clone()).collect();
         let mut old = std::mem::take(&mut self.links);
@@ -107,8 +135,24 @@ impl Monitor {
         })
     }
 
-    fn samples(&self) -> Vec<(Ends, Sample)> {
-        let paths = self.quic.paths();
+    /// The paths, with two more cases marked as stalled than QUIC marks: a connection's only path,
+    /// and one whose interface is down, so that its packets leave by another.
+    fn sample_paths(&mut self) -> Vec<PathStats> {
+        let mut paths = self.quic.paths();
+        let received = paths.iter().map(|path| (path.id, path.bytes_received)).collect();
+        let before = std::mem::replace(&mut self.received, received);
+        for path in paths.iter_mut().filter(|path| path.state == PathState::Open) {
+            let is_silent = before.contains(&(path.id, path.bytes_received));
+            let is_overdue = path.in_flight > 0 && path.rtt < INTERVAL;
+            if is_silent && (is_overdue || self.interfaces.is_down(path.local.ip())) {
+                path.state = PathState::Stalled;
+            }
+        }
+        paths
+    }
+
+    fn samples(&mut self) -> Vec<(Ends, Sample)> {
+        let paths = self.sample_paths();
         let sample = |socket: SocketAddr| {
             let mut own = paths.iter().filter(|path| path.local == socket).peekable();
             if own.peek().is_none() {
