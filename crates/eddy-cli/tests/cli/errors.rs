@@ -66,6 +66,17 @@ fn an_unreachable_server() {
     assert!(!home.path("out").exists() && home.leftovers() == 0);
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn a_closed_port() {
+    // The port stays taken, but the kernel answers others with Port Unreachable.
+    let closed = UdpSocket::bind("127.0.0.1:0").unwrap();
+    let address = closed.local_addr().unwrap();
+    closed.connect(address).unwrap();
+    let output = Home::new().run(&format!("get -k https://{address}/ --http3-only"));
+    fails(output, 3, &["nothing listens on that UDP port", "check the port"]);
+}
+
 #[test]
 fn an_http_error_keeps_the_good_file() {
     let home = Home::new();

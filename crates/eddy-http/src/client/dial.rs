@@ -3,10 +3,11 @@
 use std::net::SocketAddr;
 use std::pin::{Pin, pin};
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use eddy_quic::ConnectionError;
 use tokio::sync::watch;
-use tokio::time::timeout;
+use tokio::time::{Instant, sleep, timeout};
 
 use super::addresses::SECOND_CHANCE;
 use super::connect::Connector;
@@ -18,6 +19,11 @@ use super::options::{ClientOptions, Protocols};
 use super::origin::Origin;
 use super::slot::{Channel, Quic, Slot};
 use super::tcp::{TcpConnection, TcpConnector};
+
+/// How long a closed QUIC port on loopback is tried, and how often. A script that starts a server
+/// in the background reaches the port before the server has bound it.
+const STARTUP_WAIT: Duration = Duration::from_millis(500);
+const STARTUP_RETRY: Duration = Duration::from_millis(50);
 
 type Dialed = Result<Channel, ConnectError>;
 type Handshake = Pin<Box<dyn Future<Output = Result<ClientConnection, ConnectError>> + Send>>;
@@ -37,6 +43,19 @@ impl Dialer {
 
     /// Makes a connection. If requests can share it, it is also left in `slot`.
     pub(super) async fn dial(self: &Arc<Self>, slot: &Arc<Slot>) -> Dialed {
+        let give_up = Instant::now() + STARTUP_WAIT;
+        loop {
+            let result = self.dial_once(slot).await;
+            let may_be_starting = slot.origin.is_loopback()
+                && result.as_ref().is_err_and(ConnectError::is_port_closed);
+            if !may_be_starting || Instant::now() >= give_up {
+                return result;
+            }
+            sleep(STARTUP_RETRY).await;
+        }
+    }
+
+    async fn dial_once(self: &Arc<Self>, slot: &Arc<Slot>) -> Dialed {
         let origin = &slot.origin;
         if matches!(self.options.protocols, Protocols::Tcp | Protocols::Http1) {
             return Ok(self.adopt_tcp(slot, self.tcp.connect(origin).await?));

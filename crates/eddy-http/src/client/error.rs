@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
-use eddy_quic::{ConnectionError, rustls};
+use eddy_quic::{ConnectionError, Unreachable, rustls};
 
 use crate::Error;
 
@@ -60,6 +60,18 @@ impl ConnectError {
         match (&quic, &tcp) {
             (Self::Resolve(_), Self::Resolve(_)) => tcp,
             _ => Self::Both { quic: quic.into(), tcp: tcp.into() },
+        }
+    }
+
+    /// Whether nothing listens on the QUIC port, nor on the TCP port if that was tried.
+    pub(super) fn is_port_closed(&self) -> bool {
+        match self {
+            Self::Handshake(error) => *error == ConnectionError::Unreachable(Unreachable::Port),
+            Self::Both { quic, tcp } => {
+                quic.is_port_closed()
+                    && matches!(&**tcp, Self::Tcp(it) if it.kind() == io::ErrorKind::ConnectionRefused)
+            }
+            _ => false,
         }
     }
 

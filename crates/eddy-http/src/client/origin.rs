@@ -1,6 +1,7 @@
 //! A host and a port.
 
 use std::fmt;
+use std::net::IpAddr;
 
 use http::Uri;
 use http::uri::{Authority, Scheme};
@@ -35,6 +36,11 @@ impl Origin {
         let is_host = host.parse::<Authority>().is_ok_and(|authority| authority.host() == host);
         (is_host && host.len() <= 255 && port > 0)
             .then(|| Self { host: host.to_ascii_lowercase(), port })
+    }
+
+    pub(super) fn is_loopback(&self) -> bool {
+        self.host == "localhost"
+            || without_brackets(&self.host).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
     }
 }
 

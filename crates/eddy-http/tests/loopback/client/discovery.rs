@@ -3,7 +3,8 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use eddy_http::{AltSvcCache, ClientError, Link, Protocols};
+use eddy_http::{ALPN, AltSvcCache, ClientError, Link, Protocols, Server};
+use eddy_quic::{ServerConfig, tls};
 use http::{Request, Version};
 
 use super::firewall::{Firewall, Passes};
@@ -159,4 +160,20 @@ fn status_421_teaches_no_alternative() {
         assert_eq!(client.get(format!("https://{address}/")).await.unwrap().status(), 421);
         assert!(!cache.to_string().contains(" h3 "), "{cache}");
     });
+}
+
+#[tokio::test]
+async fn a_server_on_loopback_may_start_a_moment_after_its_client() {
+    for protocols in [Protocols::Any, Protocols::Http3] {
+        let web = Web::new();
+        let address = web.server(true, true).local_addr().unwrap();
+        let config = ServerConfig::new(tls::server(&web.identity, ALPN).unwrap());
+        let client = web.client(|options| options.protocols = protocols);
+        let server = async {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            start(Server::builder(config).bind(address).tcp(false).build().unwrap(), describe());
+        };
+        let (response, ()) = tokio::join!(client.get(format!("https://{address}/")), server);
+        assert_eq!(text(response).await, (Version::HTTP_3, "GET / 0".into()));
+    }
 }
