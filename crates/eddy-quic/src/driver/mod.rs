@@ -8,6 +8,8 @@ mod peers;
 mod sending;
 mod source_addresses;
 mod task;
+#[cfg(all(test, target_os = "linux"))]
+mod tests;
 mod timers;
 
 pub(crate) use peers::Peers;

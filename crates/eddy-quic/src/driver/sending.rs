@@ -62,6 +62,10 @@ pub(super) fn send(sockets: &mut [Socket], burst: Burst<&[u8]>) -> Option<Delive
 
 /// The source address that the kernel would use over `route`, if it would send at all.
 pub(super) fn source_for(sockets: &[Socket], route: Route) -> Option<IpAddr> {
+    #[cfg(all(test, target_os = "linux"))]
+    if let Some(ip) = super::tests::PREFERRED_SOURCE.get() {
+        return Some(if route.local.ip().is_unspecified() { ip } else { route.local.ip() });
+    }
     sockets.iter().find(|socket| socket.binding.owns(route.local))?.source_for(route)
 }
 

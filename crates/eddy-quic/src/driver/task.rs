@@ -23,8 +23,10 @@ use crate::workers::Workers;
 /// How many connections may wait for the application to accept them.
 const MAX_UNACCEPTED: usize = 4096;
 /// While a socket has given fewer bytes than this in a round, it is read again if it may have more.
-/// Small datagrams are mostly requests, and answers that leave together share a system call.
-const LIGHT_ROUND: usize = 8 << 10;
+/// Small datagrams are mostly requests, and answers that leave together share a system call. Large
+/// ones without GRO would otherwise cost an acknowledgement and a wake-up of the reader for every
+/// eight, just when the socket's buffer is filling.
+const LIGHT_ROUND: usize = BATCH_BYTES;
 /// The most such calls, since datagrams can be empty.
 const CALLS_PER_ROUND: usize = 8;
 /// Spare memory is freed when it has not been needed for between one and two of these.

@@ -43,7 +43,7 @@ impl DropMonitor {
     /// Warns, once in the life of the process, if the buffer overflows often.
     pub(super) fn on_received(&mut self, count: usize, socket: &socket2::Socket) {
         static WARNED: AtomicBool = AtomicBool::new(false);
-        let dropped = || sys::dropped(socket).filter(|_| !WARNED.load(Ordering::Relaxed));
+        let dropped = || (!WARNED.load(Ordering::Relaxed)).then(|| sys::dropped(socket))?;
         if let Some(percent) = self.excess_drops(count as u64, dropped)
             && !WARNED.swap(true, Ordering::Relaxed)
         {

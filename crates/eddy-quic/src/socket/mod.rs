@@ -186,7 +186,8 @@ impl Socket {
             probe.bind(&source.into()).ok()?;
         }
         probe.connect(&route.remote.into()).ok()?;
-        Some(probe.local_addr().ok()?.as_socket()?.ip()).filter(|ip| !ip.is_unspecified())
+        Some(probe.local_addr().ok()?.as_socket()?.ip())
+            .filter(|&ip| can_answer(route.remote.ip(), ip))
     }
 
     /// Whether there is something to receive, an error to take, or room for the backlog.
@@ -319,6 +320,12 @@ fn own_result(
         }
     }
     Err(SendError::Dropped)
+}
+
+/// While an interface has no other IPv6 address, the kernel picks the link-local one for any peer.
+fn can_answer(peer: IpAddr, source: IpAddr) -> bool {
+    let is_link_local = |ip| matches!(ip, IpAddr::V6(v6) if v6.is_unicast_link_local());
+    !source.is_unspecified() && (is_link_local(peer) || !is_link_local(source))
 }
 
 /// An answer to these would be refused.

@@ -114,3 +114,19 @@ fn an_error_is_not_a_calls_own_while_icmp_keeps_coming() {
         Err(SendError::Delivery(DeliveryError::Unreachable(Unreachable::Host)))
     );
 }
+
+#[tokio::test]
+async fn the_kernel_is_asked_for_a_source_that_the_peer_can_answer() {
+    let (socket, ip) = (socket("[::]:0"), |text: &str| text.parse::<IpAddr>().unwrap());
+    let source = |local, remote| {
+        let [local, remote] = [local, remote].map(|text| SocketAddr::new(ip(text), 1));
+        socket.source_for(Route { local, remote })
+    };
+    assert_eq!(source("::", "127.0.0.9"), Some(ip("127.0.0.1")));
+    assert_eq!(source("::", "::1"), Some(ip("::1")));
+    assert_eq!(source("127.0.0.5", "127.0.0.9"), Some(ip("127.0.0.5")));
+    assert_eq!(source("2001:db8::1", "::1"), None, "not an address of this machine");
+    assert!(
+        can_answer(ip("fe80::1"), ip("fe80::2")) && !can_answer(ip("2001:db8::1"), ip("fe80::2"))
+    );
+}
