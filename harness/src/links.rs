@@ -2,7 +2,8 @@
 
 use std::fs;
 use std::io::Read;
-use std::process::{Command, Stdio};
+use std::path::PathBuf;
+use std::process::{ChildStdout, Command, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
@@ -51,7 +52,7 @@ fn run(line: &str) -> Result<()> {
 pub struct Links {
     _server: Process,
     client: Namespace,
-    _far: Namespace,
+    far: Namespace,
     folder: TempDir,
     size: usize,
     hash: String,
@@ -97,38 +98,81 @@ impl Links {
         serve.args(["--listen", "10.0.0.2:4433", "--listen", "10.0.1.2:4433"]);
         let mut server = Process::start(&mut serve)?;
         server.line(|line| line.contains("https://10.0.1.2"))?;
-        Ok(Self { _server: server, client, _far: far, folder, size, hash: Hasher::of(&contents) })
+        Ok(Self { _server: server, client, far, folder, size, hash: Hasher::of(&contents) })
+    }
+
+    /// Runs `ip` with these arguments in the client's namespace.
+    pub fn client_ip(&self, arguments: &str) -> Result<()> {
+        run(&format!("ip -n {} {arguments}", self.client.0))
+    }
+
+    /// The same in the server's.
+    pub fn server_ip(&self, arguments: &str) -> Result<()> {
+        run(&format!("ip -n {} {arguments}", self.far.0))
+    }
+
+    /// Starts `eddy get` with `flags`, to the server's address on the first link.
+    pub fn start(&self, flags: &[&str]) -> Result<Download<'_>> {
+        let mut get = self.client.eddy()?;
+        get.args(["get", "https://10.0.0.2:4433/file", "--insecure"]).args(flags);
+        get.args(["--max-time", &TIME_LIMIT.as_secs().to_string()]);
+        get.arg("--stats-json").arg(self.stats_file());
+        let mut client = Process::start_with_output(&mut get, Stdio::piped())?;
+        Ok(Download {
+            links: self,
+            output: client.take_output().context("no output")?,
+            client,
+            hasher: Hasher::default(),
+            last_read: None,
+            longest_pause: Duration::ZERO,
+        })
     }
 
     pub fn fetch(&self, how: Use) -> Result<Fetched> {
-        let stats = self.folder.path().join("stats.json");
-        let mut get = self.client.eddy()?;
-        get.args(["get", "https://10.0.0.2:4433/file", "--insecure", "--http3-only"]);
-        get.args(["--max-time", &TIME_LIMIT.as_secs().to_string(), "--stats-json"]).arg(&stats);
-        if how != Use::First {
-            get.args(["--path", "10.0.1.1=10.0.1.2:4433"]);
+        let mut download = self.start(match how {
+            Use::First => &["--http3-only"],
+            _ => &["--path", "10.0.1.1=10.0.1.2:4433"],
+        })?;
+        if let Use::Losing(n) = how {
+            download.read(self.size / 2)?;
+            self.client_ip(&format!("link set dev link{n} down"))?;
         }
-        let mut client = Process::start_with_output(&mut get, Stdio::piped())?;
-        let (hasher, longest_pause) = self.read(client.take_output().context("no output")?, how)?;
-        client.wait(TIME_LIMIT)?;
-        ensure!(hasher.finish() == self.hash, "wrong bytes were delivered");
-        Ok(Fetched { stats: GetStats::read(&stats)?, longest_pause })
+        download.finish()
     }
 
-    fn read(&self, mut output: impl Read, how: Use) -> Result<(Hasher, Duration)> {
-        let (mut hasher, mut buffer, mut left) = (Hasher::default(), vec![0; 1 << 16], self.size);
-        let (mut last, mut longest) = (None, Duration::ZERO);
-        let mut doomed = if let Use::Losing(n) = how { Some(n) } else { None };
-        while let len @ 1.. = output.read(&mut buffer[..left.min(1 << 16)])? {
-            longest =
-                last.replace(Instant::now()).map_or(longest, |last| longest.max(last.elapsed()));
-            hasher.put(&buffer[..len]);
-            left -= len;
-            if let Some(n) = doomed.take_if(|_| left <= self.size / 2) {
-                run(&format!("ip -n {} link set dev link{n} down", self.client.0))?;
-            }
+    fn stats_file(&self) -> PathBuf {
+        self.folder.path().join("stats.json")
+    }
+}
+
+/// A running `eddy get`. Flow control holds it up while its output is not read.
+pub struct Download<'a> {
+    links: &'a Links,
+    pub client: Process,
+    output: ChildStdout,
+    hasher: Hasher,
+    last_read: Option<Instant>,
+    longest_pause: Duration,
+}
+
+impl Download<'_> {
+    /// Reads `size` more bytes of the output, or up to its end.
+    pub fn read(&mut self, size: usize) -> Result<()> {
+        let (mut output, mut buffer) = ((&mut self.output).take(size as u64), vec![0; 1 << 16]);
+        while let len @ 1.. = output.read(&mut buffer)? {
+            let pause = self.last_read.replace(Instant::now()).map(|last| last.elapsed());
+            self.longest_pause = self.longest_pause.max(pause.unwrap_or_default());
+            self.hasher.put(&buffer[..len]);
         }
-        output.read_to_end(&mut buffer).map(|extra| hasher.put(&buffer[..extra]))?;
-        Ok((hasher, longest))
+        Ok(())
+    }
+
+    /// Reads the rest, and checks the exit code and the hash.
+    pub fn finish(mut self) -> Result<Fetched> {
+        self.read(usize::MAX)?;
+        self.client.wait(TIME_LIMIT)?;
+        ensure!(self.hasher.finish() == self.links.hash, "wrong bytes were delivered");
+        let stats = GetStats::read(&self.links.stats_file())?;
+        Ok(Fetched { stats, longest_pause: self.longest_pause })
     }
 }

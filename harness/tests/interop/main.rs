@@ -2,6 +2,7 @@
 
 mod browser;
 mod cases;
+mod changing_links;
 mod extensions;
 mod external;
 mod fixture;
