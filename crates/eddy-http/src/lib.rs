@@ -16,6 +16,8 @@ mod driver;
 mod error;
 #[cfg(feature = "files")]
 mod files;
+mod hop;
+mod http2;
 mod intercept;
 mod recv;
 mod send;

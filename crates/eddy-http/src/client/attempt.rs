@@ -65,7 +65,7 @@ pub(super) async fn attempt(
         verdict = sent => verdict,
         () = patience.exhausted(queue) => (Err(ClientError::TimedOut), None),
     };
-    // hyper does not tell of a GOAWAY, and TCP may die without a sign.
+    // TCP may die without a sign.
     if let (Err(_), Channel::Tcp(tcp)) = (&result, &lease.channel) {
         lease.slot.retire_tcp(tcp);
     }
@@ -98,12 +98,11 @@ impl Attempt<'_> {
                 (Ok(response.map(|(body, upload)| (Source::Tcp(body), upload))), None)
             }
             Err(failure) => {
-                let retry = match &failure.error {
-                    _ if failure.unprocessed => Some(Retry::Refused),
-                    error if error.is_user() || error.is_parse() => None,
-                    _ => self.if_lost(),
+                let retry = match failure.unprocessed {
+                    true => Some(Retry::Refused),
+                    false => self.if_lost().filter(|_| !failure.is_malformed),
                 };
-                (Err(ClientError::tcp(failure.error)), retry)
+                (Err(failure.error), retry)
             }
         }
     }

@@ -137,7 +137,7 @@ impl From<Error> for ClientError {
 }
 
 impl ClientError {
-    pub(super) fn tcp(error: hyper::Error) -> Self {
+    pub(super) fn tcp(error: impl std::error::Error + Send + Sync + 'static) -> Self {
         Self::Tcp(Arc::new(error))
     }
 }

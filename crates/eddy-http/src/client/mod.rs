@@ -5,6 +5,7 @@
 //! | `exchange`, `attempt`, `redirect` | [`Client`]: one request, with its retries and redirects |
 //! | `response_body`, `pool`, `dial`, `slot`, `darkness` | the use of each origin's connections, and the choice between QUIC and TCP |
 //! | `options`, `link`, `tcp`, `connect`, `connection`, `multipath`, `addresses` | settings, and one connection with its paths |
+//! | `http2`, `tcp_body` | HTTP/2's requests, and the body of a response over TCP |
 //! | `upload` | the outcome of sending a body |
 //! | `request_body`, `patience`, `socket` | bodies that can be sent again, the time-out, and the state of a TCP stream |
 //! | `alt_svc`, `origin`, `error` | what is known about servers |
@@ -18,6 +19,7 @@ mod darkness;
 mod dial;
 mod error;
 mod exchange;
+mod http2;
 mod link;
 mod multipath;
 mod options;
@@ -30,6 +32,7 @@ mod response_body;
 mod slot;
 mod socket;
 mod tcp;
+mod tcp_body;
 mod upload;
 
 pub use alt_svc::AltSvcCache;

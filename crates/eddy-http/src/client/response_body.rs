@@ -7,12 +7,12 @@ use std::task::{Context, Poll};
 use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
 use http_body_util::{BodyExt, Limited};
-use hyper::body::Incoming;
 
 use super::darkness::Darkness;
 use super::error::ClientError;
 use super::patience::Patience;
 use super::slot::SlotUse;
+use super::tcp_body::TcpBody;
 use super::upload::Upload;
 use crate::RecvBody;
 
@@ -20,7 +20,7 @@ use crate::RecvBody;
 #[allow(clippy::large_enum_variant, reason = "the large one is the usual one")]
 pub(super) enum Source {
     Http3(RecvBody, Darkness),
-    Tcp(Incoming),
+    Tcp(TcpBody),
 }
 
 /// The body of a response to a [`Client`](crate::Client).
@@ -32,7 +32,7 @@ pub struct ResponseBody {
     source: Source,
     upload: Upload,
     patience: Patience,
-    /// hyper would report a later reset of the stream, which does not concern the response.
+    /// h2 would report a later reset of the stream, which does not concern the response.
     has_ended: bool,
     _slot: SlotUse,
 }
@@ -94,7 +94,7 @@ impl Body for ResponseBody {
         }
         let polled = match &mut self.source {
             Source::Http3(body, _) => Pin::new(body).poll_frame(cx).map_err(ClientError::from),
-            Source::Tcp(body) => Pin::new(body).poll_frame(cx).map_err(ClientError::tcp),
+            Source::Tcp(body) => Pin::new(body).poll_frame(cx),
         };
         if polled.is_pending() {
             return self.patience.poll_exhausted(cx).map(|()| Some(Err(ClientError::TimedOut)));

@@ -1,6 +1,5 @@
-//! HTTP/2 and HTTP/1.1 on TLS and TCP, by hyper.
+//! HTTP/2 and HTTP/1.1 on TLS and TCP. HTTP/1.1 is hyper's.
 
-use std::error::Error as _;
 use std::io;
 use std::net::SocketAddr;
 use std::pin::Pin;
@@ -11,23 +10,30 @@ use std::time::{Duration, Instant};
 
 use eddy_quic::TransportConfig;
 use eddy_quic::rustls::{self, pki_types::ServerName};
+use h2::Reason;
 use http::{HeaderValue, Request, Response, Uri, Version, header, uri};
-use hyper::body::Incoming;
-use hyper::client::conn::{TrySendError, http1, http2};
-use hyper_util::rt::{TokioExecutor, TokioIo};
+use http_body::Body;
+use hyper::client::conn::{TrySendError, http1};
+use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::sync::watch;
 
 use super::addresses;
 use super::connect::Connector;
-use super::error::ConnectError;
+use super::error::{ClientError, ConnectError};
+use super::http2::{Http2Failure, Http2Sender};
 use super::origin::{Origin, without_brackets};
 use super::request_body::RequestBody;
 use super::socket::{LINGER, Socket, Watched};
+use super::tcp_body::TcpBody;
 use super::upload::{TrackedBody, Upload};
+use crate::http2::WindowBudget;
 use crate::intercept::{Intercept, Intercepted, Polled};
 use crate::send::announce_length;
+
+/// The memory limit from which a client's HTTP/2 windows grow: that of a QUIC endpoint by default.
+const BUFFER_MEMORY: usize = 1 << 30;
 
 /// Facts about a TCP connection.
 #[derive(Clone, Debug)]
@@ -55,6 +61,7 @@ impl TcpLink {
 pub(super) struct TcpConnector {
     tls: Arc<rustls::ClientConfig>,
     transport: Arc<TransportConfig>,
+    budget: WindowBudget,
     max_field_section_size: u32,
     lingering: watch::Sender<()>,
 }
@@ -71,6 +78,7 @@ impl TcpConnector {
         Self {
             tls: tls.into(),
             transport: connector.quic.transport.clone(),
+            budget: WindowBudget::within(BUFFER_MEMORY),
             max_field_section_size: connector.http.max_field_section_size,
             lingering: watch::Sender::new(()),
         }
@@ -110,10 +118,9 @@ impl TcpConnector {
         let socket = Socket::new(self.lingering.clone());
         let tls = Watched::new(tls, socket.clone());
         let (version, sender) = if is_http2 {
-            let started = self.http2().handshake(TokioIo::new(tls)).await;
-            let (sender, connection) = started.map_err(io::Error::other)?;
-            tokio::spawn(connection);
-            (Version::HTTP_2, Sender::Http2(sender))
+            let Self { transport, budget, max_field_section_size, .. } = &self;
+            let started = Http2Sender::start(tls, transport, budget, *max_field_section_size).await;
+            (Version::HTTP_2, Sender::Http2(started.map_err(io::Error::other)?))
         } else {
             let started = http1::handshake(TokioIo::new(tls)).await;
             let (sender, connection) = started.map_err(io::Error::other)?;
@@ -127,19 +134,6 @@ impl TcpConnector {
             socket,
         })
     }
-
-    fn http2(&self) -> http2::Builder<TokioExecutor> {
-        let window = |bytes: u64| bytes.clamp(65_535, i32::MAX as u64) as u32;
-        let mut builder = http2::Builder::new(TokioExecutor::new());
-        builder
-            .initial_stream_window_size(window(self.transport.stream_window.max.min(16 << 20)))
-            .initial_connection_window_size(window(
-                self.transport.connection_window.max.min(24 << 20),
-            ))
-            .max_frame_size(1 << 18)
-            .max_header_list_size(self.max_field_section_size);
-        builder
-    }
 }
 
 fn classify(error: io::Error) -> ConnectError {
@@ -149,7 +143,7 @@ fn classify(error: io::Error) -> ConnectError {
 #[derive(Debug)]
 enum Sender {
     Http1(http1::SendRequest<TrackedBody>),
-    Http2(http2::SendRequest<TrackedBody>),
+    Http2(Http2Sender),
 }
 
 #[derive(Debug)]
@@ -159,10 +153,13 @@ pub(super) struct TcpConnection {
     socket: Socket,
 }
 
-/// A request's failure, and whether the server is known not to have processed it.
+/// A request's failure.
 pub(super) struct TcpFailure {
-    pub(super) error: hyper::Error,
+    pub(super) error: ClientError,
+    /// Whether the server is known not to have processed the request.
     pub(super) unprocessed: bool,
+    /// Whether the request or the response is malformed, so that another try would fail too.
+    pub(super) is_malformed: bool,
 }
 
 impl TcpConnection {
@@ -180,7 +177,7 @@ impl TcpConnection {
     pub(super) fn is_open(&self) -> bool {
         match &self.sender {
             Sender::Http1(sender) => !sender.is_closed(),
-            Sender::Http2(sender) => !sender.is_closed(),
+            Sender::Http2(sender) => sender.is_open(),
         }
     }
 
@@ -188,44 +185,54 @@ impl TcpConnection {
     pub(super) async fn ready(&mut self) -> bool {
         match &mut self.sender {
             Sender::Http1(sender) => sender.ready().await.is_ok(),
-            Sender::Http2(sender) => sender.ready().await.is_ok(),
+            Sender::Http2(sender) => sender.is_open(),
         }
     }
 
     pub(super) async fn send(
         &mut self,
         request: Request<RequestBody>,
-    ) -> Result<Response<(Incoming, Upload)>, TcpFailure> {
+    ) -> Result<Response<(TcpBody, Upload)>, TcpFailure> {
         let (mut head, body) = request.into_parts();
         head.version = self.link.version;
-        if !head.method.is_safe() {
+        if !head.method.is_safe() || !body.is_end_stream() {
             announce_length(&mut head.headers, &body);
         }
         let (body, upload) = TrackedBody::new(&head, body, &self.socket);
-        let result = match &mut self.sender {
+        let response = match &mut self.sender {
             Sender::Http1(sender) => {
                 to_origin_form(&mut head);
-                sender.try_send_request(Request::from_parts(head, body)).await
+                sender.try_send_request(Request::from_parts(head, body)).await?.map(TcpBody::Http1)
             }
             Sender::Http2(sender) => {
                 move_host_to_uri(&mut head);
-                sender.try_send_request(Request::from_parts(head, body)).await
+                sender.send(Request::from_parts(head, body)).await?.map(TcpBody::Http2)
             }
         };
-        Ok(result.map_err(TcpFailure::new)?.map(|body| (body, upload)))
+        Ok(response.map(|body| (body, upload)))
     }
 }
 
-impl TcpFailure {
-    fn new<T>(mut error: TrySendError<T>) -> Self {
-        let (unsent, error) = (error.take_message().is_some(), error.into_error());
-        // RFC 9113 §8.7
-        let refused = error.source().and_then(|e| e.downcast_ref::<h2::Error>()).is_some_and(|e| {
-            let reason =
-                if e.is_go_away() { h2::Reason::NO_ERROR } else { h2::Reason::REFUSED_STREAM };
-            e.is_remote() && e.reason() == Some(reason)
-        });
-        Self { error, unprocessed: unsent || refused }
+impl<T> From<TrySendError<T>> for TcpFailure {
+    fn from(mut error: TrySendError<T>) -> Self {
+        let (unprocessed, error) = (error.take_message().is_some(), error.into_error());
+        let is_malformed = error.is_user() || error.is_parse();
+        Self { error: ClientError::tcp(error), unprocessed, is_malformed }
+    }
+}
+
+impl From<Http2Failure> for TcpFailure {
+    fn from(failure: Http2Failure) -> Self {
+        let (unprocessed, error) = match failure {
+            Http2Failure::Unsent(error) => (true, error),
+            // RFC 9113 §8.7
+            Http2Failure::Sent(error) => {
+                let refusal =
+                    if error.is_go_away() { Reason::NO_ERROR } else { Reason::REFUSED_STREAM };
+                (error.is_remote() && error.reason() == Some(refusal), error)
+            }
+        };
+        Self { error: ClientError::tcp(error), unprocessed, is_malformed: false }
     }
 }
 

@@ -1,8 +1,9 @@
 //! Follows a request's body to its end, which may come after the response's.
 //!
-//! hyper reports nothing about a body once the response has begun. So the body and each of its
-//! chunks share a [`Tracker`], which gives its verdict when hyper has dropped the last of them.
+//! hyper and h2 report nothing about a body once the response has begun. So the body and each of
+//! its chunks share a [`Tracker`], which gives its verdict when the last of them has been dropped.
 
+use std::fmt;
 use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, ready};
@@ -52,7 +53,7 @@ struct Tracker {
 }
 
 impl Tracker {
-    /// hyper has dropped something unsent. On an HTTP/2 connection that lives on, the server has
+    /// Something unsent has been dropped. On an HTTP/2 connection that lives on, the server has
     /// declined the rest, as it may (RFC 9113 §8.1).
     fn note_unsent(&self) {
         if self.version != Version::HTTP_2 || self.socket.has_ended() {
@@ -69,7 +70,7 @@ impl Drop for Tracker {
     }
 }
 
-/// A request's body, as hyper gets it.
+/// A request's body, as it is sent over TCP.
 pub(super) struct TrackedBody {
     body: RequestBody,
     /// What is left of the `content-length`, after which hyper asks no further.
@@ -144,6 +145,12 @@ impl Drop for TrackedBody {
 pub(super) struct Chunk {
     data: Bytes,
     tracker: Arc<Tracker>,
+}
+
+impl fmt::Debug for Chunk {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Chunk").field("len", &self.data.len()).finish_non_exhaustive()
+    }
 }
 
 impl Buf for Chunk {

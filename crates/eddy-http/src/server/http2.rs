@@ -17,7 +17,6 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use super::exchange::{Exchange, HttpService};
-use super::hop;
 use super::interim::{Interim, Next};
 use super::limits::GRACE;
 use super::peer::Peer;
@@ -25,6 +24,8 @@ use super::request_body::Source;
 use super::settings::{Context, Settings};
 use super::socket::TlsStream;
 use crate::BoxError;
+use crate::hop;
+use crate::http2::{Bounds, Http2Body, Readers, WindowBudget, WindowTuner};
 use crate::intercept::Intercepted;
 use crate::send::announced_length;
 
@@ -35,6 +36,7 @@ const SEND_BUFFER: usize = 256 * 1024;
 struct Shared {
     settings: Arc<Settings>,
     peer: Peer,
+    readers: Arc<Readers>,
     /// The content that flow control has let through.
     bytes_sent: AtomicU64,
 }
@@ -43,6 +45,7 @@ pub(super) async fn serve(
     stream: TlsStream,
     peer: Peer,
     transport: &TransportConfig,
+    budget: &WindowBudget,
     context: &Context,
     service: impl HttpService,
 ) -> Result<(), BoxError> {
@@ -50,18 +53,24 @@ pub(super) async fn serve(
     let (settings, is_blocked) = (&context.settings, socket.is_blocked.clone());
     let handshake = builder(transport, settings).handshake(stream);
     let mut connection = timeout(transport.handshake_timeout, handshake).await??;
-    let shared = Arc::new(Shared { settings: settings.clone(), peer, bytes_sent: 0.into() });
+    let mut tuner = WindowTuner::new(Bounds::new(transport), budget, connection.ping_pong());
+    let (readers, bytes_sent) = (tuner.readers.clone(), 0.into());
+    let shared = Arc::new(Shared { settings: settings.clone(), peer, readers, bytes_sent });
     let mut draining = pin!(context.draining());
     let mut leaving = false;
     // h2's limit on streams bounds this set.
     let mut requests = JoinSet::new();
     loop {
         let patience = if leaving { GRACE * 2 } else { settings.limits.idle_timeout };
+        let accept = poll_fn(|cx| {
+            tuner.poll(cx, &mut connection);
+            connection.poll_accept(cx)
+        });
         let leaves = tokio::select! {
             biased;
             Some(_) = requests.join_next() => false,
             () = &mut draining, if !leaving => true,
-            accepted = connection.accept() => {
+            accepted = accept => {
                 let Some((request, reply)) = accepted.transpose()? else { return Ok(()) };
                 requests.spawn(respond(request, reply, shared.clone(), service.clone()));
                 false
@@ -80,12 +89,12 @@ pub(super) async fn serve(
 }
 
 fn builder(transport: &TransportConfig, settings: &Settings) -> Builder {
-    let window = |bytes: u64| bytes.clamp(65_535, i32::MAX as u64) as u32;
+    let Bounds { stream, connection } = Bounds::new(transport);
     let mut builder = Builder::new();
     builder
         .max_concurrent_streams(transport.max_bidi_streams)
-        .initial_window_size(window(transport.stream_window.initial))
-        .initial_connection_window_size(window(transport.connection_window.initial))
+        .initial_window_size(stream.initial as u32)
+        .initial_connection_window_size(connection.initial as u32)
         .max_header_list_size(settings.config.max_field_section_size)
         .max_send_buffer_size(SEND_BUFFER);
     builder
@@ -113,8 +122,8 @@ async fn respond(
     service: impl HttpService,
 ) {
     let (head, stream) = request.into_parts();
-    let remaining = announced_length(&head.headers);
-    let (source, interim) = (Source::Http2 { stream, remaining }, Interim::new(true));
+    let body = Http2Body::new(stream, announced_length(&head.headers), &shared.readers);
+    let (source, interim) = (Source::Http2(body), Interim::new(true));
     let exchange = Exchange { head, source, peer: shared.peer.clone(), interim };
     match answer(exchange, &mut reply, &shared, service).await {
         Ok(()) => {}

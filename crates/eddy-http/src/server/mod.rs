@@ -5,7 +5,6 @@
 mod access_log;
 mod bind;
 mod exchange;
-mod hop;
 mod http1;
 mod http2;
 mod http3;

@@ -12,6 +12,7 @@ use hyper::body::Incoming;
 use super::interim::Interim;
 use super::limits::{Limits, Patience};
 use crate::RecvBody;
+use crate::http2::Http2Body;
 use crate::sync::lock;
 
 /// The body of a request that a [`Server`](super::Server) has received.
@@ -133,11 +134,7 @@ pub(super) enum Source {
     Empty,
     /// Shared, so that the stream is not stopped as soon as the service drops it.
     Http3(Arc<Mutex<RecvBody>>),
-    /// h2 holds the stream to its `content-length`.
-    Http2 {
-        stream: h2::RecvStream,
-        remaining: Option<u64>,
-    },
+    Http2(Http2Body),
     Http1(Http1Body),
 }
 
@@ -149,15 +146,7 @@ impl Source {
                 Pin::new(&mut *lock(body)).poll_frame(cx).map_err(RequestBodyError::Http3)
             }
             Self::Http1(body) => body.poll_frame(cx),
-            Self::Http2 { stream, remaining } => {
-                let Some(data) = ready!(stream.poll_data(cx).map_err(tcp_error)?) else {
-                    let trailers = ready!(stream.poll_trailers(cx).map_err(tcp_error)?);
-                    return Poll::Ready(trailers.map(|trailers| Ok(Frame::trailers(trailers))));
-                };
-                _ = stream.flow_control().release_capacity(data.len());
-                *remaining = remaining.map(|bytes| bytes.saturating_sub(data.len() as u64));
-                Poll::Ready(Some(Ok(Frame::data(data))))
-            }
+            Self::Http2(body) => Pin::new(body).poll_frame(cx).map_err(tcp_error),
         }
     }
 
@@ -165,7 +154,7 @@ impl Source {
         match self {
             Self::Empty => true,
             Self::Http3(body) => lock(body).is_end_stream(),
-            Self::Http2 { stream, .. } => stream.is_end_stream(),
+            Self::Http2(body) => body.is_end_stream(),
             Self::Http1(body) => body.incoming.is_end_stream(),
         }
     }
@@ -174,10 +163,7 @@ impl Source {
         match self {
             Self::Empty => SizeHint::with_exact(0),
             Self::Http3(body) => lock(body).size_hint(),
-            Self::Http2 { stream, .. } if stream.is_end_stream() => SizeHint::with_exact(0),
-            Self::Http2 { remaining, .. } => {
-                remaining.map(SizeHint::with_exact).unwrap_or_default()
-            }
+            Self::Http2(body) => body.size_hint(),
             Self::Http1(body) => body.incoming.size_hint(),
         }
     }

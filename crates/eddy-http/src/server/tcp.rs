@@ -22,6 +22,7 @@ use super::peer::Peer;
 use super::settings::Context;
 use super::socket::{self, Socket};
 use super::{http1, http2};
+use crate::http2::WindowBudget;
 
 const BACKLOG: usize = 4096;
 /// The pause after a failure to accept. A lack of file descriptors would otherwise spin.
@@ -33,6 +34,7 @@ pub(super) struct Listeners {
     sockets: Vec<TcpListener>,
     tls: Arc<rustls::ServerConfig>,
     transport: Arc<TransportConfig>,
+    budget: WindowBudget,
     max_connections: usize,
     workers: Option<Workers>,
 }
@@ -56,6 +58,7 @@ impl Listeners {
             sockets: sockets.collect::<io::Result<_>>()?,
             tls: Arc::new(tls),
             transport: config.transport.clone(),
+            budget: WindowBudget::within(config.max_buffer_memory),
             max_connections: config.max_connections,
             workers,
         })
@@ -68,14 +71,15 @@ impl Listeners {
     /// Returns when the server has drained.
     pub(super) async fn serve(mut self, context: Context, service: impl HttpService) {
         let (tls, transport) = (TlsAcceptor::from(self.tls.clone()), self.transport.clone());
-        let shared = context.clone();
+        let (shared, budget) = (context.clone(), self.budget.clone());
         let here = || vec![Handle::current()];
         let runtimes = self.workers.as_ref().map_or_else(here, |it| it.runtimes().to_vec());
         let mut turn = 0;
         let mut start = move |stream, connections: &mut JoinSet<()>| {
             let (tls, transport, context) = (tls.clone(), transport.clone(), shared.clone());
             turn = (turn + 1) % runtimes.len();
-            let serve = serve_connection(stream, tls, transport, context, service.clone());
+            let serve =
+                serve_connection(stream, tls, transport, budget.clone(), context, service.clone());
             connections.spawn_on(serve, &runtimes[turn]);
         };
         let mut draining = pin!(context.draining());
@@ -147,6 +151,7 @@ async fn serve_connection(
     stream: std::net::TcpStream,
     tls: TlsAcceptor,
     transport: Arc<TransportConfig>,
+    budget: WindowBudget,
     context: Context,
     service: impl HttpService,
 ) {
@@ -166,7 +171,7 @@ async fn serve_connection(
     let certificates = session.peer_certificates().map(Vec::from);
     let peer = Peer::new(address, session.server_name().map(String::from), certificates);
     let result = match session.alpn_protocol() {
-        Some(b"h2") => http2::serve(stream, peer, &transport, &context, service).await,
+        Some(b"h2") => http2::serve(stream, peer, &transport, &budget, &context, service).await,
         _ => http1::serve(stream, peer, &context, service).await,
     };
     if let Err(error) = result {

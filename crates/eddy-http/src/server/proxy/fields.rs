@@ -5,8 +5,8 @@ use base64::prelude::BASE64_STANDARD;
 use http::{HeaderMap, HeaderName, HeaderValue, Version, header, request};
 use http_body::Body;
 
+use crate::hop;
 use crate::server::exchange::authority;
-use crate::server::hop;
 use crate::server::peer::{EarlyData, Peer};
 
 pub(super) fn for_upstream(mut head: request::Parts, body: &impl Body) -> HeaderMap {

@@ -20,9 +20,9 @@ use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use tokio::time::sleep;
 use tower_service::Service;
 
-use super::hop;
 use super::interim::Interim;
 use super::request_body::RequestBody;
+use crate::hop;
 pub use body::ProxyBody;
 use link::Connector;
 use upload::Upload;

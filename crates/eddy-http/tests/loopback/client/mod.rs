@@ -2,6 +2,7 @@
 
 mod discovery;
 mod firewall;
+mod long_path;
 mod pool;
 mod redirects;
 mod uploads;

@@ -5,7 +5,7 @@ use http::{HeaderMap, HeaderName, header};
 const ALWAYS: [&str; 6] =
     ["connection", "keep-alive", "proxy-connection", "te", "transfer-encoding", "upgrade"];
 
-pub(super) fn remove_fields(headers: &mut HeaderMap) {
+pub(crate) fn remove_fields(headers: &mut HeaderMap) {
     let lists = headers.get_all(header::CONNECTION).iter();
     let names = lists.flat_map(|list| list.as_bytes().split(|&byte| byte == b','));
     let named: Vec<_> = names.flat_map(|name| HeaderName::from_bytes(name.trim_ascii())).collect();
