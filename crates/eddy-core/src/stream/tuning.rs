@@ -10,8 +10,9 @@ const ROUNDS_FOR_SLOW_READER: u64 = 3;
 /// Up to so many rounds of data beyond a gap are added, since the reader cannot take them. At 15 %
 /// loss, one of 30,000 packets needs eight tries in about every twentieth round.
 const ROUNDS_BEYOND_GAP: u64 = 6;
-/// A window is at most so many times what has been read in all. So data beyond a gap earns nothing
-/// for an absent reader, while a reader that is five rounds behind slow start does not hold it up.
+/// A window is at most so many times the most that has been read in a round. While a gap leaves a
+/// reader nothing to read, a slow one looks like a fast one, and this limits what it gets. A fast
+/// one that gaps keep a few rounds behind slow start does not hold the sender up.
 const MAX_TIMES_READ: u64 = 32;
 
 /// A window that is larger than needed halves after this long and [`HOLD_ROUNDS`]. That outlasts
@@ -38,6 +39,8 @@ pub(super) struct Tuner {
     round_start: Instant,
     arrived_before: u64,
     read_before: u64,
+    /// The most that has been read in a round.
+    most_read: u64,
     /// The largest recent need, and when it was last reached or halved.
     peak: u64,
     peak_time: Instant,
@@ -45,7 +48,8 @@ pub(super) struct Tuner {
 
 impl Tuner {
     pub(super) fn new(now: Instant) -> Self {
-        Self { round_start: now, arrived_before: 0, read_before: 0, peak: 0, peak_time: now }
+        let (round_start, peak_time) = (now, now);
+        Self { round_start, arrived_before: 0, read_before: 0, most_read: 0, peak: 0, peak_time }
     }
 
     /// The size that the window has earned. `round` is the round-trip time, and is not zero.
@@ -66,15 +70,18 @@ impl Tuner {
         let share = round.div_duration_f64(elapsed.max(round));
         let per_round = |bytes: u64| (bytes as f64 * share) as u64;
         let arrived = per_round(progress.arrived - self.arrived_before);
-        let read = per_round(progress.read - self.read_before).min(arrived);
+        let read = per_round(progress.read - self.read_before);
+        self.most_read = self.most_read.max(read);
         if elapsed >= round {
             self.round_start = now;
             (self.arrived_before, self.read_before) = (progress.arrived, progress.read);
         }
-        let kept_up_with = arrived.saturating_sub(progress.readable);
+        let keeps_up = progress.readable <= read;
+        let kept_up_with = if keeps_up { arrived.saturating_sub(progress.readable) } else { 0 };
         let beyond_gap = progress.beyond_gap.min(ROUNDS_BEYOND_GAP * kept_up_with);
-        let needed = (ROUNDS_AHEAD * kept_up_with + beyond_gap).max(ROUNDS_FOR_SLOW_READER * read);
-        needed.min(progress.read.saturating_mul(MAX_TIMES_READ))
+        (ROUNDS_AHEAD * kept_up_with + beyond_gap)
+            .max(ROUNDS_FOR_SLOW_READER * read.min(arrived))
+            .min(self.most_read.saturating_mul(MAX_TIMES_READ))
     }
 }
 
@@ -108,6 +115,12 @@ mod tests {
         let stuck_at = |read: u64| sizes(|n| [read + 1000 * n, read, 0, 1000 * n]);
         assert_eq!([stuck_at(500)[4], stuck_at(500)[99]], [11_000, 12_000]);
         assert_eq!(stuck_at(0)[99], 0);
+    }
+
+    #[test]
+    fn data_beyond_a_gap_does_not_make_a_slow_reader_pass_for_a_fast_one() {
+        let with_backlog = |readable| sizes(|n| [1000 * n, 100 * n, readable, 900 * n])[99];
+        assert_eq!([with_backlog(200), with_backlog(0)], [300, 3200]);
     }
 
     #[test]

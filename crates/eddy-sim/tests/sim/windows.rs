@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use eddy_sim::quic::congestion::{Acked, Congestion, Controller, ControllerFactory, Rtt};
-use eddy_sim::quic::{TransportConfig, Version, Window};
+use eddy_sim::quic::{Dir, Event, StreamId, TransportConfig, Version, Window};
 use eddy_sim::transfer::Download;
-use eddy_sim::{Link, NodeId};
+use eddy_sim::{Application, Context, Link, NodeId};
 
 use crate::pair::{MBIT, Pair, ms};
 
@@ -81,13 +81,33 @@ fn server(pair: &Pair) -> NodeId {
     pair.sim.accepted(pair.server_host)[0]
 }
 
+/// A case is the link's Mbit/s, its round trip in ms, its random and burst loss, and the streams.
+fn assert_filled(seed: u64, case: (u64, u64, f64, f64, usize)) {
+    let (mbits, rtt, loss, burst_loss, streams) = case;
+    let mut pair = path(seed, mbits, ms(rtt), |it| (it.loss, it.burst_loss) = (loss, burst_loss));
+    let start = ms(20 * rtt) + if loss + burst_loss > 0.01 { ms(1000) } else { ms(0) };
+    let share = share(&mut pair, streams, mbits, start, ms(20 * rtt.max(50)));
+    let share = share / (1.0 - loss - burst_loss);
+    println!("{case:?}: {:.1} % of what the loss leaves", 100.0 * share);
+    assert!(share >= 0.95, "{case:?}: {share}");
+    // No packet that arrived has fallen out of the acknowledgements.
+    let down = pair.link_stats()[1];
+    assert!(pair.server_path().packets.lost <= down.lost + down.overflowed, "{case:?}");
+}
+
+#[test]
+fn heavy_loss_both_ways_stalls_no_sender() {
+    assert_filled(1, (40, 300, 0.15, 0.0, 1));
+    assert_filled(2, (40, 150, 0.0, 0.15, 3));
+}
+
 #[test]
 #[ignore = "takes minutes without optimisation"]
 fn the_fastest_and_longest_paths_are_filled() {
-    for (mbits, rtt, loss, burst_loss, streams) in [
+    let cases = [
+        (2000, 300, 0.0, 0.0, 1),
         (1000, 300, 0.0, 0.0, 1),
         (1000, 300, 0.001, 0.0, 1),
-        (2000, 300, 0.0, 0.0, 1),
         (10_000, 80, 0.0, 0.0, 1),
         (10_000, 80, 0.001, 0.0, 1),
         (300, 600, 0.0, 0.0, 1),
@@ -97,20 +117,50 @@ fn the_fastest_and_longest_paths_are_filled() {
         (1000, 300, 0.15, 0.0, 50),
         (1000, 10, 0.15, 0.0, 1),
         (1000, 10, 0.0, 0.15, 1),
-        (100, 300, 0.15, 0.0, 1),
-        (100, 50, 0.0, 0.15, 1),
-        (10, 300, 0.15, 0.0, 1),
-    ] {
-        let clock = Instant::now();
-        let mut pair = path(1, mbits, ms(rtt), |it| (it.loss, it.burst_loss) = (loss, burst_loss));
-        let start = ms(20 * rtt) + if loss + burst_loss > 0.01 { ms(1000) } else { ms(0) };
-        let share = share(&mut pair, streams, mbits, start, ms(20 * rtt.max(50)));
-        let share = share / (1.0 - loss - burst_loss);
-        let lost = pair.server_path().packets.lost as f64 / pair.link_stats()[1].lost as f64;
-        println!(
-            "{mbits} Mbit/s, {rtt} ms, {loss} + {burst_loss}, {streams}: {share:.3} {lost:.3} {:?}",
-            clock.elapsed()
-        );
+    ];
+    cases.into_iter().for_each(|case| assert_filled(1, case));
+}
+
+/// Reads 20 KB every 10 ms, and notes the most memory that has waited for it.
+#[derive(Default)]
+struct SlowReader {
+    stream: Option<StreamId>,
+    received: usize,
+    peak_memory: usize,
+}
+
+impl Application for SlowReader {
+    fn on_event(&mut self, cx: &mut Context<'_>, event: Event) {
+        if event == Event::Connected {
+            let id = *self.stream.insert(cx.connection.open(Dir::Bi).unwrap());
+            assert_eq!(cx.connection.send_stream(id).write(&u64::MAX.to_be_bytes()), Ok(8));
+            cx.wake_after(ms(10));
+        }
+    }
+
+    fn on_wake(&mut self, cx: &mut Context<'_>) {
+        self.peak_memory = self.peak_memory.max(cx.connection.stats().receive_memory);
+        let read = cx.connection.recv_stream(self.stream.unwrap()).read_slice(&mut [0; 20_000]);
+        self.received += read.ok().flatten().unwrap_or(0);
+        cx.wake_after(ms(10));
+    }
+}
+
+#[test]
+fn a_slow_reader_on_a_long_fast_path_gets_its_own_rate_and_no_large_window() {
+    // It reads 600 KB in a round trip. Without gaps its window is at most 6 times that, and with
+    // them 32 times.
+    for (loss, most_memory) in [(0.0, 5 << 20), (0.001, 20 << 20), (0.15, 20 << 20)] {
+        for seed in 1..=3 {
+            let mut pair = path(seed, 1000, ms(300), |it| it.loss = loss);
+            let client = pair.connect(SlowReader::default());
+            pair.sim.run_for(ms(10_000)).unwrap();
+            let before = pair.sim.application::<SlowReader>(client).received;
+            pair.sim.run_for(ms(10_000)).unwrap();
+            let SlowReader { received, peak_memory, .. } = *pair.sim.application(client);
+            assert!(received - before > 16_000_000, "loss {loss}: {}", received - before);
+            assert!(peak_memory < most_memory, "loss {loss}: {peak_memory}");
+        }
     }
 }
 
