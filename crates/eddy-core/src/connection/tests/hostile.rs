@@ -1,4 +1,6 @@
-//! A peer tries to grow all that it can grow. The bounds are those of docs/limits.md, in KiB.
+//! A peer tries to grow all that it can grow. The bounds are in KiB, and at most those of
+//! docs/limits.md for a connection's window and a send buffer of 24 MiB. `earning` tests the
+//! smallest and the largest sizes.
 
 use std::time::Duration;
 

@@ -2,6 +2,7 @@
 
 mod attacker;
 mod closing;
+mod earning;
 mod experiments;
 mod features;
 mod fleet;
