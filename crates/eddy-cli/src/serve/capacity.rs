@@ -21,7 +21,7 @@ pub(super) struct CapacityArgs {
     /// Refuse clients beyond this many QUIC handshakes under way [default: 4096]
     #[arg(long, value_name = "N", value_parser = count_up_to(u32::MAX.into()))]
     max_handshakes: Option<usize>,
-    /// Refuse clients while QUIC's buffers hold this much [default: 1GiB]
+    /// Refuse clients while QUIC's buffers hold this much; windows grow within it [default: 1GiB]
     #[arg(long, value_name = "SIZE", value_parser = memory)]
     max_buffer_memory: Option<usize>,
 }
