@@ -21,7 +21,7 @@ pub(crate) struct NetworkArgs {
     /// Do not use segmentation offload, which merges packets in captures
     #[arg(long)]
     no_gso: bool,
-    /// The congestion controller for what this end sends: cubic, newreno or bbr
+    /// The congestion controller for what this end sends: eddy, cubic, newreno or bbr
     #[arg(long, value_name = "NAME", default_value_t)]
     cc: Algorithm,
     /// How what this end sends is spread over several paths: lowest-rtt, round-robin,

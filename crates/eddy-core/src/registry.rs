@@ -15,6 +15,7 @@ use crate::buffer::pool::Pool;
 use crate::config::EndpointConfig;
 use crate::issuer::{Issuer, Shard, random};
 use crate::load::{Counters, Load};
+use crate::recovery::SavedPaths;
 use crate::secrets::{Keys, Secrets};
 use crate::types::{ConnectionHandle, ConnectionId, ResetToken};
 
@@ -45,6 +46,7 @@ pub(crate) struct Registry {
     identity: Vec<u8>,
     pub(crate) secrets: Secrets,
     pub(crate) load: Arc<Load>,
+    pub(crate) saved_paths: Arc<SavedPaths>,
     pub(crate) pool: Arc<Pool>,
     pub(crate) shard: Shard,
     pub(crate) id_len: usize,
@@ -54,6 +56,7 @@ impl Registry {
     /// One for each of `count` shards.
     pub(crate) fn for_shards(config: &EndpointConfig, count: usize) -> Arc<[Arc<Self>]> {
         let load = Arc::new(Load::new(count, config.max_buffer_memory));
+        let saved_paths = Arc::<SavedPaths>::default();
         let mut secrets = config.secrets.clone();
         let balancer = config.quic_lb.as_ref();
         let new = |index: usize| {
@@ -69,6 +72,7 @@ impl Registry {
                 identity: balancer.map_or_else(|| config.name.clone().into(), QuicLb::identity),
                 secrets,
                 load: load.clone(),
+                saved_paths: saved_paths.clone(),
                 pool: Arc::default(),
                 shard,
                 id_len: balancer.map_or(ConnectionId::DEFAULT_LEN, QuicLb::id_len),

@@ -9,6 +9,8 @@ pub(crate) const GRANULARITY: Duration = Duration::from_millis(1);
 #[derive(Clone, Copy, Debug)]
 pub struct Rtt {
     latest: Duration,
+    /// The latest sample less the time that the peer held its acknowledgement, but at least `min`.
+    pub(crate) adjusted: Duration,
     smoothed: Duration,
     variation: Duration,
     min: Duration,
@@ -34,6 +36,7 @@ impl Rtt {
     pub(crate) fn new(initial: Duration) -> Self {
         Self {
             latest: initial,
+            adjusted: initial,
             smoothed: initial,
             variation: initial / 2,
             min: initial,
@@ -75,6 +78,7 @@ impl Rtt {
         (self.latest, self.samples) = (sample, self.samples + 1);
         self.min = self.min.min(sample);
         let adjusted = if sample - self.min >= ack_delay { sample - ack_delay } else { sample };
+        self.adjusted = sample.saturating_sub(ack_delay).max(self.min);
         self.variation = (self.variation * 3 + self.smoothed.abs_diff(adjusted)) / 4;
         self.smoothed = (self.smoothed * 7 + adjusted) / 8;
     }

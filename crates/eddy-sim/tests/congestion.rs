@@ -246,8 +246,9 @@ fn a_spurious_loss_is_undone() {
         assert!(packets.spuriously_lost > 0, "{algorithm}: {packets:?}");
         let undo = reactions.iter().find(|it| it.cause.is_none()).expect("an undo");
         assert!(undo.after >= reactions[0].before, "{algorithm}: {reactions:?}");
-        // BBR does not give way to a single loss in the first place.
-        assert!(undo.before < undo.after || algorithm == Algorithm::Bbr, "{reactions:?}");
+        // The others do not give way to a single loss in the first place.
+        let is_loss_based = [Algorithm::Cubic, Algorithm::NewReno].contains(&algorithm);
+        assert!(undo.before < undo.after || !is_loss_based, "{reactions:?}");
     }
 }
 

@@ -121,7 +121,7 @@ fn bad_arguments() {
         ("get http://localhost/", "https://"),
         ("get localhost:99999", "port"),
         ("get localhost --max-udp-payload 1199", "1200"),
-        ("get localhost --cc vegas", "cubic, newreno or bbr"),
+        ("get localhost --cc vegas", "eddy, cubic, newreno or bbr"),
         ("get localhost --continue", "--output"),
         ("serve --listen 127.0.0.1:99999", "such as"),
     ] {

@@ -83,7 +83,7 @@ async fn answer_once_then_serve(endpoint: Endpoint, early_data: bool) {
 fn every_congestion_controller_moves_a_file() {
     let (home, data) = (Home::new(), pattern(4 << 20));
     home.write("www/big", &data);
-    for name in ["cubic", "newreno", "bbr"] {
+    for name in ["eddy", "cubic", "newreno", "bbr"] {
         let server = home.serve(&format!("--cc {name}"));
         assert!(succeeds(home.run(&format!("get -k {}big --cc {name}", server.url))) == data);
     }

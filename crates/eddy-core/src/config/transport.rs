@@ -89,8 +89,11 @@ pub struct TransportConfig {
     pub datagram_buffer: usize,
     /// The round-trip time assumed until it is measured. Default: 100 ms.
     pub initial_rtt: Duration,
-    /// The congestion controller. Default: Cubic.
+    /// The congestion controller. Default: [`Algorithm::Eddy`].
     pub congestion: Arc<dyn ControllerFactory>,
+    /// For how long the capacity of a path is remembered, so that the endpoint's next connection to
+    /// the same IP address reaches it sooner (Careful Resume). Default: 10 minutes.
+    pub careful_resume: Option<Duration>,
     /// Whether to spread a window of packets over the round trip. Default: true.
     pub pacing: bool,
     /// Whether to mark packets for ECN on paths where that works. Default: true.
@@ -131,7 +134,8 @@ impl Default for TransportConfig {
             send_buffer: 384 << 20,
             datagram_buffer: 1 << 20,
             initial_rtt: Duration::from_millis(100),
-            congestion: Arc::new(Algorithm::Cubic),
+            congestion: Arc::new(Algorithm::default()),
+            careful_resume: Some(Duration::from_secs(600)),
             pacing: true,
             ecn: true,
             ack_frequency: true,

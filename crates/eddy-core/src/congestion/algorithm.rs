@@ -6,6 +6,7 @@ use std::str::FromStr;
 use super::bbr::Bbr;
 use super::controller::{Controller, ControllerFactory};
 use super::cubic::Cubic;
+use super::eddy::Eddy;
 use super::new_reno::NewReno;
 
 /// The controllers that come with Eddy.
@@ -13,23 +14,26 @@ use super::new_reno::NewReno;
 #[non_exhaustive]
 pub enum Algorithm {
     /// `cubic`: Cubic (RFC 9438) with HyStart++ (RFC 9406).
-    #[default]
     Cubic,
     /// `newreno`: NewReno (RFC 9002 §7).
     NewReno,
     /// `bbr`: BBRv3 (draft-ietf-ccwg-bbr). It relies on pacing.
     Bbr,
+    /// `eddy`: tells random loss from congestion, keeps queues short, and shares a link with Cubic.
+    #[default]
+    Eddy,
 }
 
 impl Algorithm {
     /// Every one of them.
-    pub const ALL: &[Self] = &[Self::Cubic, Self::NewReno, Self::Bbr];
+    pub const ALL: &[Self] = &[Self::Eddy, Self::Cubic, Self::NewReno, Self::Bbr];
 
     fn name(self) -> &'static str {
         match self {
             Self::Cubic => "cubic",
             Self::NewReno => "newreno",
             Self::Bbr => "bbr",
+            Self::Eddy => "eddy",
         }
     }
 }
@@ -40,6 +44,7 @@ impl ControllerFactory for Algorithm {
             Self::Cubic => Box::new(Cubic::new(datagram_size)),
             Self::NewReno => Box::new(NewReno::new(datagram_size)),
             Self::Bbr => Box::new(Bbr::new(datagram_size)),
+            Self::Eddy => Box::new(Eddy::new(datagram_size)),
         }
     }
 }
@@ -52,7 +57,7 @@ impl fmt::Display for Algorithm {
 
 /// A name that is not one of an [`Algorithm`].
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("unknown congestion controller {0:?}: expected cubic, newreno or bbr")]
+#[error("unknown congestion controller {0:?}: expected eddy, cubic, newreno or bbr")]
 pub struct UnknownAlgorithm(String);
 
 impl FromStr for Algorithm {

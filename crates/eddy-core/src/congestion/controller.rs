@@ -67,18 +67,18 @@ pub trait Controller: Send + Debug {
     /// The path's largest datagram has changed.
     fn on_datagram_size(&mut self, size: u64) {}
 
-    /// The slow-start threshold, if there is such a thing. Only an [extension](crate::extension)
-    /// asks.
+    /// The slow-start threshold, if there is such a thing. Careful Resume and an
+    /// [extension](crate::extension) ask.
     fn threshold(&self) -> Option<u64> {
         None
     }
 
-    /// An extension sets the window. Returns whether that is allowed.
+    /// Careful Resume or an extension sets the window. Returns whether that is allowed.
     fn set_window(&mut self, bytes: u64) -> bool {
         false
     }
 
-    /// An extension sets the slow-start threshold. Returns whether that is allowed.
+    /// They set the slow-start threshold too. Returns whether that is allowed.
     fn set_threshold(&mut self, bytes: u64) -> bool {
         false
     }
@@ -107,6 +107,10 @@ pub struct Acked {
     /// Whether the window has been underused since `sent`: never full, nor half full while the
     /// pacer held data back. It should then not grow (RFC 9002 §7.8).
     pub app_limited: bool,
+    /// 1 on a single path, and otherwise the fastest path's part of the connection's sending rate.
+    /// If each path competes as this part of a flow, together they get what the best would alone,
+    /// and one flow's share of a bottleneck that they all cross (RFC 6356 §1).
+    pub share: f64,
 }
 
 /// A sign of congestion.
@@ -141,7 +145,7 @@ pub enum Cause {
 }
 
 /// RFC 9002 §7.2.
-pub(super) fn initial_window(datagram_size: u64) -> u64 {
+pub(crate) fn initial_window(datagram_size: u64) -> u64 {
     (10 * datagram_size).min((2 * datagram_size).max(14_720))
 }
 

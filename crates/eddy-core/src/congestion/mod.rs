@@ -4,6 +4,7 @@ mod algorithm;
 mod bbr;
 mod controller;
 mod cubic;
+mod eddy;
 mod flight;
 mod new_reno;
 #[cfg(test)]
@@ -11,4 +12,5 @@ mod rounds;
 
 pub use crate::rtt::Rtt;
 pub use algorithm::{Algorithm, UnknownAlgorithm};
+pub(crate) use controller::initial_window;
 pub use controller::{Acked, Cause, Congestion, Controller, ControllerFactory};

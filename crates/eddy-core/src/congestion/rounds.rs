@@ -29,9 +29,17 @@ impl<C: Controller> Rounds<C> {
     /// Acknowledges one window a round trip later.
     pub(super) fn round(&mut self, app_limited: bool) -> u64 {
         let sent = self.now + Duration::from_micros(1);
-        self.now += RTT;
+        self.now = sent + RTT;
         let (now, bytes, rtt) = (self.now, self.send(sent), Rtt::new(RTT));
-        self.controller.on_ack(&Acked { now, bytes, sent, in_flight: 0, rtt, app_limited });
+        self.controller.on_ack(&Acked {
+            now,
+            bytes,
+            sent,
+            in_flight: 0,
+            rtt,
+            app_limited,
+            share: 1.0,
+        });
         self.controller.window()
     }
 

@@ -10,6 +10,7 @@
 
 mod api;
 mod buffers;
+mod careful_resume;
 mod datagrams;
 mod extension;
 mod frames;

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use rustls::pki_types::ServerName;
 
 use super::state::{HANDSHAKE_PATH, State};
-use super::{extension, migration, multipath};
+use super::{careful_resume, extension, migration, multipath};
 use crate::config::{ClientConfig, ServerConfig};
 use crate::crypto::keys::{Keys, TAG_LEN};
 use crate::crypto::retry;
@@ -286,6 +286,7 @@ pub(super) fn confirm(state: &mut State, now: Instant) {
     state.discard(Epoch::Initial, now);
     state.discard(Epoch::Handshake, now);
     state.explore(HANDSHAKE_PATH);
+    careful_resume::resume(state);
     migration::try_preferred_address(state, now);
     multipath::offer_path(state);
 }

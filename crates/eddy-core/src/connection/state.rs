@@ -259,6 +259,7 @@ impl State {
         self.hook.emit(now, || Observation::Closed(&error));
         self.lifecycle.close(error, farewell, now + self.linger());
         self.premature = Premature::default();
+        super::careful_resume::save(self);
         self.tell_app(Event::Closed);
         self.leave_if_drained();
     }

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use super::lifecycle::Expiry;
 use super::state::State;
-use super::{extension, migration, multipath};
+use super::{careful_resume, extension, migration, multipath};
 use crate::path;
 use crate::types::{Epoch, earliest};
 
@@ -29,7 +29,10 @@ pub(super) fn expire(state: &mut State, now: Instant) {
     match state.lifecycle.on_timeout(state.paths.largest_pto(), now) {
         Some(Expiry::Dead(error)) => state.close(error, None, now),
         Some(Expiry::KeepAlive) => state.sources.ping = true,
-        Some(Expiry::Rest) => state.shrink_to_fit(now),
+        Some(Expiry::Rest) => {
+            careful_resume::save(state);
+            state.shrink_to_fit(now);
+        }
         None => state.leave_if_drained(),
     }
     if !state.lifecycle.is_open() {

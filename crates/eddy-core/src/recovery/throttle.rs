@@ -1,10 +1,12 @@
 //! How much a path may send now: the congestion controller, the bytes in flight and the pacer.
 
-use std::time::Instant;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use super::pacer::Pacer;
+use super::resume::{Observing, Resume, SavedPath, Sender};
 use crate::config::TransportConfig;
-use crate::congestion::{Acked, Cause, Congestion, Controller};
+use crate::congestion::{Acked, Cause, Congestion, Controller, initial_window};
 use crate::rtt::Rtt;
 
 pub(crate) struct Throttle {
@@ -16,6 +18,10 @@ pub(crate) struct Throttle {
     /// When data was last held back with at least half of the window in use.
     last_limited: Option<Instant>,
     round: Option<CongestionRound>,
+    /// See [`Acked::share`].
+    pub(crate) share: f64,
+    observing: Observing,
+    resume: Option<Box<Resume>>,
 }
 
 /// The losses among the packets that were in flight when congestion was noticed.
@@ -35,6 +41,9 @@ impl Throttle {
             paced_until: None,
             last_limited: None,
             round: None,
+            share: 1.0,
+            observing: Observing::new(now),
+            resume: None,
         }
     }
 
@@ -64,6 +73,36 @@ impl Throttle {
         }
     }
 
+    pub(crate) fn resume(&mut self, saved: Arc<SavedPath>) {
+        self.resume = Some(Box::new(Resume::new(saved)));
+    }
+
+    /// What has been seen of the path since the last call, if that would speed up a start.
+    pub(crate) fn take_saved_path(
+        &mut self,
+        rtt: Duration,
+        lifetime: Duration,
+    ) -> Option<SavedPath> {
+        let (window, observed) = self.observing.take();
+        (window >= 4 * initial_window(self.datagram_size as u64))
+            .then(|| SavedPath::new(window, rtt, observed, lifetime))
+    }
+
+    /// Lets Careful Resume take a `step`, if it is under way.
+    #[inline]
+    fn step_resume(
+        &mut self,
+        now: Instant,
+        step: impl FnOnce(Resume, &mut Sender<'_>) -> Option<Resume>,
+    ) {
+        if let Some(resume) = self.resume.take() {
+            let (datagram_size, in_flight) = (self.datagram_size as u64, self.in_flight);
+            let mut sender =
+                Sender { controller: self.controller(), datagram_size, in_flight, now };
+            self.resume = step(*resume, &mut sender).map(Box::new);
+        }
+    }
+
     fn window_room(&self) -> usize {
         (self.window().saturating_sub(self.in_flight) / self.datagram_size as u64) as usize
     }
@@ -71,9 +110,12 @@ impl Throttle {
     /// How many datagrams may go now, given that there is something to send.
     pub(crate) fn allowance(&mut self, rtt: &Rtt, now: Instant) -> usize {
         self.paced_until = None;
+        self.step_resume(now, |resume, sender| resume.before_sending(sender, rtt));
         let mut datagrams = self.window_room();
         if let Some(pacer) = self.pacer.as_mut().filter(|_| datagrams > 0) {
-            match pacer.allowance(now, self.controller.pacing_rate(rtt), self.datagram_size) {
+            let most = self.resume.as_ref().map_or(u64::MAX, |resume| resume.max_pacing_rate(rtt));
+            let rate = self.controller.pacing_rate(rtt).min(most);
+            match pacer.allowance(now, rate, self.datagram_size) {
                 Ok(paced) => datagrams = datagrams.min(paced),
                 Err(later) => (datagrams, self.paced_until) = (0, Some(later)),
             }
@@ -110,8 +152,11 @@ impl Throttle {
     pub(super) fn on_delivered(&mut self, bytes: u64, sent: Instant, rtt: &Rtt, now: Instant) {
         if bytes > 0 {
             let app_limited = self.last_limited < Some(sent);
-            let in_flight = self.in_flight;
-            self.controller.on_ack(&Acked { now, bytes, sent, in_flight, rtt: *rtt, app_limited });
+            let (in_flight, share) = (self.in_flight, self.share);
+            let acked = Acked { now, bytes, sent, in_flight, rtt: *rtt, app_limited, share };
+            self.controller.on_ack(&acked);
+            self.observing.on_ack(&acked);
+            self.step_resume(now, |resume, sender| resume.on_ack(&acked, sender));
         }
     }
 
@@ -130,7 +175,7 @@ impl Throttle {
         round.missing =
             round.missing.filter(|_| cause != Cause::Ecn).map(|missing| missing + lost_packets);
         self.round = Some(round);
-        let in_flight = self.in_flight;
+        let (in_flight, window) = (self.in_flight, self.controller.window());
         self.controller.on_congestion(&Congestion {
             now,
             sent,
@@ -139,6 +184,11 @@ impl Throttle {
             is_new_round,
             cause,
         });
+        if cause == Cause::PersistentLoss {
+            self.resume = None;
+        } else if self.controller.window() < window {
+            self.step_resume(now, Resume::on_congestion);
+        }
     }
 
     /// A packet that was `declared` lost at that time has arrived.
@@ -167,8 +217,6 @@ impl Throttle {
 mod tests {
     use super::*;
     use crate::congestion::Algorithm;
-    use std::sync::Arc;
-    use std::time::Duration;
 
     const RTT: Duration = Duration::from_millis(100);
 

@@ -46,9 +46,10 @@ fn set(world: &mut World, node: NodeId, kind: u64, field: u8, value: impl Into<V
     world.control(node, kind + 2, &[encoded(&[field]), value.into()]).is_ok()
 }
 
-/// A server in the middle of a download, after its first loss.
+/// A server in the middle of a download, after Cubic has overflowed the queue.
 fn busy() -> (World, NodeId) {
     let mut world = World::with(Version::V1, &[], &[accessor()]);
+    Arc::make_mut(&mut world.server.transport).congestion = Arc::new(Algorithm::Cubic);
     world.connect(1 << 30);
     let server = world.accepted();
     let has_lost = |sim: &eddy_sim::Simulation| sim.connection(server).paths()[0].packets.lost > 0;
@@ -124,7 +125,7 @@ fn recovery_fields_are_served() {
 
 #[test]
 fn a_window_can_be_set_under_every_controller_up_to_the_ceiling() {
-    for algorithm in [Algorithm::Cubic, Algorithm::NewReno, Algorithm::Bbr] {
+    for &algorithm in Algorithm::ALL {
         let mut world = World::with(Version::V1, &[], &[accessor()]);
         Arc::make_mut(&mut world.server.transport).congestion = Arc::new(algorithm);
         let (client, server) = (world.connect(3_000_000), world.accepted());

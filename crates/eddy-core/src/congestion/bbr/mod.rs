@@ -3,13 +3,13 @@
 //! The `sampler` measures the delivery rate, the `model` keeps what that shows of the path, the
 //! `machine` chooses a `phase`, and the `output` is a window and a pacing rate.
 
-mod filters;
+pub(super) mod filters;
 mod machine;
 mod model;
 mod output;
 mod phase;
 mod probe;
-mod sampler;
+pub(super) mod sampler;
 #[cfg(test)]
 mod tests;
 

@@ -35,27 +35,27 @@ struct Snapshot {
 
 /// What happened while one packet was in flight (§2.3).
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Sample {
+pub(in crate::congestion) struct Sample {
     /// Bytes per second, or zero if the interval was too short to tell.
-    pub(super) rate: u64,
-    pub(super) delivered: u64,
+    pub(in crate::congestion) rate: u64,
+    pub(in crate::congestion) delivered: u64,
     /// What had been delivered in all when the packet was sent.
-    pub(super) prior_delivered: u64,
-    pub(super) lost: u64,
+    pub(in crate::congestion) prior_delivered: u64,
+    pub(in crate::congestion) lost: u64,
     /// What was in flight when the packet was sent.
-    pub(super) in_flight: u64,
-    pub(super) app_limited: bool,
+    pub(in crate::congestion) in_flight: u64,
+    pub(in crate::congestion) app_limited: bool,
 }
 
 impl Sample {
     /// What had been delivered in all when the sample was taken.
-    pub(super) fn total_delivered(&self) -> u64 {
+    pub(in crate::congestion) fn total_delivered(&self) -> u64 {
         self.prior_delivered + self.delivered
     }
 }
 
 #[derive(Debug)]
-pub(super) struct Sampler {
+pub(in crate::congestion) struct Sampler {
     progress: Progress,
     /// Samples understate the path until more than this has been delivered.
     app_limited_until: Option<u64>,
@@ -64,7 +64,7 @@ pub(super) struct Sampler {
 }
 
 impl Sampler {
-    pub(super) fn new(now: Instant) -> Self {
+    pub(in crate::congestion) fn new(now: Instant) -> Self {
         Self {
             progress: Progress { delivered: 0, lost: 0, delivered_at: now, flight_start: now },
             app_limited_until: None,
@@ -73,17 +73,22 @@ impl Sampler {
         }
     }
 
-    pub(super) fn is_app_limited(&self) -> bool {
+    pub(in crate::congestion) fn is_app_limited(&self) -> bool {
         self.app_limited_until.is_some()
     }
 
     /// §4.1.2.4.
-    pub(super) fn mark_app_limited(&mut self, in_flight: u64) {
+    pub(in crate::congestion) fn mark_app_limited(&mut self, in_flight: u64) {
         self.app_limited_until = Some(self.progress.delivered + in_flight);
     }
 
+    /// Frees the snapshots. Nothing may be in flight.
+    pub(in crate::congestion) fn forget_snapshots(&mut self) {
+        self.snapshots = VecDeque::new();
+    }
+
     /// §4.1.2.2.
-    pub(super) fn on_sent(&mut self, now: Instant, bytes: u64, in_flight: u64) {
+    pub(in crate::congestion) fn on_sent(&mut self, now: Instant, bytes: u64, in_flight: u64) {
         if in_flight == 0 {
             (self.progress.delivered_at, self.progress.flight_start) = (now, now);
         }
@@ -119,13 +124,13 @@ impl Sampler {
     }
 
     /// §5.5.10.2. The sample is that of the newest packet lost.
-    pub(super) fn on_lost(&mut self, sent: Instant, bytes: u64) -> Option<Sample> {
+    pub(in crate::congestion) fn on_lost(&mut self, sent: Instant, bytes: u64) -> Option<Sample> {
         self.progress.lost += bytes;
         self.snapshots.get(self.index_of(sent)).map(|snapshot| self.since(snapshot))
     }
 
     /// §4.1.2.3.
-    pub(super) fn on_ack(&mut self, acked: &Acked) -> Option<Sample> {
+    pub(in crate::congestion) fn on_ack(&mut self, acked: &Acked) -> Option<Sample> {
         let snapshot = *self.snapshots.get(self.index_of(acked.sent))?;
         self.progress.delivered += acked.bytes;
         self.progress.delivered_at = acked.now;
@@ -158,7 +163,8 @@ mod tests {
 
     fn ack(sampler: &mut Sampler, sent: Instant, now: Instant) -> Sample {
         let rtt = Rtt::new(10 * MS);
-        let acked = Acked { now, bytes: 1000, sent, in_flight: 0, rtt, app_limited: false };
+        let acked =
+            Acked { now, bytes: 1000, sent, in_flight: 0, rtt, app_limited: false, share: 1.0 };
         sampler.on_ack(&acked).unwrap()
     }
 

@@ -116,7 +116,15 @@ impl Flow {
             }
             self.rtt.update(self.now - sent, Duration::ZERO);
             let (now, in_flight, rtt) = (self.now, self.in_flight(), self.rtt);
-            self.bbr.on_ack(&Acked { now, bytes: SIZE, sent, in_flight, rtt, app_limited: false });
+            self.bbr.on_ack(&Acked {
+                now,
+                bytes: SIZE,
+                sent,
+                in_flight,
+                rtt,
+                app_limited: false,
+                share: 1.0,
+            });
         }
         if self.phases.last() != Some(&self.machine().phase) {
             self.phases.push(self.machine().phase);
@@ -281,7 +289,7 @@ proptest! {
                 }
                 4..9 => {
                     rtt.update(now - sent, Duration::ZERO);
-                    bbr.on_ack(&Acked { now, bytes, sent, in_flight, rtt, app_limited: false });
+                    bbr.on_ack(&Acked { now, bytes, sent, in_flight, rtt, app_limited: false, share: 1.0 });
                 }
                 9 => {
                     let cause = [Cause::Loss, Cause::Ecn, Cause::PersistentLoss][pick % 3];

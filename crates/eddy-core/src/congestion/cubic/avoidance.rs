@@ -98,4 +98,10 @@ impl Avoidance {
         self.prior = window;
         self.set_window((window * BETA).max(2.0 * segment));
     }
+
+    /// Deepens the last decrease, as if the window had been at most `limit`.
+    pub(in crate::congestion) fn limit_prior(&mut self, limit: f64, segment: f64) {
+        (self.plateau, self.prior) = (self.plateau.min(limit), self.prior.min(limit));
+        self.set_window(self.window.min(limit * BETA).max(2.0 * segment));
+    }
 }

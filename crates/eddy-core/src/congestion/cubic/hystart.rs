@@ -79,7 +79,8 @@ mod tests {
             let sent = now;
             now += Duration::from_millis(ms);
             rtt.update(now - sent, Duration::ZERO);
-            let acked = Acked { now, bytes: 400, sent, in_flight: 0, rtt, app_limited: false };
+            let acked =
+                Acked { now, bytes: 400, sent, in_flight: 0, rtt, app_limited: false, share: 1.0 };
             (0..10).map(|_| hystart.on_ack(&acked)).fold(None, |_, growth| growth)
         };
         round_rtts_ms.iter().map(round).collect()

@@ -11,6 +11,7 @@ use super::{migration, multipath, setup};
 use crate::error::{ConnectionError, ErrorCode, TransportError};
 use crate::event::Event;
 use crate::handshake::Stage;
+use crate::path::Path;
 use crate::recovery::Report;
 use crate::space::frequency::AckNeeds;
 use crate::types::{Epoch, PacketKind, PathId, Route, Side};
@@ -160,8 +161,10 @@ impl FrameHandler<'_> {
         let (via, shared) = (state.paths[self.path].id, state.sources.spaces.is_shared());
         let report = Report { epoch, ack, delay, via, shared };
         let (mut any_news, resets_backoff) = (false, state.peer_validated_us);
+        let share = fastest_share(&state.paths);
         for index in 0..state.paths.len() {
             let (path, mut owner) = state.path_and_owner(index, now);
+            path.recovery.throttle.share = share;
             if (shared || path.id == id) && path.recovery.on_ack(report, now, &mut owner) {
                 if resets_backoff {
                     path.recovery.reset_backoff();
@@ -208,4 +211,17 @@ impl FrameHandler<'_> {
         self.state.withdraw(error, self.now);
         self.state.lifecycle.drain();
     }
+}
+
+/// See [`Acked::share`](crate::congestion::Acked::share).
+fn fastest_share(paths: &[Path]) -> f64 {
+    if paths.len() == 1 {
+        return 1.0;
+    }
+    let rates = paths.iter().filter(|path| path.stalled_since().is_none()).map(|path| {
+        let recovery = &path.recovery;
+        recovery.throttle.in_flight() as f64 / recovery.rtt.smoothed().as_secs_f64().max(1e-6)
+    });
+    let (fastest, sum) = rates.fold((0.0, 0.0), |(max, sum), rate| (rate.max(max), sum + rate));
+    if sum > 0.0 { fastest / sum } else { 1.0 }
 }

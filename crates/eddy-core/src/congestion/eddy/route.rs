@@ -1,0 +1,43 @@
+//! Tells a longer route from a queue: only a queue shortens when the window is halved.
+
+use super::delay::QueueDelay;
+
+/// The RTT must stay as it was for so many intervals at half the window: if it came in one step,
+/// as a new route does, and otherwise.
+const INTERVALS_AFTER_STEP: u32 = 5;
+const INTERVALS: u32 = 40;
+/// A smaller window, in packets, moves a queue too little to tell.
+const MIN_WINDOW: f64 = 12.0;
+/// An RTT that stays within this part of the time between two packets has not changed.
+const TOLERANCE: f64 = 0.7;
+
+#[derive(Debug, Default)]
+pub(super) struct RouteChange {
+    /// The RTT in seconds, and the largest window in packets since it has been that.
+    rtt: f64,
+    window: f64,
+    intervals: u32,
+    was_queued: bool,
+    /// Whether the RTT has risen again after the interval in which a queue appeared.
+    has_crept: bool,
+}
+
+impl RouteChange {
+    /// Returns the window to go back to, if the delay is no queue.
+    pub(super) fn on_interval(&mut self, delay: &QueueDelay, window: f64) -> Option<f64> {
+        let (rtt, is_queued) = (delay.standing_rtt(), delay.is_long());
+        let packet_time = TOLERANCE * rtt / self.window.max(MIN_WINDOW);
+        if !is_queued || !self.was_queued {
+            *self = Self { rtt, window, was_queued: is_queued, ..Self::default() };
+        } else if !delay.is_near(self.rtt, packet_time) {
+            self.has_crept |= rtt > self.rtt;
+            (self.rtt, self.intervals) = (rtt, 0);
+            self.window = if self.has_crept { window } else { self.window };
+        }
+        self.window = self.window.max(window);
+        self.intervals += u32::from(window <= self.window / 2.0);
+        let needed = if self.has_crept { INTERVALS } else { INTERVALS_AFTER_STEP };
+        let window = (self.intervals >= needed).then(|| std::mem::take(self).window);
+        window.filter(|&window| window >= MIN_WINDOW)
+    }
+}

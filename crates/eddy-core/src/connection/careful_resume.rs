@@ -1,0 +1,27 @@
+//! Hands what a connection has learnt of its paths to the next one to the same address.
+
+use super::state::{HANDSHAKE_PATH, State};
+
+/// The handshake has proved that the peer is at its address.
+pub(super) fn resume(state: &mut State) {
+    let path = &mut state.paths[HANDSHAKE_PATH];
+    if state.config.careful_resume.is_some()
+        && let Some(saved) = state.membership.registry.saved_paths.get(path.route())
+    {
+        path.recovery.throttle.resume(saved);
+    }
+}
+
+/// The connection has ended or come to rest.
+pub(super) fn save(state: &mut State) {
+    let Some(lifetime) = state.config.careful_resume else { return };
+    for path in state.paths.iter_mut() {
+        let (route, min_rtt) = (path.route(), path.recovery.rtt.min());
+        // A peer must not be able to have a large window sent to someone else.
+        if path.addresses.has_validated(route.remote)
+            && let Some(saved) = path.recovery.throttle.take_saved_path(min_rtt, lifetime)
+        {
+            state.membership.registry.saved_paths.insert(route, saved);
+        }
+    }
+}

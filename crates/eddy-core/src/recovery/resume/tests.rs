@@ -1,0 +1,90 @@
+//! The phases, around Cubic with datagrams of 1000 bytes and a round trip of 100 ms.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::SavedPath;
+use crate::config::TransportConfig;
+use crate::congestion::{Algorithm, Cause};
+use crate::recovery::Throttle;
+use crate::rtt::Rtt;
+
+const RTT: Duration = Duration::from_millis(100);
+const LIFETIME: Duration = Duration::from_secs(60);
+
+struct Path {
+    throttle: Throttle,
+    now: Instant,
+}
+
+impl Path {
+    /// A path whose initial window has been acknowledged.
+    fn resumed(saved: &Arc<SavedPath>, now: Instant) -> Self {
+        let congestion = Arc::new(Algorithm::Cubic);
+        let config = TransportConfig { congestion, pacing: false, ..Default::default() };
+        let mut path = Self { throttle: Throttle::new(&config, 1000, now), now };
+        path.throttle.resume(saved.clone());
+        let (sent, bytes) = path.send(u64::MAX);
+        path.acknowledge(sent, bytes);
+        path
+    }
+
+    fn send(&mut self, most: u64) -> (Instant, u64) {
+        self.now += Duration::from_millis(1);
+        let bytes = most.min(1000 * self.throttle.allowance(&Rtt::new(RTT), self.now) as u64);
+        self.throttle.on_burst_sent(bytes, self.now);
+        self.throttle.allowance(&Rtt::new(RTT), self.now);
+        (self.now, bytes)
+    }
+
+    fn acknowledge(&mut self, sent: Instant, bytes: u64) -> u64 {
+        self.now = sent + RTT;
+        self.throttle.remove(bytes);
+        self.throttle.on_delivered(bytes, sent, &Rtt::new(RTT), self.now);
+        self.throttle.window()
+    }
+}
+
+fn saved(rtt: Duration, now: Instant) -> Arc<SavedPath> {
+    Arc::new(SavedPath::new(2_000_000, rtt, now, LIFETIME))
+}
+
+#[test]
+fn one_connection_jumps_to_half_of_the_saved_window_and_goes_on_from_there() {
+    let now = Instant::now();
+    let saved = saved(RTT, now);
+    let mut path = Path::resumed(&saved, now);
+    let (sent, bytes) = path.send(u64::MAX);
+    assert_eq!((bytes, path.acknowledge(sent, bytes)), (1_000_000, 2_000_000));
+    assert_eq!(Path::resumed(&saved, now).throttle.window(), 20_000);
+}
+
+#[test]
+fn an_old_window_or_that_of_another_rtt_is_not_used() {
+    let now = Instant::now();
+    for (rtt, age) in [(RTT, LIFETIME), (2 * RTT, RTT), (RTT / 11, RTT)] {
+        assert_eq!(Path::resumed(&saved(rtt, now), now + age).throttle.window(), 20_000);
+    }
+}
+
+#[test]
+fn a_jump_that_is_not_used_is_taken_back() {
+    let now = Instant::now();
+    let mut path = Path::resumed(&saved(RTT, now), now);
+    let (sent, bytes) = path.send(30_000);
+    assert_eq!(path.acknowledge(sent, bytes), 30_000);
+}
+
+#[test]
+fn congestion_after_the_jump_leaves_half_of_what_was_delivered() {
+    let now = Instant::now();
+    let mut path = Path::resumed(&saved(RTT, now), now);
+    let ((first, _), (second, _)) = (path.send(100_000), path.send(u64::MAX));
+    path.acknowledge(first, 100_000);
+    path.throttle.remove(800_000);
+    path.throttle.on_congestion(Cause::Loss, second, (800, 800_000), path.now);
+    assert_eq!(path.acknowledge(second, 100_000), 50_000);
+    let (sent, bytes) = path.send(u64::MAX);
+    path.acknowledge(sent, bytes);
+    assert_eq!(path.throttle.threshold(), Some(125_000));
+}
