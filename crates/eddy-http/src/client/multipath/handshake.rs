@@ -51,6 +51,7 @@ pub(in crate::client) async fn connect(
         options: options.clone(),
         server,
         default_socket: Some(endpoint.local_addr().map_err(ConnectError::Socket)?),
+        first_source: interfaces.routed,
         default_source: interfaces.routed,
         interfaces,
         received: Vec::new(),

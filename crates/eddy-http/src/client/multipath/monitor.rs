@@ -25,7 +25,9 @@ pub(super) struct Monitor {
     /// The socket on every address, which sends from wherever the routing table says. `None` once
     /// its path has been released.
     pub(super) default_socket: Option<SocketAddr>,
-    /// The source with which that socket began, or last worked.
+    /// The source with which that socket began.
+    pub(super) first_source: Option<IpAddr>,
+    /// The same, or the one with which it last worked.
     pub(super) default_source: Option<IpAddr>,
     pub(super) interfaces: Interfaces,
     /// At the start, the link that has carried the handshake, unless the default socket has.
@@ -89,7 +91,7 @@ impl Monitor {
             (path.local.ip(), path.remote, path.state) == (ip, self.server, PathState::Open)
                 && self.is_on_link(path)
         };
-        if Some(ip) != self.default_source
+        if Some(ip) != self.first_source
             && paths.iter().any(is_twin)
             && let Some(socket) = self.default_socket.take()
         {
