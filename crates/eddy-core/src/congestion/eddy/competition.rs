@@ -9,7 +9,9 @@ use crate::congestion::cubic::{Avoidance, Gains};
 /// So many failed drains in a row start the competition, and so many that work end it.
 const FAILURES: u8 = 3;
 const SUCCESSES: u8 = 2;
-/// Meanwhile a drain is tried only after so many round trips, and so many seconds.
+/// A drain that leaves no more than this part of the target does not count as failed.
+const SHORT_QUEUE: f64 = 0.6;
+/// While it competes, a drain is tried only after so many round trips, and so many seconds.
 const RETRY_RTTS: f64 = 20.0;
 const RETRY_TIME: f64 = 2.0;
 /// A fall of the RTT by this part of the target is another flow's drain. One is joined at most
@@ -27,6 +29,7 @@ const MAX_RTT_GROWTH: f64 = 3.0;
 pub(super) struct Competition {
     /// The window of a Cubic flow in this flow's place.
     pub(super) cubic: Option<Box<Avoidance>>,
+    has_overflowed: bool,
     failures: u8,
     successes: u8,
     /// The RTT before the first of the failed drains.
@@ -38,6 +41,15 @@ pub(super) struct Competition {
 impl Competition {
     pub(super) fn may_drain(&self, now: Instant) -> bool {
         self.next_drain.is_none_or(|at| at <= now)
+    }
+
+    /// A flow that only loss holds back would not let the queue become short before it overflows.
+    pub(super) fn is_refuted(&self, delay: &QueueDelay) -> bool {
+        !self.has_overflowed && delay.total() < delay.target()
+    }
+
+    pub(super) fn on_overflow(&mut self) {
+        self.has_overflowed = true;
     }
 
     /// Whether to drain because another flow does. Alone, each would find the queue to be others'.
@@ -60,12 +72,21 @@ impl Competition {
     pub(super) fn on_drain_worked(&mut self) {
         (self.successes, self.next_drain) = (self.successes.saturating_add(1), None);
         if self.failures < FAILURES || self.successes >= SUCCESSES {
-            (self.failures, self.cubic) = (0, None);
+            (self.failures, self.cubic, self.has_overflowed) = (0, None, false);
         }
     }
 
-    /// Returns whether it is time to compete.
-    pub(super) fn on_drain_failed(&mut self, now: Instant, rtt: f64) -> bool {
+    /// Takes the queueing delay that is `left`. Returns whether it is time to compete.
+    pub(super) fn on_drain_failed(
+        &mut self,
+        now: Instant,
+        rtt: f64,
+        left: f64,
+        target: f64,
+    ) -> bool {
+        if self.cubic.is_none() && left <= SHORT_QUEUE * target {
+            return false;
+        }
         (self.successes, self.failures) = (0, self.failures.saturating_add(1));
         if self.failures >= FAILURES {
             self.next_drain = Some(now + Duration::from_secs_f64(RETRY_TIME.max(RETRY_RTTS * rtt)));

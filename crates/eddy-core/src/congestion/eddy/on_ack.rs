@@ -80,14 +80,16 @@ impl Eddy {
         }
     }
 
-    /// Starts a drain if the queue calls for one.
+    /// Starts a drain, or ends the competition, if the queue calls for that.
     fn check_queue(&mut self, interval: &Interval, now: Instant) {
         let window = self.nominal_window();
         let packets = window / self.datagram;
         let removable = (packets * self.delay.get() / self.rtt).min(packets - MIN_WINDOW);
-        if matches!(self.phase, Phase::Compete)
-            && self.competition.joins_drain(&self.delay, now, self.rtt)
-        {
+        let is_competing = matches!(self.phase, Phase::Compete);
+        if is_competing && self.competition.is_refuted(&self.delay) {
+            (self.window, self.competition) = (window, Competition::default());
+            self.enter(Phase::Probe);
+        } else if is_competing && self.competition.joins_drain(&self.delay, now, self.rtt) {
             self.delay.set_base(self.delay.lowest());
             self.drain(window, MARGIN);
         } else if self.delay.is_above_target()
@@ -139,7 +141,8 @@ impl Eddy {
     }
 
     fn on_drain_failed(&mut self, now: Instant, undrained_window: f64, lowest_rtt: f64) {
-        if self.competition.on_drain_failed(now, self.rtt) {
+        let left = lowest_rtt - self.delay.lowest();
+        if self.competition.on_drain_failed(now, self.rtt, left, self.delay.target()) {
             self.delay.set_base(lowest_rtt);
             if self.competition.cubic.is_none() {
                 self.window = self.competition.first_window(undrained_window, &self.delay);

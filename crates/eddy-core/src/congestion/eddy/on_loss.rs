@@ -52,10 +52,10 @@ impl Eddy {
         self.policer.iter_mut().for_each(|policer| policer.on_delivered(bytes));
         if let Some(recovery) = &mut self.recovery {
             if acked.sent <= recovery.start {
-                recovery.on_delivered(bytes);
+                recovery.on_delivered(bytes, acked.now);
                 return true;
             }
-            if let Some(round) = recovery.take_round(acked.now, self.rtt, self.datagram) {
+            if let Some(round) = recovery.take_round(acked.now, self.rtt) {
                 self.adopt_level(&round);
             }
         }
@@ -119,6 +119,7 @@ impl Eddy {
         };
         let cubic = self.competition.cubic.get_or_insert_with(|| Box::new(Avoidance::new(window)));
         cubic.decrease(f64::INFINITY, self.datagram);
+        self.competition.on_overflow();
         self.delay.on_overflow();
         self.policer.take_if(|policer| !policer.is_confirmed());
         self.increase.hold_after_overflow(self.losses.is_lossy(window / self.datagram), self.rtt);

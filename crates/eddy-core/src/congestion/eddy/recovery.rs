@@ -17,6 +17,7 @@ pub(super) struct Recovery {
     /// The part of that which the new window keeps.
     pub(super) keep: f64,
     delivered: f64,
+    last_delivery: Instant,
     lost: f64,
     /// Whether the round is to give a policer's level.
     measures: bool,
@@ -33,14 +34,15 @@ impl Recovery {
             floor: FLOOR * window,
             keep,
             delivered: 0.0,
+            last_delivery: start,
             lost: lost.unwrap_or(0.0),
             measures: lost.is_some(),
             undo: Some(window),
         }
     }
 
-    pub(super) fn on_delivered(&mut self, bytes: f64) {
-        self.delivered += bytes;
+    pub(super) fn on_delivered(&mut self, bytes: f64, now: Instant) {
+        (self.delivered, self.last_delivery) = (self.delivered + bytes, now);
     }
 
     /// Returns what survives of the old window.
@@ -50,15 +52,11 @@ impl Recovery {
     }
 
     /// The measurement of a round that has ended, once.
-    pub(super) fn take_round(
-        &mut self,
-        end: Instant,
-        rtt: f64,
-        datagram: f64,
-    ) -> Option<LossyRound> {
+    pub(super) fn take_round(&mut self, end: Instant, rtt: f64) -> Option<LossyRound> {
         std::mem::take(&mut self.measures).then(|| {
-            let time = end.saturating_duration_since(self.start).as_secs_f64().max(rtt);
-            let delivered = ((self.delivered + datagram) * rtt / time).max(self.floor);
+            let time =
+                self.last_delivery.saturating_duration_since(self.start).as_secs_f64().max(rtt);
+            let delivered = (self.delivered * rtt / time).max(self.floor);
             LossyRound { end, rtt, delivered, lost: self.lost }
         })
     }

@@ -13,6 +13,9 @@ const WINDOW_GAIN: f64 = 2.0;
 /// sample of a path with jitter would hold the window down. It is at most so much above the base.
 const EARLY_ACKS: u32 = 12;
 const MAX_JITTER: f64 = 0.03;
+/// A newcomer's rate goes on rising while it pushes other flows aside. So Startup also ends at a
+/// queueing delay of this part of the base RTT, and at least two targets.
+const MAX_QUEUE: f64 = 0.4;
 
 #[derive(Debug)]
 pub(super) struct Startup {
@@ -69,6 +72,7 @@ impl Startup {
     }
 
     pub(super) fn is_over(&self, delay: &QueueDelay) -> bool {
-        self.flat_rounds >= if delay.is_above_target() { 1 } else { 3 }
+        delay.get() > (MAX_QUEUE * delay.base()).max(2.0 * delay.target())
+            || self.flat_rounds >= if delay.is_above_target() { 1 } else { 3 }
     }
 }
