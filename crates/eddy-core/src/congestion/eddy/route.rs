@@ -1,11 +1,11 @@
-//! Tells a longer route from a queue: only a queue shortens when the window is halved.
+//! Tells a longer route from a queue: only a queue shortens when the window is cut.
 
 use super::delay::QueueDelay;
 
-/// The RTT must stay as it was for so many intervals at half the window: if it came in one step,
-/// as a new route does, and otherwise.
-const INTERVALS_AFTER_STEP: u32 = 5;
-const INTERVALS: u32 = 40;
+/// The RTT must stay as it was for so many intervals at this part of the window: if it came in one
+/// step, as a new route does, and otherwise.
+const AFTER_STEP: (u32, f64) = (5, 0.7);
+const AFTER_CREEP: (u32, f64) = (40, 0.5);
 /// A smaller window, in packets, moves a queue too little to tell.
 const MIN_WINDOW: f64 = 12.0;
 /// An RTT that stays within this part of the time between two packets has not changed.
@@ -35,8 +35,8 @@ impl RouteChange {
             self.window = if self.has_crept { window } else { self.window };
         }
         self.window = self.window.max(window);
-        self.intervals += u32::from(window <= self.window / 2.0);
-        let needed = if self.has_crept { INTERVALS } else { INTERVALS_AFTER_STEP };
+        let (needed, part) = if self.has_crept { AFTER_CREEP } else { AFTER_STEP };
+        self.intervals += u32::from(window <= part * self.window);
         let window = (self.intervals >= needed).then(|| std::mem::take(self).window);
         window.filter(|&window| window >= MIN_WINDOW)
     }
