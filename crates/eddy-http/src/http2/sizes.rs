@@ -127,7 +127,8 @@ impl Sizes {
         let reserve = initial / 2;
         let stream = stream.min(max - max / 4).clamp(bounds.initial, bounds.max);
         let unread = sample.unread - sample.busiest_unread.min(sample.busiest);
-        let unread = unread.min(UNREAD_STREAMS * (self.largest_stream - bounds.initial));
+        let has_grown = self.largest_stream > bounds.initial;
+        let unread = if has_grown { unread.min(UNREAD_STREAMS * self.largest_stream) } else { 0 };
         let wanted = connection.max(reserve + stream + unread).clamp(initial, max);
         let outstanding = self.credit_end.saturating_sub(sample.total_read + initial);
         self.connection = initial + self.share.request(wanted - initial, outstanding);
@@ -179,6 +180,13 @@ mod tests {
         let mut sizes = sizes(&WindowBudget::within(1 << 30));
         assert_eq!(run(&mut sizes, 2, [2, 0, 36]), [12, 52]);
         assert_eq!(run(&mut sizes, 99, [0, 0, 36]), [1, 41]);
+    }
+
+    #[test]
+    fn eight_full_streams_leave_room_for_another() {
+        let mut sizes = sizes(&WindowBudget::within(1 << 30));
+        assert_eq!(run(&mut sizes, 1, [1, 2, 0])[0], 3);
+        assert_eq!(run(&mut sizes, 99, [0, 0, 8 * 3]), [1, 8 * 3 + 5]);
     }
 
     #[test]

@@ -79,32 +79,55 @@ async fn handshake(
 }
 
 /// The `others` start together when the `first` has failed or has had its head start.
-async fn race<F>(first: F, others: impl Iterator<Item = F>) -> Result<Winner, ConnectError>
+async fn race<F, T>(first: F, others: impl Iterator<Item = F>) -> Result<T, ConnectError>
 where
-    F: Future<Output = Result<Winner, ConnectError>> + Send + 'static,
+    F: Future<Output = Result<T, ConnectError>> + Send + 'static,
+    T: Send + 'static,
 {
     let (mut first, mut attempts, mut failure) = (Box::pin(first), JoinSet::new(), None);
+    let mut first_id = None;
+    // A server that has refused the handshake would refuse it on every link. But what answers on
+    // another link than the default one may be another host.
     match timeout(STAGGER, &mut first).await {
-        Ok(Ok(winner)) => return Ok(winner),
-        Ok(Err(error)) => failure = Some(error),
-        Err(_) => _ = attempts.spawn(first),
+        Ok(Err(error)) if !error.was_answered() => failure = Some(error),
+        Ok(outcome) => return outcome,
+        Err(_) => first_id = Some(attempts.spawn(first).id()),
     }
-    // A server that has refused the handshake on one link would refuse it on all.
-    let is_final = |failure: &Option<_>| failure.as_ref().is_some_and(ConnectError::was_answered);
-    if !is_final(&failure) {
-        others.for_each(|attempt| _ = attempts.spawn(attempt));
-    }
-    while !is_final(&failure)
-        && let Some(ended) = attempts.join_next().await
-    {
+    others.for_each(|attempt| _ = attempts.spawn(attempt));
+    while let Some(ended) = attempts.join_next_with_id().await {
         match ended {
-            Ok(Ok(winner)) => return Ok(winner),
+            Ok((_, Ok(winner))) => return Ok(winner),
+            Ok((id, Err(error))) if Some(id) == first_id && error.was_answered() => {
+                return Err(error);
+            }
             // Between two that say as much, the earlier one stays.
-            Ok(Err(error)) if failure.as_ref().is_none_or(|known| !says_more(known, &error)) => {
+            Ok((_, Err(error)))
+                if failure.as_ref().is_none_or(|known| !says_more(known, &error)) =>
+            {
                 failure = Some(error);
             }
             _ => {}
         }
     }
     Err(failure.unwrap_or(ConnectError::Handshake(eddy_quic::ConnectionError::LocallyClosed)))
+}
+
+#[cfg(test)]
+mod tests {
+    use eddy_quic::ConnectionError;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn only_a_refusal_on_the_default_link_ends_the_race() {
+        let attempt = async |(staggers, outcome): (u32, Result<&'static str, ConnectionError>)| {
+            tokio::time::sleep(staggers * STAGGER).await;
+            outcome.map_err(ConnectError::Handshake)
+        };
+        let refused = || Err(ConnectionError::VersionMismatch);
+        let winner = race(attempt((9, Ok("first"))), [attempt((0, refused()))].into_iter());
+        assert_eq!(winner.await.ok(), Some("first"));
+        let winner = race(attempt((2, refused())), [attempt((9, Ok("other")))].into_iter());
+        assert_eq!(winner.await.ok(), None);
+    }
 }
