@@ -24,6 +24,9 @@ pub(crate) struct NetworkArgs {
     /// The congestion controller for what this end sends: eddy, cubic, newreno or bbr
     #[arg(long, value_name = "NAME", default_value_t)]
     cc: Algorithm,
+    /// Start every connection slowly, also to an address that was served a moment ago
+    #[arg(long)]
+    no_careful_resume: bool,
     /// How what this end sends is spread over several paths: lowest-rtt, round-robin,
     /// first-available or redundant; for a download, give it to `eddy serve`
     #[arg(long, value_name = "NAME", default_value_t)]
@@ -63,6 +66,7 @@ impl NetworkArgs {
     pub(crate) fn transport(&self) -> Result<TransportConfig, Failure> {
         let mut transport = TransportConfig::default();
         transport.multipath.max_paths = 8;
+        transport.careful_resume.take_if(|_| self.no_careful_resume);
         let qlog = Qlog::from_env()
             .map_err(|error| Exit::Local.with(error).advise("change or unset QLOGDIR"))?;
         transport.observer = qlog.map(|qlog| Arc::new(qlog) as _);
@@ -74,6 +78,7 @@ impl NetworkArgs {
     pub(crate) fn is_tuned(&self) -> bool {
         self.max_udp_payload.is_some()
             || self.no_gso
+            || self.no_careful_resume
             || self.plugins.is_used()
             || self.cc != Algorithm::default()
             || self.scheduler != Policy::default()

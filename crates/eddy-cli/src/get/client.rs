@@ -1,6 +1,7 @@
 //! Sends the request that the flags describe.
 
 use std::cell::{Cell, RefCell};
+use std::time::Duration;
 
 use bytes::Bytes;
 use eddy_http::{ClientError, Protocols, ResponseBody};
@@ -16,6 +17,10 @@ use super::terminal::warn;
 use crate::client::explain;
 use crate::client::url::Url;
 use crate::failure::Failure;
+
+/// Lets the other tasks of this thread send CONNECTION_CLOSE. Waiting for the answer would add a
+/// round trip to every run, and RFC 9000 §10.2 does not ask it of a program that closes its socket.
+const CLOSE_WAIT: Duration = Duration::from_millis(1);
 
 #[derive(Debug)]
 pub(super) struct Client {
@@ -82,8 +87,15 @@ impl Client {
 
     /// Ends the connections, and saves what was learnt.
     pub(super) async fn close(self) -> Result<(), Failure> {
-        self.links.close().await;
-        self.http.close().await;
+        let close = async {
+            self.links.close().await;
+            self.http.close().await;
+        };
+        // TCP may still hold a part of an upload.
+        match self.links.has_tcp() {
+            true => close.await,
+            false => _ = tokio::time::timeout(CLOSE_WAIT, close).await,
+        }
         self.alt_svc.map_or(Ok(()), AltSvcFile::save)
     }
 }

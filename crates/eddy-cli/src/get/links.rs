@@ -116,6 +116,10 @@ impl Links {
         self.lock().0.last()?.quic().cloned()
     }
 
+    pub(super) fn has_tcp(&self) -> bool {
+        self.lock().0.iter().any(|entry| matches!(entry, Entry::Tcp(_)))
+    }
+
     /// Tells the servers, so that they need not wait for a time-out.
     pub(super) async fn close(&self) {
         let tenders = {
