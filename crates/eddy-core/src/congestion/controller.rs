@@ -55,6 +55,9 @@ pub trait Controller: Send + Debug {
     /// There was nothing to send, although the window had room.
     fn on_idle(&mut self, in_flight: u64) {}
 
+    /// The connection has been quiet for a while, and frees the memory that it can.
+    fn shrink_to_fit(&mut self) {}
+
     /// An ACK frame has acknowledged new packets. Losses that it revealed were reported first.
     fn on_ack(&mut self, acked: &Acked);
 

@@ -5,19 +5,23 @@ use std::time::{Duration, Instant};
 use super::controller::{Acked, Cause, Congestion, Controller};
 use crate::rtt::Rtt;
 
-const RTT: Duration = Duration::from_millis(100);
-
 /// Each method returns the window that results.
 pub(super) struct Rounds<C> {
     pub(super) controller: C,
     /// What something other than the window lets be in flight.
     pub(super) max_flight: u64,
+    pub(super) rtt: Duration,
     now: Instant,
 }
 
 impl<C: Controller> Rounds<C> {
     pub(super) fn new(controller: C) -> Self {
-        Self { controller, max_flight: u64::MAX, now: Instant::now() }
+        Self {
+            controller,
+            max_flight: u64::MAX,
+            rtt: Duration::from_millis(100),
+            now: Instant::now(),
+        }
     }
 
     fn send(&mut self, now: Instant) -> u64 {
@@ -29,8 +33,8 @@ impl<C: Controller> Rounds<C> {
     /// Acknowledges one window a round trip later.
     pub(super) fn round(&mut self, app_limited: bool) -> u64 {
         let sent = self.now + Duration::from_micros(1);
-        self.now = sent + RTT;
-        let (now, bytes, rtt) = (self.now, self.send(sent), Rtt::new(RTT));
+        self.now = sent + self.rtt;
+        let (now, bytes, rtt) = (self.now, self.send(sent), Rtt::new(self.rtt));
         self.controller.on_ack(&Acked {
             now,
             bytes,

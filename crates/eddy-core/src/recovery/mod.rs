@@ -309,6 +309,7 @@ impl Recovery {
     pub(crate) fn shrink_to_fit(&mut self, now: Instant) {
         self.forget_old_losses(Epoch::Data, now);
         self.logs[Epoch::Data].shrink_to_fit();
+        self.throttle.controller().shrink_to_fit();
     }
 
     /// RFC 9002 §6.1.

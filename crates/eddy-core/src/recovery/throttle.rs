@@ -186,15 +186,16 @@ impl Throttle {
         });
         if cause == Cause::PersistentLoss {
             self.resume = None;
-        } else if self.controller.window() < window {
-            self.step_resume(now, Resume::on_congestion);
         }
+        let is_congested = cause == Cause::Ecn || self.controller.window() != window;
+        self.step_resume(now, |resume, sender| resume.on_loss(lost_bytes, is_congested, sender));
     }
 
     /// A packet that was `declared` lost at that time has arrived.
     pub(super) fn on_spurious_loss(&mut self, declared: Instant) {
         if let Some(CongestionRound { start, missing: Some(missing) }) = &mut self.round
             && declared >= *start
+            && !self.resume.as_deref().is_some_and(Resume::is_retreating)
         {
             *missing = missing.saturating_sub(1);
             if *missing == 0 {

@@ -1,5 +1,6 @@
 //! The transport on simulated networks, and the simulator itself.
 
+mod default_controller;
 mod interop_cases;
 mod latency;
 mod links;

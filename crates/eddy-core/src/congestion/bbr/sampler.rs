@@ -82,9 +82,10 @@ impl Sampler {
         self.app_limited_until = Some(self.progress.delivered + in_flight);
     }
 
-    /// Frees the snapshots. Nothing may be in flight.
-    pub(in crate::congestion) fn forget_snapshots(&mut self) {
-        self.snapshots = VecDeque::new();
+    pub(in crate::congestion) fn shrink_to_fit(&mut self) {
+        let last = self.snapshots.len().saturating_sub(1);
+        self.snapshots.drain(..last);
+        self.snapshots.shrink_to_fit();
     }
 
     /// §4.1.2.2.

@@ -52,6 +52,11 @@ impl Avoidance {
         (self.window, self.epoch) = (window, None);
     }
 
+    /// Makes the window at least this, and leaves the curve as it is.
+    pub(in crate::congestion) fn raise(&mut self, window: f64) {
+        self.window = self.window.max(window);
+    }
+
     /// §4.2: the curve stands still while the window is not the limit.
     pub(in crate::congestion) fn pause(&mut self, now: Instant) {
         self.epoch.iter_mut().for_each(|epoch| epoch.last_ack = now);

@@ -21,6 +21,8 @@ const JOIN_RTTS: f64 = 16.0;
 /// Cubic grows faster by these factors, to make up for the drains.
 const RENO_GAIN: f64 = 1.3;
 const CUBIC_GAIN: f64 = 2.5;
+/// Until the first overflow it grows by at least this part each round. Linux's Cubic adds 5 %.
+const FIRST_GROWTH: f64 = 0.06;
 /// The first window grows with this power of the RTT's growth, which counts up to this factor.
 const RESTORE_POWER: f64 = 0.8;
 const MAX_RTT_GROWTH: f64 = 3.0;
@@ -104,6 +106,11 @@ impl Competition {
         // The window goes with the square root of the one gain and the fourth root of the other.
         let (reno, cubic) = (acked.share.powi(2), acked.share.powi(3));
         let gains = Gains { reno: RENO_GAIN * reno, cubic: CUBIC_GAIN * cubic };
-        self.cubic.iter_mut().for_each(|cubic| cubic.increase(acked, rounds, datagram, gains));
+        let Some(cubic) = &mut self.cubic else { return };
+        let least = cubic.window() * (1.0 + FIRST_GROWTH * acked.share * rounds);
+        cubic.increase(acked, rounds, datagram, gains);
+        if !self.has_overflowed {
+            cubic.raise(least);
+        }
     }
 }

@@ -66,6 +66,8 @@ pub(super) struct QueueDelay {
     /// The highest `standing`, or less if the queue has overflowed at less.
     peak: f64,
     has_overflowed: bool,
+    /// Whether nothing has been in flight since the last sample.
+    was_idle: bool,
 }
 
 impl Default for QueueDelay {
@@ -83,6 +85,7 @@ impl Default for QueueDelay {
             lowest: f64::INFINITY,
             peak: 0.0,
             has_overflowed: false,
+            was_idle: false,
         }
     }
 }
@@ -91,6 +94,11 @@ impl QueueDelay {
     /// Returns the interval that this acknowledgement completes.
     pub(super) fn on_ack(&mut self, acked: &Acked) -> Option<Interval> {
         let rtt = acked.rtt.adjusted.as_secs_f64();
+        // This flow has built no queue, so it takes the path as a new connection would.
+        let is_unloaded = std::mem::take(&mut self.was_idle) || acked.app_limited;
+        if is_unloaded && rtt > self.lowest + self.target() {
+            (self.base, self.lowest) = (rtt, rtt);
+        }
         (self.base, self.lowest) = (self.base.min(rtt), self.lowest.min(rtt));
         self.recent = [rtt, self.recent[0], self.recent[1]];
         let (first_sent, start) = (acked.sent, acked.now);
@@ -108,6 +116,10 @@ impl QueueDelay {
             self.current.take_if(|it| it.count >= 3 && 2.0 * length >= it.min.max(MIN_TARGET))?;
         self.end_interval(&interval);
         Some(interval)
+    }
+
+    pub(super) fn on_idle(&mut self) {
+        self.was_idle = true;
     }
 
     fn end_interval(&mut self, interval: &Interval) {

@@ -18,6 +18,8 @@ pub(super) struct Drain {
     pub(super) undrained_window: f64,
     /// By how many seconds the RTT should fall.
     pub(super) expected_fall: f64,
+    /// The bandwidth-delay product: the window before the cut, without its queue.
+    pub(super) product: f64,
     margin: f64,
     rtt_before: f64,
     base_before: f64,
@@ -41,7 +43,7 @@ impl Drain {
     /// The part of the window to give up. The last interval is a round trip old, so a queue that
     /// `is_growing` holds more by now.
     pub(super) fn cut(delay: &QueueDelay, is_growing: bool, margin: f64) -> f64 {
-        let unseen = if is_growing { (2.0 * delay.rise()).clamp(0.0, delay.get()) } else { 0.0 };
+        let unseen = if is_growing { delay.rise().clamp(0.0, delay.get()) } else { 0.0 };
         ((delay.get() + unseen) / (delay.mean_rtt() + unseen) + margin).min(0.9)
     }
 
@@ -50,10 +52,12 @@ impl Drain {
         removed: f64,
         margin: f64,
         undrained_window: f64,
+        window: f64,
     ) -> Self {
         Self {
             undrained_window,
             expected_fall: removed.min(delay.get()),
+            product: window * (1.0 - delay.get() / delay.mean_rtt()),
             margin,
             rtt_before: delay.mean_rtt(),
             base_before: delay.base(),

@@ -71,7 +71,7 @@ impl Increase {
         }
         self.rounds += rounds;
         let late = ACCELERATION * (self.rounds - STEADY_ROUNDS).max(0.0).powi(2);
-        (ADDITIVE * (packets * share).sqrt() + late * share).min(MAX_ADDITIVE * packets)
+        ((ADDITIVE * packets.sqrt() + late) * share).min(MAX_ADDITIVE * packets)
     }
 
     /// The part of the window to add each round, if the link seems to have room.

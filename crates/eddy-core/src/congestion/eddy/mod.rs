@@ -113,6 +113,13 @@ impl Eddy {
         self.recovery.as_ref().is_some_and(|recovery| sent <= recovery.start)
     }
 
+    /// Goes back to Startup, up to a `threshold`.
+    fn restart(&mut self, threshold: f64) {
+        (self.window, self.threshold) = (self.nominal_window(), threshold);
+        self.competition.cubic = None;
+        self.enter(Phase::Startup(None));
+    }
+
     fn enter(&mut self, phase: Phase) {
         self.phase = phase;
         self.increase.restart();
@@ -150,11 +157,17 @@ impl Controller for Eddy {
     }
 
     fn on_idle(&mut self, in_flight: u64) {
+        if in_flight == 0 {
+            self.delay.on_idle();
+        }
         if let Phase::Startup(Some(startup)) = &mut self.phase {
             startup.sampler.mark_app_limited(in_flight);
-            if in_flight == 0 {
-                startup.sampler.forget_snapshots();
-            }
+        }
+    }
+
+    fn shrink_to_fit(&mut self) {
+        if let Phase::Startup(Some(startup)) = &mut self.phase {
+            startup.sampler.shrink_to_fit();
         }
     }
 
@@ -196,7 +209,10 @@ impl Controller for Eddy {
     }
 
     fn set_threshold(&mut self, bytes: u64) -> bool {
-        self.threshold = bytes as f64;
+        match bytes as f64 {
+            bytes if !self.in_startup() && bytes > self.nominal_window() => self.restart(bytes),
+            bytes => self.threshold = bytes,
+        }
         true
     }
 }

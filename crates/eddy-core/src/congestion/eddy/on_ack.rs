@@ -24,7 +24,7 @@ impl Eddy {
             self.check_route();
         }
         match self.phase {
-            Phase::Startup(_) => self.start_up(acked),
+            Phase::Startup(_) => self.start_up(acked, interval.is_some()),
             Phase::Drain(_) => self.check_drain(acked, interval),
             _ if acked.app_limited || in_recovery => {}
             Phase::Probe | Phase::Compete => {
@@ -36,7 +36,7 @@ impl Eddy {
         }
     }
 
-    fn start_up(&mut self, acked: &Acked) {
+    fn start_up(&mut self, acked: &Acked, ends_interval: bool) {
         self.startup_end = Some(acked.now);
         let Phase::Startup(Some(startup)) = &mut self.phase else { return };
         startup.on_ack(acked, self.window);
@@ -51,7 +51,7 @@ impl Eddy {
         }
         if self.window >= self.threshold {
             self.enter(Phase::Probe);
-        } else if startup.is_over(&self.delay) {
+        } else if !acked.app_limited && startup.is_over(&self.delay, ends_interval) {
             let flight = (acked.in_flight + acked.bytes) as f64;
             self.window = self.window.min(flight).max(MIN_WINDOW * self.datagram);
             self.drain(self.window, MARGIN);
@@ -62,21 +62,21 @@ impl Eddy {
         let (window, is_policed) = (self.nominal_window(), self.is_policed());
         let survival = if is_policed { 1.0 } else { 1.0 - self.losses.background() };
         let rounds = (acked.bytes as f64 / survival / window).min(1.0);
-        self.increase.advance(rounds, self.delay.is_empty() && !self.delay.has_queue());
+        let is_empty = self.delay.is_empty() && !self.delay.has_queue();
+        self.increase.advance(rounds, is_empty);
         let mut growth = 0.0;
         if let Some(gain) = self.increase.multiplicative(is_policed) {
             (self.window, growth) = (window, gain * window);
         }
         if matches!(self.phase, Phase::Compete) {
             self.competition.increase(acked, rounds, self.datagram);
-        } else if !(is_policed && self.delay.is_empty()) {
+        } else if !(is_policed && is_empty) {
             let packets = self.increase.additive(rounds, window / self.datagram, acked.share);
             growth = growth.max(packets * self.datagram);
         }
         self.window += growth * rounds;
         if self.increase.calls_for_startup() && !is_policed {
-            (self.threshold, self.competition.cubic) = (f64::INFINITY, None);
-            self.enter(Phase::Startup(None));
+            self.restart(f64::INFINITY);
         }
     }
 
@@ -108,16 +108,26 @@ impl Eddy {
         self.window = (window * (1.0 - cut)).max(window.min(MIN_WINDOW * self.datagram));
         let removed = (1.0 - self.window / window) * self.rtt;
         self.competition.on_drain_started(&self.delay);
-        self.enter(Phase::Drain(Drain::new(&self.delay, removed, margin, undrained_window)));
+        self.enter(Phase::Drain(Drain::new(
+            &self.delay,
+            removed,
+            margin,
+            undrained_window,
+            window,
+        )));
     }
 
     fn check_drain(&mut self, acked: &Acked, interval: Option<Interval>) {
         let Phase::Drain(drain) = &mut self.phase else { return };
-        let undrained_window = drain.undrained_window;
+        let (undrained_window, product) = (drain.undrained_window, drain.product);
         match drain.on_ack(acked, interval, self.window, self.delay.target()) {
             None => {}
             Some(Outcome::Emptied { was_large }) => {
                 self.on_drain_worked(was_large);
+                // The margin has served its purpose, and would now leave the link idle.
+                if self.delay.is_empty() && !self.delay.has_queue() {
+                    self.window = self.window.max(product);
+                }
                 self.enter(Phase::Probe);
             }
             Some(Outcome::NewBase { was_large, margin }) => {

@@ -71,8 +71,10 @@ impl Startup {
         WINDOW_GAIN * self.bandwidth as f64 * rtt + aggregation as f64
     }
 
-    pub(super) fn is_over(&self, delay: &QueueDelay) -> bool {
-        delay.get() > (MAX_QUEUE * delay.base()).max(2.0 * delay.target())
-            || self.flat_rounds >= if delay.is_above_target() { 1 } else { 3 }
+    /// The drain that follows needs the RTT of a whole interval.
+    pub(super) fn is_over(&self, delay: &QueueDelay, ends_interval: bool) -> bool {
+        let is_flat = self.flat_rounds >= if delay.is_above_target() { 1 } else { 3 };
+        let is_queued = delay.get() > (MAX_QUEUE * delay.base()).max(2.0 * delay.target());
+        is_flat && delay.mean_rtt() > 0.0 || is_queued && ends_interval
     }
 }

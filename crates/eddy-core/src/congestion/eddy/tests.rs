@@ -23,6 +23,18 @@ fn an_unused_window_does_not_grow() {
 }
 
 #[test]
+fn a_change_of_rtt_between_small_messages_is_not_taken_for_a_queue() {
+    // The route stays longer, or a radio is slow for a while.
+    for (meanwhile, afterwards) in [(160, 160), (400, 100)] {
+        let mut eddy = grown();
+        (eddy.max_flight, eddy.rtt) = (1000, Duration::from_millis(meanwhile));
+        (0..9).for_each(|_| assert_eq!(eddy.round(true), 160_000));
+        (eddy.max_flight, eddy.rtt) = (u64::MAX, Duration::from_millis(afterwards));
+        assert_eq!(eddy.run(5), 32 * 160_000, "{meanwhile} ms, then {afterwards}");
+    }
+}
+
+#[test]
 fn a_loss_without_a_queue_changes_nothing_but_a_mark_does() {
     assert_eq!(grown().congest(Cause::Loss, true), 160_000);
     assert_eq!(grown().congest(Cause::Ecn, true), 148_800);
@@ -39,6 +51,14 @@ fn startup_ends_at_a_threshold() {
     let mut eddy = grown();
     assert!(eddy.controller.set_threshold(300_000));
     assert!((320_000..350_000).contains(&eddy.run(3)), "{eddy:?}", eddy = eddy.controller);
+}
+
+#[test]
+fn a_threshold_above_the_window_starts_it_again() {
+    let mut eddy = grown();
+    let window = eddy.congest(Cause::Ecn, true);
+    assert!(eddy.controller.set_threshold(500_000));
+    assert_eq!((eddy.controller.threshold(), eddy.run(1)), (Some(500_000), 2 * window));
 }
 
 #[test]

@@ -18,6 +18,10 @@ pub(crate) use saved::{SavedPath, SavedPaths};
 
 /// The saved window is of no use if the RTT has halved, or grown by more than this factor (§4.2.1).
 const MAX_RTT_GROWTH: u32 = 10;
+/// `max_jump`, in bytes. It bounds the harm where one address stands for very different paths.
+const MAX_JUMP: u64 = 32 << 20;
+/// Whatever the controller makes of it, one byte lost for so many delivered is congestion.
+const DELIVERED_PER_LOST: u64 = 3;
 
 /// The phases of §3. Each method returns the next one, or `None` for normal congestion control.
 #[derive(Debug)]
@@ -25,11 +29,25 @@ pub(super) enum Resume {
     /// Waits for the initial window to be acknowledged.
     Reconnaissance { saved: Arc<SavedPath>, acked: u64 },
     /// Paces out the `jump`.
-    Unvalidated { jump: u64, start: Instant, pipe_size: u64 },
+    Unvalidated { jump: u64, start: Instant, pipe: Pipe },
     /// Waits for the packets that were sent until `end`.
-    Validating { end: Instant, pipe_size: u64 },
+    Validating { end: Instant, pipe: Pipe },
     /// Holds a small `window` until the packets that were sent until `end` have left the path.
     SafeRetreat { end: Instant, pipe_size: u64, window: u64 },
+}
+
+/// What has become of the packets since the jump, in bytes.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Pipe {
+    /// PipeSize: those that were in flight before it, and those delivered since.
+    size: u64,
+    lost: u64,
+}
+
+impl Pipe {
+    fn with(self, acked: &Acked) -> Self {
+        Self { size: self.size + acked.bytes, ..self }
+    }
 }
 
 impl Resume {
@@ -46,11 +64,11 @@ impl Resume {
     /// Ends the Unvalidated Phase when its window is full or a round trip has passed.
     pub(super) fn before_sending(self, path: &mut Sender<'_>, rtt: &Rtt) -> Option<Self> {
         match self {
-            Self::Unvalidated { jump, start, pipe_size }
+            Self::Unvalidated { jump, start, pipe }
                 if path.in_flight + path.datagram_size > jump
                     || path.now > start + rtt.smoothed() =>
             {
-                Self::validate(pipe_size, path)
+                Self::validate(pipe, path)
             }
             _ => Some(self),
         }
@@ -66,16 +84,15 @@ impl Resume {
                     false => Self::jump(&saved, &acked.rtt, path),
                 }
             }
-            Self::Unvalidated { start, pipe_size, .. } if acked.sent >= start => {
-                Self::validate(pipe_size + acked.bytes, path)
+            Self::Unvalidated { start, pipe, .. } if acked.sent >= start => {
+                Self::validate(pipe.with(acked), path)
             }
-            Self::Unvalidated { jump, start, pipe_size } => {
+            Self::Unvalidated { jump, start, pipe } => {
                 path.limit_window(jump);
-                Some(Self::Unvalidated { jump, start, pipe_size: pipe_size + acked.bytes })
+                Some(Self::Unvalidated { jump, start, pipe: pipe.with(acked) })
             }
-            Self::Validating { end, pipe_size } => {
-                let pipe_size = pipe_size + acked.bytes;
-                (acked.sent < end).then_some(Self::Validating { end, pipe_size })
+            Self::Validating { end, pipe } => {
+                (acked.sent < end).then_some(Self::Validating { end, pipe: pipe.with(acked) })
             }
             Self::SafeRetreat { end, pipe_size, window } => {
                 let pipe_size = pipe_size + acked.bytes;
@@ -88,35 +105,50 @@ impl Resume {
         }
     }
 
-    /// The controller has taken a loss or an ECN mark for congestion.
-    pub(super) fn on_congestion(self, path: &mut Sender<'_>) -> Option<Self> {
-        match self {
-            Self::Reconnaissance { .. } => None,
-            Self::Unvalidated { pipe_size, .. } | Self::Validating { pipe_size, .. } => {
-                let window = pipe_size / 2;
-                path.limit_window(window);
-                Some(Self::SafeRetreat { end: path.now, pipe_size, window })
+    /// Takes the bytes `lost`, and whether the controller or an ECN mark says that it `is_congested`.
+    pub(super) fn on_loss(
+        mut self,
+        lost: u64,
+        is_congested: bool,
+        path: &mut Sender<'_>,
+    ) -> Option<Self> {
+        match &mut self {
+            Self::Reconnaissance { .. } if is_congested => return None,
+            Self::Unvalidated { pipe, .. } | Self::Validating { pipe, .. } => {
+                pipe.lost += lost;
+                if is_congested || DELIVERED_PER_LOST * pipe.lost > pipe.size {
+                    let (pipe_size, window) = (pipe.size, pipe.size / 2);
+                    path.limit_window(window);
+                    return Some(Self::SafeRetreat { end: path.now, pipe_size, window });
+                }
             }
-            Self::SafeRetreat { .. } => Some(self),
+            Self::Reconnaissance { .. } | Self::SafeRetreat { .. } => {}
         }
+        Some(self)
+    }
+
+    /// The window must not grow then.
+    pub(super) fn is_retreating(&self) -> bool {
+        matches!(self, Self::SafeRetreat { .. })
     }
 
     fn jump(saved: &SavedPath, rtt: &Rtt, path: &mut Sender<'_>) -> Option<Self> {
-        let jump = saved.window / 2;
+        let jump = (saved.window / 2).min(MAX_JUMP);
         let is_same_path = rtt.min() > saved.rtt / 2 && rtt.min() <= saved.rtt * MAX_RTT_GROWTH;
         let jumps = is_same_path
             && jump > path.controller.window()
             && path.controller.threshold().is_some_and(|threshold| jump <= threshold)
             && saved.claim(path.now)
             && path.controller.set_window(jump);
-        jumps.then_some(Self::Unvalidated { jump, start: path.now, pipe_size: path.in_flight })
+        let pipe = Pipe { size: path.in_flight, lost: 0 };
+        jumps.then_some(Self::Unvalidated { jump, start: path.now, pipe })
     }
 
     /// Takes back the part of the jump that was not used.
-    fn validate(pipe_size: u64, path: &mut Sender<'_>) -> Option<Self> {
-        let proven = pipe_size.max(initial_window(path.datagram_size));
+    fn validate(pipe: Pipe, path: &mut Sender<'_>) -> Option<Self> {
+        let proven = pipe.size.max(initial_window(path.datagram_size));
         path.limit_window(proven.max(path.in_flight));
-        (path.in_flight > proven).then_some(Self::Validating { end: path.now, pipe_size })
+        (path.in_flight > proven).then_some(Self::Validating { end: path.now, pipe })
     }
 }
 

@@ -10,11 +10,13 @@ pub(in crate::recovery) struct Observing {
     round_bytes: u64,
     /// What is delivered in a round trip without a queue.
     capacity: u64,
+    /// When a round last bore that out.
+    observed: Instant,
 }
 
 impl Observing {
     pub(in crate::recovery) fn new(now: Instant) -> Self {
-        Self { round_start: now, round_bytes: 0, capacity: 0 }
+        Self { round_start: now, round_bytes: 0, capacity: 0, observed: now }
     }
 
     #[inline]
@@ -25,14 +27,16 @@ impl Observing {
         }
         let time = acked.now.saturating_duration_since(self.round_start);
         let share = acked.rtt.min().div_duration_f64(time).min(1.0);
+        let used = (self.round_bytes as f64 * share) as u64;
         // Only a round that the window has limited can show that the capacity has fallen.
-        let earlier = self.capacity - if acked.app_limited { 0 } else { self.capacity / 4 };
-        self.capacity = earlier.max((self.round_bytes as f64 * share) as u64);
+        if used >= self.capacity || !acked.app_limited {
+            (self.capacity, self.observed) = (used.max(self.capacity / 4 * 3), acked.now);
+        }
         (self.round_start, self.round_bytes) = (acked.now, 0);
     }
 
     /// The capacity that has been seen since the last call, and when.
     pub(in crate::recovery) fn take(&mut self) -> (u64, Instant) {
-        (std::mem::take(&mut self.capacity), self.round_start)
+        (std::mem::take(&mut self.capacity), self.observed)
     }
 }

@@ -1,11 +1,11 @@
-//! The phases, around Cubic with datagrams of 1000 bytes and a round trip of 100 ms.
+//! The phases, with datagrams of 1000 bytes and a round trip of 100 ms.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::SavedPath;
+use super::{Observing, SavedPath};
 use crate::config::TransportConfig;
-use crate::congestion::{Algorithm, Cause};
+use crate::congestion::{Acked, Algorithm, Cause};
 use crate::recovery::Throttle;
 use crate::rtt::Rtt;
 
@@ -20,7 +20,11 @@ struct Path {
 impl Path {
     /// A path whose initial window has been acknowledged.
     fn resumed(saved: &Arc<SavedPath>, now: Instant) -> Self {
-        let congestion = Arc::new(Algorithm::Cubic);
+        Self::resumed_with(Algorithm::Cubic, saved, now)
+    }
+
+    fn resumed_with(algorithm: Algorithm, saved: &Arc<SavedPath>, now: Instant) -> Self {
+        let congestion = Arc::new(algorithm);
         let config = TransportConfig { congestion, pacing: false, ..Default::default() };
         let mut path = Self { throttle: Throttle::new(&config, 1000, now), now };
         path.throttle.resume(saved.clone());
@@ -87,4 +91,34 @@ fn congestion_after_the_jump_leaves_half_of_what_was_delivered() {
     let (sent, bytes) = path.send(u64::MAX);
     path.acknowledge(sent, bytes);
     assert_eq!(path.throttle.threshold(), Some(125_000));
+}
+
+#[test]
+fn the_default_controller_retreats_after_a_mark_or_heavy_loss_and_not_after_light_loss() {
+    for (cause, lost, retreats) in
+        [(Cause::Ecn, 0, true), (Cause::Loss, 40_000, true), (Cause::Loss, 10_000, false)]
+    {
+        let now = Instant::now();
+        let mut path = Path::resumed_with(Algorithm::Eddy, &saved(RTT, now), now);
+        let ((first, _), (second, _)) = (path.send(100_000), path.send(u64::MAX));
+        path.acknowledge(first, 100_000);
+        path.throttle.remove(lost);
+        path.throttle.on_congestion(cause, second, (1, lost), path.now);
+        // An undo must not end the retreat.
+        path.throttle.on_spurious_loss(path.now);
+        assert_eq!(path.throttle.window() <= 50_000, retreats, "{cause:?}, {lost}");
+    }
+}
+
+#[test]
+fn small_messages_do_not_keep_an_old_capacity_fresh() {
+    let start = Instant::now();
+    let mut observing = Observing::new(start);
+    for round in 0..100 {
+        let (bytes, app_limited) = if round == 0 { (500_000, false) } else { (100, true) };
+        let (sent, rtt) = (start + round * RTT, Rtt::new(RTT));
+        let now = sent + RTT;
+        observing.on_ack(&Acked { now, bytes, sent, in_flight: 0, rtt, app_limited, share: 1.0 });
+    }
+    assert_eq!(observing.take(), (500_000, start + RTT));
 }
