@@ -121,19 +121,25 @@ fn it_follows_a_tenfold_change_of_rate_within_three_seconds() {
 
 #[test]
 fn a_longer_route_is_not_taken_for_a_queue() {
-    for (seed, loss) in (0..).zip([0.0, 0.02]) {
+    // The last has a small window, which the first drain cuts to the least.
+    for (seed, (rate, rtt, longer, loss)) in (0..).zip([
+        (2 * RATE, 50, 60, 0.0),
+        (2 * RATE, 50, 60, 0.02),
+        (2 * RATE, 87, 29, 0.015),
+        (7 * MBIT, 22, 19, 0.002),
+    ]) {
         let addresses = ["192.0.2.1:5000", "192.0.2.2:443"];
-        let mut pair = Pair::between(addresses, seed, Version::V1, Link::new(2 * RATE, ms(25)));
+        let mut pair = Pair::between(addresses, seed, Version::V1, Link::new(rate, ms(rtt) / 2));
         pair.sim.network().link_mut(pair.down).loss = loss;
         let client = pair.connect(Download::new([u64::MAX]));
         pair.sim.run_for(ms(4000)).unwrap();
-        pair.sim.network().link_mut(pair.down).delay = ms(85);
-        let [before, after] = [ms(6000), ms(4000)].map(|time| {
+        pair.sim.network().link_mut(pair.down).delay += ms(longer);
+        let [before, after] = [ms(8000), ms(4000)].map(|time| {
             pair.sim.run_for(time).unwrap();
             pair.sim.application::<Download>(client).received()
         });
-        let share = (after - before) as f64 / RATE as f64;
-        assert!(share > 0.85, "{loss}: {share}");
+        let share = (after - before) as f64 / (rate / 2) as f64;
+        assert!(share > 0.85, "{rate}, {rtt} ms, {loss}: {share}");
     }
 }
 

@@ -87,14 +87,14 @@ impl LossClassifier {
         self.overall.lower()
     }
 
+    /// The same at the most.
+    pub(super) fn overall_upper(&self) -> f64 {
+        self.overall.upper()
+    }
+
     /// The best guess of the background, which follows the first losses at once.
     pub(super) fn likely_background(&self) -> f64 {
         self.unqueued.rate()
-    }
-
-    /// Whether no more is lost than when a drain last worked.
-    pub(super) fn is_as_usual(&self) -> bool {
-        self.trusted.is_some_and(|trusted| self.overall.lower() <= trusted.upper())
     }
 
     /// How many losses led up to the last signal.

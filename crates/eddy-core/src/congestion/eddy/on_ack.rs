@@ -159,7 +159,10 @@ impl Eddy {
                 self.competition.cubic = Some(Box::new(Avoidance::new(self.window)));
             }
             self.enter(Phase::Compete);
-        } else if self.delay.is_above_target() {
+        } else if self.delay.is_above_target()
+            && self.window > (MIN_WINDOW + MIN_QUEUED) * self.datagram
+        {
+            // A drain with nothing left to cut would seem to work.
             self.drain(undrained_window, MARGIN);
         } else {
             self.enter(Phase::Probe);
@@ -168,10 +171,7 @@ impl Eddy {
 
     fn check_route(&mut self) {
         let packets = self.nominal_window() / self.datagram;
-        // A queue that stays full is steady too, but it drops packets.
-        if let Some(packets) = self.route_change.on_interval(&self.delay, packets)
-            && self.losses.is_as_usual()
-        {
+        if let Some(packets) = self.route_change.on_interval(&self.delay, &self.losses, packets) {
             self.delay.on_new_route();
             (self.window, self.competition) = (packets * self.datagram, Competition::default());
             self.increase.release();

@@ -1,6 +1,7 @@
 //! Tells a longer route from a queue: only a queue shortens when the window is cut.
 
 use super::delay::QueueDelay;
+use super::loss::LossClassifier;
 
 /// The RTT must stay as it was for so many intervals at this part of the window: if it came in one
 /// step, as a new route does, and otherwise.
@@ -10,6 +11,8 @@ const AFTER_CREEP: (u32, f64) = (40, 0.5);
 const MIN_WINDOW: f64 = 12.0;
 /// An RTT that stays within this part of the time between two packets has not changed.
 const TOLERANCE: f64 = 0.7;
+/// Nor has a loss rate that rises by no more than this.
+const LOSS_TOLERANCE: f64 = 0.003;
 
 #[derive(Debug, Default)]
 pub(super) struct RouteChange {
@@ -17,6 +20,8 @@ pub(super) struct RouteChange {
     rtt: f64,
     window: f64,
     intervals: u32,
+    /// The highest loss rate that was likely before the delay.
+    usual_loss: f64,
     was_queued: bool,
     /// Whether the RTT has risen again after the interval in which a queue appeared.
     has_crept: bool,
@@ -24,11 +29,17 @@ pub(super) struct RouteChange {
 
 impl RouteChange {
     /// Returns the window to go back to, if the delay is no queue.
-    pub(super) fn on_interval(&mut self, delay: &QueueDelay, window: f64) -> Option<f64> {
+    pub(super) fn on_interval(
+        &mut self,
+        delay: &QueueDelay,
+        losses: &LossClassifier,
+        window: f64,
+    ) -> Option<f64> {
         let (rtt, is_queued) = (delay.standing_rtt(), delay.is_long());
         let packet_time = TOLERANCE * rtt / self.window.max(MIN_WINDOW);
         if !is_queued || !self.was_queued {
-            *self = Self { rtt, window, was_queued: is_queued, ..Self::default() };
+            let usual_loss = losses.overall_upper();
+            *self = Self { rtt, window, usual_loss, was_queued: is_queued, ..Self::default() };
         } else if !delay.is_near(self.rtt, packet_time) {
             self.has_crept |= rtt > self.rtt;
             (self.rtt, self.intervals) = (rtt, 0);
@@ -37,7 +48,10 @@ impl RouteChange {
         self.window = self.window.max(window);
         let (needed, part) = if self.has_crept { AFTER_CREEP } else { AFTER_STEP };
         self.intervals += u32::from(window <= part * self.window);
-        let window = (self.intervals >= needed).then(|| std::mem::take(self).window);
-        window.filter(|&window| window >= MIN_WINDOW)
+        // A queue that stays full is steady too, but it drops packets.
+        let is_route = self.intervals >= needed
+            && self.window >= MIN_WINDOW
+            && losses.overall() <= self.usual_loss + LOSS_TOLERANCE;
+        is_route.then(|| std::mem::take(self).window)
     }
 }
