@@ -14,6 +14,8 @@ const QUEUED_EVIDENCE: f64 = 4.0;
 const UNQUEUED_EVIDENCE: f64 = 8.0;
 /// Without a queue, the excess must also be this part of the window.
 const MIN_EXCESS: f64 = 0.05;
+/// An excess that has let the window grow by this factor comes of a rate that was guessed too low.
+const STALE_GROWTH: f64 = 6.0;
 /// More losses for each delivery than this are congestion on any path, beyond a burst of so many.
 const HEAVY_RATIO: f64 = 0.4;
 const HEAVY_BURST: f64 = 6.0;
@@ -67,6 +69,8 @@ pub(super) struct LossClassifier {
 #[derive(Debug, Default)]
 struct Excess {
     over_overall: Cusum,
+    /// The window when that excess began.
+    window: f64,
     over_unqueued: Cusum,
     over_background: f64,
     heavy: f64,
@@ -185,7 +189,10 @@ impl LossClassifier {
                 .filter(|trusted| trusted.lower() > POLICED_RATE)
                 .unwrap_or(LossRate::known(POLICED_RATE)),
         };
-        let test = &mut self.excess.over_overall;
+        let Excess { over_overall: test, window, .. } = &mut self.excess;
+        if test.excess() == 0.0 || now.window > STALE_GROWTH * *window {
+            (*test, *window) = (Cusum::default(), now.window);
+        }
         test.on_lost(count, &usual) > UNQUEUED_EVIDENCE && test.excess() > MIN_EXCESS * now.window
     }
 

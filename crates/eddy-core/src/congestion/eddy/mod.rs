@@ -134,8 +134,8 @@ impl Controller for Eddy {
     fn pacing_rate(&self, rtt: &Rtt) -> u64 {
         let (window, rtt) = (self.nominal_window(), rtt.smoothed().as_secs_f64());
         let (gain, rtt) = match &self.phase {
-            Phase::Startup(_) => (STARTUP_PACING_GAIN, rtt),
             _ if self.in_flight >= window => (HEADROOM_PACING_GAIN, rtt),
+            Phase::Startup(_) => (STARTUP_PACING_GAIN, rtt),
             _ if self.is_policed() => (1.0, rtt),
             // The smoothed RTT still has the queue that is being drained.
             Phase::Drain(drain) => {
