@@ -36,6 +36,8 @@ pub struct Received {
     pub started: Instant,
     /// When the last byte was read and when the client ended, if it did.
     pub finished: Option<(Instant, Instant)>,
+    /// Why it ended before the download did.
+    pub failure: Option<anyhow::Error>,
 }
 
 impl Download {
@@ -50,7 +52,7 @@ impl Download {
     /// Reads a download of `size` bytes until the client ends, or for `limit` from its start.
     pub fn read(mut self, size: u64, limit: Duration) -> Result<Received> {
         let (mut check, mut buffer) = (PatternCheck::default(), vec![0; PIPE_SIZE]);
-        let (mut last_byte, mut finished) = (self.started, None);
+        let (mut last_byte, mut finished, mut failure) = (self.started, None, None);
         while let Some(left) = limit.checked_sub(self.started.elapsed()) {
             check_interrupt()?;
             if !self.is_readable_within(left.min(MAX_WAIT))? {
@@ -58,9 +60,8 @@ impl Download {
             }
             let (len, now) = (self.output.read(&mut buffer)?, Instant::now());
             if len == 0 {
-                self.client.wait(PATIENCE)?;
-                check.expect(size)?;
-                finished = Some((last_byte, now));
+                failure = self.client.wait(PATIENCE).and_then(|_| check.expect(size)).err();
+                finished = failure.is_none().then_some((last_byte, now));
                 break;
             }
             check.put(&buffer[..len]);
@@ -69,7 +70,7 @@ impl Download {
         }
         let bytes = check.verified()?;
         ensure!(bytes > 0, "nothing arrived in {limit:?}:\n{}", self.client.log());
-        Ok(Received { bytes, started: self.started, finished })
+        Ok(Received { bytes, started: self.started, finished, failure })
     }
 
     fn is_readable_within(&self, time: Duration) -> Result<bool> {

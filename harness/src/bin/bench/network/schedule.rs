@@ -64,6 +64,14 @@ impl Results {
         if let count @ 1.. = ended().filter(|(trial, it)| trial.fell_back(it)).count() {
             notes += &format!("`eddy get` fell back to TCP in {count} of them.\n");
         }
+        for (trial, outcome) in ended() {
+            if let Some(failure) = &outcome.flows[0].failure {
+                let text = failure.to_string();
+                let cause = text.lines().map(str::trim).rfind(|it| it.contains(": ")).unwrap_or("");
+                notes +=
+                    &format!("Gave up, and counts with what it had delivered: {trial}: {cause}\n");
+            }
+        }
         for (trial, _) in self.0.iter().filter(|(_, outcome)| outcome.is_none()) {
             notes += &format!("FAILED, so its figures are missing: {trial}\n");
         }

@@ -61,8 +61,8 @@ impl Trial {
         let start_all = || clients.iter_mut().map(Download::start).collect::<Result<Vec<_>>>();
         let downloads = network.client.enter(start_all)?;
         let flows = thread::scope(|scope| {
-            let read = |download: Download| scope.spawn(|| download.read(self.bytes, self.limit));
-            let readers: Vec<_> = downloads.into_iter().map(read).collect();
+            let read = |(download, &program)| scope.spawn(move || self.read(download, program));
+            let readers: Vec<_> = downloads.into_iter().zip(&self.programs).map(read).collect();
             let join =
                 |it: thread::ScopedJoinHandle<_>| it.join().map_err(|_| anyhow!("a panic"))?;
             readers.into_iter().map(join).collect::<Result<_>>()
@@ -71,6 +71,12 @@ impl Trial {
         let flows = flows.map_err(|error| anyhow!("{error:#}\nThe servers said:\n{}", logs()))?;
         let [up, down] = network.finish()?;
         Ok(Outcome { flows, up, down })
+    }
+
+    /// quinn gives up on a stream with many gaps. It keeps what it has delivered until then.
+    fn read(&self, download: Download, program: Program) -> Result<Received> {
+        let mut received = download.read(self.bytes, self.limit)?;
+        received.failure.take_if(|_| program != Program::Quinn).map_or(Ok(received), Err)
     }
 
     /// The percentage of the link's rate that a flow got.
