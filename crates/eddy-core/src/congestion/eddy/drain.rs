@@ -7,6 +7,10 @@ use crate::congestion::controller::Acked;
 
 /// A cut goes this part of the window beyond what the queue holds.
 pub(super) const MARGIN: f64 = 0.03;
+/// While drains empty the queue, only one in so many has that margin, which idles the link. The
+/// others leave this part of the window queued.
+const MARGIN_PERIOD: u8 = 4;
+const SPARED: f64 = 0.01;
 /// A drain has worked if the RTT falls by this part of what was expected.
 const EFFECTIVE: f64 = 0.6;
 /// It is judged by so many intervals.
@@ -40,11 +44,16 @@ pub(super) enum Outcome {
 }
 
 impl Drain {
+    /// The margin after so many drains in a row that have emptied the queue.
+    pub(super) fn margin(clean_drains: u8) -> f64 {
+        if clean_drains.is_multiple_of(MARGIN_PERIOD) { MARGIN } else { -SPARED }
+    }
+
     /// The part of the window to give up. The last interval is a round trip old, so a queue that
     /// `is_growing` holds more by now.
     pub(super) fn cut(delay: &QueueDelay, is_growing: bool, margin: f64) -> f64 {
         let unseen = if is_growing { delay.rise().clamp(0.0, delay.get()) } else { 0.0 };
-        ((delay.get() + unseen) / (delay.mean_rtt() + unseen) + margin).min(0.9)
+        ((delay.get() + unseen) / (delay.mean_rtt() + unseen) + margin).clamp(0.0, 0.9)
     }
 
     pub(super) fn new(
@@ -87,11 +96,11 @@ impl Drain {
     }
 
     fn outcome(&self, target: f64) -> Outcome {
-        let was_large = self.expected_fall > target / 2.0;
+        let (was_large, margin) = (self.expected_fall > target / 2.0, self.margin.max(MARGIN));
         if self.rtt_before - self.lowest_mean_rtt < EFFECTIVE * self.expected_fall {
             Outcome::Failed { lowest_rtt: self.lowest_rtt }
-        } else if self.base_before - self.lowest_rtt > self.margin / 2.0 * self.lowest_rtt {
-            Outcome::NewBase { was_large, margin: (2.0 * self.margin).min(0.5) }
+        } else if self.base_before - self.lowest_rtt > margin / 2.0 * self.lowest_rtt {
+            Outcome::NewBase { was_large, margin: (2.0 * margin).min(0.5) }
         } else {
             Outcome::Emptied { was_large }
         }

@@ -38,6 +38,8 @@ use startup::Startup;
 const STARTUP_PACING_GAIN: f64 = 2.0;
 const PACING_GAIN: f64 = 1.15;
 const HEADROOM_PACING_GAIN: f64 = 0.8;
+/// In datagrams: two doublings of the initial window, by which the MTU is usually known.
+const EARLY_WINDOW: f64 = 40.0;
 
 #[derive(Debug)]
 enum Phase {
@@ -63,6 +65,8 @@ pub(super) struct Eddy {
     threshold: f64,
     /// When it was last in Startup.
     startup_end: Option<Instant>,
+    /// How many drains in a row have emptied the queue.
+    clean_drains: u8,
     delay: QueueDelay,
     losses: LossClassifier,
     increase: Increase,
@@ -83,6 +87,7 @@ impl Eddy {
             headroom: 0.0,
             threshold: f64::INFINITY,
             startup_end: None,
+            clean_drains: 0,
             delay: QueueDelay::default(),
             losses: LossClassifier::default(),
             increase: Increase::default(),
@@ -195,6 +200,11 @@ impl Controller for Eddy {
     }
 
     fn on_datagram_size(&mut self, size: u64) {
+        // RFC 9002 §7.2: the initial window follows the size, and so does what has grown from it.
+        if self.in_startup() && self.window <= EARLY_WINDOW * self.datagram {
+            self.window *=
+                initial_window(size) as f64 / initial_window(self.datagram as u64) as f64;
+        }
         self.datagram = size as f64;
     }
 

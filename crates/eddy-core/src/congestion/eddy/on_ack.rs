@@ -97,7 +97,7 @@ impl Eddy {
             && !self.in_recovery(interval.first_sent)
             && self.competition.may_drain(now)
         {
-            self.drain(window, MARGIN);
+            self.drain(window, Drain::margin(self.clean_drains));
         }
     }
 
@@ -120,21 +120,25 @@ impl Eddy {
     fn check_drain(&mut self, acked: &Acked, interval: Option<Interval>) {
         let Phase::Drain(drain) = &mut self.phase else { return };
         let (undrained_window, product) = (drain.undrained_window, drain.product);
-        match drain.on_ack(acked, interval, self.window, self.delay.target()) {
-            None => {}
-            Some(Outcome::Emptied { was_large }) => {
+        let Some(outcome) = drain.on_ack(acked, interval, self.window, self.delay.target()) else {
+            return;
+        };
+        let is_empty = self.delay.is_empty() && !self.delay.has_queue();
+        self.clean_drains = if is_empty { self.clean_drains.wrapping_add(1) } else { 0 };
+        match outcome {
+            Outcome::Emptied { was_large } => {
                 self.on_drain_worked(was_large);
                 // The margin has served its purpose, and would now leave the link idle.
-                if self.delay.is_empty() && !self.delay.has_queue() {
+                if is_empty {
                     self.window = self.window.max(product);
                 }
                 self.enter(Phase::Probe);
             }
-            Some(Outcome::NewBase { was_large, margin }) => {
+            Outcome::NewBase { was_large, margin } => {
                 self.on_drain_worked(was_large);
                 self.drain(self.window, margin);
             }
-            Some(Outcome::Failed { lowest_rtt }) => {
+            Outcome::Failed { lowest_rtt } => {
                 self.on_drain_failed(acked.now, undrained_window, lowest_rtt);
             }
         }
@@ -171,7 +175,10 @@ impl Eddy {
 
     fn check_route(&mut self) {
         let packets = self.nominal_window() / self.datagram;
-        if let Some(packets) = self.route_change.on_interval(&self.delay, &self.losses, packets) {
+        let is_alone = self.competition.cubic.is_none();
+        if let Some(packets) =
+            self.route_change.on_interval(&self.delay, &self.losses, packets, is_alone)
+        {
             self.delay.on_new_route();
             (self.window, self.competition) = (packets * self.datagram, Competition::default());
             self.increase.release();

@@ -11,7 +11,9 @@ const AFTER_CREEP: (u32, f64) = (40, 0.5);
 const MIN_WINDOW: f64 = 12.0;
 /// An RTT that stays within this part of the time between two packets has not changed.
 const TOLERANCE: f64 = 0.7;
-/// Nor has a loss rate that rises by no more than this.
+/// On a shared link that time is much shorter than the window suggests. It counts up to this.
+const SHARED_TOLERANCE: f64 = 0.001;
+/// A loss rate that rises by no more than this has not changed.
 const LOSS_TOLERANCE: f64 = 0.003;
 
 #[derive(Debug, Default)]
@@ -22,6 +24,8 @@ pub(super) struct RouteChange {
     intervals: u32,
     /// The highest loss rate that was likely before the delay.
     usual_loss: f64,
+    /// Whether the flow was not competing then.
+    was_alone: bool,
     was_queued: bool,
     /// Whether the RTT has risen again after the interval in which a queue appeared.
     has_crept: bool,
@@ -34,12 +38,21 @@ impl RouteChange {
         delay: &QueueDelay,
         losses: &LossClassifier,
         window: f64,
+        is_alone: bool,
     ) -> Option<f64> {
         let (rtt, is_queued) = (delay.standing_rtt(), delay.is_long());
-        let packet_time = TOLERANCE * rtt / self.window.max(MIN_WINDOW);
+        let most = if self.was_alone { f64::INFINITY } else { SHARED_TOLERANCE };
+        let packet_time = (TOLERANCE * rtt / self.window.max(MIN_WINDOW)).min(most);
         if !is_queued || !self.was_queued {
             let usual_loss = losses.overall_upper();
-            *self = Self { rtt, window, usual_loss, was_queued: is_queued, ..Self::default() };
+            *self = Self {
+                rtt,
+                window,
+                usual_loss,
+                was_alone: is_alone,
+                was_queued: is_queued,
+                ..Self::default()
+            };
         } else if !delay.is_near(self.rtt, packet_time) {
             self.has_crept |= rtt > self.rtt;
             (self.rtt, self.intervals) = (rtt, 0);
