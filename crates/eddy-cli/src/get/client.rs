@@ -7,6 +7,7 @@ use bytes::Bytes;
 use eddy_http::{ClientError, Protocols, ResponseBody};
 use http::{HeaderMap, Response, Version};
 use http_body_util::BodyExt;
+use tokio::time::{sleep, timeout};
 
 use super::alt_svc::AltSvcFile;
 use super::heads::HeadLog;
@@ -94,7 +95,8 @@ impl Client {
         // TCP may still hold a part of an upload.
         match self.links.has_tcp() {
             true => close.await,
-            false => _ = tokio::time::timeout(CLOSE_WAIT, close).await,
+            // The sleep is for a handshake that has failed, which `close` does not know of.
+            false => _ = tokio::join!(timeout(CLOSE_WAIT, close), sleep(CLOSE_WAIT)),
         }
         self.alt_svc.map_or(Ok(()), AltSvcFile::save)
     }
