@@ -18,6 +18,8 @@ fn a_connection_at_rest_keeps_nothing_of_its_handshake_or_its_work() {
     let mut pair = Configs::new().connect();
     for sender in [Side::Server, Side::Client].repeat(2) {
         pair.transfer(sender, 1 << 20);
+        // It may all have gone in one flight, and only a packet from the peer ends a rest.
+        pair.run(ONE_WAY);
         assert!(!pair.server().is_resting());
         pair.run(Duration::from_secs(3));
         assert!(pair.server().is_resting() && pair.client().is_resting());
