@@ -114,8 +114,10 @@ fn it_follows_a_tenfold_change_of_rate_within_three_seconds() {
         scenario.down.rate_changes.insert(ms(5000), after);
         let report = run(&scenario);
         let settled = report.flows[0].samples.iter().filter(|sample| sample.at > ms(8000));
-        let (rtt, share) = (settled.map(|it| it.rtt).max(), share_from(8, &report, after));
-        assert!(rtt < Some(ms(100)) && share > 0.85, "to {after}: {rtt:?}, {share}");
+        let rtt = settled.clone().map(|it| it.rtt).sum::<Duration>() / settled.count() as u32;
+        let share = share_from(8, &report, after);
+        // The full queue would make it 550 ms.
+        assert!(rtt < ms(85) && share > 0.85, "to {after}: {rtt:?}, {share}");
     }
 }
 
