@@ -91,7 +91,17 @@ impl Dice {
             return Fate::Dropped;
         }
         // The first byte is spared: quinn's server gives up if a packet turns into a Retry.
+        let was_negotiation = is_version_negotiation(data);
         data[self.rng.usize(1..data.len().min(CORRUPTIBLE))] ^= self.rng.u8(1..);
-        Fate::Corrupted
+        // Nothing protects such a packet, and a wrong one ends any client's attempt (RFC 9000 §6.2).
+        if was_negotiation || is_version_negotiation(data) {
+            Fate::Dropped
+        } else {
+            Fate::Corrupted
+        }
     }
+}
+
+fn is_version_negotiation(data: &[u8]) -> bool {
+    matches!(data, [0x80..=0xff, 0, 0, 0, 0, ..])
 }

@@ -41,7 +41,8 @@ fn an_interface_that_appears_takes_over() -> Result<()> {
 fn a_link_that_returns_is_reported_and_takes_over() -> Result<()> {
     let links = Links::new(SIZE)?;
     let mut download = links.start(&["--path", "10.0.1.1=10.0.1.2"])?;
-    download.read(START)?;
+    // The client must have seen the second path work, or it reports one that never opened.
+    download.read(10 * START)?;
     links.client_ip("link set dev link1 down")?;
     expect_line(&mut download, "10.0.1.1", "has stopped answering")?;
     links.client_ip("link set dev link1 up")?;
