@@ -164,12 +164,10 @@ pub(super) fn on_opened(state: &mut State, index: usize) {
 /// A new path's challenge has not been answered in time.
 pub(super) fn on_unanswered(state: &mut State, index: usize, now: Instant) {
     // During an outage the client would not get our PATH_ABANDON, and would go on trying this ID.
+    // It may also have left the other paths for this one, which works for it already.
     let is_heard =
         |path: &Path| path.state() == PathState::Open && now < path.last_heard() + RECENTLY;
-    if state.side() == Side::Server
-        && state.paths.has_several()
-        && !state.paths.iter().any(is_heard)
-    {
+    if state.side() == Side::Server && !state.paths.iter().any(is_heard) {
         let challenge = migration::challenge(state, state.paths.primary_index(), now);
         state.paths[index].begin_opening(challenge);
     } else {
