@@ -95,11 +95,14 @@ impl Throttle {
         now: Instant,
         step: impl FnOnce(Resume, &mut Sender<'_>) -> Option<Resume>,
     ) {
-        if let Some(resume) = self.resume.take() {
+        if let Some(mut resume) = self.resume.take() {
             let (datagram_size, in_flight) = (self.datagram_size as u64, self.in_flight);
             let mut sender =
                 Sender { controller: self.controller(), datagram_size, in_flight, now };
-            self.resume = step(*resume, &mut sender).map(Box::new);
+            if let Some(next) = step(*resume, &mut sender) {
+                *resume = next;
+                self.resume = Some(resume);
+            }
         }
     }
 

@@ -212,6 +212,11 @@ impl QueueDelay {
         self.total() > (NOTICEABLE * self.usual_target()).max(NOISE_MARGIN * self.noise)
     }
 
+    /// Whether neither this flow nor any other keeps a queue.
+    pub(super) fn is_empty_for_all(&self) -> bool {
+        self.is_empty() && !self.has_queue()
+    }
+
     /// Whether the queue is longer than flows with this controller would keep it.
     pub(super) fn is_long(&self) -> bool {
         self.total() > self.usual_target().max(self.target())

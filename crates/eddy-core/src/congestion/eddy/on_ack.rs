@@ -62,7 +62,7 @@ impl Eddy {
         let (window, is_policed) = (self.nominal_window(), self.is_policed());
         let survival = if is_policed { 1.0 } else { 1.0 - self.losses.background() };
         let rounds = (acked.bytes as f64 / survival / window).min(1.0);
-        let is_empty = self.delay.is_empty() && !self.delay.has_queue();
+        let is_empty = self.delay.is_empty_for_all();
         self.increase.advance(rounds, is_empty);
         let mut growth = 0.0;
         if let Some(gain) = self.increase.multiplicative(is_policed) {
@@ -123,7 +123,7 @@ impl Eddy {
         let Some(outcome) = drain.on_ack(acked, interval, self.window, self.delay.target()) else {
             return;
         };
-        let is_empty = self.delay.is_empty() && !self.delay.has_queue();
+        let is_empty = self.delay.is_empty_for_all();
         self.clean_drains = if is_empty { self.clean_drains.wrapping_add(1) } else { 0 };
         match outcome {
             Outcome::Emptied { was_large } => {
