@@ -7,7 +7,7 @@ use std::net::{SocketAddrV4, SocketAddrV6};
 use std::sync::Arc;
 
 use crate::balancer::QuicLb;
-use crate::load::DEFAULT_BUFFER_MEMORY;
+use crate::load::{DEFAULT_BUFFER_MEMORY, high_water};
 use crate::secrets::Secrets;
 use crate::server_memory::ServerMemory;
 use crate::version::Version;
@@ -98,10 +98,16 @@ pub struct ServerConfig {
     /// With this many connections, clients are refused. From three quarters of it they get a
     /// Retry first. Default: 100,000.
     pub max_connections: usize,
-    /// With this many bytes in the buffers of all connections, clients are refused. From three
-    /// quarters of it they get a Retry first, and send buffers shrink so as to stay below that.
-    /// At twice as much, connections that hold more than their share unread are closed. Windows
-    /// and send buffers that grow for a long path come out of the first half. Default: 1 GiB.
+    /// With this many connections from one address, or from one IPv6 /64, that address is refused.
+    /// Default: none, which stands for three quarters of `max_connections`.
+    pub max_connections_per_address: Option<usize>,
+    /// With this many bytes in the buffers of all connections and [in the application's], clients
+    /// are refused, and connections that hold more than their share unread are closed. From three
+    /// quarters of it clients get a Retry first, and send buffers shrink so as to stay below that.
+    /// Windows and send buffers that grow for a long path come out of the first half.
+    /// Default: 1 GiB.
+    ///
+    /// [in the application's]: crate::MemoryBudget
     pub max_buffer_memory: usize,
     /// Whether clients may move to other addresses on purpose. Default: true.
     pub migration: bool,
@@ -123,11 +129,17 @@ impl ServerConfig {
             retry_above: 512,
             max_handshakes: 4096,
             max_connections: 100_000,
+            max_connections_per_address: None,
             max_buffer_memory: DEFAULT_BUFFER_MEMORY,
             migration: true,
             preferred_address_v4: None,
             preferred_address_v6: None,
         }
+    }
+
+    /// What [`max_connections_per_address`](Self::max_connections_per_address) comes to.
+    pub fn connections_per_address(&self) -> usize {
+        self.max_connections_per_address.unwrap_or(high_water(self.max_connections))
     }
 
     /// The settings of a new connection, in the arm that `random` picks.
@@ -155,11 +167,12 @@ impl ServerConfig {
 #[non_exhaustive]
 pub struct EndpointConfig {
     /// What stateless resets and address tokens are derived from. An endpoint that is restarted
-    /// with the same secrets can reset its old connections. Default: random.
+    /// with the same secrets and `name` can reset its old connections. Default: random.
     pub secrets: Option<Secrets>,
     /// Tells this server from others with the same secrets, so that it cannot reset their
-    /// connections (RFC 9000 §21.11). It should outlast a restart. With `quic_lb`, the server's
-    /// ID is used instead. Default: empty.
+    /// connections (RFC 9000 §21.11). It must be unique among them, and should outlast a restart.
+    /// With `quic_lb`, the server's ID is used instead. Default: empty, which stands for a random
+    /// name, so that the server resets only the connections of this run.
     pub name: String,
     /// Puts the server's ID into connection IDs, for a load balancer. Default: none.
     pub quic_lb: Option<QuicLb>,

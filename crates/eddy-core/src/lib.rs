@@ -118,7 +118,7 @@ pub use endpoint::{Dispatch, Endpoint};
 pub use error::{ConnectError, ConnectionError, ErrorCode, TransportError, Unreachable};
 pub use event::Event;
 pub use io::{Batch, DeliveryError, IcmpError, Transmit};
-pub use load::EndpointStats;
+pub use load::{AddressCounts, EndpointStats, MemoryBudget, MemoryKind, MemoryUsage};
 pub use rustls;
 pub use secrets::Secrets;
 pub use stats::{PacketCounts, PathStats, Stats, ZeroRtt};

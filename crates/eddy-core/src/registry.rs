@@ -4,6 +4,7 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::net::IpAddr;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -14,7 +15,7 @@ use crate::balancer::QuicLb;
 use crate::buffer::pool::Pool;
 use crate::config::EndpointConfig;
 use crate::issuer::{Issuer, Shard, random};
-use crate::load::{Counters, Load};
+use crate::load::{Buffers, Counters, Load};
 use crate::recovery::SavedPaths;
 use crate::secrets::{Keys, Secrets};
 use crate::types::{ConnectionHandle, ConnectionId, ResetToken};
@@ -59,6 +60,7 @@ impl Registry {
         let saved_paths = Arc::<SavedPaths>::default();
         let mut secrets = config.secrets.clone();
         let balancer = config.quic_lb.as_ref();
+        let identity = balancer.map_or_else(|| name(config), QuicLb::identity);
         let new = |index: usize| {
             let mut rng = match config.seed {
                 Some(seed) => StdRng::seed_from_u64(seed.wrapping_add(index as u64)),
@@ -69,7 +71,7 @@ impl Registry {
             let issuer = Issuer::new(balancer.cloned(), shard, &mut rng);
             Arc::new(Self {
                 tables: Mutex::new(Tables { routes: HashMap::new(), issuer, rng, next_handle: 0 }),
-                identity: balancer.map_or_else(|| config.name.clone().into(), QuicLb::identity),
+                identity: identity.clone(),
                 secrets,
                 load: load.clone(),
                 saved_paths: saved_paths.clone(),
@@ -114,6 +116,15 @@ impl Registry {
     }
 }
 
+/// Servers that share their secrets and have no name must not share their reset tokens.
+fn name(config: &EndpointConfig) -> Vec<u8> {
+    match (config.name.is_empty() && config.secrets.is_some(), config.seed) {
+        (false, _) => config.name.clone().into(),
+        (true, Some(seed)) => seed.to_be_bytes().into(),
+        (true, None) => rand::random::<[u8; 16]>().into(),
+    }
+}
+
 /// One connection's entries in the registry. They go when it does.
 pub(crate) struct Membership {
     pub(crate) registry: Arc<Registry>,
@@ -124,7 +135,9 @@ pub(crate) struct Membership {
     /// What this connection adds to the endpoint's load.
     is_counted: bool,
     is_handshaking: bool,
-    buffer_memory: usize,
+    /// The address that a server's client came from.
+    client: Option<IpAddr>,
+    buffers: Buffers,
 }
 
 impl Membership {
@@ -142,8 +155,16 @@ impl Membership {
             addresses: Vec::new(),
             is_counted: true,
             is_handshaking: true,
-            buffer_memory: 0,
+            client: None,
+            buffers: Buffers::default(),
         }
+    }
+
+    /// Counts the connection against the share of the `client`'s address, which admission has checked.
+    pub(crate) fn count_client(&mut self, client: IpAddr) {
+        self.registry.load.connections_by_address.try_add(client, usize::MAX);
+        self.registry.load.handshakes_by_address.try_add(client, usize::MAX);
+        self.client = Some(client);
     }
 
     pub(crate) fn reset_token(&self, id: &[u8]) -> ResetToken {
@@ -180,31 +201,33 @@ impl Membership {
 
     /// Reports what the connection's buffers hold, and returns how much they may hold for sending.
     #[inline]
-    pub(crate) fn account(&mut self, buffer_memory: usize) -> usize {
+    pub(crate) fn account(&mut self, buffers: Buffers) -> usize {
         let Registry { load, shard, .. } = &*self.registry;
-        if buffer_memory != self.buffer_memory && self.is_counted {
-            let old = std::mem::replace(&mut self.buffer_memory, buffer_memory);
-            load.on_buffers_changed(shard.index, old, buffer_memory);
+        if self.is_counted {
+            let old = std::mem::replace(&mut self.buffers, buffers);
+            load.on_buffers_changed(shard.index, old, buffers);
         }
         load.send_allowance()
     }
 
     /// What was last [reported](Self::account).
     pub(crate) fn buffer_memory(&self) -> usize {
-        self.buffer_memory
+        self.buffers.total
     }
 
     pub(crate) fn end_handshake(&mut self) {
         if std::mem::take(&mut self.is_handshaking) {
             self.registry.counters().handshakes.fetch_sub(1, Relaxed);
+            self.client.inspect(|&client| self.registry.load.handshakes_by_address.remove(client));
         }
     }
 
     pub(crate) fn leave(&mut self) {
         self.end_handshake();
-        self.account(0);
+        self.account(Buffers::default());
         if std::mem::take(&mut self.is_counted) {
             self.registry.counters().connections.fetch_sub(1, Relaxed);
+            self.client.inspect(|&client| self.registry.load.connections_by_address.remove(client));
         }
         let routes = &mut self.registry.lock().routes;
         for address in self.addresses.drain(..) {

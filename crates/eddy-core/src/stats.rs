@@ -35,6 +35,8 @@ pub struct Stats {
     pub stream_bytes_resent: u64,
     /// The memory that streams hold for receiving.
     pub receive_memory: usize,
+    /// What the connection counts towards its endpoint's memory limit, `receive_memory` included.
+    pub buffer_memory: usize,
     /// Key updates so far, by either end.
     pub key_updates: u64,
     /// Whether the TLS session was resumed.

@@ -11,14 +11,22 @@
 
 #![forbid(unsafe_code)]
 
+#[cfg(any(feature = "files", feature = "proxy"))]
+mod blocking;
+mod budget;
 mod client;
 mod driver;
 mod error;
 #[cfg(feature = "files")]
 mod files;
+#[cfg(all(unix, any(test, fuzzing), feature = "files", feature = "proxy"))]
+#[doc(hidden)]
+pub mod fuzz;
 mod hop;
+mod http1;
 mod http2;
 mod intercept;
+mod owner;
 mod recv;
 mod send;
 mod server;

@@ -23,6 +23,7 @@ pub struct RecvBody {
     stream: RecvStream,
     reader: MessageReader,
     input: Bytes,
+    bytes_read: usize,
     outcome: Option<Result<(), Error>>,
     /// Makes the sending half of the stream reset itself.
     abort_sender: Option<oneshot::Sender<Code>>,
@@ -38,6 +39,7 @@ impl RecvBody {
             stream,
             reader,
             input: Bytes::new(),
+            bytes_read: 0,
             outcome: None,
             abort_sender: None,
             abort_code: None,
@@ -81,6 +83,11 @@ impl RecvBody {
                 return Poll::Ready(Ok(head));
             }
         }
+    }
+
+    /// How much of the stream has been taken from QUIC.
+    pub(crate) fn bytes_read(&self) -> usize {
+        self.bytes_read
     }
 
     /// Notices an end that has already arrived, so that an unread empty body cancels nothing.
@@ -147,7 +154,10 @@ impl RecvBody {
 
     fn poll_input(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
         match ready!(self.stream.poll_read_chunk(cx, usize::MAX)) {
-            Ok(Some(chunk)) => self.input = chunk,
+            Ok(Some(chunk)) => {
+                self.bytes_read = self.bytes_read.saturating_add(chunk.len());
+                self.input = chunk;
+            }
             Ok(None) => {
                 self.reader.finish().map_err(Error::Protocol)?;
                 self.outcome = Some(Ok(()));

@@ -8,7 +8,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::task::Poll;
 use std::time::Instant;
 
-use eddy_core::{ClientConfig, ConnectError, EndpointStats, Route, ServerConfig, VarInt};
+use eddy_core::{
+    ClientConfig, ConnectError, EndpointStats, MemoryBudget, Route, ServerConfig, VarInt,
+};
 
 use crate::connecting::{Connecting, Incoming};
 use crate::driver::hub::{Hub, HubState};
@@ -301,6 +303,11 @@ impl Endpoint {
         let mut stats = self.hub().lock().core.stats();
         stats.dropped_datagrams = self.0.hubs.iter().map(|hub| hub.dropped()).sum();
         stats
+    }
+
+    /// The memory limit, against which an application can count what it holds for clients.
+    pub fn memory(&self) -> MemoryBudget {
+        self.hub().lock().core.memory()
     }
 
     /// The first socket's address. It does not fail, since an endpoint has at least one.

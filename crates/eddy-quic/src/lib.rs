@@ -37,11 +37,12 @@ pub use bytes::{Bytes, BytesMut};
 pub use connecting::{Connecting, Incoming};
 pub use connection::{Connection, SendDatagramError};
 pub use eddy_core::{
-    AckPolicy, Arm, ClientConfig, ConnectError, ConnectionError, ConnectionId, Dir, EndpointConfig,
-    EndpointStats, ErrorCode, Experiment, Horizon, InvalidQuicLb, MigrateError, PacketCounts,
-    PacketKind, PathStats, QuicLb, RangeOrder, ReceivedDatagram, Route, Secrets, ServerConfig,
-    Side, Stats, StreamId, TransportConfig, TransportError, UnknownVersion, Unreachable, VarInt,
-    VarIntTooLarge, Version, Window, ZeroRtt, congestion, extension, multipath, observe,
+    AckPolicy, AddressCounts, Arm, ClientConfig, ConnectError, ConnectionError, ConnectionId, Dir,
+    EndpointConfig, EndpointStats, ErrorCode, Experiment, Horizon, InvalidQuicLb, MemoryBudget,
+    MemoryKind, MemoryUsage, MigrateError, PacketCounts, PacketKind, PathStats, QuicLb, RangeOrder,
+    ReceivedDatagram, Route, Secrets, ServerConfig, Side, Stats, StreamId, TransportConfig,
+    TransportError, UnknownVersion, Unreachable, VarInt, VarIntTooLarge, Version, Window, ZeroRtt,
+    congestion, extension, multipath, observe,
 };
 #[cfg(feature = "plugins")]
 pub use eddy_plugin_bridge as plugin;

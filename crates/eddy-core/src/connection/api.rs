@@ -328,6 +328,7 @@ impl Connection {
             retried: handshake.ids.retry_source.is_some(),
             zero_rtt: handshake.zero_rtt,
             paths: self.paths(),
+            buffer_memory: state.membership.buffer_memory(),
             ..state.sources.streams.stats()
         }
     }

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use super::sources::Sources;
 use super::state::State;
 use crate::error::ErrorCode;
+use crate::load::Buffers;
 use crate::path::Path;
 use crate::rtt::{GRANULARITY, Rtt};
 use crate::stream::BufferLimits;
@@ -14,6 +15,13 @@ use crate::stream::BufferLimits;
 const MAX_ROUND: Duration = Duration::from_millis(750);
 /// Nor does more than twice the lowest round trip and this.
 const QUEUE_DELAY: Duration = Duration::from_millis(100);
+
+/// A peer decides how many streams are open, and how many sent packets stay unacknowledged. Beyond
+/// a few, the halves of streams and the records in the logs count as buffers of about these sizes.
+const FEW_HALVES: usize = 32;
+const HALF_SIZE: usize = 384;
+const FEW_RECORDS: usize = 512;
+const RECORD_SIZE: usize = 48;
 
 /// The round-trip time as far as it earns memory.
 fn credible_round(rtt: &Rtt) -> Duration {
@@ -34,13 +42,20 @@ impl State {
     #[inline]
     fn buffer_memory(&self) -> usize {
         let Sources { streams, datagrams, .. } = &self.sources;
-        streams.inflow.memory() + streams.outflow.memory() + datagrams.buffer_memory()
+        let records: usize = self.paths.open().map(|path| path.recovery.records()).sum();
+        streams.inflow.memory()
+            + streams.outflow.memory()
+            + datagrams.buffer_memory()
+            + streams.halves().saturating_sub(FEW_HALVES) * HALF_SIZE
+            + records.saturating_sub(FEW_RECORDS) * RECORD_SIZE
     }
 
     /// Counts the buffers towards the endpoint's limit, and keeps them within their share.
     #[inline]
     pub(super) fn account_buffers(&mut self, now: Instant) {
-        let share = self.membership.account(self.buffer_memory()) as u64;
+        let sending = self.sources.streams.outflow.memory();
+        let share =
+            self.membership.account(Buffers { total: self.buffer_memory(), sending }) as u64;
         self.limit_send_buffers(share);
         if self.sources.streams.inflow.take_tuning() {
             self.tune_windows(now);

@@ -76,6 +76,7 @@ pub(super) fn server(
 ) -> State {
     let config = config.assign(|| u64::from_le_bytes(registry.random()));
     let mut membership = Membership::new(registry.clone());
+    membership.count_client(contact.route.remote.ip());
     let ids = HandshakeIds {
         local: membership.new_id(),
         remote: Some(contact.source),

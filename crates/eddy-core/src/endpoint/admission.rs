@@ -1,6 +1,7 @@
 //! Whether a client's first packet may begin a connection (RFC 9000 §5.2.2 and §8.1).
 
 use std::collections::HashSet;
+use std::net::IpAddr;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -8,7 +9,7 @@ use super::stateless;
 use crate::config::ServerConfig;
 use crate::connection::setup::{self, FirstContact};
 use crate::error::ErrorCode;
-use crate::load::{EndpointStats, high_water};
+use crate::load::{Load, high_water};
 use crate::registry::Registry;
 use crate::token::{Proof, Salt};
 use crate::types::Route;
@@ -41,8 +42,8 @@ impl Admission {
             registry.counters().refusals.fetch_add(1, Relaxed);
             Verdict::Answer(stateless::refusal(initial, code))
         };
-        let load = registry.load.stats();
-        if self.is_draining || is_full(&load, config) {
+        let load = &*registry.load;
+        if self.is_draining || is_full(load, config) {
             return refuse(ErrorCode::CONNECTION_REFUSED);
         }
         let bearer = setup::bearer(config, route, initial.version);
@@ -64,11 +65,14 @@ impl Admission {
                     (original_destination, Some(initial.destination));
             }
             (Proof::Earlier(token), _) if self.is_first_use(token) => {}
-            (_, Some(bearer)) if is_busy(&load, config) => {
+            (_, Some(bearer)) if is_busy(load, config) => {
                 registry.counters().retries.fetch_add(1, Relaxed);
                 return Verdict::Answer(stateless::retry(registry, initial, bearer));
             }
             _ => contact.address_validated = false,
+        }
+        if has_its_share(route.remote.ip(), load, config) {
+            return refuse(ErrorCode::CONNECTION_REFUSED);
         }
         Verdict::Admit(contact)
     }
@@ -82,14 +86,24 @@ impl Admission {
     }
 }
 
-fn is_busy(load: &EndpointStats, config: &ServerConfig) -> bool {
-    load.handshakes >= config.retry_above.min(high_water(config.max_handshakes))
-        || load.connections >= high_water(config.max_connections)
-        || load.buffer_memory >= high_water(config.max_buffer_memory)
+fn is_busy(load: &Load, config: &ServerConfig) -> bool {
+    let (counts, memory) = (load.stats(), load.exact_usage());
+    counts.handshakes >= config.retry_above.min(high_water(config.max_handshakes))
+        || counts.connections >= high_water(config.max_connections)
+        || memory.buffers >= high_water(memory.buffer_limit())
 }
 
-fn is_full(load: &EndpointStats, config: &ServerConfig) -> bool {
-    load.handshakes >= config.max_handshakes
-        || load.connections >= config.max_connections
-        || load.buffer_memory >= config.max_buffer_memory
+fn is_full(load: &Load, config: &ServerConfig) -> bool {
+    let (counts, memory) = (load.stats(), load.exact_usage());
+    counts.handshakes >= config.max_handshakes
+        || counts.connections >= config.max_connections
+        || memory.buffers >= memory.buffer_limit()
+}
+
+fn has_its_share(client: IpAddr, load: &Load, config: &ServerConfig) -> bool {
+    let connections = config.connections_per_address();
+    // One that may take every connection, as a load balancer does, may take every handshake too.
+    let is_limited = connections < config.max_connections;
+    load.connections_by_address.get(client) >= connections
+        || is_limited && load.handshakes_by_address.get(client) >= high_water(config.max_handshakes)
 }

@@ -14,7 +14,7 @@ use crate::config::{ClientConfig, EndpointConfig, ServerConfig};
 use crate::connection::Connection;
 use crate::error::ConnectError;
 use crate::io::Batch;
-use crate::load::EndpointStats;
+use crate::load::{EndpointStats, MemoryBudget};
 use crate::packet::open::authenticate_initial;
 use crate::registry::{Address, Registry};
 use crate::types::{ConnectionHandle, ConnectionId, MIN_DATAGRAM, PacketKind, Route, Side};
@@ -112,6 +112,11 @@ impl Endpoint {
     /// The load on all shards together.
     pub fn stats(&self) -> EndpointStats {
         self.registry.load.stats()
+    }
+
+    /// The memory limit of all shards, against which an application can count what it holds.
+    pub fn memory(&self) -> MemoryBudget {
+        MemoryBudget(self.registry.load.clone())
     }
 
     /// Begins a connection to a server whose certificate must be for `server_name`.

@@ -118,6 +118,12 @@ impl Recovery {
         if has_room { self.throttle.allowance(&self.rtt, now) } else { 0 }
     }
 
+    /// How many packets and frames the log of sent packets holds.
+    #[inline]
+    pub(crate) fn records(&self) -> usize {
+        self.logs[Epoch::Data].records()
+    }
+
     pub(crate) fn mtu(&self) -> usize {
         self.mtu.current()
     }

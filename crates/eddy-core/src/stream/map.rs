@@ -63,6 +63,11 @@ impl<T> StreamMap<T> {
         self.halves.get_mut(slot)
     }
 
+    #[inline]
+    pub(super) fn len(&self) -> usize {
+        self.halves.len()
+    }
+
     pub(super) fn contains(&self, id: StreamId) -> bool {
         self.slot(id).is_some()
     }

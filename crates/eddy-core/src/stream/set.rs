@@ -76,6 +76,12 @@ impl Streams {
         true
     }
 
+    /// How many receiving and sending halves there are.
+    #[inline]
+    pub(crate) fn halves(&self) -> usize {
+        self.inflow.halves.len() + self.outflow.halves.len()
+    }
+
     /// Whether this end has ever opened a stream.
     pub(crate) fn has_opened(&self) -> bool {
         self.ids.local.iter().any(|credit| credit.used > 0)

@@ -4,12 +4,16 @@ use bytes::Bytes;
 use http::uri::{self, Authority, PathAndQuery, Scheme};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, StatusCode, Uri};
 use http::{Version, header, request, response};
+use percent_encoding::{AsciiSet, percent_encode};
 
 use super::{check_status, is_connection_specific, is_te_trailers};
 use crate::Error;
 use crate::qpack::Field;
 
 const BAD_TARGET: Error = Error::malformed("the scheme, authority or path is invalid");
+/// What curl sends as it was typed, and a `Uri` holds only percent-encoded. Bytes beyond ASCII are
+/// in every such set.
+const SENT_UNESCAPED: &AsciiSet = &AsciiSet::EMPTY.add(b'"').add(b'<').add(b'>').add(b'`');
 
 /// §4.3.1.
 pub(crate) fn parse_request(fields: Vec<Field>) -> Result<request::Parts, Error> {
@@ -81,7 +85,8 @@ fn parse_path(path: Bytes, method: &Method) -> Result<PathAndQuery, Error> {
     if !has_form || path.contains(&b'#') {
         return Err(BAD_TARGET);
     }
-    PathAndQuery::from_maybe_shared(path).or(Err(BAD_TARGET))
+    let escaped = |_| percent_encode(&path, SENT_UNESCAPED).to_string().try_into();
+    PathAndQuery::from_maybe_shared(path.clone()).or_else(escaped).or(Err(BAD_TARGET))
 }
 
 /// Separates the values of the pseudo-headers in `names` from the regular fields (§4.3).

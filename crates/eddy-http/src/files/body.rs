@@ -1,8 +1,6 @@
-//! Streams a range of a file.
+//! The content of a response: a range of a file, a listing, or what is in memory already.
 
-use std::fs::{File, Metadata};
-use std::io::{self, Read, Seek, SeekFrom};
-use std::ops::Range;
+use std::io;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
@@ -10,59 +8,55 @@ use std::task::{Context, Poll, ready};
 use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
 
-use super::blocking::Blocking;
-use super::cache;
-use super::open::Opened;
-use super::pool::{Buffer, CHUNK, Pool};
+use super::listing::Listing;
+use super::source::Source;
+use crate::budget::{Account, Resource};
+
+/// What a request's own state covers.
+const NEGLIGIBLE: usize = 2 << 10;
 
 /// The body of a response from [`ServeFiles`](super::ServeFiles).
 ///
 /// It fails if the file is modified while it is read, so that no client gets a mix of two versions.
-#[derive(Debug, Default)]
-pub struct FileBody {
-    source: Option<Arc<Source>>,
-    range: Range<u64>,
-    reading: Option<Blocking<Buffer>>,
-    /// Content that is in memory already.
-    text: Bytes,
+#[derive(Debug)]
+pub struct FileBody(Content);
+
+#[derive(Debug)]
+enum Content {
+    Memory(Bytes),
+    File(Box<Source>),
+    Listing(Box<Listing>),
+}
+
+impl Default for FileBody {
+    fn default() -> Self {
+        Self(Content::Memory(Bytes::new()))
+    }
 }
 
 impl FileBody {
-    pub(super) fn new(file: Opened, opened: Metadata, range: Range<u64>, pool: Arc<Pool>) -> Self {
-        let Opened { file, cache } = file;
-        let source = Source { file, opened, cache, pool };
-        Self { source: Some(Arc::new(source)), range, ..Self::default() }
+    /// `account` is asked for only if the content is large enough to count.
+    pub(super) fn in_memory(content: Vec<u8>, account: impl FnOnce() -> Arc<Account>) -> Self {
+        Self(Content::Memory(match content.capacity() {
+            ..=NEGLIGIBLE => content.into(),
+            size => account().reserve(Resource::Content, size).attach(content),
+        }))
     }
 
-    pub(super) fn text(text: impl Into<Bytes>) -> Self {
-        Self { text: text.into(), ..Self::default() }
+    pub(super) fn file(source: Source) -> Self {
+        Self(Content::File(Box::new(source)))
     }
 
-    /// What the page cache holds is read on the spot. Only a wait for the disk takes a thread.
-    fn poll_read(&mut self, source: Arc<Source>, cx: &mut Context<'_>) -> Poll<io::Result<Buffer>> {
-        let reading = match &mut self.reading {
-            Some(reading) => reading,
-            idle => {
-                let Range { start, end } = self.range;
-                let mut buffer = source.pool.take((end - start).min(CHUNK as u64) as usize);
-                let is_last = start + buffer.bytes.len() as u64 == end;
-                let fill =
-                    |cache: cache::Reader| cache.fill(&source.file, &mut buffer.bytes, start);
-                if source.cache.is_some_and(fill) {
-                    return Poll::Ready(source.checked(buffer, is_last));
-                }
-                idle.insert(Blocking::spawn(move || {
-                    (&source.file).seek(SeekFrom::Start(start))?;
-                    let read = (&source.file).read_exact(&mut buffer.bytes);
-                    // A file that has shrunk is the likely cause of a failure, and the clearer one.
-                    let buffer = source.checked(buffer, is_last || read.is_err())?;
-                    read.map(|()| buffer)
-                }))
-            }
-        };
-        let result = ready!(Pin::new(reading).poll(cx));
-        self.reading = None;
-        Poll::Ready(result)
+    pub(super) fn listing(listing: Listing) -> Self {
+        Self(Content::Listing(Box::new(listing)))
+    }
+
+    fn remaining(&self) -> u64 {
+        match &self.0 {
+            Content::Memory(bytes) => bytes.len() as u64,
+            Content::File(source) => source.range.end - source.range.start,
+            Content::Listing(listing) => listing.remaining(),
+        }
     }
 }
 
@@ -74,39 +68,26 @@ impl Body for FileBody {
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
-        let Some(source) = self.source.clone().filter(|_| !self.is_end_stream()) else {
-            let text = Some(std::mem::take(&mut self.text)).filter(|text| !text.is_empty());
-            return Poll::Ready(text.map(|text| Ok(Frame::data(text))));
+        if self.is_end_stream() {
+            return Poll::Ready(None);
+        }
+        let piece = match &mut self.0 {
+            Content::Memory(bytes) => std::mem::take(bytes),
+            Content::File(source) => ready!(source.poll_piece(cx))?,
+            Content::Listing(listing) => listing.next_piece(),
         };
-        let buffer = ready!(self.poll_read(source, cx))?;
-        self.range.start += buffer.bytes.len() as u64;
-        Poll::Ready(Some(Ok(Frame::data(Bytes::from_owner(buffer)))))
+        // The last piece may wait long for the client, and needs no file.
+        if self.is_end_stream() {
+            *self = Self::default();
+        }
+        Poll::Ready(Some(Ok(Frame::data(piece))))
     }
 
     fn is_end_stream(&self) -> bool {
-        self.range.is_empty() && self.text.is_empty()
+        self.remaining() == 0
     }
 
     fn size_hint(&self) -> SizeHint {
-        SizeHint::with_exact(self.range.end - self.range.start + self.text.len() as u64)
-    }
-}
-
-#[derive(Debug)]
-struct Source {
-    file: File,
-    opened: Metadata,
-    cache: Option<cache::Reader>,
-    pool: Arc<Pool>,
-}
-
-impl Source {
-    /// Holds back the last chunk of a file that has changed.
-    fn checked(&self, buffer: Buffer, is_last: bool) -> io::Result<Buffer> {
-        let version = |metadata: &Metadata| (metadata.len(), metadata.modified().ok());
-        if is_last && version(&self.file.metadata()?) != version(&self.opened) {
-            return Err(io::Error::other("the file changed while it was being sent"));
-        }
-        Ok(buffer)
+        SizeHint::with_exact(self.remaining())
     }
 }

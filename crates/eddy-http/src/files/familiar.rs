@@ -1,22 +1,24 @@
 //! Answers for small files that have been served before, without a blocking thread.
 //!
 //! Only a file's place and header fields are kept. Every request opens and reads it anew, and is
-//! answered here only if it is still a regular file with the same size and time.
+//! answered here only if it is still the same version of the same file.
 
 use std::collections::HashMap;
-use std::fs::Metadata;
 use std::path::PathBuf;
 use std::sync::{Arc, PoisonError, RwLock};
-use std::time::SystemTime;
+use std::time::{Duration, Instant, SystemTime};
 
 use http::{HeaderMap, Method, Response, header, request};
 
 use super::body::FileBody;
 use super::cache;
-use super::root::Root;
+use super::root::{Found, Root};
+use super::version::Version;
+use crate::budget::MIN_PIECE;
+use crate::server::account_of;
 
-/// Beside a longer file, a hand-off to another thread costs little.
-const MAX_LENGTH: u64 = 64 << 10;
+/// After this long the folders on a file's path are checked again.
+const LIFETIME: Duration = Duration::from_secs(1);
 /// With this many, all are forgotten.
 const MAX_FILES: usize = 4096;
 /// A longer path, such as one padded with `/.`, is not remembered.
@@ -33,21 +35,7 @@ struct Known {
     version: Version,
     reader: cache::Reader,
     headers: HeaderMap,
-}
-
-/// All that the header fields depend on, beside the name.
-#[derive(Debug, PartialEq)]
-struct Version {
-    is_file: bool,
-    length: u64,
-    modified: Option<SystemTime>,
-}
-
-impl From<&Metadata> for Version {
-    fn from(metadata: &Metadata) -> Self {
-        let (is_file, length) = (metadata.is_file(), metadata.len());
-        Self { is_file, length, modified: metadata.modified().ok() }
-    }
+    expires: Instant,
 }
 
 /// Whether a request is for a whole file, without conditions.
@@ -62,16 +50,18 @@ impl Familiar {
     pub(super) fn remember(
         &self,
         path: &str,
-        target: PathBuf,
-        reader: cache::Reader,
-        metadata: &Metadata,
+        file: &Found,
+        opened_at: SystemTime,
         headers: &HeaderMap,
     ) {
-        if metadata.len() > MAX_LENGTH || path.len() > MAX_PATH || !reader.is_local() {
+        let (version, reader) = (file.sample.version, file.opened.cache);
+        let suits = file.is_plain && file.sample.is_whole && version.is_settled(opened_at);
+        let Some(reader) = reader.filter(|it| suits && it.is_local() && path.len() <= MAX_PATH)
+        else {
             return;
-        }
-        let headers = headers.clone();
-        let known = Arc::new(Known { target, version: metadata.into(), reader, headers });
+        };
+        let (target, expires) = (file.target.clone(), Instant::now() + LIFETIME);
+        let known = Arc::new(Known { target, version, reader, headers: headers.clone(), expires });
         let mut files = self.0.write().unwrap_or_else(PoisonError::into_inner);
         if files.len() >= MAX_FILES {
             files.clear();
@@ -79,15 +69,24 @@ impl Familiar {
         files.insert(path.into(), known);
     }
 
-    /// The response to a [plain](is_plain) request for `path`, if it can be given at once.
-    pub(super) fn answer(&self, path: &str, root: &Root) -> Option<Response<FileBody>> {
+    /// The response to a [plain](is_plain) `request`, if it can be given at once.
+    pub(super) fn answer(
+        &self,
+        request: &request::Parts,
+        root: &Root,
+    ) -> Option<Response<FileBody>> {
+        let (path, account) = (request.uri.path(), || account_of(&request.extensions));
         let known = self.0.read().unwrap_or_else(PoisonError::into_inner).get(path)?.clone();
-        let Some(content) = root.is_plainly_visible(&known.target).then(|| known.read()).flatten()
-        else {
+        let length = known.version.length as usize;
+        if length > MIN_PIECE && length > account().budget.piece_size() {
+            return None;
+        }
+        let is_valid = Instant::now() < known.expires && root.is_plainly_visible(&known.target);
+        let Some(content) = is_valid.then(|| known.read()).flatten() else {
             self.0.write().unwrap_or_else(PoisonError::into_inner).remove(path);
             return None;
         };
-        let mut response = Response::new(FileBody::text(content));
+        let mut response = Response::new(FileBody::in_memory(content, account));
         // The server adds `date` and `alt-svc`.
         *response.headers_mut() = HeaderMap::with_capacity(known.headers.len() + 2);
         for (name, value) in &known.headers {

@@ -1,14 +1,16 @@
 //! A page that lists a folder.
 
 use std::fmt::{self, Write};
-use std::fs::Metadata;
 use std::io;
 use std::path::Path;
+use std::sync::Arc;
 
+use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, header};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::root::Root;
+use super::root::View;
+use crate::budget::{Account, Reservation, Resource};
 
 /// The most names that one page looks at.
 const MAX_NAMES: usize = 20_000;
@@ -22,56 +24,104 @@ const TOP: &str = r#"<!doctype html>
 <style>body { font-family: sans-serif } td { padding-right: 2em } td + td { text-align: right }</style>
 "#;
 
-/// The page for a request's path, with those names that can be requested. This blocks.
-pub(super) fn page(root: &Root, path: &str) -> io::Result<String> {
-    let path = percent_decode_str(path).decode_utf8().or(Err(io::ErrorKind::NotFound))?;
-    let relative = Path::new(path.trim_start_matches('/'));
-    let mut names = root.resolve(relative).ok_or(io::ErrorKind::NotFound)?.read_dir()?.flatten();
-    let mut rows: Vec<(String, Metadata)> = (names.by_ref().take(MAX_NAMES))
-        .filter_map(|entry| {
-            let name = entry.file_name().into_string().ok()?;
-            let metadata = root.resolve(&relative.join(&name))?.symlink_metadata().ok()?;
-            (metadata.is_dir() || metadata.is_file()).then_some((name, metadata))
-        })
-        .collect();
-    rows.sort_by_cached_key(|(name, metadata)| (metadata.is_file(), name.to_lowercase()));
-    let mut page = String::new();
-    render(&mut page, &path, &rows, names.next().is_some()).map_err(io::Error::other)?;
-    Ok(page)
+/// What a row takes in memory beside its name.
+const ROW_STATE: usize = 64;
+
+/// A page that is written as the client takes it. Only the names wait in memory.
+#[derive(Debug)]
+pub(super) struct Listing {
+    /// The last comes first.
+    rows: Vec<Row>,
+    /// What comes before the rows, until it has been taken, and what comes after them.
+    top: String,
+    bottom: String,
+    remaining: u64,
+    memory: Reservation,
 }
 
-fn render(page: &mut String, path: &str, rows: &[(String, Metadata)], is_cut: bool) -> fmt::Result {
-    writeln!(page, "{TOP}<title>{0}</title>\n<h1>{0}</h1>\n<table>", Text(path))?;
-    if path != "/" {
-        writeln!(page, r#"<tr><td><a href="../">../</a>"#)?;
-    }
-    for (name, metadata) in rows {
-        let (link, text) = (utf8_percent_encode(name, IN_LINKS), Text(name));
-        match metadata.is_dir() {
-            true => writeln!(page, r#"<tr><td><a href="{link}/">{text}/</a>"#)?,
-            false => {
-                writeln!(page, r#"<tr><td><a href="{link}">{text}</a><td>{}"#, metadata.len())?
-            }
+#[derive(Debug)]
+struct Row {
+    name: Box<str>,
+    /// `None` for a folder.
+    size: Option<u64>,
+}
+
+impl fmt::Display for Row {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (link, text) = (utf8_percent_encode(&self.name, IN_LINKS), Text(&self.name));
+        match self.size {
+            None => writeln!(f, r#"<tr><td><a href="{link}/">{text}/</a>"#),
+            Some(size) => writeln!(f, r#"<tr><td><a href="{link}">{text}</a><td>{size}"#),
         }
     }
-    writeln!(page, "</table>")?;
-    if is_cut {
-        writeln!(
-            page,
-            "<p>This folder has more than {MAX_NAMES} entries. The rest are not shown."
-        )?;
-    }
-    Ok(())
 }
 
-pub(super) fn headers(page: &str) -> HeaderMap {
-    let policy = "default-src 'none'; style-src 'unsafe-inline'";
-    HeaderMap::from_iter([
-        (header::CONTENT_TYPE, HeaderValue::from_static("text/html; charset=utf-8")),
-        (header::CONTENT_LENGTH, page.len().into()),
-        (header::CONTENT_SECURITY_POLICY, HeaderValue::from_static(policy)),
-        (header::CACHE_CONTROL, HeaderValue::from_static("no-cache")),
-    ])
+impl Listing {
+    /// Lists `folder` under the `title` that the request gave it. This blocks.
+    pub(super) fn read(
+        view: &View<'_>,
+        folder: &Path,
+        title: &str,
+        account: &Arc<Account>,
+    ) -> io::Result<Self> {
+        let (mut entries, mut rows) = (folder.read_dir()?, Vec::new());
+        for entry in entries.by_ref().take(MAX_NAMES) {
+            let entry = entry?;
+            let metadata = entry.metadata().ok().and_then(|it| view.describe(&entry.path(), it));
+            if let (Ok(name), Some(metadata)) = (entry.file_name().into_string(), metadata) {
+                let size = metadata.is_file().then_some(metadata.len());
+                rows.push(Row { name: name.into(), size });
+            }
+        }
+        rows.sort_by_cached_key(|row| (row.size.is_some(), row.name.to_lowercase()));
+        rows.reverse();
+        let (top, bottom) = (top(title), bottom(entries.next().is_some()));
+        let length: usize = rows.iter().map(|row| row.to_string().len()).sum();
+        let remaining = (top.len() + length + bottom.len()) as u64;
+        let size: usize = rows.iter().map(|row| row.name.len() + ROW_STATE).sum();
+        let memory = account.reserve(Resource::Buffers, top.len() + size);
+        Ok(Self { rows, top, bottom, remaining, memory })
+    }
+
+    pub(super) fn remaining(&self) -> u64 {
+        self.remaining
+    }
+
+    pub(super) fn next_piece(&mut self) -> Bytes {
+        let (account, mut piece) = (self.memory.account(), std::mem::take(&mut self.top));
+        // Writing a piece keeps the worker from its other connections.
+        let size = account.budget.piece_size().min(32 << 10);
+        while let Some(row) = self.rows.pop_if(|_| piece.len() < size) {
+            _ = write!(piece, "{row}");
+        }
+        if self.rows.is_empty() {
+            piece += &std::mem::take(&mut self.bottom);
+        }
+        piece.shrink_to_fit();
+        self.remaining -= piece.len() as u64;
+        account.reserve(Resource::Content, piece.len()).attach(piece)
+    }
+
+    pub(super) fn headers(&self) -> HeaderMap {
+        let policy = "default-src 'none'; style-src 'unsafe-inline'";
+        HeaderMap::from_iter([
+            (header::CONTENT_TYPE, HeaderValue::from_static("text/html; charset=utf-8")),
+            (header::CONTENT_LENGTH, self.remaining.into()),
+            (header::CONTENT_SECURITY_POLICY, HeaderValue::from_static(policy)),
+            (header::CACHE_CONTROL, HeaderValue::from_static("no-cache")),
+        ])
+    }
+}
+
+fn top(title: &str) -> String {
+    let parent = if title == "/" { "" } else { "<tr><td><a href=\"../\">../</a>\n" };
+    format!("{TOP}<title>{0}</title>\n<h1>{0}</h1>\n<table>\n{parent}", Text(title))
+}
+
+fn bottom(is_cut: bool) -> String {
+    let cut =
+        format!("<p>This folder has more than {MAX_NAMES} entries. The rest are not shown.\n");
+    format!("</table>\n{}", if is_cut { &cut } else { "" })
 }
 
 /// Text that stays text in HTML.

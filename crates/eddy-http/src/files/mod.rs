@@ -1,17 +1,18 @@
 //! A service for the files in a folder.
-//!
-//! tower-http decides the status and the headers. Opening and reading are done here: the first to
-//! keep requests inside the folder, the second to avoid a copy and a thread hand-off per chunk.
 
-mod blocking;
 mod body;
 mod cache;
+mod conditions;
 mod familiar;
 mod listing;
-mod lookup;
 mod open;
 mod pool;
+mod representation;
+mod respond;
 mod root;
+mod secrets;
+mod source;
+mod version;
 
 use std::convert::Infallible;
 use std::io;
@@ -20,26 +21,24 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use http::{
-    HeaderMap, HeaderValue, Method, Request, Response, StatusCode, header, request, response,
-};
-use tower_http::services::ServeDir;
+use http::{Request, Response};
 use tower_service::Service;
 
-use blocking::Blocking;
 pub use body::FileBody;
 use familiar::Familiar;
-use lookup::Lookup;
 use pool::Pool;
-use root::{Entry, Root};
-
-use crate::send::announced_length;
+use respond::Lookup;
+use root::{Audience, Root};
 
 /// Serves the files in a folder, with content types, `index.html`, HEAD, single ranges and
 /// conditional requests.
 ///
 /// Nothing outside the folder can be reached: a symbolic link is followed only if its target could
-/// be requested by its own name. Dot files and anything but regular files are not found.
+/// be requested by its own name. These are not found either:
+///
+/// - dot files, except for `/.well-known`, and anything but regular files;
+/// - what [only its owner](Self::owner_only_files) may read;
+/// - private keys, Eddy's secret files and its logs, which are known by their first 64 KiB.
 ///
 /// Give it to [`Server::serve`](crate::Server::serve), or to a router for a part of a site:
 ///
@@ -63,6 +62,7 @@ pub struct ServeFiles {
     pool: Arc<Pool>,
     familiar: Arc<Familiar>,
     listing: bool,
+    owner_only: bool,
 }
 
 impl ServeFiles {
@@ -70,13 +70,15 @@ impl ServeFiles {
     ///
     /// # Errors
     ///
-    /// Unless it is a folder.
+    /// Unless it is a folder, or if the system refuses a thread for reading it.
     pub fn new(folder: impl AsRef<Path>) -> io::Result<Self> {
+        crate::blocking::prepare()?;
         Ok(Self {
             root: Arc::new(Root::new(folder.as_ref())?),
             pool: Arc::default(),
             familiar: Arc::default(),
             listing: false,
+            owner_only: false,
         })
     }
 
@@ -86,6 +88,13 @@ impl ServeFiles {
         Arc::make_mut(&mut self.root).dot_files = serve;
         self.familiar = Arc::default();
         self
+    }
+
+    /// Whether anybody gets the files that only their owner may read, and those in folders that only
+    /// their owner may enter. The default is false: only a client with a verified certificate does.
+    #[must_use]
+    pub fn owner_only_files(self, serve: bool) -> Self {
+        Self { owner_only: serve, ..self }
     }
 
     /// Whether a folder without `index.html` gets a page that lists it, up to 20,000 names.
@@ -104,58 +113,8 @@ impl ServeFiles {
 
     /// Whether a request can reach this path, which is relative to the folder. This blocks.
     pub fn serves(&self, path: impl AsRef<Path>) -> bool {
-        self.root.open(path.as_ref()).is_ok()
-    }
-
-    async fn respond(self, request: request::Parts) -> Response<FileBody> {
-        let (path, is_get) = (request.uri.path(), request.method == Method::GET);
-        let folder =
-            (self.listing && path.ends_with('/')).then(|| (self.root.clone(), path.to_owned()));
-        let mut response = self.file(request).await;
-        if let Some((root, path)) = folder.filter(|_| response.status() == StatusCode::NOT_FOUND)
-            && let Ok(page) = Blocking::spawn(move || listing::page(&root, &path)).await
-        {
-            (*response.status_mut(), *response.headers_mut()) =
-                (StatusCode::OK, listing::headers(&page));
-            *response.body_mut() = if is_get { FileBody::text(page) } else { FileBody::default() };
-        }
-        response
-    }
-
-    async fn file(self, mut request: request::Parts) -> Response<FileBody> {
-        let lookup = Lookup::new(self.root);
-        let is_get = request.method == Method::GET;
-        let plain = familiar::is_plain(&request).then(|| request.uri.clone());
-        if is_get {
-            request.method = Method::HEAD;
-        }
-        let range = request.headers.remove(header::RANGE).filter(|_| is_get);
-        let mut head = describe(&lookup, request.clone()).await;
-        if let Some(range) = range.filter(|range| range_applies(range, &request.headers, &head)) {
-            let is_suffix = range.as_bytes().starts_with(b"bytes=-");
-            request.headers.insert(header::RANGE, range);
-            let partial = describe(&lookup, request).await;
-            // RFC 9110 §14.1.2: a suffix that is longer than the file means all of it.
-            if !(is_suffix && partial.status == StatusCode::RANGE_NOT_SATISFIABLE) {
-                head = partial;
-            }
-        }
-        let body = match (lookup.into_entry(), extent(&head.headers)) {
-            _ if !head.status.is_success() => FileBody::default(),
-            (Some(Entry { file: Some(file), metadata, direct }), Some((start, length))) => {
-                if let (Some(uri), Some(target), Some(reader)) = (plain, direct, file.cache) {
-                    self.familiar.remember(uri.path(), target, reader, &metadata, &head.headers);
-                }
-                let length = if is_get { length } else { 0 };
-                FileBody::new(file, metadata, start..start + length, self.pool)
-            }
-            // `index.html` is a folder.
-            _ => {
-                (head.status, head.headers) = (StatusCode::NOT_FOUND, HeaderMap::new());
-                FileBody::default()
-            }
-        };
-        Response::from_parts(head, body)
+        let audience = if self.owner_only { Audience::Trusted } else { Audience::Anybody };
+        self.root.view(audience).open(path.as_ref()).is_ok()
     }
 }
 
@@ -171,58 +130,20 @@ impl<B> Service<Request<B>> for ServeFiles {
     fn call(&mut self, request: Request<B>) -> Self::Future {
         let (request, _) = request.into_parts();
         if familiar::is_plain(&request)
-            && let Some(response) = self.familiar.answer(request.uri.path(), &self.root)
+            && let Some(response) = self.familiar.answer(&request, &self.root)
         {
             return Box::pin(std::future::ready(Ok(response)));
         }
-        let response = self.clone().respond(request);
+        let response = Lookup::new(self.clone(), request).respond();
         Box::pin(async { Ok(response.await) })
     }
-}
-
-async fn describe(lookup: &Lookup, request: request::Parts) -> response::Parts {
-    let mut service = ServeDir::with_backend("", lookup.clone()).ignore_multi_range_requests(true);
-    let Ok(response) = service.call(Request::from_parts(request, ())).await;
-    let mut head = response.into_parts().0;
-    if let Some(location) = head.headers.get_mut(header::LOCATION) {
-        // RFC 3986 §4.2: what follows two slashes would be taken for a host.
-        let slashes = location.as_bytes().iter().take_while(|&&byte| byte == b'/').count();
-        if let Ok(path) = HeaderValue::from_bytes(&location.as_bytes()[slashes.saturating_sub(1)..])
-        {
-            *location = path;
-        }
-    }
-    head
-}
-
-/// RFC 9110 §14.2, and §13.1.5 for `if-range`, which tower-http ignores.
-fn range_applies(range: &HeaderValue, request: &HeaderMap, whole: &response::Parts) -> bool {
-    let is_current = |validator| {
-        [header::ETAG, header::LAST_MODIFIED]
-            .iter()
-            .any(|name| whole.headers.get(name) == Some(validator))
-    };
-    whole.status == StatusCode::OK
-        && range.as_bytes().starts_with(b"bytes=")
-        && extent(&whole.headers).is_some_and(|(_, length)| length > 0)
-        && request.get(header::IF_RANGE).is_none_or(is_current)
-}
-
-/// The start and length of the content that these headers announce.
-fn extent(headers: &HeaderMap) -> Option<(u64, u64)> {
-    let start = match headers.get(header::CONTENT_RANGE) {
-        Some(range) => {
-            range.to_str().ok()?.strip_prefix("bytes ")?.split_once('-')?.0.parse().ok()?
-        }
-        None => 0,
-    };
-    Some((start, announced_length(headers)?))
 }
 
 #[cfg(test)]
 mod tests {
     use std::fs;
 
+    use http::header;
     use http_body_util::BodyExt;
 
     use super::*;
@@ -232,7 +153,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("file");
         let data: Vec<u8> = (0..600_000u32).map(|index| (index % 251) as u8).collect();
-        for (&opener, length) in open::ALL.iter().flat_map(|it| [(it, 100), (it, data.len())]) {
+        for (&opener, length) in open::ALL.iter().flat_map(|it| [(it, 70_000), (it, data.len())]) {
             let mut files = ServeFiles::new(folder.path()).unwrap();
             Arc::make_mut(&mut files.root).opener = opener;
             let mut get = async |range: Option<&str>| {

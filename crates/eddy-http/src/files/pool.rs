@@ -2,8 +2,8 @@
 
 use std::sync::{Arc, Mutex};
 
-/// The size of one read.
-pub(super) const CHUNK: usize = 256 * 1024;
+use crate::budget::MAX_PIECE;
+
 /// The most idle buffers that are kept.
 const MAX_IDLE: usize = 32;
 
@@ -13,10 +13,10 @@ pub(super) struct Pool {
 }
 
 impl Pool {
-    /// A buffer of `length` bytes, with old contents. Only whole chunks are reused, so that a small
-    /// file does not hold a large buffer.
+    /// A buffer of `length` bytes, with old contents. Only the largest are reused, so that a small
+    /// piece does not hold a large buffer.
     pub(super) fn take(self: &Arc<Self>, length: usize) -> Buffer {
-        let reused = (length == CHUNK).then(|| self.idle.lock().ok()?.pop()).flatten();
+        let reused = (length == MAX_PIECE).then(|| self.idle.lock().ok()?.pop()).flatten();
         Buffer { bytes: reused.unwrap_or_else(|| vec![0; length]), pool: self.clone() }
     }
 }
@@ -35,7 +35,7 @@ impl AsRef<[u8]> for Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        if self.bytes.len() == CHUNK
+        if self.bytes.len() == MAX_PIECE
             && let Ok(mut idle) = self.pool.idle.lock()
             && idle.len() < MAX_IDLE
         {

@@ -7,6 +7,11 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, PoisonError, RwLock};
 
 use super::open::{self, Opened, Opener};
+use super::representation::Sample;
+use super::secrets;
+
+/// RFC 8615 §3.
+const WELL_KNOWN: &str = ".well-known";
 
 #[derive(Clone, Debug)]
 pub(super) struct Root {
@@ -25,25 +30,38 @@ struct Hidden {
     names: BTreeSet<PathBuf>,
 }
 
-impl Hidden {
-    fn covers(&self, target: &Path) -> bool {
-        self.targets.iter().any(|hidden| target.starts_with(hidden))
-            || self
-                .names
-                .iter()
-                .flat_map(|name| name.canonicalize())
-                .any(|now| target.starts_with(now))
-    }
+/// Who asks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Audience {
+    Anybody,
+    /// Also gets what only its owner may read.
+    Trusted,
 }
 
-/// A folder or a regular file, as it was when it was opened.
+/// The error for a file that exists and is not served. It says why, for the log alone.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(super) struct Withheld(&'static str);
+
+fn withhold<T>(reason: &'static str) -> io::Result<T> {
+    Err(io::Error::new(ErrorKind::PermissionDenied, Withheld(reason)))
+}
+
 #[derive(Debug)]
-pub(super) struct Entry {
-    /// `None` for a folder.
-    pub(super) file: Option<Opened>,
-    pub(super) metadata: Metadata,
-    /// A file's absolute path, unless a link led to it.
-    pub(super) direct: Option<PathBuf>,
+pub(super) enum Entry {
+    Folder(PathBuf),
+    File(Found),
+}
+
+/// A regular file, as it was when it was opened.
+#[derive(Debug)]
+pub(super) struct Found {
+    pub(super) opened: Opened,
+    pub(super) sample: Sample,
+    /// Absolute, and without links.
+    pub(super) target: PathBuf,
+    /// Whether anybody may have it, and no link led to it.
+    pub(super) is_plain: bool,
 }
 
 impl Root {
@@ -72,22 +90,6 @@ impl Root {
         Ok(())
     }
 
-    /// What may not be served is not found, so that the answer does not reveal it.
-    pub(super) fn open(&self, requested: &Path) -> io::Result<Entry> {
-        let target = self.resolve(requested).ok_or(ErrorKind::NotFound)?;
-        // Opening a pipe or a device can block, or have effects.
-        let metadata = target.symlink_metadata()?;
-        if metadata.is_dir() {
-            return Ok(Entry { file: None, metadata, direct: None });
-        }
-        let opened = metadata.is_file().then(|| (self.opener)(&target));
-        let opened = opened.ok_or(ErrorKind::NotFound)??;
-        let metadata =
-            Some(opened.file.metadata()?).filter(Metadata::is_file).ok_or(ErrorKind::NotFound)?;
-        let direct = (target == self.folder.join(requested)).then_some(target);
-        Ok(Entry { file: Some(opened), metadata, direct })
-    }
-
     /// Whether a target that was served once has surely not been hidden since. This does not
     /// block, so it cannot tell while there are hidden names whose links may have changed.
     pub(super) fn is_plainly_visible(&self, target: &Path) -> bool {
@@ -98,22 +100,110 @@ impl Root {
         hidden.names.is_empty() && !hidden.targets.iter().any(may_cover)
     }
 
-    /// Both the name that was asked for and the one that links lead to must be visible.
-    pub(super) fn resolve(&self, requested: &Path) -> Option<PathBuf> {
-        if !self.is_visible(requested) {
-            return None;
-        }
-        let target = self.folder.join(requested).canonicalize().ok()?;
+    /// The folder as one request sees it. This blocks, as all that a view does.
+    pub(super) fn view(&self, audience: Audience) -> View<'_> {
         let hidden = self.hidden.read().unwrap_or_else(PoisonError::into_inner);
-        let allowed =
-            self.is_visible(target.strip_prefix(&self.folder).ok()?) && !hidden.covers(&target);
-        allowed.then_some(target)
+        let now = hidden.names.iter().flat_map(|name| name.canonicalize());
+        View { root: self, audience, hidden: hidden.targets.iter().cloned().chain(now).collect() }
+    }
+}
+
+pub(super) struct View<'a> {
+    root: &'a Root,
+    audience: Audience,
+    hidden: Vec<PathBuf>,
+}
+
+impl View<'_> {
+    pub(super) fn open(&self, requested: &Path) -> io::Result<Entry> {
+        let target = self.resolve(requested)?;
+        // Opening a pipe or a device can block, or have effects.
+        let metadata = target.symlink_metadata()?;
+        let is_private = self.check_access(&target, &metadata)?;
+        if metadata.is_dir() {
+            return Ok(Entry::Folder(target));
+        }
+        let opened = metadata.is_file().then(|| (self.root.opener)(&target));
+        let opened = opened.ok_or(ErrorKind::NotFound)??;
+        // Another file may have taken the name meanwhile.
+        let metadata = opened.file.metadata()?;
+        if !metadata.is_file() || !self.may_read(&metadata) {
+            return Err(ErrorKind::NotFound.into());
+        }
+        let sample = Sample::read(&opened, &metadata)?;
+        secrets::recognize(&sample.bytes, metadata.len()).map_or(Ok(()), withhold)?;
+        let is_private = is_private || is_owner_only(&metadata);
+        let is_plain = !is_private && target == self.root.folder.join(requested);
+        Ok(Entry::File(Found { opened, sample, target, is_plain }))
+    }
+
+    /// What a listing may show of `path`, which is in a folder that has been [opened](Self::open).
+    pub(super) fn describe(&self, path: &Path, metadata: Metadata) -> Option<Metadata> {
+        let relative = path.strip_prefix(&self.root.folder).ok()?;
+        let metadata = match metadata.is_symlink() {
+            true => {
+                let target = self.resolve(relative).ok()?;
+                let metadata = target.symlink_metadata().ok()?;
+                self.check_access(&target, &metadata).ok().map(|_| metadata)?
+            }
+            false => Some(metadata).filter(|it| self.is_reachable(path) && self.may_read(it))?,
+        };
+        (metadata.is_dir() || metadata.is_file()).then_some(metadata)
+    }
+
+    /// Both the name that was asked for and the one that links lead to must be visible.
+    fn resolve(&self, requested: &Path) -> io::Result<PathBuf> {
+        if !self.is_visible(requested) {
+            return Err(ErrorKind::NotFound.into());
+        }
+        let target = self.root.folder.join(requested).canonicalize()?;
+        if self.is_reachable(&target) { Ok(target) } else { Err(ErrorKind::NotFound.into()) }
+    }
+
+    fn is_reachable(&self, target: &Path) -> bool {
+        target.strip_prefix(&self.root.folder).is_ok_and(|relative| self.is_visible(relative))
+            && !self.hidden.iter().any(|hidden| target.starts_with(hidden))
     }
 
     fn is_visible(&self, relative: &Path) -> bool {
-        relative.components().all(|component| match component {
-            Component::Normal(name) => self.dot_files || !name.as_encoded_bytes().starts_with(b"."),
-            other => other == Component::CurDir,
+        let mut steps = relative.components().filter(|&step| step != Component::CurDir).enumerate();
+        steps.all(|(depth, step)| {
+            let Component::Normal(name) = step else { return false };
+            let is_dot_file = name.as_encoded_bytes().starts_with(b".");
+            self.root.dot_files || !is_dot_file || (depth == 0 && name == WELL_KNOWN)
         })
     }
+
+    fn may_read(&self, metadata: &Metadata) -> bool {
+        self.audience == Audience::Trusted || !is_owner_only(metadata)
+    }
+
+    /// Returns whether only its owner can get at `target`. The root's own mode does not count,
+    /// since the operator has named that folder.
+    fn check_access(&self, target: &Path, metadata: &Metadata) -> io::Result<bool> {
+        let mut reason = None;
+        for path in target.ancestors().take_while(|&path| path != self.root.folder) {
+            if path == target && is_owner_only(metadata) {
+                reason = Some("only its owner may read it");
+            } else if path != target && is_owner_only(&path.metadata()?) {
+                reason = reason.or(Some("only the owner may enter its folder"));
+            }
+        }
+        match (reason, self.audience) {
+            (Some(reason), Audience::Anybody) => withhold(reason),
+            _ => Ok(reason.is_some()),
+        }
+    }
+}
+
+/// Whether nobody but the owner may read a file, or enter a folder.
+#[cfg(unix)]
+fn is_owner_only(metadata: &Metadata) -> bool {
+    let for_others = if metadata.is_dir() { 0o011 } else { 0o044 };
+    std::os::unix::fs::MetadataExt::mode(metadata) & for_others == 0
+}
+
+#[cfg(not(unix))]
+fn is_owner_only(_: &Metadata) -> bool {
+    false
 }

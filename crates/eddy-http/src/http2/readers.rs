@@ -54,6 +54,11 @@ impl Readers {
         }
     }
 
+    /// What has arrived of all bodies, and has not been read.
+    pub(crate) fn unread(&self) -> usize {
+        lock(&self.0).streams.values().map(|(flow, _)| flow.used_capacity()).sum()
+    }
+
     /// Ready once enough has been read for another [`sample`](Self::sample).
     pub(super) fn poll_due(&self, cx: &Context<'_>) -> Poll<()> {
         let mut state = lock(&self.0);

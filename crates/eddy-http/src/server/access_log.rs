@@ -129,7 +129,8 @@ mod tests {
         let request = http::Request::get("https://a.test/ä?b=%0a").version(Version::HTTP_3);
         let request = request.header("user-agent", agent).header("referer", "r".repeat(3000));
         let (head, ()) = request.body(()).unwrap().into_parts();
-        let peer = Peer::new("[::1]:9".parse().unwrap(), None, None);
+        let account = crate::budget::Account::without_memory_limit();
+        let peer = Peer::new("[::1]:9".parse().unwrap(), None, None, account);
         let mut entry = AccessLog(Arc::new(|_| ())).begin(&head, &peer);
         entry.record.time = SystemTime::UNIX_EPOCH + Duration::from_secs(784_111_777);
         assert_eq!(

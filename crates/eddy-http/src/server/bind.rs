@@ -9,16 +9,23 @@ use eddy_quic::{Endpoint, EndpointBuilder, ServerConfig, Workers};
 
 use super::limits::Limits;
 use super::serve::Server;
-use super::tcp;
+use super::{http3, tcp};
 use crate::ALPN;
 
 /// How often to look for a port that is free on both transports.
 const ATTEMPTS: usize = 32;
+/// With less memory than this, one browser could not load a page.
+const MIN_MEMORY: usize = 16 << 20;
+/// Handshakes may take a quarter of the memory, or be this many.
+const MIN_HANDSHAKES: usize = 256;
 
 /// Sets up a [`Server`].
 ///
-/// TCP takes from the [`ServerConfig`] its TLS settings, `max_connections`, the handshake's
+/// TCP takes from the [`ServerConfig`] its TLS settings, the limits on connections, the handshake's
 /// time-out, the number of streams and the initial windows. The ALPN lists are set here.
+///
+/// Its `max_buffer_memory`, which is at least 16 MiB here, covers both transports: connections,
+/// requests, and the buffers of `ServeFiles` and `Proxy`.
 #[derive(Debug)]
 #[must_use]
 pub struct ServerBuilder {
@@ -47,6 +54,9 @@ impl Server {
 impl ServerBuilder {
     fn new(mut config: ServerConfig) -> Self {
         Arc::make_mut(&mut config.tls).alpn_protocols = ALPN.iter().map(|&p| p.into()).collect();
+        config.max_buffer_memory = config.max_buffer_memory.max(MIN_MEMORY);
+        let affordable = config.max_buffer_memory / 4 / http3::HANDSHAKE_STATE;
+        config.max_handshakes = config.max_handshakes.min(affordable.max(MIN_HANDSHAKES));
         Self {
             config,
             addresses: Vec::new(),

@@ -3,7 +3,7 @@
 use std::future::poll_fn;
 
 use http::uri::Authority;
-use http::{Method, Request, Response, StatusCode, Version, header, request};
+use http::{HeaderValue, Method, Request, Response, StatusCode, Version, header, request};
 use http_body::Body;
 use tower_service::Service;
 
@@ -15,8 +15,14 @@ use super::request_body::{RequestBody, Source};
 use super::response_body::ResponseBody;
 use super::settings::Settings;
 use super::stamps;
-use crate::BoxError;
+use crate::budget::InFlight;
 use crate::send::announce_length;
+use crate::{BoxError, http1};
+
+/// About what a request takes in memory beside its head: its task, timers and extensions.
+pub(super) const REQUEST_STATE: usize = 6 << 10;
+/// The same for a field beside its bytes.
+const FIELD_STATE: usize = 128;
 
 /// A tower service that a [`Server`](crate::Server) can run: one from requests to responses that
 /// can be cloned and sent between threads. Every such service implements this trait.
@@ -66,6 +72,10 @@ impl Exchange {
         {
             return Ok(notes.finish(refusal(status), settings));
         }
+        if !peer.account().admit().await {
+            tracing::warn!("short of memory: answering with 503");
+            return Ok(notes.finish(unavailable(None), settings));
+        }
         #[cfg(feature = "axum")]
         head.extensions.insert(axum::extract::ConnectInfo(peer.address()));
         head.extensions.insert(peer);
@@ -94,6 +104,7 @@ struct Notes {
     path: Option<String>,
     entry: Option<Entry>,
     tally: Tally,
+    in_flight: InFlight,
 }
 
 impl Notes {
@@ -101,6 +112,7 @@ impl Notes {
         Self {
             entry: settings.access_log.as_ref().map(|log| log.begin(head, peer)),
             tally: peer.meter().begin(peer.arm(), head.version),
+            in_flight: peer.account().begin_request(memory_of(head)),
             method: head.method.clone(),
             version: head.version,
             port: authority(head).map(|authority| authority.port_u16().unwrap_or(443)),
@@ -114,7 +126,7 @@ impl Notes {
         response: Response<Option<B>>,
         settings: &Settings,
     ) -> Response<ResponseBody<B>> {
-        let Self { method, version, port, path, mut entry, mut tally } = self;
+        let Self { method, version, port, path, mut entry, mut tally, in_flight } = self;
         let mut response = complete(response, &method, version);
         if let Some(port) = port.filter(|_| settings.alt_svc) {
             response.headers_mut().entry(header::ALT_SVC).or_insert_with(|| stamps::alt_svc(port));
@@ -129,8 +141,19 @@ impl Notes {
         if response.body().is_end_stream() {
             tally.on_end();
         }
-        response.map(|body| ResponseBody { entry, tally: Some(tally), ..body })
+        response.map(|body| ResponseBody {
+            entry,
+            tally: Some(tally),
+            in_flight: Some(in_flight),
+            ..body
+        })
     }
+}
+
+fn memory_of(head: &request::Parts) -> usize {
+    let fields = head.headers.iter().map(|(name, value)| name.as_str().len() + value.len());
+    let target = head.uri.path_and_query().map_or(0, |target| target.as_str().len());
+    REQUEST_STATE + target + fields.sum::<usize>() + FIELD_STATE * head.headers.len()
 }
 
 fn objection(head: &request::Parts, has_host: bool, settings: &Settings) -> Option<StatusCode> {
@@ -138,6 +161,10 @@ fn objection(head: &request::Parts, has_host: bool, settings: &Settings) -> Opti
     if is_early && !(settings.early_data && head.method.is_safe()) {
         // RFC 8470 §5.2
         return Some(StatusCode::TOO_EARLY);
+    }
+    if http1::unknown_transfer_coding(&head.headers).is_some() {
+        // RFC 9112 §6.1: the service would take coded bytes for the content.
+        return Some(StatusCode::NOT_IMPLEMENTED);
     }
     // RFC 9112 §3.2, RFC 9113 §8.3.1
     (!has_host && head.version != Version::HTTP_10).then_some(StatusCode::BAD_REQUEST)
@@ -150,14 +177,22 @@ pub(super) fn refusal<B>(status: StatusCode) -> Response<Option<B>> {
     response
 }
 
+/// The answer of a server that is short of something (RFC 9110 §15.6.4).
+pub(crate) fn unavailable<B>(body: B) -> Response<B> {
+    let mut response = Response::new(body);
+    *response.status_mut() = StatusCode::SERVICE_UNAVAILABLE;
+    response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
+    response
+}
+
 /// Adds `date` and `content-length`, and drops forbidden content (RFC 9110 §6.6.1, §8.6, §6.4.1).
-pub(super) fn complete<B: Body<Error: Into<BoxError>>>(
+pub(crate) fn complete<B: Body<Error: Into<BoxError>>>(
     response: Response<Option<B>>,
     method: &Method,
     version: Version,
 ) -> Response<ResponseBody<B>> {
     let (mut head, inner) = response.into_parts();
-    let mut body = ResponseBody { inner, entry: None, tally: None };
+    let mut body = ResponseBody { inner, entry: None, tally: None, in_flight: None };
     if head.status == StatusCode::NO_CONTENT {
         head.headers.remove(header::CONTENT_LENGTH);
     }
@@ -184,7 +219,7 @@ pub(super) fn authority(head: &request::Parts) -> Option<Authority> {
     (!authority.as_str().contains('@')).then_some(authority)
 }
 
-fn expects_continue(head: &request::Parts) -> bool {
+pub(super) fn expects_continue(head: &request::Parts) -> bool {
     let expectation = head.headers.get(header::EXPECT);
     expectation.is_some_and(|value| value.as_bytes().eq_ignore_ascii_case(b"100-continue"))
 }

@@ -20,8 +20,11 @@ use super::settings::{Context, Settings};
 use super::socket::TlsStream;
 use crate::BoxError;
 
-/// hyper's own size for its buffers, which must also hold a whole head.
-const BUFFER: usize = 400 * 1024;
+/// How much of a response may wait for the socket. The same size limits what hyper reads ahead, so
+/// it is raised to hold a whole head.
+const BUFFER: usize = 64 << 10;
+/// The most fields in a request's head. hyper's own limit of 100 is within reach of honest clients.
+const MAX_FIELDS: usize = 1000;
 
 pub(super) async fn serve(
     stream: TlsStream,
@@ -70,6 +73,7 @@ fn builder(settings: &Settings) -> Builder {
         .timer(TokioTimer::new())
         .header_read_timeout(settings.limits.head_timeout)
         .max_header_size(max_head)
+        .max_headers(MAX_FIELDS)
         .max_buf_size(max_head.max(BUFFER));
     builder
 }

@@ -13,6 +13,7 @@ use h2::server::{Builder, SendResponse};
 use h2::{Reason, RecvStream, SendStream};
 use http::{Request, Response};
 use http_body::{Body, Frame};
+use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
@@ -23,14 +24,18 @@ use super::peer::Peer;
 use super::request_body::Source;
 use super::settings::{Context, Settings};
 use super::socket::TlsStream;
-use crate::BoxError;
-use crate::hop;
+use crate::budget::{Reservation, Resource};
 use crate::http2::{Bounds, Http2Body, Readers, WindowBudget, WindowTuner};
 use crate::intercept::Intercepted;
 use crate::send::announced_length;
+use crate::{BoxError, hop, owner};
 
-/// How much of one response may wait for the socket.
+/// How much content of all responses of a connection may wait for the socket.
 const SEND_BUFFER: usize = 256 * 1024;
+/// The most that a response queues at a time, so that responses take turns.
+const MAX_QUEUED_AT_ONCE: usize = SEND_BUFFER / 4;
+/// No connection is closed for holding this much of request bodies unread.
+const HARMLESS: usize = 64 << 10;
 
 /// What the requests of a connection share.
 struct Shared {
@@ -39,6 +44,15 @@ struct Shared {
     readers: Arc<Readers>,
     /// The content that flow control has let through.
     bytes_sent: AtomicU64,
+    /// A permit for each byte of the [`SEND_BUFFER`]. h2's own limit is for each stream.
+    send_buffer: Arc<Semaphore>,
+}
+
+impl Shared {
+    fn new(settings: Arc<Settings>, peer: Peer, readers: Arc<Readers>) -> Self {
+        let send_buffer = Arc::new(Semaphore::new(SEND_BUFFER));
+        Self { settings, peer, readers, bytes_sent: 0.into(), send_buffer }
+    }
 }
 
 pub(super) async fn serve(
@@ -54,8 +68,8 @@ pub(super) async fn serve(
     let handshake = builder(transport, settings).handshake(stream);
     let mut connection = timeout(transport.handshake_timeout, handshake).await??;
     let mut tuner = WindowTuner::new(Bounds::new(transport), budget, connection.ping_pong());
-    let (readers, bytes_sent) = (tuner.readers.clone(), 0.into());
-    let shared = Arc::new(Shared { settings: settings.clone(), peer, readers, bytes_sent });
+    let mut unread = peer.account().reserve(Resource::Buffers, 0);
+    let shared = Arc::new(Shared::new(settings.clone(), peer, tuner.readers.clone()));
     let mut draining = pin!(context.draining());
     let mut leaving = false;
     // h2's limit on streams bounds this set.
@@ -64,7 +78,9 @@ pub(super) async fn serve(
         let patience = if leaving { GRACE * 2 } else { settings.limits.idle_timeout };
         let accept = poll_fn(|cx| {
             tuner.poll(cx, &mut connection);
-            connection.poll_accept(cx)
+            let accepted = connection.poll_accept(cx).map_err(BoxError::from);
+            count_unread(&shared.readers, &mut unread)?;
+            accepted
         });
         let leaves = tokio::select! {
             biased;
@@ -86,6 +102,16 @@ pub(super) async fn serve(
         }
         leaving |= leaves;
     }
+}
+
+/// Flow-control credit cannot be taken back, so a connection must go if it fills an overrun server.
+fn count_unread(readers: &Readers, reservation: &mut Reservation) -> Result<(), BoxError> {
+    let unread = readers.unread();
+    reservation.set(unread);
+    if unread > HARMLESS && reservation.account().budget.is_overrun(unread) {
+        return Err("the server is out of memory".into());
+    }
+    Ok(())
 }
 
 fn builder(transport: &TransportConfig, settings: &Settings) -> Builder {
@@ -211,19 +237,34 @@ async fn send_data(
         return Ok(stream.send_data(data, true)?);
     }
     while !data.is_empty() {
-        stream.reserve_capacity(data.len().min(SEND_BUFFER));
-        let room = poll_fn(|cx| match stream.capacity() {
-            0 => Poll::Ready(ready!(stream.poll_capacity(cx)).and_then(Result::ok)),
-            room => Poll::Ready(Some(room)),
-        });
-        let room = tokio::select! {
+        let piece = tokio::select! {
             biased;
-            room = room => room,
+            piece = next_piece(&mut data, stream, shared) => piece,
             () = shared.settings.limits.stalled(|| Some(shared.bytes_sent.load(Relaxed))) => None,
         };
-        let piece = data.split_to(room.ok_or(Abort::Client)?.min(data.len()));
+        let piece = piece.ok_or(Abort::Client)?;
         shared.bytes_sent.fetch_add(piece.len() as u64, Relaxed);
         stream.send_data(piece, is_last && data.is_empty())?;
     }
     Ok(())
+}
+
+/// Splits off what flow control and the connection's send buffer have room for.
+async fn next_piece(
+    data: &mut Bytes,
+    stream: &mut SendStream<Bytes>,
+    shared: &Shared,
+) -> Option<Bytes> {
+    stream.reserve_capacity(data.len().min(MAX_QUEUED_AT_ONCE));
+    let credit = poll_fn(|cx| match stream.capacity() {
+        0 => Poll::Ready(ready!(stream.poll_capacity(cx)).and_then(Result::ok)),
+        credit => Poll::Ready(Some(credit)),
+    });
+    let length = credit.await?.min(data.len()).min(MAX_QUEUED_AT_ONCE);
+    let permit = tokio::select! {
+        biased;
+        permit = shared.send_buffer.clone().acquire_many_owned(length as u32) => permit.ok()?,
+        _ = poll_fn(|cx| stream.poll_reset(cx)) => return None,
+    };
+    Some(owner::with_guard(data.split_to(length), permit))
 }

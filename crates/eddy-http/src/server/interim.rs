@@ -8,6 +8,7 @@ use std::task::{Poll, Waker};
 
 use http::{HeaderMap, Response, StatusCode};
 
+use crate::hop;
 use crate::sync::lock;
 
 /// The most interim responses that wait to be sent.
@@ -32,7 +33,7 @@ pub(super) enum Next<T> {
 
 impl Interim {
     /// With `supported` false, it takes nothing.
-    pub(super) fn new(supported: bool) -> Self {
+    pub(crate) fn new(supported: bool) -> Self {
         Self(Arc::new(Mutex::new(Queue { closed: !supported, ..Queue::default() })))
     }
 
@@ -40,17 +41,24 @@ impl Interim {
     ///
     /// It does not on HTTP/1.1, once the service has answered, while 16 others wait, or if the
     /// status is 101 or not 1xx. There is no need to send 100: reading the body does that.
-    pub fn send(&self, status: StatusCode, headers: HeaderMap) -> bool {
+    pub fn send(&self, status: StatusCode, mut headers: HeaderMap) -> bool {
         let is_interim = status.is_informational() && status != StatusCode::SWITCHING_PROTOCOLS;
         let mut queue = lock(&self.0);
         if !is_interim || queue.closed || queue.responses.len() == MAX_QUEUED {
             return false;
         }
+        // RFC 9110 §8.6, RFC 9112 §6.1: it has no content, and so no framing.
+        hop::remove_framing(&mut headers);
         let mut response = Response::new(());
         (*response.status_mut(), *response.headers_mut()) = (status, headers);
         queue.responses.push_back(response);
         queue.sender.take().into_iter().for_each(Waker::wake);
         true
+    }
+
+    #[cfg(all(any(test, fuzzing), feature = "files", feature = "proxy"))]
+    pub(crate) fn take_queued(&self) -> Vec<Response<()>> {
+        lock(&self.0).responses.drain(..).collect()
     }
 
     /// Drives `answer`, whose output waits in `done` until the interim responses have been taken.

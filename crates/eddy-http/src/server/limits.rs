@@ -31,6 +31,8 @@ pub struct Limits {
     pub send_timeout: Duration,
     /// How long an HTTP/2 or HTTP/3 connection is kept without a request. Default: 120 s.
     pub idle_timeout: Duration,
+    /// How long requests may go on after a shutdown has begun. Default: 30 s.
+    pub drain_timeout: Duration,
     /// The most bytes in a request's body. Beyond them the body fails, and the status is 413
     /// unless the response has begun. Default: no limit, since the server holds no body.
     pub max_body_size: Option<u64>,
@@ -43,6 +45,7 @@ impl Default for Limits {
             body_timeout: Duration::from_secs(60),
             send_timeout: Duration::from_secs(300),
             idle_timeout: Duration::from_secs(120),
+            drain_timeout: Duration::from_secs(30),
             max_body_size: None,
         }
     }
@@ -51,8 +54,9 @@ impl Default for Limits {
 impl Limits {
     /// The same with time-outs that can be added to an `Instant`.
     pub(super) fn clamped(mut self) -> Self {
-        let Self { head_timeout, body_timeout, send_timeout, idle_timeout, .. } = &mut self;
-        for timeout in [head_timeout, body_timeout, send_timeout, idle_timeout] {
+        let Self { head_timeout, body_timeout, send_timeout, idle_timeout, drain_timeout, .. } =
+            &mut self;
+        for timeout in [head_timeout, body_timeout, send_timeout, idle_timeout, drain_timeout] {
             *timeout = YEAR.min(*timeout);
         }
         self
@@ -96,7 +100,6 @@ impl Patience {
     }
 
     /// Lets the wait begin anew at the next check.
-    #[cfg(feature = "proxy")]
     pub(super) fn renew(&mut self) {
         self.is_waiting = false;
     }

@@ -4,6 +4,7 @@
 
 mod access_log;
 mod bind;
+mod eviction;
 mod exchange;
 mod http1;
 mod http2;
@@ -14,7 +15,7 @@ mod limits;
 mod meter;
 mod peer;
 #[cfg(feature = "proxy")]
-mod proxy;
+pub(crate) mod proxy;
 mod request_body;
 mod response_body;
 mod serve;
@@ -23,12 +24,19 @@ mod signal;
 mod socket;
 mod stamps;
 mod tcp;
+mod tcp_connection;
 
 pub use access_log::AccessRecord;
 pub use bind::ServerBuilder;
 pub use exchange::HttpService;
+#[cfg(all(any(test, fuzzing), feature = "files", feature = "proxy"))]
+pub(crate) use exchange::complete;
+#[cfg(feature = "files")]
+pub(crate) use exchange::unavailable;
 pub use interim::Interim;
 pub use limits::Limits;
+#[cfg(feature = "files")]
+pub(crate) use peer::account_of;
 pub use peer::{EarlyData, Peer};
 #[cfg(feature = "proxy")]
 pub use proxy::{InvalidUpstream, Proxy, ProxyBody};

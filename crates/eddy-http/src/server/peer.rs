@@ -7,6 +7,7 @@ use eddy_quic::rustls::pki_types::CertificateDer;
 use eddy_quic::{Arm, Connection};
 
 use super::meter::Meter;
+use crate::budget::Account;
 
 /// The client, in the extensions of every request.
 #[derive(Clone, Debug)]
@@ -15,13 +16,14 @@ pub struct Peer {
     handshake: Arc<Handshake>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 struct Handshake {
     server_name: Option<String>,
     certificates: Vec<CertificateDer<'static>>,
     /// `None` spares most connections an allocation.
     arm: Option<String>,
     meter: Meter,
+    account: Arc<Account>,
 }
 
 impl Peer {
@@ -29,24 +31,31 @@ impl Peer {
         address: SocketAddr,
         server_name: Option<String>,
         certificates: Option<Vec<CertificateDer<'static>>>,
+        account: Arc<Account>,
     ) -> Self {
         let certificates = certificates.unwrap_or_default();
-        let handshake = Handshake { server_name, certificates, ..Handshake::default() };
+        let handshake =
+            Handshake { server_name, certificates, arm: None, meter: Meter::default(), account };
         Self { address, handshake: Arc::new(handshake) }
     }
 
-    pub(super) fn of_quic(quic: &Connection) -> Self {
+    pub(super) fn of_quic(quic: &Connection, account: Arc<Account>) -> Self {
         let handshake = Handshake {
             server_name: quic.server_name(),
             certificates: quic.peer_certificates().unwrap_or_default(),
             arm: Some(quic.arm()).filter(|arm| arm != Arm::DEFAULT),
             meter: Meter::default(),
+            account,
         };
         Self { address: quic.remote_address(), handshake: Arc::new(handshake) }
     }
 
     pub(super) fn meter(&self) -> &Meter {
         &self.handshake.meter
+    }
+
+    pub(super) fn account(&self) -> &Arc<Account> {
+        &self.handshake.account
     }
 
     /// The same client after a move.
@@ -77,6 +86,13 @@ impl Peer {
     pub fn certificates(&self) -> &[CertificateDer<'static>] {
         &self.handshake.certificates
     }
+}
+
+/// The account of the connection that a request with these `extensions` came on.
+#[cfg(any(feature = "files", feature = "proxy"))]
+pub(crate) fn account_of(extensions: &http::Extensions) -> Arc<Account> {
+    let peer = extensions.get::<Peer>();
+    peer.map_or_else(Account::without_memory_limit, |peer| peer.account().clone())
 }
 
 /// In the extensions of a request that came in 0-RTT, of which an attacker may have sent a copy to

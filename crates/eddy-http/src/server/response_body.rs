@@ -9,14 +9,16 @@ use http_body::{Body, Frame, SizeHint};
 use super::access_log::Entry;
 use super::meter::Tally;
 use crate::BoxError;
+use crate::budget::InFlight;
 
 pin_project_lite::pin_project! {
     /// The service's body, or none. The request is logged and counted when this is dropped.
-    pub(super) struct ResponseBody<B> {
+    pub(crate) struct ResponseBody<B> {
         #[pin]
         pub(super) inner: Option<B>,
         pub(super) entry: Option<Entry>,
         pub(super) tally: Option<Tally>,
+        pub(super) in_flight: Option<InFlight>,
     }
 }
 

@@ -5,15 +5,18 @@ use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use eddy_h3::Config;
-use eddy_quic::{Endpoint, ServerConfig};
+use eddy_h3::{Code, Config};
+use eddy_quic::{Endpoint, MemoryBudget, ServerConfig};
 use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
 
 use super::access_log::{AccessLog, AccessRecord};
 use super::exchange::HttpService;
-use super::limits::Limits;
+use super::limits::{GRACE, Limits};
 use super::settings::{Context, Settings};
 use super::{http3, tcp};
+use crate::budget::Budget;
+use crate::error::wire;
 
 /// A server for HTTP/3 on UDP, and for HTTP/2 and HTTP/1.1 on the same port of TCP.
 ///
@@ -43,6 +46,7 @@ pub struct Server {
     config: Option<ServerConfig>,
     tcp: Option<tcp::Listeners>,
     settings: Settings,
+    memory: MemoryBudget,
 }
 
 impl Server {
@@ -52,12 +56,15 @@ impl Server {
         tcp: Option<tcp::Listeners>,
         config: ServerConfig,
     ) -> Self {
-        Self { endpoint, config: Some(config), tcp, settings: Settings::default() }
+        let own = || MemoryBudget::new(config.max_buffer_memory);
+        let memory = endpoint.as_ref().map_or_else(own, Endpoint::memory);
+        Self { endpoint, config: Some(config), tcp, settings: Settings::default(), memory }
     }
 
     /// Serves only HTTP/3, on an endpoint whose TLS settings offer [`ALPN`](crate::ALPN).
     pub fn new(endpoint: Endpoint) -> Self {
-        Self { endpoint: Some(endpoint), config: None, tcp: None, settings: Settings::default() }
+        let (memory, settings) = (endpoint.memory(), Settings::default());
+        Self { endpoint: Some(endpoint), config: None, tcp: None, settings, memory }
     }
 
     /// Replaces the default HTTP/3 settings. The limit on header sections also holds on TCP.
@@ -110,6 +117,12 @@ impl Server {
         self.endpoint.as_ref()
     }
 
+    /// The memory that the server holds for its clients, on both transports. A service can count
+    /// its own buffers there too.
+    pub fn memory(&self) -> MemoryBudget {
+        self.memory.clone()
+    }
+
     /// Serves for as long as anything listens.
     pub async fn serve(self, service: impl HttpService) {
         self.serve_until(service, pending()).await;
@@ -118,22 +131,28 @@ impl Server {
     /// Serves until `shutdown` completes. Then it refuses new connections, sends GOAWAY, and
     /// returns when every request in flight has been answered and the answer delivered.
     ///
-    /// That takes as long as the slowest client. Dropping the future cuts all requests off.
+    /// After [`Limits::drain_timeout`] it cuts the rest off, as dropping the future does.
     pub async fn serve_until(self, service: impl HttpService, shutdown: impl Future<Output = ()>) {
-        let Self { endpoint, tcp, mut settings, .. } = self;
+        let Self { endpoint, tcp, mut settings, memory, .. } = self;
         settings.alt_svc = endpoint.is_some() && tcp.is_some();
         let draining = watch::Sender::new(false);
-        let context = Context::new(settings, draining.subscribe());
-        let quic = endpoint.map(|quic| http3::serve(quic, context.clone(), service.clone()));
-        let tcp = tcp.map(|listeners| listeners.serve(context, service));
-        let drain = async {
+        let context = Context::new(settings, Budget::new(memory), draining.subscribe());
+        let quic = endpoint.clone().map(|it| http3::serve(it, context.clone(), service.clone()));
+        let tcp = tcp.map(|listeners| listeners.serve(context.clone(), service));
+        let deadline = async {
             shutdown.await;
             draining.send_replace(true);
-            pending().await
+            sleep(context.settings.limits.drain_timeout).await;
         };
         tokio::select! {
-            _ = async { tokio::join!(if_any(quic), if_any(tcp)) } => {}
-            () = drain => {}
+            _ = async { tokio::join!(if_any(quic), if_any(tcp)) } => return,
+            never = context.connections.watch(&context.budget) => match never {},
+            () = deadline => {}
+        }
+        tracing::warn!("the time to drain is over, which cuts the requests in flight off");
+        if let Some(endpoint) = endpoint {
+            endpoint.close(wire(Code::H3_NO_ERROR), b"the server was stopped");
+            _ = timeout(GRACE, endpoint.wait_idle()).await;
         }
     }
 }

@@ -6,7 +6,9 @@ use eddy_h3::Config;
 use tokio::sync::watch;
 
 use super::access_log::AccessLog;
+use super::eviction::Connections;
 use super::limits::Limits;
+use crate::budget::Budget;
 
 #[derive(Debug, Default)]
 pub(super) struct Settings {
@@ -21,12 +23,15 @@ pub(super) struct Settings {
 #[derive(Clone, Debug)]
 pub(super) struct Context {
     pub(super) settings: Arc<Settings>,
+    pub(super) budget: Arc<Budget>,
+    pub(super) connections: Arc<Connections>,
     draining: watch::Receiver<bool>,
 }
 
 impl Context {
-    pub(super) fn new(settings: Settings, draining: watch::Receiver<bool>) -> Self {
-        Self { settings: Arc::new(settings), draining }
+    pub(super) fn new(settings: Settings, budget: Budget, draining: watch::Receiver<bool>) -> Self {
+        let (settings, budget) = (Arc::new(settings), Arc::new(budget));
+        Self { settings, budget, connections: Arc::default(), draining }
     }
 
     pub(super) fn is_draining(&self) -> bool {

@@ -20,6 +20,9 @@ pub(crate) use place::{LEAD, Landing, Lead, Vacancy};
 
 /// What lands in one vacancy is counted in 32 bits.
 const MAX_VACANCY: u64 = 1 << 30;
+/// About what a gap takes in memory, and how many are too few to count.
+const GAP_SIZE: usize = 32;
+const FEW_GAPS: usize = 16;
 
 #[derive(Debug, Default)]
 pub(crate) struct RecvBuffer {
@@ -36,6 +39,8 @@ pub(crate) struct RecvBuffer {
     recent: u64,
     /// What the allocator counts for a stream that [came whole](Self::insert_whole).
     charged: usize,
+    /// What the allocator counts for `ahead`.
+    charged_for_gaps: usize,
 }
 
 impl RecvBuffer {
@@ -60,6 +65,14 @@ impl RecvBuffer {
     #[inline]
     fn in_use(&self) -> u64 {
         self.highest().max(self.awaited)
+    }
+
+    /// Counts the list of gaps as memory that the stream holds, if it is long.
+    #[inline]
+    pub(crate) fn charge_for_gaps(&mut self, allocator: &mut Allocator) {
+        let size = self.ahead.len().saturating_sub(FEW_GAPS) * GAP_SIZE;
+        allocator.refund(std::mem::replace(&mut self.charged_for_gaps, size));
+        allocator.charge(size);
     }
 
     /// Whether there are more gaps than loss explains: 1024, and one for each kilobyte.
@@ -321,7 +334,7 @@ impl RecvBuffer {
     /// Drops all data for good.
     pub(crate) fn discard(&mut self, allocator: &mut Allocator) {
         self.blocks.release(allocator);
-        allocator.refund(self.charged);
+        allocator.refund(self.charged + self.charged_for_gaps);
         *self =
             Self { blocks: Blocks::empty_at(self.prefix), prefix: self.prefix, ..Self::default() };
     }

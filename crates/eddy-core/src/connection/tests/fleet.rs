@@ -60,6 +60,40 @@ fn only_the_same_server_resets_a_connection_even_after_a_rotation() {
 }
 
 #[test]
+fn servers_without_a_name_do_not_reset_each_others_connections() {
+    let (configs, secrets) = (Configs::new(), Secrets::from([1; 32]));
+    let mut pair = configs.start();
+    visit(&mut pair, &configs, server(&configs, "", &secrets));
+    pair.server = server(&configs, "", &secrets);
+    for _ in 0..40 {
+        pair.client().ping();
+        pair.run(ONE_WAY);
+    }
+    assert_eq!(pair.client().error(), None);
+}
+
+#[test]
+fn no_address_takes_every_connection_or_every_handshake() {
+    let limits: [fn(&mut ServerConfig); 2] =
+        [|config| config.max_connections = 8, |config| config.max_handshakes = 8];
+    for limit in limits {
+        let mut configs = Configs::new();
+        limit(&mut configs.server);
+        let (mut pair, mut admitted) = (configs.start(), Vec::new());
+        for _ in 0..8 {
+            pair.run_until(|it| it.server.connection.is_some() || it.client().error().is_some());
+            admitted.extend(pair.server.connection.take());
+            pair.dial(configs.client.clone());
+        }
+        assert_eq!(admitted.len(), 6);
+        admitted.pop();
+        pair.dial(configs.client.clone());
+        pair.settle();
+        assert!(pair.client().is_confirmed());
+    }
+}
+
+#[test]
 fn every_id_that_a_client_sends_to_names_the_server() {
     for (version, id_len) in VERSIONS.into_iter().zip([1, 6, 15]) {
         let mut configs = Configs::only(version);
@@ -136,20 +170,20 @@ fn upload(pair: &mut Pair, len: usize) -> StreamId {
 }
 
 #[test]
-fn at_twice_the_limit_those_who_hold_more_than_their_share_are_closed() {
+fn beyond_the_limit_those_who_hold_more_than_their_share_are_closed() {
     let mut configs = Configs::new();
-    configs.server.max_buffer_memory = 1 << 20;
+    configs.server.max_buffer_memory = 8 << 20;
     let mut endpoint = End::new(Some(configs.server.clone())).endpoint;
     let mut lend = |pair: &mut Pair| std::mem::swap(&mut pair.server.endpoint, &mut endpoint);
     // All are admitted while the server is empty.
-    let mut pairs = [(); 8].map(|()| {
+    let mut pairs = [(); 16].map(|()| {
         let mut pair = configs.start();
         lend(&mut pair);
         pair.settle();
         lend(&mut pair);
         pair
     });
-    let sizes = [[800_000; 7].as_slice(), &[70_000]].concat();
+    let sizes = [[800_000; 15].as_slice(), &[70_000]].concat();
     let mut faults = Vec::new();
     for (pair, len) in pairs.iter_mut().zip(sizes) {
         lend(pair);
@@ -158,8 +192,11 @@ fn at_twice_the_limit_those_who_hold_more_than_their_share_are_closed() {
         lend(pair);
     }
     let closed = Some(ErrorCode::INTERNAL_ERROR);
-    assert_eq!(faults, [None, None, None, closed, closed, closed, closed, None]);
-    assert!(endpoint.stats().buffer_memory < 4 << 20);
+    assert_eq!(
+        (&faults[..8], &faults[12..]),
+        (&[None; 8][..], &[closed, closed, closed, None][..])
+    );
+    assert!(endpoint.stats().buffer_memory < 10 << 20);
 }
 
 #[test]

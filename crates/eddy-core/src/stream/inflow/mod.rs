@@ -122,6 +122,7 @@ impl Inflow {
         if half.buffer.is_too_fragmented() {
             return Err(ErrorCode::PROTOCOL_VIOLATION.because("too many gaps in a stream"));
         }
+        half.buffer.charge_for_gaps(&mut self.allocator);
         if half.final_size.is_none() {
             half.buffer.prepare_for_more(&mut self.allocator);
         }

@@ -13,11 +13,17 @@ use tokio::time::{sleep, timeout, timeout_at};
 
 use super::exchange::HttpService;
 use super::limits::GRACE;
+use super::peer::Peer;
 use super::settings::Context;
+use crate::budget::{Account, Resource};
 use crate::driver;
 use crate::error::wire;
 use crate::session::Session;
 use requests::Requests;
+
+/// About what a connection takes in memory beside its buffers: during its handshake, and after it.
+pub(super) const HANDSHAKE_STATE: usize = 64 << 10;
+const CONNECTION_STATE: usize = 16 << 10;
 
 /// Returns when the endpoint is closed, or the server has drained.
 pub(super) async fn serve(endpoint: Endpoint, context: Context, service: impl HttpService) {
@@ -54,18 +60,22 @@ async fn serve_shard(shard: Shard, context: Context, service: impl HttpService) 
 }
 
 async fn serve_connection(incoming: Incoming, context: Context, service: impl HttpService) {
+    let account = Account::new(context.budget.clone(), true);
+    let mut state = account.reserve(Resource::State, HANDSHAKE_STATE);
     let quic = match incoming.accept().with_early_data().await {
         Ok(quic) => quic,
         Err(error) => return tracing::debug!(%error, "a handshake failed"),
     };
-    let settings = &context.settings;
+    state.set(CONNECTION_STATE);
+    let _registration = context.connections.add(account.clone(), Some(quic.clone()));
+    let (settings, peer) = (&context.settings, Peer::of_quic(&quic, account));
     let handle = driver::start(quic.clone(), Role::Server, &settings.config);
     let session = handle.session.clone();
     let mut draining = pin!(context.draining());
     // Boxed when it begins, so that an idle connection has no room for it.
     let mut going_away = pin!(async { Box::pin(go_away(&session)).await });
     let (mut leaving, mut gone) = (false, false);
-    let mut requests = Requests::new(handle, settings.clone(), service);
+    let mut requests = Requests::new(handle, settings.clone(), peer, service);
     while !(gone && requests.is_empty()) {
         let is_idle = !leaving && requests.is_empty();
         tokio::select! {

@@ -12,8 +12,9 @@ use eddy_quic::{Connection, RecvStream, SendStream, StreamId};
 use http::{HeaderMap, Method, Response, StatusCode, Version, request};
 use http_body::{Body, Frame};
 
+use crate::budget::Account;
 use crate::send::{Sender, unless_aborted};
-use crate::server::exchange::{Exchange, HttpService, complete, refusal};
+use crate::server::exchange::{Exchange, HttpService, REQUEST_STATE, complete, refusal};
 use crate::server::interim::{Interim, Next};
 use crate::server::limits::{GRACE, Patience};
 use crate::server::peer::{EarlyData, Peer};
@@ -37,7 +38,7 @@ pub(super) async fn respond(
     let mut body = RecvBody::new(handle, recv, MessageReader::request(id.into()));
     let head = match admitted {
         Ok(()) => {
-            let head = reply.read_head(&mut body).await;
+            let head = reply.read_head(&mut body, peer.account()).await;
             if matches!(head, Ok(Err(_)) | Err(Error::Protocol(_))) {
                 peer.meter().on_bad_head(peer.arm(), Version::HTTP_3);
             }
@@ -70,6 +71,7 @@ pub(super) async fn respond(
 fn reset_code(error: Error) -> Code {
     match error {
         Error::Protocol(error) => error.code,
+        Error::Rejected => Code::H3_REQUEST_REJECTED,
         Error::Application(_) | Error::Unsendable(_) => {
             tracing::warn!(%error, "resetting a response");
             Code::H3_INTERNAL_ERROR
@@ -92,10 +94,28 @@ impl Reply<'_> {
     async fn read_head(
         &mut self,
         body: &mut RecvBody,
+        account: &Arc<Account>,
     ) -> Result<Result<request::Parts, StatusCode>, Error> {
         let pick = |part| if let Part::Request(head) = part { Some(head) } else { None };
-        let mut patience = Patience::new(self.settings.limits.head_timeout);
-        let head = poll_fn(|cx| patience.check(body.poll_head(cx, pick), cx));
+        let (mut patience, mut _waiting) = (Patience::new(self.settings.limits.head_timeout), None);
+        let max_head = self.settings.config.max_field_section_size as usize;
+        let head = poll_fn(|cx| {
+            let polled = body.poll_head(cx, pick);
+            let mut is_rejected = account.budget.is_overrun(0);
+            if polled.is_pending() {
+                // The buffer for the part that has come grows by doubling.
+                _waiting = Some(
+                    account.begin_request(REQUEST_STATE + 2 * body.bytes_read().min(max_head)),
+                );
+                is_rejected |= account.may_grow() == Some(false);
+            }
+            if is_rejected {
+                // RFC 9114 §4.1.1. Even a 503 would wait in memory for the client's credit.
+                body.abort(Code::H3_REQUEST_REJECTED);
+                return Poll::Ready(Some(Err(Error::Rejected)));
+            }
+            patience.check(polled, cx)
+        });
         match self.sender.unless_stopped(head).await? {
             None => Ok(Err(StatusCode::REQUEST_TIMEOUT)),
             // RFC 9114 §4.2.2

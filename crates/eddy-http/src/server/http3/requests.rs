@@ -49,9 +49,9 @@ struct Delivery {
 }
 
 impl<S: HttpService> Requests<S> {
-    pub(super) fn new(handle: Handle, settings: Arc<Settings>, service: S) -> Self {
+    pub(super) fn new(handle: Handle, settings: Arc<Settings>, peer: Peer, service: S) -> Self {
         Self {
-            peer: Peer::of_quic(&handle.session.quic),
+            peer,
             handle,
             settings,
             service,

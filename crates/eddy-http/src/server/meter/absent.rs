@@ -2,6 +2,8 @@
 
 use http::{Method, Response, Version};
 
+use crate::budget::Budget;
+
 #[derive(Debug, Default)]
 pub(super) struct Meter(());
 
@@ -24,3 +26,7 @@ impl Tally {
 
     pub(super) fn on_failure(&mut self) {}
 }
+
+pub(super) fn report_budget(_: &Budget) {}
+
+pub(super) fn count_evictions(_count: usize) {}

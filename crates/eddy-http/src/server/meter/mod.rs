@@ -7,6 +7,7 @@ use std::time::Instant;
 use http::{Method, Response, StatusCode, Version};
 use metrics::{Counter, Gauge, Histogram, counter, gauge, histogram};
 
+use crate::budget::Budget;
 use crate::send::announced_length;
 use crate::sync::lock;
 
@@ -63,6 +64,21 @@ impl Series {
             duration: histogram!("eddy_http_request_seconds", &labels),
         }
     }
+}
+
+/// What the server holds for its clients. A recorder may be installed at any time before.
+pub(super) fn report_budget(budget: &Budget) {
+    metrics::describe_gauge!("eddy_server_memory_bytes", "Memory held for clients");
+    metrics::describe_gauge!("eddy_server_descriptors", "File descriptors held for clients");
+    metrics::describe_counter!("eddy_server_evictions_total", "Connections closed to make room");
+    let memory = budget.memory.usage();
+    gauge!("eddy_server_memory_bytes").set((memory.connections + memory.buffers) as f64);
+    gauge!("eddy_server_descriptors").set(budget.descriptors.used() as f64);
+    count_evictions(0);
+}
+
+pub(super) fn count_evictions(count: usize) {
+    counter!("eddy_server_evictions_total").increment(count as u64);
 }
 
 /// A connection's metrics, which its first request looks up.

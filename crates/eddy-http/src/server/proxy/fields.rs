@@ -2,14 +2,19 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use http::{HeaderMap, HeaderName, HeaderValue, Version, header, request};
-use http_body::Body;
+use http::uri::Authority;
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Version, header, request};
 
 use crate::hop;
 use crate::server::exchange::authority;
 use crate::server::peer::{EarlyData, Peer};
 
-pub(super) fn for_upstream(mut head: request::Parts, body: &impl Body) -> HeaderMap {
+/// `length` is that of the content.
+pub(super) fn for_upstream(
+    mut head: request::Parts,
+    length: Option<u64>,
+    upstream: &Authority,
+) -> HeaderMap {
     let authority = authority(&head);
     let mut headers = std::mem::take(&mut head.headers);
     // RFC 8470 §5.1: no hop may remove this.
@@ -17,7 +22,6 @@ pub(super) fn for_upstream(mut head: request::Parts, body: &impl Body) -> Header
         head.extensions.get::<EarlyData>().is_some() || headers.contains_key("early-data");
     let had_length = headers.remove(header::CONTENT_LENGTH).is_some();
     hop::remove_fields(&mut headers);
-    // This server has met the expectation.
     headers.remove(header::EXPECT);
     let forged: Vec<_> = headers.keys().filter(|name| is_reserved(name)).cloned().collect();
     forged.into_iter().for_each(|name| _ = headers.remove(name));
@@ -29,13 +33,13 @@ pub(super) fn for_upstream(mut head: request::Parts, body: &impl Body) -> Header
         }
     };
     // The framing follows from the body alone, so that the two cannot disagree.
-    match body.size_hint().exact() {
+    match length {
         Some(0) if !had_length && head.method.is_safe() => {}
         Some(length) => set("content-length", &length.to_string()),
         None => set("transfer-encoding", "chunked"),
     }
+    set("host", authority.as_ref().unwrap_or(upstream).as_str());
     if let Some(authority) = authority {
-        set("host", authority.as_str());
         set("x-forwarded-host", authority.as_str());
     }
     set("x-forwarded-proto", "https");
@@ -54,29 +58,30 @@ pub(super) fn for_upstream(mut head: request::Parts, body: &impl Body) -> Header
 }
 
 /// Leaves at most one `content-length`, with one number, as HTTP/2 and HTTP/3 need (RFC 9110 §8.6).
-/// Returns false for a transfer coding that hyper has not undone.
-pub(super) fn normalize_framing(headers: &mut HeaderMap) -> bool {
-    let codings: Vec<_> = items(headers, header::TRANSFER_ENCODING).collect();
-    let is_chunked = match codings[..] {
-        [] => false,
-        [only] if only.eq_ignore_ascii_case(b"chunked") => true,
-        _ => return false,
-    };
-    let length = items(headers, header::CONTENT_LENGTH)
+pub(super) fn normalize_length(headers: &mut HeaderMap) {
+    let is_coded = headers.contains_key(header::TRANSFER_ENCODING);
+    let length = hop::members(headers, header::CONTENT_LENGTH)
         .map(|item| std::str::from_utf8(item).ok()?.parse::<u64>().ok())
         .reduce(|one, other| one.filter(|_| one == other));
-    // RFC 9112 §6.3: chunks override a length.
-    match length.flatten().filter(|_| !is_chunked) {
+    // RFC 9112 §6.3: a transfer coding overrides a length.
+    match length.flatten().filter(|_| !is_coded) {
         Some(length) => headers.insert(header::CONTENT_LENGTH, length.into()),
         None => headers.remove(header::CONTENT_LENGTH),
     };
-    true
 }
 
-/// The members of a list, from all of its lines.
-fn items(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &[u8]> {
-    let lines = headers.get_all(name).into_iter();
-    lines.flat_map(|line| line.as_bytes().split(|&byte| byte == b',')).map(<[u8]>::trim_ascii)
+/// RFC 9110 §7.6.2. Gives the proxy's own answer if the request may go no further.
+pub(super) fn count_forward(head: &mut request::Parts) -> Result<(), StatusCode> {
+    let left = head.headers.get(header::MAX_FORWARDS).and_then(|it| it.to_str().ok()?.parse().ok());
+    match (&head.method, left) {
+        (&Method::OPTIONS, Some(0)) => return Err(StatusCode::OK),
+        (&Method::TRACE, Some(0)) => return Err(StatusCode::NOT_IMPLEMENTED),
+        (&Method::OPTIONS | &Method::TRACE, Some(left @ 1u64..)) => {
+            head.headers.insert(header::MAX_FORWARDS, (left - 1).into());
+        }
+        _ => {}
+    }
+    Ok(())
 }
 
 /// Whether an application may believe that a field comes from its proxy. CGI and its heirs take

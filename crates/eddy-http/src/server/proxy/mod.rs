@@ -1,48 +1,48 @@
 //! A reverse proxy for one application that speaks HTTP/1.1.
 
 mod body;
+mod connection;
 mod fields;
+pub(crate) mod forward;
 mod link;
+mod pool;
+mod response;
+mod spool;
 mod upload;
 
 use std::convert::Infallible;
-use std::error::Error;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use http::uri::{self, Authority, Scheme};
-use http::{HeaderValue, Method, Request, Response, StatusCode, Uri, header};
-use hyper::body::Incoming;
-use hyper::upgrade::OnUpgrade;
-use hyper_util::client::legacy::Client;
-use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
-use tokio::time::sleep;
+use http::uri::{Authority, Scheme};
+use http::{Request, Uri};
 use tower_service::Service;
 
-use super::interim::Interim;
+use super::limits::YEAR;
 use super::request_body::RequestBody;
-use crate::hop;
 pub use body::ProxyBody;
-use link::Connector;
-use upload::Upload;
+use forward::Forward;
+use pool::Pool;
+use response::Answer;
+use spool::SpoolSpace;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
-/// Shorter than common servers keep an idle connection, so that no request meets one that closes.
-const KEEP_ALIVE: Duration = Duration::from_millis(1500);
-
-type Answer = Response<ProxyBody>;
+const DEFAULT_SPOOL: u64 = 8 << 30;
 
 /// A service that forwards every request to one application over HTTP/1.1, without TLS.
 ///
-/// Bodies stream both ways. The application sees the client's `host`, and learns the rest from
+/// Bodies stream both ways, except that an upload of unknown length is [spooled](Self::spool) first.
+/// The application sees the client's `host`, and learns the rest from
 /// `x-forwarded-for`, `x-forwarded-host`, `x-forwarded-proto`, `client-cert` (RFC 9440) and
 /// `early-data` (RFC 8470). A client cannot forge these.
 #[derive(Clone, Debug)]
 pub struct Proxy {
     upstream: Authority,
     timeout: Duration,
-    client: Client<Connector, Upload>,
+    spool: Option<Arc<SpoolSpace>>,
+    pool: Arc<Pool>,
 }
 
 /// Why a URL cannot be a [`Proxy`]'s target.
@@ -57,88 +57,33 @@ impl Proxy {
     ///
     /// If `upstream` has another scheme, a path, a query or a user name, or no host.
     pub fn new(upstream: &str) -> Result<Self, InvalidUpstream> {
-        Ok(Self::with(parse(upstream)?, DEFAULT_TIMEOUT))
+        let (upstream, spool) = (parse(upstream)?, Some(SpoolSpace::new(DEFAULT_SPOOL)));
+        // Without a thread only spooling and names fail, and only until the system has one.
+        _ = crate::blocking::prepare();
+        Ok(Self { upstream, timeout: DEFAULT_TIMEOUT, spool, pool: Arc::default() })
     }
 
-    fn with(upstream: Authority, timeout: Duration) -> Self {
-        let client = Client::builder(TokioExecutor::new())
-            .pool_timer(TokioTimer::new())
-            .pool_idle_timeout(KEEP_ALIVE)
-            .build(Connector::new(timeout));
-        Self { upstream, timeout, client }
-    }
-
-    /// How long the application may take from the end of a request to the head of its response,
-    /// and how long it may take nothing of a request. Then the status is 504. The default is 300 s.
+    /// How long the application may take nothing of a request, and how long it may be silent after
+    /// the request's end. Then the status is 504, or the response that has begun is aborted.
+    /// The default is 300 s.
     #[must_use]
     pub fn timeout(self, timeout: Duration) -> Self {
-        Self::with(self.upstream, timeout)
+        Self { timeout: timeout.min(YEAR), pool: Arc::default(), ..self }
+    }
+
+    /// How many bytes the uploads of unknown length may take together, while they are collected so
+    /// that the application gets each with a length. A longer one gets 413, and one that finds no
+    /// room 503. With `None` they are passed on at once, in chunks. The default is 8 GiB.
+    ///
+    /// They wait in unnamed files in `TMPDIR`, or else in `/var/tmp`.
+    #[must_use]
+    pub fn spool(self, limit: Option<u64>) -> Self {
+        Self { spool: limit.map(SpoolSpace::new), ..self }
     }
 
     /// The application's host and port.
     pub fn upstream(&self) -> &Authority {
         &self.upstream
-    }
-
-    async fn forward(self, request: Request<RequestBody>) -> Result<Answer, StatusCode> {
-        let (mut head, body) = request.into_parts();
-        let target = self.target(&head.method, &head.uri)?;
-        let websocket =
-            head.extensions.remove::<OnUpgrade>().filter(|_| is_websocket(&head.headers));
-        let (upload, uploaded) = Upload::new(body).await.or(Err(StatusCode::BAD_REQUEST))?;
-        let interim = head.extensions.remove::<Interim>();
-
-        let mut request = Request::new(upload);
-        (*request.method_mut(), *request.uri_mut()) = (head.method.clone(), target);
-        *request.headers_mut() = fields::for_upstream(head, request.body());
-        if websocket.is_some() {
-            ask_for_websocket(request.headers_mut());
-        }
-        if let Some(interim) = interim {
-            hyper::ext::on_informational(&mut request, move |early| {
-                if early.status() != StatusCode::CONTINUE {
-                    interim.send(early.status(), early.headers().clone());
-                }
-            });
-        }
-        let too_late = async {
-            uploaded.await;
-            sleep(self.timeout).await;
-        };
-        tokio::select! {
-            result = self.client.request(request) => {
-                relay(result.map_err(|error| self.explain(&error))?, websocket)
-            }
-            () = too_late => {
-                tracing::warn!("http://{} did not answer in time", self.upstream);
-                Err(StatusCode::GATEWAY_TIMEOUT)
-            }
-        }
-    }
-
-    /// Only the path comes from the client, so no request can name another machine.
-    fn target(&self, method: &Method, uri: &Uri) -> Result<Uri, StatusCode> {
-        if method == Method::CONNECT {
-            return Err(StatusCode::NOT_IMPLEMENTED);
-        }
-        let mut parts = uri::Parts::default();
-        (parts.scheme, parts.authority) = (Some(Scheme::HTTP), Some(self.upstream.clone()));
-        parts.path_and_query = uri.path_and_query().cloned();
-        Uri::from_parts(parts).or(Err(StatusCode::BAD_REQUEST))
-    }
-
-    fn explain(&self, error: &(dyn Error + 'static)) -> StatusCode {
-        let causes = || std::iter::successors(Some(error), |&error| error.source());
-        if causes().any(|cause| cause.is::<super::request_body::RequestBodyError>()) {
-            return StatusCode::BAD_REQUEST;
-        }
-        let cause = causes().last().unwrap_or(error);
-        tracing::warn!("no answer from http://{}: {cause}", self.upstream);
-        if causes().any(link::is_stall) {
-            StatusCode::GATEWAY_TIMEOUT
-        } else {
-            StatusCode::BAD_GATEWAY
-        }
     }
 }
 
@@ -152,8 +97,10 @@ impl Service<Request<RequestBody>> for Proxy {
     }
 
     fn call(&mut self, request: Request<RequestBody>) -> Self::Future {
-        let answer = self.clone().forward(request);
-        Box::pin(async { Ok(answer.await.unwrap_or_else(error_page)) })
+        let proxy = self.clone();
+        Box::pin(async move {
+            Ok(Forward::answer(&proxy, request).await.unwrap_or_else(response::page))
+        })
     }
 }
 
@@ -175,53 +122,6 @@ fn parse(url: &str) -> Result<Authority, InvalidUpstream> {
     } else {
         Ok(authority.clone())
     }
-}
-
-/// Makes the application's response the client's.
-fn relay(mut from: Response<Incoming>, websocket: Option<OnUpgrade>) -> Result<Answer, StatusCode> {
-    let mut headers = std::mem::take(from.headers_mut());
-    if !fields::normalize_framing(&mut headers) {
-        tracing::warn!("the application used a transfer coding other than chunked");
-        return Err(StatusCode::BAD_GATEWAY);
-    }
-    hop::remove_fields(&mut headers);
-    // The application's alternatives are not this server's.
-    headers.remove(header::ALT_SVC);
-    let status = from.status();
-    if status == StatusCode::SWITCHING_PROTOCOLS {
-        tokio::spawn(tunnel(
-            websocket.ok_or(StatusCode::BAD_GATEWAY)?,
-            hyper::upgrade::on(&mut from),
-        ));
-        ask_for_websocket(&mut headers);
-    }
-    let mut response = Response::new(ProxyBody::relayed(from.into_body()));
-    (*response.status_mut(), *response.headers_mut()) = (status, headers);
-    Ok(response)
-}
-
-/// No other upgrade passes: after one to HTTP/2 a client could send any field that it likes.
-fn is_websocket(headers: &http::HeaderMap) -> bool {
-    headers.get(header::UPGRADE).is_some_and(|to| to.as_bytes().eq_ignore_ascii_case(b"websocket"))
-}
-
-fn ask_for_websocket(headers: &mut http::HeaderMap) {
-    headers.insert(header::CONNECTION, HeaderValue::from_static("upgrade"));
-    headers.insert(header::UPGRADE, HeaderValue::from_static("websocket"));
-}
-
-async fn tunnel(client: OnUpgrade, application: OnUpgrade) {
-    if let Ok((client, application)) = tokio::try_join!(client, application) {
-        let (mut client, mut application) = (TokioIo::new(client), TokioIo::new(application));
-        _ = tokio::io::copy_bidirectional(&mut client, &mut application).await;
-    }
-}
-
-fn error_page(status: StatusCode) -> Answer {
-    let mut response = Response::new(ProxyBody::text(format!("{status}\n")));
-    *response.status_mut() = status;
-    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("text/plain"));
-    response
 }
 
 #[cfg(test)]

@@ -1,65 +1,125 @@
 //! A request's body on its way to the application.
 
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
 use http_body_util::BodyExt;
-use tokio::sync::oneshot;
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::timeout;
 
+use super::spool::Spool;
+use crate::BoxError;
+use crate::budget::{Account, Reservation, Resource};
 use crate::server::request_body::{RequestBody, RequestBodyError};
 
+/// How long an upload waits for the application's `100 Continue`, which many never send. curl
+/// waits a second for ours.
+const CONTINUE_TIMEOUT: Duration = Duration::from_millis(750);
+/// What hyper may queue of an upload, with the block of QUIC's that the last piece lies in.
+const MAX_QUEUED: usize = 640 << 10;
+
 #[derive(Debug)]
+pub(super) enum Content {
+    Empty,
+    Streamed { first: Option<Bytes>, rest: RequestBody },
+    Spooled(Spool),
+}
+
+impl Content {
+    /// On HTTP/2 and HTTP/3 a request without a body may end a moment after its head. Many
+    /// applications cannot read chunks, so this looks whether there are any.
+    pub(super) async fn unless_empty(mut rest: RequestBody) -> Result<Self, RequestBodyError> {
+        let first = rest.frame().await.transpose()?.and_then(|frame| frame.into_data().ok());
+        Ok(if first.is_some() { Self::Streamed { first, rest } } else { Self::Empty })
+    }
+
+    /// What is left to send, if that is known.
+    pub(super) fn length(&self) -> Option<u64> {
+        match self {
+            Self::Empty => Some(0),
+            Self::Streamed { first: Some(_), .. } => None,
+            Self::Streamed { rest, .. } => rest.size_hint().exact(),
+            Self::Spooled(spool) => Some(spool.remaining()),
+        }
+    }
+}
+
+/// Whether the application wants the body (RFC 9110 §10.1.1).
+type Permission = Pin<Box<dyn Future<Output = ()> + Send>>;
+
 pub(super) struct Upload {
-    first: Option<Frame<Bytes>>,
-    /// `None` if the body is empty.
-    rest: Option<RequestBody>,
+    content: Content,
+    /// Set while the body is held back, so that the client is not asked for it either.
+    permission: Option<Permission>,
+    sent: usize,
+    queued: Reservation,
     _alive: oneshot::Sender<()>,
 }
 
 impl Upload {
-    /// Also returns a future that completes when hyper is done with the body.
-    ///
-    /// On HTTP/2 and HTTP/3 a request without a body may end a moment after its head. Many
-    /// applications cannot read chunks, so this looks whether there are any.
-    pub(super) async fn new(
-        mut body: RequestBody,
-    ) -> Result<(Self, impl Future<Output = ()>), RequestBodyError> {
-        let (first, rest) = match body.size_hint().exact() {
-            Some(length) => (None, (length > 0).then_some(body)),
-            None => body.frame().await.transpose()?.map(|first| (first, body)).unzip(),
-        };
-        let (_alive, dropped) = oneshot::channel();
-        Ok((Self { first, rest, _alive }, async { _ = dropped.await }))
+    /// Also returns a receiver that completes when hyper is done with the body.
+    pub(super) fn new(content: Content, account: &Arc<Account>) -> (Self, oneshot::Receiver<()>) {
+        let ((_alive, dropped), queued) =
+            (oneshot::channel(), account.reserve(Resource::Buffers, 0));
+        (Self { content, permission: None, sent: 0, queued, _alive }, dropped)
+    }
+
+    /// Holds the body back until the result is sent `true`, or nothing in time.
+    pub(super) fn await_permission(&mut self) -> mpsc::Sender<bool> {
+        let (sender, mut verdict) = mpsc::channel(1);
+        self.permission = Some(Box::pin(async move {
+            if let Ok(Some(false)) = timeout(CONTINUE_TIMEOUT, verdict.recv()).await {
+                std::future::pending().await
+            }
+        }));
+        sender
     }
 }
 
 impl Body for Upload {
     type Data = Bytes;
-    type Error = RequestBodyError;
+    type Error = BoxError;
 
     fn poll_frame(
-        mut self: Pin<&mut Self>,
+        self: Pin<&mut Self>,
         cx: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, RequestBodyError>>> {
-        let frame = match (self.first.take(), &mut self.rest) {
-            (None, Some(rest)) => ready!(Pin::new(rest).poll_frame(cx)?),
-            (first, _) => first,
+    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+        let this = self.get_mut();
+        if let Some(permission) = &mut this.permission {
+            ready!(permission.as_mut().poll(cx));
+            this.permission = None;
+        }
+        let data = match &mut this.content {
+            Content::Spooled(spool) if spool.remaining() > 0 => Some(ready!(spool.poll_piece(cx))?),
+            Content::Empty | Content::Spooled(_) => None,
+            Content::Streamed { first: first @ Some(_), .. } => first.take(),
+            Content::Streamed { rest, .. } => {
+                // Trailers stay behind: an application might take them for header fields.
+                let data =
+                    ready!(Pin::new(rest).poll_frame(cx)?).and_then(|it| it.into_data().ok());
+                this.sent = MAX_QUEUED.min(this.sent + data.as_ref().map_or(0, Bytes::len));
+                this.queued.set(this.sent);
+                data
+            }
         };
-        // Trailers stay behind: an application might take them for header fields.
-        Poll::Ready(frame.filter(Frame::is_data).map(Ok))
+        Poll::Ready(data.map(|data| Ok(Frame::data(data))))
     }
 
     fn is_end_stream(&self) -> bool {
-        self.rest.is_none()
+        self.content.length() == Some(0)
     }
 
     fn size_hint(&self) -> SizeHint {
-        match (&self.first, &self.rest) {
-            (Some(_), _) => SizeHint::default(),
-            (None, Some(rest)) => rest.size_hint(),
-            (None, None) => SizeHint::with_exact(0),
-        }
+        self.content.length().map(SizeHint::with_exact).unwrap_or_default()
+    }
+}
+
+impl std::fmt::Debug for Upload {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.content.fmt(f)
     }
 }

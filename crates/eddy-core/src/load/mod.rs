@@ -1,8 +1,15 @@
 //! How much an endpoint has taken on, over all of its shards.
 
+mod addresses;
+mod budget;
+
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+
+pub use addresses::AddressCounts;
+use budget::Charges;
+pub use budget::{MemoryBudget, MemoryKind, MemoryUsage};
 
 /// The default limit on the buffers of all connections.
 pub(crate) const DEFAULT_BUFFER_MEMORY: usize = 1 << 30;
@@ -15,7 +22,9 @@ const MIN_SEND_BUFFER: usize = 32 << 10;
 /// less each gets, and together they never take it all.
 const SHARE_OF_FREE: usize = 8;
 /// No connection is closed for holding this much of what it has received.
-const HARMLESS: usize = 64 << 10;
+const HARMLESS: usize = 16 << 10;
+/// Nor for this much, until the memory is a quarter over its limit.
+const MODEST: usize = 64 << 10;
 
 /// The load on an endpoint, over all of its shards.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -50,95 +59,136 @@ pub(crate) struct Counters {
     pub(crate) connections: AtomicUsize,
     pub(crate) handshakes: AtomicUsize,
     buffer_memory: AtomicUsize,
+    /// The part of `buffer_memory` that is in the streams' send buffers.
+    send_memory: AtomicUsize,
     pub(crate) retries: AtomicU64,
     pub(crate) refusals: AtomicU64,
     pub(crate) forwarded: AtomicU64,
 }
 
+/// What a connection's buffers hold, in bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Buffers {
+    pub(crate) total: usize,
+    /// The part in the streams' send buffers.
+    pub(crate) sending: usize,
+}
+
 pub(crate) struct Load {
     pub(crate) shards: Box<[Counters]>,
+    pub(crate) connections_by_address: AddressCounts,
+    pub(crate) handshakes_by_address: AddressCounts,
     /// The buffers of all shards, in whole [`STEP`]s of each.
     buffer_steps: AtomicUsize,
+    /// The same for the send buffers alone.
+    send_steps: AtomicUsize,
     /// The sum of all [`Promise`]s, in [`STEP`]s.
     promised_steps: AtomicUsize,
-    buffer_limit: AtomicUsize,
-    /// Where connections start to be closed. Only a server does that.
-    shed_limit: AtomicUsize,
+    charges: Charges,
+    memory_limit: AtomicUsize,
+    /// Only a server closes connections for lack of memory.
+    is_server: AtomicBool,
+}
+
+/// Changes one shard's `count` from `old` to `new`, and the `steps` of all shards with it.
+#[inline]
+fn publish(count: &AtomicUsize, steps: &AtomicUsize, old: usize, new: usize) {
+    if old != new {
+        let change = new.wrapping_sub(old);
+        let before = count.fetch_add(change, Relaxed);
+        let crossed = (before.wrapping_add(change) / STEP).wrapping_sub(before / STEP);
+        if crossed != 0 {
+            steps.fetch_add(crossed, Relaxed);
+        }
+    }
 }
 
 impl Load {
     pub(crate) fn new(shards: usize, buffer_limit: Option<usize>) -> Self {
         Self {
             shards: (0..shards).map(|_| Counters::default()).collect(),
+            connections_by_address: AddressCounts::default(),
+            handshakes_by_address: AddressCounts::default(),
             buffer_steps: 0.into(),
+            send_steps: 0.into(),
             promised_steps: 0.into(),
-            buffer_limit: buffer_limit.unwrap_or(DEFAULT_BUFFER_MEMORY).into(),
-            shed_limit: usize::MAX.into(),
+            charges: Charges::default(),
+            memory_limit: buffer_limit.unwrap_or(DEFAULT_BUFFER_MEMORY).into(),
+            is_server: false.into(),
         }
     }
 
     /// Sets a server's limit.
     pub(crate) fn limit_buffers(&self, bytes: usize) {
-        self.buffer_limit.store(bytes, Relaxed);
-        self.shed_limit.store(bytes.saturating_mul(2), Relaxed);
+        self.memory_limit.store(bytes, Relaxed);
+        self.is_server.store(true, Relaxed);
     }
 
-    /// A connection of `shard` that held `old` bytes now holds `new`.
+    /// A connection of `shard` that held `old` now holds `new`.
     #[inline]
-    pub(crate) fn on_buffers_changed(&self, shard: usize, old: usize, new: usize) {
-        let change = new.wrapping_sub(old);
-        let before = self.shards[shard].buffer_memory.fetch_add(change, Relaxed);
-        let steps = (before.wrapping_add(change) / STEP).wrapping_sub(before / STEP);
-        if steps != 0 {
-            self.buffer_steps.fetch_add(steps, Relaxed);
+    pub(crate) fn on_buffers_changed(&self, shard: usize, old: Buffers, new: Buffers) {
+        let counters = &self.shards[shard];
+        publish(&counters.buffer_memory, &self.buffer_steps, old.total, new.total);
+        publish(&counters.send_memory, &self.send_steps, old.sending, new.sending);
+    }
+
+    /// Short by less than a [`STEP`] for each shard.
+    #[inline]
+    pub(crate) fn rough_usage(&self) -> MemoryUsage {
+        let bytes = |steps: &AtomicUsize| steps.load(Relaxed).saturating_mul(STEP);
+        let own = Buffers { total: bytes(&self.buffer_steps), sending: bytes(&self.send_steps) };
+        self.charges.added_to(own, self.memory_limit.load(Relaxed))
+    }
+
+    /// This reads memory that every shard writes.
+    pub(crate) fn exact_usage(&self) -> MemoryUsage {
+        let mut own = Buffers::default();
+        for shard in &self.shards {
+            own.total += shard.buffer_memory.load(Relaxed);
+            own.sending += shard.send_memory.load(Relaxed);
         }
+        self.charges.added_to(own, self.memory_limit.load(Relaxed))
     }
 
     /// How much one connection may hold for sending now.
     #[inline]
     pub(crate) fn send_allowance(&self) -> usize {
-        let free = high_water(self.buffer_limit.load(Relaxed)).saturating_sub(self.roughly_used());
+        let usage = self.rough_usage();
+        let free = high_water(usage.buffer_limit()).saturating_sub(usage.buffers);
         (free / SHARE_OF_FREE).max(MIN_SEND_BUFFER)
     }
 
     /// How much a connection that holds `held` bytes for sending may hold if its path needs that.
     #[inline]
     pub(crate) fn large_send_allowance(&self, held: usize) -> usize {
-        self.large_share(self.roughly_used().saturating_sub(held))
+        let usage = self.rough_usage();
+        large_share(usage, usage.buffers.saturating_sub(held))
     }
 
     /// By how much a connection's receive window may grow. It holds and has promised `own` bytes.
     ///
     /// Promises count only here, so that peers that sit on their credit slow no sender down.
     pub(crate) fn window_allowance(&self, own: usize) -> usize {
+        let usage = self.rough_usage();
         let promised = self.promised_steps.load(Relaxed).saturating_mul(STEP);
-        self.large_share(self.roughly_used().saturating_add(promised).saturating_sub(own))
-    }
-
-    /// Three quarters of what the `others` leave of the first half of the limit. Connections that
-    /// all want more converge on equal shares, and the second half stays for ordinary ones.
-    #[inline]
-    fn large_share(&self, others: usize) -> usize {
-        (self.buffer_limit.load(Relaxed) / 2).saturating_sub(others) / 4 * 3
+        large_share(usage, usage.buffers.saturating_add(promised).saturating_sub(own))
     }
 
     /// Whether to close a connection that holds `received` bytes.
     ///
     /// Flow-control credit cannot be taken back, and a gap keeps any application from reading. So
-    /// once the rest has reached twice the limit, those that hold more than their share must go.
+    /// once the other connections have reached the limit, one that holds more than its share must go.
     #[inline]
     pub(crate) fn must_shed(&self, received: usize) -> bool {
-        let ceiling = self.shed_limit.load(Relaxed);
-        received > HARMLESS && self.roughly_used() >= ceiling && {
-            let EndpointStats { buffer_memory, connections, .. } = self.stats();
-            buffer_memory.saturating_sub(received) >= ceiling
-                && received > ceiling / connections.max(1)
+        let is_over = |usage: MemoryUsage| usage.buffers >= usage.buffer_limit();
+        received > HARMLESS && self.is_server.load(Relaxed) && is_over(self.rough_usage()) && {
+            let usage = self.exact_usage();
+            let share = MODEST.max(usage.buffer_limit() / self.stats().connections.max(1));
+            match usage.buffers.saturating_sub(received).checked_sub(usage.buffer_limit()) {
+                Some(excess) => received > share || excess >= usage.limit / 4,
+                None => false,
+            }
         }
-    }
-
-    #[inline]
-    fn roughly_used(&self) -> usize {
-        self.buffer_steps.load(Relaxed).saturating_mul(STEP)
     }
 
     pub(crate) fn stats(&self) -> EndpointStats {
@@ -153,6 +203,13 @@ impl Load {
         }
         stats
     }
+}
+
+/// Three quarters of what the `others` leave of the first half of the limit. Connections that all
+/// want more converge on equal shares, and the second half stays for ordinary ones.
+#[inline]
+fn large_share(usage: MemoryUsage, others: usize) -> usize {
+    (usage.buffer_limit() / 2).saturating_sub(others) / 4 * 3
 }
 
 /// The flow-control credit that one connection's peer has earned and not yet used. It cannot be
@@ -195,14 +252,16 @@ mod tests {
     fn senders_that_take_all_they_may_stay_under_the_limit_and_give_it_back() {
         let load = Load::new(4, None);
         load.limit_buffers(64 << 20);
-        let mut held = Vec::new();
+        let (mut held, sending) = (Vec::new(), |bytes| Buffers { total: bytes, sending: bytes });
         for sender in 0..300 {
             held.push(load.send_allowance());
-            load.on_buffers_changed(sender % 4, 0, held[sender]);
+            load.on_buffers_changed(sender % 4, sending(0), sending(held[sender]));
         }
         assert_eq!((held[0], held[299]), (6 << 20, MIN_SEND_BUFFER));
         assert!(load.stats().buffer_memory < 64 << 20);
-        (0..300).for_each(|sender| load.on_buffers_changed(sender % 4, held[sender], 0));
+        for (sender, bytes) in held.into_iter().enumerate() {
+            load.on_buffers_changed(sender % 4, sending(bytes), sending(0));
+        }
         assert_eq!((load.stats().buffer_memory, load.send_allowance()), (0, 6 << 20));
     }
 

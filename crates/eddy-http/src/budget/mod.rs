@@ -1,0 +1,78 @@
+//! The memory and the file descriptors that a server holds for its clients.
+//!
+//! A server has one [`Budget`], whose memory it shares with QUIC. Each connection has an
+//! [`Account`], and whatever is held for it has a [`Reservation`] there until it is dropped.
+//! As memory runs short, these happen in turn:
+//!
+//! | When | What |
+//! |---|---|
+//! | requests and content take a quarter | content is read in smaller pieces |
+//! | they take five eighths | a connection with many requests gets 503 for further ones |
+//! | all buffers take seven eighths | connections that make no progress are closed |
+//! | they take fifteen sixteenths | every new request waits, and then gets 503 |
+
+mod account;
+mod descriptors;
+
+use eddy_quic::{MemoryBudget, MemoryUsage};
+
+pub(crate) use account::{Account, InFlight, Reservation, Resource};
+pub(crate) use descriptors::{Descriptors, is_shortage};
+
+/// The sizes in which content is read.
+pub(crate) const MIN_PIECE: usize = 8 << 10;
+pub(crate) const MAX_PIECE: usize = 256 << 10;
+/// A piece is at most this fraction of the memory that is free for pieces.
+const PIECES_IN_FREE: usize = 16;
+
+#[derive(Debug)]
+pub(crate) struct Budget {
+    pub(crate) memory: MemoryBudget,
+    pub(crate) descriptors: Descriptors,
+}
+
+/// `sixteenths` of `limit`.
+pub(crate) fn part(limit: usize, sixteenths: usize) -> usize {
+    limit / 16 * sixteenths
+}
+
+/// The buffers that do not shrink by themselves when memory is short, as QUIC's send buffers do.
+fn inelastic(usage: MemoryUsage) -> usize {
+    usage.buffers.saturating_sub(usage.sending)
+}
+
+impl Budget {
+    pub(crate) fn new(memory: MemoryBudget) -> Self {
+        Self { memory, descriptors: Descriptors::new() }
+    }
+
+    /// How much content a response may read ahead of its client now.
+    pub(crate) fn piece_size(&self) -> usize {
+        let usage = self.memory.usage();
+        let free = part(usage.buffer_limit(), 4).saturating_sub(inelastic(usage));
+        1 << (free / PIECES_IN_FREE).clamp(MIN_PIECE, MAX_PIECE).ilog2()
+    }
+
+    /// The memory that is left for connections with many requests.
+    fn spare(&self) -> usize {
+        let usage = self.memory.usage();
+        part(usage.buffer_limit(), 10).saturating_sub(inelastic(usage))
+    }
+
+    /// Whether there is no memory for another request.
+    pub(crate) fn is_full(&self) -> bool {
+        let usage = self.memory.usage();
+        usage.buffers >= part(usage.buffer_limit(), 15)
+    }
+
+    /// Whether requests that were admitted have grown to an eighth beyond the limit, apart from
+    /// the `own` bytes of the connection that asks. Nothing may wait then.
+    pub(crate) fn is_overrun(&self, own: usize) -> bool {
+        let usage = self.memory.usage();
+        (usage.connections + usage.buffers).saturating_sub(own) >= part(usage.limit, 18)
+    }
+
+    pub(crate) fn has_room_for_connection(&self) -> bool {
+        !self.is_full() && self.descriptors.used() < part(self.descriptors.limit(), 14).max(1)
+    }
+}

@@ -1,0 +1,107 @@
+//! A file as HTTP describes it: its type and its validators (RFC 9110 §8).
+
+use std::fs::Metadata;
+use std::io::{self, Read};
+use std::path::Path;
+use std::time::SystemTime;
+
+use aws_lc_rs::digest::{SHA256, digest};
+use http::{HeaderMap, HeaderValue, header};
+
+use super::open::Opened;
+use super::version::Version;
+
+/// How much of a file's start is read to describe it.
+pub(super) const SAMPLE: u64 = 64 << 10;
+
+/// The start of a file, and the version that it was read from.
+#[derive(Debug)]
+pub(super) struct Sample {
+    pub(super) bytes: Vec<u8>,
+    pub(super) version: Version,
+    /// Whether it is all of the file, which did not change meanwhile.
+    pub(super) is_whole: bool,
+}
+
+impl Sample {
+    /// This blocks.
+    pub(super) fn read(opened: &Opened, metadata: &Metadata) -> io::Result<Self> {
+        let (version, length) = (Version::from(metadata), metadata.len().min(SAMPLE));
+        let mut bytes = Vec::with_capacity(length as usize);
+        (&opened.file).take(length).read_to_end(&mut bytes)?;
+        let is_whole = bytes.len() as u64 == version.length
+            && Version::from(&opened.file.metadata()?) == version;
+        Ok(Self { bytes, version, is_whole })
+    }
+
+    pub(super) fn forget_content(&mut self) {
+        (self.bytes, self.is_whole) = (Vec::new(), false);
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Representation {
+    pub(super) length: u64,
+    content_type: HeaderValue,
+    /// `None` for a file that is being written, whose next change might not show.
+    pub(super) tag: Option<HeaderValue>,
+    /// For `last-modified`.
+    pub(super) modified: Option<SystemTime>,
+    /// The content is known to have been the same only since then.
+    pub(super) changed: SystemTime,
+}
+
+impl Representation {
+    /// `now` is from before the file was opened.
+    pub(super) fn new(name: &Path, sample: &Sample, now: SystemTime) -> Self {
+        let Version { length, modified, changed, .. } = sample.version;
+        // RFC 9110 §8.8.2.1: no date lies in the future.
+        let latest = SystemTime::now().max(SystemTime::UNIX_EPOCH);
+        let changed = changed.map_or(latest, |time| time.clamp(SystemTime::UNIX_EPOCH, latest));
+        let modified = modified.map(|time| if time > latest { changed } else { time });
+        let modified = modified.filter(|&time| time >= SystemTime::UNIX_EPOCH);
+        let tag = match sample.is_whole {
+            // It stays the same on other machines, and when the file is deployed again.
+            true => Some(entity_tag(&sample.bytes)),
+            false => sample.version.is_settled(now).then(|| entity_tag(&sample.version.to_bytes())),
+        };
+        let changed = changed.max(modified.unwrap_or(changed));
+        Self { length, content_type: content_type(name, &sample.bytes), tag, modified, changed }
+    }
+
+    /// The fields that a 304 has too (RFC 9110 §15.4.5).
+    pub(super) fn validators(&self) -> HeaderMap {
+        let date = self.modified.and_then(|time| httpdate::fmt_http_date(time).try_into().ok());
+        let fields = [(header::ETAG, self.tag.clone()), (header::LAST_MODIFIED, date)];
+        fields.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
+    }
+
+    /// The fields of a response with `length` bytes of the content.
+    pub(super) fn headers(&self, length: u64) -> HeaderMap {
+        let mut headers = self.validators();
+        headers.insert(header::CONTENT_TYPE, self.content_type.clone());
+        headers.insert(header::ACCEPT_RANGES, HeaderValue::from_static("bytes"));
+        headers.insert(header::CONTENT_LENGTH, length.into());
+        headers
+    }
+}
+
+fn entity_tag(of: &[u8]) -> HeaderValue {
+    let start = digest(&SHA256, of).as_ref().first_chunk().copied().unwrap_or_default();
+    let tag = format!("\"{:032x}\"", u128::from_be_bytes(start));
+    tag.try_into().expect("it is printable ASCII")
+}
+
+/// Text is declared as UTF-8 if its start is that. A page or a style sheet may name another
+/// encoding itself, which the field would override, so ASCII is not enough for those.
+fn content_type(name: &Path, start: &[u8]) -> HeaderValue {
+    let kind = mime_guess::from_path(name).first_raw().unwrap_or("application/octet-stream");
+    let names_its_own = matches!(kind, "text/html" | "text/css" | "text/xml");
+    // The start may end inside a character.
+    let is_utf8 = || str::from_utf8(start).map_or_else(|it| it.error_len().is_none(), |_| true);
+    let is_text = kind.starts_with("text/") || kind == "application/javascript";
+    match is_text && is_utf8() && !(names_its_own && start.is_ascii()) {
+        true => format!("{kind}; charset=utf-8").try_into().expect("it is printable ASCII"),
+        false => HeaderValue::from_static(kind),
+    }
+}

@@ -1,0 +1,248 @@
+//! From a request's path to its response, on a blocking thread where the file system is asked.
+
+use std::io::{self, ErrorKind};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use http::{HeaderMap, HeaderValue, Method, Response, StatusCode, Uri, header, request};
+use percent_encoding::percent_decode_str;
+use tokio::sync::Semaphore;
+
+use super::conditions::{self, Selection};
+use super::listing::Listing;
+use super::representation::{Representation, SAMPLE};
+use super::root::{Audience, Entry, Found, View, Withheld};
+use super::source::{Held, Source};
+use super::{FileBody, ServeFiles, familiar, version};
+use crate::blocking::Blocking;
+use crate::budget::{Account, MIN_PIECE, Resource, is_shortage};
+use crate::server::{Peer, account_of, unavailable};
+
+/// How many folders are read at a time, so that listings leave most threads to files.
+static LISTING_TURNS: Semaphore = Semaphore::const_new(2);
+
+/// What a path leads to.
+enum Target {
+    File(Box<Described>),
+    /// A folder that was named without the slash at the end.
+    Redirect,
+    /// A folder without `index.html`.
+    Folder(PathBuf),
+}
+
+struct Described {
+    found: Found,
+    representation: Representation,
+    opened_at: SystemTime,
+}
+
+/// One request for a file or a folder.
+pub(super) struct Lookup {
+    files: ServeFiles,
+    request: request::Parts,
+    account: Arc<Account>,
+    audience: Audience,
+}
+
+impl Lookup {
+    pub(super) fn new(files: ServeFiles, request: request::Parts) -> Self {
+        let peer = request.extensions.get::<Peer>();
+        let is_trusted = files.owner_only || peer.is_some_and(|it| !it.certificates().is_empty());
+        let audience = if is_trusted { Audience::Trusted } else { Audience::Anybody };
+        Self { account: account_of(&request.extensions), files, request, audience }
+    }
+
+    pub(super) async fn respond(self) -> Response<FileBody> {
+        if !matches!(self.request.method, Method::GET | Method::HEAD) {
+            let allow = [(header::ALLOW, HeaderValue::from_static("GET, HEAD"))];
+            return empty(StatusCode::METHOD_NOT_ALLOWED, allow.into_iter().collect());
+        }
+        let mut response = self.try_respond().await.unwrap_or_else(|error| self.explain(&error));
+        if self.request.method == Method::HEAD {
+            *response.body_mut() = FileBody::default();
+        }
+        response
+    }
+
+    async fn try_respond(&self) -> io::Result<Response<FileBody>> {
+        let path = percent_decode_str(self.request.uri.path()).decode_utf8();
+        let path: Arc<str> = path.or(Err(ErrorKind::NotFound))?.into();
+        let _first_pieces = self.account.reserve(Resource::Buffers, 2 * MIN_PIECE);
+        let descriptor =
+            self.account.reserve_file().await.ok_or_else(|| short_of("descriptors"))?;
+        let mut target = self.find(path.clone()).await?;
+        if matches!(&target, Target::File(file) if file.representation.tag.is_none()) {
+            drop(target);
+            tokio::time::sleep(version::TICK).await;
+            target = self.find(path.clone()).await?;
+        }
+        match target {
+            Target::File(file) => Ok(self.send_file(*file, Held { descriptor, _first_pieces })),
+            Target::Redirect => Ok(redirect(&self.request.uri)),
+            Target::Folder(folder) if self.files.listing => {
+                drop(descriptor);
+                self.list(folder, path).await
+            }
+            Target::Folder(_) => Err(ErrorKind::NotFound.into()),
+        }
+    }
+
+    fn find(&self, path: Arc<str>) -> Blocking<Target> {
+        let (root, audience, account) =
+            (self.files.root.clone(), self.audience, self.account.clone());
+        Blocking::spawn(move || {
+            let mut target = find(&root.view(audience), &path)?;
+            // The result may wait for a busy worker, so it keeps only what is going to be sent.
+            if let Target::File(file) = &mut target
+                && file.representation.length > SAMPLE.min(account.budget.piece_size() as u64)
+            {
+                file.found.sample.forget_content();
+            }
+            Ok(target)
+        })
+    }
+
+    fn send_file(&self, file: Described, held: Held) -> Response<FileBody> {
+        let Representation { length, .. } = file.representation;
+        let (status, range) = match conditions::select(&self.request, &file.representation) {
+            Selection::Whole => (StatusCode::OK, 0..length),
+            Selection::Part(range) => (StatusCode::PARTIAL_CONTENT, range),
+            Selection::NotModified => {
+                return empty(StatusCode::NOT_MODIFIED, file.representation.validators());
+            }
+            Selection::PreconditionFailed => {
+                return empty(StatusCode::PRECONDITION_FAILED, HeaderMap::new());
+            }
+            Selection::Unsatisfiable => {
+                let headers = content_range(format!("bytes */{length}")).collect();
+                return empty(StatusCode::RANGE_NOT_SATISFIABLE, headers);
+            }
+        };
+        let mut headers = file.representation.headers(range.end - range.start);
+        if status == StatusCode::PARTIAL_CONTENT {
+            headers.extend(content_range(format!(
+                "bytes {}-{}/{length}",
+                range.start,
+                range.end - 1
+            )));
+        } else if familiar::is_plain(&self.request) {
+            let path = self.request.uri.path();
+            self.files.familiar.remember(path, &file.found, file.opened_at, &headers);
+        }
+        empty(status, headers).map(|_| self.content(file.found, range, held))
+    }
+
+    fn content(&self, found: Found, range: Range<u64>, held: Held) -> FileBody {
+        if !found.sample.is_whole {
+            return FileBody::file(Source::new(found, range, self.files.pool.clone(), held));
+        }
+        let mut content = found.sample.bytes;
+        content.truncate(range.end as usize);
+        content.drain(..range.start as usize);
+        FileBody::in_memory(content, || self.account.clone())
+    }
+
+    /// A connection's listings are made one by one, so that each is counted before the next.
+    async fn list(&self, folder: PathBuf, title: Arc<str>) -> io::Result<Response<FileBody>> {
+        let _own_turn = self.account.turn.lock().await;
+        let turn = LISTING_TURNS.acquire().await;
+        if self.account.may_grow() != Some(true) {
+            return Err(short_of("memory"));
+        }
+        let descriptor = self.account.reserve(Resource::Files, 1);
+        let (root, audience) = (self.files.root.clone(), self.audience);
+        let listing = Blocking::spawn(move || {
+            // The job runs to its end even if the request is cancelled.
+            let _turn = turn;
+            Listing::read(&root.view(audience), &folder, &title, descriptor.account())
+        });
+        let listing = listing.await?;
+        Ok(empty(StatusCode::OK, listing.headers()).map(|_| FileBody::listing(listing)))
+    }
+
+    /// What may not be served is not found, so that the answer does not reveal it.
+    fn explain(&self, error: &io::Error) -> Response<FileBody> {
+        use ErrorKind::{InvalidFilename, InvalidInput, NotADirectory, NotFound, PermissionDenied};
+        let path = self.request.uri.path();
+        let status = match error.kind() {
+            _ if is_shortage(error) => {
+                tracing::warn!("answering {path:?} with 503: {error}");
+                return unavailable(FileBody::default());
+            }
+            PermissionDenied if error.get_ref().is_some_and(|it| it.is::<Withheld>()) => {
+                tracing::warn!("not serving {path:?}: {error}");
+                StatusCode::NOT_FOUND
+            }
+            PermissionDenied => {
+                tracing::warn!("not serving {path:?}: the server may not read it");
+                StatusCode::NOT_FOUND
+            }
+            NotFound | NotADirectory | InvalidFilename | InvalidInput => StatusCode::NOT_FOUND,
+            _ if is_link_loop(error) => StatusCode::NOT_FOUND,
+            _ => {
+                tracing::warn!("cannot read {path:?}: {error}");
+                StatusCode::INTERNAL_SERVER_ERROR
+            }
+        };
+        empty(status, HeaderMap::new())
+    }
+}
+
+/// This blocks.
+fn find(view: &View<'_>, path: &str) -> io::Result<Target> {
+    let (relative, opened_at) = (Path::new(path.trim_start_matches('/')), SystemTime::now());
+    let describe = |name: &Path, found: Found| {
+        let representation = Representation::new(name, &found.sample, opened_at);
+        Target::File(Box::new(Described { found, representation, opened_at }))
+    };
+    match (view.open(relative)?, path.ends_with('/')) {
+        (Entry::File(found), false) => Ok(describe(relative, found)),
+        (Entry::File(_), true) => Err(ErrorKind::NotFound.into()),
+        (Entry::Folder(_), false) => Ok(Target::Redirect),
+        (Entry::Folder(folder), true) => {
+            let index = relative.join("index.html");
+            match view.open(&index) {
+                Ok(Entry::File(found)) => Ok(describe(&index, found)),
+                Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
+                _ => Ok(Target::Folder(folder)),
+            }
+        }
+    }
+}
+
+fn redirect(uri: &Uri) -> Response<FileBody> {
+    // RFC 3986 §4.2: what follows two slashes would be taken for a host, and browsers take a
+    // backslash for a slash.
+    let path = uri.path().trim_start_matches('/').replace('\\', "%5C");
+    let query = uri.query().map(|query| format!("?{query}")).unwrap_or_default();
+    let slash = if path.is_empty() { "" } else { "/" };
+    let location = HeaderValue::try_from(format!("/{path}{slash}{query}"));
+    let headers = location.into_iter().map(|value| (header::LOCATION, value)).collect();
+    empty(StatusCode::TEMPORARY_REDIRECT, headers)
+}
+
+fn content_range(value: String) -> impl Iterator<Item = (header::HeaderName, HeaderValue)> {
+    HeaderValue::try_from(value).into_iter().map(|value| (header::CONTENT_RANGE, value))
+}
+
+fn empty(status: StatusCode, headers: HeaderMap) -> Response<FileBody> {
+    let mut response = Response::default();
+    (*response.status_mut(), *response.headers_mut()) = (status, headers);
+    response
+}
+
+fn short_of(what: &str) -> io::Error {
+    io::Error::new(ErrorKind::WouldBlock, format!("the server is short of {what}"))
+}
+
+#[cfg(unix)]
+fn is_link_loop(error: &io::Error) -> bool {
+    rustix::io::Errno::from_io_error(error) == Some(rustix::io::Errno::LOOP)
+}
+
+#[cfg(not(unix))]
+fn is_link_loop(_: &io::Error) -> bool {
+    false
+}

@@ -1,0 +1,118 @@
+//! Reads a file piece by piece, and notices when it changes.
+
+use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::path::PathBuf;
+use std::pin::Pin;
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+
+use super::open::Opened;
+use super::pool::{Buffer, Pool};
+use super::root::Found;
+use super::version::Version;
+use crate::blocking::Blocking;
+use crate::budget::{Reservation, Resource};
+use crate::sync::lock;
+
+/// What a response holds of the server's resources, before it has read anything.
+#[derive(Debug)]
+pub(super) struct Held {
+    pub(super) descriptor: Reservation,
+    /// Stands for the pieces that it is going to read, so that requests that arrive together are
+    /// not all admitted.
+    pub(super) _first_pieces: Reservation,
+}
+
+/// A range of a file.
+#[derive(Debug)]
+pub(super) struct Source {
+    file: Arc<WatchedFile>,
+    pub(super) range: Range<u64>,
+    reading: Option<(Blocking<Buffer>, Reservation)>,
+    pool: Arc<Pool>,
+    held: Held,
+}
+
+impl Source {
+    pub(super) fn new(found: Found, range: Range<u64>, pool: Arc<Pool>, held: Held) -> Self {
+        let Found { opened, sample, target, .. } = found;
+        let file = Arc::new(WatchedFile { opened, target, version: Mutex::new(sample.version) });
+        Self { file, range, reading: None, pool, held }
+    }
+
+    /// What the page cache holds is read on the spot. Only a wait for the disk takes a thread.
+    pub(super) fn poll_piece(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Bytes>> {
+        let (mut job, memory) = match self.reading.take() {
+            Some(reading) => reading,
+            None => {
+                let (account, Range { start, end }) = (self.held.descriptor.account(), &self.range);
+                let length = (end - start).min(account.budget.piece_size() as u64) as usize;
+                let memory = account.reserve(Resource::Content, length);
+                let (mut buffer, file, start) = (self.pool.take(length), self.file.clone(), *start);
+                if file.read_cached(&mut buffer.bytes, start) {
+                    return Poll::Ready(Ok(self.advance(buffer, memory)));
+                }
+                (
+                    Blocking::spawn(move || file.read(&mut buffer.bytes, start).map(|()| buffer)),
+                    memory,
+                )
+            }
+        };
+        let polled = Pin::new(&mut job).poll(cx);
+        if polled.is_pending() {
+            self.reading = Some((job, memory));
+            return Poll::Pending;
+        }
+        Poll::Ready(ready!(polled).map(|buffer| self.advance(buffer, memory)))
+    }
+
+    fn advance(&mut self, buffer: Buffer, memory: Reservation) -> Bytes {
+        self.range.start += buffer.bytes.len() as u64;
+        memory.attach(buffer)
+    }
+}
+
+/// Every read is followed by a look at the version, so no byte of a later one is ever sent.
+#[derive(Debug)]
+struct WatchedFile {
+    opened: Opened,
+    target: PathBuf,
+    version: Mutex<Version>,
+}
+
+impl WatchedFile {
+    /// Whether `buffer` could be filled without waiting, from a file that is as it was.
+    fn read_cached(&self, buffer: &mut [u8], offset: u64) -> bool {
+        let Opened { file, cache } = &self.opened;
+        let is_same =
+            || file.metadata().is_ok_and(|now| Version::from(&now) == *lock(&self.version));
+        cache.is_some_and(|cache| cache.fill(file, buffer, offset)) && is_same()
+    }
+
+    /// This blocks.
+    fn read(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+        let mut file = &self.opened.file;
+        file.seek(SeekFrom::Start(offset))?;
+        let read = file.read_exact(buffer);
+        // A file that has shrunk is the likely cause of a failure, and the clearer one.
+        self.check_version().and(read)
+    }
+
+    /// A change of the file's names also moves its time of change, but leaves the content alone.
+    fn check_version(&self) -> io::Result<()> {
+        let (old, new) = (*lock(&self.version), Version::from(&self.opened.file.metadata()?));
+        let has_moved =
+            || !self.target.metadata().is_ok_and(|it| Version::from(&it).inode == new.inode);
+        let is_same = (new.length, new.modified) == (old.length, old.modified)
+            && (new.changed == old.changed || new.links != old.links || has_moved());
+        *lock(&self.version) = if is_same { new } else { old };
+        if is_same {
+            Ok(())
+        } else {
+            Err(io::Error::other("the file changed while it was being sent"))
+        }
+    }
+}
