@@ -20,7 +20,7 @@ pub(crate) enum Exit {
 
 impl Exit {
     pub(crate) fn with(self, message: impl Display) -> Failure {
-        Failure { exit: self, message: message.to_string(), place: None }
+        Failure { exit: self, message: message.to_string(), place: None, is_reported: false }
     }
 }
 
@@ -30,6 +30,7 @@ pub(crate) struct Failure {
     message: String,
     /// The file and the line that are to blame.
     place: Option<String>,
+    is_reported: bool,
 }
 
 impl Display for Failure {
@@ -59,8 +60,15 @@ impl Failure {
         Self { place: self.place.or_else(|| Some(format!("{}:{line}", file.display()))), ..self }
     }
 
+    /// Leaves only the exit code to [`report`](Self::report), since the line has been printed.
+    pub(crate) fn reported(self) -> Self {
+        Self { is_reported: true, ..self }
+    }
+
     pub(crate) fn report(self) -> ExitCode {
-        note(&self);
+        if !self.is_reported {
+            note(&self);
+        }
         ExitCode::from(self.exit as u8)
     }
 }

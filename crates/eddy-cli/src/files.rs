@@ -1,6 +1,9 @@
 //! Small files that are read or written in one piece, and standard output.
 
-use std::fs::{self, File};
+pub(crate) mod attributes;
+pub(crate) mod durable;
+
+use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::Path;
 
@@ -34,21 +37,13 @@ pub(crate) fn print(text: impl AsRef<[u8]>) -> Result<(), Failure> {
     stdout.write_all(text.as_ref()).and_then(|()| stdout.flush()).map_err(Failure::stdout)
 }
 
-/// Writes `text` to a file, or prints it for `-`. A failure leaves no part of it in a file.
+/// Writes `text` to a file, or prints it for `-`. A failure leaves the file as it was.
 pub(crate) fn save(what: &str, path: &Path, text: &str) -> Result<(), Failure> {
     if is_standard(path) {
         return print(text);
     }
-    let failed = |error| Failure::file(&format!("write {what} to"), path, error);
-    let mut file = File::create(path).map_err(failed)?;
-    file.write_all(text.as_bytes()).map_err(|error| {
-        // A link or a device stays.
-        _ = file.set_len(0);
-        if path.symlink_metadata().is_ok_and(|found| found.is_file()) {
-            _ = fs::remove_file(path);
-        }
-        failed(error)
-    })
+    durable::replace(path, text.as_bytes(), durable::Access::All)
+        .map_err(|error| Failure::file(&format!("write {what} to"), path, error))
 }
 
 /// Prints a `summary`, unless the `stats` go there, and saves those if they are wanted.

@@ -6,17 +6,24 @@ pub(crate) use unix::*;
 #[cfg(windows)]
 pub(crate) use windows::*;
 
+/// Opens or creates a file that no other `eddy` has open. If one has, the error is `WouldBlock`.
+pub(crate) fn open_exclusive(path: &std::path::Path) -> std::io::Result<std::fs::File> {
+    open_exclusive_for(path, crate::files::durable::Access::All)
+}
+
 #[cfg(unix)]
 mod unix {
-    use std::fs::{self, DirBuilder, File, Metadata, Permissions};
+    use std::fs::{self, DirBuilder, File, Metadata};
     use std::io;
     use std::os::fd::AsFd;
-    use std::os::unix::fs::{DirBuilderExt, FileTypeExt, MetadataExt, PermissionsExt};
+    use std::os::unix::fs::{DirBuilderExt, FileTypeExt, MetadataExt, OpenOptionsExt};
     use std::path::Path;
 
-    use rustix::fs::{FlockOperation, Mode, OFlags};
+    use rustix::fs::{FlockOperation, OFlags};
     use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
     use tokio::signal::unix::{SignalKind, signal};
+
+    use crate::files::durable::Access;
 
     /// Catches SIGHUP from now on. Each call of the result waits for the next one.
     pub(crate) fn hangups() -> impl AsyncFnMut() {
@@ -41,10 +48,11 @@ mod unix {
         io::stdout().as_fd().try_clone_to_owned().map(File::from)
     }
 
-    /// Opens or creates a file that no other `eddy` has open. If one has, the error is `WouldBlock`.
-    pub(crate) fn open_exclusive(path: &Path) -> io::Result<File> {
-        let flags = OFlags::RDWR | OFlags::CREATE | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-        let file = File::from(rustix::fs::open(path, flags, Mode::from_raw_mode(0o666))?);
+    /// Like [`open_exclusive`](super::open_exclusive), with the `access` of a new file.
+    pub(crate) fn open_exclusive_for(path: &Path, access: Access) -> io::Result<File> {
+        let mut options = File::options();
+        options.read(true).write(true).create(true).mode(access.file_mode());
+        let file = options.custom_flags(OFlags::NOFOLLOW.bits() as i32).open(path)?;
         // A file system without locks is still usable.
         let locked = rustix::fs::flock(&file, FlockOperation::NonBlockingLockExclusive);
         // The last holder may have renamed the file before it let go.
@@ -59,11 +67,6 @@ mod unix {
 
     pub(crate) fn create_private_folder(path: &Path) -> io::Result<()> {
         DirBuilder::new().recursive(true).mode(0o700).create(path)
-    }
-
-    /// What came from the network must not inherit set-user-ID.
-    pub(crate) fn without_special_bits(permissions: Permissions) -> Permissions {
-        Permissions::from_mode(permissions.mode() & 0o777)
     }
 
     pub(crate) fn is_open_to_all(file: &Metadata) -> bool {
@@ -92,6 +95,10 @@ mod unix {
         }
     }
 
+    pub(crate) fn max_open_files() -> u64 {
+        getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
+    }
+
     /// If `output` is a pipe, lets it take more than 64 KB between two switches of process.
     pub(crate) fn widen_pipe(_output: &File) {
         #[cfg(target_os = "linux")]
@@ -107,6 +114,8 @@ mod windows {
     use std::os::windows::io::AsHandle;
     use std::path::Path;
 
+    use crate::files::durable::Access;
+
     pub(crate) fn hangups() -> impl AsyncFnMut() {
         async || std::future::pending().await
     }
@@ -117,7 +126,7 @@ mod windows {
         io::stdout().as_handle().try_clone_to_owned().map(File::from)
     }
 
-    pub(crate) fn open_exclusive(path: &Path) -> io::Result<File> {
+    pub(crate) fn open_exclusive_for(path: &Path, _: Access) -> io::Result<File> {
         const FILE_SHARE_DELETE: u32 = 4;
         const ERROR_SHARING_VIOLATION: i32 = 32;
         let mut options = File::options();
@@ -130,10 +139,6 @@ mod windows {
 
     pub(crate) fn create_private_folder(path: &Path) -> io::Result<()> {
         fs::create_dir_all(path)
-    }
-
-    pub(crate) fn without_special_bits(permissions: fs::Permissions) -> fs::Permissions {
-        permissions
     }
 
     pub(crate) fn is_open_to_all(_: &fs::Metadata) -> bool {
@@ -149,6 +154,10 @@ mod windows {
     }
 
     pub(crate) fn allow_many_files() {}
+
+    pub(crate) fn max_open_files() -> u64 {
+        u64::MAX
+    }
 
     pub(crate) fn widen_pipe(_: &File) {}
 }

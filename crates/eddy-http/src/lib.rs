@@ -17,6 +17,7 @@ mod error;
 #[cfg(feature = "files")]
 mod files;
 mod hop;
+mod http1;
 mod http2;
 mod intercept;
 mod recv;
@@ -28,7 +29,7 @@ mod sync;
 pub use client::{
     AltSvcCache, Client, ClientConnection, ClientError, ClientOptions, ConnectError, Connector,
     ExtraPath, InvalidExtraPath, Link, PathChange, PathFailure, PathOptions, PathReport,
-    PathReports, Protocols, Redirected, ResponseBody, TcpLink,
+    PathReports, Protocols, ProxyRules, Redirected, ResponseBody, TcpLink, parse_url,
 };
 pub use eddy_h3::{Code, Config, Error as Violation};
 pub use eddy_quic::{self as quic, tls};

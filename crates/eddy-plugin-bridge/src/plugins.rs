@@ -6,8 +6,8 @@ use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
 use eddy_core::extension::{Extension, ExtensionFactory};
-use eddy_plugin::PluginSet;
 use eddy_plugin::abi::{Timestamp, Value};
+use eddy_plugin::{Plugin, PluginSet};
 
 use crate::attached::{Attached, Setup};
 use crate::fields::Printer;
@@ -67,6 +67,10 @@ impl ExtensionFactory for Plugins {
         });
         let (controls, printer) = (self.controls.clone(), self.printer.clone());
         Some(Box::new(Attached::new(Setup { set, controls, printer, origin })))
+    }
+
+    fn protects_traffic(&self) -> bool {
+        self.current().plugins().iter().any(Plugin::protects_traffic)
     }
 }
 

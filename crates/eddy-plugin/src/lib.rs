@@ -42,6 +42,8 @@ mod error;
 mod frames;
 #[cfg(test)]
 mod fuzz;
+#[cfg(test)]
+mod fuzz_host;
 mod plugin;
 mod policy;
 mod roster;

@@ -6,11 +6,15 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::sync::Arc;
 
+use crate::abi::{Anchor, Routine};
 use crate::bundled::BUNDLED;
 use crate::error::LoadError;
 use crate::policy::Permissions;
 use crate::roster::{EntryPoint, Member};
 use crate::runtime::{Code, MAX_MODULE};
+
+/// The frame type (RFC 9000 §19.1).
+const PADDING: u64 = 0;
 
 /// A plugin, compiled and ready to be instantiated for any number of connections.
 ///
@@ -65,6 +69,16 @@ impl Plugin {
     /// The routines that it defines or hooks.
     pub fn entry_points(&self) -> &[EntryPoint] {
         &self.code.entry_points
+    }
+
+    /// Whether traffic should not go round it: it sends PADDING frames, or says so by exporting a
+    /// routine named `protects_traffic`, which is never called.
+    pub fn protects_traffic(&self) -> bool {
+        self.entry_points().iter().any(|it| match (it.anchor, it.routine) {
+            (Anchor::Define, Routine::PrepareFrame(PADDING)) => true,
+            (Anchor::Define, Routine::Custom(name)) => name.to_string() == "protects_traffic",
+            _ => false,
+        })
     }
 
     /// The host functions that it calls, without the `_from_plugin` that ends each name.

@@ -11,13 +11,16 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use eddy_http::ClientError;
 use http::{HeaderMap, HeaderValue, header};
 
-use crate::client::headers::{USER_AGENT, override_headers};
+use crate::client::explain;
+use crate::client::headers::{HeaderOverrides, USER_AGENT};
+use crate::client::proxy::NoProxyArgs;
 use crate::client::quic::{self, VersionChoice};
 use crate::client::trust::TrustArgs;
 use crate::client::url::Url;
-use crate::failure::{Exit, Failure};
+use crate::failure::{Exit, Failure, note};
 use crate::network::{self, NetworkArgs};
 use crate::{files, os, units};
 use load::{Budget, Load};
@@ -70,6 +73,8 @@ pub(crate) struct Args {
     json: bool,
     #[command(flatten, next_help_heading = "Connection")]
     trust: TrustArgs,
+    #[command(flatten)]
+    no_proxy: NoProxyArgs,
     /// The QUIC version [default: as auto]
     #[arg(long, value_name = "VERSION")]
     quic_version: Option<VersionChoice>,
@@ -89,7 +94,12 @@ impl Args {
         }
         let mut headers = HeaderMap::new();
         headers.insert(header::USER_AGENT, HeaderValue::from_static(USER_AGENT));
-        override_headers(&mut headers, &self.headers)?;
+        self.url.authorize(&mut headers);
+        HeaderOverrides::parse(&self.headers)?.apply(&mut headers)?;
+        self.no_proxy.rules().check_direct(&self.url.uri).map_err(|error| {
+            let host = self.url.uri.host().unwrap_or_default().into();
+            explain::no_response(&self.url, &ClientError::Connect(host, error.into()))
+        })?;
         let timeout = Some(self.timeout);
         let cores = || std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
         Ok(Load {
@@ -108,6 +118,7 @@ impl Args {
 
 pub(crate) fn run(args: Args) -> Result<(), Failure> {
     let load = Arc::new(args.load()?);
+    quic::download_warning(&args.network)?.into_iter().for_each(note);
     os::allow_many_files();
     network::block_on(async {
         let run = threads::run(&load, os::interrupted()).await?;

@@ -78,7 +78,7 @@ impl<'a> Report<'a> {
         let (seconds, succeeded) = (elapsed.as_secs_f64(), tally.latencies.len());
         let cause = |(cause, requests)| Cause { cause, requests };
         Self {
-            url: load.url.to_string(),
+            url: load.url.redacted(),
             quic_versions: tally.quic_versions.iter().map(String::as_str).collect(),
             connections: load.connections,
             streams: load.streams,

@@ -20,14 +20,29 @@ pub(crate) fn no_response(url: &Url, error: &ClientError) -> Failure {
         ClientError::Connect(origin, error) => no_connection(origin, error),
         ClientError::Url(_) => Exit::Usage.with(format_args!("{url}: {error}")),
         ClientError::Redirect { .. } => Exit::HttpStatus.with(format_args!("{url}: {error}")),
-        ClientError::Body(_) => Exit::Local.with(format_args!("{url}: {error}")),
+        ClientError::Body(_) | ClientError::BodyStalled => {
+            Exit::Local.with(format_args!("{url}: {error}"))
+        }
         _ => Exit::Transfer.with(format_args!("{url}: no response: {}", cause(error))),
     }
 }
 
+/// A response's body has failed after `position` bytes.
+pub(crate) fn cut_off(
+    url: &Url,
+    position: u64,
+    total: Option<u64>,
+    error: &ClientError,
+) -> Failure {
+    let is_local = matches!(error, ClientError::Body(_) | ClientError::BodyStalled);
+    let exit = if is_local { Exit::Local } else { Exit::Transfer };
+    let of_total = total.map(|total| format!(" of {total}")).unwrap_or_default();
+    exit.with(format_args!("{url}: cut off after {position}{of_total} bytes: {}", cause(error)))
+}
+
 pub(crate) fn unfinished_upload(url: &Url, error: &ClientError) -> Failure {
     let (exit, cause) = match error {
-        ClientError::Body(_) => (Exit::Local, error.to_string()),
+        ClientError::Body(_) | ClientError::BodyStalled => (Exit::Local, error.to_string()),
         ClientError::Http3(Error::Aborted(code)) => {
             (Exit::Transfer, format!("the server aborted it ({code})"))
         }
@@ -69,7 +84,7 @@ pub(crate) fn cause(error: &ClientError) -> String {
 }
 
 fn no_connection(origin: &str, error: &ConnectError) -> Failure {
-    use ConnectError::{Both, Handshake, Resolve, Tcp, Tls};
+    use ConnectError::{Both, Handshake, Proxy, Resolve, Tcp, Tls};
     use ConnectionError::{HandshakeTimedOut, TimedOut, VersionMismatch};
 
     if let Some(problem) = error.certificate_error() {
@@ -77,6 +92,9 @@ fn no_connection(origin: &str, error: &ConnectError) -> Failure {
     }
     let unreachable = Exit::Unreachable.with(format_args!("cannot connect to {origin}: {error}"));
     match error {
+        Proxy { .. } => {
+            unreachable.advise("check the proxy, or name the host in no_proxy or --noproxy")
+        }
         Resolve(_) => unreachable.advise("check the host name in the URL"),
         Handshake(HandshakeTimedOut | TimedOut) => {
             Exit::Unreachable.with(format_args!("no answer from {origin}")).advise(CHECK_UDP)
@@ -129,7 +147,10 @@ fn distrust(origin: &str, problem: &CertificateError) -> Failure {
         NotValidYet | NotValidYetContext { .. } => {
             ("it is not valid yet".into(), "correct this machine's clock")
         }
-        other => (other.to_string(), GIVE_IT),
+        InvalidPurpose | InvalidPurposeContext { .. } => {
+            ("it is not for servers".into(), "make one with serverAuth in its extendedKeyUsage")
+        }
+        other => (other.to_string(), "give the server another certificate"),
     };
     let failure =
         Exit::Untrusted.with(format_args!("the certificate of {origin} is not trusted: {cause}"));

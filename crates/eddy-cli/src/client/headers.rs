@@ -1,5 +1,6 @@
 //! Header fields in curl's spelling.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 use super::input::read_whole;
@@ -11,34 +12,54 @@ pub(crate) const USER_AGENT: &str = concat!("eddy/", env!("CARGO_PKG_VERSION"));
 const SECRET_WORDS: [&str; 9] =
     ["auth", "cookie", "credential", "key", "password", "secret", "session", "signature", "token"];
 
-/// Applies the `arguments` of `-H`, and marks credentials as sensitive.
-pub(crate) fn override_headers(
-    headers: &mut HeaderMap,
-    arguments: &[String],
-) -> Result<(), Failure> {
-    let mut given = Vec::new();
-    for argument in arguments {
-        let Some(path) = argument.strip_prefix('@') else {
-            given.push(parse_header(argument)?);
-            continue;
-        };
-        let text = String::from_utf8(read_whole(path.as_ref())?)
-            .map_err(|_| Failure::file("read", path.as_ref(), "it is not UTF-8 text"))?;
-        let lines = text.trim_start_matches('\u{feff}').split(['\r', '\n']);
-        for line in lines.filter(|line| !line.trim().is_empty()) {
-            given.push(parse_header(line)?);
+/// Whether a field or a parameter with this lower-case `name` is taken for a credential.
+pub(crate) fn is_secret(name: &str) -> bool {
+    SECRET_WORDS.iter().any(|word| name.contains(word))
+}
+
+/// The `authorization` for `USER:PASSWORD` (RFC 7617 §2).
+pub(crate) fn basic_credentials(pair: &[u8]) -> Option<HeaderValue> {
+    let mut value =
+        HeaderValue::try_from(format!("Basic {}", BASE64_STANDARD.encode(pair))).ok()?;
+    value.set_sensitive(true);
+    Some(value)
+}
+
+/// The arguments of `-H`. A field without a value is removed.
+pub(crate) struct HeaderOverrides(Vec<(HeaderName, Option<HeaderValue>)>);
+
+impl HeaderOverrides {
+    pub(crate) fn parse(arguments: &[String]) -> Result<Self, Failure> {
+        let mut given = Vec::new();
+        for argument in arguments.iter().filter(|argument| !argument.is_empty()) {
+            let Some(path) = argument.strip_prefix('@') else {
+                given.push(parse_header(argument)?);
+                continue;
+            };
+            let text = String::from_utf8(read_whole(path.as_ref())?)
+                .map_err(|_| Failure::file("read", path.as_ref(), "it is not UTF-8 text"))?;
+            let lines = text.trim_start_matches('\u{feff}').split(['\r', '\n']);
+            for line in lines.filter(|line| !line.trim().is_empty()) {
+                given.push(parse_header(line)?);
+            }
         }
+        Ok(Self(given))
     }
-    given.iter().for_each(|(name, _)| _ = headers.remove(name));
-    for (name, value) in given.into_iter().filter_map(|(name, value)| Some((name, value?))) {
-        headers
-            .try_append(name, value)
-            .map_err(|_| Exit::Usage.with("there are too many headers"))?;
+
+    /// Also marks credentials as sensitive.
+    pub(crate) fn apply(&self, headers: &mut HeaderMap) -> Result<(), Failure> {
+        self.0.iter().for_each(|(name, _)| _ = headers.remove(name));
+        for (name, value) in self.0.iter().filter_map(|(name, value)| Some((name, value.clone()?)))
+        {
+            headers
+                .try_append(name, value)
+                .map_err(|_| Exit::Usage.with("there are too many headers"))?;
+        }
+        for (name, value) in headers {
+            value.set_sensitive(is_secret(name.as_str()));
+        }
+        Ok(())
     }
-    for (name, value) in headers {
-        value.set_sensitive(SECRET_WORDS.iter().any(|word| name.as_str().contains(word)));
-    }
-    Ok(())
 }
 
 fn parse_header(text: &str) -> Result<(HeaderName, Option<HeaderValue>), Failure> {

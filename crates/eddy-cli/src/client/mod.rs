@@ -3,6 +3,7 @@
 pub(crate) mod explain;
 pub(crate) mod headers;
 pub(crate) mod input;
+pub(crate) mod proxy;
 pub(crate) mod quic;
 pub(crate) mod trust;
 pub(crate) mod url;

@@ -4,11 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use eddy_http::Connector;
+use eddy_quic::congestion::Algorithm;
+use eddy_quic::multipath::Policy;
 use eddy_quic::{ClientConfig, Version};
 
 use super::trust::TrustArgs;
 use crate::failure::Failure;
-use crate::network::NetworkArgs;
+use crate::network::{NetworkArgs, Tuning};
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 pub(crate) enum VersionChoice {
@@ -47,4 +49,17 @@ pub(crate) fn connector(
     let mut connector = Connector::new(config);
     connector.gso = network.gso();
     Ok(connector)
+}
+
+/// What to say of settings that govern only what this end sends, if it just downloads.
+pub(crate) fn download_warning(network: &NetworkArgs) -> Result<Option<String>, Failure> {
+    let Tuning { cc, scheduler, .. } = network.tuning()?;
+    let flag = match (cc != Algorithm::default(), scheduler != Policy::default()) {
+        (true, _) => "--cc",
+        (_, true) => "--scheduler",
+        _ => return Ok(None),
+    };
+    Ok(Some(format!(
+        "{flag} governs what this end sends, so it has no effect on a download; give it to the server"
+    )))
 }

@@ -9,6 +9,7 @@ use eddy_quic::tls::{self, Identity, Trust};
 
 use super::explain::GIVE_IT;
 use crate::failure::{Exit, Failure};
+use crate::files::durable::{self, Access};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct TrustArgs {
@@ -48,6 +49,10 @@ impl TrustArgs {
             tls::Error::Contents { .. } => Exit::Local.with(error),
             _ => Exit::Local.with(error).advise(GIVE_IT),
         })?;
+        // rustls would create the file for all to read. It reports any error itself.
+        if let Some(path) = std::env::var_os("SSLKEYLOGFILE") {
+            _ = durable::create_new(path.as_ref(), Access::Owner);
+        }
         tls.key_log = Arc::new(KeyLogFile::new());
         tls.enable_early_data = true;
         Ok(tls)

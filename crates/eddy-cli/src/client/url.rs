@@ -3,43 +3,57 @@
 use std::fmt;
 use std::str::FromStr;
 
-use http::Uri;
-use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use http::{HeaderMap, HeaderValue, Uri, header};
+use percent_encoding::percent_decode_str;
 
-/// What a browser would escape. A `%` is taken to start an escape already.
-const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`');
+use super::headers::{basic_credentials, is_secret};
 
 /// An `https` URL.
 #[derive(Clone, Debug)]
 pub(crate) struct Url {
+    /// Without a user name or a password, so that no message shows them.
     pub(crate) uri: Uri,
+    credentials: Option<HeaderValue>,
 }
 
 impl FromStr for Url {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let rest = match text.trim().split_once("://") {
-            Some((scheme, rest)) if scheme.eq_ignore_ascii_case("https") => rest,
-            Some((scheme, _)) if !scheme.contains(['/', '?']) => {
-                return Err("the URL must start with https://".into());
-            }
-            _ => text.trim(),
+        let uri = eddy_http::parse_url(text).map_err(|error| error.to_string())?;
+        let Some((user, _)) = uri.authority().and_then(|it| it.as_str().rsplit_once('@')) else {
+            return Ok(Self { uri, credentials: None });
         };
-        let uri = format!("https://{}", utf8_percent_encode(rest, ESCAPED)).parse::<Uri>();
-        let uri = uri.map_err(|error| format!("{error}; expected https://HOST[:PORT]/PATH"))?;
-        let authority = uri.authority().map_or("", |authority| authority.as_str());
-        if authority.contains('@') {
-            return Err(
-                "a user name or password in the URL is not supported; give it with -u or -H".into(),
-            );
-        }
-        let host = uri.host().filter(|host| !host.is_empty()).ok_or("the URL has no host")?;
-        if !matches!(&authority[host.len()..], "" | ":") && uri.port_u16().unwrap_or(0) == 0 {
-            return Err("the port must be from 1 to 65535".into());
-        }
-        Ok(Self { uri })
+        let pair = if user.contains(':') { user.to_owned() } else { format!("{user}:") };
+        let credentials = basic_credentials(&percent_decode_str(&pair).collect::<Vec<_>>());
+        let uri = uri.to_string().replacen(&format!("{user}@"), "", 1).parse::<Uri>();
+        Ok(Self { uri: uri.map_err(|error| error.to_string())?, credentials })
     }
+}
+
+impl Url {
+    /// Adds the URL's user name and password, unless a flag has given others.
+    pub(crate) fn authorize(&self, headers: &mut HeaderMap) {
+        if let Some(credentials) = &self.credentials {
+            headers.entry(header::AUTHORIZATION).or_insert(credentials.clone());
+        }
+    }
+
+    /// For a file that others may read: without the values of parameters that look like credentials.
+    pub(crate) fn redacted(&self) -> String {
+        let text = self.to_string();
+        let Some((start, query)) = text.split_once('?') else { return text };
+        let redact = |parameter: &str| match parameter.split_once('=') {
+            Some((name, _)) if is_secret_parameter(name) => format!("{name}=REDACTED"),
+            _ => parameter.to_owned(),
+        };
+        format!("{start}?{}", query.split('&').map(redact).collect::<Vec<_>>().join("&"))
+    }
+}
+
+fn is_secret_parameter(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    is_secret(&name) || matches!(&*name, "jwt" | "sig")
 }
 
 impl fmt::Display for Url {
@@ -53,20 +67,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn typed_urls_are_completed_and_escaped() {
-        for (typed, uri) in [
-            ("a.test", "https://a.test/"),
-            ("HTTPS://[::1]:8/ä b%20c#top", "https://[::1]:8/%C3%A4%20b%20c"),
-            ("a.test:1/?to=http://b", "https://a.test:1/?to=http://b"),
-        ] {
-            assert_eq!(typed.parse::<Url>().unwrap().to_string(), uri);
-        }
-    }
-
-    #[test]
-    fn unusable_urls_are_refused() {
-        for typed in ["", "/x", "http://a.test", "u:p@a.test", "a.test:65536", "a.test:0", ":1"] {
-            assert!(typed.parse::<Url>().is_err(), "{typed}");
-        }
+    fn credentials_are_sent_and_not_shown() {
+        let url: Url = "a:b%40@a.test/?page=2&Access_Token=t&sig=s".parse().unwrap();
+        assert_eq!(url.redacted(), "https://a.test/?page=2&Access_Token=REDACTED&sig=REDACTED");
+        let mut headers = HeaderMap::new();
+        url.authorize(&mut headers);
+        assert_eq!(headers[header::AUTHORIZATION], "Basic YTpiQA==");
     }
 }

@@ -1,12 +1,13 @@
 //! The file that `--alt-svc` names.
 
-use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read, Write};
+use std::fs::File;
+use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
 use eddy_http::AltSvcCache;
 
 use crate::failure::{Failure, note};
+use crate::files::durable::{self, Access};
 
 /// More than a full cache with the longest names takes.
 const MAX_SIZE: u64 = 64 << 20;
@@ -41,7 +42,8 @@ impl AltSvcFile {
         if !current.apply_changes(&self.loaded, &self.cache) {
             return Ok(());
         }
-        replace(&self.path, &current.to_string())
+        // It is written in one step, so that runs at the same time each see a whole file.
+        durable::replace(&self.path, current.to_string().as_bytes(), Access::Owner)
             .map_err(|error| Failure::file("write the alternative services to", &self.path, error))
     }
 }
@@ -75,23 +77,10 @@ fn read(path: &Path) -> io::Result<String> {
     if text.len() as u64 == MAX_SIZE { Err(ErrorKind::FileTooLarge.into()) } else { Ok(text) }
 }
 
-/// Writes in one step, so that runs at the same time each see a whole file.
-fn replace(path: &Path, text: &str) -> io::Result<()> {
-    let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
-    let old = path.metadata().ok();
-    if old.as_ref().is_some_and(|old| !old.is_file()) {
-        return fs::write(path, text);
-    }
-    let mut new = tempfile::NamedTempFile::new_in(path.with_file_name(""))?;
-    new.write_all(text.as_bytes())?;
-    if let Some(old) = old {
-        _ = new.as_file().set_permissions(old.permissions());
-    }
-    new.persist(path).map(drop).map_err(|error| error.error)
-}
-
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
 
     #[test]

@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
 use bytes::Bytes;
-use eddy_http::{ClientError, Protocols, ResponseBody};
+use eddy_http::{ClientError, ClientOptions, Protocols, ResponseBody};
 use http::{HeaderMap, Response, Version};
 use http_body_util::BodyExt;
 use tokio::time::{sleep, timeout};
@@ -12,11 +12,10 @@ use tokio::time::{sleep, timeout};
 use super::alt_svc::AltSvcFile;
 use super::heads::HeadLog;
 use super::links::Links;
-use super::request::Template;
+use super::request::Transfer;
 use super::settings::Settings;
 use super::terminal::warn;
-use crate::client::explain;
-use crate::client::url::Url;
+use crate::client::{explain, quic};
 use crate::failure::Failure;
 
 /// Lets the other tasks of this thread send CONNECTION_CLOSE. Waiting for the answer would add a
@@ -26,24 +25,26 @@ const CLOSE_WAIT: Duration = Duration::from_millis(1);
 #[derive(Debug)]
 pub(super) struct Client {
     http: eddy_http::Client,
-    pub(super) template: Template,
     pub(super) links: Links,
     alt_svc: Option<AltSvcFile>,
     head_log: RefCell<Option<HeadLog>>,
     /// That of the last response.
     version: Cell<Option<Version>>,
-    /// Whether the user has yet to be told if TCP makes a setting void.
-    warn_of_tcp: Cell<bool>,
+    /// What the user has yet to be told if TCP makes a setting void.
+    tcp_warning: Cell<Option<&'static str>>,
+    /// The same if a request without content does.
+    download_warning: RefCell<Option<String>>,
+    /// Whether a plugin rules out the fallback to TCP.
+    is_protected: bool,
 }
 
 impl Client {
     pub(super) fn new(
         settings: &Settings,
-        template: Template,
+        mut options: ClientOptions,
         head_log: Option<HeadLog>,
     ) -> Result<Self, Failure> {
-        let (mut options, links) = (settings.options(), Links::default());
-        options.max_redirects = template.max_redirects;
+        let links = Links::default();
         options.on_connect({
             let links = links.clone();
             move |link| links.add(link)
@@ -51,10 +52,20 @@ impl Client {
         // curl takes an empty name for a cache that lasts one run, which is the default here.
         let alt_svc = settings.alt_svc.clone().filter(|path| !path.as_os_str().is_empty());
         let alt_svc = alt_svc.map(|path| AltSvcFile::load(path, options.alt_svc.clone()));
+        let connector = settings.connector()?;
+        let (protects, may_fall_back) =
+            (settings.network.plugins.protects_traffic()?, options.protocols == Protocols::Any);
+        let tcp_warning = match protects {
+            true => Some("this goes over TCP, where no plugin protects it"),
+            false => (may_fall_back && settings.network.is_tuned()).then_some(
+                "this goes over TCP, where QUIC's settings have no effect; --http3-only forbids that",
+            ),
+        };
         Ok(Self {
-            warn_of_tcp: Cell::new(settings.tunes_quic() && options.protocols == Protocols::Any),
-            http: eddy_http::Client::with_options(settings.connector()?, options),
-            template,
+            tcp_warning: tcp_warning.into(),
+            download_warning: quic::download_warning(&settings.network)?.into(),
+            is_protected: protects && may_fall_back && !options.unprotected_fallback,
+            http: eddy_http::Client::with_options(connector, options),
             links,
             alt_svc: alt_svc.transpose()?,
             head_log: head_log.into(),
@@ -62,24 +73,36 @@ impl Client {
         })
     }
 
-    /// Sends the request to `url`, with some more `headers`.
+    /// Sends the request, with some more `headers`.
     pub(super) async fn fetch(
         &self,
-        url: &Url,
+        transfer: &Transfer,
         headers: HeaderMap,
     ) -> Result<Response<ResponseBody>, Failure> {
-        let response = self.template.send(&self.http, url, headers).await;
-        let response = response.map_err(|error| explain::no_response(url, &error))?;
+        let response = transfer.send(&self.http, headers).await;
+        let response = response.map_err(|error| self.no_response(transfer, &error))?;
         self.version.set(Some(response.version()));
-        if response.version() != Version::HTTP_3 && self.warn_of_tcp.take() {
-            warn(
-                "QUIC did not get through, so its settings have no effect; --http3-only forbids TCP",
-            );
+        if response.version() != Version::HTTP_3 {
+            self.tcp_warning.take().into_iter().for_each(warn);
+        } else if !transfer.template.has_content() {
+            self.download_warning.take().into_iter().for_each(warn);
         }
         if let Some(log) = &mut *self.head_log.borrow_mut() {
             log.write(&response)?;
         }
         Ok(response)
+    }
+
+    fn no_response(&self, transfer: &Transfer, error: &ClientError) -> Failure {
+        let failure = transfer.with_stall(explain::no_response(&transfer.url, error));
+        match error {
+            ClientError::Connect(_, cause)
+                if self.is_protected && cause.certificate_error().is_none() =>
+            {
+                failure.advise("a plugin protects only QUIC, so TCP needs --unprotected-fallback")
+            }
+            _ => failure,
+        }
     }
 
     pub(super) fn last_version(&self) -> Option<Version> {
@@ -98,7 +121,8 @@ impl Client {
             // The sleep is for a handshake that has failed, which `close` does not know of.
             false => _ = tokio::join!(timeout(CLOSE_WAIT, close), sleep(CLOSE_WAIT)),
         }
-        self.alt_svc.map_or(Ok(()), AltSvcFile::save)
+        let logged = self.head_log.into_inner().map_or(Ok(()), HeadLog::close);
+        logged.and(self.alt_svc.map_or(Ok(()), AltSvcFile::save))
     }
 }
 

@@ -1,21 +1,22 @@
 //! Downloads many URLs at once, each to a file of its own.
 
 use std::cell::RefCell;
-use std::fs::File;
-use std::io::ErrorKind;
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::slice;
 
 use eddy_http::ResponseBody;
 use futures_util::{StreamExt, stream};
-use http::{HeaderMap, Response};
-use tokio::task::spawn_blocking;
+use http::Response;
 
 use super::download::Download;
 use super::names::{self, Taken};
-use super::output::Output;
+use super::output::{self, Output};
+use super::request::Transfer;
+use super::targets::Destination;
 use super::terminal::warn;
 use crate::client::url::Url;
-use crate::failure::{Exit, Failure};
+use crate::failure::Failure;
 
 pub(super) struct Folder<'a> {
     pub(super) path: &'a Path,
@@ -23,77 +24,107 @@ pub(super) struct Folder<'a> {
     /// Whether a response may name its file.
     pub(super) header_names: bool,
     pub(super) taken: RefCell<Taken>,
+    /// The folders that have got a file. Each is synced once, at the end.
+    pub(super) changed: RefCell<BTreeSet<PathBuf>>,
+}
+
+enum Place<'a> {
+    Chosen(&'a Path),
+    InFolder(String),
 }
 
 impl Folder<'_> {
-    /// One failure does not stop the others. Each gets a line, and the last sets the exit code.
-    pub(super) async fn fetch(&self, urls: &[Url], at_once: usize) -> Result<(), Failure> {
+    /// One failure does not stop the others. Each gets a line at once, and the last sets the exit
+    /// code.
+    pub(super) async fn fetch(
+        &self,
+        transfers: &[Transfer],
+        destinations: &[Destination],
+        at_once: usize,
+    ) -> Result<(), Failure> {
         // The URLs get their names first and in order, so that no response can change them and a
         // second run gives the same.
         let name = |url| self.taken.borrow_mut().claim(&names::of_url(url), |_| true);
-        let named: Vec<_> = urls.iter().map(|url| (url, name(url))).collect();
-        let downloads = stream::iter(named).map(|(url, name)| self.one(url, name));
-        let results = downloads.buffer_unordered(at_once);
-        let failures = results.filter_map(async |result| result.err());
-        let mut failures: Vec<_> = failures.collect().await;
-        self.download.progress.end(failures.is_empty());
-        let last = failures.pop();
-        failures.into_iter().for_each(|failure| _ = failure.report());
-        last.map_or(Ok(()), Err)
+        let places = transfers.iter().zip(destinations).map(|(transfer, it)| match it {
+            Destination::File(path) => (transfer, Place::Chosen(path)),
+            Destination::RemoteName => (transfer, Place::InFolder(name(&transfer.url))),
+        });
+        let downloads = stream::iter(places.collect::<Vec<_>>());
+        let mut results =
+            downloads.map(|(it, place)| self.one(it, place)).buffer_unordered(at_once);
+        let mut last = Ok(());
+        while let Some(result) = results.next().await {
+            if let Err(failure) = result {
+                warn(&failure);
+                last = Err(failure.reported());
+            }
+            // Downloads that fail without waiting must leave a turn for signals.
+            tokio::task::consume_budget().await;
+        }
+        self.changed.borrow().iter().try_for_each(|folder| output::sync_folder(folder)).and(last)
     }
 
-    async fn one(&self, url: &Url, name: String) -> Result<(), Failure> {
-        let open = || {
-            warn_if_renamed(url, &names::of_url(url), &name);
-            Output::in_folder(self.path.join(&name))
+    async fn one(&self, transfer: &Transfer, place: Place<'_>) -> Result<(), Failure> {
+        let url = &transfer.url;
+        let open = |name: &str| {
+            warn_if_renamed(url, &names::of_url(url), name);
+            Output::in_folder(self.path.join(name))
         };
-        let (output, result) = if self.header_names {
-            let response = self.download.client.fetch(url, HeaderMap::new()).await?;
-            if let Some(wanted) = names::of_headers(response.headers()) {
-                self.save_as_new(url, response, &name, &wanted).await?
-            } else {
-                let mut output = open()?;
-                let result = self.download.save(url, response, &mut output).await;
-                (output, result)
+        let (mut output, response) = match place {
+            Place::Chosen(path) => (Output::open(Some(path))?, None),
+            Place::InFolder(name) if !self.header_names => (open(&name)?, None),
+            Place::InFolder(name) => {
+                let response = self.download.fetch(transfer).await?;
+                if let Some(wanted) = names::of_headers(response.headers()) {
+                    return self.save_as_new(transfer, response, name, &wanted).await;
+                }
+                (open(&name)?, Some(response))
             }
-        } else {
-            let mut output = open()?;
-            let result = self.download.all(std::slice::from_ref(url), &mut output).await;
-            (output, result)
         };
-        // Waiting for the disk must not hold up the other downloads.
-        let closed = spawn_blocking(move || output.close(result)).await;
-        closed.unwrap_or_else(|error| Err(Exit::Local.with(error)))
+        self.changed.borrow_mut().extend(output.folder());
+        let result = match response {
+            Some(response) => self.save(transfer, response, &mut output).await,
+            None => self.download.all(slice::from_ref(transfer), &mut output).await,
+        };
+        output.close(result).await
+    }
+
+    async fn save(
+        &self,
+        transfer: &Transfer,
+        response: Response<ResponseBody>,
+        output: &mut Output,
+    ) -> Result<(), Failure> {
+        self.download.save(transfer, response, output).await.and(output.flush().await)
     }
 
     /// Saves under the name that the server wants, in place of the `reserved` one. A server must
     /// not choose which of the user's files is replaced.
     async fn save_as_new(
         &self,
-        url: &Url,
+        transfer: &Transfer,
         response: Response<ResponseBody>,
-        reserved: &str,
+        reserved: String,
         wanted: &str,
-    ) -> Result<(Output, Result<(), Failure>), Failure> {
-        let name = self.exchange(reserved, wanted, |path| path.symlink_metadata().is_err());
-        let mut output = Output::in_folder(self.path.join(&name))?;
-        let result = self.download.save(url, response, &mut output).await;
-        if result.is_ok() {
-            // A file may have appeared meanwhile. An empty one of our own holds the place.
-            let name = self.exchange(&name, wanted, |path| {
-                !File::create_new(path).is_err_and(|error| error.kind() == ErrorKind::AlreadyExists)
-            });
-            warn_if_renamed(url, wanted, &name);
-            output.retarget(self.path.join(name));
+    ) -> Result<(), Failure> {
+        let is_free = |name: &str| self.path.join(name).symlink_metadata().is_err();
+        let claim = || self.taken.borrow_mut().claim(wanted, is_free);
+        let mut name = reserved;
+        if names::of_url(&transfer.url) != wanted || !is_free(&name) {
+            self.taken.borrow_mut().release(&name);
+            name = claim();
         }
-        Ok((output, result))
-    }
-
-    /// Gives up the name `held` for a free one that is like `wanted`.
-    fn exchange(&self, held: &str, wanted: &str, is_free: fn(&Path) -> bool) -> String {
-        let mut taken = self.taken.borrow_mut();
-        taken.release(held);
-        taken.claim(wanted, |name| is_free(&self.path.join(name)))
+        let mut output = Output::in_folder(self.path.join(&name))?;
+        self.changed.borrow_mut().extend(output.folder());
+        let result = self.save(transfer, response, &mut output).await;
+        // A file may have appeared meanwhile.
+        let other_name = || {
+            name = claim();
+            self.path.join(&name)
+        };
+        output.close_as_new(result, other_name).await?;
+        warn_if_renamed(&transfer.url, wanted, &name);
+        Ok(())
     }
 }
 

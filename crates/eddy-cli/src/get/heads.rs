@@ -8,6 +8,7 @@ use eddy_http::Redirected;
 use http::{HeaderMap, Response, StatusCode, Version};
 
 use crate::failure::Failure;
+use crate::files::durable;
 use crate::{files, os};
 
 /// The heads of any redirects, then the response's own. A field holds no control character but
@@ -56,5 +57,16 @@ impl HeadLog {
     pub(super) fn write<B>(&mut self, response: &Response<B>) -> Result<(), Failure> {
         let written = self.file.write_all(&format(response));
         written.map_err(|error| Failure::file("write the headers to", &self.path, error))
+    }
+
+    /// Puts a regular file and its name on the disk.
+    pub(super) fn close(self) -> Result<(), Failure> {
+        let sync = || {
+            durable::sync_if_regular(&self.file)?;
+            let file = durable::file_to_replace(&self.path)?;
+            let file = file.filter(|_| !files::is_standard(&self.path));
+            file.map_or(Ok(()), |file| durable::sync_folder(durable::folder_of(&file)))
+        };
+        sync().map_err(|error| Failure::file("write the headers to", &self.path, error))
     }
 }

@@ -2,24 +2,29 @@
 
 mod alt_svc;
 mod client;
+mod data;
 mod download;
 mod folder;
 mod heads;
 mod links;
 mod names;
+mod ordered;
 mod output;
+mod part_file;
 mod partial;
 mod paths;
-mod prefix;
 mod progress;
+mod record;
 mod request;
-mod resume;
 mod settings;
+mod source;
 mod stats;
+mod targets;
 mod terminal;
 mod upload;
 mod writer;
 
+use std::collections::HashSet;
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -31,11 +36,19 @@ use client::Client;
 use download::Download;
 use folder::Folder;
 use heads::HeadLog;
+use names::Taken;
+use ordered::Ordered;
 use output::Output;
 use progress::Progress;
-use request::{RequestArgs, Template};
+use request::{RequestArgs, Transfer};
 use settings::Settings;
 use stats::Stats;
+use targets::{Destination, TargetArgs, Targets};
+
+/// The descriptors of the process itself, and the most of one download: its two files, an upload
+/// and two sockets.
+const BASE_DESCRIPTORS: u64 = 24;
+const DESCRIPTORS_EACH: u64 = 5;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -46,32 +59,26 @@ Examples:
   eddy get -k localhost:4433/big.iso -o /dev/null --stats-json stats.json
   eddy get -L -H 'Authorization: Bearer 123' --json '{\"n\": 1}' https://example.com/api
 
+https_proxy, ALL_PROXY and no_proxy are honoured, as in curl.
 Set SSLKEYLOGFILE to a file to log TLS secrets for Wireshark, and QLOGDIR to a folder for qlog.";
 
 #[derive(Debug, clap::Args)]
+#[command(args_override_self = true)]
 #[command(after_help = EXAMPLES, group = clap::ArgGroup::new("file").multiple(true))]
 pub(crate) struct Args {
     /// What to download; several bodies are written one after the other, or with -O at once
     #[arg(value_name = "URL", required = true)]
     urls: Vec<Url>,
-    /// Write to FILE, which is replaced only by a whole download [default: standard output]
-    #[arg(short, long, value_name = "FILE", group = "file")]
-    output: Option<PathBuf>,
-    /// Save each URL under the last name in its path, all at once
-    #[arg(short = 'O', long, alias = "remote-name-all", group = "file", conflicts_with = "output")]
-    #[arg(action = clap::ArgAction::Count)]
-    remote_name: u8,
-    /// The folder for -o or -O, made if it is missing; alone it implies -O
-    #[arg(long, value_name = "DIR", group = "file")]
-    output_dir: Option<PathBuf>,
+    #[command(flatten)]
+    targets: Ordered<TargetArgs>,
     /// With -O, prefer the name in content-disposition, which never replaces a file
-    #[arg(short = 'J', long, requires = "file", conflicts_with_all = ["output", "resume"])]
+    #[arg(short = 'J', long, requires = "file", conflicts_with = "resume")]
     remote_header_name: bool,
     /// The most downloads at once with -O
     #[arg(long, value_name = "N", default_value = "100")]
     #[arg(value_parser = clap::value_parser!(u16).range(1..))]
     parallel_max: u16,
-    /// Resume an unfinished download or a partial file, if the server has the same version
+    /// Keep what an earlier run has fetched, if it is intact and the server has the same version
     #[arg(short = 'c', long = "continue", requires = "file", conflicts_with = "show_headers")]
     resume: bool,
     /// Write each response's headers before its body
@@ -80,21 +87,21 @@ pub(crate) struct Args {
     /// Write the responses' headers to FILE, or with - to standard output
     #[arg(short = 'D', long, value_name = "FILE")]
     dump_header: Option<PathBuf>,
-    /// Show the body of an HTTP error too, unless the output is a regular file
+    /// Write the body of an HTTP error too
     #[arg(long)]
     fail_with_body: bool,
     /// Show no progress
     #[arg(short, long, alias = "no-progress-meter")]
     silent: bool,
-    /// Give up when everything has taken this long
-    #[arg(short, long, value_name = "SECONDS", value_parser = units::seconds)]
+    /// Give up when everything has taken this long; 0 sets no limit
+    #[arg(short, long, value_name = "SECONDS", value_parser = units::seconds_or_never)]
     max_time: Option<Duration>,
     /// Write the statistics as JSON to FILE, or with - to standard output
     #[arg(long, value_name = "FILE")]
     stats_json: Option<PathBuf>,
     /// curl's flags for what `eddy get` does anyway.
     #[arg(short = 'f', long, short_aliases = ['S', 'Z'], hide = true)]
-    #[arg(aliases = ["show-error", "parallel", "create-dirs"], action = clap::ArgAction::Count)]
+    #[arg(aliases = ["show-error", "parallel"], action = clap::ArgAction::Count)]
     fail: u8,
     #[command(flatten)]
     request: RequestArgs,
@@ -104,84 +111,101 @@ pub(crate) struct Args {
 
 /// Where the bodies go.
 enum Target {
-    One(Output),
-    Folder(PathBuf),
+    One(Box<Output>),
+    /// With the names in the output folder that other flags have taken.
+    Each(Vec<Destination>, Taken),
 }
 
 impl Args {
-    fn output_path(&self) -> Option<PathBuf> {
-        let file = self.output.as_ref()?;
-        let folder = self.output_dir.as_ref().filter(|_| !files::is_standard(file));
-        Some(folder.map_or(file.clone(), |folder| folder.join(file)))
-    }
-
-    fn saves_each(&self) -> bool {
-        self.output.is_none() && (self.remote_name > 0 || self.output_dir.is_some())
-    }
-
-    fn check(&self, template: &Template) -> Result<(), Failure> {
-        let output = self.output_path();
-        let files = [&output, &self.stats_json, &self.dump_header, &self.settings.alt_svc];
-        let files: Vec<_> = files.into_iter().flatten().collect();
-        let clash = |i: usize| files[..i].iter().any(|other| output::is_same_file(other, files[i]));
-        let problem = if (1..files.len()).any(clash) {
-            "one output would replace another; name two files"
-        } else if self.resume && self.urls.len() > 1 && !self.saves_each() {
+    fn check(&self, transfers: &[Transfer], targets: &Targets) -> Result<(), Failure> {
+        let problem = if !self.resume {
+            return Ok(());
+        } else if transfers.len() > 1 && matches!(targets, Targets::Joined(_)) {
             "--continue takes one URL for each file; use --output-dir"
-        } else if self.resume && !template.is_plain_get() {
+        } else if !transfers.iter().all(|transfer| transfer.template.is_plain_get()) {
             "--continue needs a GET request without a body or a range"
-        } else if template.reads_a_stream() && self.urls.len() > 1 {
-            "a stream can be uploaded to one URL only"
         } else {
             return Ok(());
         };
         Err(Exit::Usage.with(problem))
     }
 
-    fn target(&self) -> Result<Target, Failure> {
-        if let Some(folder) = &self.output_dir {
-            std::fs::create_dir_all(folder).map_err(|error| {
-                Failure::file("create", folder, error).advise("choose another --output-dir")
-            })?;
-        }
-        if self.saves_each() {
-            os::allow_many_files();
-            return Ok(Target::Folder(self.output_dir.clone().unwrap_or_default()));
-        }
-        let output = Output::open(self.output_path().as_deref())?;
+    /// Makes the folders, and checks that no output would replace another.
+    fn prepare(&self, targets: &Targets) -> Result<Taken, Failure> {
+        self.targets.create_folders(targets)?;
+        let others = [&self.stats_json, &self.dump_header, &self.settings.alt_svc];
+        let mut files = targets.files();
+        files.extend(others.into_iter().filter_map(Option::as_deref));
+        targets::reserve(&files, self.targets.folder())
+    }
+
+    fn open(&self, targets: Targets, taken: Taken) -> Result<Target, Failure> {
+        let output = match targets {
+            Targets::Joined(file) => Output::open(Some(&file))?,
+            Targets::Each(destinations) => return Ok(Target::Each(destinations, taken)),
+        };
         if self.resume && !output.is_regular_file() {
             return Err(Exit::Usage.with("--continue needs a regular file; name one with -o"));
         }
-        Ok(Target::One(output))
+        Ok(Target::One(output.into()))
+    }
+
+    /// `room` is how many downloads the limit on descriptors allows.
+    fn client(&self, room: usize) -> Result<Client, Failure> {
+        let mut options = self.settings.options();
+        self.request.configure(&mut options);
+        // An idle connection holds a socket too.
+        if self.urls.iter().map(|url| url.uri.authority()).collect::<HashSet<_>>().len() > room {
+            options.pool_timeout = Duration::ZERO;
+        }
+        let head_log = self.dump_header.as_deref().map(HeadLog::create).transpose()?;
+        Client::new(&self.settings, options, head_log)
     }
 
     async fn download(
         &self,
-        client: &Client,
-        progress: &Progress,
+        (client, progress): (&Client, &Progress),
+        transfers: &[Transfer],
         target: &mut Target,
+        room: usize,
     ) -> Result<(), Failure> {
         let (resume, show_errors) = (self.resume, self.fail_with_body);
-        let show_heads = self.show_headers || self.request.head;
-        let download = Download { client, progress, resume, show_heads, show_errors };
-        match target {
-            Target::One(output) => download.all(&self.urls, output).await,
-            Target::Folder(path) => {
-                let header_names = self.remote_header_name;
-                let folder = Folder { path, download, header_names, taken: Default::default() };
-                folder.fetch(&self.urls, self.parallel_max.into()).await
-            }
-        }
+        let (show_heads, show_bodies) =
+            (self.show_headers || self.request.head, !self.request.head);
+        let download = Download { client, progress, resume, show_heads, show_bodies, show_errors };
+        let (destinations, taken) = match target {
+            Target::One(output) => return download.all(transfers, output).await,
+            Target::Each(destinations, taken) => (destinations, std::mem::take(taken).into()),
+        };
+        // Several -o may lead to one stream, which gets its bodies in order.
+        let is_parallel = destinations.iter().all(|it| *it == Destination::RemoteName);
+        let at_once = if is_parallel { room.min(self.parallel_max.into()) } else { 1 };
+        let (path, header_names) = (self.targets.folder(), self.remote_header_name);
+        let folder = Folder { path, download, header_names, taken, changed: Default::default() };
+        folder.fetch(transfers, destinations, at_once).await
     }
 }
 
+/// How many downloads can go on at once.
+fn room_for_downloads() -> usize {
+    os::allow_many_files();
+    let room = os::max_open_files().saturating_sub(BASE_DESCRIPTORS) / DESCRIPTORS_EACH;
+    room.max(1).try_into().unwrap_or(usize::MAX)
+}
+
 pub(crate) fn run(args: Args) -> Result<(), Failure> {
-    let template = args.request.template()?;
-    args.check(&template)?;
-    let head_log = args.dump_header.as_deref().map(HeadLog::create).transpose()?;
-    let client = Client::new(&args.settings, template, head_log)?;
-    let mut target = args.target()?;
-    let shares_terminal = matches!(&target, Target::One(output) if output.is_terminal());
+    let transfers = args.request.transfers(&args.urls)?;
+    let targets = args.targets.targets(transfers.len());
+    args.check(&transfers, &targets)?;
+    let (taken, room) = (args.prepare(&targets)?, room_for_downloads());
+    let client = args.client(room)?;
+    let mut target = args.open(targets, taken)?;
+    let shares_terminal = match &target {
+        Target::One(output) => output.is_terminal(),
+        Target::Each(all, _) => {
+            io::stdout().is_terminal() && all.contains(&Destination::File("-".into()))
+        }
+    };
     let is_visible = io::stderr().is_terminal() && !shares_terminal && !args.silent;
     let with_paths = args.settings.paths.are_wanted().then(|| client.links.clone());
     let progress = Progress::new(is_visible, with_paths);
@@ -192,13 +216,15 @@ pub(crate) fn run(args: Args) -> Result<(), Failure> {
             biased;
             () = os::interrupted() => Err(Exit::Interrupted.with("interrupted")),
             () = deadline => Err(Exit::Transfer.with("the transfer has exceeded --max-time")),
-            result = args.download(&client, &progress, &mut target) => result,
+            result = args.download((&client, &progress), &transfers, &mut target, room) => result,
         };
         progress.end(result.is_ok());
         let stats = Stats::new(&client, progress.bytes(), start.elapsed());
         let closed = client.close().await;
         if let Target::One(output) = target {
-            result = output.close(result);
+            let folder = output.folder();
+            result = output.close(result).await;
+            result = result.and_then(|()| folder.as_deref().map_or(Ok(()), output::sync_folder));
         }
         let wanted = args.stats_json.zip(stats);
         let saved = wanted.map_or(Ok(()), |(path, stats)| files::save_stats(&path, stats));

@@ -1,6 +1,6 @@
 //! File names from URLs and headers. Each is one plain name, which cannot leave its folder.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use http::{HeaderMap, header};
 use percent_encoding::{percent_decode, percent_decode_str};
@@ -81,23 +81,33 @@ fn suits_windows(name: &str) -> bool {
 
 /// The names given out in this run.
 #[derive(Debug, Default)]
-pub(super) struct Taken(HashSet<String>);
+pub(super) struct Taken {
+    names: HashSet<String>,
+    /// The last number that each name got, so that many URLs of one name take linear time.
+    numbers: HashMap<String, u64>,
+}
 
 impl Taken {
-    /// `name`, or `name.1`, `name.2` and so on: the first that is new and that `is_free` accepts.
+    /// `name`, or the next of `name.1`, `name.2` and so on that is new and that `is_free` accepts.
     pub(super) fn claim(&mut self, name: &str, is_free: impl Fn(&str) -> bool) -> String {
-        let (mut candidate, mut number) = (name.to_owned(), 0);
-        while self.0.contains(&candidate) || !is_free(&candidate) {
-            number += 1;
+        let mut candidate = name.to_owned();
+        while self.names.contains(&key(&candidate)) || !is_free(&candidate) {
+            let number = self.numbers.entry(key(name)).or_default();
+            *number += 1;
             candidate = format!("{name}.{number}");
         }
-        self.0.insert(candidate.clone());
+        self.names.insert(key(&candidate));
         candidate
     }
 
     pub(super) fn release(&mut self, name: &str) {
-        self.0.remove(name);
+        self.names.remove(&key(name));
     }
+}
+
+/// The usual file systems of macOS and Windows ignore case.
+fn key(name: &str) -> String {
+    if cfg!(any(target_os = "macos", windows)) { name.to_lowercase() } else { name.into() }
 }
 
 #[cfg(test)]
@@ -110,7 +120,7 @@ mod tests {
             ("a/b%20c.txt?d/e", "b c.txt"),
             ("a/", DEFAULT),
             ("a/..", DEFAULT),
-            ("%2e%2e", "%2e%2e"),
+            ("%2e%2e", DEFAULT),
             ("..%2f..%2fx", "..%2f..%2fx"),
             ("a%0Ab%00", "a%0Ab%00"),
             ("%ff", "%ff"),
@@ -119,6 +129,18 @@ mod tests {
         ] {
             assert_eq!(of_url(&format!("a.test/{path}").parse().unwrap()), name);
         }
+    }
+
+    #[test]
+    fn a_name_that_many_want_is_not_searched_from_its_start() {
+        let (mut taken, asked) = (Taken::default(), std::cell::Cell::new(0));
+        let is_free = |name: &str| {
+            asked.set(asked.get() + 1);
+            name.len() > "a.99".len()
+        };
+        let names: Vec<_> = (0..1000).map(|_| taken.claim("a", is_free)).collect();
+        assert_eq!([&names[0], &names[999]], ["a.100", "a.1099"]);
+        assert!(asked.get() <= 2100, "{asked:?}");
     }
 
     #[test]

@@ -1,18 +1,19 @@
 //! Where the bodies go.
 
-use std::fs::{self, File};
-use std::io::{self, ErrorKind, IsTerminal, Read};
+use std::fs::File;
+use std::io::{self, ErrorKind, IsTerminal};
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use tokio::task::spawn_blocking;
 
-use super::partial::Partial;
-use super::prefix::Prefix;
-use super::resume::{Resumption, Source};
+use super::partial::{Held, Partial};
+use super::record::Checkpoint;
+use super::source::Source;
 use super::writer::Writer;
 use crate::client::url::Url;
 use crate::failure::Failure;
+use crate::files::durable::{self, file_to_replace};
 use crate::{files, os};
 
 /// A regular file, which is replaced at the end, or a stream that is written as it is.
@@ -20,60 +21,91 @@ use crate::{files, os};
 pub(super) struct Output {
     name: PathBuf,
     partial: Option<Partial>,
+    stream: Option<File>,
     writer: Writer,
-    is_terminal: bool,
+    /// Whether a regular file is written on a thread of its own.
+    has_thread: bool,
+    /// Whether what has been written is the result even though the request has failed.
+    holds_error_body: bool,
 }
 
 impl Output {
     pub(super) fn open(path: Option<&Path>) -> Result<Self, Failure> {
         let path = path.filter(|path| !files::is_standard(path));
-        let name = path.unwrap_or("standard output".as_ref());
-        let open = || {
-            let (file, partial) = path.map_or_else(|| Ok((os::stdout()?, None)), open_path)?;
-            let (is_terminal, writer) = (file.is_terminal(), Writer::new(file)?);
-            io::Result::Ok(Self { name: name.into(), partial, writer, is_terminal })
-        };
-        open().map_err(|error| {
-            Failure::file("write to", name, error).advise("choose another place with -o")
-        })
+        let mut output = Self::new(path.unwrap_or("standard output".as_ref()).into());
+        match output.attach(path) {
+            Ok(()) => Ok(output),
+            Err(error) => Err(output.failed(error).advise("choose another place with -o")),
+        }
     }
 
     /// A file in the output folder, which no symbolic link may lead out of.
     pub(super) fn in_folder(path: PathBuf) -> Result<Self, Failure> {
-        let open = || {
-            if path.symlink_metadata().is_ok_and(|metadata| !metadata.is_file()) {
-                return Err(io::Error::other("it exists and is not a regular file"));
+        let mut output = Self::new(path.clone());
+        if path.symlink_metadata().is_ok_and(|metadata| !metadata.is_file()) {
+            return Err(output.failed(io::Error::other("it exists and is not a regular file")));
+        }
+        output.partial = Some(Partial::open(path).map_err(|error| output.failed(error))?);
+        Ok(output)
+    }
+
+    fn new(name: PathBuf) -> Self {
+        let (writer, has_thread, holds_error_body) = (Writer::Closed, false, false);
+        Self { name, partial: None, stream: None, writer, has_thread, holds_error_body }
+    }
+
+    fn attach(&mut self, path: Option<&Path>) -> io::Result<()> {
+        // Filling the page cache is worth a thread only if that can have a core to itself.
+        self.has_thread = std::thread::available_parallelism().is_ok_and(|cores| cores.get() > 2);
+        let stream = match path {
+            None => os::stdout()?,
+            Some(path)
+                if path.is_dir() || path.to_string_lossy().ends_with(std::path::is_separator) =>
+            {
+                return Err(ErrorKind::IsADirectory.into());
             }
-            let partial = Partial::open(path.clone())?;
-            Ok((Writer::Direct(partial.handle()?), Some(partial)))
+            Some(path) => match file_to_replace(path)? {
+                Some(target) => return Partial::open(target).map(|it| self.partial = Some(it)),
+                None => File::options().append(true).open(path)?,
+            },
         };
-        let (writer, partial) = open().map_err(|error| Failure::file("write to", &path, error))?;
-        Ok(Self { name: path, partial, writer, is_terminal: false })
+        let is_file = stream.metadata().is_ok_and(|metadata| metadata.is_file());
+        let is_quick = os::is_null(&stream) || (is_file && !self.has_thread);
+        os::widen_pipe(&stream);
+        self.writer = Writer::new(stream.try_clone()?, !is_quick)?;
+        self.stream = Some(stream);
+        Ok(())
+    }
+
+    pub(super) fn name(&self) -> std::path::Display<'_> {
+        self.name.display()
     }
 
     pub(super) fn is_regular_file(&self) -> bool {
         self.partial.is_some()
     }
 
-    /// How to go on with an unfinished download of `url`, if there is one.
-    pub(super) fn resumption(&self, url: &Url) -> Option<Resumption> {
-        self.partial.as_ref()?.resumption(url)
+    pub(super) fn is_terminal(&self) -> bool {
+        self.stream.as_ref().is_some_and(File::is_terminal)
     }
 
-    /// What the file to be replaced holds.
-    pub(super) fn prefix(&self) -> Result<Option<Prefix>, Failure> {
-        Prefix::open(&self.name).map_err(|error| Failure::file("read", &self.name, error))
+    /// The folder that has to be synced after [`close`](Self::close).
+    pub(super) fn folder(&self) -> Option<PathBuf> {
+        self.partial.as_ref().map(|partial| partial.folder().into())
     }
 
-    /// Makes a copy of `prefix` the unfinished download, so that a failure leaves the original.
-    pub(super) async fn adopt(&mut self, prefix: Prefix, source: Source) -> Result<(), Failure> {
-        self.restart(Some(source))?;
-        let Some(partial) = &self.partial else { return Ok(()) };
-        let mut copy = partial.handle().map_err(|error| self.failed(error))?;
-        // The connection must stay alive meanwhile.
-        let copied =
-            spawn_blocking(move || io::copy(&mut prefix.file.take(prefix.length), &mut copy));
-        copied.await.unwrap_or_else(|error| Err(error.into())).map(drop).map_err(|e| self.failed(e))
+    /// How many bytes an unfinished download has.
+    pub(super) fn unfinished(&self) -> u64 {
+        self.partial.as_ref().map_or(0, Partial::length)
+    }
+
+    /// Checks what earlier runs have left of `url`.
+    pub(super) async fn held(&self, url: &Url) -> Result<Held, Failure> {
+        let (Some(partial), url) = (self.partial.clone(), url.clone()) else {
+            return Ok(Held::Nothing);
+        };
+        let held = blocking(move || partial.examine(&url)).await;
+        held.map_err(|error| Failure::file("check", &self.name, error))
     }
 
     /// Leaves the file as it is, because it is whole.
@@ -81,19 +113,16 @@ impl Output {
         self.partial.take().iter().for_each(Partial::discard);
     }
 
-    pub(super) fn is_terminal(&self) -> bool {
-        self.is_terminal
-    }
-
-    /// Forgets an earlier partial download. This or `resume_at` comes before the first write.
-    pub(super) fn restart(&mut self, source: Option<Source>) -> Result<(), Failure> {
-        let result = self.partial.as_mut().map_or(Ok(()), |partial| partial.restart(source));
-        result.map_err(|error| self.failed(error))
-    }
-
-    pub(super) fn resume_at(&mut self, offset: u64) -> Result<(), Failure> {
-        let result = self.partial.as_mut().map_or(Ok(()), |partial| partial.truncate(offset));
-        result.map_err(|error| self.failed(error))
+    /// Keeps only `kept` of an unfinished download. This comes before the first write.
+    pub(super) fn start(
+        &mut self,
+        source: Option<Source>,
+        kept: Checkpoint,
+    ) -> Result<(), Failure> {
+        let Some(partial) = &self.partial else { return Ok(()) };
+        let writer = partial.writer(source, kept).and_then(|it| Writer::new(it, self.has_thread));
+        self.writer = writer.map_err(|error| self.failed(error))?;
+        Ok(())
     }
 
     pub(super) async fn write(&mut self, data: Bytes) -> Result<(), Failure> {
@@ -105,21 +134,53 @@ impl Output {
         self.writer.finish().await.map_err(|error| self.failed(error))
     }
 
-    /// Chooses another file in the same folder for the download to become.
-    pub(super) fn retarget(&mut self, path: PathBuf) {
-        if let Some(partial) = &mut self.partial {
-            partial.retarget(path.clone());
-        }
-        self.name = path;
+    /// Like [`flush`](Self::flush), and has the file replaced although the download fails.
+    pub(super) async fn keep_error_body(&mut self) -> Result<(), Failure> {
+        self.flush().await?;
+        self.holds_error_body = true;
+        Ok(())
     }
 
-    /// Replaces the target if the download succeeded.
-    pub(super) fn close(mut self, download: Result<(), Failure>) -> Result<(), Failure> {
+    /// Puts a download that has succeeded on the disk, in the target's place.
+    pub(super) async fn close(mut self, download: Result<(), Failure>) -> Result<(), Failure> {
+        if download.is_err() && !self.holds_error_body {
+            return self.abandon(download).await;
+        }
+        let (partial, stream) = (self.partial.take(), self.stream.take());
+        let stored = blocking(move || {
+            partial.iter().try_for_each(Partial::commit)?;
+            stream.iter().try_for_each(durable::sync_if_regular)
+        });
+        stored.await.map_err(|error| self.failed(error)).and(download)
+    }
+
+    /// Like [`close`](Self::close), but replaces no file. `other_name` gives the next to try.
+    pub(super) async fn close_as_new(
+        mut self,
+        download: Result<(), Failure>,
+        mut other_name: impl FnMut() -> PathBuf,
+    ) -> Result<(), Failure> {
+        let is_wanted = download.is_ok() || self.holds_error_body;
+        let Some(partial) = self.partial.take_if(|_| is_wanted) else {
+            return self.abandon(download).await;
+        };
+        let synced = blocking(move || partial.sync().map(|()| partial)).await;
+        let partial = synced.map_err(|error| self.failed(error))?;
+        loop {
+            match partial.rename_to_new(&self.name) {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => self.name = other_name(),
+                result => return result.map_err(|error| self.failed(error)).and(download),
+            }
+        }
+    }
+
+    async fn abandon(mut self, download: Result<(), Failure>) -> Result<(), Failure> {
         let Some(partial) = self.partial.take() else { return download };
-        match download {
-            Ok(()) => partial.commit().map_err(|error| self.failed(error)),
-            Err(failure) if partial.abandon() => Err(failure.advise("use --continue to resume")),
-            Err(failure) => Err(failure),
+        // What has arrived need not be fetched again.
+        _ = self.flush().await;
+        match partial.abandon() {
+            true => download.map_err(|failure| failure.advise("use --continue to resume")),
+            false => download,
         }
     }
 
@@ -135,45 +196,13 @@ impl Drop for Output {
     }
 }
 
-/// Whether both paths lead to one regular file, which need not exist yet.
-pub(super) fn is_same_file(first: &Path, second: &Path) -> bool {
-    let locate = |path: &Path| {
-        let path = file_to_replace(path).ok().flatten().filter(|_| !files::is_standard(path))?;
-        let folder = std::path::absolute(&path).ok()?.parent()?.canonicalize().ok()?;
-        Some(folder.join(path.file_name()?))
-    };
-    locate(first).is_some_and(|first| Some(first) == locate(second))
+pub(super) fn sync_folder(folder: &Path) -> Result<(), Failure> {
+    durable::sync_folder(folder).map_err(|error| Failure::file("sync", folder, error))
 }
 
-fn open_path(path: &Path) -> io::Result<(File, Option<Partial>)> {
-    if path.is_dir() || path.to_string_lossy().ends_with(std::path::is_separator) {
-        return Err(ErrorKind::IsADirectory.into());
-    }
-    match file_to_replace(path)? {
-        Some(target) => {
-            Partial::open(target).and_then(|partial| Ok((partial.handle()?, Some(partial))))
-        }
-        None => Ok((File::options().append(true).open(path)?, None)),
-    }
-}
-
-/// Follows symbolic links to a regular file or a free name. Anything else cannot be replaced:
-/// a device, a pipe, or an open descriptor such as `/dev/stdout`.
-fn file_to_replace(path: &Path) -> io::Result<Option<PathBuf>> {
-    const MAX_LINKS: usize = 40;
-    let mut path = path.to_owned();
-    for _ in 0..MAX_LINKS {
-        if path.starts_with("/dev/fd") || path.starts_with("/proc") {
-            return Ok(None);
-        }
-        match path.symlink_metadata() {
-            Ok(metadata) if metadata.is_symlink() => {
-                path = path.with_file_name("").join(fs::read_link(&path)?)
-            }
-            Ok(metadata) => return Ok(metadata.is_file().then_some(path)),
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Some(path)),
-            Err(error) => return Err(error),
-        }
-    }
-    Err(io::Error::other("too many symbolic links"))
+/// Waiting for the disk must hold up neither the connections nor other downloads.
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> io::Result<T> + Send + 'static,
+) -> io::Result<T> {
+    spawn_blocking(work).await?
 }

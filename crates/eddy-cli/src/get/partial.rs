@@ -1,95 +1,163 @@
-//! The file that a download grows in until it is whole.
+//! The files that a download grows in until it is whole.
 
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, ErrorKind, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use super::resume::{Resumption, Source};
+use super::part_file::{PartFile, PartWriter, Recorder};
+use super::record::{self, Checkpoint, Mark, Record};
+use super::source::Source;
 use crate::client::url::Url;
+use crate::files::attributes;
+use crate::files::durable::{self, Access, folder_of};
 use crate::os;
 
 /// The longest name that leaves room for the suffixes within the usual 255 bytes.
 const MAX_NAME: usize = 230;
 
-/// `FILE.eddy-part`, with its [`Source`] in `FILE.eddy-source`. At every moment the first holds a
-/// prefix of the version that the second names, so even a killed download can be resumed.
+/// What earlier runs have left.
 #[derive(Debug)]
+pub(super) enum Held {
+    Nothing,
+    /// Bytes that are not known to be right, and why.
+    Unproven(&'static str),
+    /// So much of an unfinished download is right.
+    Start(Source, Checkpoint),
+    /// The target is a finished download.
+    Whole(Mark),
+}
+
+/// `FILE.eddy-part`, with its [record](super::record) in `FILE.eddy-source`.
+#[derive(Clone, Debug)]
 pub(super) struct Partial {
-    file: File,
+    part: Arc<PartFile>,
     path: PathBuf,
-    source: PathBuf,
+    record: PathBuf,
     target: PathBuf,
 }
 
 impl Partial {
     pub(super) fn open(target: PathBuf) -> io::Result<Self> {
-        let (path, source) = (sibling(&target, ".eddy-part"), sibling(&target, ".eddy-source"));
-        let replaced = target.metadata().ok().map(|metadata| metadata.permissions());
-        if replaced.as_ref().is_some_and(fs::Permissions::readonly) {
-            return Err(io::Error::other("it is read-only"));
-        }
-        let file = os::open_exclusive(&path).map_err(|error| match error.kind() {
-            io::ErrorKind::WouldBlock => io::Error::other("another eddy get is downloading to it"),
+        let (path, record) = (sibling(&target, ".eddy-part"), sibling(&target, ".eddy-source"));
+        // The file to be replaced may be private.
+        let access = if attributes::check_writable(&target)? { Access::Owner } else { Access::All };
+        let file = os::open_exclusive_for(&path, access).map_err(|error| match error.kind() {
+            ErrorKind::WouldBlock => io::Error::other("another eddy get is downloading to it"),
             _ => error,
         })?;
-        if let Some(permissions) = replaced {
-            // Some file systems have no permissions to keep.
-            _ = file.set_permissions(os::without_special_bits(permissions));
+        if !file.metadata()?.is_file() || attributes::is_planted(&file, folder_of(&path)) {
+            let problem = format!("{} is not a regular file of this user", path.display());
+            return Err(io::Error::other(problem));
         }
-        Ok(Self { file, path, source, target })
+        Ok(Self { part: PartFile::new(file), path, record, target })
     }
 
-    pub(super) fn handle(&self) -> io::Result<File> {
-        self.file.try_clone()
+    pub(super) fn folder(&self) -> &Path {
+        folder_of(&self.target)
     }
 
-    pub(super) fn resumption(&self, url: &Url) -> Option<Resumption> {
-        let record = io::BufReader::new(File::open(&self.source).ok()?.take(1 << 20));
-        serde_json::from_reader::<_, Source>(record).ok()?.resumption(url, self.held())
+    pub(super) fn length(&self) -> u64 {
+        self.part.data.metadata().map_or(0, |metadata| metadata.len())
     }
 
-    /// Drops what lies beyond `offset`, and writes from there.
-    pub(super) fn truncate(&mut self, offset: u64) -> io::Result<()> {
+    /// Reads all that there is of `url`, to check it.
+    pub(super) fn examine(&self, url: &Url) -> io::Result<Held> {
+        const NO_RECORD: &str = "nothing records which version its bytes are from";
+        if self.length() == 0 {
+            let has_bytes = self.target.metadata().is_ok_and(|metadata| metadata.len() > 0);
+            return Ok(match has_bytes {
+                true => Mark::read(&self.target).map_or(Held::Unproven(NO_RECORD), Held::Whole),
+                false => Held::Nothing,
+            });
+        }
+        let file = self.record.is_file().then(|| File::open(&self.record).ok()).flatten();
+        let file = file.filter(|file| !attributes::is_planted(file, self.folder()));
+        let Some(mut record) = file.and_then(Record::read) else {
+            return Ok(Held::Unproven(NO_RECORD));
+        };
+        if !record.source.is_at(url) {
+            return Ok(Held::Unproven(
+                "the unfinished download is of another URL, if only in its query",
+            ));
+        }
+        (&self.part.data).rewind()?;
+        Ok(match record.verify(&self.part.data)? {
+            Checkpoint { length: 0, .. } => Held::Unproven("the unfinished download is damaged"),
+            verified => Held::Start(record.source, verified),
+        })
+    }
+
+    /// Drops what lies beyond `kept`, and writes from there. Without a `source` that cannot be
+    /// resumed later.
+    pub(super) fn writer(
+        &self,
+        source: Option<Source>,
+        kept: Checkpoint,
+    ) -> io::Result<PartWriter> {
         // On ext4, a truncation to zero makes the close wait for the disk.
-        if self.file.metadata()?.len() != offset {
-            self.file.set_len(offset)?;
+        if self.length() != kept.length {
+            self.part.data.set_len(kept.length)?;
         }
-        self.file.seek(SeekFrom::Start(offset)).map(drop)
+        (&self.part.data).seek(SeekFrom::Start(kept.length))?;
+        let recorder = match source {
+            Some(source) => Some(Recorder::new(self.new_record(&source, kept)?, source, kept)),
+            None => self.remove_record().map(|()| None)?,
+        };
+        Ok(PartWriter::new(self.part.clone(), recorder))
     }
 
-    pub(super) fn restart(&mut self, source: Option<Source>) -> io::Result<()> {
-        self.truncate(0)?;
-        match fs::remove_file(&self.source) {
-            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
-            _ => {}
+    fn new_record(&self, source: &Source, kept: Checkpoint) -> io::Result<File> {
+        let text = format!("{}{kept}", record::heading(source)?);
+        if kept.length == 0 {
+            self.remove_record()?;
+            let mut file = durable::create_new(&self.record, Access::Owner)?;
+            return file.write_all(text.as_bytes()).map(|()| file);
         }
-        match source {
-            Some(source) => {
-                File::create_new(&self.source)?.write_all(&serde_json::to_vec(&source)?)
-            }
-            None => Ok(()),
+        // A power cut must not take what the old record has proved.
+        let mut new = durable::temporary(&self.record, Access::Owner)?;
+        new.write_all(text.as_bytes())?;
+        new.as_file().sync_data()?;
+        new.persist(&self.record).map_err(|failure| failure.error)
+    }
+
+    fn remove_record(&self) -> io::Result<()> {
+        match fs::remove_file(&self.record) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            result => result,
         }
     }
 
-    pub(super) fn retarget(&mut self, target: PathBuf) {
-        self.target = target;
-    }
-
-    /// Puts the whole download in the target's place.
-    pub(super) fn commit(self) -> io::Result<()> {
-        // A power cut must not leave a hollow file where a good one was. A new file has nothing to
-        // lose, and is spared the wait for the disk.
-        if self.target.metadata().is_ok_and(|old| old.len() > 0) {
-            self.file.sync_data().inspect_err(|_| self.discard())?;
-        }
-        _ = fs::remove_file(&self.source);
+    /// Puts the whole download in the target's place. The folder is left to be synced.
+    pub(super) fn commit(&self) -> io::Result<()> {
+        attributes::inherit(&self.part.data, &self.target);
+        self.sync()?;
         fs::rename(&self.path, &self.target)
+    }
+
+    /// Waits for the disk. The download can no longer be resumed.
+    pub(super) fn sync(&self) -> io::Result<()> {
+        self.part.sync().inspect_err(|_| self.discard())?;
+        _ = self.remove_record();
+        Ok(())
+    }
+
+    /// Gives a synced download the name `target`, and fails with `AlreadyExists` if a file has it.
+    pub(super) fn rename_to_new(&self, target: &Path) -> io::Result<()> {
+        let renamed = tempfile::TempPath::try_from_path(&self.path)?.persist_noclobber(target);
+        let Err(mut failure) = renamed else { return Ok(()) };
+        failure.path.disable_cleanup(true);
+        match target.symlink_metadata() {
+            Ok(_) => Err(ErrorKind::AlreadyExists.into()),
+            // Some file systems have neither an exclusive rename nor hard links.
+            Err(_) => fs::rename(&self.path, target),
+        }
     }
 
     /// Keeps the files only if they can be resumed, and says whether it did.
     pub(super) fn abandon(self) -> bool {
-        let keep = self.held() > 0 && self.source.exists();
+        let keep = self.length() > 0 && self.record.exists();
         if !keep {
             self.discard();
         }
@@ -97,11 +165,7 @@ impl Partial {
     }
 
     pub(super) fn discard(&self) {
-        _ = (fs::remove_file(&self.source), fs::remove_file(&self.path));
-    }
-
-    fn held(&self) -> u64 {
-        self.file.metadata().map_or(0, |metadata| metadata.len())
+        _ = (fs::remove_file(&self.record), fs::remove_file(&self.path));
     }
 }
 
@@ -122,14 +186,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_download_that_cannot_be_synced_replaces_nothing() {
+    fn a_download_that_cannot_be_synced_gets_no_name() {
         let folder = tempfile::tempdir().unwrap();
         let target = folder.path().join("out");
-        fs::write(&target, "good").unwrap();
         let mut partial = Partial::open(target.clone()).unwrap();
-        // Linux refuses to sync this.
-        partial.file = File::open("/dev/null").unwrap();
+        // Linux refuses to sync a pipe.
+        let (_reader, writer) = io::pipe().unwrap();
+        partial.part = PartFile::new(std::os::fd::OwnedFd::from(writer).into());
         partial.commit().unwrap_err();
-        assert_eq!(fs::read(target).unwrap(), b"good");
+        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
     }
 }

@@ -7,6 +7,7 @@ use clap::builder::{OsStringValueParser, TypedValueParser};
 use eddy_http::{ClientOptions, Connector, Protocols};
 
 use super::paths::PathArgs;
+use crate::client::proxy::NoProxyArgs;
 use crate::client::quic::{self, VersionChoice};
 use crate::client::trust::TrustArgs;
 use crate::failure::Failure;
@@ -19,17 +20,26 @@ pub(super) struct Settings {
     #[command(flatten)]
     trust: TrustArgs,
     /// Use HTTP/3 if QUIC gets through, and otherwise TCP; the default
-    #[arg(long, group = "http")]
+    #[arg(long, overrides_with_all = ["http3_only", "http2", "http1"])]
     http3: bool,
     /// Never fall back to TCP
-    #[arg(long, group = "http")]
+    #[arg(long, overrides_with_all = ["http2", "http1"])]
     http3_only: bool,
     /// Use TCP: HTTP/2, or HTTP/1.1 if the server lacks that
-    #[arg(long, group = "http")]
+    #[arg(long, overrides_with_all = ["http1"])]
     http2: bool,
     /// Use HTTP/1.1
-    #[arg(long = "http1.1", group = "http")]
+    #[arg(long = "http1.1")]
     http1: bool,
+    /// Fall back to TCP even though a plugin such as privacy-padding protects only QUIC
+    #[arg(long)]
+    unprotected_fallback: bool,
+    /// Connect over TCP through this http, https, socks4, socks4a, socks5 or socks5h proxy
+    /// [default: $https_proxy or $ALL_PROXY]
+    #[arg(short = 'x', long, value_name = "URL")]
+    proxy: Option<String>,
+    #[command(flatten)]
+    no_proxy: NoProxyArgs,
     /// Remember in FILE, in curl's format, where servers have HTTP/3 and where QUIC is blocked
     #[arg(long, value_name = "FILE", value_parser = OsStringValueParser::new().map(PathBuf::from))]
     pub(super) alt_svc: Option<PathBuf>,
@@ -43,7 +53,7 @@ pub(super) struct Settings {
     #[command(flatten)]
     pub(super) paths: PathArgs,
     #[command(flatten)]
-    network: NetworkArgs,
+    pub(super) network: NetworkArgs,
 }
 
 impl Settings {
@@ -67,12 +77,9 @@ impl Settings {
         // QUIC's own timeout does not notice a response that makes no progress, because the server
         // acknowledges our keep-alives.
         options.timeout = self.timeout.or(options.timeout);
+        options.unprotected_fallback = self.unprotected_fallback;
+        options.proxy = self.proxy.iter().fold(self.no_proxy.rules(), |it, url| it.through(url));
         options.max_http1_connections = 6;
         options
-    }
-
-    /// Whether a setting would be lost on TCP.
-    pub(super) fn tunes_quic(&self) -> bool {
-        self.network.is_tuned()
     }
 }

@@ -1,13 +1,16 @@
 //! The content of a request.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use eddy_http::{Client, ClientError, ResponseBody};
 use futures_util::{Stream, TryStreamExt, stream};
 use http::{Request, Response, Uri};
+use http_body::Frame;
 use http_body_util::{Full, StreamBody};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use tokio::task::spawn_blocking;
@@ -18,6 +21,11 @@ use crate::files::is_standard;
 
 const CHUNK: usize = 256 << 10;
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+/// A shorter wait for the input is not worth a mention.
+const STALL: Duration = Duration::from_secs(1);
+
+/// When the read that is under way began.
+type ReadClock = Arc<Mutex<Option<Instant>>>;
 
 #[derive(Debug)]
 pub(super) enum Content {
@@ -29,35 +37,57 @@ pub(super) enum Content {
         length: u64,
     },
     /// Standard input, a pipe or a device.
-    Stream(PathBuf),
+    Stream {
+        path: PathBuf,
+        clock: ReadClock,
+    },
 }
 
 impl Content {
     pub(super) fn of_file(path: &Path) -> Result<Self, Failure> {
+        let stream = |path: &Path| Self::Stream { path: path.into(), clock: ReadClock::default() };
         let inspect = || match path.metadata() {
-            _ if is_standard(path) => Ok(Self::Stream(path.into())),
+            // curl takes a dot for standard input too.
+            _ if is_standard(path) || path.as_os_str() == "." => Ok(stream("-".as_ref())),
             Ok(metadata) if metadata.is_dir() => Err(ErrorKind::IsADirectory.into()),
             // The files in /proc claim to be empty.
             Ok(metadata) if metadata.is_file() && !path.starts_with("/proc") => {
                 File::open(path).map(|_| Self::File { path: path.into(), length: metadata.len() })
             }
-            other => other.map(|_| Self::Stream(path.into())),
+            other => other.map(|_| stream(path)),
         };
         inspect().map_err(|error| Failure::file("upload", path, error))
     }
 
     /// The length, unless the body itself knows it or nobody does.
-    pub(super) fn length(&self) -> Option<u64> {
+    pub(super) fn file_length(&self) -> Option<u64> {
         if let Self::File { length, .. } = self { Some(*length) } else { None }
+    }
+
+    /// The input, if it can be read only once.
+    pub(super) fn stream(&self) -> Option<&Path> {
+        if let Self::Stream { path, .. } = self { Some(path) } else { None }
+    }
+
+    /// Says for how long the input has given nothing, if that is long.
+    pub(super) fn stall(&self) -> Option<String> {
+        let Self::Stream { path, clock } = self else { return None };
+        let waited = clock.lock().ok()?.map(|since| since.elapsed()).filter(|it| *it >= STALL)?;
+        let name = if is_standard(path) { Path::new("standard input") } else { path }.display();
+        Some(format!("the upload had been waiting for {name} for {} s", waited.as_secs()))
     }
 
     /// A URL that names a folder gets the file's name.
     pub(super) fn destination(&self, uri: &Uri) -> Uri {
-        let Self::File { path, .. } = self else { return uri.clone() };
+        let (Self::File { path, .. } | Self::Stream { path, .. }) = self else {
+            return uri.clone();
+        };
         let named = || {
             let name =
-                path.file_name().filter(|_| uri.path().ends_with('/') && uri.query().is_none())?;
-            format!("{uri}{}", percent_encode(name.as_encoded_bytes(), ESCAPED)).parse().ok()
+                path.file_name().filter(|_| uri.path().ends_with('/') && !is_standard(path))?;
+            let (name, text) = (percent_encode(name.as_encoded_bytes(), ESCAPED), uri.to_string());
+            let (folder, query) = text.split_at(text.find('?').unwrap_or(text.len()));
+            format!("{folder}{name}{query}").parse().ok()
         };
         named().unwrap_or_else(|| uri.clone())
     }
@@ -67,36 +97,99 @@ impl Content {
         client: &Client,
         request: Request<()>,
     ) -> Result<Response<ResponseBody>, ClientError> {
-        let body =
-            |path, length| StreamBody::new(chunks(path, length).map_ok(http_body::Frame::data));
         match self {
             Self::None => client.send(request.map(|()| String::new())).await,
             Self::Data(data) => client.send(request.map(|()| Full::new(data.clone()))).await,
-            Self::Stream(path) => client.send(request.map(|()| body(path.clone(), None))).await,
+            Self::Stream { path, clock } => {
+                let input = StreamInput { path: path.clone(), clock: clock.clone(), opened: None };
+                client.send(request.map(|()| body(input))).await
+            }
             Self::File { path, length } => {
-                let (path, length) = (path.clone(), Some(*length));
-                client.send_repeatable(request.map(|()| move || body(path.clone(), length))).await
+                let (path, left) = (path.clone(), *length);
+                let make = move || body(FileInput { path: path.clone(), left, opened: None });
+                client.send_repeatable(request.map(|()| make)).await
             }
         }
     }
 }
 
-/// Reads on another thread, as the chunks are wanted. A file must have the `length` announced.
-fn chunks(path: PathBuf, length: Option<u64>) -> impl Stream<Item = io::Result<Bytes>> + Send {
-    stream::try_unfold(None, move |input: Option<io::Take<Box<dyn Read + Send>>>| {
-        let path = path.clone();
-        let next = spawn_blocking(move || {
-            let opened = || open(&path).map(|input| input.take(length.unwrap_or(u64::MAX)));
-            let mut input = input.map_or_else(opened, Ok)?;
-            let mut chunk = vec![0; input.limit().min(CHUNK as u64) as usize];
+/// Reads on another thread, as the chunks are wanted.
+fn body(
+    input: impl Read + Send + 'static,
+) -> StreamBody<impl Stream<Item = io::Result<Frame<Bytes>>> + Send> {
+    let chunks = stream::try_unfold(input, |mut input| async {
+        spawn_blocking(move || {
+            let mut chunk = vec![0; CHUNK];
             let count = input.read(&mut chunk)?;
-            if count == 0 && length.is_some() && input.limit() > 0 {
-                return Err(io::Error::other(format!("{} has shrunk", path.display())));
-            }
             chunk.truncate(count);
             chunk.shrink_to_fit();
-            Ok((count > 0).then(|| (chunk.into(), Some(input))))
-        });
-        async { next.await? }
-    })
+            io::Result::Ok((count > 0).then(|| (Bytes::from(chunk), input)))
+        })
+        .await?
+    });
+    StreamBody::new(chunks.map_ok(Frame::data))
+}
+
+struct StreamInput {
+    path: PathBuf,
+    clock: ReadClock,
+    opened: Option<Box<dyn Read + Send>>,
+}
+
+impl Read for StreamInput {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        let set = |since| *self.clock.lock().unwrap_or_else(PoisonError::into_inner) = since;
+        set(Some(Instant::now()));
+        let input = self.opened.take().map_or_else(|| open(&self.path), Ok);
+        let count = input.and_then(|input| self.opened.insert(input).read(out));
+        set(None);
+        count
+    }
+}
+
+/// Gives the length that was announced, of one version of a file.
+struct FileInput {
+    path: PathBuf,
+    left: u64,
+    opened: Option<(File, Metadata)>,
+}
+
+impl Read for FileInput {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        let open = || File::open(&self.path).and_then(|file| file.metadata().map(|it| (file, it)));
+        let opened = self.opened.take().map_or_else(open, Ok)?;
+        let (file, before) = &*self.opened.insert(opened);
+        let failed = |what| Err(io::Error::other(format!("{} has {what}", self.path.display())));
+        let count = file.take(self.left).read(out)?;
+        self.left -= count as u64;
+        if count == 0 && self.left > 0 {
+            return failed("shrunk");
+        }
+        // Without its last chunk no server takes the upload for whole. A log may grow meanwhile.
+        if count > 0 && self.left == 0 {
+            let now = file.metadata()?;
+            if now.len() <= before.len() && now.modified().ok() != before.modified().ok() {
+                return failed("changed while it was being sent");
+            }
+        }
+        Ok(count)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_that_is_rewritten_midway_is_not_sent_to_its_end() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        for (new, is_sent) in [("abcd and more", true), ("wxyz", false)] {
+            std::fs::write(&file, "abcd").unwrap();
+            file.as_file().set_modified(std::time::SystemTime::UNIX_EPOCH).unwrap();
+            let mut input = FileInput { path: file.path().into(), left: 4, opened: None };
+            input.read_exact(&mut [0; 2]).unwrap();
+            std::fs::write(&file, new).unwrap();
+            assert_eq!(io::read_to_string(input).ok().as_deref(), is_sent.then_some("cd"));
+        }
+    }
 }

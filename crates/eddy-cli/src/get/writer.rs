@@ -1,6 +1,6 @@
 //! Writes chunks to a file, a pipe or a device.
 
-use std::fs::File;
+use std::fmt::Debug;
 use std::io::{self, ErrorKind, IoSlice, Write};
 use std::thread;
 use std::time::Duration;
@@ -8,28 +8,27 @@ use std::time::Duration;
 use bytes::Bytes;
 use tokio::sync::{mpsc, oneshot};
 
-use crate::os;
-
 /// How many chunks may wait, and how many one system call writes. Each pins up to 256 KB.
 const QUEUE: usize = 16;
+
+pub(super) trait Sink: Write + Debug + Send + 'static {}
+
+impl<T: Write + Debug + Send + 'static> Sink for T {}
 
 #[derive(Debug)]
 pub(super) enum Writer {
     /// Where a write is quick, it saves a hand-off and finds the chunk still in the core's cache.
-    Direct(File),
+    Direct(Box<dyn Sink>),
     /// A stalled reader holds up the transfer through flow control, and the connection stays alive.
     Thread(mpsc::Sender<Bytes>, oneshot::Receiver<io::Result<()>>),
-    Finished,
+    Closed,
 }
 
 impl Writer {
-    pub(super) fn new(file: File) -> io::Result<Self> {
-        // Filling the page cache is worth a thread only if that can have a core to itself.
-        let has_spare_core = thread::available_parallelism().is_ok_and(|cores| cores.get() > 2);
-        if os::is_null(&file) || (!has_spare_core && file.metadata().is_ok_and(|m| m.is_file())) {
-            return Ok(Self::Direct(file));
+    pub(super) fn new(file: impl Sink, has_thread: bool) -> io::Result<Self> {
+        if !has_thread {
+            return Ok(Self::Direct(Box::new(file)));
         }
-        os::widen_pipe(&file);
         let (queue, chunks) = mpsc::channel(QUEUE);
         let (report, result) = oneshot::channel();
         thread::Builder::new().name("writer".into()).spawn(|| report.send(drain(chunks, file)))?;
@@ -40,14 +39,14 @@ impl Writer {
         let taken = match self {
             Self::Direct(file) => return file.write_all(&data),
             Self::Thread(queue, _) => queue.send(data).await.is_ok(),
-            Self::Finished => false,
+            Self::Closed => false,
         };
         // The thread ends early only with an error.
         if taken { Ok(()) } else { self.finish().await.and(Err(ErrorKind::BrokenPipe.into())) }
     }
 
     pub(super) async fn finish(&mut self) -> io::Result<()> {
-        let Self::Thread(queue, result) = std::mem::replace(self, Self::Finished) else {
+        let Self::Thread(queue, result) = std::mem::replace(self, Self::Closed) else {
             return Ok(());
         };
         drop(queue);
@@ -55,7 +54,7 @@ impl Writer {
     }
 }
 
-fn drain(mut chunks: mpsc::Receiver<Bytes>, mut file: File) -> io::Result<()> {
+fn drain(mut chunks: mpsc::Receiver<Bytes>, mut file: impl Write) -> io::Result<()> {
     let mut batch = Vec::with_capacity(QUEUE);
     while chunks.blocking_recv_many(&mut batch, QUEUE) > 0 {
         write_all(&mut file, &batch)?;
@@ -64,7 +63,7 @@ fn drain(mut chunks: mpsc::Receiver<Bytes>, mut file: File) -> io::Result<()> {
     Ok(())
 }
 
-fn write_all(file: &mut File, batch: &[Bytes]) -> io::Result<()> {
+fn write_all(file: &mut impl Write, batch: &[Bytes]) -> io::Result<()> {
     let mut slices = [IoSlice::new(&[]); QUEUE];
     slices.iter_mut().zip(batch).for_each(|(slice, chunk)| *slice = IoSlice::new(chunk));
     let mut rest = &mut slices[..batch.len()];

@@ -20,6 +20,10 @@ impl PluginArgs {
         false
     }
 
+    pub(crate) fn protects_traffic(&self) -> Result<bool, Failure> {
+        Ok(false)
+    }
+
     pub(crate) fn simulated(&self, _seed: u64) -> Result<Factory, Failure> {
         Ok(None)
     }

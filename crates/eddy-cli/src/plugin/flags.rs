@@ -91,6 +91,15 @@ impl PluginArgs {
         !self.plugins.is_empty()
     }
 
+    /// Whether a plugin protects the traffic, so that none may go over TCP unless the user allows it.
+    pub(crate) fn protects_traffic(&self) -> Result<bool, Failure> {
+        let any = |set: PluginSet| set.plugins().iter().any(Plugin::protects_traffic);
+        match self.loaded.get() {
+            Some(loaded) => Ok(loaded.protects_traffic()),
+            None => Ok(self.is_used() && any(self.compile()?)),
+        }
+    }
+
     /// Like [`factory`](Self::factory), with a time of day that depends only on `seed`.
     pub(crate) fn simulated(&self, seed: u64) -> Result<Factory, Failure> {
         let origin = std::time::Duration::new(1_700_000_000, (seed % 1_000_000_000) as u32);

@@ -5,6 +5,7 @@ use eddy_quic::plugin::abi::{Anchor, Routine};
 
 /// Continues a list under its first item.
 const NEXT_LINE: &str = "\n          ";
+const PROTECTS: &str = "the traffic, which therefore does not go over TCP";
 
 pub(super) fn render(plugin: &Plugin) -> String {
     let routines = |anchor| {
@@ -28,6 +29,7 @@ pub(super) fn render(plugin: &Plugin) -> String {
     };
     let rows = [
         ("Plugin", vec![plugin.name().escape_debug().to_string(), starts.into()]),
+        ("Protects", plugin.protects_traffic().then(|| PROTECTS.into()).into_iter().collect()),
         ("Defines", named(Anchor::Define)),
         ("Before", named(Anchor::Before)),
         ("After", named(Anchor::After)),

@@ -107,3 +107,33 @@ fn a_file_of_another_kind_is_not_taken_for_alt_svc() {
     fails(home.run(&format!("get -k {} --alt-svc notes", server.url)), 1, &["notes", "line 2"]);
     assert_eq!(home.read("notes"), b"# On alt-svc\nread /docs/alt-svc.html\n");
 }
+
+#[cfg(feature = "plugins")]
+#[test]
+fn a_protecting_plugin_is_not_bypassed_unless_the_user_allows_it() {
+    let site = Guarded::new(Passes::Nothing);
+    let marker = [("protects_traffic", "(i64.const 0)")];
+    site.home.write("own.wasm", crate::plugin::assembler::assemble(&marker));
+    for plugin in ["privacy-padding", "own.wasm"] {
+        let output = site.get(&format!("hello.txt --timeout 1 --plugin {plugin}"));
+        fails(output, 3, &["no answer", "--unprotected-fallback"]);
+    }
+    for flag in ["--unprotected-fallback", "--http2"] {
+        let output = site.get(&format!("hello.txt --plugin own.wasm {flag}"));
+        assert!(String::from_utf8_lossy(&output.stderr).contains("no plugin protects it"));
+        assert_eq!(succeeds(output), b"hello");
+    }
+}
+
+#[test]
+fn an_alt_svc_file_of_the_first_release_is_used_and_kept() {
+    let site = Guarded::new(Passes::Nothing);
+    let place = site.url.split('/').nth(2).unwrap().replace(':', " ");
+    let other = "h2 a.test 443 h3 a.test 8443 \"20990101 00:00:00\" 0 0\n";
+    let broken = format!("# broken-quic {place} {place} \"20990101 00:00:00\" 0\n");
+    site.home.write("known", format!("# Alternative services, in curl's format: https://curl.se/docs/alt-svc.html\n{other}{broken}"));
+    assert_eq!(succeeds(site.get("hello.txt --alt-svc known")), b"hello");
+    assert_eq!(site.firewall.attempts(), 0);
+    let known = String::from_utf8(site.home.read("known")).unwrap();
+    assert!(known.contains(other) && known.contains(&broken), "{known}");
+}

@@ -1,15 +1,17 @@
 //! Many URLs at once, into a folder.
 
 use std::fs;
+use std::io::{BufRead, BufReader};
 use std::os::unix::fs::symlink;
 
 use bytes::Bytes;
 use eddy_http::RequestBody;
 use http::{Request, Response};
 use http_body_util::channel::Channel;
+use rustix::process::Signal;
 
 use crate::requests::Mirror;
-use crate::setup::{Home, fails, pattern, succeeds};
+use crate::setup::{Home, Process, fails, pattern, succeeds};
 
 fn names(home: &Home, folder: &str) -> Vec<String> {
     let entries = fs::read_dir(home.path(folder)).unwrap();
@@ -49,8 +51,8 @@ fn one_failure_spoils_no_other_file_and_a_second_run_continues() {
     fails(home.run(&get), 5, &["absent", "404"]);
     assert!(home.read("hello.txt") == b"hello" && !home.path("absent").exists());
     home.write("big", &data[..60_000]);
-    fails(home.run(&get), 5, &["404"]);
-    assert!(home.read("big") == data && home.stats()["bytes"] == 40_000 && home.leftovers() == 0);
+    assert_eq!(home.run(&get).status.code(), Some(5));
+    assert!(home.read("big") == data && home.leftovers() == 0);
 }
 
 #[test]
@@ -104,4 +106,40 @@ fn a_header_name_spares_a_file_that_appears_during_the_download() {
     drop(sender.try_recv());
     succeeds(child.wait_with_output().unwrap());
     assert!(home.read("b") == b"mine" && home.read("b.1").is_empty() && home.leftovers() == 0);
+}
+
+#[test]
+fn a_url_does_not_replace_another_output_of_the_run() {
+    let Mirror { home, url, .. } = &Mirror::new();
+    succeeds(home.run(&format!("get -k -O {url}stats.json --stats-json stats.json")));
+    assert!(home.read("stats.json.1").starts_with(b"GET /") && home.stats()["format"] == 1);
+}
+
+#[test]
+fn a_failure_is_told_at_once_and_not_lost_to_an_interruption() {
+    let Mirror { home, url, .. } =
+        &Mirror::serving(tower::service_fn(async |request: Request<RequestBody>| {
+            if request.uri().path() == "/endless" {
+                std::future::pending().await
+            }
+            Response::builder().status(404).body(String::new())
+        }));
+    let mut get = home.eddy(&format!("get -k -O -m 60 {url}absent {url}endless"));
+    let mut client = Process(get.spawn().unwrap());
+    let mut notes = BufReader::new(client.0.stderr.take().unwrap()).lines();
+    assert!(notes.next().unwrap().unwrap().contains("absent: HTTP 404"));
+    client.signal(Signal::INT);
+    assert_eq!(client.0.wait().unwrap().code(), Some(130));
+}
+
+#[test]
+fn few_descriptors_make_downloads_wait() {
+    let home = Home::new();
+    let server = home.serve("");
+    let urls = format!("{}hello.txt ", server.url).repeat(300);
+    let script = format!("ulimit -n 64; exec \"$0\" get -k --output-dir out {urls} 2>/dev/null");
+    succeeds(
+        home.command("sh").args(["-c", &script, env!("CARGO_BIN_EXE_eddy")]).output().unwrap(),
+    );
+    assert_eq!((names(&home, "out").len(), home.read("out/hello.txt.299")), (300, b"hello".into()));
 }

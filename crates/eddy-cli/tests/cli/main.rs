@@ -4,6 +4,9 @@
 mod bench;
 mod certificate;
 mod config;
+mod curl_flags;
+#[cfg(target_os = "linux")]
+mod durability;
 mod errors;
 mod experiment;
 mod fallback;
@@ -11,7 +14,9 @@ mod fallback;
 mod firewall;
 mod fleet;
 mod folder;
+mod forward_proxy;
 mod help;
+mod http1_responses;
 mod metrics;
 mod mishaps;
 mod nat;
@@ -26,3 +31,5 @@ mod setup;
 mod sim;
 mod transfer;
 mod transport;
+mod trust;
+mod unfinished;

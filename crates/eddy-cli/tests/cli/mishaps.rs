@@ -126,8 +126,10 @@ fn a_full_disk_fails_the_command_and_leaves_no_short_file() {
     let run = |blocks, arguments: &str| cramped(&home, blocks, arguments).output().unwrap();
     for version in VERSIONS {
         let get = format!("get -k {}big {version}", server.url);
-        fails(run(100, &format!("{get} -o big")), 1, &["cannot write to big"]);
-        fails(run(100, &format!("{get} -O")), 1, &["cannot write to big"]);
+        for output in ["-o big", "-O"] {
+            fails(run(100, &format!("{get} {output}")), 1, &["cannot write to big"]);
+            std::fs::remove_file(home.path("big.eddy-part")).unwrap();
+        }
         fails(run(100, &format!("{get} >redirected")), 1, &["cannot write to standard output"]);
         assert!(!home.path("big").exists());
     }

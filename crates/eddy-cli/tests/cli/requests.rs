@@ -54,12 +54,12 @@ impl Mirror {
     }
 
     /// Without the default headers.
-    fn get(&self, path: &str, flags: &[&str]) -> Output {
+    pub(crate) fn get(&self, path: &str, flags: &[&str]) -> Output {
         let get = format!("get -k {}{path} -H accept: -H user-agent:", self.url);
         self.home.eddy(&get).args(flags).output().unwrap()
     }
 
-    fn text(&self, path: &str, flags: &[&str]) -> String {
+    pub(crate) fn text(&self, path: &str, flags: &[&str]) -> String {
         String::from_utf8(succeeds(self.get(path, flags))).unwrap()
     }
 }

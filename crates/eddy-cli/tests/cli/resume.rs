@@ -1,11 +1,10 @@
 //! Transfers that are cut off, and `--continue`.
 
 use std::convert::Infallible;
-use std::fs::File;
 use std::io;
 use std::process::Child;
 use std::sync::mpsc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use eddy_http::{ALPN, RequestBody, Server};
@@ -22,15 +21,15 @@ use crate::setup::{Home, fails, pattern, succeeds};
 type Body = Channel<Bytes, io::Error>;
 
 /// A QUIC v1 server whose every answer the test gives, and a good file that it must not spoil.
-struct Script {
-    home: Home,
-    url: String,
+pub(crate) struct Script {
+    pub(crate) home: Home,
+    pub(crate) url: String,
     requests: mpsc::Receiver<(HeaderMap, oneshot::Sender<Response<Body>>)>,
     runtime: Runtime,
 }
 
 impl Script {
-    fn new() -> Self {
+    pub(crate) fn new() -> Self {
         let (home, runtime) = (Home::new(), Runtime::new().unwrap());
         home.write("out", "good");
         let (sender, requests) = mpsc::channel();
@@ -49,12 +48,12 @@ impl Script {
         Self { home, url, requests, runtime }
     }
 
-    fn get(&self, flags: &str) -> Child {
+    pub(crate) fn get(&self, flags: &str) -> Child {
         self.home.eddy(&format!("get -k {} -o out {flags}", self.url)).spawn().unwrap()
     }
 
     /// Expects a request with this `range`, and starts to answer it. The body ends with the result.
-    fn answer(
+    pub(crate) fn answer(
         &self,
         range: Option<&str>,
         status: u16,
@@ -74,17 +73,21 @@ impl Script {
 
     /// Starts a download of "0123456789", and holds it after four bytes.
     fn stall(&self, flags: &str) -> (Child, Sender<Bytes, io::Error>) {
-        let client = self.get(flags);
+        self.hold(self.get(flags))
+    }
+
+    pub(crate) fn hold(&self, client: Child) -> (Child, Sender<Bytes, io::Error>) {
         let body = self.answer(None, 200, &[V1, ("content-length", "10")], "0123");
         let deadline = Instant::now() + Duration::from_secs(30);
-        while self.home.read("out.eddy-part") != b"0123" {
+        let record = || std::fs::read_to_string(self.home.path("out.eddy-source"));
+        while !record().is_ok_and(|record| record.contains("\n4 ")) {
             assert!(Instant::now() < deadline);
             std::thread::sleep(Duration::from_millis(5));
         }
         (client, body)
     }
 
-    fn cut_off(&self) {
+    pub(crate) fn cut_off(&self) {
         let (client, body) = self.stall("");
         drop(body);
         fails(
@@ -94,15 +97,20 @@ impl Script {
         );
     }
 
-    fn expect(&self, client: Child, contents: &str) {
-        succeeds(client.wait_with_output().unwrap());
+    /// Checks the result, and returns what the client has said.
+    pub(crate) fn expect(&self, client: Child, contents: &str) -> String {
+        let output = client.wait_with_output().unwrap();
+        let notes = String::from_utf8(output.stderr.clone()).unwrap();
+        succeeds(output);
         assert_eq!((self.home.read("out"), self.home.leftovers()), (contents.into(), 0));
+        notes
     }
 }
 
-const V1: (&str, &str) = ("etag", "\"1\"");
+pub(crate) const V1: (&str, &str) = ("etag", "\"1\"");
 const V2: (&str, &str) = ("etag", "\"2\"");
-const REST: [(&str, &str); 2] = [("content-range", "bytes 4-9/10"), ("content-length", "6")];
+pub(crate) const REST: [(&str, &str); 2] =
+    [("content-range", "bytes 4-9/10"), ("content-length", "6")];
 
 #[test]
 fn a_download_resumes_however_it_was_stopped() {
@@ -151,7 +159,7 @@ fn a_server_error_keeps_the_partial_download_and_no_continue_discards_it() {
     assert_eq!(script.home.read("out.eddy-part"), b"0123");
     let client = script.get("");
     script.answer(None, 200, &[], "new");
-    script.expect(client, "new");
+    assert!(script.expect(client, "new").contains("without --continue"));
 }
 
 #[test]
@@ -183,44 +191,13 @@ fn a_server_that_is_alive_but_sends_nothing_times_out() {
 }
 
 #[test]
-fn a_partial_file_stays_as_it_is_when_its_continuation_fails() {
+fn a_file_stays_as_it_is_when_its_new_download_fails() {
     let script = Script::new();
     let client = script.get("--continue");
-    script.answer(Some("bytes=0-3"), 206, &[V1, ("content-range", "bytes 0-3/10")], "good");
-    script.answer(Some("bytes=4-"), 206, &[V1, REST[0], REST[1]], "45");
-    fails(client.wait_with_output().unwrap(), 6, &["--continue"]);
+    let (client, body) = script.hold(client);
+    drop(body);
+    assert_eq!(client.wait_with_output().unwrap().status.code(), Some(6));
     assert_eq!(script.home.read("out"), b"good");
-}
-
-#[test]
-fn a_partial_file_is_continued_only_if_it_passes_for_the_start() {
-    let (home, data) = (Home::new(), pattern(1 << 20));
-    home.write("www/big", &data);
-    let server = home.serve("");
-    let get = format!("get -k {}big -o out -c --stats-json stats.json", server.url);
-    let fetched = || {
-        succeeds(home.run(&get));
-        assert!(home.read("out") == data && home.leftovers() == 0);
-        home.stats()["bytes"].as_u64().unwrap() as usize
-    };
-    assert_eq!(fetched(), data.len());
-    for held in [0, 1, 16_384, 20_000, 500_000, data.len()] {
-        home.write("out", &data[..held]);
-        assert_eq!(fetched(), data.len() - held);
-    }
-    for changed in [0, 499_999] {
-        let mut other = data[..500_000].to_vec();
-        other[changed] ^= 1;
-        home.write("out", other);
-        assert_eq!(fetched(), data.len());
-    }
-    home.write("out", [&data[..], b"more"].concat());
-    assert_eq!(fetched(), data.len());
-
-    home.write("out", &data[..500_000]);
-    let older = SystemTime::now() - Duration::from_secs(3600);
-    File::open(home.path("out")).unwrap().set_modified(older).unwrap();
-    assert_eq!(fetched(), data.len());
 }
 
 #[test]

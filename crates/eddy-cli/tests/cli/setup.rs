@@ -59,6 +59,9 @@ impl Home {
             .env("XDG_DATA_HOME", self.path(DATA))
             .env_remove("SSLKEYLOGFILE")
             .env_remove("QLOGDIR");
+        for proxy in ["https_proxy", "all_proxy", "no_proxy"] {
+            command.env_remove(proxy).env_remove(proxy.to_uppercase());
+        }
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }

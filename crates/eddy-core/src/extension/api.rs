@@ -17,6 +17,12 @@ pub trait ExtensionFactory: Send + Sync + Debug {
     /// Should be cheap: a server calls it before it knows that the first packet is authentic. With
     /// `None`, the connection is not extended.
     fn extension(&self) -> Option<Box<dyn Extension>>;
+
+    /// Whether its extensions protect the traffic, as padding does. The same data must then not
+    /// travel over another transport unless the user allows that.
+    fn protects_traffic(&self) -> bool {
+        false
+    }
 }
 
 /// Extends one connection. It is called with the connection locked.

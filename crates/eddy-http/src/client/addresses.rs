@@ -9,7 +9,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
 use super::error::ConnectError;
-use super::origin::without_brackets;
+use super::origin::resolver_name;
 
 /// The head start of each address over the next (§5).
 pub(super) const STAGGER: Duration = Duration::from_millis(250);
@@ -27,7 +27,7 @@ where
     T: Send + 'static,
     F: Future<Output = Result<T, ConnectError>> + Send + 'static,
 {
-    let addresses = resolve(without_brackets(host), port).await.map_err(ConnectError::Resolve)?;
+    let addresses = resolve(host, port).await.map_err(ConnectError::Resolve)?;
     let mut waiting = interleave(addresses).into_iter().take(MAX_ADDRESSES);
     let mut attempts = JoinSet::new();
     let mut failure = ConnectError::Resolve(io::Error::other("it has no address"));
@@ -77,12 +77,26 @@ pub(super) fn says_more(error: &ConnectError, than: &ConnectError) -> bool {
     rank(error) >= rank(than)
 }
 
-async fn resolve(name: &str, port: u16) -> io::Result<Vec<SocketAddr>> {
+pub(super) async fn resolve(host: &str, port: u16) -> io::Result<Vec<SocketAddr>> {
+    let name = resolver_name(host);
     // RFC 6761 §6.3. Many hosts files list only one of the two.
-    if name.eq_ignore_ascii_case("localhost") {
+    if name
+        .trim_end_matches('.')
+        .rsplit('.')
+        .next()
+        .is_some_and(|it| it.eq_ignore_ascii_case("localhost"))
+    {
         return Ok(vec![(Ipv6Addr::LOCALHOST, port).into(), (Ipv4Addr::LOCALHOST, port).into()]);
     }
-    Ok(tokio::net::lookup_host((name, port)).await?.collect())
+    Ok(tokio::net::lookup_host((name, port)).await?.map(without_needless_zone).collect())
+}
+
+/// The system reports a zone only for a link-local sender, so any other's answers would not match.
+fn without_needless_zone(address: SocketAddr) -> SocketAddr {
+    match address {
+        SocketAddr::V6(v6) if v6.ip().is_unicast_link_local() => address,
+        _ => SocketAddr::new(address.ip(), address.port()),
+    }
 }
 
 /// Alternates the address families, and otherwise keeps the resolver's order (§4).

@@ -63,7 +63,7 @@ pub(super) async fn attempt(
     let (result, retry) = tokio::select! {
         biased;
         verdict = sent => verdict,
-        () = patience.exhausted(queue) => (Err(ClientError::TimedOut), None),
+        () = patience.exhausted(queue) => (Err(clock.timeout_error()), None),
     };
     // TCP may die without a sign.
     if let (Err(_), Channel::Tcp(tcp)) = (&result, &lease.channel) {

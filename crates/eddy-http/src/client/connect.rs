@@ -10,7 +10,7 @@ use super::addresses;
 use super::connection::ClientConnection;
 use super::error::ConnectError;
 use super::multipath::{self, PathOptions, unspecified};
-use super::origin::without_brackets;
+use super::origin::server_name;
 use crate::Config;
 
 /// A client that only receives would not notice by itself that a link has failed.
@@ -55,7 +55,7 @@ impl Connector {
         port: u16,
     ) -> Result<ClientConnection, ConnectError> {
         addresses::race(via, port, |address| {
-            let (this, name) = (self.clone(), without_brackets(host).to_owned());
+            let (this, name) = (self.clone(), server_name(host).to_owned());
             async move {
                 if this.paths.is_enabled() {
                     return this.connect_with_paths(address, &name).await;
@@ -78,9 +78,9 @@ impl Connector {
     ) -> Result<ClientConnection, ConnectError> {
         // Early data would commit its request to a link that may be dead.
         if self.paths.is_enabled() {
-            return self.connect_with_paths(address, without_brackets(host)).await;
+            return self.connect_with_paths(address, server_name(host)).await;
         }
-        let (endpoint, connecting) = self.start(address, without_brackets(host))?;
+        let (endpoint, connecting) = self.start(address, server_name(host))?;
         self.finish(endpoint, connecting.with_early_data().await)
     }
 

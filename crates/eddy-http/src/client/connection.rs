@@ -12,6 +12,7 @@ use http_body::Body;
 use tokio::sync::oneshot;
 
 use super::multipath::PathReports;
+use super::origin::remove_zone;
 use super::upload::Upload;
 use crate::error::wire;
 use crate::send::{Sender, announce_length, unless_aborted};
@@ -101,6 +102,7 @@ impl ClientConnection {
         B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
     {
         let (mut head, body) = request.into_parts();
+        remove_zone(&mut head.uri);
         if !(body.is_end_stream() && head.method.is_safe()) {
             announce_length(&mut head.headers, &body);
         }

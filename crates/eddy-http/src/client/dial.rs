@@ -41,8 +41,26 @@ impl Dialer {
         Self { quic, tcp, options }
     }
 
+    /// The options' protocols, without a fallback that would go round a protecting extension.
+    fn protocols(&self) -> Protocols {
+        let extension = self.quic.quic.transport.extension.as_ref();
+        let is_protected = extension.is_some_and(|extension| extension.protects_traffic());
+        match self.options.protocols {
+            Protocols::Any if is_protected && !self.options.unprotected_fallback => {
+                Protocols::Http3
+            }
+            other => other,
+        }
+    }
+
     /// Makes a connection. If requests can share it, it is also left in `slot`.
     pub(super) async fn dial(self: &Arc<Self>, slot: &Arc<Slot>) -> Dialed {
+        if let Some(proxy) = self.options.proxy.proxy_for(&slot.origin)? {
+            if self.protocols() == Protocols::Http3 {
+                return Err(proxy.cannot_carry_quic());
+            }
+            return Ok(self.adopt_tcp(slot, self.tcp.connect_through(&proxy, &slot.origin).await?));
+        }
         let give_up = Instant::now() + STARTUP_WAIT;
         loop {
             let result = self.dial_once(slot).await;
@@ -57,7 +75,7 @@ impl Dialer {
 
     async fn dial_once(self: &Arc<Self>, slot: &Arc<Slot>) -> Dialed {
         let origin = &slot.origin;
-        if matches!(self.options.protocols, Protocols::Tcp | Protocols::Http1) {
+        if matches!(self.protocols(), Protocols::Tcp | Protocols::Http1) {
             return Ok(self.adopt_tcp(slot, self.tcp.connect(origin).await?));
         }
         let Some(target) = self.options.alt_svc.quic_target(origin) else {
@@ -83,7 +101,7 @@ impl Dialer {
         resume_at: Option<SocketAddr>,
     ) -> Dialed {
         let handshake = self.handshake(&slot.origin, target, resume_at);
-        match self.options.protocols {
+        match self.protocols() {
             Protocols::Http3 => Ok(self.adopt_quic(slot, target, handshake.await?)),
             _ => self.race(slot, target, handshake).await,
         }
@@ -93,7 +111,7 @@ impl Dialer {
     async fn dial_despite_broken_quic(self: &Arc<Self>, slot: &Arc<Slot>) -> Dialed {
         let origin = &slot.origin;
         let target = self.options.alt_svc.alternative(origin).unwrap_or_else(|| origin.clone());
-        if self.options.protocols == Protocols::Http3 {
+        if self.protocols() == Protocols::Http3 {
             let result = self.dial_target(slot, origin, None).await;
             let is_final = result.is_ok() || target == *origin;
             return if is_final { result } else { self.dial_target(slot, &target, None).await };
@@ -175,8 +193,9 @@ impl Dialer {
 
     /// Tries QUIC for the sake of later requests, if there is hope for it.
     pub(super) fn upgrade(self: &Arc<Self>, slot: &Arc<Slot>) {
-        if self.options.protocols == Protocols::Any
+        if self.protocols() == Protocols::Any
             && let Some(target) = self.options.alt_svc.quic_target(&slot.origin)
+            && matches!(self.options.proxy.proxy_for(&slot.origin), Ok(None))
         {
             let handshake = self.handshake(&slot.origin, &target, None);
             self.finish_in_background(slot, target, handshake);
@@ -226,7 +245,7 @@ impl Dialer {
         self.options.alt_svc.mark_reachable(&slot.origin, target);
         self.announce(Link::Quic(connection.clone()));
         let (alarm, darkness) = Darkness::new();
-        let watcher = (self.options.protocols == Protocols::Any).then(|| {
+        let watcher = (self.protocols() == Protocols::Any).then(|| {
             let (slot, quic) = (Arc::downgrade(slot), connection.quic().clone());
             tokio::spawn(self.clone().watch(slot, target.clone(), quic, alarm)).into()
         });

@@ -31,6 +31,15 @@ pub enum ConnectError {
     /// The TLS handshake on TCP failed.
     #[error("the TLS handshake failed: {0}")]
     Tls(rustls::Error),
+    /// The proxy that is set for the origin cannot be used, or has made no tunnel.
+    #[error("the proxy {proxy} {problem}")]
+    #[non_exhaustive]
+    Proxy {
+        /// Its host and port, or the variable that names it.
+        proxy: String,
+        /// What went wrong.
+        problem: String,
+    },
     /// Both transports were tried.
     #[error("over QUIC: {quic}; over TCP: {tcp}")]
     #[non_exhaustive]
@@ -106,6 +115,10 @@ pub enum ClientError {
     /// The request's own body failed.
     #[error("the request's body failed: {0}")]
     Body(SharedError),
+    /// The request's own body gave nothing for
+    /// [`ClientOptions::timeout`](crate::ClientOptions::timeout), and the server neither.
+    #[error("the request's body stopped giving data")]
+    BodyStalled,
     /// The connection ended before the request's body was sent.
     #[error("the connection ended before the request's body was sent")]
     UploadCutOff,

@@ -76,7 +76,8 @@ impl Client {
         Self { pool: Pool::new(Dialer::new(connector, options)) }
     }
 
-    /// Like [`send`](Self::send), for a GET request.
+    /// Like [`send`](Self::send), for a GET request. [`parse_url`](crate::parse_url) reads a URL
+    /// that a person has typed.
     pub async fn get(&self, url: impl TryInto<Uri>) -> Outcome {
         let mut request = Request::new(String::new());
         *request.uri_mut() = url.try_into().or(Err(ClientError::Url("is malformed")))?;
@@ -139,7 +140,8 @@ impl Client {
                 }
                 return Ok(response);
             };
-            let keeps_body = redirect::rewrite(&mut head, &origin, response.status(), location)?;
+            let (status, keeps_method) = (response.status(), self.options().redirect_keeps_method);
+            let keeps_body = redirect::rewrite(&mut head, &origin, status, location, keeps_method)?;
             if Some(redirects.len()) == limit {
                 return Err(redirect::failed(&head.uri, "is one too many"));
             }

@@ -1,7 +1,7 @@
 //! A connection of either kind.
 
 use super::connection::ClientConnection;
-use super::tcp::TcpLink;
+use super::tcp_link::TcpLink;
 
 /// A connection that a [`Client`](crate::Client) has made. See
 /// [`ClientOptions::on_connect`](crate::ClientOptions::on_connect).

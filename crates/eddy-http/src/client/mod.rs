@@ -4,11 +4,11 @@
 //! |---|---|
 //! | `exchange`, `attempt`, `redirect` | [`Client`]: one request, with its retries and redirects |
 //! | `response_body`, `pool`, `dial`, `slot`, `darkness` | the use of each origin's connections, and the choice between QUIC and TCP |
-//! | `options`, `link`, `tcp`, `connect`, `connection`, `multipath`, `addresses` | settings, and one connection with its paths |
+//! | `options`, `link`, `tcp`, `connect`, `connection`, `multipath`, `tunnel`, `tcp_link`, `addresses` | settings, and one connection with its paths |
 //! | `http2`, `tcp_body` | HTTP/2's requests, and the body of a response over TCP |
 //! | `upload` | the outcome of sending a body |
 //! | `request_body`, `patience`, `socket` | bodies that can be sent again, the time-out, and the state of a TCP stream |
-//! | `alt_svc`, `origin`, `error` | what is known about servers |
+//! | `alt_svc`, `proxy_rules`, `url`, `origin`, `error` | what is known about servers, and how they are named and reached |
 
 mod addresses;
 mod alt_svc;
@@ -26,6 +26,7 @@ mod options;
 mod origin;
 mod patience;
 mod pool;
+mod proxy_rules;
 mod redirect;
 mod request_body;
 mod response_body;
@@ -33,7 +34,10 @@ mod slot;
 mod socket;
 mod tcp;
 mod tcp_body;
+mod tcp_link;
+mod tunnel;
 mod upload;
+mod url;
 
 pub use alt_svc::AltSvcCache;
 pub use connect::Connector;
@@ -45,6 +49,8 @@ pub use multipath::{
     ExtraPath, InvalidExtraPath, PathChange, PathFailure, PathOptions, PathReport, PathReports,
 };
 pub use options::{ClientOptions, Protocols};
+pub use proxy_rules::ProxyRules;
 pub use redirect::Redirected;
 pub use response_body::ResponseBody;
-pub use tcp::TcpLink;
+pub use tcp_link::TcpLink;
+pub use url::parse_url;

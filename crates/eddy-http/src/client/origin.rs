@@ -9,7 +9,7 @@ use http::uri::{Authority, Scheme};
 /// The origin of an `https` URL (RFC 6454), or the place of an alternative service.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Origin {
-    /// In lower case, and an IPv6 address in brackets.
+    /// In lower case, and an IPv6 address in brackets. Its zone keeps its case.
     pub(super) host: String,
     pub(super) port: u16,
 }
@@ -34,13 +34,14 @@ impl Origin {
     /// `None` unless `host` is a host alone, as in a URL, and of a length that DNS allows.
     pub(super) fn new(host: &str, port: u16) -> Option<Self> {
         let is_host = host.parse::<Authority>().is_ok_and(|authority| authority.host() == host);
+        let (name, zone) = host.split_at(host.find('%').unwrap_or(host.len()));
         (is_host && host.len() <= 255 && port > 0)
-            .then(|| Self { host: host.to_ascii_lowercase(), port })
+            .then(|| Self { host: name.to_ascii_lowercase() + zone, port })
     }
 
     pub(super) fn is_loopback(&self) -> bool {
         self.host == "localhost"
-            || without_brackets(&self.host).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+            || server_name(&self.host).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
     }
 }
 
@@ -50,6 +51,26 @@ impl fmt::Display for Origin {
     }
 }
 
-pub(super) fn without_brackets(host: &str) -> &str {
+fn without_brackets(host: &str) -> &str {
     host.strip_prefix('[').and_then(|host| host.strip_suffix(']')).unwrap_or(host)
+}
+
+/// The name or the address that a certificate for a URL's `host` has.
+pub(super) fn server_name(host: &str) -> &str {
+    let host = without_brackets(host);
+    host.split_once('%').filter(|(ip, _)| ip.contains(':')).map_or(host, |(ip, _zone)| ip)
+}
+
+/// A URL's `host` as the resolver takes it, with a bare `%` before a zone (RFC 6874 §2).
+pub(super) fn resolver_name(host: &str) -> String {
+    without_brackets(host).replacen("%25", "%", 1)
+}
+
+/// A zone means something on this machine only, and is not sent (RFC 6874 §4).
+pub(super) fn remove_zone(uri: &mut Uri) {
+    let Some(host) = uri.host().filter(|host| host.contains('%')) else { return };
+    let plain = uri.to_string().replacen(host, &format!("[{}]", server_name(host)), 1);
+    if let Ok(plain) = plain.parse() {
+        *uri = plain;
+    }
 }

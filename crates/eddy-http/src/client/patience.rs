@@ -8,15 +8,35 @@ use std::time::Duration;
 
 use tokio::time::{Instant, Sleep, sleep_until};
 
+use super::error::ClientError;
 use crate::sync::lock;
 
-/// When the request last moved: it got its stream, or a part of its body was taken.
 #[derive(Clone, Debug, Default)]
-pub(super) struct UploadClock(Arc<Mutex<Option<Instant>>>);
+pub(super) struct UploadClock(Arc<Mutex<UploadState>>);
+
+#[derive(Debug, Default)]
+struct UploadState {
+    /// When the request last moved: it got its stream, or a part of its body was taken.
+    moved: Option<Instant>,
+    /// Whether the body was asked for more, and has not given it yet.
+    awaits_body: bool,
+}
 
 impl UploadClock {
     pub(super) fn tick(&self) {
-        *lock(&self.0) = Some(Instant::now());
+        lock(&self.0).moved = Some(Instant::now());
+    }
+
+    pub(super) fn on_body_polled(&self, is_ready: bool) {
+        lock(&self.0).awaits_body = !is_ready;
+        if is_ready {
+            self.tick();
+        }
+    }
+
+    /// The error for a time-out, which names the side that was waited for.
+    pub(super) fn timeout_error(&self) -> ClientError {
+        if lock(&self.0).awaits_body { ClientError::BodyStalled } else { ClientError::TimedOut }
     }
 }
 
@@ -59,7 +79,8 @@ impl Patience {
         let timer = self.timer.get_or_insert_with(|| Box::pin(sleep_until(earliest)));
         loop {
             ready!(timer.as_mut().poll(cx));
-            let deadline = lock(&self.upload.0).map_or(since, |moved| moved.max(since)) + limit;
+            let deadline =
+                lock(&self.upload.0).moved.map_or(since, |moved| moved.max(since)) + limit;
             if deadline <= timer.deadline() {
                 return Poll::Ready(());
             }

@@ -84,9 +84,9 @@ impl Body for RequestBody {
     type Error = BoxError;
 
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Polled {
-        let frame = ready!(Pin::new(&mut self.inner).poll_frame(cx));
-        self.clock.iter().for_each(UploadClock::tick);
-        Poll::Ready(frame)
+        let polled = Pin::new(&mut self.inner).poll_frame(cx);
+        self.clock.iter().for_each(|clock| clock.on_body_polled(polled.is_ready()));
+        polled
     }
 
     fn is_end_stream(&self) -> bool {

@@ -65,7 +65,7 @@ impl ResponseBody {
         tokio::select! {
             biased;
             result = std::mem::replace(upload, Upload::Empty).finished() => result,
-            () = poll_fn(|cx| patience.poll_exhausted(cx)) => Err(ClientError::TimedOut),
+            () = poll_fn(|cx| patience.poll_exhausted(cx)) => Err(patience.upload.timeout_error()),
         }
     }
 
@@ -97,7 +97,8 @@ impl Body for ResponseBody {
             Source::Tcp(body) => Pin::new(body).poll_frame(cx),
         };
         if polled.is_pending() {
-            return self.patience.poll_exhausted(cx).map(|()| Some(Err(ClientError::TimedOut)));
+            let exhausted = self.patience.poll_exhausted(cx);
+            return exhausted.map(|()| Some(Err(self.patience.upload.timeout_error())));
         }
         self.has_ended = matches!(polled, Poll::Ready(None));
         self.patience.renew();

@@ -1,12 +1,7 @@
 //! HTTP/2 and HTTP/1.1 on TLS and TCP. HTTP/1.1 is hyper's.
 
 use std::io;
-use std::net::SocketAddr;
-use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::task::Context;
-use std::time::{Duration, Instant};
 
 use eddy_quic::TransportConfig;
 use eddy_quic::rustls::{self, pki_types::ServerName};
@@ -15,47 +10,27 @@ use http::{HeaderValue, Request, Response, Uri, Version, header, uri};
 use http_body::Body;
 use hyper::client::conn::{TrySendError, http1};
 use hyper_util::rt::TokioIo;
-use tokio::io::{AsyncRead, ReadBuf};
-use tokio::net::TcpStream;
 use tokio::sync::watch;
+use tokio::time::timeout;
 
 use super::addresses;
 use super::connect::Connector;
 use super::error::{ClientError, ConnectError};
 use super::http2::{Http2Failure, Http2Sender};
-use super::origin::{Origin, without_brackets};
+use super::origin::{Origin, remove_zone, server_name};
+use super::proxy_rules::ProxyServer;
 use super::request_body::RequestBody;
 use super::socket::{LINGER, Socket, Watched};
 use super::tcp_body::TcpBody;
+use super::tcp_link::{TcpLink, open};
+use super::tunnel::{self, ByteStream};
 use super::upload::{TrackedBody, Upload};
+use crate::http1::{accept_common_responses, unknown_transfer_coding};
 use crate::http2::WindowBudget;
-use crate::intercept::{Intercept, Intercepted, Polled};
 use crate::send::announce_length;
 
 /// The memory limit from which a client's HTTP/2 windows grow: that of a QUIC endpoint by default.
 const BUFFER_MEMORY: usize = 1 << 30;
-
-/// Facts about a TCP connection.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct TcpLink {
-    /// This end's address.
-    pub local: SocketAddr,
-    /// The server's address.
-    pub remote: SocketAddr,
-    /// HTTP/2 or HTTP/1.1.
-    pub version: Version,
-    /// How long TCP's handshake took.
-    pub rtt: Duration,
-    received: Arc<AtomicU64>,
-}
-
-impl TcpLink {
-    /// The bytes of TCP payload received so far.
-    pub fn bytes_received(&self) -> u64 {
-        self.received.load(Ordering::Relaxed)
-    }
-}
 
 #[derive(Clone, Debug)]
 pub(super) struct TcpConnector {
@@ -86,32 +61,53 @@ impl TcpConnector {
 
     /// Waits for the end of the connections that may still hold a part of an upload.
     pub(super) async fn linger(&self) {
-        _ = tokio::time::timeout(LINGER, self.lingering.closed()).await;
+        _ = timeout(LINGER, self.lingering.closed()).await;
     }
 
     pub(super) async fn connect(&self, origin: &Origin) -> Result<TcpConnection, ConnectError> {
-        let host = without_brackets(&origin.host);
-        let name = ServerName::try_from(host.to_owned()).map_err(|_| {
-            ConnectError::Start(eddy_quic::ConnectError::InvalidServerName(host.into()))
-        })?;
-        addresses::race(host, origin.port, |address| {
-            let limit = self.transport.handshake_timeout;
-            let attempt = tokio::time::timeout(limit, self.clone().attempt(address, name.clone()));
-            async { attempt.await.unwrap_or(Err(io::ErrorKind::TimedOut.into())).map_err(classify) }
+        let name = tls_name(origin)?;
+        addresses::race(&origin.host, origin.port, |address| {
+            let (this, name) = (self.clone(), name.clone());
+            let attempt = async move {
+                let (stream, link) = open(address).await?;
+                this.start(Box::new(stream), link, name).await
+            };
+            self.in_time(attempt)
         })
         .await
     }
 
-    async fn attempt(
+    /// Connects by a tunnel. The link's addresses are those of the connection to the proxy.
+    pub(super) async fn connect_through(
+        &self,
+        proxy: &ProxyServer,
+        origin: &Origin,
+    ) -> Result<TcpConnection, ConnectError> {
+        let (name, Origin { host, port }) = (tls_name(origin)?, &proxy.place);
+        let opened = addresses::race(host, *port, |address| self.in_time(open(address))).await;
+        let (stream, link) =
+            opened.map_err(|error| proxy.failed(format_args!("cannot be reached: {error}")))?;
+        let tunnel = tunnel::open(Box::new(stream), proxy, origin);
+        let tunnel = timeout(self.transport.handshake_timeout, tunnel).await;
+        let stream = tunnel.map_err(|_| proxy.failed("does not answer"))??;
+        self.in_time(self.clone().start(stream, link, name)).await
+    }
+
+    fn in_time<T, F: Future<Output = io::Result<T>>>(
+        &self,
+        step: F,
+    ) -> impl Future<Output = Result<T, ConnectError>> + use<T, F> {
+        let step = timeout(self.transport.handshake_timeout, step);
+        async { step.await.unwrap_or(Err(io::ErrorKind::TimedOut.into())).map_err(classify) }
+    }
+
+    /// Starts TLS and HTTP.
+    async fn start(
         self,
-        remote: SocketAddr,
+        stream: Box<dyn ByteStream>,
+        link: TcpLink,
         name: ServerName<'static>,
     ) -> io::Result<TcpConnection> {
-        let start = Instant::now();
-        let stream = TcpStream::connect(remote).await?;
-        let (local, rtt, received) = (stream.local_addr()?, start.elapsed(), Arc::default());
-        stream.set_nodelay(true)?;
-        let stream = Intercepted(Counted { stream, received: Arc::clone(&received) });
         let tls = tokio_rustls::TlsConnector::from(self.tls.clone()).connect(name, stream).await?;
 
         let is_http2 = tls.get_ref().1.alpn_protocol() == Some(b"h2");
@@ -122,18 +118,22 @@ impl TcpConnector {
             let started = Http2Sender::start(tls, transport, budget, *max_field_section_size).await;
             (Version::HTTP_2, Sender::Http2(started.map_err(io::Error::other)?))
         } else {
-            let started = http1::handshake(TokioIo::new(tls)).await;
+            let mut builder = http1::Builder::new();
+            accept_common_responses(&mut builder);
+            let started = builder.handshake(TokioIo::new(tls)).await;
             let (sender, connection) = started.map_err(io::Error::other)?;
             tokio::spawn(connection);
             (Version::HTTP_11, Sender::Http1(sender))
         };
-        tracing::debug!(%remote, ?version, "connected over TCP");
-        Ok(TcpConnection {
-            link: TcpLink { local, remote, version, rtt, received },
-            sender,
-            socket,
-        })
+        tracing::debug!(remote = %link.remote, ?version, "connected over TCP");
+        Ok(TcpConnection { link: TcpLink { version, ..link }, sender, socket })
     }
+}
+
+fn tls_name(origin: &Origin) -> Result<ServerName<'static>, ConnectError> {
+    let name = server_name(&origin.host);
+    ServerName::try_from(name.to_owned())
+        .map_err(|_| ConnectError::Start(eddy_quic::ConnectError::InvalidServerName(name.into())))
 }
 
 fn classify(error: io::Error) -> ConnectError {
@@ -195,6 +195,7 @@ impl TcpConnection {
     ) -> Result<Response<(TcpBody, Upload)>, TcpFailure> {
         let (mut head, body) = request.into_parts();
         head.version = self.link.version;
+        remove_zone(&mut head.uri);
         if !head.method.is_safe() || !body.is_end_stream() {
             announce_length(&mut head.headers, &body);
         }
@@ -202,7 +203,9 @@ impl TcpConnection {
         let response = match &mut self.sender {
             Sender::Http1(sender) => {
                 to_origin_form(&mut head);
-                sender.try_send_request(Request::from_parts(head, body)).await?.map(TcpBody::Http1)
+                let response = sender.try_send_request(Request::from_parts(head, body)).await?;
+                check_coding(&response)?;
+                response.map(TcpBody::Http1)
             }
             Sender::Http2(sender) => {
                 move_host_to_uri(&mut head);
@@ -211,6 +214,15 @@ impl TcpConnection {
         };
         Ok(response.map(|body| (body, upload)))
     }
+}
+
+/// hyper would hand over the coded bytes as if they were the content.
+fn check_coding(response: &Response<impl Body>) -> Result<(), TcpFailure> {
+    let coding = unknown_transfer_coding(response.headers());
+    let Some(coding) = coding.filter(|_| !response.body().is_end_stream()) else { return Ok(()) };
+    let problem = format!("the response has the transfer coding {coding:?}, which was not offered");
+    let error = ClientError::tcp(io::Error::other(problem));
+    Err(TcpFailure { error, unprocessed: false, is_malformed: true })
 }
 
 impl<T> From<TrySendError<T>> for TcpFailure {
@@ -252,26 +264,5 @@ fn move_host_to_uri(head: &mut http::request::Parts) {
     parts.authority = host.as_bytes().try_into().ok();
     if let Ok(uri) = Uri::from_parts(parts) {
         head.uri = uri;
-    }
-}
-
-/// Counts what is read.
-struct Counted {
-    stream: TcpStream,
-    received: Arc<AtomicU64>,
-}
-
-impl Intercept for Counted {
-    type Stream = TcpStream;
-
-    fn stream(&mut self) -> io::Result<Pin<&mut TcpStream>> {
-        Ok(Pin::new(&mut self.stream))
-    }
-
-    fn poll_read(&mut self, cx: &mut Context<'_>, out: &mut ReadBuf<'_>) -> Polled<()> {
-        let before = out.filled().len();
-        let result = self.stream()?.poll_read(cx, out);
-        self.received.fetch_add((out.filled().len() - before) as u64, Ordering::Relaxed);
-        result
     }
 }

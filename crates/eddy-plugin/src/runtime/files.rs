@@ -27,7 +27,11 @@ impl Files {
         // Truncating would follow a link that is already there.
         let path = folder.join(name);
         _ = fs::remove_file(&path);
-        OpenOptions::new().write(true).create_new(true).open(&path).ok()?;
+        let mut options = OpenOptions::new();
+        // A plugin sees tokens and connection IDs, so what it writes is for the owner alone.
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+        options.write(true).create_new(true).open(&path).ok()?;
         self.paths.push(path);
         Some(self.paths.len() - 1)
     }

@@ -6,6 +6,7 @@ use std::sync::{Arc, PoisonError, RwLock};
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 
+use super::x509::X509;
 use super::{Error, Identity};
 
 /// The certificates of a server. Clones are the same set, so one can [replace](Self::replace)
@@ -46,8 +47,13 @@ impl Index {
         let mut index = Self { all: Vec::new(), by_name: HashMap::new() };
         for identity in identities {
             let key = Arc::new(identity.certified()?);
-            let own = webpki::EndEntityCert::try_from(key.end_entity_cert()?);
-            for name in own.map_err(|_| Error::NoCertificate)?.valid_dns_names() {
+            let der = key.end_entity_cert()?;
+            let own = X509::parse(der).map_err(|_| Error::NoCertificate)?;
+            let names: Vec<_> = match webpki::EndEntityCert::try_from(der) {
+                Ok(listed) if own.lists_hosts() => listed.valid_dns_names().collect(),
+                _ => own.common_names().collect(),
+            };
+            for name in names {
                 let name = name.trim_start_matches('*').to_ascii_lowercase();
                 index.by_name.entry(name).or_default().push(key.clone());
             }

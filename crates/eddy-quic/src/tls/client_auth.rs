@@ -3,23 +3,27 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use rustls::RootCertStore;
-use rustls::crypto::CryptoProvider;
-use rustls::pki_types::CertificateDer;
+use rustls::crypto::{CryptoProvider, WebPkiSupportedAlgorithms};
+use rustls::pki_types::{CertificateDer, UnixTime};
 use rustls::server::WebPkiClientVerifier;
-use rustls::server::danger::ClientCertVerifier;
+use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
+use rustls::{DigitallySignedStruct, DistinguishedName, SignatureScheme};
 
+use super::anchors::Anchors;
 use super::files::{self, Error};
+use super::signatures::{self, Verdict};
 
 /// Whether a server asks clients for a certificate (mutual TLS).
+///
+/// A list vouches for clients as [`Trust::Certificates`](super::Trust::Certificates) does for servers.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum ClientAuth {
     /// It does not ask.
     None,
-    /// A client may have none. If it has one, its chain must lead to one of these.
+    /// A client may have none. If it has one, it must be one of these, or lead to a CA among them.
     Optional(Vec<CertificateDer<'static>>),
-    /// Every client needs one whose chain leads to one of these.
+    /// Every client needs one of these, or one that leads to a CA among them.
     Required(Vec<CertificateDer<'static>>),
 }
 
@@ -38,10 +42,62 @@ impl ClientAuth {
             Self::Optional(certificates) => (certificates, true),
             Self::Required(certificates) => (certificates, false),
         };
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(certificates);
-        let builder = WebPkiClientVerifier::builder_with_provider(roots.into(), provider);
-        let builder = if is_optional { builder.allow_unauthenticated() } else { builder };
-        builder.build().map_err(|_| Error::NoCertificate)
+        let algorithms = provider.signature_verification_algorithms;
+        let anchors = Anchors::new(certificates, algorithms.all);
+        let subjects = anchors.subjects();
+        if subjects.is_empty() {
+            return Err(Error::NoCertificate);
+        }
+        Ok(Arc::new(Verifier { anchors, subjects, is_optional, algorithms }))
+    }
+}
+
+#[derive(Debug)]
+struct Verifier {
+    anchors: Anchors,
+    subjects: Vec<DistinguishedName>,
+    is_optional: bool,
+    algorithms: WebPkiSupportedAlgorithms,
+}
+
+impl ClientCertVerifier for Verifier {
+    fn client_auth_mandatory(&self) -> bool {
+        !self.is_optional
+    }
+
+    fn root_hint_subjects(&self) -> &[DistinguishedName] {
+        &self.subjects
+    }
+
+    fn verify_client_cert(
+        &self,
+        own: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        now: UnixTime,
+    ) -> Result<ClientCertVerified, rustls::Error> {
+        self.anchors.verify(own, intermediates, None, now)?;
+        Ok(ClientCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Verdict {
+        signatures::verify_tls12(message, certificate, signature, &self.algorithms)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Verdict {
+        signatures::verify_tls13(message, certificate, signature, &self.algorithms)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.algorithms.supported_schemes()
     }
 }

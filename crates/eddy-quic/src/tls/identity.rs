@@ -7,6 +7,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
 
 use super::files::{self, Error};
+use super::x509::X509;
 
 /// A certificate chain with its private key.
 pub struct Identity {
@@ -29,16 +30,16 @@ impl Identity {
         let signer = rustls::crypto::aws_lc_rs::sign::any_supported_type(&identity.key).map_err(|_| {
             files::problem(key, "holds a key that TLS 1.3 cannot use; give an ECDSA, Ed25519 or RSA key of 2048 bits or more")
         })?;
-        match CertifiedKey::new(identity.certificates.clone(), signer).keys_match() {
-            Ok(()) => Ok(identity),
-            Err(rustls::Error::InconsistentKeys(_)) => {
-                Err(Error::KeyMismatch { certificate: certificate.into(), key: key.into() })
-            }
-            Err(_) => Err(files::problem(
+        let Some(Ok(own)) = identity.certificates.first().map(X509::parse) else {
+            return Err(files::problem(
                 certificate,
-                "does not start with a valid X.509 version 3 certificate",
-            )),
+                "does not start with a valid X.509 certificate",
+            ));
+        };
+        if signer.public_key() != Some(own.public_key()) {
+            return Err(Error::KeyMismatch { certificate: certificate.into(), key: key.into() });
         }
+        Ok(identity)
     }
 
     /// Makes an ECDSA P-256 key and a certificate for `names`, which are DNS names or IP addresses.

@@ -21,13 +21,16 @@
 //! # Ok::<(), tls::Error>(())
 //! ```
 
+mod anchors;
 mod certificates;
 mod client_auth;
 mod files;
 mod identity;
 mod key_shares;
 mod secret_file;
+mod signatures;
 mod trust;
+mod x509;
 
 use std::sync::Arc;
 

@@ -3,14 +3,14 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
+use rustls::client::danger::{ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{CryptoProvider, WebPkiSupportedAlgorithms};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::server::ParsedCertificate;
-use rustls::{CertificateError, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use rustls::{CertificateError, DigitallySignedStruct, SignatureScheme};
 
+use super::anchors::Anchors;
 use super::files::{self, Error};
+use super::signatures::{self, Verdict};
 
 /// Which servers a client believes.
 #[derive(Clone, Debug)]
@@ -18,7 +18,10 @@ use super::files::{self, Error};
 pub enum Trust {
     /// Those that the operating system believes.
     Platform,
-    /// Those that have, or whose chain leads to, one of these certificates.
+    /// Those that have one of these certificates, or whose chain leads to one that is a CA.
+    ///
+    /// Plain `openssl req -x509` makes a CA. One like that, without a key usage, cannot issue for a
+    /// name that another self-signed certificate of the list has.
     Certificates(Vec<CertificateDer<'static>>),
     /// Any. Whoever can intercept the connection can read and change it.
     Insecure,
@@ -35,41 +38,43 @@ impl Trust {
         provider: Arc<CryptoProvider>,
     ) -> Result<Arc<dyn ServerCertVerifier>, Error> {
         let algorithms = provider.signature_verification_algorithms;
-        let anchors = match self {
-            Self::Platform => {
-                return Ok(Arc::new(rustls_platform_verifier::Verifier::new(provider)?));
-            }
-            Self::Insecure => None,
-            Self::Certificates(certificates) => {
-                let mut roots = RootCertStore::empty();
-                roots.add_parsable_certificates(certificates.iter().cloned());
-                Some(Anchors { roots, certificates })
-            }
+        let check = match self {
+            Self::Platform => Check::Platform(rustls_platform_verifier::Verifier::new(provider)?),
+            Self::Certificates(list) => Check::Anchors(Anchors::new(list, algorithms.all)),
+            Self::Insecure => Check::None,
         };
-        Ok(Arc::new(Verifier { anchors, algorithms }))
+        Ok(Arc::new(Verifier { check, algorithms }))
     }
 }
 
 #[derive(Debug)]
-struct Anchors {
-    roots: RootCertStore,
-    certificates: Vec<CertificateDer<'static>>,
+enum Check {
+    Platform(rustls_platform_verifier::Verifier),
+    Anchors(Anchors),
+    None,
 }
 
 #[derive(Debug)]
 struct Verifier {
-    /// Without any, every certificate passes.
-    anchors: Option<Anchors>,
+    check: Check,
     algorithms: WebPkiSupportedAlgorithms,
 }
 
-/// `openssl req -x509` marks a self-signed certificate as a CA, which webpki refuses to take as a
-/// server's own. It has checked the dates by the time that it says so.
-fn is_only_marked_as_ca(error: &rustls::Error) -> bool {
-    let rustls::Error::InvalidCertificate(CertificateError::Other(other)) = error else {
-        return false;
-    };
-    matches!(other.0.downcast_ref(), Some(webpki::Error::CaUsedAsEndEntity))
+/// webpki objects to the form of what `openssl req -x509` makes before it looks for an issuer. The
+/// remedy is that for an unknown issuer: to name the certificate.
+fn as_unknown_issuer(error: rustls::Error) -> rustls::Error {
+    use webpki::Error::{CaUsedAsEndEntity, UnsupportedCertVersion};
+    match &error {
+        rustls::Error::InvalidCertificate(CertificateError::Other(other))
+            if matches!(
+                other.0.downcast_ref(),
+                Some(CaUsedAsEndEntity | UnsupportedCertVersion)
+            ) =>
+        {
+            CertificateError::UnknownIssuer.into()
+        }
+        _ => error,
+    }
 }
 
 impl ServerCertVerifier for Verifier {
@@ -78,25 +83,17 @@ impl ServerCertVerifier for Verifier {
         own: &CertificateDer<'_>,
         intermediates: &[CertificateDer<'_>],
         name: &ServerName<'_>,
-        _ocsp_response: &[u8],
+        ocsp_response: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        if let Some(Anchors { roots, certificates }) = &self.anchors {
-            let parsed = ParsedCertificate::try_from(own)?;
-            match verify_server_cert_signed_by_trust_anchor(
-                &parsed,
-                roots,
-                intermediates,
-                now,
-                self.algorithms.all,
-            ) {
-                Err(error) if is_only_marked_as_ca(&error) && certificates.contains(own) => {}
-                Err(error) if is_only_marked_as_ca(&error) => {
-                    return Err(CertificateError::UnknownIssuer.into());
-                }
-                verdict => verdict?,
+        match &self.check {
+            Check::Platform(platform) => {
+                let verdict =
+                    platform.verify_server_cert(own, intermediates, name, ocsp_response, now);
+                return verdict.map_err(as_unknown_issuer);
             }
-            verify_server_name(&parsed, name)?;
+            Check::Anchors(anchors) => anchors.verify(own, intermediates, Some(name), now)?,
+            Check::None => {}
         }
         Ok(ServerCertVerified::assertion())
     }
@@ -106,8 +103,8 @@ impl ServerCertVerifier for Verifier {
         message: &[u8],
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        rustls::crypto::verify_tls12_signature(message, certificate, signature, &self.algorithms)
+    ) -> Verdict {
+        signatures::verify_tls12(message, certificate, signature, &self.algorithms)
     }
 
     fn verify_tls13_signature(
@@ -115,8 +112,8 @@ impl ServerCertVerifier for Verifier {
         message: &[u8],
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        rustls::crypto::verify_tls13_signature(message, certificate, signature, &self.algorithms)
+    ) -> Verdict {
+        signatures::verify_tls13(message, certificate, signature, &self.algorithms)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {

@@ -66,6 +66,6 @@ fn an_upload_that_stalls_after_the_response_times_out() {
             (options.protocols, options.timeout) = (Protocols::Http3, Some(Duration::from_secs(2)));
         });
         let (_sender, _reader, response) = answered(&web, &client).await;
-        assert!(matches!(response.finish_upload().await, Err(ClientError::TimedOut)));
+        assert!(matches!(response.finish_upload().await, Err(ClientError::BodyStalled)));
     });
 }

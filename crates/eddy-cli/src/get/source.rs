@@ -1,0 +1,212 @@
+//! Decides whether a response continues the very version that a partial download holds.
+
+use std::time::{Duration, SystemTime};
+
+use aws_lc_rs::digest::{SHA256, digest};
+use eddy_http::Redirected;
+use http::{HeaderMap, HeaderName, Response, StatusCode, Uri, header};
+use serde::{Deserialize, Serialize};
+
+use crate::client::url::Url;
+
+/// Reproducible builds give every version of a file one date, at the latest that of ZIP's epoch.
+const LAST_PLACEHOLDER_DATE: Duration = Duration::from_secs(315_705_600);
+/// A redirect's target with one of these in its query is signed anew for each request.
+const SIGNING_WORDS: [&str; 3] = ["expires", "sig", "token"];
+
+/// The version of a resource that a download began with. It has a strong validator, which changes
+/// whenever a byte does (RFC 9110 §8.8.1).
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Source {
+    /// A URL can hold a credential, so only its digest is kept.
+    url_sha256: String,
+    /// That of the URL which answered after any redirects, if it was recorded.
+    location_sha256: Option<String>,
+    pub(super) length: u64,
+    etag: Option<String>,
+    last_modified: Option<String>,
+    content_encoding: Option<String>,
+}
+
+impl Source {
+    /// The version that `response` holds all or a range of. `None` if it does not identify one.
+    pub(super) fn of<B>(url: &Url, response: &Response<B>) -> Option<Self> {
+        let headers = response.headers();
+        let length = match response.status() {
+            StatusCode::OK => content_length(headers)?,
+            StatusCode::PARTIAL_CONTENT => {
+                text(headers, header::CONTENT_RANGE)?.rsplit_once('/')?.1.parse().ok()?
+            }
+            _ => return None,
+        };
+        let field = |name| text(headers, name).map(String::from);
+        has_strong_validator(headers, length).then(|| Self {
+            url_sha256: sha256(&url.to_string()),
+            location_sha256: Some(location_digest(url, response)),
+            length,
+            etag: field(header::ETAG),
+            last_modified: field(header::LAST_MODIFIED),
+            content_encoding: field(header::CONTENT_ENCODING),
+        })
+    }
+
+    /// A version of which only the URL, the length and one validator were recorded.
+    pub(super) fn with_validator(
+        url: &Url,
+        length: u64,
+        etag: Option<String>,
+        last_modified: Option<String>,
+    ) -> Self {
+        let url_sha256 = sha256(&url.to_string());
+        Self {
+            url_sha256,
+            location_sha256: None,
+            length,
+            etag,
+            last_modified,
+            content_encoding: None,
+        }
+    }
+
+    /// A validator holds for one URL only, and any part of a query may choose the content.
+    pub(super) fn is_at(&self, url: &Url) -> bool {
+        self.url_sha256 == sha256(&url.to_string())
+    }
+
+    /// Asks for this version from `offset` on, or else for all of the current one.
+    pub(super) fn request_from(&self, offset: u64) -> HeaderMap {
+        let validator = self.etag.as_ref().or(self.last_modified.as_ref());
+        let fields =
+            [(header::RANGE, Some(&format!("bytes={offset}-"))), (header::IF_RANGE, validator)];
+        fields.into_iter().filter_map(|(name, value)| Some((name, value?.parse().ok()?))).collect()
+    }
+
+    /// Whether `response` holds all the rest of this version from `offset` on.
+    pub(super) fn is_continued_by<B>(
+        &self,
+        url: &Url,
+        response: &Response<B>,
+        offset: u64,
+    ) -> bool {
+        let (headers, length) = (response.headers(), self.length);
+        let field = |name| text(headers, name);
+        // RFC 9110 §15.3.7: such a response may leave out what the client has already.
+        let agrees =
+            |name, ours: &Option<String>| field(name).is_none_or(|it| Some(it) == ours.as_deref());
+        let is_same_version = match (&self.etag, &self.last_modified) {
+            (Some(etag), None) => field(header::ETAG) == Some(etag),
+            (Some(etag), date) => {
+                field(header::ETAG) == Some(etag) && agrees(header::LAST_MODIFIED, date)
+            }
+            (None, date) => {
+                field(header::ETAG).is_none() && field(header::LAST_MODIFIED) == date.as_deref()
+            }
+        };
+        offset < length
+            && response.status() == StatusCode::PARTIAL_CONTENT
+            && is_same_version
+            && has_strong_validator(headers, length)
+            && agrees(header::CONTENT_ENCODING, &self.content_encoding)
+            && self.location_sha256.iter().all(|it| *it == location_digest(url, response))
+            && field(header::CONTENT_RANGE)
+                == Some(&format!("bytes {offset}-{}/{length}", length - 1))
+            && content_length(headers) == Some(length - offset)
+    }
+}
+
+/// RFC 9110 §13.1.5, §8.8.2.2.
+fn has_strong_validator(headers: &HeaderMap, length: u64) -> bool {
+    let seconds = |name| {
+        let date = httpdate::parse_http_date(text(headers, name)?).ok()?;
+        date.duration_since(SystemTime::UNIX_EPOCH).ok()
+    };
+    let (modified, now) = (seconds(header::LAST_MODIFIED), seconds(header::DATE));
+    let is_date_strong = modified.is_some_and(|it| it > LAST_PLACEHOLDER_DATE && Some(it) < now);
+    // The entity tags of nginx and Apache tell no more than the date and the length do.
+    let repeats_date = |etag: &str, date: Duration| {
+        etag == format!("\"{:x}-{length:x}\"", date.as_secs())
+            || etag == format!("\"{length:x}-{:x}\"", date.as_micros())
+    };
+    match text(headers, header::ETAG) {
+        Some(etag) if etag.starts_with("W/") => false,
+        Some(etag) if !modified.is_some_and(|date| repeats_date(etag, date)) => true,
+        _ => is_date_strong,
+    }
+}
+
+fn location_digest<B>(url: &Url, response: &Response<B>) -> String {
+    let is_signed = |uri: &Uri| {
+        let query = uri.query().unwrap_or_default().to_ascii_lowercase();
+        SIGNING_WORDS.iter().any(|word| query.contains(word))
+    };
+    match response.extensions().get::<Redirected>().map(|redirected| &redirected.uri) {
+        Some(uri) if is_signed(uri) => {
+            sha256(uri.to_string().split('?').next().unwrap_or_default())
+        }
+        uri => sha256(&uri.unwrap_or(&url.uri).to_string()),
+    }
+}
+
+pub(super) fn sha256(text: &str) -> String {
+    hex::encode(digest(&SHA256, text.as_bytes()))
+}
+
+pub(super) fn content_length(headers: &HeaderMap) -> Option<u64> {
+    text(headers, header::CONTENT_LENGTH)?.parse().ok()
+}
+
+fn text(headers: &HeaderMap, name: HeaderName) -> Option<&str> {
+    headers.get(name)?.to_str().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    type Fields<'a> = &'a [(&'a str, &'a str)];
+
+    const ETAG: (&str, &str) = ("etag", "\"1\"");
+    const OLD: (&str, &str) = ("last-modified", "Mon, 01 Jan 2024 00:00:00 GMT");
+    const FRESH: (&str, &str) = ("last-modified", "Mon, 01 Jan 2024 00:00:09 GMT");
+    const FIXED: (&str, &str) = ("last-modified", "Thu, 01 Jan 1970 00:00:01 GMT");
+
+    fn response(status: u16, length: &str, fields: Fields<'_>) -> Response<()> {
+        let start = Response::builder().status(status).header("content-length", length);
+        let start = start.header("date", FRESH.1).header("content-range", "bytes 4-9/10");
+        fields.iter().fold(start, |it, &(name, value)| it.header(name, value)).body(()).unwrap()
+    }
+
+    #[test]
+    fn only_a_strong_validator_allows_resuming() {
+        let url = "a.test/f".parse().unwrap();
+        let resumes = |fields: Fields<'_>| Source::of(&url, &response(200, "10", fields)).is_some();
+        assert!(
+            [&[ETAG][..], &[OLD], &[ETAG, FIXED], &[("etag", "\"65920080-a\""), OLD]].map(resumes)
+                == [true; 4]
+        );
+        for weak in [
+            &[("etag", "W/\"1\""), OLD][..],
+            &[FRESH],
+            &[FIXED],
+            &[("etag", "\"1-a\""), FIXED],
+            &[("etag", "\"a-f4240\""), FIXED],
+            &[("etag", "\"65920089-a\""), FRESH],
+            &[],
+        ] {
+            assert!(!resumes(weak), "{weak:?}");
+        }
+    }
+
+    #[test]
+    fn any_sign_of_another_version_forbids_a_splice() {
+        let url = "a.test/f".parse().unwrap();
+        let continues = |first: Fields<'_>, rest: Fields<'_>| {
+            let source = Source::of(&url, &response(200, "10", first)).unwrap();
+            source.is_continued_by(&url, &response(206, "6", rest), 4)
+        };
+        assert!(continues(&[ETAG, OLD], &[ETAG, OLD]) && continues(&[ETAG, OLD], &[ETAG]));
+        assert!(!continues(&[ETAG, OLD], &[ETAG, FRESH]));
+        assert!(!continues(&[ETAG], &[ETAG, ("content-encoding", "gzip")]));
+        assert!(!continues(&[OLD], &[OLD, ETAG]) && !continues(&[OLD], &[]));
+    }
+}
