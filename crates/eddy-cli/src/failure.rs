@@ -5,6 +5,8 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
+use crate::log::output::Output;
+
 /// The exit codes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Exit {
@@ -75,7 +77,7 @@ impl Failure {
 
 /// Prints one line on standard error.
 pub(crate) fn note(message: impl Display) {
-    _ = io::stderr().write_all(as_note(message).as_bytes());
+    _ = Output.write_all(as_note(message).as_bytes());
 }
 
 pub(crate) fn as_note(message: impl Display) -> String {

@@ -59,12 +59,17 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    run().map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+    let code = run().map_or_else(Failure::report, |()| ExitCode::SUCCESS);
+    log::output::flush();
+    code
 }
 
 fn run() -> Result<(), Failure> {
+    let words: Vec<_> = std::env::args_os().collect();
+    // This comes first, since SIGHUP may arrive at any moment.
+    let hangups = serve::catch_hangups(&words);
     os::survive_size_limit();
-    let config = serve::Config::read(Cli::command(), std::env::args_os().collect())?;
+    let config = serve::Config::read(Cli::command(), words)?;
     let Cli { command, verbose } = match Cli::try_parse_from(config.words()) {
         Ok(cli) => cli,
         Err(mistake) if mistake.use_stderr() => mistake.exit(),
@@ -73,7 +78,7 @@ fn run() -> Result<(), Failure> {
     };
     log::start(verbose);
     match command {
-        Command::Serve(args) => serve::run(args, config),
+        Command::Serve(args) => serve::run(args, config, hangups),
         Command::Get(args) => get::run(args),
         Command::Bench(args) => bench::run(args),
         Command::Secret(args) => secret::run(args),

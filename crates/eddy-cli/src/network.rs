@@ -67,9 +67,7 @@ impl NetworkArgs {
         let mut transport = TransportConfig::default();
         transport.multipath.max_paths = 8;
         transport.careful_resume.take_if(|_| self.no_careful_resume);
-        let qlog = Qlog::from_env()
-            .map_err(|error| Exit::Local.with(error).advise("change or unset QLOGDIR"))?;
-        transport.observer = qlog.map(|qlog| Arc::new(qlog) as _);
+        transport.observer = qlog()?.map(|qlog| Arc::new(qlog) as _);
         self.tuning()?.apply(&mut transport);
         Ok(transport)
     }
@@ -88,6 +86,10 @@ impl NetworkArgs {
     pub(crate) fn gso(&self) -> bool {
         !self.no_gso
     }
+}
+
+pub(crate) fn qlog() -> Result<Option<Qlog>, Failure> {
+    Qlog::from_env().map_err(|error| Exit::Local.with(error).advise("change or unset QLOGDIR"))
 }
 
 /// Runs all tasks on this thread: a chunk then goes from the socket to its task, or back, without

@@ -25,15 +25,6 @@ mod unix {
 
     use crate::files::durable::Access;
 
-    /// Catches SIGHUP from now on. Each call of the result waits for the next one.
-    pub(crate) fn hangups() -> impl AsyncFnMut() {
-        let mut hangups = signal(SignalKind::hangup());
-        async move || match &mut hangups {
-            Ok(hangups) => _ = hangups.recv().await,
-            Err(_) => std::future::pending().await,
-        }
-    }
-
     /// Makes a write beyond `ulimit -f` fail as on a full disk. SIGXFSZ would end the process.
     pub(crate) fn survive_size_limit() {
         // tokio installs a handler only inside a runtime, and never removes it.
@@ -73,8 +64,16 @@ mod unix {
         file.mode() & 0o006 != 0
     }
 
-    pub(crate) fn inode(file: &Metadata) -> Option<u64> {
-        Some(file.ino())
+    /// The inode and the time of its last change, which `cp -p` cannot set back.
+    pub(crate) fn inode_change(file: &Metadata) -> Option<(u64, i64, i64)> {
+        Some((file.ino(), file.ctime(), file.ctime_nsec()))
+    }
+
+    /// Whether a `message` quotes the system's word for a lack of descriptors, memory or threads.
+    pub(crate) fn names_shortage(message: &str) -> bool {
+        use rustix::io::Errno;
+        let shortages = [Errno::MFILE, Errno::NFILE, Errno::NOMEM, Errno::AGAIN];
+        shortages.iter().any(|&errno| message.contains(&io::Error::from(errno).to_string()))
     }
 
     pub(crate) fn is_null(file: &File) -> bool {
@@ -116,10 +115,6 @@ mod windows {
 
     use crate::files::durable::Access;
 
-    pub(crate) fn hangups() -> impl AsyncFnMut() {
-        async || std::future::pending().await
-    }
-
     pub(crate) fn survive_size_limit() {}
 
     pub(crate) fn stdout() -> io::Result<File> {
@@ -145,8 +140,12 @@ mod windows {
         false
     }
 
-    pub(crate) fn inode(_: &fs::Metadata) -> Option<u64> {
+    pub(crate) fn inode_change(_: &fs::Metadata) -> Option<(u64, i64, i64)> {
         None
+    }
+
+    pub(crate) fn names_shortage(_: &str) -> bool {
+        false
     }
 
     pub(crate) fn is_null(_: &File) -> bool {

@@ -17,6 +17,7 @@ pub(crate) fn seconds(text: &str) -> Result<Duration, &'static str> {
 /// A server's time-out, which 0 turns off.
 pub(crate) fn seconds_or_never(text: &str) -> Result<Duration, &'static str> {
     match time(text) {
+        _ if is_off(text) => Ok(Duration::MAX),
         Some(Duration::ZERO) => Ok(Duration::MAX),
         other => other.ok_or("expected a number of seconds, or a time such as 500ms or 2min"),
     }
@@ -31,6 +32,15 @@ fn time(text: &str) -> Option<Duration> {
 pub(crate) fn size(text: &str) -> Result<u64, &'static str> {
     let size = text.parse().map(|ByteSize(bytes)| bytes);
     size.or(Err("expected a size, such as 4096, 100MB or 1GiB"))
+}
+
+/// A server's limit, which 0 turns off, as in nginx.
+pub(crate) fn size_or_unlimited(text: &str) -> Result<u64, &'static str> {
+    if is_off(text) || size(text)? == 0 { Ok(u64::MAX) } else { size(text) }
+}
+
+fn is_off(text: &str) -> bool {
+    ["off", "none"].iter().any(|word| text.eq_ignore_ascii_case(word))
 }
 
 #[cfg(test)]

@@ -49,8 +49,8 @@
 //! connection goes on.
 //!
 //! Each packet takes a few hundred bytes, and more if it has many frames. A file has at most 4 GiB,
-//! or what [`Qlog::with_max_file_size`] says. Nothing limits the number of files, and on a server
-//! any client can add to them.
+//! or what [`Qlog::with_max_file_size`] says. All files of one [`Qlog`] have at most 8 GiB, or what
+//! [`Qlog::with_max_total_size`] says.
 
 #![forbid(unsafe_code)]
 
@@ -67,17 +67,17 @@ use std::time::Instant;
 use eddy_core::observe::{Observer, ObserverFactory};
 use eddy_core::{ConnectionId, Side};
 
-use file::{Folder, MIN_SIZE};
+use file::{Folder, Limits, MIN_SIZE};
 use trace::Trace;
 
-/// Enough for a download of over 20 GB.
-const DEFAULT_MAX_FILE_SIZE: u64 = 4 << 30;
+/// One file is enough for a download of over 20 GB.
+const DEFAULT_LIMITS: Limits = Limits { file: 4 << 30, total: 8 << 30 };
 
 /// Logs connections into a folder. It goes in `TransportConfig::observer`.
 #[derive(Clone, Debug)]
 pub struct Qlog {
     folder: Arc<Folder>,
-    max_file_size: u64,
+    limits: Limits,
 }
 
 impl Qlog {
@@ -90,7 +90,7 @@ impl Qlog {
         let folder = Folder::create(dir).map_err(|error| {
             io::Error::new(error.kind(), format!("cannot use {dir:?} for qlog files: {error}"))
         })?;
-        Ok(Self { folder: Arc::new(folder), max_file_size: DEFAULT_MAX_FILE_SIZE })
+        Ok(Self { folder: Arc::new(folder), limits: DEFAULT_LIMITS })
     }
 
     /// Logs into the folder that `QLOGDIR` names. `None` if it is unset or empty.
@@ -107,7 +107,16 @@ impl Qlog {
     /// gets one warning, and the connection goes on.
     #[must_use]
     pub fn with_max_file_size(self, bytes: u64) -> Self {
-        Self { max_file_size: bytes.max(MIN_SIZE), ..self }
+        Self { limits: Limits { file: bytes.max(MIN_SIZE), ..self.limits }, ..self }
+    }
+
+    /// Limits what this and its clones write to all files, each of which counts 64 KiB more than it
+    /// holds. The default is 8 GiB.
+    ///
+    /// At the limit all logs end, no more begin, and `tracing` gets one warning.
+    #[must_use]
+    pub fn with_max_total_size(self, bytes: u64) -> Self {
+        Self { limits: Limits { total: bytes, ..self.limits }, ..self }
     }
 }
 
@@ -117,7 +126,7 @@ impl ObserverFactory for Qlog {
             Side::Client => "client",
             Side::Server => "server",
         };
-        let file = self.folder.new_file(side, self.max_file_size)?;
+        let file = self.folder.new_file(side, self.limits)?;
         Some(Box::new(Trace::new(file, side, id, now)))
     }
 }

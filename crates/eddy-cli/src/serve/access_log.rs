@@ -16,6 +16,16 @@ const MAX_QUEUED: usize = 8 << 20;
 /// How long the exit waits for the last lines.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// Where the log goes for a word that nginx or Caddy has in place of a file. `./off` is a file.
+pub(super) fn keyword(word: &str) -> Option<Option<&'static Path>> {
+    match &*word.to_ascii_lowercase() {
+        "off" | "false" | "none" | "discard" => Some(None),
+        "-" | "stdout" => Some(Some(Path::new("-"))),
+        "stderr" => Some(Some(Path::new("/dev/stderr"))),
+        _ => None,
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(super) struct AccessLog(Arc<Shared>);
 
@@ -114,13 +124,15 @@ impl Shared {
     }
 
     fn run(&self, file: File) {
-        let mut sink = Sink::new(file);
+        let (mut sink, mut is_stale) = (Sink::new(file), false);
         loop {
             let Batch { lines, dropped, reopen } = self.next_batch();
-            if reopen {
-                match self.open() {
-                    Ok(new) => sink.replace(new),
-                    Err(error) => note(format_args!("cannot reopen the access log: {error}")),
+            // A failure may pass, so each batch tries again.
+            if reopen || is_stale {
+                let result = self.open().map(|new| sink.replace(new));
+                is_stale = result.is_err();
+                if let (Err(error), true) = (result, reopen) {
+                    note(format_args!("cannot reopen the access log: {error}"));
                 }
             }
             sink.append(&lines);

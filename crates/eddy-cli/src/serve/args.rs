@@ -1,14 +1,17 @@
 //! The flags of `eddy serve`, which are also the keys of its configuration file.
 
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::capacity::CapacityArgs;
+use super::certificate::Store;
+use super::config::Config;
 use super::credentials::CredentialArgs;
 use super::fleet::FleetArgs;
 use super::limits::LimitArgs;
 use super::listen::{Listen, Transports};
-use super::site::SiteArgs;
+use super::site::{Site, SiteArgs};
+use crate::failure::Failure;
 use crate::network::NetworkArgs;
 
 const EXAMPLES: &str = "\
@@ -37,9 +40,9 @@ pub(crate) struct Args {
     pub(super) listen: Vec<Listen>,
     #[command(flatten)]
     pub(super) transports: Transports,
-    /// Append a line for each request to FILE, or with - to standard output
+    /// Append a line for each request to FILE, or with - to standard output [default: off]
     #[arg(long, value_name = "FILE")]
-    pub(super) access_log: Option<PathBuf>,
+    access_log: Option<PathBuf>,
     /// Serve Prometheus at http://ADDR/metrics; a port alone is on loopback
     #[arg(long, value_name = "ADDR", value_parser = super::metrics::address)]
     pub(super) metrics: Option<SocketAddr>,
@@ -59,4 +62,21 @@ pub(crate) struct Args {
     pub(super) fleet: FleetArgs,
     #[command(flatten)]
     pub(super) network: NetworkArgs,
+}
+
+impl Args {
+    pub(super) fn access_log(&self) -> Option<&Path> {
+        let path = self.access_log.as_deref()?;
+        path.to_str().and_then(super::access_log::keyword).unwrap_or(Some(path))
+    }
+
+    /// The site, without the server's own files. This blocks.
+    pub(super) fn open_site(&self, config: &Config) -> Result<Site, Failure> {
+        let site = self.site.open()?;
+        site.keep_outside("--access-log", self.access_log())?;
+        site.keep_outside("--lb-key-file", self.fleet.balancer_key())?;
+        let store = Store::in_data_directory().map(Store::into_folder);
+        site.hide(self.credentials.secrets().chain(store.as_deref()).chain(config.path()));
+        Ok(site)
+    }
 }

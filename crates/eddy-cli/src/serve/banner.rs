@@ -102,16 +102,19 @@ fn example(folder: &Path, served: &ServeFiles) -> Option<String> {
             budget -= 1;
             let name =
                 entry.file_name().into_string().ok().filter(|n| !n.contains(char::is_control));
-            let path = name.map(|name| format!("{prefix}{name}")).filter(|p| served.serves(p));
+            let path = name.map(|name| format!("{prefix}{name}"));
             match (path, entry.path().metadata()) {
-                (Some(path), Ok(metadata)) if metadata.is_dir() => folders.push_back(path + "/"),
+                (Some(path), Ok(metadata)) if metadata.is_dir() => {
+                    folders.extend(served.serves(&path).then(|| path + "/"));
+                }
                 (Some(path), Ok(metadata)) => {
                     files.push((path != "index.html", metadata.len(), path))
                 }
                 _ => {}
             }
         }
-        if let Some((_, _, path)) = files.into_iter().min() {
+        files.sort();
+        if let Some((_, _, path)) = files.into_iter().find(|(_, _, path)| served.serves(path)) {
             return Some(path);
         }
     }

@@ -1,8 +1,11 @@
-//! The self-signed certificate that is kept between runs.
+//! The self-signed certificates that are kept between runs.
+//!
+//! `cert.pem` is what clients trust, and `key.pem` is the key of its first certificate. A server on
+//! further addresses adds one and takes none away. Each pair is then also in `pair-N.pem`.
 
-use std::fs::File;
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::fs::{self, File};
+use std::io;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,9 +15,9 @@ use eddy_quic::rustls::client::danger::ServerCertVerifier;
 use eddy_quic::rustls::crypto::aws_lc_rs;
 use eddy_quic::rustls::pki_types::{ServerName, UnixTime};
 use eddy_quic::tls::Identity;
-use tempfile::NamedTempFile;
 
 use crate::failure::{Exit, Failure, note};
+use crate::files::durable::{self, Access};
 use crate::os;
 
 const ADVICE: &str = "set XDG_DATA_HOME to a folder that you can write, or give --cert and --key";
@@ -42,26 +45,52 @@ impl Store {
         self.0
     }
 
-    /// The kept identity if clients would accept it for all `names`, or else a new one.
+    /// A kept identity that clients would accept for all `names`, or else a new one.
     pub(super) fn identity(&self, names: &[String]) -> Result<Identity, Failure> {
-        let (certificate, key) = (self.certificate(), self.0.join("key.pem"));
         let failed = |error| Failure::file("keep a certificate in", &self.0, error).advise(ADVICE);
         let _lock = self.lock().map_err(failed)?;
-        if let Ok(kept) = Identity::from_files(&certificate, &key)
-            && is_accepted(&kept, names)
-        {
-            return Ok(kept);
+        let mut kept = self.read();
+        if let Some(index) = kept.iter().position(|it| is_accepted(it, names)) {
+            return Ok(kept.swap_remove(index));
         }
-        if certificate.exists() {
+        kept.retain(|it| is_accepted(it, &["localhost".into()]));
+        if !kept.is_empty() {
             note(
-                "the kept certificate has expired, lacks an address or is damaged, so clients need the new one",
+                "cert.pem gains a certificate for this server's addresses, so its clients need a new copy",
             );
+        } else if self.certificate().exists() {
+            note("the kept certificate has expired or is damaged, so clients need the new one");
         }
         let names: Vec<_> = names.iter().map(String::as_str).collect();
-        let identity = Identity::self_signed(&names).map_err(|error| Exit::Local.with(error))?;
-        self.replace(&key, &identity.key_pem()).map_err(failed)?;
-        self.replace(&certificate, &identity.certificate_pem()).map_err(failed)?;
-        Ok(identity)
+        let new = Identity::self_signed(&names).map_err(|error| Exit::Local.with(error))?;
+        self.write(&kept.iter().chain([&new]).collect::<Vec<_>>()).map_err(failed)?;
+        Ok(new)
+    }
+
+    fn pair(&self, index: usize) -> PathBuf {
+        self.0.join(format!("pair-{}.pem", index + 1))
+    }
+
+    /// The identities whose certificates are in `cert.pem`.
+    fn read(&self) -> Vec<Identity> {
+        let trusted = fs::read_to_string(self.certificate()).unwrap_or_default();
+        let pairs = (0..).map(|index| self.pair(index)).take_while(|path| path.exists());
+        let pairs = pairs.flat_map(|path| Identity::from_files(&path, &path));
+        let mut kept: Vec<_> = pairs.filter(|it| trusted.contains(&it.certificate_pem())).collect();
+        if kept.is_empty() {
+            kept.extend(Identity::from_files(self.certificate(), self.0.join("key.pem")));
+        }
+        kept
+    }
+
+    fn write(&self, all: &[&Identity]) -> io::Result<()> {
+        let save =
+            |path: PathBuf, text: String| durable::replace(&path, text.as_bytes(), Access::Owner);
+        for (index, identity) in all.iter().enumerate().filter(|_| all.len() > 1) {
+            save(self.pair(index), identity.certificate_pem() + &identity.key_pem())?;
+        }
+        save(self.0.join("key.pem"), all[0].key_pem())?;
+        save(self.certificate(), all.iter().map(|it| it.certificate_pem()).collect())
     }
 
     /// Servers that start together must end up with the same pair.
@@ -77,14 +106,6 @@ impl Store {
             }
         }
         attempt()
-    }
-
-    /// A temporary file has mode 0600 from the start.
-    fn replace(&self, path: &Path, contents: &str) -> io::Result<()> {
-        let mut file = NamedTempFile::new_in(&self.0)?;
-        file.write_all(contents.as_bytes())?;
-        file.persist(path)?;
-        Ok(())
     }
 }
 

@@ -8,16 +8,18 @@ use crate::failure::Failure;
 use crate::files::print;
 
 pub(super) fn run(args: &Args, config: &Config) -> Result<(), Failure> {
-    files(args).map_err(|failure| config.locate(failure))?;
+    files(args, config)
+        .and_then(|()| args.credentials.check_dates())
+        .map_err(|it| config.locate(it))?;
     experiment::check(config, &args.network)?;
     let arms = experiment::shares(config).map(|shares| format!("; the arms are {shares}"));
     print(format!("The configuration is valid{}\n", arms.unwrap_or_default()))
 }
 
 /// Whether the files that `args` name can be used, apart from plugins. This blocks.
-pub(super) fn files(args: &Args) -> Result<(), Failure> {
-    args.site.open()?;
+pub(super) fn files(args: &Args, config: &Config) -> Result<(), Failure> {
+    args.open_site(config)?;
     args.credentials.check()?;
     args.fleet.load(&[])?;
-    args.access_log.as_deref().map_or(Ok(()), AccessLog::check)
+    args.access_log().map_or(Ok(()), AccessLog::check)
 }

@@ -7,11 +7,12 @@ use std::time::SystemTime;
 
 use eddy_http::ALPN;
 use eddy_quic::rustls;
+use eddy_quic::rustls::pki_types::CertificateDer;
 use eddy_quic::tls::{self, Certificates, ClientAuth, Identity};
 
 use super::certificate::Store;
 use super::listen;
-use crate::failure::{Exit, Failure};
+use crate::failure::{Exit, Failure, note};
 use crate::os;
 
 #[derive(Clone, Debug, clap::Args)]
@@ -29,8 +30,8 @@ pub(super) struct CredentialArgs {
     client_ca: Option<PathBuf>,
 }
 
-/// What tells one version of a file from the next: its time, size and inode.
-type Stamp = Option<(SystemTime, u64, Option<u64>)>;
+/// What tells one version of a file from the next: its times, size and inode.
+type Stamp = Option<(SystemTime, u64, Option<(u64, i64, i64)>)>;
 
 impl CredentialArgs {
     pub(super) fn has_certificates(&self) -> bool {
@@ -53,6 +54,11 @@ impl CredentialArgs {
         self.tls(Certificates::new(&identities).map_err(explain)?).map(drop)
     }
 
+    /// Whether every certificate is valid now.
+    pub(super) fn check_dates(&self) -> Result<(), Failure> {
+        self.cert.iter().zip(&self.identities()?).try_for_each(check_dates)
+    }
+
     fn identities(&self) -> Result<Vec<Identity>, Failure> {
         if self.cert.len() > self.key.len() {
             return Err(Exit::Usage.with("each --cert needs its private key; add --key FILE"));
@@ -72,7 +78,7 @@ impl CredentialArgs {
     fn stamps(&self) -> Vec<Stamp> {
         let stamp = |path: &PathBuf| {
             let metadata = path.metadata().ok()?;
-            Some((metadata.modified().ok()?, metadata.len(), os::inode(&metadata)))
+            Some((metadata.modified().ok()?, metadata.len(), os::inode_change(&metadata)))
         };
         self.cert.iter().chain(&self.key).map(stamp).collect()
     }
@@ -84,35 +90,38 @@ pub(super) struct Credentials {
     files: Arc<Mutex<Files>>,
     /// The self-signed certificate, if that is in use.
     cacert: Option<PathBuf>,
-    /// The folder for that one.
-    store: Option<PathBuf>,
 }
 
-/// Where the certificates in use came from.
+/// The certificates in use, and where they came from.
 #[derive(Debug)]
 struct Files {
     args: CredentialArgs,
-    /// As they were before the files were last read.
+    /// As they were before the files were read.
     stamps: Vec<Stamp>,
+    in_use: Vec<CertificateDer<'static>>,
 }
 
 impl Files {
-    fn of(args: &CredentialArgs) -> Self {
-        Self { args: args.clone(), stamps: args.stamps() }
+    fn read(args: &CredentialArgs) -> Result<(Self, Vec<Identity>), Failure> {
+        let (stamps, identities) = (args.stamps(), args.identities()?);
+        let in_use =
+            identities.iter().filter_map(|it| it.certificates().first().cloned()).collect();
+        Ok((Self { args: args.clone(), stamps, in_use }, identities))
     }
 }
 
 impl Credentials {
     pub(super) fn load(args: &CredentialArgs, addresses: &[SocketAddr]) -> Result<Self, Failure> {
-        let (store, files) = (Store::in_data_directory(), Arc::new(Mutex::new(Files::of(args))));
-        let (mut identities, mut cacert) = (args.identities()?, None);
+        let ((files, mut identities), mut cacert) = (Files::read(args)?, None);
+        // There is no better one to keep, and renewing it may need a running server.
+        args.cert.iter().zip(&identities).filter_map(|it| check_dates(it).err()).for_each(note);
         if identities.is_empty() {
-            let store = store.as_ref().ok_or_else(Store::homeless)?;
+            let store = Store::in_data_directory().ok_or_else(Store::homeless)?;
             identities.push(store.identity(&listen::names(addresses))?);
             cacert = Some(store.certificate());
         }
         let certificates = Certificates::new(&identities).map_err(explain)?;
-        Ok(Self { certificates, files, cacert, store: store.map(Store::into_folder) })
+        Ok(Self { certificates, files: Arc::new(Mutex::new(files)), cacert })
     }
 
     pub(super) fn tls(&self) -> Result<rustls::ServerConfig, Failure> {
@@ -123,29 +132,37 @@ impl Credentials {
         self.cacert.as_deref()
     }
 
-    /// The folder that holds the key of the self-signed certificate.
-    pub(super) fn store(&self) -> Option<&Path> {
-        self.store.as_deref()
-    }
-
-    /// The files, if any is not as it was at the last call. This blocks.
+    /// The files, if any is not as it was when the certificates in use were read. This blocks.
     pub(super) fn changed(&self) -> Option<CredentialArgs> {
-        let mut files = self.files();
-        let now = files.args.stamps();
-        (std::mem::replace(&mut files.stamps, now) != files.stamps).then(|| files.args.clone())
+        let files = self.files();
+        (files.args.stamps() != files.stamps).then(|| files.args.clone())
     }
 
-    /// Uses the certificates of `args` from now on, or keeps all as they are. This blocks.
+    /// Uses the certificates of `args` from now on, or keeps all as they are. One that has expired
+    /// while in use does not hold up the others. This blocks.
     pub(super) fn replace(&self, args: &CredentialArgs) -> Result<(), Failure> {
-        let files = Files::of(args);
-        self.certificates.replace(&args.identities()?).map_err(explain)?;
-        *self.files() = files;
+        let ((new, identities), mut files) = (Files::read(args)?, self.files());
+        let is_new =
+            |it: &Identity| it.certificates().first().is_none_or(|own| !files.in_use.contains(own));
+        args.cert.iter().zip(&identities).filter(|(_, it)| is_new(it)).try_for_each(check_dates)?;
+        self.certificates.replace(&identities).map_err(explain)?;
+        *files = new;
         Ok(())
     }
 
     fn files(&self) -> MutexGuard<'_, Files> {
         self.files.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+fn check_dates((path, identity): (&PathBuf, &Identity)) -> Result<(), Failure> {
+    let ((start, end), now) = (identity.validity().into_inner(), SystemTime::now());
+    let problem = match (now < start, now > end) {
+        (true, _) => format!("is not valid before {}", httpdate::fmt_http_date(start)),
+        (_, true) => format!("expired on {}", httpdate::fmt_http_date(end)),
+        _ => return Ok(()),
+    };
+    Err(Exit::Local.with(format_args!("the certificate in {path:?} {problem}")))
 }
 
 fn explain(error: tls::Error) -> Failure {

@@ -2,6 +2,7 @@
 
 use eddy_quic::{Arm, Version};
 
+use super::args::Args;
 use super::config::{ArmTable, Config};
 use crate::failure::Failure;
 use crate::network::{NetworkArgs, Tuning};
@@ -44,6 +45,20 @@ pub(super) fn check(config: &Config, network: &NetworkArgs) -> Result<(), Failur
     active(config).try_for_each(|arm| {
         arm.args.plugins.check().map_err(|failure| config.locate_in(arm, failure))
     })
+}
+
+/// Whether requests on TCP, where no plugin runs, may be served. An experiment that leaves some QUIC
+/// connections without a protecting plugin promises no protection. This blocks.
+pub(super) fn may_serve_tcp(config: &Config, args: &Args) -> Result<bool, Failure> {
+    if args.transports.unprotected_tcp || args.transports.no_tcp {
+        return Ok(true);
+    }
+    let mut arms = active(config).peekable();
+    let mut are_all_protected = arms.peek().is_some();
+    for arm in arms {
+        are_all_protected = are_all_protected && arm.args.plugins.protects_traffic()?;
+    }
+    Ok(!are_all_protected && !args.network.plugins.protects_traffic()?)
 }
 
 /// "bbr 10.0%, control 90.0%", if any arm is on.

@@ -1,5 +1,6 @@
 //! The flags for one of several servers behind a load balancer.
 
+use std::fs;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
@@ -37,9 +38,8 @@ fn server_id(text: &str) -> Result<ServerId, &'static str> {
 }
 
 impl FleetArgs {
-    /// The files that must not be served.
-    pub(super) fn private_files(&self) -> impl Iterator<Item = &Path> {
-        [&self.secret_file, &self.lb_key_file].into_iter().filter_map(Option::as_deref)
+    pub(super) fn balancer_key(&self) -> Option<&Path> {
+        self.lb_key_file.as_deref()
     }
 
     pub(super) fn secrets(&self) -> Result<Option<Secrets>, Failure> {
@@ -48,9 +48,8 @@ impl FleetArgs {
 
     /// For the server that listens on `addresses`.
     pub(super) fn load(&self, addresses: &[SocketAddr]) -> Result<EndpointConfig, Failure> {
-        let (mut config, mut addresses) = (EndpointConfig::default(), addresses.to_vec());
-        addresses.sort();
-        config.name = format!("{} {addresses:?}", gethostname::gethostname().to_string_lossy());
+        let mut config = EndpointConfig::default();
+        config.name = unique_name(addresses).unwrap_or_default();
         config.secrets = self.secrets()?;
         self.secret_file.as_deref().into_iter().for_each(secret::warn_if_public);
         config.quic_lb = self.server_id.as_ref().map(|id| self.balancer(id)).transpose()?;
@@ -66,4 +65,14 @@ impl FleetArgs {
         let key = self.lb_key_file.as_ref().map(tls::read_balancer_key).transpose();
         Ok(key.map_err(|error| Exit::Local.with(error))?.iter().fold(plain, QuicLb::encrypted))
     }
+}
+
+/// A name that outlasts a restart, and that no other running server has. Cloned machines share
+/// their host name, but no two servers share a kernel, a network namespace and a port.
+fn unique_name(addresses: &[SocketAddr]) -> Option<String> {
+    let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
+    let namespace = fs::read_link("/proc/self/ns/net").ok()?;
+    let mut fixed: Vec<_> = addresses.iter().filter(|address| address.port() != 0).collect();
+    fixed.sort();
+    (!fixed.is_empty()).then(|| format!("{boot} {namespace:?} {fixed:?}"))
 }

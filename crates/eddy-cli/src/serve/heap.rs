@@ -4,29 +4,33 @@
 //! crowd resident: 1.7 GB after 50,000 connections. The heap is the process's, which is why the
 //! libraries leave it alone.
 
-use std::time::Duration;
+use eddy_quic::MemoryBudget;
 
-use eddy_quic::Endpoint;
-
-const INTERVAL: Duration = Duration::from_secs(2);
-/// About what a connection takes without its buffers.
-const CONNECTION: usize = 16 << 10;
 /// Less is not worth a walk through the heap, which holds up other threads' allocations.
 const WORTH_IT: usize = 8 << 20;
 
-/// Trims the heap whenever the load has fallen to half of its peak, and then stopped falling.
-pub(super) async fn follow(endpoint: Endpoint) {
-    let (mut peak, mut last) = (0, 0);
-    loop {
-        tokio::time::sleep(INTERVAL).await;
-        let stats = endpoint.stats();
-        let load = stats.connections * CONNECTION + stats.buffer_memory;
-        peak = load.max(peak);
-        if peak >= WORTH_IT + 2 * load && last <= load + load / 8 {
-            peak = load;
-            _ = tokio::task::spawn_blocking(trim).await;
+pub(super) struct Heap {
+    memory: MemoryBudget,
+    peak: usize,
+    last: usize,
+}
+
+impl Heap {
+    pub(super) fn new(memory: MemoryBudget) -> Self {
+        Self { memory, peak: 0, last: 0 }
+    }
+
+    /// Trims the heap if the load has fallen to half of its peak, and has stopped falling since the
+    /// last call. This blocks.
+    pub(super) fn review(&mut self) {
+        let usage = self.memory.usage();
+        let load = usage.connections + usage.buffers;
+        self.peak = load.max(self.peak);
+        if self.peak >= WORTH_IT + 2 * load && self.last <= load + load / 8 {
+            self.peak = load;
+            trim();
         }
-        last = load;
+        self.last = load;
     }
 }
 

@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use eddy_http::{Config, Limits, Server};
 
-use crate::units::{seconds_or_never, size};
+use crate::units::{seconds_or_never, size, size_or_unlimited};
 
 #[derive(Debug, clap::Args)]
-#[command(next_help_heading = "Limits (0 seconds means none)")]
+#[command(next_help_heading = "Limits (0 means none)")]
 pub(super) struct LimitArgs {
     /// The largest body of a request, such as 100MB [default: none]
-    #[arg(long, value_name = "SIZE", value_parser = size)]
+    #[arg(long, value_name = "SIZE", value_parser = size_or_unlimited)]
     max_body: Option<u64>,
     /// The largest head of a request [default: 64KiB]
     #[arg(long, value_name = "SIZE", value_parser = head_size)]
@@ -27,9 +27,12 @@ pub(super) struct LimitArgs {
     /// How long a connection is kept without a request [default: 120]
     #[arg(long, value_name = "SECONDS", value_parser = seconds_or_never)]
     idle_timeout: Option<Duration>,
-    /// How long requests may go on after SIGINT or SIGTERM
-    #[arg(long, value_name = "SECONDS", value_parser = seconds_or_never, default_value = "0")]
-    pub(super) drain_timeout: Duration,
+    /// How long requests may go on after SIGINT or SIGTERM [default: 30]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds_or_never)]
+    drain_timeout: Option<Duration>,
+    /// How much may be written to QLOGDIR in one run
+    #[arg(long, value_name = "SIZE", value_parser = size_or_unlimited, default_value = "1GiB")]
+    pub(super) max_qlog: u64,
 }
 
 impl LimitArgs {
@@ -40,6 +43,7 @@ impl LimitArgs {
         limits.body_timeout = self.body_timeout.unwrap_or(limits.body_timeout);
         limits.send_timeout = self.send_timeout.unwrap_or(limits.send_timeout);
         limits.idle_timeout = self.idle_timeout.unwrap_or(limits.idle_timeout);
+        limits.drain_timeout = self.drain_timeout.unwrap_or(limits.drain_timeout);
         config.max_field_section_size = self.max_head.unwrap_or(config.max_field_section_size);
         server.with_limits(limits).with_config(config)
     }

@@ -18,6 +18,9 @@ pub(super) struct Transports {
     /// Serve only HTTP/2 and HTTP/1.1
     #[arg(long)]
     pub(super) no_quic: bool,
+    /// Serve requests on TCP even with a plugin that protects the traffic, such as privacy-padding
+    #[arg(long)]
+    pub(super) unprotected_tcp: bool,
 }
 
 /// The addresses of one `--listen`.
@@ -40,12 +43,26 @@ impl FromStr for Listen {
         if let Ok(port) = text.strip_prefix("localhost:").unwrap_or(text).parse() {
             return Ok(Self::loopback(port));
         }
+        if let Some(address) = every_interface(text) {
+            return Ok(Self(vec![address]));
+        }
         if let Ok(ip) = text.trim_matches(['[', ']']).parse() {
             return Ok(Self(vec![SocketAddr::new(ip, DEFAULT_PORT)]));
         }
         let addresses = text.to_socket_addrs().map(|addresses| Self(addresses.collect()));
         addresses.or(Err("expected an address and a port, such as 0.0.0.0:4433 or [::1]:4433"))
     }
+}
+
+/// `:443` as in Caddy, or `*:443` as in nginx. The IPv6 wildcard takes IPv4 too.
+pub(super) fn every_interface(text: &str) -> Option<SocketAddr> {
+    let port = text.strip_prefix('*').unwrap_or(text).strip_prefix(':')?.parse().ok()?;
+    let has_ipv6 = UdpSocket::bind((Ipv6Addr::UNSPECIFIED, 0)).is_ok();
+    Some(if has_ipv6 {
+        (Ipv6Addr::UNSPECIFIED, port).into()
+    } else {
+        (Ipv4Addr::UNSPECIFIED, port).into()
+    })
 }
 
 pub(super) fn addresses(listen: &[Listen]) -> Vec<SocketAddr> {

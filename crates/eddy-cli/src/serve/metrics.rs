@@ -38,7 +38,8 @@ pub(super) fn address(text: &str) -> Result<SocketAddr, &'static str> {
     if let Ok(port) = text.strip_prefix("localhost:").unwrap_or(text).parse() {
         return Ok((Ipv4Addr::LOCALHOST, port).into());
     }
-    let address = text.to_socket_addrs().ok().and_then(|mut all| all.next());
+    let address =
+        super::listen::every_interface(text).or_else(|| text.to_socket_addrs().ok()?.next());
     address.ok_or("expected a port, or an address and a port such as 10.0.0.1:9464")
 }
 

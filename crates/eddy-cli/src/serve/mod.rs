@@ -16,38 +16,50 @@ mod listen;
 mod live_site;
 mod metrics;
 mod reload;
+mod service_manager;
 mod site;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
+use std::{env, thread};
 
 use eddy_http::{Code, Server, ServerBuilder};
 use eddy_quic::rustls::KeyLogFile;
 use eddy_quic::rustls::crypto::aws_lc_rs::Ticketer;
 use eddy_quic::{Endpoint, EndpointConfig, Secrets, ServerConfig, VarInt};
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
 use crate::failure::{Exit, Failure, note};
-use crate::{network, os};
+use crate::files::durable::{self, Access};
+use crate::{log, network, os};
 use access_log::AccessLog;
 pub(crate) use args::Args;
 use banner::Banner;
 pub(crate) use config::Config;
 use credentials::Credentials;
+use heap::Heap;
 use live_site::LiveSite;
 use reload::Reloader;
+use service_manager::Hangups;
+pub(crate) use service_manager::catch_hangups;
 
-pub(crate) fn run(args: Args, config: Config) -> Result<(), Failure> {
+pub(crate) fn run(args: Args, config: Config, hangups: Option<Hangups>) -> Result<(), Failure> {
     if args.check {
         return check::run(&args, &config);
     }
     let config = Arc::new(config);
-    start(&args, &config).map_err(|failure| config.locate(failure))
+    start(&args, &config, hangups).map_err(|failure| config.locate(failure))
 }
 
-fn start(args: &Args, config: &Arc<Config>) -> Result<(), Failure> {
-    let site = LiveSite::new(args.site.open()?);
+fn no_thread(error: std::io::Error) -> Failure {
+    Exit::Local.with(format_args!("cannot start a thread: {error}"))
+}
+
+fn start(args: &Args, config: &Arc<Config>, hangups: Option<Hangups>) -> Result<(), Failure> {
+    os::allow_many_files();
+    // The mistakes in the flags come before anything is created.
+    args.open_site(config)?;
     let addresses = listen::addresses(&args.listen);
     let credentials = Credentials::load(&args.credentials, &addresses)?;
     let fleet = args.fleet.load(&addresses)?;
@@ -55,11 +67,8 @@ fn start(args: &Args, config: &Arc<Config>) -> Result<(), Failure> {
     if !config.arms.is_empty() {
         settings.experiment.replace(experiment::arms(config, &args.network)?);
     }
-    let log = args.access_log.as_deref().map(AccessLog::open).transpose()?;
-    let private = [credentials.store(), log.as_ref().and_then(AccessLog::path), config.path()];
-    site.hide_secrets(args.credentials.secrets().chain(private.into_iter().flatten()));
-    site.hide_secrets(args.fleet.private_files());
-    os::allow_many_files();
+    let site = LiveSite::new(args.open_site(config)?);
+    let log = args.access_log().map(AccessLog::open).transpose()?;
     let metrics = args.metrics.map(metrics::start).transpose()?;
     let reloader = Reloader {
         config: config.clone(),
@@ -69,26 +78,31 @@ fn start(args: &Args, config: &Arc<Config>) -> Result<(), Failure> {
         secrets: fleet.secrets.clone(),
         site: site.clone(),
         log: log.clone(),
+        serves_tcp: experiment::may_serve_tcp(config, args)?,
     };
+    // The threads that a server cannot do without start before the workers.
+    log::output::detach().map_err(no_thread)?;
+    let (serves_tcp, (send_heap, heap)) = (reloader.serves_tcp, std::sync::mpsc::channel());
+    let maintain = move || heap.recv().map(|heap| reloader.run(hangups, heap));
+    thread::Builder::new().name("reload".into()).spawn(maintain).map_err(no_thread)?;
     let result = network::block_on(async {
-        let mut server = bind(settings, fleet, &addresses, args)?;
-        if let Some(endpoint) = server.endpoint() {
-            tokio::spawn(heap::follow(endpoint.clone()));
-        }
+        let mut server = bind(settings, fleet, &addresses, args)?.tcp_requests(serves_tcp);
+        _ = send_heap.send(Heap::new(server.memory()));
         if let Some(log) = log.clone() {
             server = server.access_log(move |record| log.write(record));
         }
-        let (interrupted, reloads) = (os::interrupted(), reloader.run(args));
-        let (cacert, arms) = (credentials.cacert(), experiment::shares(config));
-        Banner { site: &site.current(), transports: args.transports, cacert, metrics, arms }
-            .print(&server.local_addrs());
         if let Some(endpoint) = metrics.and(server.endpoint()) {
             tokio::spawn(metrics::follow(endpoint.clone()));
         }
-        tokio::select! {
-            () = serve(server, site.clone(), interrupted, args.limits.drain_timeout) => Ok(()),
-            never = reloads => match never {},
-        }
+        let (cacert, arms) = (credentials.cacert(), experiment::shares(config));
+        let mut transports = args.transports;
+        transports.no_tcp |= !serves_tcp;
+        let interrupted = os::interrupted();
+        Banner { site: &site.current(), transports, cacert, metrics, arms }
+            .print(&server.local_addrs());
+        service_manager::announce_ready();
+        serve(server, site, interrupted).await;
+        Ok(())
     });
     log.inspect(AccessLog::flush);
     result
@@ -100,6 +114,8 @@ fn server_config(
     args: &Args,
 ) -> Result<ServerConfig, Failure> {
     let mut tls = credentials.tls()?;
+    // rustls would create the file for every user to read.
+    _ = env::var_os("SSLKEYLOGFILE").map(|path| durable::create_new(path.as_ref(), Access::Owner));
     tls.key_log = Arc::new(KeyLogFile::new());
     if args.early_data {
         tls.max_early_data_size = u32::MAX;
@@ -112,8 +128,11 @@ fn server_config(
         secrets.protect_tickets(&mut tls);
     }
     let mut config = ServerConfig::new(tls);
+    let mut transport = args.network.transport()?;
+    let qlog = network::qlog()?.map(|qlog| qlog.with_max_total_size(args.limits.max_qlog));
+    transport.observer = qlog.map(|qlog| Arc::new(qlog) as _);
+    config.transport = Arc::new(transport);
     args.capacity.apply(&mut config);
-    config.transport = Arc::new(args.network.transport()?);
     if args.retry {
         config.retry_above = 0;
     }
@@ -136,24 +155,17 @@ fn bind(
     Ok(args.limits.apply(server).early_data(args.early_data))
 }
 
-/// The first signal lets requests finish. A second one, or the deadline, cuts them off.
-async fn serve(
-    server: Server,
-    site: LiveSite,
-    interrupted: impl Future<Output = ()>,
-    drain: Duration,
-) {
+/// The first signal lets requests finish. A second one cuts them off.
+async fn serve(server: Server, site: LiveSite, interrupted: impl Future<Output = ()>) {
     let endpoint = server.endpoint().cloned();
     let (begin_drain, draining) = tokio::sync::oneshot::channel();
-    let deadline = async {
+    let cut_off = async {
         interrupted.await;
         let again = os::interrupted();
         _ = begin_drain.send(());
+        service_manager::announce_stopping();
         note("stopping when the requests in flight are done; interrupt again to stop now");
-        tokio::select! {
-            () = again => {}
-            () = sleep(drain) => {}
-        }
+        again.await;
         note("stopping now, which cuts the requests in flight off");
         if let Some(endpoint) = endpoint {
             endpoint.close(VarInt::from_u32(Code::H3_NO_ERROR.0 as u32), b"the server was stopped");
@@ -162,6 +174,6 @@ async fn serve(
     };
     tokio::select! {
         () = server.serve_until(site, async { _ = draining.await }) => {}
-        () = deadline => {}
+        () = cut_off => {}
     }
 }

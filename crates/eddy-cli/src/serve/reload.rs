@@ -1,28 +1,27 @@
 //! Changes a running server: all that can change on SIGHUP, and certificates when they are renewed.
 
-use std::convert::Infallible;
 use std::fs;
-use std::future::pending;
 use std::hash::{DefaultHasher, Hasher};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use eddy_quic::{Experiment, Secrets};
-use tokio::time::timeout;
 
 use super::access_log::AccessLog;
 use super::args::Args;
 use super::config::{self, Config, Values};
 use super::credentials::Credentials;
+use super::heap::{self, Heap};
 use super::live_site::LiveSite;
+use super::service_manager::Hangups;
 use super::site::SiteArgs;
-use super::{check, experiment, heap};
-use crate::failure::{Failure, note};
+use super::{check, experiment};
+use crate::failure::{Exit, Failure, note};
 use crate::os;
 
-/// How often to look whether a certificate has been renewed.
-const RENEWAL_CHECK: Duration = Duration::from_secs(2);
+/// How often to look whether a certificate has been renewed, and whether memory can go back.
+const INTERVAL: Duration = Duration::from_secs(2);
 /// The keys whose files are read only at the start.
 const READ_ONCE: [&str; 2] = ["client-ca", "lb-key-file"];
 
@@ -49,64 +48,80 @@ pub(super) struct Reloader {
     pub(super) secrets: Option<Secrets>,
     pub(super) site: LiveSite,
     pub(super) log: Option<AccessLog>,
+    /// Whether requests on TCP are served.
+    pub(super) serves_tcp: bool,
 }
 
 impl Reloader {
-    /// Where there is no file to read or to reopen, SIGHUP is not caught, so that the server ends
-    /// with its terminal.
-    pub(super) fn run(self, args: &Args) -> impl Future<Output = Infallible> + use<> {
-        let has_files = self.config.path().is_some()
-            || self.credentials.cacert().is_none()
-            || self.secrets.is_some()
-            || self.log.as_ref().and_then(AccessLog::path).is_some()
-            || args.network.plugins.is_used();
-        let (hangups, this) = (has_files.then(os::hangups), Arc::new(self));
-        async move {
-            let Some(mut hangup) = hangups else { return pending().await };
-            loop {
-                let is_forced = timeout(RENEWAL_CHECK, hangup()).await.is_ok();
-                let step = if is_forced { Self::on_hangup } else { Self::follow_renewals };
-                let this = this.clone();
-                _ = tokio::task::spawn_blocking(move || step(&this)).await;
+    /// Runs on a thread of its own, since all of this blocks.
+    pub(super) fn run(self, mut hangups: Option<Hangups>, mut heap: Heap) -> ! {
+        let (mut is_due, mut complaint) = (false, None);
+        loop {
+            let has_hung_up = match &mut hangups {
+                Some(hangups) => hangups.wait(INTERVAL),
+                None => {
+                    std::thread::sleep(INTERVAL);
+                    false
+                }
+            };
+            if has_hung_up {
+                // A rotation does not depend on the configuration.
+                self.log.as_ref().inspect(|log| log.reopen());
             }
+            match has_hung_up || is_due {
+                true => is_due = !self.try_reload(),
+                false => self.follow_renewals(&mut complaint),
+            }
+            heap.review();
         }
     }
 
-    fn follow_renewals(&self) {
-        if let Some(files) = self.credentials.changed() {
-            // A renewal may have pointed a link at a new key.
-            self.site.hide_secrets(files.secrets());
-            match self.credentials.replace(&files) {
-                Ok(()) => note("reloaded the certificates"),
-                Err(failure) => note(format_args!("keeping the old certificates: {failure}")),
+    /// Files that cannot be used are tried again each time, since the cause may pass. The same
+    /// `complaint` is not made twice.
+    fn follow_renewals(&self, complaint: &mut Option<String>) {
+        let result = self.credentials.changed().map(|files| self.credentials.replace(&files));
+        let failure = result.as_ref().and_then(|it| it.as_ref().err()).map(Failure::to_string);
+        match &failure {
+            Some(cause) if failure != *complaint => {
+                note(format_args!("keeping the old certificates: {cause}"));
             }
+            None if result.is_some() => note("reloaded the certificates"),
+            _ => {}
         }
+        *complaint = failure;
     }
 
-    fn on_hangup(&self) {
-        // A rotation does not depend on the configuration.
-        self.log.as_ref().inspect(|log| log.reopen());
+    /// Returns false if the system was short of something, so that the reload is still to be done.
+    fn try_reload(&self) -> bool {
         let result = self.reload();
         // Compiling plugins leaves megabytes of freed memory with the allocator.
         heap::trim();
-        super::metrics::count_reload(result.is_ok());
-        match result {
+        match &result {
             Ok(report) => note(report),
+            Err(failure) if os::names_shortage(&failure.to_string()) => {
+                note(format_args!("the reload has to wait: {failure}"));
+                return false;
+            }
             Err(failure) => note(format_args!("keeping the running configuration: {failure}")),
         }
+        super::metrics::count_reload(result.is_ok());
+        true
     }
 
     /// Changes nothing unless it changes all.
     fn reload(&self) -> Result<String, Failure> {
         let config = self.config.read_again()?;
         let (args, values) = config.parse::<Args>()?;
-        // A key is hidden even if the reload is refused, but a folder named by mistake is not.
-        let private = args.credentials.secrets().chain(args.fleet.private_files());
-        self.site.hide_secrets(private.chain(config.path()).filter(|path| path.is_file()));
-        check::files(&args).map_err(|failure| config.locate(failure))?;
+        check::files(&args, &config).map_err(|failure| config.locate(failure))?;
         let arms = experiment::arms(&config, &args.network)?;
         let secrets = args.fleet.secrets().map_err(|failure| config.locate(failure))?;
-        let site = args.site.open().map_err(|failure| config.locate(failure))?;
+        let site = args.open_site(&config).map_err(|failure| config.locate(failure))?;
+        // The log stays where it is until a restart.
+        site.keep_outside("--access-log", self.log.as_ref().and_then(AccessLog::path))?;
+        if self.serves_tcp && !experiment::may_serve_tcp(&config, &args)? {
+            let cause = "a plugin that protects the traffic cannot be added while TCP is served";
+            return Err(Exit::Usage.with(cause).advise("restart, or set unprotected-tcp"));
+        }
         let mut applied = config::arm_keys();
         applied.extend(SiteArgs::KEYS.map(String::from));
         // This is the last step that can fail, and the first with an effect.

@@ -6,8 +6,8 @@ use std::{env, fs};
 
 use eddy_http::{Proxy, ServeFiles};
 
-use crate::failure::Failure;
-use crate::units::seconds_or_never;
+use crate::failure::{Exit, Failure};
+use crate::units::{seconds_or_never, size_or_unlimited};
 
 #[derive(Debug, clap::Args)]
 pub(super) struct SiteArgs {
@@ -20,28 +20,49 @@ pub(super) struct SiteArgs {
     /// Also serve files and folders whose names start with a dot
     #[arg(long)]
     dot_files: bool,
+    /// Also serve to clients without a certificate what only its owner may read
+    #[arg(long)]
+    owner_only_files: bool,
     /// Forward every request to the application at this http:// URL
     #[arg(long, value_name = "URL", value_parser = Proxy::new)]
-    #[arg(conflicts_with_all = ["dir", "listing", "dot_files"])]
+    #[arg(conflicts_with_all = ["dir", "listing", "dot_files", "owner_only_files"])]
     proxy: Option<Proxy>,
-    /// How long the application may take to begin its response [default: 300]
+    /// How long the application may be silent, before or during its response [default: 300]
     #[arg(long, value_name = "SECONDS", value_parser = seconds_or_never, requires = "proxy")]
     proxy_timeout: Option<Duration>,
+    /// The room on disk for uploads of unknown length, which the application gets with a length
+    /// [default: 8GiB]
+    #[arg(long, value_name = "SIZE", value_parser = size_or_unlimited, requires = "proxy")]
+    proxy_max_spool: Option<u64>,
+    /// Pass such uploads on at once, in chunks, to an application that can read those
+    #[arg(long, requires = "proxy", conflicts_with = "proxy_max_spool")]
+    proxy_stream_uploads: bool,
 }
 
 impl SiteArgs {
-    pub(super) const KEYS: [&str; 5] = ["dir", "listing", "dot-files", "proxy", "proxy-timeout"];
+    pub(super) const KEYS: [&str; 8] = [
+        "dir",
+        "listing",
+        "dot-files",
+        "owner-only-files",
+        "proxy",
+        "proxy-timeout",
+        "proxy-max-spool",
+        "proxy-stream-uploads",
+    ];
 
     pub(super) fn open(&self) -> Result<Site, Failure> {
         if let Some(proxy) = self.proxy.clone() {
-            return Ok(Site::Proxy(Box::new(
-                self.proxy_timeout.into_iter().fold(proxy, Proxy::timeout),
-            )));
+            let proxy = self.proxy_timeout.into_iter().fold(proxy, Proxy::timeout);
+            let spool =
+                if self.proxy_stream_uploads { Some(None) } else { self.proxy_max_spool.map(Some) };
+            return Ok(Site::Proxy(Box::new(spool.into_iter().fold(proxy, Proxy::spool))));
         }
         let files = ServeFiles::new(&self.dir).map_err(|error| {
             Failure::file("serve", &self.dir, error).advise("name a folder that you can read")
         })?;
-        Ok(Site::Files(self.dir.clone(), files.dot_files(self.dot_files).listing(self.listing)))
+        let files = files.dot_files(self.dot_files).owner_only_files(self.owner_only_files);
+        Ok(Site::Files(self.dir.clone(), files.listing(self.listing)))
     }
 }
 
@@ -52,10 +73,27 @@ pub(super) enum Site {
 }
 
 impl Site {
-    /// Keeps these paths, and the logs that the environment names, from being served.
-    pub(super) fn hide_secrets<'a>(&self, secrets: impl Iterator<Item = &'a Path>) {
+    /// Refuses a file in the folder whose copies could not be told by their content, such as a log
+    /// that has been rotated and compressed.
+    pub(super) fn keep_outside(&self, flag: &str, path: Option<&Path>) -> Result<(), Failure> {
+        let (Self::Files(folder, _), Some(path)) = (self, path) else { return Ok(()) };
+        let is_stream =
+            crate::files::is_standard(path) || path.metadata().is_ok_and(|it| !it.is_file());
+        let place = std::path::absolute(path).ok();
+        let place = place.and_then(|it| it.ancestors().find_map(|step| step.canonicalize().ok()));
+        if is_stream
+            || !place.zip(folder.canonicalize().ok()).is_some_and(|(it, root)| it.starts_with(root))
+        {
+            return Ok(());
+        }
+        let cause = format!("{flag} {} is inside the folder that is served", path.display());
+        Err(Exit::Usage.with(cause).advise("move it out, or its copies would be served"))
+    }
+
+    /// Keeps these paths, and the logs that the environment names, from being served or listed.
+    pub(super) fn hide<'a>(&self, secrets: impl Iterator<Item = &'a Path>) {
         let Self::Files(folder, files) = self else { return };
-        // Logs name other clients. A QLOGDIR that holds the whole site cannot be hidden, though.
+        // The files of a QLOGDIR that holds the whole site are known by their content.
         let qlogs = env::var_os("QLOGDIR").and_then(|logs| fs::canonicalize(logs).ok());
         let qlogs = qlogs.filter(|logs| folder.canonicalize().is_ok_and(|f| !f.starts_with(logs)));
         let key_log = env::var_os("SSLKEYLOGFILE").map(PathBuf::from);

@@ -162,6 +162,10 @@ fn objection(head: &request::Parts, has_host: bool, settings: &Settings) -> Opti
         // RFC 8470 §5.2
         return Some(StatusCode::TOO_EARLY);
     }
+    if settings.needs_quic && head.version != Version::HTTP_3 {
+        tracing::warn!("refusing a request on TCP, where no plugin can protect the response");
+        return Some(StatusCode::HTTP_VERSION_NOT_SUPPORTED);
+    }
     if http1::unknown_transfer_coding(&head.headers).is_some() {
         // RFC 9112 §6.1: the service would take coded bytes for the content.
         return Some(StatusCode::NOT_IMPLEMENTED);

@@ -58,7 +58,10 @@ impl Server {
     ) -> Self {
         let own = || MemoryBudget::new(config.max_buffer_memory);
         let memory = endpoint.as_ref().map_or_else(own, Endpoint::memory);
-        Self { endpoint, config: Some(config), tcp, settings: Settings::default(), memory }
+        let is_protected =
+            config.transport.extension.as_ref().is_some_and(|it| it.protects_traffic());
+        let settings = Settings { needs_quic: is_protected, ..Settings::default() };
+        Self { endpoint, config: Some(config), tcp, settings, memory }
     }
 
     /// Serves only HTTP/3, on an endpoint whose TLS settings offer [`ALPN`](crate::ALPN).
@@ -90,6 +93,15 @@ impl Server {
     #[must_use]
     pub fn early_data(mut self, early_data: bool) -> Self {
         self.settings.early_data = early_data;
+        self
+    }
+
+    /// Whether requests on TCP reach the service. Otherwise they get status 505, whose `alt-svc`
+    /// leads to HTTP/3. The default is true, unless the transport has an extension that
+    /// [protects the traffic](eddy_quic::extension::ExtensionFactory::protects_traffic).
+    #[must_use]
+    pub fn tcp_requests(mut self, serve: bool) -> Self {
+        self.settings.needs_quic = !serve;
         self
     }
 

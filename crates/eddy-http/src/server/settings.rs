@@ -16,6 +16,8 @@ pub(super) struct Settings {
     pub(super) limits: Limits,
     pub(super) early_data: bool,
     pub(super) alt_svc: bool,
+    /// Whether requests on TCP are refused.
+    pub(super) needs_quic: bool,
     pub(super) access_log: Option<AccessLog>,
 }
 

@@ -1,8 +1,11 @@
 //! A certificate chain with its private key.
 
 use std::fmt;
+use std::ops::RangeInclusive;
 use std::path::Path;
+use std::time::SystemTime;
 
+use rcgen::DnType;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
 
@@ -46,8 +49,15 @@ impl Identity {
     pub fn self_signed(names: &[&str]) -> Result<Self, Error> {
         let names: Vec<String> = names.iter().map(|&name| name.into()).collect();
         // rcgen's own choice is P-384, which makes every handshake slower.
-        let made = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
-            .and_then(|key| Ok((rcgen::CertificateParams::new(names)?.self_signed(&key)?, key)));
+        let made = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).and_then(|key| {
+            let mut params = rcgen::CertificateParams::new(names)?;
+            // OpenSSL finds a trusted certificate by its subject, so each needs one of its own.
+            let unique = key.public_key_raw().iter().take(9).map(|byte| format!("{byte:02x}"));
+            params
+                .distinguished_name
+                .push(DnType::OrganizationalUnitName, String::from_iter(unique));
+            Ok((params.self_signed(&key)?, key))
+        });
         let (certificate, key) = made.map_err(|error| Error::Generate(error.to_string()))?;
         let key = PrivateKeyDer::Pkcs8(key.serialize_der().into());
         Ok(Self { certificates: vec![certificate.into()], key })
@@ -56,6 +66,15 @@ impl Identity {
     /// The chain, this end's own certificate first.
     pub fn certificates(&self) -> &[CertificateDer<'static>] {
         &self.certificates
+    }
+
+    /// When this end's own certificate is valid. A date before 1970 counts as 1970.
+    pub fn validity(&self) -> RangeInclusive<SystemTime> {
+        let own = self.certificates.first().and_then(|der| X509::parse(der).ok());
+        let seconds = own.map(|own| own.validity()).unwrap_or_default();
+        let [start, end] =
+            seconds.map(|it| SystemTime::UNIX_EPOCH + std::time::Duration::from_secs(it));
+        start..=end
     }
 
     /// The private key.

@@ -96,6 +96,9 @@ fn replace(path: &Path, text: &str) -> io::Result<()> {
         .and_then(|()| file.write_all(text.as_bytes()))
         .and_then(|()| file.sync_all())
         .and_then(|()| fs::rename(&draft, &path));
+    // The new name survives a power cut once the folder is synced, which not every system offers.
+    let folder = path.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    _ = File::open(folder).and_then(|folder| folder.sync_all());
     result.inspect_err(|_| _ = fs::remove_file(&draft))
 }
 

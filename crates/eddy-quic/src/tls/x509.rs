@@ -7,7 +7,6 @@ use rustls::pki_types::{
     CertificateDer, SignatureVerificationAlgorithm, SubjectPublicKeyInfoDer, UnixTime,
 };
 use x509_parser::prelude::{FromDer, GeneralName, ParsedExtension, X509Certificate, X509Version};
-use x509_parser::time::ASN1Time;
 
 /// The subject that rcgen gives every certificate by default. It names nobody.
 const PLACEHOLDER_NAME: &str = "rcgen self signed cert";
@@ -69,14 +68,16 @@ impl<'a> X509<'a> {
         !matches!(self.0.name_constraints(), Ok(None))
     }
 
+    /// Its first and its last second, since 1970 (RFC 5280 §4.1.2.5).
+    pub(super) fn validity(&self) -> [u64; 2] {
+        let validity = self.0.validity();
+        [validity.not_before, validity.not_after].map(|it| it.timestamp().try_into().unwrap_or(0))
+    }
+
     /// RFC 5280 §4.1.2.5, §4.2.1.12.
     pub(super) fn check_use(&self, role: Role, time: UnixTime) -> Result<(), CertificateError> {
-        let unix = |moment: ASN1Time| {
-            let seconds = moment.timestamp().try_into().unwrap_or(0);
-            UnixTime::since_unix_epoch(std::time::Duration::from_secs(seconds))
-        };
-        let validity = self.0.validity();
-        let (not_before, not_after) = (unix(validity.not_before), unix(validity.not_after));
+        let unix = |seconds| UnixTime::since_unix_epoch(std::time::Duration::from_secs(seconds));
+        let [not_before, not_after] = self.validity().map(unix);
         if time < not_before {
             return Err(CertificateError::NotValidYetContext { time, not_before });
         } else if time > not_after {

@@ -11,6 +11,7 @@ use toml::de::{DeString, DeValue};
 use super::file::{BACKSLASHES, ConfigFile};
 use crate::failure::Failure;
 use crate::plugin;
+use crate::serve::access_log;
 
 /// Flags that say what to do with a configuration, and so cannot be in one.
 const ACTIONS: [&str; 3] = ["help", "config", "check"];
@@ -153,7 +154,7 @@ pub(super) fn text(value: &DeValue<'_>) -> Result<String, String> {
 fn path_in<'a>(arg: &Arg, text: &'a str) -> Option<&'a str> {
     use ValueHint::{AnyPath, DirPath, FilePath};
     match (key_of(arg), arg.get_value_hint()) {
-        ("access-log", _) if text == "-" => None,
+        ("access-log", _) if access_log::keyword(text).is_some() => None,
         ("plugin", _) => Some(text).filter(|name| !plugin::is_bundled(name)),
         ("plugin-deny", _) => Some(text.rsplit_once('=')?.0).filter(|it| !plugin::is_bundled(it)),
         (_, hint) => matches!(hint, AnyPath | DirPath | FilePath).then_some(text),

@@ -1,5 +1,8 @@
 //! Shows what the libraries log, on standard error.
 
+pub(crate) mod output;
+mod throttle;
+
 use std::fmt;
 
 use tracing::{Event, Level, Subscriber};
@@ -10,6 +13,8 @@ use tracing_subscriber::prelude::*;
 use tracing_subscriber::registry::LookupSpan;
 
 use crate::failure::as_note;
+use output::Output;
+use throttle::Throttle;
 
 pub(crate) fn start(verbose: u8) {
     let level = [Level::WARN, Level::DEBUG, Level::TRACE][usize::from(verbose.min(2))];
@@ -17,9 +22,9 @@ pub(crate) fn start(verbose: u8) {
     let ours = Targets::new().with_target("eddy", level).with_default(Level::WARN);
     // The report of a failed write would itself panic if standard error is closed.
     let log = tracing_subscriber::fmt().log_internal_errors(false).with_max_level(level);
-    let log = log.with_writer(std::io::stderr).with_target(false);
+    let log = log.with_writer(|| Output).with_target(false);
     match verbose {
-        0 => log.event_format(AsNote).init(),
+        0 => log.event_format(AsNote).finish().with(Throttle::default()).init(),
         _ => log.finish().with(ours).init(),
     }
 }
