@@ -3,9 +3,11 @@
 use std::fs::File;
 use std::io::{self, ErrorKind, IsTerminal};
 use std::path::{Path, PathBuf};
+use std::sync::mpsc;
+use std::thread;
 
 use bytes::Bytes;
-use tokio::task::spawn_blocking;
+use tokio::sync::oneshot;
 
 use super::partial::{Held, Partial};
 use super::record::Checkpoint;
@@ -56,7 +58,7 @@ impl Output {
 
     fn attach(&mut self, path: Option<&Path>) -> io::Result<()> {
         // Filling the page cache is worth a thread only if that can have a core to itself.
-        self.has_thread = std::thread::available_parallelism().is_ok_and(|cores| cores.get() > 2);
+        self.has_thread = thread::available_parallelism().is_ok_and(|cores| cores.get() > 2);
         let stream = match path {
             None => os::stdout()?,
             Some(path)
@@ -200,9 +202,16 @@ pub(super) fn sync_folder(folder: &Path) -> Result<(), Failure> {
     durable::sync_folder(folder).map_err(|error| Failure::file("sync", folder, error))
 }
 
-/// Waiting for the disk must hold up neither the connections nor other downloads.
-async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> io::Result<T> + Send + 'static,
-) -> io::Result<T> {
-    spawn_blocking(work).await?
+/// Waits for the disk on another thread, which holds up neither the connections nor other
+/// downloads, or on this one if no other can be had.
+async fn blocking<T: Send + 'static, F>(work: F) -> io::Result<T>
+where
+    F: FnOnce() -> io::Result<T> + Send + 'static,
+{
+    let ((give, take), (report, result)) = (mpsc::channel::<F>(), oneshot::channel());
+    _ = thread::Builder::new().spawn(move || take.recv().map(|work| _ = report.send(work())));
+    match give.send(work) {
+        Ok(()) => result.await.map_err(io::Error::other)?,
+        Err(mpsc::SendError(work)) => work(),
+    }
 }

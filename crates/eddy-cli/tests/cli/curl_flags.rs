@@ -35,6 +35,7 @@ fn a_method_of_the_user_outlasts_a_redirect() {
     for (status, flags, expected) in [
         (302, "-X POST -d a", "POST /to\ncontent-length: 0\n\n"),
         (302, "-d a", "GET /to\n\n"),
+        (300, "-d a -X GET -H content-type:", "GET /to\ncontent-length: 1\n\na"),
         (303, "-X OPTIONS", "OPTIONS /to\n\n"),
         (303, "-X PUT -d a", "GET /to\n\n"),
     ] {
@@ -60,7 +61,7 @@ fn flags_repeat_and_mix() {
     }
     assert!(mirror.text("", &["-IX", "GET"]).ends_with("\r\n\r\n"));
     fails(mirror.get("404", &["--fail-with-body", "-o", "out"]), 5, &["404"]);
-    assert!(mirror.home.read("out").starts_with(b"GET /n404"));
+    assert!(mirror.home.read("out").starts_with(b"GET /404"));
 }
 
 #[test]

@@ -164,3 +164,20 @@ fn statistics_can_go_to_standard_output() {
     let json = succeeds(home.run(&format!("get -k {}hello.txt -o out --stats-json -", server.url)));
     assert_eq!(serde_json::from_slice::<serde_json::Value>(&json).unwrap()["bytes"], 5);
 }
+
+#[test]
+fn statistics_have_the_fields_of_the_first_release() {
+    let home = Home::new();
+    let first = r#"{"format": 1, "quic_version": "reverso", "http_version": "3", "zero_rtt": false,
+        "bytes": 5, "seconds": 0.004, "stream_bytes_received": 150, "stream_bytes_copied": 150,
+        "paths": [{"local": "0.0.0.0:40000", "remote": "127.0.0.1:4433", "bytes_received": 4000,
+        "rtt_ms": 0.5}]}"#;
+    home.write("stats.json", first);
+    let (server, first) = (home.serve(""), home.stats());
+    succeeds(home.run(&format!("get -k {}hello.txt --stats-json stats.json", server.url)));
+    let now = home.stats();
+    for (first, now) in [(&first, &now), (&first["paths"][0], &now["paths"][0])] {
+        assert!(first.as_object().unwrap().keys().all(|field| now.get(field).is_some()), "{now}");
+    }
+    assert_eq!([&now["format"], &now["bytes"]], [&first["format"], &first["bytes"]]);
+}

@@ -112,3 +112,17 @@ fn without_a_flag_a_plain_certificate_gets_advice_and_with_insecure_any_passes()
         assert_eq!(succeeds(home.run(&format!("{get} -k"))), b"hello");
     }
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn the_list_of_the_system_follows_the_same_rules() {
+    let home = Home::new();
+    self_sign(&home, "plain", "127.0.0.1", "");
+    home.identity("bob", "bob.test");
+    issue(&home, "forged", "ann", "bob", HOST);
+    for (own, trusted, code) in [("plain", "plain.crt", 0), ("forged", "bob.crt", 4)] {
+        let server = home.serve(&format!("--cert {own}.crt --key {own}.key"));
+        let mut get = home.eddy(&format!("get {}hello.txt", server.url));
+        assert_eq!(get.env("SSL_CERT_FILE", trusted).output().unwrap().status.code(), Some(code));
+    }
+}

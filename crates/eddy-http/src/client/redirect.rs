@@ -19,7 +19,7 @@ pub struct Redirected {
 }
 
 pub(super) fn location<B>(response: &Response<B>) -> Option<&HeaderValue> {
-    let is_redirect = matches!(response.status().as_u16(), 301..=303 | 307 | 308);
+    let is_redirect = matches!(response.status().as_u16(), 300..=303 | 307 | 308);
     response.headers().get(header::LOCATION).filter(|_| is_redirect)
 }
 

@@ -17,6 +17,8 @@ type Algorithms = &'static [&'static dyn SignatureVerificationAlgorithm];
 pub(super) struct Anchors {
     trusted: Vec<Trusted>,
     algorithms: Algorithms,
+    /// Whether a CA can vouch for a host by the common name alone, as it can to curl.
+    takes_common_names: bool,
 }
 
 #[derive(Debug)]
@@ -52,7 +54,13 @@ impl Trusted {
 impl Anchors {
     /// Leaves out what is no certificate.
     pub(super) fn new(certificates: Vec<CertificateDer<'static>>, algorithms: Algorithms) -> Self {
-        Self { trusted: certificates.into_iter().filter_map(Trusted::new).collect(), algorithms }
+        let trusted = certificates.into_iter().filter_map(Trusted::new).collect();
+        Self { trusted, algorithms, takes_common_names: true }
+    }
+
+    /// For public CAs, which must list every host in the subjectAltName (RFC 9525 §2).
+    pub(super) fn without_common_names(self) -> Self {
+        Self { takes_common_names: false, ..self }
     }
 
     pub(super) fn subjects(&self) -> Vec<DistinguishedName> {
@@ -69,21 +77,23 @@ impl Anchors {
     ) -> Result<(), rustls::Error> {
         let (x509, role) = (X509::parse(own)?, name.map_or(Role::Client, |_| Role::Server));
         x509.check_use(role, now)?;
-        let is_constrained = if self.trusted.iter().any(|trusted| trusted.der == *own) {
-            false
-        } else if x509.is_version_1() || x509.is_marked_as_ca() {
-            self.check_direct_issuer(&x509).map(|()| false)?
-        } else {
-            self.check_chain((own, &x509), intermediates, role, now)?
-        };
+        let is_trusted = self.trusted.iter().any(|trusted| trusted.der == *own);
+        let mut is_constrained = false;
+        if !is_trusted && (x509.is_version_1() || x509.is_marked_as_ca()) {
+            self.check_direct_issuer(&x509)?;
+        } else if !is_trusted {
+            is_constrained = self.check_chain((own, &x509), intermediates, role, now)?;
+        }
         let Some(name) = name else { return Ok(()) };
         // webpki applies name constraints to the subjectAltName only.
-        if x509.lists_hosts() || is_constrained {
+        let takes_common_name = is_trusted || (self.takes_common_names && !is_constrained);
+        let common_names: Vec<_> = x509.common_names().filter(|_| takes_common_name).collect();
+        if x509.lists_hosts() {
             return verify_server_name(&ParsedCertificate::try_from(own)?, name);
-        } else if x509.common_names().any(|common| covers(common, &name.to_str())) {
+        } else if common_names.iter().any(|common| covers(common, &name.to_str())) {
             return Ok(());
         }
-        let presented = x509.common_names().map(|name| format!("CommonName({name:?})")).collect();
+        let presented = common_names.iter().map(|name| format!("CommonName({name:?})")).collect();
         Err(CertificateError::NotValidForNameContext { expected: name.to_owned(), presented }
             .into())
     }

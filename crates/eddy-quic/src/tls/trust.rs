@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rustls::client::danger::{ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{CryptoProvider, WebPkiSupportedAlgorithms};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::{CertificateError, DigitallySignedStruct, SignatureScheme};
+use rustls::{DigitallySignedStruct, SignatureScheme};
 
 use super::anchors::Anchors;
 use super::files::{self, Error};
@@ -39,12 +39,28 @@ impl Trust {
     ) -> Result<Arc<dyn ServerCertVerifier>, Error> {
         let algorithms = provider.signature_verification_algorithms;
         let check = match self {
-            Self::Platform => Check::Platform(rustls_platform_verifier::Verifier::new(provider)?),
+            Self::Platform => match system_certificates() {
+                list if list.is_empty() => {
+                    Check::Platform(rustls_platform_verifier::Verifier::new(provider)?)
+                }
+                list => Check::Anchors(Anchors::new(list, algorithms.all).without_common_names()),
+            },
             Self::Certificates(list) => Check::Anchors(Anchors::new(list, algorithms.all)),
             Self::Insecure => Check::None,
         };
         Ok(Arc::new(Verifier { check, algorithms }))
     }
+}
+
+/// Linux has a list of certificates and no verifier. The platform verifier would take each for a CA.
+#[cfg(target_os = "linux")]
+fn system_certificates() -> Vec<CertificateDer<'static>> {
+    rustls_native_certs::load_native_certs().certs
+}
+
+#[cfg(not(target_os = "linux"))]
+fn system_certificates() -> Vec<CertificateDer<'static>> {
+    Vec::new()
 }
 
 #[derive(Debug)]
@@ -60,23 +76,6 @@ struct Verifier {
     algorithms: WebPkiSupportedAlgorithms,
 }
 
-/// webpki objects to the form of what `openssl req -x509` makes before it looks for an issuer. The
-/// remedy is that for an unknown issuer: to name the certificate.
-fn as_unknown_issuer(error: rustls::Error) -> rustls::Error {
-    use webpki::Error::{CaUsedAsEndEntity, UnsupportedCertVersion};
-    match &error {
-        rustls::Error::InvalidCertificate(CertificateError::Other(other))
-            if matches!(
-                other.0.downcast_ref(),
-                Some(CaUsedAsEndEntity | UnsupportedCertVersion)
-            ) =>
-        {
-            CertificateError::UnknownIssuer.into()
-        }
-        _ => error,
-    }
-}
-
 impl ServerCertVerifier for Verifier {
     fn verify_server_cert(
         &self,
@@ -88,9 +87,7 @@ impl ServerCertVerifier for Verifier {
     ) -> Result<ServerCertVerified, rustls::Error> {
         match &self.check {
             Check::Platform(platform) => {
-                let verdict =
-                    platform.verify_server_cert(own, intermediates, name, ocsp_response, now);
-                return verdict.map_err(as_unknown_issuer);
+                return platform.verify_server_cert(own, intermediates, name, ocsp_response, now);
             }
             Check::Anchors(anchors) => anchors.verify(own, intermediates, Some(name), now)?,
             Check::None => {}
