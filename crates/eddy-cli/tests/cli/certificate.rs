@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use crate::setup::{DATA, Home, Server, fails, pattern, succeeds};
+use crate::setup::{DATA, Home, Server, fails, pattern, reload, succeeds, wait_for};
 
 fn kept(name: &str) -> String {
     format!("{DATA}/eddy/{name}")
@@ -78,6 +78,64 @@ fn no_key_is_served() {
         succeeds(get("own.crt"));
         fails(get(&format!("{data}/eddy/key.pem")), 5, &["404"]);
         fails(get(&format!("{data}/eddy/cert.pem")), 5, &["404"]);
-        assert_eq!(get("own.key").status.success(), flags.is_empty());
+        home.write("own.key~", home.read("own.key"));
+        ["own.key", "own.key~"].into_iter().for_each(|name| fails(get(name), 5, &["404"]));
+    }
+}
+
+#[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "only Linux has 127.0.0.9 by default")]
+fn a_server_on_another_address_takes_no_trust_from_the_first() {
+    let home = Home::new();
+    let start =
+        |last| Server::start(&mut home.eddy(&format!("serve www --listen 127.0.0.{last}:0")));
+    let first = start(8);
+    home.write("copied.pem", home.read(&kept("cert.pem")));
+    let servers = [first, start(9), start(7), start(9), start(8)];
+    for server in &servers {
+        assert_eq!(paste(&home, printed(server, " get ")), b"hello");
+    }
+    succeeds(home.run(&format!("get --cacert copied.pem {}hello.txt", servers[4].url)));
+    let bundle = String::from_utf8(home.read(&kept("cert.pem"))).unwrap();
+    assert_eq!(bundle.matches("BEGIN CERTIFICATE").count(), 3);
+    // curl's OpenSSL must find each of them among the others.
+    let mut verify = home.command("openssl");
+    verify.args(["verify", "-CAfile", &kept("cert.pem"), &kept("pair-2.pem"), &kept("pair-3.pem")]);
+    succeeds(verify.output().unwrap());
+}
+
+#[test]
+fn the_pair_of_the_first_release_is_used_as_it_is() {
+    let home = Home::new();
+    let names = ["127.0.0.1", "::1", "localhost"].map(String::from);
+    let pair = rcgen::generate_simple_self_signed(names).unwrap();
+    fs::create_dir_all(home.path(&kept(""))).unwrap();
+    home.write(&kept("cert.pem"), pair.cert.pem());
+    home.write(&kept("key.pem"), pair.signing_key.serialize_pem());
+    assert_eq!(paste(&home, printed(&home.serve(""), " get ")), b"hello");
+    assert_eq!(home.read(&kept("cert.pem")), pair.cert.pem().as_bytes());
+}
+
+#[test]
+fn one_that_is_not_valid_now_replaces_none_and_fails_the_check() {
+    let home = Home::new();
+    home.identity("site", "127.0.0.1");
+    home.write("good.crt", home.read("site.crt"));
+    let key = rcgen::KeyPair::from_pem(&String::from_utf8(home.read("site.key")).unwrap()).unwrap();
+    let mut server = home.serve("--cert site.crt --key site.key");
+    for (years, phrase) in
+        [([2000, 2001], "expired on Mon, 01 Jan 2001"), ([3000, 3001], "not valid before")]
+    {
+        let mut params = rcgen::CertificateParams::new(["127.0.0.1".to_owned()]).unwrap();
+        [params.not_before, params.not_after] = years.map(|year| rcgen::date_time_ymd(year, 1, 1));
+        home.write("site.crt", params.self_signed(&key).unwrap().pem());
+        assert!(wait_for(&mut server, phrase).contains("keeping the old certificates"));
+        assert!(reload(&mut server).contains(phrase));
+        succeeds(home.run(&format!("get --cacert good.crt {}hello.txt", server.url)));
+        fails(
+            home.run("serve www --check --cert site.crt --key site.key"),
+            1,
+            &["site.crt", phrase],
+        );
     }
 }

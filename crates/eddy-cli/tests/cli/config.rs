@@ -107,10 +107,11 @@ fn a_check_finds_plugins_by_name_and_by_path_and_writes_nothing() {
     home.write("www/a.wasm", crate::plugin::assembler::assemble(&[("init", "(i64.const 0)")]));
     let plugins =
         "plugin = ['ack-logger', 'a.wasm']\nplugin-deny = ['a.wasm=send', 'ack-logger=send']";
-    let rest = "dir = '.'\nplugin-dir = 'out'\naccess-log = 'log'\nverbose = 1";
+    let rest = "dir = '.'\nplugin-dir = 'out'\naccess-log = '../log'\nverbose = 1";
     home.write("www/eddy.toml", format!("{plugins}\n{rest}"));
     succeeds(home.run("serve --config www/eddy.toml --check"));
     assert_eq!(fs::read_dir(home.path("www")).unwrap().count(), 3);
+    assert!(!home.path("log").exists());
 }
 
 #[test]
@@ -133,7 +134,7 @@ fn a_reload_changes_all_or_nothing_and_says_what_needs_a_restart() {
     succeeds(get("old", "hello.txt"));
     assert!(!Scrape::of(&server).0.contains("arm=\"a\""));
 
-    configure("new", "listen = 1\ncc = 'bbr'\nretry = true\ndrain-timeout = 0");
+    configure("new", "listen = 1\ncc = 'bbr'\nretry = true\nmax-qlog = '1GiB'");
     for _ in 0..2 {
         assert!(reload(&mut server).ends_with("; these changes need a restart: listen, retry"));
     }
@@ -149,7 +150,7 @@ fn a_reload_changes_the_site_and_keeps_the_secrets_hidden() {
     home.write("next/hello.txt", "next");
     home.identity("next/a", "127.0.0.1");
     let configure = |site: &str| {
-        let rest = "listen = 0\ncert = 'next/a.crt'\nkey = 'next/a.key'\naccess-log = 'next/log'";
+        let rest = "listen = 0\ncert = 'next/a.crt'\nkey = 'next/a.key'";
         home.write("eddy.toml", format!("{rest}\n{site}"));
     };
     symlink("www", home.path("current")).unwrap();
@@ -165,11 +166,10 @@ fn a_reload_changes_the_site_and_keeps_the_secrets_hidden() {
     assert_eq!(succeeds(get("hello.txt")), b"hello");
 
     configure("dir = 'current'\nlisting = true");
-    fs::remove_file(home.path("next/log")).unwrap();
     assert_eq!(reload(&mut server), "eddy: reloaded the configuration");
     assert_eq!(succeeds(get("hello.txt")), b"next");
     assert!(String::from_utf8(succeeds(get(""))).unwrap().contains("a.crt"));
-    ["a.key", "log"].into_iter().for_each(|secret| fails(get(secret), 5, &["404"]));
+    fails(get("a.key"), 5, &["404"]);
 
     let mute = TcpListener::bind("127.0.0.1:0").unwrap();
     configure(&format!("proxy = '{}'\nproxy-timeout = 0.01", mute.local_addr().unwrap()));
@@ -201,4 +201,35 @@ fn the_shipped_example_is_valid() {
     home.write("eddy.toml", include_str!("../../../../deploy/eddy.toml"));
     let report = succeeds(home.run(&format!("{CHECK} www --access-log log")));
     assert_eq!(report, b"The configuration is valid; the arms are control 100.0%\n");
+}
+
+#[test]
+fn the_words_of_nginx_and_caddy_mean_what_they_mean_there() {
+    let home = Home::new();
+    let rest = "max-body = 0\nworkers = 'auto'\nsend-timeout = 'off'";
+    for log in ["'off'", "false"] {
+        home.write("eddy.toml", format!("dir = 'www'\nlisten = 0\naccess-log = {log}\n{rest}"));
+        let server = Server::start(&mut home.eddy("serve --config eddy.toml"));
+        fails(home.run(&format!("get -k {}hello.txt -d content", server.url)), 5, &["405"]);
+    }
+    assert!(!home.path("off").exists() && !home.path("false").exists());
+    for listen in [":443", "*:443"] {
+        home.write("eddy.toml", format!("dir = 'www'\nlisten = '{listen}'"));
+        succeeds(home.run("serve --config eddy.toml --check"));
+    }
+}
+
+/// With every key that it had, but for those that need a plugin or exclude these.
+#[test]
+fn a_configuration_and_a_secret_file_of_the_first_release_still_serve() {
+    let home = Home::new();
+    home.identity("site", "127.0.0.1");
+    home.write("fleet.secret", format!("eddy-secrets 1\n{}\n", "5e".repeat(32)));
+    home.write("lb.key", "8f95f09245765f80256934e50c66207f\n");
+    home.write("eddy.toml", include_str!("stored/eddy-1.toml"));
+    let server = Server::start(&mut home.eddy("serve --config eddy.toml"));
+    assert_eq!(
+        succeeds(home.run(&format!("get --cacert site.crt {}hello.txt", server.url))),
+        b"hello"
+    );
 }

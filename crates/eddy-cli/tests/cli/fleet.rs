@@ -58,7 +58,7 @@ async fn without_a_secret_file_only_the_same_server_resumes() {
 #[tokio::test]
 async fn the_limit_on_connections_is_for_all_workers_together() {
     let (home, mut held) = (Home::new(), Vec::new());
-    let server = home.serve("--workers 4 --max-connections 4");
+    let server = home.serve("--workers 4 --max-connections 4 --max-connections-per-address 4");
     for place in 0..4 {
         held.push(connect(&client(), &server).await.unwrap());
         assert_eq!(held[place].stats().retried, place == 3);
@@ -71,11 +71,12 @@ async fn the_limit_on_connections_is_for_all_workers_together() {
 fn a_server_with_an_encrypted_id_serves_files_but_not_its_secrets() {
     let home = Home::new();
     succeeds(home.run("secret www/secrets"));
-    home.write("www/key", "8f95f09245765f80256934e50c66207f\r\n");
-    let server = home.serve("--secret-file www/secrets --server-id 0a:01 --lb-key-file www/key");
+    home.write("key", "8f95f09245765f80256934e50c66207f\r\n");
+    let server = home.serve("--secret-file www/secrets --server-id 0a:01 --lb-key-file key");
     let get = |name| home.run(&format!("get --insecure --http3-only {}{name}", server.url));
     assert_eq!(succeeds(get("hello.txt")), b"hello");
-    assert_eq!(["secrets", "key"].map(|name| get(name).status.code()), [Some(5); 2]);
+    home.write("www/secrets.bak", home.read("www/secrets"));
+    assert_eq!(["secrets", "secrets.bak"].map(|name| get(name).status.code()), [Some(5); 2]);
 }
 
 #[test]
@@ -94,7 +95,9 @@ fn bad_settings_are_explained() {
     let check = |flags| home.run(&format!("serve www --check {flags}"));
     fails(check("--secret-file missing"), 1, &["missing", "`eddy secret FILE` creates one"]);
     fails(check("--server-id 01 --lb-nonce-length 19"), 2, &["at most 19 bytes"]);
-    fails(check("--server-id 01 --lb-key-file www/hello.txt"), 1, &["32 hexadecimal digits"]);
+    home.write("key", "short");
+    fails(check("--server-id 01 --lb-key-file key"), 1, &["32 hexadecimal digits"]);
+    fails(check("--server-id 01 --lb-key-file www/key"), 2, &["inside the folder"]);
     home.write("eddy.toml", "server-id = 0x1234");
     fails(check("--config eddy.toml"), 2, &["eddy.toml:1", "digits in quotes"]);
     fails(home.run("secret www/hello.txt"), 1, &["is no secret file"]);

@@ -27,6 +27,7 @@ mod requests;
 mod resume;
 mod scrape;
 mod serve;
+mod service;
 mod setup;
 mod sim;
 mod transfer;

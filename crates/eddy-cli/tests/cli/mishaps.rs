@@ -28,7 +28,10 @@ struct Proxied {
 impl Proxied {
     fn new() -> Self {
         let (home, application) = (Home::new(), TcpListener::bind("127.0.0.1:0").unwrap());
-        let serve = format!("serve --listen 0 --proxy {}", application.local_addr().unwrap());
+        let serve = format!(
+            "serve --listen 0 --proxy-stream-uploads --proxy {}",
+            application.local_addr().unwrap()
+        );
         Self { server: Server::start(&mut home.eddy(&serve)), home, application }
     }
 

@@ -46,7 +46,8 @@ fn flags_that_make_no_sense_are_refused() {
         let message = String::from_utf8(output.stderr).unwrap();
         assert!(output.status.code() == Some(2) && message.contains(phrase), "{message}");
     }
-    fails(home.run("serve --listen 127.0.0.1:0 --access-log www"), 1, &["access log", "www"]);
+    fails(home.run("serve www --listen 127.0.0.1:0 --access-log ."), 1, &["access log"]);
+    fails(home.run("serve --listen 127.0.0.1:0 --access-log www/log"), 2, &["www/log is inside"]);
     fails(home.run("serve --listen 127.0.0.1:0 --client-ca www/hello.txt"), 1, &["--client-ca"]);
 }
 
@@ -88,30 +89,31 @@ fn the_proxy_forwards_and_says_why_it_could_not() {
 #[test]
 fn the_access_log_is_rotated_flushed_and_not_served() {
     let home = Home::new();
-    let mut server = home.serve("--access-log www/log");
+    let mut server = home.serve("--access-log log");
     let get = |path: &str| home.run(&format!("get -k {}{path}", server.url));
     let lines = |name| String::from_utf8(home.read(name)).unwrap();
     fails(get("log"), 5, &["404"]);
-    while lines("www/log").is_empty() {
+    while lines("log").is_empty() {
         std::thread::sleep(Duration::from_millis(10));
     }
-    fs::rename(home.path("www/log"), home.path("log.1")).unwrap();
+    fs::rename(home.path("log"), home.path("log.1")).unwrap();
     server.process.signal(Signal::HUP);
-    while !home.path("www/log").exists() {
+    while !home.path("log").exists() {
         std::thread::sleep(Duration::from_millis(10));
     }
     succeeds(get("hello.txt?%0Aforged"));
     server.process.signal(Signal::TERM);
     assert!(server.process.0.wait().unwrap().success());
-    for (name, parts) in
-        [("log.1", ["GET /log ", " 404 0 "]), ("www/log", ["%0Aforged ", " 200 5 "])]
-    {
+    for (name, parts) in [("log.1", ["GET /log ", " 404 0 "]), ("log", ["%0Aforged ", " 200 5 "])] {
         let text = lines(name);
         assert!(
             text.lines().count() == 1 && parts.iter().all(|part| text.contains(part)),
             "{text}"
         );
     }
+    home.write("www/old.log", home.read("log.1"));
+    let later = home.serve("");
+    fails(home.run(&format!("get -k {}old.log", later.url)), 5, &["404"]);
 }
 
 #[test]
@@ -159,4 +161,38 @@ fn a_certificate_file_is_served_only_if_it_holds_no_key() {
     let server = home.serve("--cert www/both.pem --key www/a.key --cert www/a.crt --key www/a.key");
     fails(home.run(&format!("get -k {}both.pem", server.url)), 5, &["404"]);
     succeeds(home.run(&format!("get -k {}a.crt", server.url)));
+}
+
+#[test]
+fn a_file_for_its_owner_alone_needs_a_flag_or_a_certificate_and_the_log_says_so() {
+    let home = Home::new();
+    home.identity("ann", "ann");
+    succeeds(home.command("chmod").args(["600", "www/hello.txt"]).output().unwrap());
+    let get = |server: &Server| {
+        home.run(&format!("get -k --cert ann.crt --key ann.key {}hello.txt", server.url))
+    };
+    let mut server = home.serve("");
+    fails(get(&server), 5, &["404"]);
+    wait_for(&mut server, r#"not serving "/hello.txt": only its owner may read it"#);
+    for flags in ["--owner-only-files", "--client-ca ann.crt"] {
+        assert_eq!(succeeds(get(&home.serve(flags))), b"hello");
+    }
+}
+
+#[cfg(feature = "plugins")]
+#[test]
+fn a_client_on_tcp_gets_no_content_past_a_protecting_plugin() {
+    let home = Home::new();
+    let marker = [("protects_traffic", "(i64.const 0)")];
+    home.write("own.wasm", crate::plugin::assembler::assemble(&marker));
+    let get = |server: &Server, flag| home.run(&format!("get -k {flag} {}hello.txt", server.url));
+    let server = home.serve("--plugin own.wasm");
+    ["--http2", "--http1.1"].into_iter().for_each(|flag| fails(get(&server, flag), 5, &["505"]));
+    succeeds(get(&server, "--http3-only"));
+    succeeds(get(&home.serve("--plugin own.wasm --unprotected-tcp"), "--http2"));
+
+    home.write("eddy.toml", "dir = 'www'");
+    let mut server = home.serve("--config eddy.toml");
+    home.write("eddy.toml", "dir = 'www'\n[arm.all]\nweight = 1\nplugin = 'own.wasm'");
+    assert!(crate::setup::reload(&mut server).contains("cannot be added while TCP is served"));
 }

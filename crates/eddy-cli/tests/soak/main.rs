@@ -4,6 +4,8 @@
 
 mod crowd;
 mod files;
+mod hogs;
+mod pressure;
 mod relay;
 #[expect(dead_code, reason = "the other tests use the rest")]
 #[path = "../cli/setup.rs"]
@@ -27,6 +29,9 @@ use setup::{Home, Server};
 use usage::{Sample, Usage};
 
 type Result<T = ()> = std::result::Result<T, BoxError>;
+
+/// Each test judges the descriptors or the patience of this process, so they run in turn.
+static TURN: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
 
 const SAMPLES: u32 = 20;
 /// How often the server reloads its configuration, and compiles its plugins anew.
@@ -66,6 +71,7 @@ fn setting(name: &str, default: u64) -> u64 {
 
 #[tokio::test]
 async fn clients_come_and_go_on_bad_links_and_nothing_is_wrong_or_left() {
+    let _turn = TURN.lock().await;
     let length = Duration::from_secs(setting("EDDY_SOAK_SECONDS", 3));
     let (home, seeds) = (Home::new(), Rng::with_seed(setting("EDDY_SOAK_SEED", 0)));
     if let Err(error) = soak(&home, length, seeds).await {

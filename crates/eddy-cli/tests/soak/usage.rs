@@ -12,16 +12,22 @@ const TOLERANCE: f64 = 1.15;
 pub(crate) struct Usage {
     /// Resident.
     pub(crate) megabytes: f64,
+    /// The most that has ever been resident.
+    pub(crate) peak_megabytes: f64,
     pub(crate) descriptors: usize,
 }
 
 impl Usage {
-    fn of(process: u32) -> Result<Self> {
+    pub(crate) fn of(process: u32) -> Result<Self> {
         let status = fs::read_to_string(format!("/proc/{process}/status"))?;
-        let resident = status.lines().find_map(|line| line.strip_prefix("VmRSS:"));
-        let resident = resident.ok_or("the process has ended")?.trim_end_matches("kB");
+        let megabytes = |field| -> Result<f64> {
+            let value = status.lines().find_map(|line| line.strip_prefix(field));
+            let kibibytes = value.ok_or("the process has ended")?.trim_end_matches("kB");
+            Ok(kibibytes.trim().parse::<f64>()? * 1024.0 / 1e6)
+        };
         Ok(Self {
-            megabytes: resident.trim().parse::<f64>()? * 1024.0 / 1e6,
+            megabytes: megabytes("VmRSS:")?,
+            peak_megabytes: megabytes("VmHWM:")?,
             descriptors: fs::read_dir(format!("/proc/{process}/fd"))?.count(),
         })
     }

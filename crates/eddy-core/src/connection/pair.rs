@@ -118,7 +118,8 @@ pub(crate) struct End {
 impl End {
     pub(crate) fn new(server: Option<ServerConfig>) -> Self {
         let secret = [u8::from(server.is_some()); 32];
-        let config = EndpointConfig { secrets: Some(secret.into()), ..Default::default() };
+        let config =
+            EndpointConfig { secrets: Some(secret.into()), name: "a".into(), ..Default::default() };
         Self { endpoint: Endpoint::new(&config, server), connection: None, events: Vec::new() }
     }
 }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use eddy_quic::{MemoryBudget, MemoryKind};
 use tokio::sync::{Mutex, Notify};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use super::{Budget, part};
 
@@ -23,8 +23,10 @@ const FEW_REQUESTS: usize = 6;
 const FEW_BYTES: usize = 512 << 10;
 /// The same for descriptors. A proxied upload takes two.
 const FEW_FILES: usize = 2;
-/// A request looks for room again after each of these milliseconds: five seconds in all.
-const WAITS: [u64; 14] = [5, 15, 30, 50, 150, 250, 500, 500, 500, 500, 500, 500, 500, 1000];
+/// How long a request waits for memory or a descriptor.
+const MAX_WAIT: Duration = Duration::from_secs(10);
+/// The pauses of one that has files open already double from the first of these to the second.
+const PAUSES: [Duration; 2] = [Duration::from_millis(5), Duration::from_millis(500)];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Resource {
@@ -120,24 +122,53 @@ impl Account {
         Some(!is_full && held <= self.budget.spare())
     }
 
-    /// Like [`may_grow`](Self::may_grow), but it does the waiting.
-    pub(crate) async fn admit(&self) -> bool {
+    /// Like [`may_grow`](Self::may_grow), but it does the waiting if the request `can_wait`.
+    pub(crate) async fn admit(&self, can_wait: bool) -> bool {
+        let queue = &self.budget.memory_queue;
         match self.may_grow() {
-            Some(verdict) => verdict,
+            Some(verdict) if !verdict || !can_wait || queue.is_empty() => verdict,
+            None if !can_wait => false,
             // Boxed, so that a request that does not wait has no room for a timer.
-            None => Box::pin(retry(|| self.may_grow())).await.unwrap_or(false),
+            _ => Box::pin(timeout(MAX_WAIT, queue.wait(|| self.may_grow()))).await.unwrap_or(false),
         }
     }
 
-    /// Reserves a descriptor, and waits for one if need be. The last quarter of them is kept for
-    /// connections that have next to none.
+    /// Reserves a descriptor, and waits for one if need be.
     pub(crate) async fn reserve_file(self: &Arc<Self>) -> Option<Reservation> {
-        let attempt = || {
-            let (file, all) = (self.reserve(Resource::Files, 1), &self.budget.descriptors);
-            let sixteenths = if self.held(Resource::Files) <= FEW_FILES { 16 } else { 12 };
-            (all.used() <= part(all.limit(), sixteenths)).then_some(file)
-        };
-        retry(attempt).await
+        match self.budget.descriptor_queue.is_empty().then(|| self.try_reserve_file()).flatten() {
+            Some(file) => Some(file),
+            None => Box::pin(timeout(MAX_WAIT, self.wait_for_file())).await.ok(),
+        }
+    }
+
+    fn has_few_files(&self) -> bool {
+        self.held(Resource::Files) < FEW_FILES
+    }
+
+    /// The last quarter of the descriptors is kept for connections that have next to none.
+    fn try_reserve_file(self: &Arc<Self>) -> Option<Reservation> {
+        let all = &self.budget.descriptors;
+        let most = if self.has_few_files() { all.limit() } else { part(all.limit(), 12) };
+        (all.used() < most).then(|| self.reserve(Resource::Files, 1))
+    }
+
+    /// Only a connection with few files may hold up the queue.
+    async fn wait_for_file(self: &Arc<Self>) -> Reservation {
+        let (queue, mut pause) = (&self.budget.descriptor_queue, PAUSES[0]);
+        let in_turn =
+            || if self.has_few_files() { self.try_reserve_file().map(Some) } else { Some(None) };
+        loop {
+            let file = if self.has_few_files() {
+                queue.wait(in_turn).await
+            } else {
+                self.try_reserve_file()
+            };
+            if let Some(file) = file {
+                return file;
+            }
+            sleep(pause).await;
+            pause = PAUSES[1].min(2 * pause);
+        }
     }
 
     /// Says that the connection has ended, or that it must.
@@ -156,16 +187,6 @@ impl Account {
             notified.await;
         }
     }
-}
-
-async fn retry<T>(attempt: impl Fn() -> Option<T>) -> Option<T> {
-    for millis in WAITS {
-        if let Some(result) = attempt() {
-            return Some(result);
-        }
-        sleep(Duration::from_millis(millis)).await;
-    }
-    attempt()
 }
 
 /// An amount that counts against an account until this is dropped.
@@ -244,12 +265,12 @@ mod tests {
         let budget = budget();
         let all = Account::new(budget.clone(), false).reserve(Resource::Buffers, 62 << 20);
         let account = Account::new(budget, false);
-        assert!(!account.admit().await);
+        assert!(!account.admit(true).await);
         let release = async {
             sleep(Duration::from_secs(2)).await;
             drop(all);
         };
-        assert!(tokio::join!(account.admit(), release).0);
+        assert!(tokio::join!(account.admit(true), release).0);
     }
 
     #[test]

@@ -8,16 +8,18 @@
 //! |---|---|
 //! | requests and content take a quarter | content is read in smaller pieces |
 //! | they take five eighths | a connection with many requests gets 503 for further ones |
-//! | all buffers take seven eighths | connections that make no progress are closed |
-//! | they take fifteen sixteenths | every new request waits, and then gets 503 |
+//! | all buffers take thirteen sixteenths | connections that make no progress are closed |
+//! | they take seven eighths | every new request waits, and then gets 503 |
 
 mod account;
 mod descriptors;
+mod queue;
 
-use eddy_quic::{MemoryBudget, MemoryUsage};
+use eddy_quic::{MemoryBudget, MemoryUsage, TransportConfig};
 
 pub(crate) use account::{Account, InFlight, Reservation, Resource};
 pub(crate) use descriptors::{Descriptors, is_shortage};
+use queue::Queue;
 
 /// The sizes in which content is read.
 pub(crate) const MIN_PIECE: usize = 8 << 10;
@@ -29,6 +31,10 @@ const PIECES_IN_FREE: usize = 16;
 pub(crate) struct Budget {
     pub(crate) memory: MemoryBudget,
     pub(crate) descriptors: Descriptors,
+    /// How much of a request's body a client may send before any of it is read.
+    pub(crate) first_window: usize,
+    memory_queue: Queue,
+    descriptor_queue: Queue,
 }
 
 /// `sixteenths` of `limit`.
@@ -43,7 +49,15 @@ fn inelastic(usage: MemoryUsage) -> usize {
 
 impl Budget {
     pub(crate) fn new(memory: MemoryBudget) -> Self {
-        Self { memory, descriptors: Descriptors::new() }
+        let first_window = TransportConfig::default().stream_window.initial as usize;
+        let (memory_queue, descriptor_queue) = Default::default();
+        Self {
+            memory,
+            descriptors: Descriptors::new(),
+            first_window,
+            memory_queue,
+            descriptor_queue,
+        }
     }
 
     /// How much content a response may read ahead of its client now.
@@ -62,7 +76,7 @@ impl Budget {
     /// Whether there is no memory for another request.
     pub(crate) fn is_full(&self) -> bool {
         let usage = self.memory.usage();
-        usage.buffers >= part(usage.buffer_limit(), 15)
+        usage.buffers >= part(usage.buffer_limit(), 14)
     }
 
     /// Whether requests that were admitted have grown to an eighth beyond the limit, apart from
@@ -72,7 +86,12 @@ impl Budget {
         (usage.connections + usage.buffers).saturating_sub(own) >= part(usage.limit, 18)
     }
 
+    /// Whether to accept a TCP connection. Requests that wait come first.
     pub(crate) fn has_room_for_connection(&self) -> bool {
-        !self.is_full() && self.descriptors.used() < part(self.descriptors.limit(), 14).max(1)
+        let descriptors = &self.descriptors;
+        !self.is_full()
+            && descriptors.used() < part(descriptors.limit(), 14)
+            && self.memory_queue.is_empty()
+            && self.descriptor_queue.is_empty()
     }
 }

@@ -218,7 +218,10 @@ fn redirect(uri: &Uri) -> Response<FileBody> {
     let path = uri.path().trim_start_matches('/').replace('\\', "%5C");
     let query = uri.query().map(|query| format!("?{query}")).unwrap_or_default();
     let slash = if path.is_empty() { "" } else { "/" };
-    let location = HeaderValue::try_from(format!("/{path}{slash}{query}"));
+    let origin =
+        uri.scheme().zip(uri.authority()).map(|(scheme, host)| format!("{scheme}://{host}"));
+    let location =
+        HeaderValue::try_from(format!("{}/{path}{slash}{query}", origin.unwrap_or_default()));
     let headers = location.into_iter().map(|value| (header::LOCATION, value)).collect();
     empty(StatusCode::TEMPORARY_REDIRECT, headers)
 }

@@ -22,7 +22,8 @@ const BUSY_GRACE: Duration = Duration::from_secs(2);
 /// Progress means moving this fraction of what the connection holds, so a trickle protects little.
 const PROGRESS: usize = 64;
 /// Closing begins at so many sixteenths of a limit, and frees what lies beyond the second figure.
-const HIGH: usize = 14;
+/// Send buffers and the files of busy connections stay below that by themselves.
+const HIGH: usize = 13;
 const LOW: usize = 12;
 
 /// What a server is short of.

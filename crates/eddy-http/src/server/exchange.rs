@@ -23,6 +23,8 @@ use crate::{BoxError, http1};
 pub(super) const REQUEST_STATE: usize = 6 << 10;
 /// The same for a field beside its bytes.
 const FIELD_STATE: usize = 128;
+/// The largest body with which a request may wait for memory.
+const SMALL_BODY: u64 = 64 << 10;
 
 /// A tower service that a [`Server`](crate::Server) can run: one from requests to responses that
 /// can be cloned and sent between threads. Every such service implements this trait.
@@ -72,7 +74,10 @@ impl Exchange {
         {
             return Ok(notes.finish(refusal(status), settings));
         }
-        if !peer.account().admit().await {
+        // A large body would fill its flow-control window meanwhile.
+        let is_small = body.size_hint().upper().is_some_and(|length| length <= SMALL_BODY);
+        let can_wait = is_small || head.method.is_safe() || head.version < Version::HTTP_2;
+        if !peer.account().admit(can_wait).await {
             tracing::warn!("short of memory: answering with 503");
             return Ok(notes.finish(unavailable(None), settings));
         }

@@ -145,10 +145,15 @@ impl Server {
     ///
     /// After [`Limits::drain_timeout`] it cuts the rest off, as dropping the future does.
     pub async fn serve_until(self, service: impl HttpService, shutdown: impl Future<Output = ()>) {
-        let Self { endpoint, tcp, mut settings, memory, .. } = self;
+        let Self { endpoint, config, tcp, mut settings, memory } = self;
         settings.alt_svc = endpoint.is_some() && tcp.is_some();
         let draining = watch::Sender::new(false);
-        let context = Context::new(settings, Budget::new(memory), draining.subscribe());
+        let mut budget = Budget::new(memory);
+        if let Some(config) = config {
+            budget.first_window =
+                config.transport.stream_window.initial.min(u32::MAX.into()) as usize;
+        }
+        let context = Context::new(settings, budget, draining.subscribe());
         let quic = endpoint.clone().map(|it| http3::serve(it, context.clone(), service.clone()));
         let tcp = tcp.map(|listeners| listeners.serve(context.clone(), service));
         let deadline = async {

@@ -1,26 +1,31 @@
 //! Sends one request to the application, and waits for the head of its response.
 
 use std::error::Error;
+use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use http::uri::PathAndQuery;
 use http::{HeaderValue, Method, Request, Response, StatusCode, header, request};
 use http_body::Body;
 use hyper::body::Incoming;
 use hyper::upgrade::OnUpgrade;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use super::body::Lease;
 use super::connection::Connection;
 use super::response::{self, Answer};
 use super::spool::Spool;
-use super::upload::{Content, Upload};
+use super::upload::{Content, MAX_QUEUED, Upload};
 use super::{Proxy, fields, link};
 use crate::budget::{Account, MIN_PIECE, Resource, is_shortage};
 use crate::server::exchange::expects_continue;
 use crate::server::interim::Interim;
 use crate::server::peer::account_of;
 use crate::server::request_body::{RequestBody, RequestBodyError};
+
+/// By then an upload has filled its first window, if it is going to, and that is counted as it is.
+const WINDOW_FILL_TIME: Duration = Duration::from_secs(1);
 
 /// Why there is no response.
 #[derive(Debug, thiserror::Error)]
@@ -46,15 +51,33 @@ impl<'a> Forward<'a> {
         proxy: &'a Proxy,
         request: Request<RequestBody>,
     ) -> Result<Answer, StatusCode> {
+        // What a request is about to take counts at once, so that requests that arrive together are
+        // not all admitted.
+        let account = account_of(request.extensions());
+        let _first_pieces = account.reserve(Resource::Buffers, 2 * MIN_PIECE);
+        let most = (account.budget.first_window + MAX_QUEUED) as u64;
+        let expected = request.body().size_hint().upper().map_or(most, |it| it.min(most));
+        let first_window = account.reserve(Resource::Buffers, expected as usize);
+        let mut answer = pin!(Self::forward(proxy, request, account));
+        if expected > 0
+            && let Ok(answer) = timeout(WINDOW_FILL_TIME, &mut answer).await
+        {
+            return answer;
+        }
+        drop(first_window);
+        answer.await
+    }
+
+    async fn forward(
+        proxy: &'a Proxy,
+        request: Request<RequestBody>,
+        account: Arc<Account>,
+    ) -> Result<Answer, StatusCode> {
         let (mut head, body) = request.into_parts();
         if head.method == Method::CONNECT {
             return Err(StatusCode::NOT_IMPLEMENTED);
         }
         fields::count_forward(&mut head)?;
-        let account = account_of(&head.extensions);
-        // It stands for the first pieces of the response, so that requests that arrive together
-        // are not all admitted.
-        let _first_pieces = account.reserve(Resource::Buffers, 2 * MIN_PIECE);
         let websocket = head.extensions.remove::<OnUpgrade>();
         let websocket = websocket.filter(|_| response::is_websocket(&head.headers));
         let content = content(proxy, body, expects_continue(&head), &account).await?;
@@ -98,8 +121,8 @@ impl<'a> Forward<'a> {
             }
             content = Content::Empty;
         }
-        let Proxy { upstream, timeout, .. } = self.proxy;
-        self.send_on(Connection::open(upstream, *timeout, &self.account).await?, content).await
+        let new = Connection::open(&self.proxy.upstream, self.proxy.timeout, &self.account).await?;
+        self.send_on(new, content).await
     }
 
     async fn send_on(

@@ -12,15 +12,17 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 
 use super::spool::Spool;
-use crate::BoxError;
 use crate::budget::{Account, Reservation, Resource};
 use crate::server::request_body::{RequestBody, RequestBodyError};
+use crate::{BoxError, owner};
 
 /// How long an upload waits for the application's `100 Continue`, which many never send. curl
 /// waits a second for ours.
 const CONTINUE_TIMEOUT: Duration = Duration::from_millis(750);
-/// What hyper may queue of an upload, with the block of QUIC's that the last piece lies in.
-const MAX_QUEUED: usize = 640 << 10;
+/// After this much, the next piece waits until hyper has written the last. It would queue 400 KB.
+const BATCH: usize = 64 << 10;
+/// What a batch can keep alive, with the block of QUIC's that its last piece lies in.
+pub(super) const MAX_QUEUED: usize = BATCH + (256 << 10);
 
 #[derive(Debug)]
 pub(super) enum Content {
@@ -56,6 +58,10 @@ pub(super) struct Upload {
     /// Set while the body is held back, so that the client is not asked for it either.
     permission: Option<Permission>,
     sent: usize,
+    /// What has been handed to hyper since it last had to finish writing.
+    batch: usize,
+    /// Completes when hyper has written the batch.
+    written: Option<oneshot::Receiver<()>>,
     queued: Reservation,
     _alive: oneshot::Sender<()>,
 }
@@ -65,7 +71,20 @@ impl Upload {
     pub(super) fn new(content: Content, account: &Arc<Account>) -> (Self, oneshot::Receiver<()>) {
         let ((_alive, dropped), queued) =
             (oneshot::channel(), account.reserve(Resource::Buffers, 0));
-        (Self { content, permission: None, sent: 0, queued, _alive }, dropped)
+        (
+            Self { content, permission: None, sent: 0, batch: 0, written: None, queued, _alive },
+            dropped,
+        )
+    }
+
+    fn add_to_batch(&mut self, data: Bytes) -> Bytes {
+        self.batch += data.len();
+        if self.batch < BATCH {
+            return data;
+        }
+        let (guard, written) = oneshot::channel::<()>();
+        self.written = Some(written);
+        owner::with_guard(data, guard)
     }
 
     /// Holds the body back until the result is sent `true`, or nothing in time.
@@ -93,6 +112,10 @@ impl Body for Upload {
             ready!(permission.as_mut().poll(cx));
             this.permission = None;
         }
+        if let Some(written) = &mut this.written {
+            _ = ready!(Pin::new(written).poll(cx));
+            (this.batch, this.written) = (0, None);
+        }
         let data = match &mut this.content {
             Content::Spooled(spool) if spool.remaining() > 0 => Some(ready!(spool.poll_piece(cx))?),
             Content::Empty | Content::Spooled(_) => None,
@@ -106,7 +129,7 @@ impl Body for Upload {
                 data
             }
         };
-        Poll::Ready(data.map(|data| Ok(Frame::data(data))))
+        Poll::Ready(data.map(|data| Ok(Frame::data(this.add_to_batch(data)))))
     }
 
     fn is_end_stream(&self) -> bool {

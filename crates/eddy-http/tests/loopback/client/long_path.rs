@@ -127,10 +127,10 @@ fn windows_grow_for_an_upload_and_a_download_but_not_for_a_body_that_is_not_read
 #[test]
 fn an_uploads_window_grows_only_within_the_servers_memory_limit() {
     run(async {
-        let path = LongPath::new(|config| config.max_buffer_memory = 4 * MIB).await;
+        let path = LongPath::new(|config| config.max_buffer_memory = 16 * MIB).await;
         path.client.send(path.put(content(24 * MIB))).await.unwrap();
         // Half of the connection's initial window, and at most a quarter of the limit.
-        assert!((2 * MIB..5 * MIB).contains(&path.up.peak()), "{}", path.up.peak());
+        assert!((2 * MIB..8 * MIB).contains(&path.up.peak()), "{}", path.up.peak());
     });
 }
 

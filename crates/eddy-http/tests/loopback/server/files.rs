@@ -55,7 +55,7 @@ fn a_file_that_shrinks_after_its_first_chunk_breaks_the_response_off() {
 }
 
 #[test]
-fn a_small_file_that_shrinks_after_its_head_breaks_the_response_off() {
+fn a_small_file_that_shrinks_after_its_head_is_sent_as_it_was() {
     run_alone(async {
         let (_folder, files, path) = site();
         let shrinking = path.clone();
@@ -64,12 +64,11 @@ fn a_small_file_that_shrinks_after_its_head_breaks_the_response_off() {
                 shrink(&shrinking, 4);
                 response
             }));
-        // A new length each time keeps the request off the quick path, which reads before the head.
-        for (length, version) in (10..).zip(VERSIONS) {
-            for range in [None, Some("bytes=2-")] {
-                fs::write(&path, "x".repeat(length)).unwrap();
+        for version in VERSIONS {
+            for (range, expected) in [(None, "0123456789"), (Some("bytes=2-"), "23456789")] {
+                fs::write(&path, "0123456789").unwrap();
                 let outcome = text(target.send(version, get_range(range)).await).await;
-                assert!(outcome.is_err(), "{version:?} {range:?} {outcome:?}");
+                assert_eq!(outcome.unwrap(), expected, "{version:?}");
             }
         }
     });

@@ -6,6 +6,7 @@ use std::time::Duration;
 use axum::{Router, routing};
 use bytes::Bytes;
 use eddy_http::Code;
+use eddy_quic::tls::Trust;
 use eddy_quic::{ConnectionError, ReadError, VarInt};
 use http::{Request, Response, Version};
 use http_body_util::BodyExt;
@@ -192,5 +193,28 @@ fn quic_bears_silence_for_as_long_as_the_send_timeout() {
         tokio::spawn(server.with_limits(eddy_http::Limits::default()).serve(echo()));
         let quic = target.quic().await.unwrap();
         tokio::time::timeout(SHORT * 15, quic.closed()).await.unwrap_err();
+    });
+}
+
+#[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "only Linux has 127.0.0.2 by default")]
+fn one_address_does_not_take_every_tcp_connection() {
+    run_alone(async {
+        let mut config = config();
+        config.max_connections = 8;
+        let (server, target) = bind(config);
+        tokio::spawn(server.serve(echo()));
+        let mut held = Vec::new();
+        for _ in 0..8 {
+            held.extend(target.tcp("h2").await);
+        }
+        assert_eq!(held.len(), 6);
+        let other = tokio::net::TcpSocket::new_v4().unwrap();
+        other.bind(([127, 0, 0, 2], 0).into()).unwrap();
+        let tls = tokio_rustls::TlsConnector::from(std::sync::Arc::new(
+            eddy_quic::tls::client(Trust::Insecure, &[]).unwrap(),
+        ));
+        let stream = other.connect(target.address).await.unwrap();
+        tls.connect("localhost".try_into().unwrap(), stream).await.unwrap();
     });
 }

@@ -1,11 +1,13 @@
 //! The server, in all three versions of HTTP.
 
+mod application;
 mod certificates;
 mod files;
 mod limits;
 mod messages;
 mod priorities;
 mod proxy;
+mod proxy_uploads;
 mod shutdown;
 mod visitor;
 mod workers;

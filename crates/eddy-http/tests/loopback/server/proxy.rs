@@ -11,47 +11,12 @@ use eddy_quic::ServerConfig;
 use eddy_quic::tls::{self, Certificates, ClientAuth, Identity, Trust};
 use http::{Request, Version};
 use http_body_util::channel::Channel;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
-use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpSocket;
 
+use super::application::{Application, OK, read_through};
 use super::visitor::{VERSIONS, bind, headers_frame, limited, serving, text};
 use crate::setup::{URL, get, post, run};
-
-const OK: &str = "HTTP/1.0 200 OK\r\ncontent-length: 2\r\n\r\nok";
-
-struct Application(TcpListener);
-
-impl Application {
-    async fn new() -> (Self, Proxy) {
-        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let proxy = Proxy::new(&format!("http://{}", listener.local_addr().unwrap())).unwrap();
-        (Self(listener), proxy)
-    }
-
-    /// The next connection, and the head of its request.
-    async fn accept(&self) -> (TcpStream, String) {
-        let (mut stream, _) = self.0.accept().await.unwrap();
-        let head = read_through(&mut stream, "\r\n\r\n").await;
-        (stream, head)
-    }
-
-    /// Answers one request and closes. Returns the request's lines in sorted order.
-    async fn answer(&self, response: &str) -> Vec<String> {
-        let (mut stream, head) = self.accept().await;
-        stream.write_all(response.as_bytes()).await.unwrap();
-        let mut lines: Vec<_> = head.trim_end().lines().map(String::from).collect();
-        lines.sort();
-        lines
-    }
-}
-
-async fn read_through(stream: &mut (impl AsyncRead + Unpin), end: &str) -> String {
-    let mut text = String::new();
-    while !text.ends_with(end) {
-        text.push(stream.read_u8().await.unwrap().into());
-    }
-    text
-}
 
 #[test]
 fn the_application_learns_the_client_and_nothing_forged() {
@@ -131,7 +96,7 @@ fn a_client_certificate_is_passed_on() {
 fn an_upload_streams_and_one_that_breaks_never_looks_whole() {
     run(async {
         let (application, proxy) = Application::new().await;
-        let target = limited(proxy, |limits| limits.max_body_size = Some(10));
+        let target = limited(proxy.spool(None), |limits| limits.max_body_size = Some(10));
         for version in VERSIONS {
             let (mut upload, body) = Channel::<Bytes, Infallible>::new(1);
             upload.send_data("first".into()).await.unwrap();
@@ -192,9 +157,16 @@ fn early_hints_are_passed_on() {
         let (application, proxy) = Application::new().await;
         let request = Request::get(URL).body(()).unwrap();
         let (mut response, _) = serving(proxy).h2().await.send_request(request, true).unwrap();
-        application.answer(&format!("HTTP/1.1 103 Early Hints\r\nlink: </a>\r\n\r\n{OK}")).await;
+        application
+            .answer(&format!(
+                "HTTP/1.1 103 Early Hints\r\ncontent-length: 5\r\nlink: </a>\r\n\r\n{OK}"
+            ))
+            .await;
         let hint = poll_fn(|cx| response.poll_informational(cx)).await.unwrap().unwrap();
-        assert_eq!(hint.headers()["link"], "</a>");
+        assert_eq!(
+            (&hint.headers()["link"], hint.headers().len()),
+            (&"</a>".parse::<http::HeaderValue>().unwrap(), 1)
+        );
         assert_eq!(response.await.unwrap().status(), 200);
     });
 }
@@ -285,5 +257,98 @@ fn the_framing_of_a_response_suits_every_version() {
                 assert_eq!(text(Ok(response)).await.unwrap(), content);
             }
         }
+    });
+}
+
+#[test]
+fn a_kept_connection_that_closes_costs_no_request_and_repeats_no_post() {
+    run(async {
+        let (application, proxy) = Application::new().await;
+        let (target, kept) = (serving(proxy), OK.replace("1.0", "1.1"));
+        for (request, is_repeated) in [(get(), true), (post("x".to_owned()), false)] {
+            let (first, mut stream) = tokio::join!(target.send(Version::HTTP_3, get()), async {
+                let (mut stream, _) = application.accept().await;
+                stream.write_all(kept.as_bytes()).await.unwrap();
+                stream
+            });
+            assert_eq!(text(first).await.unwrap(), "ok");
+            // It closes as soon as anything arrives, or the proxy lets go.
+            let closer = tokio::spawn(async move { stream.read(&mut [0; 4]).await.unwrap() });
+            let (second, _) =
+                tokio::join!(target.send(Version::HTTP_3, request), application.answer(OK));
+            assert_eq!(text(second).await.unwrap(), "ok");
+            assert!(closer.await.unwrap() == 0 || is_repeated);
+        }
+    });
+}
+
+#[test]
+fn many_fields_pass_in_both_directions() {
+    run(async {
+        let (application, proxy) = Application::new().await;
+        let target = serving(proxy);
+        let fields: String = (0..120).map(|index| format!("x-{index}: a\r\n")).collect();
+        let answer = OK.replacen("\r\n", &format!("\r\n{fields}"), 1);
+        for version in VERSIONS {
+            let request =
+                (0..120).fold(Request::get(URL), |it, index| it.header(format!("x-{index}"), "a"));
+            let request = target.send(version, request.body(String::new()).unwrap());
+            let (response, lines) = tokio::join!(request, application.answer(&answer));
+            assert!(lines.contains(&"x-119: a".into()));
+            assert_eq!(response.unwrap().headers()["x-119"], "a");
+        }
+    });
+}
+
+#[test]
+fn a_query_that_curl_sends_unescaped_reaches_the_application_over_http3() {
+    run(async {
+        let (application, proxy) = Application::new().await;
+        let (mut send, _recv) = serving(proxy).quic().await.unwrap().open_bi().await.unwrap();
+        let path = br#"/?filter={"a":1}"#;
+        let section =
+            [&[0, 0, 0xd1, 0xd7, 0x50, 1, b'a', 0x51, path.len() as u8][..], path].concat();
+        send.write_all(&[&[1, section.len() as u8], &section[..]].concat()).await.unwrap();
+        send.finish().unwrap();
+        assert_eq!(application.answer(OK).await[0], "GET /?filter={%22a%22:1} HTTP/1.1");
+    });
+}
+
+#[test]
+fn a_response_that_stalls_is_aborted_and_its_connection_closed() {
+    run(async {
+        let (application, proxy) = Application::new().await;
+        let target = serving(proxy.timeout(Duration::from_millis(300)));
+        for version in VERSIONS {
+            let download = async { text(target.send(version, get()).await).await };
+            let (outcome, rest) = tokio::join!(download, async {
+                let (mut stream, _) = application.accept().await;
+                stream
+                    .write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 8\r\n\r\nhalf")
+                    .await
+                    .unwrap();
+                stream.read(&mut [0]).await.unwrap()
+            });
+            assert!(outcome.is_err() && rest == 0);
+        }
+    });
+}
+
+#[test]
+fn a_request_is_not_forwarded_with_a_coding_that_stays_or_beyond_max_forwards() {
+    run(async {
+        let (application, proxy) = Application::new().await;
+        let target = serving(proxy);
+        let request = |line, field| {
+            format!("{line} HTTP/1.1\r\nhost: a\r\nconnection: close\r\n{field}\r\n\r\n")
+        };
+        let coded = request("POST /", "transfer-encoding: gzip, chunked") + "0\r\n\r\n";
+        assert!(target.raw(&coded).await.starts_with("HTTP/1.1 501"));
+        assert!(
+            target.raw(&request("OPTIONS *", "max-forwards: 0")).await.starts_with("HTTP/1.1 200")
+        );
+        let passing = request("OPTIONS *", "max-forwards: 2");
+        let (_, lines) = tokio::join!(target.raw(&passing), application.answer(OK));
+        assert!(lines[0] == "OPTIONS * HTTP/1.1" && lines.contains(&"max-forwards: 1".into()));
     });
 }

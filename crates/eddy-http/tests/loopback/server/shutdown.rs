@@ -64,3 +64,26 @@ fn the_end_of_a_response_survives_what_a_slow_client_sends_after_it() {
         assert!(response.len() > 1 << 20);
     });
 }
+
+#[test]
+fn a_response_without_an_end_is_cut_off_after_the_drain_timeout() {
+    run(async {
+        let ((server, target), (service, mut requests)) = (bind(config()), relay::<String>());
+        let mut limits = eddy_http::Limits::default();
+        assert_eq!(limits.drain_timeout, Duration::from_secs(30));
+        limits.drain_timeout = Duration::from_millis(100);
+        let (stop, stopped) = oneshot::channel::<()>();
+        let server = server.with_limits(limits).serve_until(service, async { _ = stopped.await });
+        let (server, mut in_flight) = (tokio::spawn(server), Vec::new());
+        for version in VERSIONS {
+            let target = target.clone();
+            let visit = tokio::spawn(async move { target.send(version, get()).await.is_err() });
+            in_flight.push((visit, requests.recv().await.unwrap()));
+        }
+        drop(stop);
+        server.await.unwrap();
+        for (visit, _unanswered) in in_flight {
+            assert!(visit.await.unwrap());
+        }
+    });
+}

@@ -95,7 +95,8 @@ impl Target {
             tokio::spawn(driver);
             Sender::Http2(sender)
         } else {
-            let (sender, driver) = http1::handshake(TokioIo::new(stream)).await?;
+            let (sender, driver) =
+                http1::Builder::new().max_headers(1000).handshake(TokioIo::new(stream)).await?;
             tokio::spawn(driver);
             Sender::Http1(sender)
         };

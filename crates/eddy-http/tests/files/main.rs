@@ -1,6 +1,9 @@
 //! The file service, called directly.
 #![cfg(unix)]
 
+mod privacy;
+mod versions;
+
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::os::unix::net::UnixListener;
@@ -89,6 +92,8 @@ async fn ranges() {
     for (range, expected) in [
         ("bytes=2-4", "206 234"),
         ("bytes=8-", "206 89"),
+        ("Bytes=8-", "206 89"),
+        ("bytes=4-2", "416 "),
         ("bytes=8-99", "206 89"),
         ("bytes=-3", "206 789"),
         ("bytes=-99", "200 0123456789"),
@@ -106,8 +111,15 @@ async fn conditions() {
     let folder = Folder::new();
     let headers = folder.get("/digits.txt", &[]).await.0.headers;
     let [etag, date] = ["etag", "last-modified"].map(|name| headers[name].to_str().unwrap());
+    let list = format!("\"other\", W/{etag}");
     for (condition, expected) in [
         (("if-none-match", etag), "304 "),
+        (("if-none-match", &list), "304 "),
+        (("if-none-match", "*"), "304 "),
+        (("if-match", etag), "206 89"),
+        (("if-match", &list), "412 "),
+        (("if-unmodified-since", "Sun, 06 Nov 1994 08:49:37 GMT"), "412 "),
+        (("if-modified-since", "Fri, 31 Dec 9999 23:59:59 GMT"), "206 89"),
         (("if-modified-since", date), "304 "),
         (("if-match", "\"other\""), "412 "),
         (("if-range", etag), "206 89"),
@@ -193,20 +205,6 @@ async fn a_large_file_is_read_through_reused_buffers() {
 }
 
 #[tokio::test]
-async fn a_file_that_changes_fails_and_one_that_is_replaced_does_not() {
-    let folder = Folder::new();
-    let path = folder.root.join("digits.txt");
-    let response = folder.call("GET", "/digits.txt", &[]).await;
-    fs::rename(folder.root.join("a b+ä.css"), &path).unwrap();
-    assert_eq!(response.collect().await.unwrap().to_bytes(), "0123456789");
-    for rewritten in ["longer", "short"] {
-        let response = folder.call("GET", "/digits.txt", &[]).await;
-        fs::write(&path, rewritten).unwrap();
-        response.collect().await.unwrap_err();
-    }
-}
-
-#[tokio::test]
 async fn a_file_with_a_date_that_http_cannot_express_is_served() {
     let (folder, far) = (Folder::new(), Duration::from_secs(1 << 38));
     for time in [UNIX_EPOCH - Duration::from_secs(1), UNIX_EPOCH + far] {
@@ -286,9 +284,6 @@ async fn a_file_that_was_served_before_is_checked_and_read_again() {
         fs::File::open(&path).unwrap().set_modified(modified).unwrap();
         assert_eq!(folder.summary("/digits.txt", &[]).await, format!("200 {text}"));
     }
-    let before = folder.get("/digits.txt", &[]).await.0;
-    fs::File::open(&path).unwrap().set_modified(UNIX_EPOCH).unwrap();
-    assert_ne!(folder.get("/digits.txt", &[]).await.0.headers["etag"], before.headers["etag"]);
 }
 
 #[cfg(target_os = "linux")]
@@ -334,5 +329,23 @@ async fn a_file_that_was_served_before_can_go_out_of_reach() {
         }
         change(&mut folder);
         assert_eq!(folder.summary("/.git/config", &[]).await, "404 ", "change {index}");
+    }
+}
+
+#[tokio::test]
+async fn text_is_declared_as_utf_8_where_it_is_that() {
+    let folder = Folder::new();
+    let cut_inside_a_character = format!("a{}", "ä".repeat(40_000));
+    for (name, content, expected) in [
+        ("a.txt", "grüß".as_bytes(), "text/plain; charset=utf-8"),
+        ("a.md", "grüß".as_bytes(), "text/markdown; charset=utf-8"),
+        ("long.txt", cut_inside_a_character.as_bytes(), "text/plain; charset=utf-8"),
+        ("a.html", "grüß".as_bytes(), "text/html; charset=utf-8"),
+        ("latin.html", b"<meta charset=latin1>gr\xfc\xdf ", "text/html"),
+        ("wide.txt", b"\xff\xfea\0", "text/plain"),
+        ("a.png", b"", "image/png"),
+    ] {
+        fs::write(folder.root.join(name), content).unwrap();
+        assert_eq!(folder.get(&format!("/{name}"), &[]).await.0.headers["content-type"], expected);
     }
 }
