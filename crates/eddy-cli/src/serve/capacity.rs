@@ -26,7 +26,7 @@ pub(super) struct CapacityArgs {
     #[arg(long, value_name = "N", value_parser = count_up_to(u32::MAX.into()))]
     max_handshakes: Option<usize>,
     /// The memory for all that clients make the server hold; beyond it they wait or get 503
-    /// [default: 1GiB]
+    /// [default: 1GiB, or 40KiB for each of --max-connections if that is given and comes to more]
     #[arg(long, value_name = "SIZE", value_parser = memory)]
     max_buffer_memory: Option<usize>,
 }
@@ -41,13 +41,17 @@ enum WorkerCount {
 /// the memory. That many uploads can then begin at once.
 const UPLOADS_AT_ONCE: u64 = 256;
 const MIN_STREAM_WINDOW: u64 = 64 << 10;
+/// Enough for an idle connection on either transport, below the mark at which those are closed.
+const MEMORY_PER_CONNECTION: usize = 40 << 10;
 
 impl CapacityArgs {
     pub(super) fn apply(&self, config: &mut ServerConfig) {
         config.max_connections = self.max_connections.unwrap_or(config.max_connections);
         config.max_connections_per_address = self.max_connections_per_address;
         config.max_handshakes = self.max_handshakes.unwrap_or(config.max_handshakes);
-        config.max_buffer_memory = self.max_buffer_memory.unwrap_or(config.max_buffer_memory);
+        let needed = self.max_connections.unwrap_or(0).saturating_mul(MEMORY_PER_CONNECTION);
+        config.max_buffer_memory =
+            self.max_buffer_memory.unwrap_or(config.max_buffer_memory.max(needed));
         let affordable = (config.max_buffer_memory as u64 / UPLOADS_AT_ONCE).max(MIN_STREAM_WINDOW);
         let transport = Arc::make_mut(&mut config.transport);
         let divisor = transport.stream_window.initial.div_ceil(affordable).max(1);

@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::future::pending;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use eddy_http::tls::{self, Trust};
@@ -19,6 +20,8 @@ use crate::Result;
 
 static ZEROS: [u8; 1 << 20] = [0; 1 << 20];
 pub(crate) const LARGE: u64 = 1 << 30;
+/// A sign of a hang, not a measure of speed.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Habit {
@@ -43,7 +46,9 @@ pub(crate) fn client(protocols: Protocols) -> Result<Client> {
     let transport = Arc::make_mut(&mut config.transport);
     (transport.stream_window, transport.connection_window) =
         (Window::fixed(64 << 10), Window::fixed(256 << 10));
-    options.protocols = protocols;
+    // On TCP a client waits in the backlog behind the hogs that came before it.
+    (transport.handshake_timeout, transport.idle_timeout) = (PATIENCE, Some(PATIENCE));
+    (options.protocols, options.timeout) = (protocols, Some(PATIENCE));
     Ok(Client::with_options(Connector::new(config), options))
 }
 
@@ -113,7 +118,7 @@ async fn answer(mut stream: TcpStream) -> std::io::Result<()> {
         }
         // It outlasts a wave, and cannot see the proxy's close behind the unread upload.
         _ => {
-            tokio::time::sleep(std::time::Duration::from_secs(60)).await;
+            tokio::time::sleep(PATIENCE).await;
             Ok(())
         }
     }

@@ -12,7 +12,7 @@ use rustix::process::{Pid, Resource, Rlimit, geteuid, getrlimit, prlimit, setrli
 use tokio::time::{sleep, timeout};
 
 use crate::hogs::Habit::{Idle, Pause, Stall, Upload};
-use crate::hogs::{self, Wave};
+use crate::hogs::{self, PATIENCE, Wave};
 use crate::setup::{Home, Server};
 use crate::usage::Usage;
 use crate::{Result, TURN, files, setting};
@@ -23,8 +23,6 @@ const BASE_MB: f64 = 40.0;
 const THREADS: u64 = 8;
 /// With the first, descriptors run out before memory does.
 const DESCRIPTORS: [u64; 2] = [256, 8192];
-/// A sign of a hang, not a measure of speed.
-const PATIENCE: Duration = Duration::from_secs(60);
 
 const FOR_FILES: [Wave; 5] = [
     Wave(Stall("/large"), Http3, 60, 100),

@@ -45,7 +45,7 @@ impl Version {
     /// Whether another change would show. Within one tick of the clock it might not.
     pub(super) fn is_settled(&self, now: SystemTime) -> bool {
         let Some(changed) = self.changed else { return true };
-        let has_fraction = nanoseconds(Some(changed)) % 1_000_000_000 != 0;
+        let has_fraction = !nanoseconds(Some(changed)).is_multiple_of(1_000_000_000);
         let distance = now.duration_since(changed).unwrap_or_else(|ahead| ahead.duration());
         distance >= if has_fraction { TICK } else { COARSE_TICK }
     }
