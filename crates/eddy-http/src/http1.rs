@@ -3,6 +3,8 @@
 use http::{HeaderMap, header};
 use hyper::client::conn::http1::Builder;
 
+use crate::hop;
+
 /// The limits of curl, for a head and for trailers. hyper's are 100 fields, and 16 KiB of trailers.
 const MAX_FIELDS: usize = 5000;
 const MAX_FIELD_BYTES: usize = 300 << 10;
@@ -18,10 +20,11 @@ pub(crate) fn accept_common_responses(builder: &mut Builder) {
         .ignore_invalid_headers_in_responses(true);
 }
 
-/// A transfer coding that hyper does not undo (RFC 9112 §6.1).
+/// The transfer codings, unless hyper undoes them and finds the end of the content (RFC 9112 §6.1).
 pub(crate) fn unknown_transfer_coding(headers: &HeaderMap) -> Option<String> {
-    let values = headers.get_all(header::TRANSFER_ENCODING).iter();
-    let codings = values.flat_map(|value| value.as_bytes().split(|&byte| byte == b','));
-    let mut codings = codings.map(|it| String::from_utf8_lossy(it.trim_ascii()).to_lowercase());
-    codings.find(|coding| !matches!(&**coding, "" | "chunked" | "identity"))
+    headers.get(header::TRANSFER_ENCODING)?;
+    let members = hop::members(headers, header::TRANSFER_ENCODING).filter(|it| !it.is_empty());
+    let codings: Vec<_> = members.map(|it| String::from_utf8_lossy(it).to_lowercase()).collect();
+    // After any other last coding hyper ignores a length, and would take a cut body for whole.
+    Some(codings.join(", ")).filter(|all| !matches!(&**all, "chunked" | "identity, chunked"))
 }

@@ -150,6 +150,12 @@ fn distrust(origin: &str, problem: &CertificateError) -> Failure {
         InvalidPurpose | InvalidPurposeContext { .. } => {
             ("it is not for servers".into(), "make one with serverAuth in its extendedKeyUsage")
         }
+        UnhandledCriticalExtension => {
+            ("it has a critical extension that Eddy does not know".into(), "make one without")
+        }
+        Other(cause) => {
+            (cause.to_string(), "give the server another certificate, or change --cacert")
+        }
         other => (other.to_string(), "give the server another certificate"),
     };
     let failure =

@@ -13,6 +13,7 @@ use super::progress::Progress;
 use super::record::{Checkpoint, Mark};
 use super::request::Transfer;
 use super::source::{self, Source};
+use super::spot_check;
 use super::terminal::warn;
 use crate::client::explain;
 use crate::failure::Failure;
@@ -52,7 +53,7 @@ impl Download<'_> {
         let fetched = match all {
             [transfer] if self.resume => self.resumed(transfer, output).await,
             [transfer] => self.save(transfer, self.fetch(transfer).await?, output).await,
-            _ => self.joined(all, output).await,
+            _ => self.sparing(output).joined(all, output).await,
         };
         // Also after a failure: a stream keeps what has arrived.
         fetched.and(output.flush().await)
@@ -74,7 +75,7 @@ impl Download<'_> {
     }
 
     async fn resumed(self, transfer: &Transfer, output: &mut Output) -> Result<(), Failure> {
-        let attempt = match output.held(&transfer.url).await? {
+        let attempt = match output.held(&transfer.resource()).await? {
             Held::Nothing => return self.save(transfer, self.fetch(transfer).await?, output).await,
             Held::Unproven(reason) => Attempt::Restart(reason, None),
             Held::Start(source, kept) => self.append(transfer, source, kept, output).await?,
@@ -98,10 +99,13 @@ impl Download<'_> {
         kept: Checkpoint,
         output: &mut Output,
     ) -> Result<Attempt, Failure> {
+        if !self.agrees(transfer, &source, kept.length, output).await? {
+            return Ok(Attempt::Restart("its bytes differ from the server's", None));
+        }
         // If nothing is missing, asking for the last byte still proves the version.
         let offset = kept.length.min(source.length - 1);
         let response = self.client.fetch(transfer, source.request_from(offset)).await?;
-        if !source.is_continued_by(&transfer.url, &response, offset) {
+        if !source.is_continued_by(&transfer.resource(), &response, offset) {
             let reason = "the file has changed or the server cannot resume";
             return Ok(Attempt::restart(reason, response));
         }
@@ -127,11 +131,35 @@ impl Download<'_> {
     ) -> Result<Attempt, Failure> {
         let first_byte = [(header::RANGE, HeaderValue::from_static("bytes=0-0"))];
         let response = self.client.fetch(transfer, first_byte.into_iter().collect()).await?;
-        if Source::of(&transfer.url, &response).is_some_and(|source| mark.vouches_for(&source)) {
+        if let Some(source) =
+            Source::of(&transfer.resource(), &response).filter(|it| mark.vouches_for(it))
+            && self.agrees(transfer, &source, source.length, output).await?
+        {
             output.keep_target();
             return Ok(Attempt::Done);
         }
         Ok(Attempt::restart("it is not known to be what the server has now", response))
+    }
+
+    /// Whether nothing speaks against keeping the first `length` bytes of the output.
+    async fn agrees(
+        self,
+        transfer: &Transfer,
+        source: &Source,
+        length: u64,
+        output: &Output,
+    ) -> Result<bool, Failure> {
+        match output.existing() {
+            Some(file) if source.rests_on_date() => {
+                spot_check::agrees(self.client, transfer, &file, length).await
+            }
+            held => Ok(held.is_some()),
+        }
+    }
+
+    /// The body of an error must not take the place of a file, or of an unfinished download.
+    fn sparing(self, output: &Output) -> Self {
+        Self { show_errors: self.show_errors && output.existing().is_none(), ..self }
     }
 
     /// Makes `response` all that the output holds.
@@ -141,9 +169,7 @@ impl Download<'_> {
         response: Answer,
         output: &mut Output,
     ) -> Result<(), Failure> {
-        // The body of an error must not take the place of what `--continue` is to go on with.
-        let show_errors = self.show_errors && !(self.resume && output.is_regular_file());
-        let this = Self { show_errors, ..self };
+        let this = self.sparing(output);
         if this.is_written(transfer, &response) {
             this.restart(transfer.source(&response).filter(|_| !self.show_heads), output)?;
         }
@@ -238,6 +264,8 @@ impl Download<'_> {
     ) -> Option<ResponseBody> {
         let source = source.filter(|source| offset < source.length)?;
         let response = self.client.fetch(transfer, source.request_from(offset)).await.ok()?;
-        source.is_continued_by(&transfer.url, &response, offset).then(|| response.into_body())
+        source
+            .is_continued_by(&transfer.resource(), &response, offset)
+            .then(|| response.into_body())
     }
 }

@@ -4,6 +4,7 @@ mod alt_svc;
 mod client;
 mod data;
 mod download;
+mod file_input;
 mod folder;
 mod heads;
 mod links;
@@ -18,6 +19,7 @@ mod record;
 mod request;
 mod settings;
 mod source;
+mod spot_check;
 mod stats;
 mod targets;
 mod terminal;
@@ -87,7 +89,7 @@ pub(crate) struct Args {
     /// Write the responses' headers to FILE, or with - to standard output
     #[arg(short = 'D', long, value_name = "FILE")]
     dump_header: Option<PathBuf>,
-    /// Write the body of an HTTP error too
+    /// Write the body of an HTTP error too, but over no file
     #[arg(long)]
     fail_with_body: bool,
     /// Show no progress

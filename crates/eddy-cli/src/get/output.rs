@@ -101,6 +101,12 @@ impl Output {
         self.partial.as_ref().map_or(0, Partial::length)
     }
 
+    /// The bytes that writing would replace, if there are any.
+    pub(super) fn existing(&self) -> Option<File> {
+        let file = self.partial.as_ref()?.open_held().ok();
+        file.filter(|file| file.metadata().is_ok_and(|it| it.len() > 0))
+    }
+
     /// Checks what earlier runs have left of `url`.
     pub(super) async fn held(&self, url: &Url) -> Result<Held, Failure> {
         let (Some(partial), url) = (self.partial.clone(), url.clone()) else {

@@ -62,6 +62,11 @@ impl Partial {
         self.part.data.metadata().map_or(0, |metadata| metadata.len())
     }
 
+    /// The unfinished download, or else the file that it would replace.
+    pub(super) fn open_held(&self) -> io::Result<File> {
+        File::open(if self.length() > 0 { &self.path } else { &self.target })
+    }
+
     /// Reads all that there is of `url`, to check it.
     pub(super) fn examine(&self, url: &Url) -> io::Result<Held> {
         const NO_RECORD: &str = "nothing records which version its bytes are from";

@@ -35,7 +35,7 @@ impl Checkpoint {
     }
 
     /// Goes on over `data` until it has `length` bytes, or `data` ends.
-    fn read_to(mut self, length: u64, data: &mut impl BufRead) -> io::Result<Self> {
+    pub(super) fn read_to(mut self, length: u64, data: &mut impl BufRead) -> io::Result<Self> {
         let mut rest = data.take(length.saturating_sub(self.length));
         while let chunk @ [_, ..] = rest.fill_buf()? {
             self.extend(chunk);

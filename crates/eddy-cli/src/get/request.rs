@@ -188,9 +188,18 @@ impl Transfer {
         status.is_success() && (status != StatusCode::PARTIAL_CONTENT || self.template.has_range())
     }
 
+    /// The URL as the server understands it, to which a `host` field gives another host.
+    pub(super) fn resource(&self) -> Url {
+        let (mut url, mut parts) = (self.url.clone(), self.url.uri.clone().into_parts());
+        let host = self.template.headers.get(header::HOST);
+        parts.authority = host.and_then(|it| it.as_bytes().try_into().ok()).or(parts.authority);
+        url.uri = http::Uri::from_parts(parts).unwrap_or(url.uri);
+        url
+    }
+
     /// The version of the resource in `response`, if ranges can get it again.
     pub(super) fn source<B>(&self, response: &Response<B>) -> Option<Source> {
-        Source::of(&self.url, response).filter(|_| self.template.is_plain_get())
+        Source::of(&self.resource(), response).filter(|_| self.template.is_plain_get())
     }
 
     /// A server gives up on an upload whose input stalls, so that is the likely cause of a failure.

@@ -4,15 +4,19 @@ use std::time::{Duration, SystemTime};
 
 use aws_lc_rs::digest::{SHA256, digest};
 use eddy_http::Redirected;
-use http::{HeaderMap, HeaderName, Response, StatusCode, Uri, header};
+use http::{HeaderMap, HeaderName, Response, StatusCode, header};
 use serde::{Deserialize, Serialize};
 
 use crate::client::url::Url;
 
-/// Reproducible builds give every version of a file one date, at the latest that of ZIP's epoch.
-const LAST_PLACEHOLDER_DATE: Duration = Duration::from_secs(315_705_600);
-/// A redirect's target with one of these in its query is signed anew for each request.
-const SIGNING_WORDS: [&str; 3] = ["expires", "sig", "token"];
+/// Reproducible builds give every version of a file one date: Nix 1970, ZIP 1980 and npm 1985. This
+/// is 1991, before the web.
+const LAST_PLACEHOLDER_DATE: Duration = Duration::from_secs(662_688_000);
+/// The parameters with which a redirect's target is signed anew for each request: parts of their
+/// names, and the whole names of Azure's.
+const SIGNING_WORDS: [&str; 8] =
+    ["expires", "sig", "token", "jwt", "policy", "key-pair-id", "x-amz-", "x-goog-"];
+const SIGNING_NAMES: [&str; 4] = ["se", "st", "ske", "skt"];
 
 /// The version of a resource that a download began with. It has a strong validator, which changes
 /// whenever a byte does (RFC 9110 §8.8.1).
@@ -73,6 +77,14 @@ impl Source {
         self.url_sha256 == sha256(&url.to_string())
     }
 
+    /// Whether only a date and a length tell this version from others. Tools can set a date.
+    pub(super) fn rests_on_date(&self) -> bool {
+        let date = self.last_modified.as_deref().and_then(since_1970);
+        self.etag
+            .as_ref()
+            .is_none_or(|etag| date.is_some_and(|it| repeats_date(etag, it, self.length)))
+    }
+
     /// Asks for this version from `offset` on, or else for all of the current one.
     pub(super) fn request_from(&self, offset: u64) -> HeaderMap {
         let validator = self.etag.as_ref().or(self.last_modified.as_ref());
@@ -116,35 +128,38 @@ impl Source {
 
 /// RFC 9110 §13.1.5, §8.8.2.2.
 fn has_strong_validator(headers: &HeaderMap, length: u64) -> bool {
-    let seconds = |name| {
-        let date = httpdate::parse_http_date(text(headers, name)?).ok()?;
-        date.duration_since(SystemTime::UNIX_EPOCH).ok()
-    };
+    let seconds = |name| text(headers, name).and_then(since_1970);
     let (modified, now) = (seconds(header::LAST_MODIFIED), seconds(header::DATE));
     let is_date_strong = modified.is_some_and(|it| it > LAST_PLACEHOLDER_DATE && Some(it) < now);
-    // The entity tags of nginx and Apache tell no more than the date and the length do.
-    let repeats_date = |etag: &str, date: Duration| {
-        etag == format!("\"{:x}-{length:x}\"", date.as_secs())
-            || etag == format!("\"{length:x}-{:x}\"", date.as_micros())
-    };
     match text(headers, header::ETAG) {
         Some(etag) if etag.starts_with("W/") => false,
-        Some(etag) if !modified.is_some_and(|date| repeats_date(etag, date)) => true,
+        Some(etag) if !modified.is_some_and(|date| repeats_date(etag, date, length)) => true,
         _ => is_date_strong,
     }
 }
 
+fn since_1970(date: &str) -> Option<Duration> {
+    httpdate::parse_http_date(date).ok()?.duration_since(SystemTime::UNIX_EPOCH).ok()
+}
+
+/// The entity tags of nginx and Apache tell no more than the date and the length do.
+fn repeats_date(etag: &str, date: Duration, length: u64) -> bool {
+    etag == format!("\"{:x}-{length:x}\"", date.as_secs())
+        || etag == format!("\"{length:x}-{:x}\"", date.as_micros())
+}
+
 fn location_digest<B>(url: &Url, response: &Response<B>) -> String {
-    let is_signed = |uri: &Uri| {
-        let query = uri.query().unwrap_or_default().to_ascii_lowercase();
-        SIGNING_WORDS.iter().any(|word| query.contains(word))
+    let is_signing = |parameter: &&str| {
+        let name = parameter.split('=').next().unwrap_or_default().to_ascii_lowercase();
+        SIGNING_WORDS.iter().any(|word| name.contains(word)) || SIGNING_NAMES.contains(&&*name)
     };
-    match response.extensions().get::<Redirected>().map(|redirected| &redirected.uri) {
-        Some(uri) if is_signed(uri) => {
-            sha256(uri.to_string().split('?').next().unwrap_or_default())
-        }
-        uri => sha256(&uri.unwrap_or(&url.uri).to_string()),
-    }
+    let Some(redirected) = response.extensions().get::<Redirected>() else {
+        return sha256(&url.uri.to_string());
+    };
+    let target = redirected.uri.to_string();
+    let (place, query) = target.split_once('?').unwrap_or((&target, ""));
+    let kept: Vec<_> = query.split('&').filter(|it| !is_signing(it)).collect();
+    sha256(&format!("{place}?{}", kept.join("&")))
 }
 
 pub(super) fn sha256(text: &str) -> String {

@@ -1,6 +1,6 @@
 //! The content of a request.
 
-use std::fs::{File, Metadata};
+use std::fs::File;
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -9,12 +9,13 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use eddy_http::{Client, ClientError, ResponseBody};
 use futures_util::{Stream, TryStreamExt, stream};
-use http::{Request, Response, Uri};
+use http::{Request, Response, Uri, header};
 use http_body::Frame;
 use http_body_util::{Full, StreamBody};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use tokio::task::spawn_blocking;
 
+use super::file_input::FileInput;
 use crate::client::input::open;
 use crate::failure::Failure;
 use crate::files::is_standard;
@@ -95,7 +96,7 @@ impl Content {
     pub(super) async fn send(
         &self,
         client: &Client,
-        request: Request<()>,
+        mut request: Request<()>,
     ) -> Result<Response<ResponseBody>, ClientError> {
         match self {
             Self::None => client.send(request.map(|()| String::new())).await,
@@ -105,8 +106,14 @@ impl Content {
                 client.send(request.map(|()| body(input))).await
             }
             Self::File { path, length } => {
-                let (path, left) = (path.clone(), *length);
-                let make = move || body(FileInput { path: path.clone(), left, opened: None });
+                // The file may have changed while earlier URLs were being worked on.
+                let found = path.metadata().map_err(|error| ClientError::Body(Arc::new(error)))?;
+                let announced = request.headers_mut().get_mut(header::CONTENT_LENGTH);
+                if let Some(announced) = announced.filter(|it| **it == length.to_string()) {
+                    *announced = found.len().into();
+                }
+                let path = path.clone();
+                let make = move || body(FileInput::new(path.clone(), found.clone()));
                 client.send_repeatable(request.map(|()| make)).await
             }
         }
@@ -144,52 +151,5 @@ impl Read for StreamInput {
         let count = input.and_then(|input| self.opened.insert(input).read(out));
         set(None);
         count
-    }
-}
-
-/// Gives the length that was announced, of one version of a file.
-struct FileInput {
-    path: PathBuf,
-    left: u64,
-    opened: Option<(File, Metadata)>,
-}
-
-impl Read for FileInput {
-    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        let open = || File::open(&self.path).and_then(|file| file.metadata().map(|it| (file, it)));
-        let opened = self.opened.take().map_or_else(open, Ok)?;
-        let (file, before) = &*self.opened.insert(opened);
-        let failed = |what| Err(io::Error::other(format!("{} has {what}", self.path.display())));
-        let count = file.take(self.left).read(out)?;
-        self.left -= count as u64;
-        if count == 0 && self.left > 0 {
-            return failed("shrunk");
-        }
-        // Without its last chunk no server takes the upload for whole. A log may grow meanwhile.
-        if count > 0 && self.left == 0 {
-            let now = file.metadata()?;
-            if now.len() <= before.len() && now.modified().ok() != before.modified().ok() {
-                return failed("changed while it was being sent");
-            }
-        }
-        Ok(count)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_file_that_is_rewritten_midway_is_not_sent_to_its_end() {
-        let file = tempfile::NamedTempFile::new().unwrap();
-        for (new, is_sent) in [("abcd and more", true), ("wxyz", false)] {
-            std::fs::write(&file, "abcd").unwrap();
-            file.as_file().set_modified(std::time::SystemTime::UNIX_EPOCH).unwrap();
-            let mut input = FileInput { path: file.path().into(), left: 4, opened: None };
-            input.read_exact(&mut [0; 2]).unwrap();
-            std::fs::write(&file, new).unwrap();
-            assert_eq!(io::read_to_string(input).ok().as_deref(), is_sent.then_some("cd"));
-        }
     }
 }

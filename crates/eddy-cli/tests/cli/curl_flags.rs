@@ -62,6 +62,9 @@ fn flags_repeat_and_mix() {
     assert!(mirror.text("", &["-IX", "GET"]).ends_with("\r\n\r\n"));
     fails(mirror.get("404", &["--fail-with-body", "-o", "out"]), 5, &["404"]);
     assert!(mirror.home.read("out").starts_with(b"GET /404"));
+    mirror.home.write("out", "good");
+    fails(mirror.get("404", &["--fail-with-body", "-o", "out"]), 5, &["404"]);
+    assert_eq!(mirror.home.read("out"), b"good");
 }
 
 #[test]

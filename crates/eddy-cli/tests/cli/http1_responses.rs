@@ -44,6 +44,13 @@ fn what_curl_reads_is_read() {
 
 #[test]
 fn a_transfer_coding_that_is_not_undone_is_an_error() {
-    let response = "HTTP/1.1 200 OK\r\ntransfer-encoding: gzip, chunked\r\n\r\n1\r\nx\r\n0\r\n\r\n";
-    fails(get(response.into(), ""), 6, &["transfer coding \"gzip\""]);
+    for (codings, more) in [
+        ("gzip, chunked", ""),
+        ("chunked, identity", ""),
+        ("chunked, chunked", ""),
+        ("identity", "content-length: 20\r\n"),
+    ] {
+        let head = format!("HTTP/1.1 200 OK\r\ntransfer-encoding: {codings}\r\n{more}\r\n");
+        fails(get(head + "1\r\nx\r\n0\r\n\r\n", ""), 6, &[&format!("transfer coding {codings:?}")]);
+    }
 }

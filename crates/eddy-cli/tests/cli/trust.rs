@@ -99,6 +99,50 @@ fn a_peer_from_plain_openssl_cannot_pose_as_another() {
 }
 
 #[test]
+fn a_pinned_peer_has_its_name_in_every_spelling_whoever_signed_it() {
+    let home = Home::new();
+    for name in ["ann", "bob", "ca"] {
+        self_sign(&home, name, name, "");
+    }
+    issue(&home, "carol", "carol", "ca", HOST);
+    home.write("wide.cnf", "[req]\nstring_mask=MASK:0x800\ndistinguished_name=dn\n[dn]");
+    let as_client = |trusted: &[&str]| is_accepted(&home, "own", trusted)[1];
+    for name in ["ANN", "carol", "ann -config wide.cnf"] {
+        issue(&home, "own", name, "bob", "basicConstraints=CA:FALSE");
+        assert!(!as_client(&["ann", "bob", "carol"]) && as_client(&["bob"]), "{name}");
+    }
+    issue(&home, "own", "carol", "ca", HOST);
+    assert!(as_client(&["ca", "carol"]));
+}
+
+#[test]
+fn every_authority_of_a_chain_must_be_fit_to_sign() {
+    let home = Home::new();
+    let ca = "basicConstraints=CA:TRUE";
+    for (root, middle, own, verdict) in [
+        ("", ca, "", true),
+        ("", &format!("{ca}\nkeyUsage=digitalSignature"), "", false),
+        ("", ca, "keyUsage=cRLSign", false),
+        ("-addext extendedKeyUsage=codeSigning", ca, "", false),
+    ] {
+        self_sign(&home, "root", "root", root);
+        issue(&home, "middle", "middle", "root", middle);
+        issue(&home, "own", "own", "middle", &format!("{HOST}\n{own}"));
+        home.write("own.crt", [home.read("own.crt"), home.read("middle.crt")].concat());
+        assert_eq!(is_accepted(&home, "own", &["root"]), [verdict; 2], "{root} {middle} {own}");
+    }
+    // A root that has expired.
+    let key = rcgen::KeyPair::generate().unwrap();
+    let mut root = rcgen::CertificateParams::default();
+    root.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+    root.not_after = rcgen::date_time_ymd(2001, 1, 1);
+    home.write("root.crt", root.self_signed(&key).unwrap().pem());
+    home.write("root.key", key.serialize_pem());
+    issue(&home, "own", "own", "root", HOST);
+    assert_eq!(is_accepted(&home, "own", &["root"]), [false; 2]);
+}
+
+#[test]
 fn without_a_flag_a_plain_certificate_gets_advice_and_with_insecure_any_passes() {
     let home = Home::new();
     self_sign(&home, "ca", "127.0.0.1", "");
@@ -120,7 +164,13 @@ fn the_list_of_the_system_follows_the_same_rules() {
     self_sign(&home, "plain", "127.0.0.1", "");
     home.identity("bob", "bob.test");
     issue(&home, "forged", "ann", "bob", HOST);
-    for (own, trusted, code) in [("plain", "plain.crt", 0), ("forged", "bob.crt", 4)] {
+    // Debian's list has a certificate for the machine's own name, which must not displace a CA.
+    self_sign(&home, "ca", "ca", "");
+    issue(&home, "issued", "issued", "ca", HOST);
+    home.write("both.crt", [home.read("plain.crt"), home.read("ca.crt")].concat());
+    for (own, trusted, code) in
+        [("plain", "plain.crt", 0), ("forged", "bob.crt", 4), ("issued", "both.crt", 0)]
+    {
         let server = home.serve(&format!("--cert {own}.crt --key {own}.key"));
         let mut get = home.eddy(&format!("get {}hello.txt", server.url));
         assert_eq!(get.env("SSL_CERT_FILE", trusted).output().unwrap().status.code(), Some(code));

@@ -139,8 +139,56 @@ fn an_unfinished_download_of_the_first_release_resumes() {
         script.home.write("out.eddy-source", record);
         script.home.write("out.eddy-part", part);
         let client = script.get("-c");
+        if field == date {
+            script.answer(Some("bytes=0-3"), 206, &[], "0123");
+        }
         script.answer(Some("bytes=4-"), 206, &[field, REST[0], REST[1]], "456789");
         script.expect(client, "0123456789");
+    }
+}
+
+#[test]
+fn a_date_alone_does_not_vouch_for_bytes_that_differ() {
+    let script = Script::new();
+    let nginx = [("last-modified", "Sat, 01 Jan 2000 00:00:00 GMT"), ("etag", "\"386d4380-a\"")];
+    let client = script.get("");
+    script.answer(None, 200, &[nginx[0], nginx[1], ("content-length", "10")], "0123456789");
+    script.expect(client, "0123456789");
+    if rustix::fs::getxattr(script.home.path("out"), "user.eddy.source", &mut [0; 64]).is_ok() {
+        let client = script.get("-c");
+        script.answer(
+            Some("bytes=0-0"),
+            206,
+            &[nginx[0], nginx[1], ("content-range", "bytes 0-0/10")],
+            "0",
+        );
+        script.answer(Some("bytes=0-9"), 206, &nginx, "01234x6789");
+        script.answer(None, 200, &nginx, "01234x6789");
+        script.expect(client, "01234x6789");
+    }
+}
+
+#[test]
+fn another_virtual_host_or_another_signed_target_is_not_spliced() {
+    for (flags, to) in
+        [("-H host:b.test", "/dl?v=a&sig=2"), ("", "/dl?v=b&sig=2"), ("", "/dl?v=a&sig=2")]
+    {
+        let script = Script::new();
+        let client = script.get("-L");
+        script.answer(None, 302, &[("location", "/dl?v=a&sig=1")], "");
+        let (client, body) = script.hold(client);
+        drop(body);
+        client.wait_with_output().unwrap();
+        let client = script.get(&format!("-Lc {flags}"));
+        if flags.is_empty() {
+            script.answer(Some("bytes=4-"), 302, &[("location", to)], "");
+            script.answer(Some("bytes=4-"), 206, &[V1, REST[0], REST[1]], "456789");
+        }
+        let is_same = flags.is_empty() && to.contains("v=a");
+        if !is_same {
+            script.answer(None, 200, &[V1], "abcdefghij");
+        }
+        script.expect(client, if is_same { "0123456789" } else { "abcdefghij" });
     }
 }
 

@@ -42,7 +42,7 @@ pub struct ClientOptions {
     /// How many redirects a request may follow. With `None` a redirect is a response like any
     /// other. Default: 10.
     pub max_redirects: Option<usize>,
-    /// Whether a redirect that drops the body keeps the method, as after curl's `-X`. A PUT still
+    /// Whether a redirect that drops the body keeps the method, as after curl's `-X`. PUT, PATCH or DELETE still
     /// becomes GET, since an empty one would erase its target. Default: false.
     pub redirect_keeps_method: bool,
     /// How long a request on a connection may make no progress. Connecting is limited by the

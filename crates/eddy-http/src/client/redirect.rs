@@ -53,7 +53,7 @@ pub(super) fn rewrite(
         _ => false,
     };
     if drops_body {
-        if !keeps_method || head.method == Method::PUT {
+        if !keeps_method || matches!(head.method, Method::PUT | Method::PATCH | Method::DELETE) {
             head.method = Method::GET;
         }
         remove(head, |name, _| {

@@ -51,7 +51,7 @@ impl Index {
             let own = X509::parse(der).map_err(|_| Error::NoCertificate)?;
             let names: Vec<_> = match webpki::EndEntityCert::try_from(der) {
                 Ok(listed) if own.lists_hosts() => listed.valid_dns_names().collect(),
-                _ => own.common_names().collect(),
+                _ => own.common_name().into_iter().collect(),
             };
             for name in names {
                 let name = name.trim_start_matches('*').to_ascii_lowercase();

@@ -21,7 +21,7 @@ pub enum Trust {
     /// Those that have one of these certificates, or whose chain leads to one that is a CA.
     ///
     /// Plain `openssl req -x509` makes a CA. One like that, without a key usage, cannot issue for a
-    /// name that another self-signed certificate of the list has.
+    /// name that another certificate of the list has.
     Certificates(Vec<CertificateDer<'static>>),
     /// Any. Whoever can intercept the connection can read and change it.
     Insecure,
@@ -43,7 +43,7 @@ impl Trust {
                 list if list.is_empty() => {
                     Check::Platform(rustls_platform_verifier::Verifier::new(provider)?)
                 }
-                list => Check::Anchors(Anchors::new(list, algorithms.all).without_common_names()),
+                list => Check::Anchors(Anchors::new(list, algorithms.all).of_system()),
             },
             Self::Certificates(list) => Check::Anchors(Anchors::new(list, algorithms.all)),
             Self::Insecure => Check::None,

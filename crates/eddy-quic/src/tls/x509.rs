@@ -57,11 +57,29 @@ impl<'a> X509<'a> {
 
     pub(super) fn authority(&self) -> Authority {
         let is_ca = self.is_marked_as_ca() || (self.is_version_1() && self.is_self_issued());
+        let may_be_ca = is_ca || matches!(self.0.basic_constraints(), Ok(None));
         match self.0.key_usage() {
             Ok(None) if is_ca => Authority::Implied,
-            Ok(Some(usage)) if is_ca && usage.value.key_cert_sign() => Authority::Stated,
+            Ok(Some(usage)) if may_be_ca && usage.value.key_cert_sign() => Authority::Stated,
             _ => Authority::No,
         }
+    }
+
+    /// How many CAs may stand between this one and a peer (RFC 5280 §4.2.1.9).
+    pub(super) fn max_intermediates(&self) -> usize {
+        let constraints = self.0.basic_constraints().ok().flatten();
+        constraints.and_then(|it| it.value.path_len_constraint).map_or(usize::MAX, |it| it as usize)
+    }
+
+    /// Whether its key usage allows a TLS handshake (RFC 5280 §4.2.1.3).
+    pub(super) fn may_sign_handshakes(&self) -> bool {
+        self.0.key_usage().is_ok_and(|usage| {
+            usage.is_none_or(|it| {
+                it.value.digital_signature()
+                    || it.value.key_encipherment()
+                    || it.value.key_agreement()
+            })
+        })
     }
 
     pub(super) fn constrains_names(&self) -> bool {
@@ -147,12 +165,18 @@ impl<'a> X509<'a> {
         self.alternative_names().iter().any(is_host)
     }
 
-    pub(super) fn common_names(&self) -> impl Iterator<Item = &str> {
-        let names = self.0.subject().iter_common_name().filter_map(|name| name.as_str().ok());
-        names.filter(|&name| name != PLACEHOLDER_NAME)
+    /// Of several, the last is the most specific.
+    pub(super) fn common_name(&self) -> Option<&str> {
+        let name = self.0.subject().iter_common_name().last()?.as_str().ok();
+        name.filter(|&name| name != PLACEHOLDER_NAME)
     }
 
-    /// All that an application may know its holder by.
+    /// Whether its subject has a part in an encoding that [`names`](Self::names) cannot read.
+    pub(super) fn has_unreadable_name(&self) -> bool {
+        self.0.subject().iter_attributes().any(|part| part.as_str().is_err())
+    }
+
+    /// All that an application may know its holder by, with spaces evened out (RFC 5280 §7.1).
     pub(super) fn names(&self) -> Vec<String> {
         let alternative = self.alternative_names().iter().filter_map(|name| match *name {
             GeneralName::DNSName(name) | GeneralName::RFC822Name(name) | GeneralName::URI(name) => {
@@ -164,7 +188,15 @@ impl<'a> X509<'a> {
             }
             _ => None,
         });
-        alternative.chain(self.common_names().map(String::from)).collect()
+        let subject = self.0.subject();
+        let personal = subject.iter_common_name().chain(subject.iter_email());
+        let personal =
+            personal.filter_map(|it| it.as_str().ok()).filter(|&it| it != PLACEHOLDER_NAME);
+        let parts: Vec<_> =
+            subject.iter_attributes().filter_map(|it| it.as_str().ok()).map(str::trim).collect();
+        let whole = Some(parts.join("/")).filter(|it| !it.is_empty() && it != PLACEHOLDER_NAME);
+        let all = alternative.chain(personal.map(String::from)).chain(whole);
+        all.map(|name: String| name.split_whitespace().collect::<Vec<_>>().join(" ")).collect()
     }
 }
 
