@@ -38,7 +38,6 @@ struct Pool {
 
 enum Queued {
     Awaited(Weak<Slot>),
-    #[cfg(feature = "proxy")]
     Detached(Job),
 }
 
@@ -50,7 +49,6 @@ impl Queued {
     fn run(self) {
         let job = match self {
             Self::Awaited(slot) => slot.upgrade().and_then(|slot| lock(&slot).take()),
-            #[cfg(feature = "proxy")]
             Self::Detached(job) => Some(job),
         };
         // The caller learns of a panic from its closed channel.
@@ -112,7 +110,7 @@ pub(crate) fn prepare() -> io::Result<()> {
 }
 
 /// Runs `job` on one of the threads, whether or not anybody waits for it.
-#[cfg(feature = "proxy")]
+#[cfg_attr(not(any(target_os = "linux", feature = "proxy")), allow(dead_code))]
 pub(crate) fn detach(job: impl FnOnce() + Send + 'static) {
     _ = lock(&POOL).push(Queued::Detached(Box::new(job)));
 }

@@ -1,7 +1,6 @@
 //! Preconditions and ranges (RFC 9110 §13 and §14).
 
 use std::ops::Range;
-use std::time::SystemTime;
 
 use http::{HeaderMap, HeaderName, HeaderValue, Method, header, request};
 use http_range_header::{EndPosition, StartPosition, parse_range_header};
@@ -23,7 +22,7 @@ pub(super) enum Selection {
 /// In the order of §13.2.2. A date is compared with the time of the last change, which no tool
 /// can set back.
 pub(super) fn select(request: &request::Parts, file: &Representation) -> Selection {
-    let (fields, changed) = (&request.headers, HttpDate::from(file.changed));
+    let (fields, changed) = (&request.headers, file.changed);
     let is_tag =
         |member: &[u8]| member == b"*" || file.tag.as_ref().is_some_and(|tag| tag == member);
     let is_expected = match fields.contains_key(header::IF_MATCH) {
@@ -33,9 +32,8 @@ pub(super) fn select(request: &request::Parts, file: &Representation) -> Selecti
     let is_known = match fields.contains_key(header::IF_NONE_MATCH) {
         true => hop::members(fields, header::IF_NONE_MATCH)
             .any(|member| is_tag(member.strip_prefix(b"W/").unwrap_or(member))),
-        // No response of this server had a date in the future.
-        false => date(fields, header::IF_MODIFIED_SINCE)
-            .is_some_and(|since| changed <= since && SystemTime::from(since) <= SystemTime::now()),
+        // A later date may be that of a release which has been rolled back.
+        false => date(fields, header::IF_MODIFIED_SINCE) == Some(changed),
     };
     match fields.get(header::RANGE) {
         _ if !is_expected => Selection::PreconditionFailed,
@@ -55,11 +53,7 @@ fn date(fields: &HeaderMap, name: HeaderName) -> Option<HttpDate> {
 fn is_same_version(fields: &HeaderMap, file: &Representation) -> bool {
     let Some(validator) = fields.get(header::IF_RANGE) else { return true };
     match date(fields, header::IF_RANGE) {
-        Some(date) => {
-            file.tag.is_some()
-                && file.modified.map(HttpDate::from) == Some(date)
-                && HttpDate::from(file.changed) == date
-        }
+        Some(date) => file.tag.is_some() && file.changed == date,
         None => file.tag.as_ref() == Some(validator),
     }
 }

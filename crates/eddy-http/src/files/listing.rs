@@ -1,19 +1,15 @@
 //! A page that lists a folder.
 
 use std::fmt::{self, Write};
-use std::io;
-use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, header};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::root::View;
-use crate::budget::{Account, Reservation, Resource};
+use super::names::{MAX_NAMES, Names};
+use crate::budget::{Account, MIN_PIECE, Reservation, Resource};
 
-/// The most names that one page looks at.
-const MAX_NAMES: usize = 20_000;
 /// With `:` escaped, no name can pass for a scheme.
 const IN_LINKS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
@@ -24,31 +20,27 @@ const TOP: &str = r#"<!doctype html>
 <style>body { font-family: sans-serif } td { padding-right: 2em } td + td { text-align: right }</style>
 "#;
 
-/// What a row takes in memory beside its name.
-const ROW_STATE: usize = 64;
-
 /// A page that is written as the client takes it. Only the names wait in memory.
 #[derive(Debug)]
 pub(super) struct Listing {
-    /// The last comes first.
-    rows: Vec<Row>,
-    /// What comes before the rows, until it has been taken, and what comes after them.
+    names: Arc<Names>,
+    next_row: usize,
+    /// What comes before the rows, and after them. Each is empty once it has been taken.
     top: String,
     bottom: String,
     remaining: u64,
     memory: Reservation,
 }
 
-#[derive(Debug)]
-struct Row {
-    name: Box<str>,
+pub(super) struct Row<'a> {
+    pub(super) name: &'a str,
     /// `None` for a folder.
-    size: Option<u64>,
+    pub(super) size: Option<u64>,
 }
 
-impl fmt::Display for Row {
+impl fmt::Display for Row<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (link, text) = (utf8_percent_encode(&self.name, IN_LINKS), Text(&self.name));
+        let (link, text) = (utf8_percent_encode(self.name, IN_LINKS), Text(self.name));
         match self.size {
             None => writeln!(f, r#"<tr><td><a href="{link}/">{text}/</a>"#),
             Some(size) => writeln!(f, r#"<tr><td><a href="{link}">{text}</a><td>{size}"#),
@@ -57,30 +49,12 @@ impl fmt::Display for Row {
 }
 
 impl Listing {
-    /// Lists `folder` under the `title` that the request gave it. This blocks.
-    pub(super) fn read(
-        view: &View<'_>,
-        folder: &Path,
-        title: &str,
-        account: &Arc<Account>,
-    ) -> io::Result<Self> {
-        let (mut entries, mut rows) = (folder.read_dir()?, Vec::new());
-        for entry in entries.by_ref().take(MAX_NAMES) {
-            let entry = entry?;
-            let metadata = entry.metadata().ok().and_then(|it| view.describe(&entry.path(), it));
-            if let (Ok(name), Some(metadata)) = (entry.file_name().into_string(), metadata) {
-                let size = metadata.is_file().then_some(metadata.len());
-                rows.push(Row { name: name.into(), size });
-            }
-        }
-        rows.sort_by_cached_key(|row| (row.size.is_some(), row.name.to_lowercase()));
-        rows.reverse();
-        let (top, bottom) = (top(title), bottom(entries.next().is_some()));
-        let length: usize = rows.iter().map(|row| row.to_string().len()).sum();
-        let remaining = (top.len() + length + bottom.len()) as u64;
-        let size: usize = rows.iter().map(|row| row.name.len() + ROW_STATE).sum();
-        let memory = account.reserve(Resource::Buffers, top.len() + size);
-        Ok(Self { rows, top, bottom, remaining, memory })
+    /// Shows `names` under the `title` that the request gave their folder.
+    pub(super) fn new(names: Arc<Names>, title: &str, account: &Arc<Account>) -> Self {
+        let (top, bottom) = (top(title), bottom(names.is_cut));
+        let remaining = (top.len() + names.page_length + bottom.len()) as u64;
+        let memory = account.reserve(Resource::Buffers, top.len() + 2 * MIN_PIECE);
+        Self { names, next_row: 0, top, bottom, remaining, memory }
     }
 
     pub(super) fn remaining(&self) -> u64 {
@@ -91,10 +65,11 @@ impl Listing {
         let (account, mut piece) = (self.memory.account(), std::mem::take(&mut self.top));
         // Writing a piece keeps the worker from its other connections.
         let size = account.budget.piece_size().min(32 << 10);
-        while let Some(row) = self.rows.pop_if(|_| piece.len() < size) {
+        while let Some(row) = self.names.row(self.next_row).filter(|_| piece.len() < size) {
             _ = write!(piece, "{row}");
+            self.next_row += 1;
         }
-        if self.rows.is_empty() {
+        if self.names.row(self.next_row).is_none() {
             piece += &std::mem::take(&mut self.bottom);
         }
         piece.shrink_to_fit();

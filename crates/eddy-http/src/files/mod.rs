@@ -5,6 +5,7 @@ mod cache;
 mod conditions;
 mod familiar;
 mod listing;
+mod names;
 mod open;
 mod pool;
 mod representation;
@@ -13,6 +14,7 @@ mod root;
 mod secrets;
 mod source;
 mod version;
+mod watch;
 
 use std::convert::Infallible;
 use std::io;
@@ -61,6 +63,7 @@ pub struct ServeFiles {
     root: Arc<Root>,
     pool: Arc<Pool>,
     familiar: Arc<Familiar>,
+    recent: Arc<names::Recent>,
     listing: bool,
     owner_only: bool,
 }
@@ -73,10 +76,12 @@ impl ServeFiles {
     /// Unless it is a folder, or if the system refuses a thread for reading it.
     pub fn new(folder: impl AsRef<Path>) -> io::Result<Self> {
         crate::blocking::prepare()?;
+        watch::prepare();
         Ok(Self {
             root: Arc::new(Root::new(folder.as_ref())?),
             pool: Arc::default(),
             familiar: Arc::default(),
+            recent: Arc::default(),
             listing: false,
             owner_only: false,
         })
@@ -86,7 +91,7 @@ impl ServeFiles {
     #[must_use]
     pub fn dot_files(mut self, serve: bool) -> Self {
         Arc::make_mut(&mut self.root).dot_files = serve;
-        self.familiar = Arc::default();
+        (self.familiar, self.recent) = Default::default();
         self
     }
 

@@ -7,6 +7,7 @@ use std::time::SystemTime;
 
 use aws_lc_rs::digest::{SHA256, digest};
 use http::{HeaderMap, HeaderValue, header};
+use httpdate::HttpDate;
 
 use super::open::Opened;
 use super::version::Version;
@@ -46,9 +47,9 @@ pub(super) struct Representation {
     /// `None` for a file that is being written, whose next change might not show.
     pub(super) tag: Option<HeaderValue>,
     /// For `last-modified`.
-    pub(super) modified: Option<SystemTime>,
+    shown: SystemTime,
     /// The content is known to have been the same only since then.
-    pub(super) changed: SystemTime,
+    pub(super) changed: HttpDate,
 }
 
 impl Representation {
@@ -57,21 +58,25 @@ impl Representation {
         let Version { length, modified, changed, .. } = sample.version;
         // RFC 9110 §8.8.2.1: no date lies in the future.
         let latest = SystemTime::now().max(SystemTime::UNIX_EPOCH);
-        let changed = changed.map_or(latest, |time| time.clamp(SystemTime::UNIX_EPOCH, latest));
-        let modified = modified.map(|time| if time > latest { changed } else { time });
-        let modified = modified.filter(|&time| time >= SystemTime::UNIX_EPOCH);
+        let modified = modified.filter(|time| (SystemTime::UNIX_EPOCH..=latest).contains(time));
+        let changed =
+            changed.max(modified).map_or(latest, |it| it.clamp(SystemTime::UNIX_EPOCH, latest));
+        // Another release with the same old date may follow within this second. Until that has
+        // passed, the response has the old date, which satisfies no condition.
+        let is_recent = HttpDate::from(changed) >= HttpDate::from(now.max(SystemTime::UNIX_EPOCH));
+        let shown = modified.filter(|_| is_recent).unwrap_or(changed);
         let tag = match sample.is_whole {
             // It stays the same on other machines, and when the file is deployed again.
             true => Some(entity_tag(&sample.bytes)),
             false => sample.version.is_settled(now).then(|| entity_tag(&sample.version.to_bytes())),
         };
-        let changed = changed.max(modified.unwrap_or(changed));
-        Self { length, content_type: content_type(name, &sample.bytes), tag, modified, changed }
+        let content_type = content_type(name, &sample.bytes);
+        Self { length, content_type, tag, shown, changed: changed.into() }
     }
 
     /// The fields that a 304 has too (RFC 9110 §15.4.5).
     pub(super) fn validators(&self) -> HeaderMap {
-        let date = self.modified.and_then(|time| httpdate::fmt_http_date(time).try_into().ok());
+        let date = httpdate::fmt_http_date(self.shown).try_into().ok();
         let fields = [(header::ETAG, self.tag.clone()), (header::LAST_MODIFIED, date)];
         fields.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
     }

@@ -98,7 +98,7 @@ impl Lookup {
             if let Target::File(file) = &mut target
                 && file.representation.length > SAMPLE.min(account.budget.piece_size() as u64)
             {
-                file.found.sample.forget_content();
+                file.found.stream();
             }
             Ok(target)
         })
@@ -147,18 +147,21 @@ impl Lookup {
     /// A connection's listings are made one by one, so that each is counted before the next.
     async fn list(&self, folder: PathBuf, title: Arc<str>) -> io::Result<Response<FileBody>> {
         let _own_turn = self.account.turn.lock().await;
-        let turn = LISTING_TURNS.acquire().await;
-        if self.account.may_grow() != Some(true) {
+        if !self.account.admit(true).await {
             return Err(short_of("memory"));
         }
-        let descriptor = self.account.reserve(Resource::Files, 1);
-        let (root, audience) = (self.files.root.clone(), self.audience);
-        let listing = Blocking::spawn(move || {
+        let (turn, descriptor) =
+            (LISTING_TURNS.acquire().await, self.account.reserve(Resource::Files, 1));
+        let (files, audience) = (self.files.clone(), self.audience);
+        let names = Blocking::spawn(move || {
             // The job runs to its end even if the request is cancelled.
-            let _turn = turn;
-            Listing::read(&root.view(audience), &folder, &title, descriptor.account())
+            let (_turn, account) = (turn, descriptor.account());
+            if account.budget.is_overrun(0) {
+                return Err(short_of("memory"));
+            }
+            files.recent.names(&files.root.view(audience), folder, account)
         });
-        let listing = listing.await?;
+        let listing = Listing::new(names.await?, &title, &self.account);
         Ok(empty(StatusCode::OK, listing.headers()).map(|_| FileBody::listing(listing)))
     }
 

@@ -9,6 +9,8 @@ use std::sync::{Arc, PoisonError, RwLock};
 use super::open::{self, Opened, Opener};
 use super::representation::Sample;
 use super::secrets;
+use super::version::Version;
+use super::watch::Watch;
 
 /// RFC 8615 §3.
 const WELL_KNOWN: &str = ".well-known";
@@ -58,10 +60,23 @@ pub(super) enum Entry {
 pub(super) struct Found {
     pub(super) opened: Opened,
     pub(super) sample: Sample,
+    pub(super) watch: Option<Watch>,
     /// Absolute, and without links.
     pub(super) target: PathBuf,
     /// Whether anybody may have it, and no link led to it.
     pub(super) is_plain: bool,
+}
+
+impl Found {
+    /// Prepares for sending it piece by piece. This blocks.
+    pub(super) fn stream(&mut self) {
+        self.sample.forget_content();
+        // A write from before the watch began would go unseen.
+        let is_same = || {
+            self.opened.file.metadata().is_ok_and(|it| Version::from(&it) == self.sample.version)
+        };
+        self.watch = Watch::new(&self.opened.file).filter(|_| is_same());
+    }
 }
 
 impl Root {
@@ -110,7 +125,7 @@ impl Root {
 
 pub(super) struct View<'a> {
     root: &'a Root,
-    audience: Audience,
+    pub(super) audience: Audience,
     hidden: Vec<PathBuf>,
 }
 
@@ -131,10 +146,11 @@ impl View<'_> {
             return Err(ErrorKind::NotFound.into());
         }
         let sample = Sample::read(&opened, &metadata)?;
-        secrets::recognize(&sample.bytes, metadata.len()).map_or(Ok(()), withhold)?;
+        secrets::recognize(&opened.file, &sample.bytes, metadata.len())?
+            .map_or(Ok(()), withhold)?;
         let is_private = is_private || is_owner_only(&metadata);
         let is_plain = !is_private && target == self.root.folder.join(requested);
-        Ok(Entry::File(Found { opened, sample, target, is_plain }))
+        Ok(Entry::File(Found { opened, sample, watch: None, target, is_plain }))
     }
 
     /// What a listing may show of `path`, which is in a folder that has been [opened](Self::open).

@@ -1,18 +1,39 @@
 //! Knows by its content what must never be served, whatever a copy of it is called.
 
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
 use std::net::IpAddr;
 
 use eddy_quic::rustls::pki_types::PrivateKeyDer;
 use memchr::memmem;
 
-/// The shortest PEM key, for Ed25519, has 64 characters. A program that merely mentions the marker
-/// has no run of base64 like that after it.
-const MIN_KEY_TEXT: usize = 40;
-/// How far after the marker that run must end. Encrypted keys have header lines before it.
-const KEY_SEARCH: usize = 400;
+/// A key's first line has 64 characters or more. Text that merely mentions the marker has none such.
+const MIN_KEY_LINE: usize = 60;
+/// How far after the marker that line must end. Encrypted keys have header lines before it.
+const KEY_SEARCH: usize = 600;
+/// A file of up to this length can be a bundle of certificates, and so much of its end the key.
+const MAX_BUNDLE: u64 = 16 << 20;
+const BUNDLE_END: u64 = 16 << 10;
+/// A log may begin with the server's banner and its warnings.
+const LOG_SEARCH: usize = 64;
 
-/// What a file holds, if its `start` shows it to be secret. The file has `length` bytes.
-pub(super) fn recognize(start: &[u8], length: u64) -> Option<&'static str> {
+/// What `file` holds, if that is secret. It has `length` bytes, and this `start`. This blocks.
+pub(super) fn recognize(
+    mut file: &File,
+    start: &[u8],
+    length: u64,
+) -> io::Result<Option<&'static str>> {
+    let mut end = Vec::new();
+    if (start.len() as u64 + 1..=MAX_BUNDLE).contains(&length)
+        && memmem::find(start, b"-----BEGIN ").is_some()
+    {
+        file.seek(SeekFrom::Start(length.saturating_sub(BUNDLE_END)))?;
+        file.take(BUNDLE_END).read_to_end(&mut end)?;
+    }
+    Ok(by_start(start, length).or(has_text_key(&end).then_some("it holds a private key")))
+}
+
+fn by_start(start: &[u8], length: u64) -> Option<&'static str> {
     if is_der_key(start, length) {
         return Some("it holds a private key");
     }
@@ -45,20 +66,37 @@ fn is_der_key(start: &[u8], length: u64) -> bool {
     (declared..=declared + 2).contains(&length) && PrivateKeyDer::try_from(start).is_ok()
 }
 
-/// PEM, OpenSSH, OpenPGP and PuTTY, also inside JSON or a script.
+/// PEM, OpenSSH and OpenPGP, also inside JSON or a script; PuTTY; and `openssl pkey -text`.
 fn has_text_key(text: &[u8]) -> bool {
-    let is_base64 = |byte: &u8| byte.is_ascii_alphanumeric() || b"+/".contains(byte);
-    let is_followed_by_key = |rest: &[u8]| {
-        let mut runs = rest[..rest.len().min(KEY_SEARCH)].split(|byte| !is_base64(byte));
-        runs.any(|run| run.len() >= MIN_KEY_TEXT)
-    };
-    let is_begin = |before: &[u8]| memmem::find(before, b"BEGIN ").is_some();
-    let mut markers = memmem::find_iter(text, b"PRIVATE KEY").filter(|&at| {
+    let body = |at: usize| {
+        memmem::find(&text[at.saturating_sub(20)..at], b"BEGIN ")?;
         let label = &text[at + "PRIVATE KEY".len()..];
-        let rest = label.strip_prefix(b" BLOCK").unwrap_or(label);
-        rest.starts_with(b"-----") && is_begin(&text[at.saturating_sub(20)..at])
-    });
-    markers.any(|at| is_followed_by_key(&text[at..])) || text.starts_with(b"PuTTY-User-Key-File-")
+        label.strip_prefix(b" BLOCK").unwrap_or(label).strip_prefix(b"-----")
+    };
+    let starts =
+        ["PuTTY-User-Key-File-", "Private-Key: (", "RSA Private-Key: (", "ED25519 Private-Key:"];
+    memmem::find_iter(text, b"PRIVATE KEY").filter_map(body).any(is_key_body)
+        || starts.iter().any(|start| text.starts_with(start.as_bytes()))
+}
+
+/// Whether base64 follows a marker at once, and is not cut short as in a tutorial.
+fn is_key_body(body: &[u8]) -> bool {
+    let text = String::from_utf8_lossy(&body[..body.len().min(KEY_SEARCH)]);
+    let text = text.replace("\\r", "").replace("\\n", "\n").replace("\\/", "/");
+    let is_header = |line: &&str| {
+        let name = line.trim_start().split_once(": ").map(|(name, _)| name);
+        name.is_some_and(|name| name.chars().all(|it| it.is_ascii_alphabetic() || it == '-'))
+    };
+    let words = text.lines().filter(|line| !is_header(line)).flat_map(str::split_whitespace);
+    let mut words =
+        words.map(|it| it.trim_matches(['"', '\'', ',', '#'])).filter(|it| it.len() > 2);
+    let (first, second) = (words.next().unwrap_or_default(), words.next().unwrap_or_default());
+    let rest =
+        first.trim_start_matches(|it: char| it.is_ascii_alphanumeric() || "+/=".contains(it));
+    first.len() - rest.len() >= MIN_KEY_LINE
+        && (rest.is_empty() || rest.starts_with("-----"))
+        && !second.contains("...")
+        && !second.contains('…')
 }
 
 fn has_hex_secret(text: &[u8]) -> bool {
@@ -86,13 +124,15 @@ fn has_traffic_secrets(text: &[u8]) -> bool {
 
 /// The Combined Log Format, with the duration that [`AccessRecord`](crate::AccessRecord) adds.
 fn is_access_log(text: &[u8]) -> bool {
-    let line = text.split(|&byte| byte == b'\n').next().unwrap_or_default();
-    let fields = || {
-        let (client, rest) = str::from_utf8(line).ok()?.split_once(" - - [")?;
+    let entry = |line: &[u8]| {
+        let (client, rest) =
+            str::from_utf8(&line[..line.len().min(8 << 10)]).ok()?.split_once(" - - [")?;
         let duration = rest.rsplit_once("\" ")?.1.split_whitespace().next()?;
         Some((client.parse::<IpAddr>().ok()?, duration.parse::<f64>().ok()?))
     };
-    fields().is_some()
+    let has_banner = text.starts_with(b"Serving ") || text.starts_with(b"eddy: ");
+    let lines = text.split(|&byte| byte == b'\n').take(if has_banner { LOG_SEARCH } else { 1 });
+    lines.filter_map(entry).next().is_some()
 }
 
 /// The qlog of one of Eddy's servers, which has its client's address.

@@ -2,7 +2,6 @@
 
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
-use std::path::PathBuf;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, ready};
@@ -12,7 +11,8 @@ use bytes::Bytes;
 use super::open::Opened;
 use super::pool::{Buffer, Pool};
 use super::root::Found;
-use super::version::Version;
+use super::version::{TICK, Version};
+use super::watch::Watch;
 use crate::blocking::Blocking;
 use crate::budget::{Reservation, Resource};
 use crate::sync::lock;
@@ -38,8 +38,8 @@ pub(super) struct Source {
 
 impl Source {
     pub(super) fn new(found: Found, range: Range<u64>, pool: Arc<Pool>, held: Held) -> Self {
-        let Found { opened, sample, target, .. } = found;
-        let file = Arc::new(WatchedFile { opened, target, version: Mutex::new(sample.version) });
+        let Found { opened, sample, watch, .. } = found;
+        let file = Arc::new(WatchedFile { opened, watch, version: Mutex::new(sample.version) });
         Self { file, range, reading: None, pool, held }
     }
 
@@ -79,7 +79,7 @@ impl Source {
 #[derive(Debug)]
 struct WatchedFile {
     opened: Opened,
-    target: PathBuf,
+    watch: Option<Watch>,
     version: Mutex<Version>,
 }
 
@@ -101,13 +101,19 @@ impl WatchedFile {
         self.check_version().and(read)
     }
 
-    /// A change of the file's names also moves its time of change, but leaves the content alone.
+    /// A change of the file's names or rights also moves its time of change, but leaves the content
+    /// alone. Without a watch, only the loss of a name is taken for that, as when it is replaced.
     fn check_version(&self) -> io::Result<()> {
         let (old, new) = (*lock(&self.version), Version::from(&self.opened.file.metadata()?));
-        let has_moved =
-            || !self.target.metadata().is_ok_and(|it| Version::from(&it).inode == new.inode);
+        let is_unwritten =
+            || self.watch.as_ref().map_or(new.links < old.links, Watch::is_unwritten);
+        // The event comes a moment after the change.
+        let is_unwritten_soon = || {
+            std::thread::sleep(TICK);
+            is_unwritten()
+        };
         let is_same = (new.length, new.modified) == (old.length, old.modified)
-            && (new.changed == old.changed || new.links != old.links || has_moved());
+            && (new.changed == old.changed || is_unwritten() || is_unwritten_soon());
         *lock(&self.version) = if is_same { new } else { old };
         if is_same {
             Ok(())

@@ -23,7 +23,10 @@ async fn keys_secrets_and_logs_are_known_under_any_name() {
         format!("{{\"private_key\": {key:?}}}"),
         format!("\u{feff}# ours\r\n eddy-secrets 1\r\n{hex}\r\n"),
         format!("CLIENT_HANDSHAKE_TRAFFIC_SECRET {hex} {hex}\n"),
+        identity.certificate_pem().repeat(400) + &key,
+        format!("KEY=\"{}\"", key.replace('\n', " ")),
         format!("{log}\n"),
+        format!("Serving www on\n  https://localhost:4433/\n{log}\n"),
         format!("{log} control\n"),
     ];
     for content in
@@ -44,6 +47,14 @@ async fn certificates_and_text_about_keys_are_served() {
         identity.certificate_pem(),
         "if (pem.startsWith('-----BEGIN PRIVATE KEY-----')) return parsePkcs8(pem);".into(),
         "-----BEGIN PRIVATE KEY-----\n...\n-----END PRIVATE KEY-----".into(),
+        format!(
+            "The file starts with -----BEGIN PRIVATE KEY----- and has the hash {}",
+            "0a".repeat(32)
+        ),
+        format!(
+            "-----BEGIN PRIVATE KEY-----\n{}\n...\n-----END PRIVATE KEY-----",
+            "MIIE".repeat(16)
+        ),
         format!("The line `eddy-secrets 1` comes first. SHA-256: {}", "0a".repeat(32)),
     ];
     for content in texts.map(Vec::from).into_iter().chain([identity.certificates()[0].to_vec()]) {

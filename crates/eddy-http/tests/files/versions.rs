@@ -28,7 +28,6 @@ async fn no_validator_of_one_release_passes_for_another_of_the_same_size_and_dat
         release(if is_renamed { &next } else { &path }, length, b'2');
         _ = fs::rename(&next, &path);
         let [tag, date] = ["etag", "last-modified"].map(|name| old[name].to_str().unwrap());
-        assert_eq!(date, "Thu, 01 Jan 1970 00:00:01 GMT");
         for (fields, status) in [
             (&[("if-none-match", tag)][..], 200),
             (&[("if-modified-since", date)], 200),
@@ -45,22 +44,46 @@ async fn no_validator_of_one_release_passes_for_another_of_the_same_size_and_dat
     }
 }
 
+type Change = fn(&Path, &Path) -> std::io::Result<()>;
+
 #[tokio::test]
 async fn no_byte_is_sent_of_a_release_that_is_copied_over_the_file() {
     let folder = Folder::new();
-    let path = folder.root.join("file");
-    release(&path, LARGE, b'1');
-    let mut body = folder.call("GET", "/file", &[]).await.into_body();
-    body.frame().await.unwrap().unwrap();
-    release(&path, LARGE, b'2');
-    body.frame().await.unwrap().unwrap_err();
+    let (path, other) = (folder.root.join("file"), folder.root.join("other"));
+    let sequels: [Change; 4] = [
+        |_, _| Ok(()),
+        |path, other| fs::hard_link(path, other),
+        |path, other| fs::rename(path, other),
+        |path, _| fs::remove_file(path),
+    ];
+    for sequel in sequels.into_iter().take(if cfg!(target_os = "linux") { 4 } else { 3 }) {
+        _ = fs::remove_file(&other);
+        release(&path, LARGE, b'1');
+        let mut body = folder.call("GET", "/file", &[]).await.into_body();
+        body.frame().await.unwrap().unwrap();
+        release(&path, LARGE, b'2');
+        sequel(&path, &other).unwrap();
+        body.frame().await.unwrap().unwrap_err();
+    }
 }
 
+#[tokio::test]
+async fn a_release_with_an_old_date_is_revalidated_by_the_date_that_it_is_sent_with() {
+    let folder = Folder::new();
+    release(&folder.root.join("file"), 10, b'1');
+    tokio::time::sleep(Duration::from_millis(1100)).await;
+    let date = folder.get("/file", &[]).await.0.headers["last-modified"].clone();
+    let condition = [("if-modified-since", date.to_str().unwrap())];
+    assert_eq!(folder.summary("/file", &condition).await, "304 ");
+}
+
+#[cfg(target_os = "linux")]
 #[tokio::test]
 async fn a_file_that_is_replaced_moved_or_linked_is_sent_whole() {
     let folder = Folder::new();
     let (path, other) = (folder.root.join("file"), folder.root.join("other"));
-    let changes: [fn(&Path, &Path) -> std::io::Result<()>; 4] = [
+    let changes: [Change; 5] = [
+        |path, _| fs::set_permissions(path, fs::metadata(path)?.permissions()),
         |path, other| fs::rename(other, path),
         |path, other| fs::rename(path, other),
         |path, other| fs::remove_file(other).and_then(|()| fs::hard_link(path, other)),
