@@ -34,15 +34,37 @@ impl Heap {
     }
 }
 
+pub(super) use allocator::{configure, trim};
+
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 #[allow(unsafe_code)]
-pub(super) fn trim() {
-    // SAFETY: this is glibc's signature. Any argument is valid, and it takes the heap's own locks.
+mod allocator {
+    use std::ffi::c_int;
+
+    const M_TRIM_THRESHOLD: c_int = -1;
+    const M_MMAP_THRESHOLD: c_int = -3;
+
+    // SAFETY: these are glibc's signatures. Any argument is valid, and both take the heap's locks.
     unsafe extern "C" {
-        safe fn malloc_trim(pad: usize) -> std::ffi::c_int;
+        safe fn malloc_trim(pad: usize) -> c_int;
+        safe fn mallopt(parameter: c_int, value: c_int) -> c_int;
     }
-    malloc_trim(0);
+
+    /// Has large blocks returned as they are freed. glibc would learn to keep up to 32 MiB of
+    /// them in each thread's heap, such as the names of a long listing.
+    pub(crate) fn configure() {
+        mallopt(M_MMAP_THRESHOLD, 1 << 20);
+        mallopt(M_TRIM_THRESHOLD, 2 << 20);
+    }
+
+    pub(crate) fn trim() {
+        malloc_trim(0);
+    }
 }
 
 #[cfg(not(all(target_os = "linux", target_env = "gnu")))]
-pub(super) fn trim() {}
+mod allocator {
+    pub(crate) fn configure() {}
+
+    pub(crate) fn trim() {}
+}

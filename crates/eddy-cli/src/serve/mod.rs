@@ -58,6 +58,7 @@ fn no_thread(error: std::io::Error) -> Failure {
 
 fn start(args: &Args, config: &Arc<Config>, hangups: Option<Hangups>) -> Result<(), Failure> {
     os::allow_many_files();
+    heap::configure();
     // The mistakes in the flags come before anything is created.
     args.open_site(config)?;
     let addresses = listen::addresses(&args.listen);

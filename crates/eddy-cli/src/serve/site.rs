@@ -90,14 +90,16 @@ impl Site {
         Err(Exit::Usage.with(cause).advise("move it out, or its copies would be served"))
     }
 
-    /// Keeps these paths, and the logs that the environment names, from being served or listed.
+    /// Hides these paths, the process's own output and the logs that the environment names.
     pub(super) fn hide<'a>(&self, secrets: impl Iterator<Item = &'a Path>) {
         let Self::Files(folder, files) = self else { return };
         // The files of a QLOGDIR that holds the whole site are known by their content.
         let qlogs = env::var_os("QLOGDIR").and_then(|logs| fs::canonicalize(logs).ok());
         let qlogs = qlogs.filter(|logs| folder.canonicalize().is_ok_and(|f| !f.starts_with(logs)));
         let key_log = env::var_os("SSLKEYLOGFILE").map(PathBuf::from);
-        for secret in secrets.map(Path::to_owned).chain(qlogs).chain(key_log) {
+        let outputs = ["/dev/stdout", "/dev/stderr"].into_iter().flat_map(fs::canonicalize);
+        let logs = outputs.filter(|output| output.is_file()).chain(qlogs).chain(key_log);
+        for secret in secrets.map(Path::to_owned).chain(logs) {
             // This fails only for a path in a folder that does not exist.
             _ = files.hide(secret);
         }

@@ -99,3 +99,46 @@ fn without_any_descriptor_a_file_gets_503_and_a_reload_waits() {
     allow(128).unwrap();
     wait_for(&mut server, "reloaded the configuration");
 }
+
+#[test]
+fn the_servers_own_output_is_not_served() {
+    let home = Home::new();
+    let notes = std::fs::File::create(home.path("www/nohup.out")).unwrap();
+    let server = Server::start(home.eddy("serve www --listen 0").stderr(notes));
+    fails(home.run(&format!("get -k {}nohup.out", server.url)), 5, &["404"]);
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test(flavor = "multi_thread")]
+async fn one_address_whose_connections_are_all_in_use_does_not_keep_another_out() {
+    use eddy_quic::tls::{self, Trust};
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    use tokio::time::{sleep, timeout};
+
+    let home = Home::new();
+    let server = with_few_descriptors(&home, "");
+    let address: std::net::SocketAddr = server.address().parse().unwrap();
+    let tls = tls::client(Trust::Insecure, &["http/1.1"]).unwrap();
+    let tls = tokio_rustls::TlsConnector::from(std::sync::Arc::new(tls));
+    let visit = move |source: [u8; 4], requests| {
+        let tls = tls.clone();
+        async move {
+            let socket = tokio::net::TcpSocket::new_v4()?;
+            socket.bind((source, 0).into())?;
+            let mut stream =
+                tls.connect(address.ip().into(), socket.connect(address).await?).await?;
+            for _ in 0..requests {
+                stream.write_all(b"HEAD /hello.txt HTTP/1.1\r\nhost: a\r\n\r\n").await?;
+                _ = stream.read(&mut [0; 1000]).await?;
+                sleep(Duration::from_millis(100)).await;
+            }
+            std::io::Result::Ok(())
+        }
+    };
+    let mut crowd = tokio::task::JoinSet::new();
+    for _ in 0..150 {
+        crowd.spawn(visit([127, 0, 0, 1], usize::MAX));
+    }
+    sleep(Duration::from_secs(1)).await;
+    timeout(Duration::from_secs(60), visit([127, 0, 0, 9], 1)).await.unwrap().unwrap();
+}

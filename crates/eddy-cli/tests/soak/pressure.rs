@@ -24,16 +24,18 @@ const THREADS: u64 = 8;
 /// With the first, descriptors run out before memory does.
 const DESCRIPTORS: [u64; 2] = [256, 8192];
 
-const FOR_FILES: [Wave; 5] = [
+const FOR_FILES: [Wave; 6] = [
     Wave(Stall("/large"), Http3, 60, 100),
     Wave(Stall("/large"), Tcp, 60, 100),
     Wave(Stall("/large"), Http1, 400, 1),
     Wave(Stall("/many/"), Http3, 1, 100),
+    Wave(Stall("/many/"), Tcp, 60, 3),
     Wave(Idle, Tcp, 300, 1),
 ];
-const FOR_PROXY: [Wave; 5] = [
+const FOR_PROXY: [Wave; 6] = [
     Wave(Upload, Http3, 50, 4),
     Wave(Upload, Tcp, 50, 4),
+    Wave(Upload, Http1, 50, 1),
     Wave(Pause, Http3, 20, 5),
     Wave(Stall("/large"), Http3, 10, 100),
     Wave(Stall("/large"), Http1, 200, 1),
@@ -43,7 +45,7 @@ const FOR_PROXY: [Wave; 5] = [
 async fn a_server_that_is_short_of_everything_stays_within_its_limit_and_serves() {
     let (_turn, home) = (TURN.lock().await, Home::new());
     // Each wave has at least a second.
-    let share = Duration::from_secs(setting("EDDY_SOAK_SECONDS", 3)) / 20;
+    let share = Duration::from_secs(setting("EDDY_SOAK_SECONDS", 3)) / 24;
     if let Err(error) = run(&home, share.max(Duration::from_secs(1))).await {
         panic!("{error}\nThe server said:\n{}", String::from_utf8_lossy(&home.read("server.log")));
     }

@@ -127,7 +127,10 @@ impl Account {
         let queue = &self.budget.memory_queue;
         match self.may_grow() {
             Some(verdict) if !verdict || !can_wait || queue.is_empty() => verdict,
-            None if !can_wait => false,
+            None if !can_wait => {
+                self.budget.note_demand();
+                false
+            }
             // Boxed, so that a request that does not wait has no room for a timer.
             _ => Box::pin(timeout(MAX_WAIT, queue.wait(|| self.may_grow()))).await.unwrap_or(false),
         }

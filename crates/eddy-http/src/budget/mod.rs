@@ -8,12 +8,15 @@
 //! |---|---|
 //! | requests and content take a quarter | content is read in smaller pieces |
 //! | they take five eighths | a connection with many requests gets 503 for further ones |
-//! | all buffers take thirteen sixteenths | connections that make no progress are closed |
-//! | they take seven eighths | every new request waits, and then gets 503 |
+//! | all buffers take seven eighths | a new request waits up to 10 s, and then gets 503 |
+//! | a client waits | connections that make no progress are closed |
 
 mod account;
 mod descriptors;
 mod queue;
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use eddy_quic::{MemoryBudget, MemoryUsage, TransportConfig};
 
@@ -35,6 +38,8 @@ pub(crate) struct Budget {
     pub(crate) first_window: usize,
     memory_queue: Queue,
     descriptor_queue: Queue,
+    /// Whether a client has been kept out for lack of room since the last `take_demand`.
+    is_wanted: AtomicBool,
 }
 
 /// `sixteenths` of `limit`.
@@ -50,13 +55,14 @@ fn inelastic(usage: MemoryUsage) -> usize {
 impl Budget {
     pub(crate) fn new(memory: MemoryBudget) -> Self {
         let first_window = TransportConfig::default().stream_window.initial as usize;
-        let (memory_queue, descriptor_queue) = Default::default();
+        let (memory_queue, descriptor_queue, is_wanted) = Default::default();
         Self {
             memory,
             descriptors: Descriptors::new(),
             first_window,
             memory_queue,
             descriptor_queue,
+            is_wanted,
         }
     }
 
@@ -86,12 +92,31 @@ impl Budget {
         (usage.connections + usage.buffers).saturating_sub(own) >= part(usage.limit, 18)
     }
 
-    /// Whether to accept a TCP connection. Requests that wait come first.
-    pub(crate) fn has_room_for_connection(&self) -> bool {
-        let descriptors = &self.descriptors;
+    /// Whether connections take less than so many `sixteenths` of the memory and of the
+    /// descriptors. Requests that wait come before a new connection.
+    pub(crate) fn has_room_for_connection(&self, sixteenths: usize) -> bool {
+        let (memory, descriptors) = (self.memory.usage(), &self.descriptors);
         !self.is_full()
-            && descriptors.used() < part(descriptors.limit(), 14)
-            && self.memory_queue.is_empty()
-            && self.descriptor_queue.is_empty()
+            && !self.has_waiting()
+            && memory.connections < part(memory.limit, sixteenths)
+            && descriptors.used() < part(descriptors.limit(), sixteenths)
+    }
+
+    fn has_waiting(&self) -> bool {
+        !self.memory_queue.is_empty() || !self.descriptor_queue.is_empty()
+    }
+
+    /// Says that a client is kept out for lack of room.
+    pub(crate) fn note_demand(&self) {
+        self.is_wanted.store(true, Relaxed);
+    }
+
+    /// Whether anybody has wanted room since the last call, or the memory is about to run out.
+    pub(crate) fn take_demand(&self) -> bool {
+        let usage = self.memory.usage();
+        self.is_wanted.swap(false, Relaxed)
+            || self.has_waiting()
+            || usage.buffers >= part(usage.buffer_limit(), 15)
+            || usage.connections >= part(usage.limit, 15)
     }
 }

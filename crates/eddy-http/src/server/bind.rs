@@ -11,6 +11,7 @@ use super::limits::Limits;
 use super::serve::Server;
 use super::{http3, tcp};
 use crate::ALPN;
+use crate::budget::part;
 
 /// How often to look for a port that is free on both transports.
 const ATTEMPTS: usize = 32;
@@ -57,6 +58,9 @@ impl ServerBuilder {
         config.max_buffer_memory = config.max_buffer_memory.max(MIN_MEMORY);
         let affordable = config.max_buffer_memory / 4 / http3::HANDSHAKE_STATE;
         config.max_handshakes = config.max_handshakes.min(affordable.max(MIN_HANDSHAKES));
+        let affordable = part(config.max_buffer_memory, 14) / http3::CONNECTION_STATE;
+        let share = config.connections_per_address().min(affordable);
+        config.max_connections_per_address.get_or_insert(share);
         Self {
             config,
             addresses: Vec::new(),

@@ -19,6 +19,8 @@ const INTERVAL: Duration = Duration::from_millis(250);
 /// How long a connection is safe without progress: one that is idle, and one with requests.
 const IDLE_GRACE: Duration = Duration::from_secs(1);
 const BUSY_GRACE: Duration = Duration::from_secs(2);
+/// A connection without progress for this long goes before one that may merely be slow.
+const LONG_STALL: Duration = Duration::from_secs(15);
 /// Progress means moving this fraction of what the connection holds, so a trickle protects little.
 const PROGRESS: usize = 64;
 /// Closing begins at so many sixteenths of a limit, and frees what lies beyond the second figure.
@@ -46,11 +48,20 @@ impl Shortage {
         };
         (used >= part(limit, HIGH)).then(|| used - part(limit, LOW))
     }
+
+    fn report(self, closed: usize) {
+        meter::count_evictions(closed);
+        let lack = if self == Self::Descriptors { "file descriptors" } else { "memory" };
+        tracing::warn!("short of {lack}: closed {closed} idle or stalled connections");
+    }
 }
 
 /// All connections of a server.
 #[derive(Debug, Default)]
-pub(super) struct Connections(Mutex<HashMap<usize, Entry>>);
+pub(super) struct Connections {
+    entries: Mutex<HashMap<usize, Entry>>,
+    last_eviction: Mutex<Option<Instant>>,
+}
 
 #[derive(Debug)]
 struct Entry {
@@ -65,6 +76,8 @@ struct Entry {
 struct Candidate<'a> {
     entry: &'a Entry,
     frees: usize,
+    /// Whether its client would lose a request.
+    is_busy: bool,
 }
 
 impl Entry {
@@ -87,10 +100,12 @@ impl Entry {
         if traffic.saturating_sub(self.traffic) > (buffers / PROGRESS) as u64 {
             (self.traffic, self.progressed) = (traffic, now);
         }
-        let grace = if self.account.is_idle() { IDLE_GRACE } else { BUSY_GRACE };
+        let is_busy = !self.account.is_idle();
+        let grace = if is_busy { BUSY_GRACE } else { IDLE_GRACE };
         let is_stalled = now.saturating_duration_since(self.progressed) >= grace;
-        (is_stalled && frees > 0 && !self.account.has_ended())
-            .then_some(Candidate { entry: self, frees })
+        let is_worth_it = frees > 0 && (is_busy || shortage != Shortage::Buffers);
+        let is_candidate = is_stalled && is_worth_it && !self.account.has_ended();
+        is_candidate.then_some(Candidate { entry: self, frees, is_busy })
     }
 
     fn close(&self) {
@@ -106,24 +121,31 @@ impl Connections {
     /// Adds a connection until the result is dropped. One on TCP must watch for the account's end.
     pub(super) fn add(&self, account: Arc<Account>, quic: Option<Connection>) -> Registration<'_> {
         let key = Arc::as_ptr(&account).addr();
-        lock(&self.0).insert(key, Entry { account, quic, traffic: 0, progressed: Instant::now() });
+        lock(&self.entries)
+            .insert(key, Entry { account, quic, traffic: 0, progressed: Instant::now() });
         Registration { connections: self, key }
     }
 
+    pub(super) fn last_eviction(&self) -> Option<Instant> {
+        *lock(&self.last_eviction)
+    }
+
+    /// Idle connections go as soon as there is a shortage. Those with requests go only while a
+    /// client wants room, and at first one at a time.
     pub(super) async fn watch(&self, budget: &Budget) -> Infallible {
+        let mut most_busy = 0;
         loop {
             meter::report_budget(budget);
             sleep(INTERVAL).await;
             budget.descriptors.follow_system_limit();
+            most_busy = if budget.take_demand() { most_busy.max(1) } else { 0 };
             for shortage in [Shortage::Descriptors, Shortage::Connections, Shortage::Buffers] {
-                let closed = shortage.excess(budget).map_or(0, |it| self.evict(shortage, it));
+                let Some(excess) = shortage.excess(budget) else { continue };
+                let closed = self.evict(shortage, excess, most_busy);
                 if closed > 0 {
-                    meter::count_evictions(closed);
-                    let lack = match shortage {
-                        Shortage::Descriptors => "file descriptors",
-                        _ => "memory",
-                    };
-                    tracing::warn!("short of {lack}: closed {closed} idle or stalled connections");
+                    shortage.report(closed);
+                    *lock(&self.last_eviction) = Some(Instant::now());
+                    most_busy = most_busy.saturating_mul(2);
                     break;
                 }
             }
@@ -131,22 +153,22 @@ impl Connections {
     }
 
     /// Closes stalled connections that hold `excess` together, and returns how many.
-    fn evict(&self, shortage: Shortage, mut excess: usize) -> usize {
-        let (mut entries, now) = (lock(&self.0), Instant::now());
+    fn evict(&self, shortage: Shortage, mut excess: usize, mut most_busy: usize) -> usize {
+        let (mut entries, now) = (lock(&self.entries), Instant::now());
         let mut stalled: Vec<_> =
             entries.values_mut().filter_map(|entry| entry.review(shortage, now)).collect();
-        // An idle connection costs its client nothing to lose, but frees no buffers.
-        stalled.sort_by_cached_key(|Candidate { entry, frees }| {
-            let is_spared = shortage == Shortage::Buffers || !entry.account.is_idle();
-            (is_spared, std::cmp::Reverse(*frees), entry.progressed)
+        stalled.sort_by_cached_key(|&Candidate { entry, frees, is_busy }| {
+            let is_recent = now.saturating_duration_since(entry.progressed) < LONG_STALL;
+            (is_busy, is_recent, std::cmp::Reverse(frees), entry.progressed)
         });
         let mut closed = 0;
-        for Candidate { entry, frees } in stalled {
-            entry.close();
-            (closed, excess) = (closed + 1, excess.saturating_sub(frees));
-            if excess == 0 {
+        for Candidate { entry, frees, is_busy } in stalled {
+            if excess == 0 || (is_busy && most_busy == 0) {
                 break;
             }
+            entry.close();
+            (closed, excess) = (closed + 1, excess.saturating_sub(frees));
+            most_busy -= usize::from(is_busy);
         }
         closed
     }
@@ -160,7 +182,7 @@ pub(super) struct Registration<'a> {
 
 impl Drop for Registration<'_> {
     fn drop(&mut self) {
-        let entry = lock(&self.connections.0).remove(&self.key);
+        let entry = lock(&self.connections.entries).remove(&self.key);
         entry.inspect(|entry| entry.account.end());
     }
 }
@@ -172,7 +194,7 @@ mod tests {
     use super::*;
 
     #[tokio::test(start_paused = true)]
-    async fn the_largest_holder_without_progress_goes_first_and_a_trickle_does_not_save_it() {
+    async fn on_demand_the_largest_holder_without_progress_goes_and_a_trickle_does_not_save_it() {
         let budget = Arc::new(Budget::new(MemoryBudget::new(64 << 20)));
         let connections = Connections::default();
         // In MiB, and in bytes for each interval.
@@ -182,10 +204,15 @@ mod tests {
             (account.begin_request(held << 20), registration, account, rate)
         });
         let run = async {
+            let start = Instant::now();
             while !clients.iter().any(|(.., account, _)| account.has_ended()) {
                 clients.iter().for_each(|(.., it, rate)| _ = it.traffic.fetch_add(*rate, Relaxed));
+                if start.elapsed() >= 2 * BUSY_GRACE {
+                    budget.note_demand();
+                }
                 sleep(INTERVAL / 2).await;
             }
+            assert!(start.elapsed() >= 2 * BUSY_GRACE);
         };
         tokio::select! {
             () = run => {}

@@ -13,7 +13,7 @@ use socket2::{Domain, Type};
 use tokio::net::TcpListener;
 use tokio::runtime::Handle;
 use tokio::task::JoinSet;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use super::exchange::HttpService;
 use super::settings::Context;
@@ -22,6 +22,8 @@ use super::tcp_connection::{Accepted, Acceptor};
 const BACKLOG: usize = 4096;
 /// The pause after a failure to accept, and while the server has no room.
 const PAUSE: Duration = Duration::from_millis(100);
+/// By then a connection without progress would have been closed to make room.
+const LASTING: Duration = Duration::from_secs(4);
 
 #[derive(Debug)]
 pub(super) struct Listeners {
@@ -61,26 +63,32 @@ impl Listeners {
         let here = || vec![Handle::current()];
         let runtimes = self.workers.as_ref().map_or_else(here, |it| it.runtimes().to_vec());
         let (acceptor, shared, mut turn) = (self.acceptor.clone(), context.clone(), 0);
-        let mut start = move |stream, connections: &mut JoinSet<()>| {
-            if let Some(accepted) = Accepted::new(stream, &acceptor, &shared) {
+        let mut start = move |stream, share, connections: &mut JoinSet<()>| {
+            if let Some(accepted) = Accepted::new(stream, share, &acceptor, &shared) {
                 turn = (turn + 1) % runtimes.len();
                 connections.spawn_on(accepted.serve(service.clone()), &runtimes[turn]);
             }
         };
         let mut draining = pin!(context.draining());
-        let mut connections = JoinSet::new();
+        // One client is accepted ahead of its turn, which shows that somebody wants room.
+        let (mut connections, mut next, mut room) = (JoinSet::new(), None, Room::default());
         loop {
-            let has_room = connections.len() < self.max_connections
-                && context.budget.has_room_for_connection();
+            if next.is_some()
+                && connections.len() < self.max_connections
+                && let Some(share) = room.share(&context, connections.len())
+                && let Some(stream) = next.take()
+            {
+                start(stream, share, &mut connections);
+            }
             tokio::select! {
                 () = &mut draining => break,
                 Some(_) = connections.join_next() => {}
-                stream = self.accept(), if has_room => start(stream, &mut connections),
-                () = sleep(PAUSE), if !has_room => {}
+                stream = self.accept(), if next.is_none() => next = Some(stream),
+                () = sleep(PAUSE), if next.is_some() => {}
             }
         }
-        for stream in self.sockets.into_iter().flat_map(backlog) {
-            start(stream, &mut connections);
+        for stream in next.into_iter().chain(self.sockets.into_iter().flat_map(backlog)) {
+            start(stream, usize::MAX, &mut connections);
         }
         while connections.join_next().await.is_some() {}
     }
@@ -107,6 +115,31 @@ impl Listeners {
                 }
             }
         }
+    }
+}
+
+/// Decides whether a new client may come in.
+#[derive(Default)]
+struct Room {
+    full_since: Option<Instant>,
+}
+
+impl Room {
+    /// How many of the `open` connections the client's address may have, or `None` if it must wait.
+    ///
+    /// If the server stays full and closes none of them, they all make progress. Another sixteenth
+    /// then goes to addresses other than one that has most of them.
+    fn share(&mut self, context: &Context, open: usize) -> Option<usize> {
+        let budget = &context.budget;
+        if budget.has_room_for_connection(14) {
+            self.full_since = None;
+            return Some(usize::MAX);
+        }
+        budget.note_demand();
+        let since = *self.full_since.get_or_insert_with(Instant::now);
+        let since = context.connections.last_eviction().map_or(since, |last| last.max(since));
+        let is_lasting = since.elapsed() >= LASTING;
+        (is_lasting && budget.has_room_for_connection(15)).then_some(open - open / 4)
     }
 }
 

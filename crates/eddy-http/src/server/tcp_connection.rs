@@ -69,14 +69,15 @@ impl Drop for Client {
 }
 
 impl Accepted {
-    /// `None` if the client has left, or its address has its share of the connections.
+    /// `None` if the client has left, or its address has its `share` of the connections.
     pub(super) fn new(
         stream: std::net::TcpStream,
+        share: usize,
         acceptor: &Arc<Acceptor>,
         context: &Context,
     ) -> Option<Self> {
         let address = stream.peer_addr().ok()?;
-        if !acceptor.by_address.try_add(address.ip(), acceptor.max_per_address) {
+        if !acceptor.by_address.try_add(address.ip(), acceptor.max_per_address.min(share)) {
             tracing::warn!("refusing {}, which has its share of the connections", address.ip());
             return None;
         }

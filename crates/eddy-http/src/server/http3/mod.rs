@@ -23,7 +23,7 @@ use requests::Requests;
 
 /// About what a connection takes in memory beside its buffers: during its handshake, and after it.
 pub(super) const HANDSHAKE_STATE: usize = 64 << 10;
-const CONNECTION_STATE: usize = 16 << 10;
+pub(super) const CONNECTION_STATE: usize = 16 << 10;
 
 /// Returns when the endpoint is closed, or the server has drained.
 pub(super) async fn serve(endpoint: Endpoint, context: Context, service: impl HttpService) {

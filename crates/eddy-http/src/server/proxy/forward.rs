@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::uri::PathAndQuery;
-use http::{HeaderValue, Method, Request, Response, StatusCode, header, request};
+use http::{HeaderValue, Method, Request, Response, StatusCode, Version, header, request};
 use http_body::Body;
 use hyper::body::Incoming;
 use hyper::upgrade::OnUpgrade;
@@ -14,9 +14,10 @@ use tokio::time::{sleep, timeout};
 
 use super::body::Lease;
 use super::connection::Connection;
+use super::read_ahead::ReadAhead;
 use super::response::{self, Answer};
 use super::spool::Spool;
-use super::upload::{Content, MAX_QUEUED, Upload};
+use super::upload::{BATCH, Content, MAX_QUEUED, Upload};
 use super::{Proxy, fields, link};
 use crate::budget::{Account, MIN_PIECE, Resource, is_shortage};
 use crate::server::exchange::expects_continue;
@@ -56,7 +57,7 @@ impl<'a> Forward<'a> {
         let account = account_of(request.extensions());
         let _first_pieces = account.reserve(Resource::Buffers, 2 * MIN_PIECE);
         let most = (account.budget.first_window + MAX_QUEUED) as u64;
-        let expected = request.body().size_hint().upper().map_or(most, |it| it.min(most));
+        let expected = request.body().size_hint().lower().min(most);
         let first_window = account.reserve(Resource::Buffers, expected as usize);
         let mut answer = pin!(Self::forward(proxy, request, account));
         if expected > 0
@@ -80,7 +81,7 @@ impl<'a> Forward<'a> {
         fields::count_forward(&mut head)?;
         let websocket = head.extensions.remove::<OnUpgrade>();
         let websocket = websocket.filter(|_| response::is_websocket(&head.headers));
-        let content = content(proxy, body, expects_continue(&head), &account).await?;
+        let content = content(proxy, &head, body, &account).await?;
         let mut forward = Self::new(proxy, head, &content, account);
         if websocket.is_some() {
             response::ask_for_websocket(forward.head.headers_mut());
@@ -101,7 +102,8 @@ impl<'a> Forward<'a> {
         *head.uri_mut() = target.unwrap_or(PathAndQuery::from_static("/")).into();
         *head.method_mut() = client.method.clone();
         // The client of a spooled upload has been told to go on already.
-        let expects = expects_continue(&client) && matches!(content, Content::Streamed { .. });
+        let expects =
+            expects_continue(&client) && !matches!(content, Content::Empty | Content::Spooled(_));
         *head.headers_mut() = fields::for_upstream(client, content.length(), &proxy.upstream);
         if expects {
             head.headers_mut().insert(header::EXPECT, HeaderValue::from_static("100-continue"));
@@ -161,14 +163,19 @@ impl<'a> Forward<'a> {
 
 async fn content(
     proxy: &Proxy,
+    head: &request::Parts,
     body: RequestBody,
-    expects_continue: bool,
     account: &Arc<Account>,
 ) -> Result<Content, StatusCode> {
     let content = match (body.size_hint().exact(), &proxy.spool) {
         (None, Some(space)) => Content::Spooled(Spool::fill(body, space, account).await?),
-        (None, None) if !expects_continue => {
+        (None, None) if !expects_continue(head) => {
             Content::unless_empty(body).await.or(Err(StatusCode::BAD_REQUEST))?
+        }
+        (Some(length), Some(space))
+            if head.version <= Version::HTTP_11 && length > BATCH as u64 =>
+        {
+            Content::ReadAhead(ReadAhead::new(body, space, account))
         }
         _ => Content::Streamed { first: None, rest: body },
     };

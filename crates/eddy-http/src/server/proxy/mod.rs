@@ -6,6 +6,7 @@ mod fields;
 pub(crate) mod forward;
 mod link;
 mod pool;
+mod read_ahead;
 mod response;
 mod spool;
 mod upload;
@@ -51,7 +52,7 @@ pub struct Proxy {
 pub struct InvalidUpstream(&'static str);
 
 impl Proxy {
-    /// Forwards to `http://HOST:PORT`. The scheme can be left out.
+    /// Forwards to `http://HOST:PORT`. The scheme can be left out, and `:PORT` is on localhost.
     ///
     /// # Errors
     ///
@@ -106,7 +107,11 @@ impl Service<Request<RequestBody>> for Proxy {
 
 fn parse(url: &str) -> Result<Authority, InvalidUpstream> {
     const NO_URL: InvalidUpstream = InvalidUpstream("give the application's host and port");
-    let url = if url.contains("://") { url.to_owned() } else { format!("http://{url}") };
+    let url = match url {
+        _ if url.contains("://") => url.to_owned(),
+        _ if url.starts_with(':') => format!("http://localhost{url}"),
+        _ => format!("http://{url}"),
+    };
     let uri: Uri = url.parse().or(Err(NO_URL))?;
     let authority = uri.authority().ok_or(NO_URL)?;
     let host = authority.host();
@@ -133,12 +138,13 @@ mod tests {
         for (url, authority) in [
             ("http://127.0.0.1:8080/", "127.0.0.1:8080"),
             ("localhost:3000", "localhost:3000"),
+            (":8080", "localhost:8080"),
             ("HTTP://app", "app"),
             ("[::1]:80", "[::1]:80"),
         ] {
             assert_eq!(parse(url).unwrap(), authority);
         }
-        for url in ["", "8080", ":8080", "a:99999", "a b", "https://a", "a/b", "a?b", "user@a"] {
+        for url in ["", "8080", ":", "::1", "a:99999", "a b", "https://a", "a/b", "a?b", "user@a"] {
             assert!(parse(url).is_err(), "{url}");
         }
     }

@@ -39,14 +39,17 @@ pub(super) struct Spool {
 }
 
 impl Spool {
+    pub(super) fn new(account: &Arc<Account>) -> Self {
+        Self { file: None, rest: Vec::new(), memory: account.reserve(Resource::Buffers, 0) }
+    }
+
     /// Reads all of `body`, or gives the status with which to refuse it.
     pub(super) async fn fill(
         mut body: RequestBody,
         space: &Arc<SpoolSpace>,
         account: &Arc<Account>,
     ) -> Result<Self, StatusCode> {
-        let memory = account.reserve(Resource::Buffers, 0);
-        let (mut spool, mut length) = (Self { file: None, rest: Vec::new(), memory }, 0);
+        let (mut spool, mut length) = (Self::new(account), 0);
         while let Some(frame) = body.frame().await {
             // Trailers stay behind: an application might take them for header fields.
             let data = frame.or(Err(StatusCode::BAD_REQUEST))?.into_data().unwrap_or_default();
@@ -58,27 +61,31 @@ impl Spool {
                 );
                 return Err(StatusCode::PAYLOAD_TOO_LARGE);
             }
-            spool.rest.extend_from_slice(&data);
-            drop(data);
-            spool.memory.set(spool.rest.capacity());
-            if spool.rest.len() >= account.budget.piece_size() {
-                spool.write_out(space).await.map_err(|error| {
-                    tracing::warn!("cannot spool an upload in {:?}: {error}", folder());
-                    StatusCode::SERVICE_UNAVAILABLE
-                })?;
-            }
+            spool.push(data, space).await.map_err(|error| {
+                tracing::warn!("cannot spool an upload in {:?}: {error}", folder());
+                StatusCode::SERVICE_UNAVAILABLE
+            })?;
         }
         Ok(spool)
     }
 
-    async fn write_out(&mut self, space: &Arc<SpoolSpace>) -> io::Result<()> {
+    /// Adds `data` at the end. If there is no room on disk this fails, but keeps it in memory.
+    pub(super) async fn push(&mut self, data: Bytes, space: &Arc<SpoolSpace>) -> io::Result<()> {
+        self.rest.extend_from_slice(&data);
+        drop(data);
+        self.memory.set(self.rest.capacity());
+        let account = self.memory.account();
+        if self.rest.len() < account.budget.piece_size() {
+            return Ok(());
+        }
         let file = match &mut self.file {
             Some(file) => file,
-            none => none.insert(SpoolFile::create(space, self.memory.account()).await?),
+            none => none.insert(SpoolFile::create(space, account).await?),
         };
-        file.append(std::mem::take(&mut self.rest)).await?;
-        self.memory.set(0);
-        Ok(())
+        let rest = Bytes::from(std::mem::take(&mut self.rest));
+        let written = file.append(rest.clone()).await.inspect_err(|_| self.rest = rest.into());
+        self.memory.set(self.rest.capacity());
+        written
     }
 
     pub(super) fn remaining(&self) -> u64 {
@@ -110,6 +117,8 @@ struct SpoolFile {
     /// `None` only once this is dropped.
     file: Option<Arc<File>>,
     length: u64,
+    /// How much of the space it takes, which includes failed writes.
+    counted: u64,
     /// How much has been read back.
     position: u64,
     reading: Option<Blocking<Vec<u8>>>,
@@ -122,16 +131,22 @@ impl SpoolFile {
         let shortage = || io::Error::other("the server is short of descriptors");
         let _descriptor = account.reserve_file().await.ok_or_else(shortage)?;
         let file = Some(Arc::new(Blocking::spawn(|| tempfile::tempfile_in(folder())).await?));
-        Ok(Self { file, length: 0, position: 0, reading: None, space: space.clone(), _descriptor })
+        let space = space.clone();
+        Ok(Self { file, length: 0, counted: 0, position: 0, reading: None, space, _descriptor })
     }
 
-    async fn append(&mut self, data: Vec<u8>) -> io::Result<()> {
-        let (file, length) = (self.file.clone().ok_or(ErrorKind::NotFound)?, data.len() as u64);
-        self.length += length;
-        if self.space.used.fetch_add(length, Relaxed) + length > self.space.limit {
-            return Err(io::Error::other("other uploads have filled the spool"));
-        }
-        Blocking::spawn(move || (&*file).write_all(&data)).await
+    async fn append(&mut self, data: Bytes) -> io::Result<()> {
+        let file = self.file.clone().ok_or(ErrorKind::NotFound)?;
+        let (end, length, SpoolSpace { limit, used }) =
+            (self.length, data.len() as u64, &*self.space);
+        used.fetch_update(Relaxed, Relaxed, |used| Some(used + length).filter(|it| it <= limit))
+            .map_err(|_| io::Error::other("other uploads have filled the spool"))?;
+        self.counted += length;
+        let write = move || {
+            (&*file).seek(io::SeekFrom::Start(end))?;
+            (&*file).write_all(&data)
+        };
+        Blocking::spawn(write).await.map(|()| self.length += length)
     }
 
     fn poll_read(&mut self, most: usize, cx: &mut Context<'_>) -> Poll<io::Result<Vec<u8>>> {
@@ -152,7 +167,7 @@ impl SpoolFile {
 impl Drop for SpoolFile {
     /// Closing a large file frees its blocks, which takes too long for a worker.
     fn drop(&mut self) {
-        let (file, space, length) = (self.file.take(), self.space.clone(), self.length);
+        let (file, space, length) = (self.file.take(), self.space.clone(), self.counted);
         blocking::detach(move || {
             drop(file);
             space.used.fetch_sub(length, Relaxed);

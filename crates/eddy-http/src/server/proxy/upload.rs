@@ -11,6 +11,7 @@ use http_body_util::BodyExt;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 
+use super::read_ahead::ReadAhead;
 use super::spool::Spool;
 use crate::budget::{Account, Reservation, Resource};
 use crate::server::request_body::{RequestBody, RequestBodyError};
@@ -20,7 +21,7 @@ use crate::{BoxError, owner};
 /// waits a second for ours.
 const CONTINUE_TIMEOUT: Duration = Duration::from_millis(750);
 /// After this much, the next piece waits until hyper has written the last. It would queue 400 KB.
-const BATCH: usize = 64 << 10;
+pub(super) const BATCH: usize = 64 << 10;
 /// What a batch can keep alive, with the block of QUIC's that its last piece lies in.
 pub(super) const MAX_QUEUED: usize = BATCH + (256 << 10);
 
@@ -28,6 +29,7 @@ pub(super) const MAX_QUEUED: usize = BATCH + (256 << 10);
 pub(super) enum Content {
     Empty,
     Streamed { first: Option<Bytes>, rest: RequestBody },
+    ReadAhead(ReadAhead),
     Spooled(Spool),
 }
 
@@ -45,6 +47,7 @@ impl Content {
             Self::Empty => Some(0),
             Self::Streamed { first: Some(_), .. } => None,
             Self::Streamed { rest, .. } => rest.size_hint().exact(),
+            Self::ReadAhead(body) => Some(body.remaining()),
             Self::Spooled(spool) => Some(spool.remaining()),
         }
     }
@@ -120,15 +123,16 @@ impl Body for Upload {
             Content::Spooled(spool) if spool.remaining() > 0 => Some(ready!(spool.poll_piece(cx))?),
             Content::Empty | Content::Spooled(_) => None,
             Content::Streamed { first: first @ Some(_), .. } => first.take(),
+            // Trailers stay behind: an application might take them for header fields.
             Content::Streamed { rest, .. } => {
-                // Trailers stay behind: an application might take them for header fields.
-                let data =
-                    ready!(Pin::new(rest).poll_frame(cx)?).and_then(|it| it.into_data().ok());
-                this.sent = MAX_QUEUED.min(this.sent + data.as_ref().map_or(0, Bytes::len));
-                this.queued.set(this.sent);
-                data
+                ready!(Pin::new(rest).poll_frame(cx)?).and_then(|it| it.into_data().ok())
             }
+            Content::ReadAhead(body) => ready!(body.poll_piece(cx)?),
         };
+        if !matches!(this.content, Content::Spooled(_)) {
+            this.sent = MAX_QUEUED.min(this.sent + data.as_ref().map_or(0, Bytes::len));
+            this.queued.set(this.sent);
+        }
         Poll::Ready(data.map(|data| Ok(Frame::data(this.add_to_batch(data)))))
     }
 

@@ -9,7 +9,7 @@ use http::Version;
 use http_body_util::Full;
 use http_body_util::channel::Channel;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use super::application::{Application, OK, read_through};
 use super::visitor::{VERSIONS, bind, config, serving, text};
@@ -97,15 +97,13 @@ fn a_client_that_leaves_frees_all_although_the_application_reads_nothing() {
                     );
                 }
                 let mut client = target.tcp("http/1.1").await.unwrap();
-                // The close is a reset. A FIN would wait behind the data.
-                socket2::SockRef::from(client.get_ref().0)
-                    .set_linger(Some(Duration::ZERO))
-                    .unwrap();
+                // Unread session tickets would turn the close into a reset.
+                _ = timeout(Duration::from_millis(100), client.read_u8()).await;
                 let head = "PUT / HTTP/1.1\r\nhost: a\r\ncontent-length: 99999999\r\n\r\n";
                 _ = client.write_all(&[head.as_bytes(), &vec![0; 50 << 20]].concat()).await;
             });
             let _unread = application.accept().await;
-            while memory.usage().buffers < 600_000 {
+            while memory.usage().buffers < 300_000 {
                 sleep(Duration::from_millis(10)).await;
             }
             sleep(Duration::from_millis(300)).await;
@@ -113,6 +111,27 @@ fn a_client_that_leaves_frees_all_although_the_application_reads_nothing() {
             while memory.usage().buffers > 200_000 {
                 sleep(Duration::from_millis(10)).await;
             }
+        }
+    });
+}
+
+#[test]
+fn what_is_read_ahead_during_a_stall_arrives_whole_even_if_the_spool_is_full() {
+    run(async {
+        for room in [1 << 30, 3 << 20] {
+            let (application, proxy) = Application::new().await;
+            let target = serving(proxy.spool(Some(room)));
+            let content = Bytes::from_iter((0..40_000_001).map(|index| (index % 251) as u8));
+            let request = target.send(Version::HTTP_11, post(Full::new(content.clone())));
+            let (response, received) = tokio::join!(request, async {
+                let (mut stream, mut received) =
+                    (application.accept().await.0, vec![0; content.len()]);
+                sleep(Duration::from_millis(1500)).await;
+                stream.read_exact(&mut received).await.unwrap();
+                stream.write_all(OK.as_bytes()).await.unwrap();
+                received
+            });
+            assert!(text(response).await.unwrap() == "ok" && received == content);
         }
     });
 }
