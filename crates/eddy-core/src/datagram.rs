@@ -55,6 +55,11 @@ impl Queue {
     }
 }
 
+fn check_size(data: &[u8], max_len: Option<usize>) -> Result<(), SendDatagramError> {
+    let max_len = max_len.ok_or(SendDatagramError::Unsupported)?;
+    if data.len() > max_len { Err(SendDatagramError::TooLarge(max_len)) } else { Ok(()) }
+}
+
 pub(crate) struct Datagrams {
     capacity: usize,
     incoming: Queue,
@@ -115,16 +120,29 @@ impl Datagrams {
         data: Bytes,
         max_len: Option<usize>,
     ) -> Result<(), SendDatagramError> {
-        let max_len = max_len.ok_or(SendDatagramError::Unsupported)?;
-        if data.len() > max_len {
-            return Err(SendDatagramError::TooLarge(max_len));
-        }
+        check_size(&data, max_len)?;
         if self.outgoing.memory >= self.capacity {
             self.sender_waits = true;
             return Err(SendDatagramError::Blocked);
         }
         self.outgoing.push(data, false);
         Ok(())
+    }
+
+    /// Like [`send`](Self::send), but it drops the oldest to make room.
+    pub(crate) fn send_now(
+        &mut self,
+        data: Bytes,
+        max_len: Option<usize>,
+    ) -> Result<(), SendDatagramError> {
+        check_size(&data, max_len)?;
+        while self.outgoing.memory >= self.capacity && self.outgoing.pop().is_some() {}
+        self.outgoing.push(data, false);
+        Ok(())
+    }
+
+    pub(crate) fn send_buffer_space(&self) -> usize {
+        self.capacity.saturating_sub(self.outgoing.memory + Queue::OVERHEAD)
     }
 
     /// Whether a blocked sender should try again. True once for each time that it was blocked.

@@ -113,8 +113,9 @@ pub use config::{
     Arm, ClientConfig, EndpointConfig, Experiment, ServerConfig, TransportConfig, Window,
 };
 pub use connection::{Connection, MigrateError};
+pub use crypto::exporter::ExportKeyingMaterialError;
 pub use datagram::{ReceivedDatagram, SendDatagramError};
-pub use endpoint::{Dispatch, Endpoint};
+pub use endpoint::{Dispatch, Endpoint, Incoming};
 pub use error::{ConnectError, ConnectionError, ErrorCode, TransportError, Unreachable};
 pub use event::Event;
 pub use io::{Batch, DeliveryError, IcmpError, Transmit};

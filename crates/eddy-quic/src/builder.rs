@@ -1,7 +1,8 @@
 //! Sets up an endpoint.
 
 use std::io;
-use std::net::SocketAddr;
+use std::net::{SocketAddr, UdpSocket};
+use std::sync::Arc;
 
 use eddy_core::{EndpointConfig, ServerConfig};
 
@@ -14,7 +15,9 @@ use crate::workers::Workers;
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct EndpointBuilder {
+    sockets: Vec<Arc<UdpSocket>>,
     addresses: Vec<SocketAddr>,
+    only_v6: bool,
     server: Option<ServerConfig>,
     config: EndpointConfig,
     options: SocketOptions,
@@ -36,7 +39,9 @@ impl Endpoint {
     /// For several sockets or cores, and for socket settings.
     pub fn builder() -> EndpointBuilder {
         EndpointBuilder {
+            sockets: Vec::new(),
             addresses: Vec::new(),
+            only_v6: false,
             server: None,
             config: EndpointConfig::default(),
             options: SocketOptions {
@@ -55,6 +60,19 @@ impl EndpointBuilder {
     pub fn bind(mut self, address: SocketAddr) -> Self {
         self.addresses.push(canonical(address));
         self
+    }
+
+    /// Adds a socket that is bound already, ahead of those from [`bind`](Self::bind). It is made
+    /// non-blocking, and gets the options for ECN, GRO and its buffers. With several
+    /// [`workers`](Self::workers), the first receives from it for all.
+    pub fn socket(mut self, socket: UdpSocket) -> Self {
+        self.sockets.push(Arc::new(socket));
+        self
+    }
+
+    /// Whether `[::]` leaves IPv4 to another endpoint or program on the same port. Default: false.
+    pub fn only_v6(self, only_v6: bool) -> Self {
+        Self { only_v6, ..self }
     }
 
     /// Accepts connections with these settings.
@@ -115,7 +133,7 @@ impl EndpointBuilder {
             Some(workers) => workers.runtimes().to_vec(),
             None => vec![tokio::runtime::Handle::try_current().map_err(io::Error::other)?],
         };
-        if self.addresses.is_empty() {
+        if self.addresses.is_empty() && self.sockets.is_empty() {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, "no address to bind"));
         }
         if let Some(server) = &self.server {
@@ -124,10 +142,12 @@ impl EndpointBuilder {
                 .quic_initial_suite()
                 .map_err(|error| io::Error::new(io::ErrorKind::InvalidInput, error))?;
         }
-        let dual_stack = self.addresses.iter().all(SocketAddr::is_ipv6);
+        let given = self.sockets.iter().flat_map(|socket| socket.local_addr());
+        let dual_stack =
+            !self.only_v6 && given.chain(self.addresses.clone()).all(|it| it.is_ipv6());
         let cores = eddy_core::Endpoint::shards(&self.config, self.server, runtimes.len());
         let hubs = cores.into_iter().zip(runtimes);
         let hubs = hubs.map(|(core, runtime)| Hub::new(core, runtime, self.options)).collect();
-        Endpoint::start(hubs, &self.addresses, dual_stack, self.workers)
+        Endpoint::start(hubs, &self.sockets, &self.addresses, dual_stack, self.workers)
     }
 }

@@ -5,7 +5,6 @@ use std::net::SocketAddr;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
-use std::time::Instant;
 
 use eddy_core::{ConnectionError, ZeroRtt};
 
@@ -70,43 +69,5 @@ impl Future for Connecting {
 impl fmt::Debug for Connecting {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Connecting").field(&self.remote_address()).finish()
-    }
-}
-
-/// A client that has begun a handshake. Awaiting it gives the [`Connection`].
-#[derive(Debug)]
-#[must_use = "dropping this closes the connection"]
-pub struct Incoming(Connecting);
-
-impl Incoming {
-    pub(crate) fn new(shared: Arc<Shared>) -> Self {
-        Self(Connecting::new(shared))
-    }
-
-    /// The client's address. Until the handshake is complete it may be forged.
-    pub fn remote_address(&self) -> SocketAddr {
-        self.0.remote_address()
-    }
-
-    /// Goes on with the handshake.
-    pub fn accept(self) -> Connecting {
-        self.0
-    }
-
-    /// Tells the client that the connection is refused. The handshake does not wait for this, so
-    /// the client may see it succeed first. [`Endpoint::set_server_config`] acts sooner.
-    ///
-    /// [`Endpoint::set_server_config`]: crate::Endpoint::set_server_config
-    pub fn refuse(self) {
-        self.0.shared.act(|state| state.core.refuse(Instant::now()));
-    }
-}
-
-impl IntoFuture for Incoming {
-    type Output = Result<Connection, ConnectionError>;
-    type IntoFuture = Connecting;
-
-    fn into_future(self) -> Connecting {
-        self.0
     }
 }

@@ -2,17 +2,20 @@
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bytes::Bytes;
 use eddy_core::{
-    ConnectionError, Dir, MigrateError, ReceivedDatagram, Side, Stats, StreamId, VarInt, Version,
+    ConnectionError, Dir, ExportKeyingMaterialError, MigrateError, ReceivedDatagram, Route, Side,
+    Stats, StreamId, VarInt, Version, Window,
 };
 use rustls::pki_types::CertificateDer;
 
+use crate::clock;
 use crate::recv_stream::RecvStream;
 use crate::send_stream::SendStream;
 use crate::shared::{DeferredClose, Owner, Shared, Signal, State};
+use crate::socket::canonical;
 
 /// A QUIC connection. Clones are the same connection.
 ///
@@ -51,6 +54,15 @@ pub enum SendDatagramError {
     /// The connection has ended.
     #[error(transparent)]
     ConnectionLost(#[from] ConnectionError),
+}
+
+impl SendDatagramError {
+    fn of_core(error: eddy_core::SendDatagramError) -> Self {
+        match error {
+            eddy_core::SendDatagramError::TooLarge(limit) => Self::TooLarge(limit),
+            _ => Self::Unsupported,
+        }
+    }
 }
 
 impl Connection {
@@ -123,6 +135,28 @@ impl Connection {
         self.0.lock().core.send_stream(stream).set_priority(priority);
     }
 
+    /// Sets how many bidirectional streams the peer may have open. A lower number takes effect as
+    /// streams close.
+    pub fn set_max_concurrent_bi_streams(&self, count: u32) {
+        self.0.act(|state| state.core.set_max_concurrent_streams(Dir::Bi, count));
+    }
+
+    /// The same for unidirectional streams.
+    pub fn set_max_concurrent_uni_streams(&self, count: u32) {
+        self.0.act(|state| state.core.set_max_concurrent_streams(Dir::Uni, count));
+    }
+
+    /// Replaces [`connection_window`](crate::TransportConfig::connection_window). A smaller one
+    /// takes effect as the peer uses up its credit.
+    pub fn set_receive_window(&self, window: Window) {
+        self.0.act(|state| state.core.set_receive_window(window));
+    }
+
+    /// Replaces [`send_buffer`](crate::TransportConfig::send_buffer).
+    pub fn set_send_window(&self, bytes: u64) {
+        self.0.act(|state| state.core.set_send_window(bytes));
+    }
+
     /// Sends an unreliable datagram (RFC 9221), once there is room in the queue.
     ///
     /// # Errors
@@ -131,18 +165,26 @@ impl Connection {
     /// or if the connection has ended.
     #[doc(alias("send_datagram_wait"))]
     pub async fn send_datagram(&self, data: Bytes) -> Result<(), SendDatagramError> {
-        use eddy_core::SendDatagramError::{Blocked, TooLarge};
         let attempt = |core: &mut eddy_core::Connection| {
             // `next` reports the end of the connection.
             let queued = core.error().is_none().then(|| core.send_datagram(data.clone()))?;
-            match queued {
-                Ok(()) => Some(Ok(())),
-                Err(Blocked) => None,
-                Err(TooLarge(limit)) => Some(Err(SendDatagramError::TooLarge(limit))),
-                Err(_) => Some(Err(SendDatagramError::Unsupported)),
-            }
+            (queued != Err(eddy_core::SendDatagramError::Blocked)).then_some(queued)
         };
-        self.next(Signal::DatagramSpace, attempt).await?
+        self.next(Signal::DatagramSpace, attempt).await?.map_err(SendDatagramError::of_core)
+    }
+
+    /// Like [`send_datagram`](Self::send_datagram), but it does not wait: a full queue drops its
+    /// oldest datagrams. This is quinn's `send_datagram`.
+    pub fn send_datagram_now(&self, data: Bytes) -> Result<(), SendDatagramError> {
+        self.0.act(|State { core, .. }| match core.error() {
+            Some(error) => Err(error.clone().into()),
+            None => core.send_datagram_now(data).map_err(SendDatagramError::of_core),
+        })
+    }
+
+    /// How large a datagram can be queued without waiting, and without dropping another.
+    pub fn datagram_send_buffer_space(&self) -> usize {
+        self.0.lock().core.datagram_send_buffer_space()
     }
 
     /// The next unreliable datagram. If they are not read in time, the oldest are dropped.
@@ -174,7 +216,7 @@ impl Connection {
 
     /// Ends the connection at once. Data that the peer has not acknowledged may be lost.
     pub fn close(&self, code: VarInt, reason: &[u8]) {
-        self.0.act(|state| state.core.close(Instant::now(), code, reason));
+        self.0.act(|state| state.core.close(clock::now(), code, reason));
     }
 
     /// Ends the connection once the peer has acknowledged all that has been written, finished or
@@ -208,16 +250,19 @@ impl Connection {
     /// if the server does not answer there.
     ///
     /// [`Endpoint::bind`]: crate::Endpoint::bind
-    #[doc(alias("rebind"))]
     pub fn migrate(&self, local: SocketAddr) -> Result<(), MigrateError> {
-        self.0.act(|state| state.core.migrate(Instant::now(), local))
+        let route = Route { local: canonical(local), remote: self.remote_address() };
+        if !self.0.bindings.serve(route) {
+            return Err(MigrateError::InvalidAddress);
+        }
+        self.0.act(|state| state.core.migrate(clock::now(), route.local))
     }
 
     /// Updates the keys now, rather than when they are worn. Returns false if it is too soon after
     /// the handshake or the last update.
     #[doc(alias("force_key_update"))]
     pub fn update_keys(&self) -> bool {
-        self.0.act(|state| state.core.update_keys(Instant::now()))
+        self.0.act(|state| state.core.update_keys(clock::now()))
     }
 
     /// Sends to an unused connection ID from now on. Returns false if the peer has issued none.
@@ -276,6 +321,21 @@ impl Connection {
     /// The negotiated cipher suite.
     pub fn cipher_suite(&self) -> Option<rustls::CipherSuite> {
         self.0.lock().core.cipher_suite()
+    }
+
+    /// Fills `output` with secret bytes that the peer gets too, for the same `label`, `context` and
+    /// length (RFC 8446 §7.5).
+    ///
+    /// # Errors
+    ///
+    /// Before the [handshake](Self::handshake) is complete, or if a length is out of range.
+    pub fn export_keying_material(
+        &self,
+        output: &mut [u8],
+        label: &[u8],
+        context: &[u8],
+    ) -> Result<(), ExportKeyingMaterialError> {
+        self.0.lock().core.export_keying_material(output, label, context)
     }
 
     /// The smoothed round-trip time.

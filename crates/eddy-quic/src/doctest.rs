@@ -11,8 +11,9 @@ macro_rules! connected {
  # let endpoint = Endpoint::server(config, "127.0.0.1:0".parse()?)?;
  # let config = ClientConfig::new(tls::client(Trust::Insecure, &["demo"])?);
  # let dialer = Endpoint::client("127.0.0.1:0".parse()?)?;
- # let client = dialer.connect_with(config, endpoint.local_addr()?, "a")?.await?;
- # let server = endpoint.accept().await.unwrap().await?;"#
+ # let client = dialer.connect_with(config, endpoint.local_addr()?, "a")?;
+ # let server = endpoint.accept().await.unwrap().await?;
+ # let client = client.await?;"#
     };
 }
 

@@ -2,21 +2,22 @@
 
 use std::future::poll_fn;
 use std::io;
-use std::net::SocketAddr;
+use std::net::{SocketAddr, UdpSocket};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::task::Poll;
-use std::time::Instant;
 
 use eddy_core::{
     ClientConfig, ConnectError, EndpointStats, MemoryBudget, Route, ServerConfig, VarInt,
 };
 
-use crate::connecting::{Connecting, Incoming};
+use crate::clock;
+use crate::connecting::Connecting;
 use crate::driver::hub::{Hub, HubState};
 use crate::driver::{Driver, Peers};
-use crate::socket::{Socket, canonical};
-use crate::steering;
+use crate::incoming::Incoming;
+use crate::socket::{Binding, Socket, canonical};
+use crate::steering::{self, Member};
 use crate::workers::Workers;
 
 /// One or more UDP addresses that carry any number of connections, as client and as server.
@@ -37,9 +38,10 @@ use crate::workers::Workers;
 /// let trust = Trust::Certificates(identity.certificates().to_vec());
 /// let client = Endpoint::client("127.0.0.1:0".parse()?)?;
 /// client.set_default_client_config(ClientConfig::new(tls::client(trust, &["demo"])?));
-/// let connection = client.connect(server.local_addr()?, "localhost")?.await?;
+/// let connecting = client.connect(server.local_addr()?, "localhost")?;
 ///
 /// let accepted = server.accept().await.ok_or("the endpoint is closed")?.await?;
+/// let connection = connecting.await?;
 /// assert_eq!(accepted.remote_address(), client.local_addr()?);
 ///
 /// drop(connection);
@@ -82,7 +84,7 @@ pub struct Shard {
 }
 
 impl Shard {
-    fn hub(&self) -> &Hub {
+    fn hub(&self) -> &Arc<Hub> {
         &self.endpoint.0.hubs[self.index]
     }
 
@@ -93,18 +95,26 @@ impl Shard {
 
     /// Like [`Endpoint::accept`], for the clients of this shard.
     pub async fn accept(&self) -> Option<Incoming> {
-        self.hub().accept().await.map(Incoming::new)
+        next_client(self.hub()).await
     }
+}
+
+async fn next_client(hub: &Arc<Hub>) -> Option<Incoming> {
+    hub.accept().await.map(|client| Incoming::new(hub.clone(), client))
 }
 
 impl Endpoint {
     pub(crate) fn start(
         hubs: Arc<[Arc<Hub>]>,
+        sockets: &[Arc<UdpSocket>],
         addresses: &[SocketAddr],
         dual_stack: bool,
         workers: Option<Workers>,
     ) -> io::Result<Self> {
         let endpoint = Self(Arc::new(Handle { hubs: hubs.clone(), turn: 0.into() }));
+        for socket in sockets {
+            endpoint.register(steering::share(socket.try_clone()?.into(), hubs.len())?, None)?;
+        }
         for &address in addresses {
             endpoint.add_sockets(address, dual_stack, None)?;
         }
@@ -165,6 +175,25 @@ impl Endpoint {
         is_found
     }
 
+    /// Replaces all sockets with this one, and [migrates](crate::Connection::migrate) the client
+    /// connections to it. An old socket is closed a few seconds after its last connection has moved
+    /// or ended, so one that cannot migrate goes on.
+    ///
+    /// # Errors
+    ///
+    /// If the socket is not bound or cannot be configured, or if the endpoint has several workers.
+    pub fn rebind(&self, socket: UdpSocket) -> io::Result<()> {
+        if self.0.hubs.len() > 1 {
+            let reason = "an endpoint with several workers cannot rebind";
+            return Err(io::Error::new(io::ErrorKind::Unsupported, reason));
+        }
+        let new = self.register(steering::share(socket.into(), 1)?, None)?;
+        let mut old = std::mem::replace(&mut *self.hub().bindings.lock(), vec![new]);
+        old.retain(|binding| binding.address != new.address);
+        self.hub().tell_driver(|hub| hub.replaced.append(&mut old));
+        Ok(())
+    }
+
     /// Gives each shard a socket on `address`.
     fn add_sockets(
         &self,
@@ -178,10 +207,15 @@ impl Endpoint {
         };
         let id_len = options.kernel_steering.then(|| self.hub().lock().core.id_len());
         let members = steering::bind(address, dual_stack, hubs.len(), id_len).map_err(explain)?;
-        let mut sockets = Vec::new();
+        Ok(self.register(members, interface).map_err(explain)?.address)
+    }
+
+    /// Hands one socket to each shard.
+    fn register(&self, members: Vec<Member>, interface: Option<&str>) -> io::Result<Binding> {
+        let (hubs, mut sockets) = (&self.0.hubs, Vec::new());
         for (hub, member) in hubs.iter().zip(members) {
             let _context = hub.runtime.enter();
-            let mut socket = Socket::new(member, options).map_err(explain)?;
+            let mut socket = Socket::new(member, hub.options)?;
             interface.map_or(Ok(()), |name| socket.keep_to_interface(name))?;
             sockets.push(socket);
         }
@@ -190,7 +224,7 @@ impl Endpoint {
             hub.act(|state| state.new_sockets.push(socket));
             hub.bindings.lock().push(binding);
         }
-        Ok(binding.address)
+        Ok(binding)
     }
 
     /// Sets what [`connect`](Self::connect) uses.
@@ -235,9 +269,9 @@ impl Endpoint {
         server_name: &str,
     ) -> Result<Connecting, ConnectError> {
         let remote = canonical(address);
-        let binding = self.hub().bindings.lock().iter().copied().find(|it| it.reaches(remote));
+        let local = self.hub().bindings.first_reaching(remote);
         // Without one, no local address will do.
-        self.connect_from(config, binding.map_or(remote, |it| it.address), address, server_name)
+        self.connect_from(config, local.unwrap_or(remote), address, server_name)
     }
 
     /// Connects from the socket on `local`.
@@ -259,18 +293,17 @@ impl Endpoint {
             } else if !self.hub().bindings.serve(route) {
                 return Err(ConnectError::InvalidRemoteAddress(address));
             }
-            let core = hub.core.connect(Instant::now(), config, route, server_name)?;
+            let core = hub.core.connect(clock::now(), config, route, server_name)?;
             let shared = self.hub().share(core);
-            hub.new_connections.push(shared.clone());
-            hub.talking += 1;
+            hub.add_connection(shared.clone());
             Ok(Connecting::new(shared))
         })
     }
 
-    /// The next client that has begun a handshake, on any shard. `None` once the endpoint is
-    /// closed, or is [draining](Self::drain) and has none left.
+    /// The next client that asks for a connection, on any shard. Its handshake waits until it is
+    /// accepted. `None` once the endpoint is closed, or is [draining](Self::drain) and has none left.
     pub async fn accept(&self) -> Option<Incoming> {
-        let mut waits: Vec<_> = self.0.hubs.iter().map(|hub| Box::pin(hub.accept())).collect();
+        let mut waits: Vec<_> = self.0.hubs.iter().map(|hub| Box::pin(next_client(hub))).collect();
         waits.rotate_left(self.0.turn.fetch_add(1, Ordering::Relaxed) % self.0.hubs.len());
         poll_fn(|cx| {
             let mut next = None;
@@ -278,7 +311,7 @@ impl Endpoint {
                 next.is_some() || wait.as_mut().poll(cx).map(|found| next = found).is_pending()
             });
             let is_done = next.is_some() || waits.is_empty();
-            if is_done { Poll::Ready(next.map(Incoming::new)) } else { Poll::Pending }
+            if is_done { Poll::Ready(next) } else { Poll::Pending }
         })
         .await
     }
@@ -324,7 +357,7 @@ impl Endpoint {
     pub fn close(&self, code: VarInt, reason: &[u8]) {
         self.0.each(|hub| {
             hub.stop_accepting();
-            hub.close = Some((code, reason.to_vec()));
+            (hub.close, hub.shut_down) = (Some((code, reason.to_vec())), true);
         });
     }
 

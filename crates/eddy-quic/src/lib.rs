@@ -13,11 +13,15 @@
 #![forbid(unsafe_code)]
 
 mod builder;
+mod clock;
 mod connecting;
 mod connection;
 mod doctest;
 mod driver;
 mod endpoint;
+#[cfg(feature = "futures-io")]
+mod futures_io;
+mod incoming;
 #[cfg_attr(not(feature = "metrics"), path = "meter/absent.rs")]
 mod meter;
 mod paths;
@@ -28,25 +32,27 @@ mod send_stream;
 mod shared;
 mod socket;
 mod steering;
+mod stop_watches;
 mod suspend;
 pub mod tls;
 mod workers;
 
 pub use builder::EndpointBuilder;
 pub use bytes::{Bytes, BytesMut};
-pub use connecting::{Connecting, Incoming};
+pub use connecting::Connecting;
 pub use connection::{Connection, SendDatagramError};
 pub use eddy_core::{
     AckPolicy, AddressCounts, Arm, ClientConfig, ConnectError, ConnectionError, ConnectionId, Dir,
-    EndpointConfig, EndpointStats, ErrorCode, Experiment, Horizon, InvalidQuicLb, MemoryBudget,
-    MemoryKind, MemoryUsage, MigrateError, PacketCounts, PacketKind, PathStats, QuicLb, RangeOrder,
-    ReceivedDatagram, Route, Secrets, ServerConfig, Side, Stats, StreamId, TransportConfig,
-    TransportError, UnknownVersion, Unreachable, VarInt, VarIntTooLarge, Version, Window, ZeroRtt,
-    congestion, extension, multipath, observe,
+    EndpointConfig, EndpointStats, ErrorCode, Experiment, ExportKeyingMaterialError, Horizon,
+    InvalidQuicLb, MemoryBudget, MemoryKind, MemoryUsage, MigrateError, PacketCounts, PacketKind,
+    PathStats, QuicLb, RangeOrder, ReceivedDatagram, Route, Secrets, ServerConfig, Side, Stats,
+    StreamId, TransportConfig, TransportError, UnknownVersion, Unreachable, VarInt, VarIntTooLarge,
+    Version, Window, ZeroRtt, congestion, extension, multipath, observe,
 };
 #[cfg(feature = "plugins")]
 pub use eddy_plugin_bridge as plugin;
 pub use endpoint::{Endpoint, Shard};
+pub use incoming::{Incoming, RetryError};
 pub use recv_stream::{ReadError, RecvStream};
 pub use rustls;
 pub use send_stream::{SendStream, WriteError};

@@ -1,11 +1,12 @@
 //! A connection's paths.
 
 use std::net::SocketAddr;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use eddy_core::multipath::{PathError, PathEvent, PathId, PathState, PathStatus};
 use eddy_core::{ConnectionError, PathStats, Route};
 
+use crate::clock;
 use crate::connection::Connection;
 use crate::shared::{Signal, State};
 use crate::socket::canonical;
@@ -33,7 +34,7 @@ impl Connection {
     ) -> Result<PathId, PathError> {
         let (shared, route) = (self.shared(), self.served_route(local, remote)?);
         let begin = shared.wait(Signal::Path, |state| {
-            let outcome = state.core.open_path(Instant::now(), route, status);
+            let outcome = state.core.open_path(clock::now(), route, status);
             (outcome != Err(PathError::Blocked)).then_some(outcome)
         });
         let id = tokio::time::timeout(PATIENCE, begin).await.map_err(|_| PathError::Blocked)??;
@@ -54,14 +55,14 @@ impl Connection {
         status: PathStatus,
     ) -> Result<(), PathError> {
         let route = self.served_route(local, remote)?;
-        self.shared().act(|state| state.core.keep_path(Instant::now(), route, status))
+        self.shared().act(|state| state.core.keep_path(clock::now(), route, status))
     }
 
     /// Stops trying a path between these addresses, for example because the local one is gone. If
     /// there is such a path, it is abandoned as soon as another one works.
     pub fn release_path(&self, local: SocketAddr, remote: SocketAddr) {
         let route = Route { local: canonical(local), remote: canonical(remote) };
-        self.shared().act(|state| state.core.release_path(Instant::now(), route));
+        self.shared().act(|state| state.core.release_path(clock::now(), route));
     }
 
     fn served_route(&self, local: SocketAddr, remote: SocketAddr) -> Result<Route, PathError> {
@@ -71,7 +72,7 @@ impl Connection {
 
     /// Abandons a path for good. Whatever it has not delivered is sent on the others.
     pub fn close_path(&self, id: PathId) -> Result<(), PathError> {
-        self.shared().act(|state| state.core.close_path(Instant::now(), id))
+        self.shared().act(|state| state.core.close_path(clock::now(), id))
     }
 
     /// Says how a path is to be used, by this end and by the peer.

@@ -1,10 +1,9 @@
 //! A connection's plugins.
 
-use std::time::Instant;
-
 use eddy_plugin_bridge::ControlError;
 use eddy_plugin_bridge::abi::Value;
 
+use crate::clock;
 use crate::connection::Connection;
 
 /// Using [plugins](crate::plugin).
@@ -12,7 +11,7 @@ impl Connection {
     /// Calls `plugin_control_<id>` of this connection's plugins, and returns its outputs. It does
     /// not wait for the network, and works after the connection's end too.
     pub fn plugin_control(&self, id: u64, inputs: &[Value]) -> Result<Vec<Value>, ControlError> {
-        let call = |core: &mut _| eddy_plugin_bridge::control(core, Instant::now(), id, inputs);
+        let call = |core: &mut _| eddy_plugin_bridge::control(core, clock::now(), id, inputs);
         self.shared().act(|state| call(&mut state.core))
     }
 }

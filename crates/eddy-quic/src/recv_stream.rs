@@ -31,6 +31,9 @@ pub enum ReadError {
     /// The stream is longer than the limit given to [`RecvStream::read_to_end`].
     #[error("the stream is longer than {0} bytes")]
     TooLong(usize),
+    /// The system has no memory for so many bytes in one piece. The stream can still be read.
+    #[error("cannot allocate {0} bytes in one piece")]
+    OutOfMemory(usize),
 }
 
 impl From<ReadError> for io::Error {
@@ -41,6 +44,7 @@ impl From<ReadError> for io::Error {
             ReadError::ClosedStream => io::ErrorKind::NotConnected,
             ReadError::FinishedEarly(_) => io::ErrorKind::UnexpectedEof,
             ReadError::TooLong(_) => io::ErrorKind::InvalidData,
+            ReadError::OutOfMemory(_) => io::ErrorKind::OutOfMemory,
         };
         Self::new(kind, error)
     }
@@ -122,6 +126,8 @@ impl RecvStream {
                     }
                 },
                 Err(eddy_core::ReadError::Reset(code)) => Poll::Ready(Err(ReadError::Reset(code))),
+                Err(eddy_core::ReadError::OutOfMemory(len)) =>
+                    Poll::Ready(Err(ReadError::OutOfMemory(len))),
                 Err(_) => Poll::Ready(Err(ReadError::ClosedStream)),
             }));
         match &result {
@@ -146,6 +152,23 @@ impl RecvStream {
         max: usize,
     ) -> Poll<Result<Option<Bytes>, ReadError>> {
         self.attempt(cx, |mut stream| stream.read(max))
+    }
+
+    /// Like [`read_chunk`](Self::read_chunk), for as many chunks as have arrived and fit in
+    /// `chunks`. Returns how many those are.
+    pub async fn read_chunks(&mut self, chunks: &mut [Bytes]) -> Result<Option<usize>, ReadError> {
+        if chunks.is_empty() {
+            return Ok(Some(0));
+        }
+        let mut read = |mut stream: eddy_core::RecvStream<'_>| {
+            let mut count = 0;
+            while count == 0 || (count < chunks.len() && stream.has_data()) {
+                let Some(chunk) = stream.read(usize::MAX)? else { return Ok(None) };
+                (chunks[count], count) = (chunk, count + 1);
+            }
+            Ok(Some(count))
+        };
+        poll_fn(|cx| self.attempt(cx, &mut read)).await
     }
 
     /// Copies bytes to `out` and returns how many. `None` at the end of the stream.
@@ -249,6 +272,26 @@ impl RecvStream {
         // Seeing the end frees the stream.
         self.read_chunk(0).await?;
         Ok(rest)
+    }
+
+    /// Waits until the peer resets the stream, and gives its code, without reading anything. It
+    /// gives `None` once the stream has arrived whole, or has been stopped.
+    pub async fn received_reset(&mut self) -> Result<Option<VarInt>, ConnectionError> {
+        if let Some(Err(ReadError::Reset(code))) = self.end {
+            return Ok(Some(code));
+        }
+        poll_fn(|cx| {
+            let state = &mut *self.connection.lock();
+            match (state.core.recv_stream(self.id).received_reset(), state.core.error()) {
+                (Ok(code), _) => Poll::Ready(Ok(code)),
+                (_, Some(error)) => Poll::Ready(Err(error.clone())),
+                _ => {
+                    state.readers.insert(self.id, cx.waker().clone());
+                    Poll::Pending
+                }
+            }
+        })
+        .await
     }
 
     /// Discards the rest of the stream and asks the peer to stop sending it.

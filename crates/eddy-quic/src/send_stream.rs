@@ -9,8 +9,10 @@ use std::task::{Context, Poll};
 use bytes::Bytes;
 use eddy_core::{ConnectionError, StreamId, VarInt};
 use tokio::io::AsyncWrite;
+use tokio::sync::watch;
 
 use crate::shared::{Owner, State};
+use crate::stop_watches::Stopped;
 
 /// Why a stream takes no more data.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -112,6 +114,12 @@ impl SendStream {
         Ok(())
     }
 
+    /// Takes as much of `chunks` as there is room for, without copying, and returns how much.
+    /// What was taken is removed from them. Cancel-safe.
+    pub async fn write_chunks(&mut self, chunks: &mut [Bytes]) -> Result<usize, WriteError> {
+        poll_fn(|cx| self.poll_write_chunks(cx, chunks)).await
+    }
+
     /// Like [`write_all`](Self::write_all), but without copying.
     pub async fn write_chunk(&mut self, chunk: Bytes) -> Result<(), WriteError> {
         self.write_all_chunks(&mut [chunk]).await
@@ -126,8 +134,7 @@ impl SendStream {
         Ok(())
     }
 
-    /// Takes as much of `chunks` as there is room for, without copying, and returns how much.
-    /// What was taken is removed from them.
+    /// The polling form of [`write_chunks`](Self::write_chunks).
     pub fn poll_write_chunks(
         &mut self,
         cx: &mut Context<'_>,
@@ -137,9 +144,14 @@ impl SendStream {
     }
 
     /// Ends the stream after what has been written. It is delivered even if this handle is dropped.
+    ///
+    /// This succeeds if the peer has stopped the stream, as one does that has read all it needs.
+    /// [`stopped`](Self::stopped) tells which happened.
     pub fn finish(&mut self) -> Result<(), WriteError> {
-        let Poll::Ready(result) = self.attempt(None, |mut stream| stream.finish()) else {
-            return Err(WriteError::ClosedStream);
+        let result = match self.attempt(None, |mut stream| stream.finish()) {
+            Poll::Ready(Err(WriteError::Stopped(_))) => Ok(()),
+            Poll::Ready(result) => result,
+            Poll::Pending => Err(WriteError::ClosedStream),
         };
         self.finished |= result.is_ok();
         result
@@ -154,7 +166,11 @@ impl SendStream {
             }
             stream.finish()
         };
-        poll_fn(|cx| self.attempt(Some(cx), &mut write)).await?;
+        let result = poll_fn(|cx| self.attempt(Some(cx), &mut write)).await;
+        let is_written = chunks.iter().all(Bytes::is_empty);
+        if !(is_written && matches!(result, Err(WriteError::Stopped(_)))) {
+            result?;
+        }
         self.finished = true;
         Ok(())
     }
@@ -169,28 +185,49 @@ impl SendStream {
         self.connection.lock().core.send_stream(self.id).set_priority(priority);
     }
 
+    /// The stream's priority.
+    ///
+    /// # Errors
+    ///
+    /// Once the peer has acknowledged the stream's end or its reset.
+    pub fn priority(&self) -> Result<i32, WriteError> {
+        self.connection.lock().core.send_stream(self.id).priority().ok_or(WriteError::ClosedStream)
+    }
+
     /// Waits until the peer stops the stream, and gives its code, or until it has acknowledged
     /// the stream's end, and gives `None`. Cancel-safe.
-    pub async fn stopped(&mut self) -> Result<Option<VarInt>, ConnectionError> {
-        poll_fn(|cx| self.poll_stopped(cx)).await
+    ///
+    /// The future does not borrow the stream, so it can wait beside a write, or outlive the handle.
+    pub fn stopped(&self) -> impl Future<Output = Stopped> + Send + Sync + use<> {
+        let state = &mut *self.connection.lock();
+        let mut receiver = match stop_outcome(state, self.id) {
+            None => state.stop_watches.subscribe(self.id),
+            known => watch::channel(known).1,
+        };
+        async move {
+            let outcome = receiver.wait_for(Option::is_some).await.ok().and_then(|it| it.clone());
+            outcome.unwrap_or(Err(ConnectionError::LocallyClosed))
+        }
     }
 
     /// The polling form of [`stopped`](Self::stopped).
-    pub fn poll_stopped(
-        &mut self,
-        cx: &mut Context<'_>,
-    ) -> Poll<Result<Option<VarInt>, ConnectionError>> {
-        let State { core, senders, .. } = &mut *self.connection.lock();
-        let sender = senders.entry(self.id).or_default();
-        match (core.send_stream(self.id).stopped(), sender.stopped, core.error()) {
-            (Ok(Some(code)), ..) | (_, Some(code), _) => Poll::Ready(Ok(Some(code))),
-            (Err(_), ..) => Poll::Ready(Ok(None)),
-            (.., Some(error)) => Poll::Ready(Err(error.clone())),
-            _ => {
-                sender.waker = Some(cx.waker().clone());
-                Poll::Pending
-            }
+    pub fn poll_stopped(&mut self, cx: &mut Context<'_>) -> Poll<Stopped> {
+        let state = &mut *self.connection.lock();
+        let outcome = stop_outcome(state, self.id);
+        let sender = state.senders.entry(self.id).or_default();
+        if outcome.is_none() {
+            sender.waker = Some(cx.waker().clone());
         }
+        outcome.map_or(Poll::Pending, Poll::Ready)
+    }
+}
+
+fn stop_outcome(State { core, senders, .. }: &mut State, id: StreamId) -> Option<Stopped> {
+    let remembered = senders.get(&id).and_then(|sender| sender.stopped);
+    match (core.send_stream(id).stopped(), remembered) {
+        (Ok(Some(code)), _) | (_, Some(code)) => Some(Ok(Some(code))),
+        (Err(_), _) => Some(Ok(None)),
+        _ => core.error().cloned().map(Err),
     }
 }
 

@@ -1,6 +1,7 @@
 //! The state of a connection that its handles and the driver share.
 
 use std::collections::VecDeque;
+use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::Waker;
 use std::time::{Duration, Instant};
@@ -10,8 +11,10 @@ use eddy_core::{ConnectionHandle, Dir, Event, Route, StreamId, VarInt};
 use rustc_hash::FxHashMap;
 use tokio::sync::Notify;
 
+use crate::clock;
 use crate::meter::Meter;
 use crate::socket::Binding;
+use crate::stop_watches::StopWatches;
 use crate::suspend::SuspendWatch;
 
 /// How long a connection without handles goes on delivering what was written.
@@ -31,6 +34,11 @@ pub(crate) struct Bindings(Mutex<Vec<Binding>>);
 impl Bindings {
     pub(crate) fn lock(&self) -> MutexGuard<'_, Vec<Binding>> {
         lock(&self.0)
+    }
+
+    /// The address of the first socket that can send to `remote`.
+    pub(crate) fn first_reaching(&self, remote: SocketAddr) -> Option<SocketAddr> {
+        self.lock().iter().find(|it| it.reaches(remote)).map(|it| it.address)
     }
 
     /// Whether a socket can send over `route`.
@@ -134,6 +142,7 @@ pub(crate) struct State {
     pub(crate) core: eddy_core::Connection,
     pub(crate) readers: FxHashMap<StreamId, Waker>,
     pub(crate) senders: FxHashMap<StreamId, Sender>,
+    pub(crate) stop_watches: StopWatches,
     pub(crate) path_events: VecDeque<PathEvent>,
     pub(crate) deferred_close: Option<DeferredClose>,
     /// Whether the driver is going to look at this connection anyway.
@@ -154,6 +163,7 @@ impl State {
         if self.core.is_resting() {
             self.readers.shrink_to_fit();
             self.senders.shrink_to_fit();
+            self.stop_watches.shrink_to_fit();
         }
         if let Some(meter) = &mut self.meter {
             meter.on_timeout(now, &self.core);
@@ -163,7 +173,7 @@ impl State {
     /// Ends the connection if it has timed out while the machine was suspended.
     pub(crate) fn notice_suspend(&mut self) {
         if let Some(duration) = self.suspend.take() {
-            self.core.handle_suspend(Instant::now(), duration);
+            self.core.handle_suspend(clock::now(), duration);
         }
     }
 
@@ -178,6 +188,7 @@ impl State {
     }
 
     pub(crate) fn collect_wakeups(&mut self, wakeups: &mut Wakeups) {
+        let mut has_closed = false;
         while let Some(event) = self.core.poll_event() {
             if let Some(meter) = &mut self.meter {
                 meter.on_event(&event, &self.core);
@@ -186,13 +197,13 @@ impl State {
             match event {
                 Event::Readable(id) => wakeups.tasks.extend(self.readers.remove(&id)),
                 Event::Writable(id) | Event::Finished(id) | Event::Stopped(id, _) => {
+                    let code = if let Event::Stopped(_, code) = event { Some(code) } else { None };
                     if !matches!(event, Event::Writable(_)) {
                         signal(Signal::Delivered);
+                        self.stop_watches.on_ended(id, code);
                     }
                     let Some(sender) = self.senders.get_mut(&id) else { continue };
-                    if let Event::Stopped(_, code) = event {
-                        sender.stopped = Some(code);
-                    }
+                    sender.stopped = code.or(sender.stopped);
                     wakeups.tasks.extend(sender.waker.take());
                 }
                 Event::Connected | Event::EarlyDataAccepted => signal(Signal::Handshake),
@@ -208,7 +219,7 @@ impl State {
                     signal(Signal::Path);
                 }
                 Event::Closed => {
-                    self.meter = None;
+                    (self.meter, has_closed) = (None, true);
                     wakeups.signals.fill(true);
                     wakeups.tasks.extend(self.readers.drain().map(|(_, waker)| waker));
                     wakeups
@@ -217,6 +228,10 @@ impl State {
                 }
                 _ => {}
             }
+        }
+        // The streams' last events come after `Closed`.
+        if has_closed && let Some(error) = self.core.error() {
+            self.stop_watches.on_connection_lost(error);
         }
     }
 }
@@ -240,6 +255,7 @@ impl Shared {
             core,
             readers: FxHashMap::default(),
             senders: FxHashMap::default(),
+            stop_watches: StopWatches::default(),
             path_events: VecDeque::new(),
             deferred_close: None,
             attended: true,
@@ -305,7 +321,7 @@ impl std::ops::Deref for Owner {
 impl Drop for Owner {
     fn drop(&mut self) {
         self.act(|state| {
-            let give_up_at = Some(Instant::now() + LINGER);
+            let give_up_at = Some(clock::now() + LINGER);
             let unexplained =
                 DeferredClose { code: VarInt::default(), reason: Vec::new(), give_up_at };
             state.deferred_close.get_or_insert(unexplained).give_up_at = give_up_at;

@@ -28,10 +28,18 @@ pub(crate) fn bind(
     first.bind(&address.into())?;
     let group =
         id_len.filter(|_| count > 1).and_then(|len| share_port(&first, dual_stack, count, len));
-    let receives = group.is_some();
-    let others = group.unwrap_or_else(|| (1..count).map(|_| first.try_clone()).collect())?;
-    let others = others.into_iter().map(|socket| Member { socket, receives });
-    Ok([Member { socket: first, receives: true }].into_iter().chain(others).collect())
+    let Some(others) = group else { return share(first, count) };
+    Ok([first].into_iter().chain(others?).map(|socket| Member { socket, receives: true }).collect())
+}
+
+/// Has the first of `count` shards receive from `socket` for all.
+pub(crate) fn share(socket: Socket, count: usize) -> io::Result<Vec<Member>> {
+    if socket.local_addr()?.as_socket().is_none_or(|address| address.port() == 0) {
+        return Err(io::Error::new(io::ErrorKind::InvalidInput, "the socket is not bound"));
+    }
+    let duplicate = |_| Ok(Member { socket: socket.try_clone()?, receives: false });
+    let others: Vec<_> = (1..count).map(duplicate).collect::<io::Result<_>>()?;
+    Ok([Member { socket, receives: true }].into_iter().chain(others).collect())
 }
 
 fn open(address: SocketAddr, dual_stack: bool) -> io::Result<Socket> {

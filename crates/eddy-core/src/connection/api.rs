@@ -14,7 +14,8 @@ use super::migration::{self, MigrateError};
 use super::setup::{self, FirstContact};
 use super::state::State;
 use super::{extension, outbound, timers};
-use crate::config::{Arm, ClientConfig, ServerConfig};
+use crate::config::{Arm, ClientConfig, ServerConfig, Window};
+use crate::crypto::exporter::ExportKeyingMaterialError;
 use crate::crypto::keys::Keys;
 use crate::error::{ConnectionError, ErrorCode};
 use crate::event::Event;
@@ -22,7 +23,7 @@ use crate::extension::{Extension, ExtensionError, View};
 use crate::handshake::{Role, Stage};
 use crate::io::{Batch, Transmit};
 use crate::observe::Observation;
-use crate::registry::Registry;
+use crate::registry::{Membership, Registry};
 use crate::stats::{Stats, ZeroRtt};
 use crate::stream::handles::{RecvStream, SendStream};
 use crate::types::{ConnectionHandle, Dir, PacketKind, Route, Side, StreamId, VarInt};
@@ -56,17 +57,19 @@ impl Connection {
         Ok(Self { state: Box::new(setup::client(registry, config, name, route, now)?) })
     }
 
-    /// `None` if the datagram holds no authentic packet.
     pub(crate) fn server(
-        registry: Arc<Registry>,
+        membership: Membership,
         config: Arc<ServerConfig>,
         contact: FirstContact,
         client_keys: Keys,
-        first: Batch<'_>,
         now: Instant,
-    ) -> Option<Self> {
-        let mut state = Box::new(setup::server(registry, config, contact, client_keys, now));
-        Inbound::receive(&mut state, first, now).then_some(Self { state })
+    ) -> Self {
+        Self { state: Box::new(setup::server(membership, config, contact, client_keys, now)) }
+    }
+
+    /// Returns whether `batch` held an authentic packet.
+    pub(crate) fn receive(&mut self, now: Instant, batch: Batch<'_>) -> bool {
+        Inbound::receive(&mut self.state, batch, now)
     }
 
     /// The name under which the endpoint dispatches this connection's datagrams.
@@ -163,6 +166,25 @@ impl Connection {
     /// The receiving half of a stream. What has arrived can be read after the connection's end.
     pub fn recv_stream(&mut self, id: StreamId) -> RecvStream<'_> {
         RecvStream { streams: &mut self.state.sources.streams, id }
+    }
+
+    /// Sets how many streams the peer may have open. A lower number takes effect as streams close,
+    /// since credit cannot be taken back (RFC 9000 §4.6).
+    pub fn set_max_concurrent_streams(&mut self, dir: Dir, count: u32) {
+        self.state.sources.streams.set_concurrency(dir, count);
+    }
+
+    /// Replaces [`connection_window`](crate::TransportConfig::connection_window). A smaller one
+    /// takes effect as the peer uses up its credit.
+    pub fn set_receive_window(&mut self, window: Window) {
+        self.state.sources.streams.set_receive_window(window);
+    }
+
+    /// Replaces [`send_buffer`](crate::TransportConfig::send_buffer).
+    pub fn set_send_window(&mut self, bytes: u64) {
+        Arc::make_mut(&mut self.state.config).send_buffer = bytes;
+        // The limit is applied when the connection next sends.
+        self.ping();
     }
 
     /// Has the peer acknowledge something.
@@ -317,6 +339,21 @@ impl Connection {
     /// The negotiated cipher suite.
     pub fn cipher_suite(&self) -> Option<rustls::CipherSuite> {
         self.state.sources.handshake.agreed().suite
+    }
+
+    /// Fills `output` with secret bytes that the peer gets too, for the same `label`, `context` and
+    /// length (RFC 8446 §7.5).
+    ///
+    /// # Errors
+    ///
+    /// Before the handshake is complete, or if a length is out of range.
+    pub fn export_keying_material(
+        &self,
+        output: &mut [u8],
+        label: &[u8],
+        context: &[u8],
+    ) -> Result<(), ExportKeyingMaterialError> {
+        self.state.sources.handshake.export_keying_material(output, label, context)
     }
 
     /// The counters so far.

@@ -18,6 +18,17 @@ impl Connection {
         self.state.sources.datagrams.send(data, max_len)
     }
 
+    /// Like [`send_datagram`](Self::send_datagram), but a full queue drops its oldest datagrams.
+    pub fn send_datagram_now(&mut self, data: Bytes) -> Result<(), SendDatagramError> {
+        let max_len = self.max_datagram_size();
+        self.state.sources.datagrams.send_now(data, max_len)
+    }
+
+    /// How large a datagram the queue still has room for.
+    pub fn datagram_send_buffer_space(&self) -> usize {
+        self.state.sources.datagrams.send_buffer_space()
+    }
+
     /// Takes the oldest unreliable datagram received.
     pub fn recv_datagram(&mut self) -> Option<Bytes> {
         self.recv_datagram_with_info().map(|datagram| datagram.data)

@@ -28,6 +28,9 @@ pub enum MigrateError {
     /// The server has not issued an unused connection ID yet.
     #[error("there is no unused connection ID")]
     NoConnectionId,
+    /// The endpoint has no socket on that address which can reach the server.
+    #[error("the endpoint has no socket on that address that can reach the server")]
+    InvalidAddress,
 }
 
 /// A challenge that is repeated at the pace of the path at `index`.

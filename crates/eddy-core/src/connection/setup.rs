@@ -18,7 +18,7 @@ use crate::ids::{LocalIds, RemoteId, RemoteIds};
 use crate::observe::Observation;
 use crate::path::Path;
 use crate::path::validation::Budget;
-use crate::registry::{Address, Membership, Registry};
+use crate::registry::{Membership, Registry};
 use crate::stats::ZeroRtt;
 use crate::token::{Bearer, MAX_TOKEN_LEN};
 use crate::types::{ConnectionId, Epoch, PathId, Route, Side};
@@ -34,6 +34,13 @@ pub(crate) struct FirstContact {
     pub(crate) original_destination: ConnectionId,
     pub(crate) retry_source: Option<ConnectionId>,
     pub(crate) address_validated: bool,
+}
+
+impl FirstContact {
+    /// The Destination Connection ID of the packet.
+    pub(crate) fn destination(&self) -> ConnectionId {
+        self.retry_source.unwrap_or(self.original_destination)
+    }
 }
 
 pub(super) fn client(
@@ -68,22 +75,20 @@ pub(super) fn client(
 }
 
 pub(super) fn server(
-    registry: Arc<Registry>,
+    mut membership: Membership,
     config: Arc<ServerConfig>,
     contact: FirstContact,
     client_keys: Keys,
     now: Instant,
 ) -> State {
+    let registry = membership.registry.clone();
     let config = config.assign(|| u64::from_le_bytes(registry.random()));
-    let mut membership = Membership::new(registry.clone());
-    membership.count_client(contact.route.remote.ip());
     let ids = HandshakeIds {
         local: membership.new_id(),
         remote: Some(contact.source),
         original_destination: contact.original_destination,
         retry_source: contact.retry_source,
     };
-    membership.claim(Address::FirstFlight(ids.initial_key_id()));
     let (v4, v6, transport) =
         (config.preferred_address_v4, config.preferred_address_v6, config.transport.clone());
     let preferred_id = (v4.is_some() || v6.is_some()).then(|| membership.new_id());

@@ -43,7 +43,7 @@ impl Suite {
         }
     }
 
-    fn hkdf(self) -> hkdf::Algorithm {
+    pub(super) fn hkdf(self) -> hkdf::Algorithm {
         match self {
             Self::Aes256Gcm => hkdf::HKDF_SHA384,
             Self::Aes128Gcm | Self::ChaCha20Poly1305 => hkdf::HKDF_SHA256,
@@ -133,6 +133,17 @@ impl Lineage {
 
 /// HKDF-Expand-Label with an empty context (RFC 8446 §7.1). The label is given in two parts.
 fn expand_label(prk: &hkdf::Prk, label: [&[u8]; 2], len: usize) -> Zeroizing<Vec<u8>> {
+    let mut out = Zeroizing::new(vec![0; len]);
+    expand_label_into(prk, label, b"", &mut out);
+    out
+}
+
+pub(super) fn expand_label_into(
+    prk: &hkdf::Prk,
+    label: [&[u8]; 2],
+    context: &[u8],
+    out: &mut [u8],
+) {
     struct Len(usize);
     impl hkdf::KeyType for Len {
         fn len(&self) -> usize {
@@ -140,11 +151,10 @@ fn expand_label(prk: &hkdf::Prk, label: [&[u8]; 2], len: usize) -> Zeroizing<Vec
         }
     }
     const PREFIX: &[u8] = b"tls13 ";
-    let lengths = [0, len as u8, (PREFIX.len() + label[0].len() + label[1].len()) as u8];
-    let mut out = Zeroizing::new(vec![0; len]);
-    let info = [&lengths, PREFIX, label[0], label[1], &[0]];
-    prk.expand(&info, Len(len)).and_then(|okm| okm.fill(&mut out)).expect(SIZES_FIT);
-    out
+    let [high, low] = (out.len() as u16).to_be_bytes();
+    let lengths = [high, low, (PREFIX.len() + label[0].len() + label[1].len()) as u8];
+    let info = [&lengths, PREFIX, label[0], label[1], &[context.len() as u8], context];
+    prk.expand(&info, Len(out.len())).and_then(|okm| okm.fill(out)).expect(SIZES_FIT);
 }
 
 /// The keys of one direction.

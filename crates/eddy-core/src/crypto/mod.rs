@@ -4,6 +4,7 @@
 //! bytes. VReverso needs another destination and thirteen, so every key is derived here.
 
 mod aead;
+pub(crate) mod exporter;
 pub(crate) mod keyring;
 pub(crate) mod keys;
 pub(crate) mod retry;

@@ -38,18 +38,6 @@ impl Admission {
         initial: &LongHeader<'_>,
         route: Route,
     ) -> Verdict {
-        let refuse = |code| {
-            registry.counters().refusals.fetch_add(1, Relaxed);
-            Verdict::Answer(stateless::refusal(initial, code))
-        };
-        let load = &*registry.load;
-        if self.is_draining || is_full(load, config) {
-            return refuse(ErrorCode::CONNECTION_REFUSED);
-        }
-        let bearer = setup::bearer(config, route, initial.version);
-        let proof = bearer.map(|bearer| {
-            registry.secrets.check_token(initial.token, bearer, &initial.destination)
-        });
         let mut contact = FirstContact {
             route,
             version: initial.version,
@@ -58,8 +46,20 @@ impl Admission {
             retry_source: None,
             address_validated: true,
         };
+        let refuse = |contact: &FirstContact, code| {
+            registry.counters().refusals.fetch_add(1, Relaxed);
+            Verdict::Answer(stateless::refusal(contact, code))
+        };
+        let load = &*registry.load;
+        if self.is_draining || is_full(load, config) {
+            return refuse(&contact, ErrorCode::CONNECTION_REFUSED);
+        }
+        let bearer = setup::bearer(config, route, initial.version);
+        let proof = bearer.map(|bearer| {
+            registry.secrets.check_token(initial.token, bearer, &initial.destination)
+        });
         match (proof.unwrap_or(Proof::None), bearer) {
-            (Proof::StaleRetry, _) => return refuse(ErrorCode::INVALID_TOKEN),
+            (Proof::StaleRetry, _) => return refuse(&contact, ErrorCode::INVALID_TOKEN),
             (Proof::Retry { original_destination }, _) => {
                 (contact.original_destination, contact.retry_source) =
                     (original_destination, Some(initial.destination));
@@ -67,12 +67,12 @@ impl Admission {
             (Proof::Earlier(token), _) if self.is_first_use(token) => {}
             (_, Some(bearer)) if is_busy(load, config) => {
                 registry.counters().retries.fetch_add(1, Relaxed);
-                return Verdict::Answer(stateless::retry(registry, initial, bearer));
+                return Verdict::Answer(stateless::retry(registry, &contact, bearer));
             }
             _ => contact.address_validated = false,
         }
         if has_its_share(route.remote.ip(), load, config) {
-            return refuse(ErrorCode::CONNECTION_REFUSED);
+            return refuse(&contact, ErrorCode::CONNECTION_REFUSED);
         }
         Verdict::Admit(contact)
     }

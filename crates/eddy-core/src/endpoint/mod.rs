@@ -1,6 +1,7 @@
 //! Finds the connection for each datagram, and begins new ones (RFC 9000 §5.2).
 
 mod admission;
+mod incoming;
 mod stateless;
 
 use std::fmt;
@@ -20,6 +21,7 @@ use crate::registry::{Address, Registry};
 use crate::types::{ConnectionHandle, ConnectionId, MIN_DATAGRAM, PacketKind, Route, Side};
 use crate::wire::header::{self, Invariant, LongHeader};
 use admission::{Admission, Verdict};
+pub use incoming::Incoming;
 use stateless::RateLimit;
 
 /// RFC 9000 §7.2.
@@ -33,13 +35,16 @@ pub enum Dispatch<'a> {
     Deliver(ConnectionHandle, Batch<'a>),
     /// One has begun this connection, which has already processed it.
     Accept(Connection),
+    /// One is the first of a new client, about which the caller decides. Only
+    /// [`screen`](Endpoint::screen) says this.
+    Incoming(Box<Incoming>, Batch<'a>),
     /// Send this datagram back over the batch's route.
     Respond(Vec<u8>),
     /// Give them to the [shard](Endpoint::shards) with this index.
     Forward(usize, Batch<'a>),
     /// One is part of a client's first flight, and may cost a key exchange and a signature. Give
-    /// it to [`dispatch`](Endpoint::dispatch) when there is time. Only [`triage`](Endpoint::triage)
-    /// says this.
+    /// it to [`dispatch`](Endpoint::dispatch) or [`screen`](Endpoint::screen) when there is time.
+    /// Only [`triage`](Endpoint::triage) says this.
     Postpone(Batch<'a>),
 }
 
@@ -142,6 +147,21 @@ impl Endpoint {
 
     /// Takes datagrams off the front of `batch`. Call it until it gives `None`.
     pub fn dispatch<'a>(&mut self, now: Instant, batch: &mut Batch<'a>) -> Option<Dispatch<'a>> {
+        loop {
+            let (incoming, first) = match self.screen(now, batch)? {
+                Dispatch::Incoming(incoming, first) => (incoming, first),
+                other => return Some(other),
+            };
+            let mut connection = incoming.accept(now, None);
+            if connection.receive(now, first) {
+                return Some(Dispatch::Accept(connection));
+            }
+        }
+    }
+
+    /// Like [`dispatch`](Self::dispatch), but it leaves the decision about each
+    /// [new client](Dispatch::Incoming) to the caller.
+    pub fn screen<'a>(&mut self, now: Instant, batch: &mut Batch<'a>) -> Option<Dispatch<'a>> {
         self.next(now, batch, false)
     }
 
@@ -252,12 +272,14 @@ impl Endpoint {
         {
             return None;
         }
-        let keys = authenticate_initial(&initial, data, &initial.destination, Side::Client)?;
+        let opened = authenticate_initial(&initial, data, &initial.destination, Side::Client);
+        // A client may answer a refusal with a close of its own (RFC 9000 §10.2.2).
+        let keys = opened.filter(|opened| !opened.closes)?.keys;
         match self.admission.judge(registry, &config, &initial, datagram.route) {
             Verdict::Answer(packet) => Some(Dispatch::Respond(packet)),
             Verdict::Admit(contact) => {
-                Connection::server(registry.clone(), config, contact, keys, datagram, now)
-                    .map(Dispatch::Accept)
+                let incoming = Incoming::new(registry.clone(), config, contact, keys);
+                Some(Dispatch::Incoming(Box::new(incoming), datagram))
             }
         }
     }

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use crate::connection::setup::FirstContact;
 use crate::crypto::keys::{PacketId, Secret};
 use crate::crypto::retry;
 use crate::error::ErrorCode;
@@ -11,7 +12,7 @@ use crate::token::Bearer;
 use crate::types::{MIN_STATELESS_RESET, PacketKind, Side};
 use crate::version::{Version, reserved_version};
 use crate::wire::frame::Frame;
-use crate::wire::header::{self, Envelope, FIXED_BIT, Invariant, LONG_FORM, LongHeader};
+use crate::wire::header::{self, Envelope, FIXED_BIT, Invariant, LONG_FORM};
 
 /// RFC 9000 §10.3: long enough to pass for a packet with any connection ID.
 const RESET_LEN: usize = 43;
@@ -63,22 +64,22 @@ pub(super) fn reset(
 }
 
 /// RFC 9000 §8.1.2.
-pub(super) fn retry(registry: &Registry, initial: &LongHeader<'_>, bearer: Bearer) -> Vec<u8> {
+pub(super) fn retry(registry: &Registry, initial: &FirstContact, bearer: Bearer) -> Vec<u8> {
     let source = registry.issue_id();
     let keys = registry.secrets.current();
-    let token = keys.token.retry(registry.random(), bearer, &initial.destination, &source);
+    let token = keys.token.retry(registry.random(), bearer, &initial.destination(), &source);
     let mut packet = header::retry(initial.version, &initial.source, &source, &token);
-    packet.extend(retry::tag(initial.version, &initial.destination, &packet));
+    packet.extend(retry::tag(initial.version, &initial.destination(), &packet));
     packet
 }
 
 /// An Initial packet that closes the connection which `initial` would begin.
-pub(super) fn refusal(initial: &LongHeader<'_>, code: ErrorCode) -> Vec<u8> {
+pub(super) fn refusal(initial: &FirstContact, code: ErrorCode) -> Vec<u8> {
     let envelope = Envelope {
         version: initial.version,
         kind: PacketKind::Initial,
         destination: &initial.source,
-        source: &initial.destination,
+        source: &initial.destination(),
         token: &[],
         flags: FIXED_BIT,
     };
@@ -88,7 +89,7 @@ pub(super) fn refusal(initial: &LongHeader<'_>, code: ErrorCode) -> Vec<u8> {
     packet.push(Frame::TransportClose { code, frame_type: 0, reason: b"" });
     packet.pad_to(0, None);
     let len = packet
-        .seal(&Secret::initial(initial.version, &initial.destination, Side::Server).keys(), None);
+        .seal(&Secret::initial(initial.version, &initial.destination(), Side::Server).keys(), None);
     buf.truncate(len);
     buf
 }

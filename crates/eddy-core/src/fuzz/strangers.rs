@@ -115,6 +115,7 @@ fn approach(shards: &mut [Endpoint], now: Instant, mut data: Vec<u8>, segment_si
             match dispatch {
                 Dispatch::Respond(answer) => answered += answer.len(),
                 Dispatch::Accept(connection) => accepted.push(connection),
+                Dispatch::Incoming(..) => unreachable!("only `screen` gives it"),
                 Dispatch::Forward(to, batch) => batches.push((to, false, hops + 1, batch)),
                 Dispatch::Postpone(batch) => batches.push((shard, true, hops, batch)),
                 Dispatch::Deliver(handle, batch) => {

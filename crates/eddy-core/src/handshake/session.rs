@@ -5,6 +5,7 @@ use rustls::{CipherSuite, HandshakeKind};
 
 use super::negotiation::Negotiation;
 use super::tls::Tls;
+use crate::crypto::exporter::{self, ExportKeyingMaterialError, ExporterSecret};
 use crate::error::{ErrorCode, TransportError};
 use crate::types::Side;
 use crate::wire::params::TransportParameters;
@@ -34,6 +35,7 @@ pub(super) struct Outcome {
     certificates: Option<Box<[CertificateDer<'static>]>>,
     suite: Option<CipherSuite>,
     resumed: bool,
+    exporter: Option<ExporterSecret>,
 }
 
 /// What TLS has agreed on so far.
@@ -116,7 +118,21 @@ impl Session {
         }
     }
 
-    /// Frees TLS, with its transcript and its secrets.
+    pub(super) fn export(
+        &self,
+        output: &mut [u8],
+        label: &[u8],
+        context: &[u8],
+    ) -> Result<(), ExportKeyingMaterialError> {
+        exporter::check_lengths(output, label)?;
+        let exported = match self {
+            Self::Live(_) => self.tls().filter(|tls| tls.export(output, label, context)).map(drop),
+            Self::Over(over) => over.exporter.as_ref().map(|it| it.export(output, label, context)),
+        };
+        exported.ok_or(ExportKeyingMaterialError::NotConnected)
+    }
+
+    /// Frees TLS, with its transcript and all its secrets but the exporter's.
     pub(super) fn end(&mut self) {
         let Agreed { alpn, server_name, certificates, suite, resumed } = self.agreed();
         *self = Self::Over(Box::new(Outcome {
@@ -125,6 +141,7 @@ impl Session {
             certificates: certificates.map(Box::from),
             suite,
             resumed,
+            exporter: self.tls().and_then(Tls::take_exporter_secret),
         }));
     }
 }

@@ -10,6 +10,7 @@ use super::session::{Agreed, Session};
 use super::tls::{NewEpoch, Tls};
 use super::{client_hello, resumption, tickets};
 use crate::buffer::pool::Pool;
+use crate::crypto::exporter::ExportKeyingMaterialError;
 use crate::crypto::keyring::{Keyring, OneRttKeys};
 use crate::error::{ErrorCode, TransportError};
 use crate::packet::builder::PacketBuilder;
@@ -99,6 +100,15 @@ impl Handshake {
 
     pub(crate) fn agreed(&self) -> Agreed<'_> {
         self.session.agreed()
+    }
+
+    pub(crate) fn export_keying_material(
+        &self,
+        output: &mut [u8],
+        label: &[u8],
+        context: &[u8],
+    ) -> Result<(), ExportKeyingMaterialError> {
+        self.session.export(output, label, context)
     }
 
     #[cfg(any(test, fuzzing))]

@@ -8,6 +8,7 @@ use rustls::quic::{self, KeyChange};
 use rustls::{CommonState, KeyLog};
 use zeroize::Zeroizing;
 
+use crate::crypto::exporter::ExporterSecret;
 use crate::crypto::keys::{Secret, Suite};
 use crate::error::{ErrorCode, TransportError};
 use crate::types::{Epoch, Side};
@@ -17,7 +18,8 @@ use crate::version::Version;
 const EARLY: &str = "CLIENT_EARLY_TRAFFIC_SECRET";
 const HANDSHAKE: [&str; 2] = ["CLIENT_HANDSHAKE_TRAFFIC_SECRET", "SERVER_HANDSHAKE_TRAFFIC_SECRET"];
 const TRAFFIC: [&str; 2] = ["CLIENT_TRAFFIC_SECRET_0", "SERVER_TRAFFIC_SECRET_0"];
-const CAPTURED: [&str; 5] = [EARLY, HANDSHAKE[0], HANDSHAKE[1], TRAFFIC[0], TRAFFIC[1]];
+const EXPORTER: &str = "EXPORTER_SECRET";
+const CAPTURED: [&str; 6] = [EARLY, HANDSHAKE[0], HANDSHAKE[1], TRAFFIC[0], TRAFFIC[1], EXPORTER];
 
 type Secrets = [Option<Zeroizing<Vec<u8>>>; CAPTURED.len()];
 
@@ -156,7 +158,23 @@ impl Tls {
     }
 
     fn take_secret(&self, label: &str, version: Version) -> Option<Secret> {
-        let suite = Suite::from_tls(self.inner.negotiated_cipher_suite()?.suite())?;
-        Some(Secret::new(suite, version, self.capture.lock()[Capture::slot(label)?].take()?))
+        Some(Secret::new(self.suite()?, version, self.take_captured(label)?))
+    }
+
+    pub(super) fn take_exporter_secret(&self) -> Option<ExporterSecret> {
+        Some(ExporterSecret { suite: self.suite()?, bytes: self.take_captured(EXPORTER)? })
+    }
+
+    /// Returns false while the handshake is not complete.
+    pub(super) fn export(&self, output: &mut [u8], label: &[u8], context: &[u8]) -> bool {
+        self.inner.export_keying_material(output, label, Some(context)).is_ok()
+    }
+
+    fn suite(&self) -> Option<Suite> {
+        Suite::from_tls(self.inner.negotiated_cipher_suite()?.suite())
+    }
+
+    fn take_captured(&self, label: &str) -> Option<Zeroizing<Vec<u8>>> {
+        self.capture.lock()[Capture::slot(label)?].take()
     }
 }

@@ -132,18 +132,35 @@ fn skip_frame(plaintext: &[u8]) -> Option<&[u8]> {
     Frame::decode(&mut reader).ok().map(|_| reader.rest())
 }
 
-/// `sender`'s keys for the version of the Initial at the start of `datagram`, if it opens with them.
-/// The datagram is left as it is.
+/// An Initial packet that has opened.
+pub(crate) struct AuthenticInitial {
+    /// The sender's keys, for the packet's version.
+    pub(crate) keys: Keys,
+    /// Whether it has a CONNECTION_CLOSE frame.
+    pub(crate) closes: bool,
+}
+
+/// Opens a copy of the Initial at the start of `datagram`, with `sender`'s keys.
 pub(crate) fn authenticate_initial(
     long: &LongHeader<'_>,
     datagram: &[u8],
     key_id: &[u8],
     sender: Side,
-) -> Option<Keys> {
+) -> Option<AuthenticInitial> {
     let keys = Secret::initial(long.version, key_id, sender).keys();
     let mut copy = datagram[..long.packet_len].to_vec();
     let unmasked = numbering::unmask(&keys.header, &mut copy, long.number_offset, false)?;
     let (header, payload) = copy.split_at_mut(unmasked.header_len);
     let id = PacketId { space: 0, number: unmasked.number.expand(0) };
-    Sealed { id, header, payload }.open(&keys.packet).is_ok().then_some(keys)
+    let frames = Sealed { id, header, payload }.open(&keys.packet).ok()?.frames;
+    let closes = match long.version.is_reversed() {
+        true => has_close(Backward::new(frames)),
+        false => has_close(Forward::new(frames)),
+    };
+    Some(AuthenticInitial { keys, closes })
+}
+
+fn has_close<'a>(mut reader: impl Reader<'a>) -> bool {
+    let mut frames = std::iter::from_fn(|| Frame::decode(&mut reader).ok());
+    frames.any(|frame| matches!(frame, Frame::TransportClose { .. }))
 }

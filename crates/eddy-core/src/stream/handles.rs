@@ -2,7 +2,7 @@
 
 use bytes::{Bytes, BytesMut};
 
-use super::recv_half::ReadError;
+use super::recv_half::{ReadError, State};
 use super::send_half::WriteError;
 use super::set::Streams;
 use crate::buffer::pool::Allocator;
@@ -112,9 +112,9 @@ impl RecvStream<'_> {
     /// [`peek`] then gives them all. This may allocate `len` bytes at once, so check a length that
     /// came from the peer. Bytes that had already arrived may be copied.
     ///
-    /// # Panics
+    /// # Errors
     ///
-    /// If `len` is more than an allocation can hold.
+    /// [`ReadError::OutOfMemory`] if that allocation fails.
     ///
     /// [`read`]: Self::read
     /// [`peek`]: Self::peek
@@ -122,7 +122,7 @@ impl RecvStream<'_> {
         self.access(|buffer, allocator, complete| {
             let available = (buffer.prefix() - buffer.position()) as usize;
             let len = if complete { len.min(available) } else { len };
-            buffer.gather(len, allocator);
+            buffer.gather(len, allocator).ok_or(ReadError::OutOfMemory(len))?;
             if available >= len { Ok(Some(())) } else { Err(ReadError::Blocked) }
         })
         .map(drop)
@@ -149,6 +149,22 @@ impl RecvStream<'_> {
     pub fn stop(&mut self, code: VarInt) {
         let outcome = self.streams.inflow.stop(self.id, code, &mut self.streams.signals);
         self.streams.after_receiving(self.id, outcome);
+    }
+
+    /// Whether a read would give at least one byte.
+    pub fn has_data(&self) -> bool {
+        let half = self.streams.inflow.halves.get(self.id);
+        half.is_some_and(|half| half.buffer.position() < half.buffer.prefix())
+    }
+
+    /// The code with which the peer has reset the stream. `None` once it cannot any more: the
+    /// stream has arrived whole, or is freed. Until either, this is `Blocked`.
+    pub fn received_reset(&self) -> Result<Option<VarInt>, ReadError> {
+        match self.streams.inflow.halves.get(self.id).map(|half| (half.state, half.is_complete())) {
+            Some((State::Reset(code), _)) => Ok(Some(code)),
+            Some((State::Open, false)) => Err(ReadError::Blocked),
+            _ => Ok(None),
+        }
     }
 
     /// Whether the stream was opened by 0-RTT data, which an attacker may have replayed.
@@ -223,6 +239,11 @@ impl SendStream<'_> {
     /// Streams of higher priority send first, and equals take turns. The default is 0.
     pub fn set_priority(&mut self, priority: i32) {
         self.streams.outflow.set_priority(self.id, priority);
+    }
+
+    /// The stream's priority, until it is freed.
+    pub fn priority(&self) -> Option<i32> {
+        self.streams.outflow.halves.get(self.id).map(|half| half.priority)
     }
 
     /// The code with which the peer has asked for no more of the stream, if it has.

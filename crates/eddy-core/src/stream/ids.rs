@@ -115,6 +115,10 @@ impl StreamIds {
         Ok((0..new).rev().map(move |back| StreamId(id.0 - 4 * back)))
     }
 
+    pub(super) fn set_concurrency(&mut self, dir: Dir, count: u32) {
+        self.remote[dir as usize].concurrency = count.into();
+    }
+
     pub(super) fn on_closed(&mut self, id: StreamId) {
         if !self.is_local(id) {
             self.remote[id.dir() as usize].closed += 1;

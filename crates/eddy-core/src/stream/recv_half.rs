@@ -19,6 +19,9 @@ pub enum ReadError {
     /// The stream has been read to its end or stopped, or is not one that this end receives on.
     #[error("the stream is closed")]
     ClosedStream,
+    /// The system has no memory for so many bytes in one piece. The stream is unchanged.
+    #[error("cannot allocate {0} bytes in one piece")]
+    OutOfMemory(usize),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

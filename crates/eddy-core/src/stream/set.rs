@@ -10,7 +10,7 @@ use super::send_half::SendHalf;
 use super::signals::Signals;
 use crate::buffer::pool::Pool;
 use crate::buffer::recv::Lead;
-use crate::config::TransportConfig;
+use crate::config::{TransportConfig, Window};
 use crate::error::{ErrorCode, TransportError};
 use crate::event::Event;
 use crate::packet::builder::{PacketBuilder, Tail};
@@ -143,6 +143,15 @@ impl Streams {
         }
         self.update_stream_limit(id.dir());
         Ok(())
+    }
+
+    pub(crate) fn set_concurrency(&mut self, dir: Dir, count: u32) {
+        self.ids.set_concurrency(dir, count);
+        self.update_stream_limit(dir);
+    }
+
+    pub(crate) fn set_receive_window(&mut self, window: Window) {
+        self.inflow.set_window(window, &mut self.signals);
     }
 
     fn update_stream_limit(&mut self, dir: Dir) {

@@ -51,6 +51,12 @@ impl RecvWindow {
         }
     }
 
+    /// Changes the range of sizes. Credit that has been given stays.
+    pub(super) fn set_range(&mut self, Window { initial, max }: Window) {
+        (self.initial, self.size) = (initial, self.size.clamp(initial, max));
+        self.tune_at = if initial < max { self.arrived + initial / FIRST_TUNING } else { u64::MAX };
+    }
+
     #[inline]
     pub(super) fn remaining(&self) -> u64 {
         self.limit - self.used
@@ -109,7 +115,7 @@ impl RecvWindow {
     /// The limit to announce now.
     pub(super) fn announce(&mut self) -> u64 {
         self.update_queued = false;
-        self.limit = self.limit.max(self.released + self.size);
+        self.limit = self.limit.max(VarInt::MAX.0.min(self.released + self.size));
         self.limit
     }
 }

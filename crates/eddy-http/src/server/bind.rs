@@ -1,7 +1,7 @@
 //! Binds UDP and TCP to the same ports.
 
 use std::io::{self, ErrorKind};
-use std::net::SocketAddr;
+use std::net::{SocketAddr, TcpListener, UdpSocket};
 use std::sync::Arc;
 
 use eddy_quic::tls::{self, Identity};
@@ -32,6 +32,8 @@ const MIN_HANDSHAKES: usize = 256;
 pub struct ServerBuilder {
     config: ServerConfig,
     addresses: Vec<SocketAddr>,
+    listeners: Vec<TcpListener>,
+    sockets: Vec<UdpSocket>,
     endpoint: EndpointBuilder,
     workers: Option<Workers>,
     quic: bool,
@@ -64,6 +66,8 @@ impl ServerBuilder {
         Self {
             config,
             addresses: Vec::new(),
+            listeners: Vec::new(),
+            sockets: Vec::new(),
             endpoint: Endpoint::builder(),
             workers: None,
             quic: true,
@@ -75,6 +79,18 @@ impl ServerBuilder {
     /// Port 0 takes one that is free on both UDP and TCP.
     pub fn bind(mut self, address: SocketAddr) -> Self {
         self.addresses.push(address);
+        self
+    }
+
+    /// Adds a TCP socket that listens already, such as one from a service manager.
+    pub fn listener(mut self, listener: TcpListener) -> Self {
+        self.listeners.push(listener);
+        self
+    }
+
+    /// Adds a UDP socket that is bound already. See [`EndpointBuilder::socket`].
+    pub fn socket(mut self, socket: UdpSocket) -> Self {
+        self.sockets.push(socket);
         self
     }
 
@@ -109,9 +125,11 @@ impl ServerBuilder {
     /// # Panics
     ///
     /// If the runtime has its I/O or its timers turned off.
-    pub fn build(self) -> io::Result<Server> {
+    pub fn build(mut self) -> io::Result<Server> {
         tokio::runtime::Handle::try_current().map_err(io::Error::other)?;
-        if self.addresses.is_empty() || !(self.quic || self.tcp) {
+        self.quic &= !self.addresses.is_empty() || !self.sockets.is_empty();
+        self.tcp &= !self.addresses.is_empty() || !self.listeners.is_empty();
+        if !(self.quic || self.tcp) {
             return Err(io::Error::new(ErrorKind::InvalidInput, "nothing to listen on"));
         }
         let has_choice = self.addresses.iter().any(|address| address.port() == 0);
@@ -127,12 +145,23 @@ impl ServerBuilder {
     fn attempt(&self) -> io::Result<Server> {
         let tcp = self
             .tcp
-            .then(|| tcp::Listeners::bind(&self.addresses, &self.config, self.workers.clone()))
+            .then(|| {
+                tcp::Listeners::bind(
+                    &self.addresses,
+                    &self.listeners,
+                    &self.config,
+                    self.workers.clone(),
+                )
+            })
             .transpose()?;
         let addresses = tcp.as_ref().map_or(self.addresses.clone(), tcp::Listeners::local_addrs);
         let endpoint =
             self.endpoint.clone().server_config(Limits::default().fit(self.config.clone()));
-        let endpoint = addresses.into_iter().fold(endpoint, EndpointBuilder::bind);
+        let addresses = addresses.into_iter().take(self.addresses.len());
+        let mut endpoint = addresses.fold(endpoint, EndpointBuilder::bind);
+        for socket in &self.sockets {
+            endpoint = endpoint.socket(socket.try_clone()?);
+        }
         let endpoint = self.workers.iter().cloned().fold(endpoint, EndpointBuilder::workers);
         let endpoint = self.quic.then(|| endpoint.build()).transpose()?;
         Ok(Server::bound(endpoint, tcp, self.config.clone()))

@@ -22,6 +22,7 @@ struct Handshake {
     certificates: Vec<CertificateDer<'static>>,
     /// `None` spares most connections an allocation.
     arm: Option<String>,
+    quic: Option<Connection>,
     meter: Meter,
     account: Arc<Account>,
 }
@@ -34,8 +35,14 @@ impl Peer {
         account: Arc<Account>,
     ) -> Self {
         let certificates = certificates.unwrap_or_default();
-        let handshake =
-            Handshake { server_name, certificates, arm: None, meter: Meter::default(), account };
+        let handshake = Handshake {
+            server_name,
+            certificates,
+            arm: None,
+            quic: None,
+            meter: Meter::default(),
+            account,
+        };
         Self { address, handshake: Arc::new(handshake) }
     }
 
@@ -44,6 +51,7 @@ impl Peer {
             server_name: quic.server_name(),
             certificates: quic.peer_certificates().unwrap_or_default(),
             arm: Some(quic.arm()).filter(|arm| arm != Arm::DEFAULT),
+            quic: Some(quic.clone()),
             meter: Meter::default(),
             account,
         };
@@ -80,6 +88,12 @@ impl Peer {
     /// and so on TCP, that is [`Arm::DEFAULT`].
     pub fn arm(&self) -> &str {
         self.handshake.arm.as_deref().unwrap_or(Arm::DEFAULT)
+    }
+
+    /// On HTTP/3 its connection, for the statistics, the paths or exported keying material. Streams
+    /// that a handler accepts from it are lost to the server.
+    pub fn quic(&self) -> Option<&Connection> {
+        self.handshake.quic.as_ref()
     }
 
     /// Its verified certificate chain, its own first. Without mutual TLS this is empty.

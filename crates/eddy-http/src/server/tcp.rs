@@ -35,8 +35,10 @@ pub(super) struct Listeners {
 }
 
 impl Listeners {
+    /// The sockets on `addresses` come before the `given` ones.
     pub(super) fn bind(
         addresses: &[SocketAddr],
+        given: &[std::net::TcpListener],
         config: &ServerConfig,
         workers: Option<Workers>,
     ) -> io::Result<Self> {
@@ -46,8 +48,12 @@ impl Listeners {
                 io::Error::new(error.kind(), format!("cannot bind {address} for TCP: {error}"))
             })
         });
+        let given = given.iter().map(|listener| {
+            listener.set_nonblocking(true)?;
+            TcpListener::from_std(listener.try_clone()?)
+        });
         Ok(Self {
-            sockets: sockets.collect::<io::Result<_>>()?,
+            sockets: sockets.chain(given).collect::<io::Result<_>>()?,
             acceptor: Arc::new(Acceptor::new(config)),
             max_connections: config.max_connections,
             workers,

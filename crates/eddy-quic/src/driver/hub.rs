@@ -5,29 +5,36 @@ use std::net::SocketAddr;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use eddy_core::{Batch, ClientConfig, VarInt};
+use eddy_core::{Batch, ClientConfig, ConnectionHandle, Incoming, Route, VarInt};
 use tokio::sync::Notify;
 
 use super::parcels::Parcels;
 use crate::shared::{Bindings, Inbox, Shared, lock};
-use crate::socket::{Socket, SocketOptions};
+use crate::socket::{Binding, Socket, SocketOptions};
 
 #[derive(Debug)]
 pub(crate) struct HubState {
     pub(crate) core: eddy_core::Endpoint,
     pub(crate) client_config: Option<ClientConfig>,
-    /// Accepted by the core, and not yet by the application.
-    pub(crate) incoming: VecDeque<Arc<Shared>>,
+    /// The clients that the application has yet to take.
+    pub(crate) incoming: VecDeque<Box<Incoming>>,
+    /// The clients that it has not accepted, and that the driver has yet to answer and forget.
+    pub(crate) rejected: Vec<Rejection>,
     /// Made by handles, and not yet adopted by the driver.
     pub(crate) new_connections: Vec<Arc<Shared>>,
     pub(crate) new_sockets: Vec<Socket>,
     /// The addresses of sockets that the driver has yet to close.
     pub(crate) unbound: Vec<SocketAddr>,
+    /// The sockets that `rebind` has replaced.
+    pub(crate) replaced: Vec<Binding>,
     /// How many connections still have something to say.
     pub(crate) talking: usize,
     /// A close that the driver has yet to pass on to the connections.
     pub(crate) close: Option<(VarInt, Vec<u8>)>,
+    /// Whether no more clients come in.
     pub(crate) closed: bool,
+    /// Whether every connection has been closed, so that a client who came earlier is refused too.
+    pub(crate) shut_down: bool,
     /// Whether the application has dropped its last `Endpoint`.
     pub(crate) abandoned: bool,
     pub(crate) draining: bool,
@@ -40,10 +47,28 @@ impl HubState {
     pub(crate) fn stop_accepting(&mut self) {
         self.closed = true;
         self.core.set_server_config(None);
-        for connection in self.incoming.drain(..) {
-            connection.act(|state| state.core.refuse(std::time::Instant::now()));
+        while let Some(client) = self.incoming.pop_front() {
+            self.reject(&client, Some(client.refusal()));
         }
     }
+
+    pub(crate) fn reject(&mut self, client: &Incoming, answer: Option<Vec<u8>>) {
+        self.rejected.push(Rejection { client: client.handle(), route: client.route(), answer });
+    }
+
+    /// Leaves a new connection for the driver.
+    pub(crate) fn add_connection(&mut self, connection: Arc<Shared>) {
+        self.new_connections.push(connection);
+        self.talking += 1;
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Rejection {
+    pub(crate) client: ConnectionHandle,
+    pub(crate) route: Route,
+    /// A refusal or a Retry, or nothing for a client that is ignored.
+    pub(crate) answer: Option<Vec<u8>>,
 }
 
 #[derive(Debug)]
@@ -76,6 +101,9 @@ impl Hub {
             talking: 0,
             close: None,
             closed: false,
+            shut_down: false,
+            rejected: Vec::new(),
+            replaced: Vec::new(),
             abandoned: false,
             draining: false,
             finished: false,
@@ -104,9 +132,15 @@ impl Hub {
 
     /// Changes the state on behalf of the application, and tells everyone.
     pub(crate) fn act<T>(&self, action: impl FnOnce(&mut HubState) -> T) -> T {
+        let result = self.tell_driver(action);
+        self.changed.notify_waiters();
+        result
+    }
+
+    /// Like [`act`](Self::act), for a change that no other handle waits for.
+    pub(crate) fn tell_driver<T>(&self, action: impl FnOnce(&mut HubState) -> T) -> T {
         let result = action(&mut self.lock());
         self.inbox.ring(None);
-        self.changed.notify_waiters();
         result
     }
 
@@ -135,7 +169,7 @@ impl Hub {
         self.dropped.load(Ordering::Relaxed)
     }
 
-    pub(crate) async fn accept(&self) -> Option<Arc<Shared>> {
+    pub(crate) async fn accept(&self) -> Option<Box<Incoming>> {
         let next = |hub: &mut HubState| match hub.incoming.pop_front() {
             None if !hub.closed && !hub.draining => None,
             next => Some(next),

@@ -2,7 +2,9 @@
 //!
 //! It locks a connection once for each batch, and unlocks it before system calls and wake-ups.
 
+mod first_flights;
 pub(crate) mod hub;
+mod old_sockets;
 mod parcels;
 mod peers;
 mod sending;

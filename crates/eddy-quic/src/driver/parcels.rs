@@ -37,14 +37,22 @@ impl Parcels {
 
     /// Returns how many datagrams had to be dropped: all or none.
     pub(crate) fn push(&mut self, batch: &Batch<'_>) -> usize {
+        self.push_within(batch, MAX_BYTES)
+    }
+
+    pub(crate) fn push_within(&mut self, batch: &Batch<'_>, limit: usize) -> usize {
         let Batch { route, ecn, segment_size, ref data, .. } = *batch;
         let bytes = self.bytes + size_of::<Parcel>() + data.len();
-        if bytes > MAX_BYTES {
+        if bytes > limit {
             return data.len().div_ceil(segment_size.max(1));
         }
         self.bytes = bytes;
         self.queue.push_back(Parcel { route, ecn, segment_size, data: data.to_vec() });
         0
+    }
+
+    pub(crate) fn next_route(&self) -> Option<Route> {
+        self.queue.front().map(|parcel| parcel.route)
     }
 
     pub(crate) fn pop(&mut self) -> Option<Parcel> {

@@ -7,11 +7,11 @@ use std::collections::BTreeMap;
 use std::hash::BuildHasher;
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
 
 use eddy_core::IcmpError;
 use rustc_hash::FxBuildHasher;
 
+use crate::clock;
 use crate::shared::{Shared, lock};
 
 /// How many connections with one address are asked, which bounds the work for a forged error.
@@ -53,7 +53,7 @@ impl Peers {
         // `update` takes the two locks in the other order.
         drop(index);
         let is_valid = (candidates.iter())
-            .any(|shared| shared.act(|state| state.core.handle_icmp_error(Instant::now(), icmp)));
+            .any(|shared| shared.act(|state| state.core.handle_icmp_error(clock::now(), icmp)));
         tracing::trace!(remote = %icmp.route.remote, error = ?icmp.error, is_valid, "ICMP");
     }
 }

@@ -2,11 +2,11 @@
 
 use std::net::IpAddr;
 use std::sync::MutexGuard;
-use std::time::Instant;
 
 use eddy_core::{DeliveryError, Route, Side, Transmit};
 
 use super::source_addresses::SourceAddresses;
+use crate::clock;
 use crate::shared::{Shared, State};
 use crate::socket::{Burst, Socket};
 
@@ -31,7 +31,7 @@ pub(super) fn take_turn<'a>(
     buffer: &mut [u8],
 ) -> (Turn, MutexGuard<'a, State>) {
     for _ in 0..BURSTS_PER_ROUND {
-        let (mut state, now) = (shared.lock(), Instant::now());
+        let (mut state, now) = (shared.lock(), clock::now());
         state.close_if_flushed(now);
         if has_no_way_out(&state.core, sockets) {
             return (Turn::SocketFull, state);
@@ -48,7 +48,7 @@ pub(super) fn take_turn<'a>(
         if let Some(error) = send(sockets, Burst { route, ecn, segment_size, data: &buffer[..len] })
         {
             tracing::debug!(remote = %route.remote, ?error, "sending failed");
-            shared.lock().core.handle_send_error(Instant::now(), &transmit, error);
+            shared.lock().core.handle_send_error(clock::now(), &transmit, error);
             sources.on_send_failed(transmit.route, shared, |route| source_for(sockets, route));
         }
     }

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use eddy_core::Route;
 use eddy_core::multipath::PathState;
 
+use crate::clock;
 use crate::shared::Shared;
 
 /// A silent route is checked after this long, and then ever less often up to `MAX_INTERVAL`.
@@ -106,13 +107,13 @@ impl Source {
             let is_news = self.probed.len() < MAX_PROBED && !self.probed.contains(&new);
             self.probed.extend(is_news.then_some(new));
             let probe = is_news || lookup(self.resolved()).is_none();
-            if shared.lock().core.handle_source_change(Instant::now(), self.route, probe) {
+            if shared.lock().core.handle_source_change(clock::now(), self.route, probe) {
                 tracing::debug!(old = ?self.ip, %new, "the source address has changed");
                 (self.ip, self.probed) = (preferred, Vec::new());
             }
             is_settled = !probe;
         }
         self.interval = if is_settled { MAX_INTERVAL.min(2 * self.interval) } else { MIN_INTERVAL };
-        self.check_at = Instant::now() + self.interval;
+        self.check_at = clock::now() + self.interval;
     }
 }

@@ -14,6 +14,8 @@ use metrics::Counter;
 
 use series::{PATH_TOTALS, STREAM_TOTALS, Series};
 
+use crate::clock;
+
 /// How far the metrics may lag behind a connection.
 const TICK: Duration = Duration::from_secs(2);
 
@@ -44,7 +46,7 @@ impl Meter {
         series.connections.increment(1);
         Some(Box::new(Self {
             series,
-            began: Instant::now(),
+            began: clock::now(),
             tick: Tick::Idle,
             streams: Default::default(),
             paths: Box::default(),
@@ -78,7 +80,7 @@ impl Meter {
     /// When the next report is due. To be called once after each of the connection's turns.
     pub(crate) fn deadline(&mut self) -> Option<Instant> {
         let deadline = match self.tick {
-            Tick::Idle => Some(Instant::now() + TICK),
+            Tick::Idle => Some(clock::now() + TICK),
             Tick::Due(at) => Some(at),
             Tick::Done => None,
         };

@@ -11,6 +11,7 @@ use rustls::{DigitallySignedStruct, DistinguishedName, SignatureScheme};
 
 use super::anchors::Anchors;
 use super::files::{self, Error};
+use super::fingerprint::{self, Fingerprint};
 use super::signatures::{self, Verdict};
 
 /// Whether a server asks clients for a certificate (mutual TLS).
@@ -25,6 +26,8 @@ pub enum ClientAuth {
     Optional(Vec<CertificateDer<'static>>),
     /// Every client needs one of these, or one that leads to a CA among them.
     Required(Vec<CertificateDer<'static>>),
+    /// Every client needs exactly one of these certificates, whatever its dates and issuer.
+    Fingerprints(Vec<Fingerprint>),
 }
 
 impl ClientAuth {
@@ -37,24 +40,34 @@ impl ClientAuth {
         self,
         provider: Arc<CryptoProvider>,
     ) -> Result<Arc<dyn ClientCertVerifier>, Error> {
+        let algorithms = provider.signature_verification_algorithms;
         let (certificates, is_optional) = match self {
+            Self::Fingerprints(list) => {
+                let (check, subjects) = (Check::Fingerprints(list), Vec::new());
+                return Ok(Arc::new(Verifier { check, subjects, is_optional: false, algorithms }));
+            }
             Self::None => return Ok(WebPkiClientVerifier::no_client_auth()),
             Self::Optional(certificates) => (certificates, true),
             Self::Required(certificates) => (certificates, false),
         };
-        let algorithms = provider.signature_verification_algorithms;
         let anchors = Anchors::new(certificates, algorithms.all);
         let subjects = anchors.subjects();
         if subjects.is_empty() {
             return Err(Error::NoCertificate);
         }
-        Ok(Arc::new(Verifier { anchors, subjects, is_optional, algorithms }))
+        Ok(Arc::new(Verifier { check: Check::Anchors(anchors), subjects, is_optional, algorithms }))
     }
 }
 
 #[derive(Debug)]
+enum Check {
+    Anchors(Anchors),
+    Fingerprints(Vec<Fingerprint>),
+}
+
+#[derive(Debug)]
 struct Verifier {
-    anchors: Anchors,
+    check: Check,
     subjects: Vec<DistinguishedName>,
     is_optional: bool,
     algorithms: WebPkiSupportedAlgorithms,
@@ -75,7 +88,10 @@ impl ClientCertVerifier for Verifier {
         intermediates: &[CertificateDer<'_>],
         now: UnixTime,
     ) -> Result<ClientCertVerified, rustls::Error> {
-        self.anchors.verify(own, intermediates, None, now)?;
+        match &self.check {
+            Check::Anchors(anchors) => anchors.verify(own, intermediates, None, now)?,
+            Check::Fingerprints(list) => fingerprint::verify(list, own)?,
+        }
         Ok(ClientCertVerified::assertion())
     }
 

@@ -70,6 +70,9 @@ pub enum Error {
     /// A list of certificates is empty, or has none that can be used.
     #[error("no usable certificate was given")]
     NoCertificate,
+    /// The text holds no private key that can be used.
+    #[error("no unencrypted private key was given")]
+    NoKey,
     /// rustls refused the settings.
     #[error(transparent)]
     Tls(#[from] rustls::Error),

@@ -6,10 +6,13 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use rcgen::DnType;
+use rustls::InconsistentKeys;
+use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
 
 use super::files::{self, Error};
+use super::fingerprint::Fingerprint;
 use super::x509::X509;
 
 /// A certificate chain with its private key.
@@ -19,6 +22,31 @@ pub struct Identity {
 }
 
 impl Identity {
+    /// Takes a chain, this end's own certificate first, and its key.
+    ///
+    /// # Errors
+    ///
+    /// If the chain does not start with a certificate, if TLS 1.3 cannot use the key, or if the key
+    /// is not that certificate's.
+    pub fn new(
+        certificates: Vec<CertificateDer<'static>>,
+        key: PrivateKeyDer<'static>,
+    ) -> Result<Self, Error> {
+        let signer = rustls::crypto::aws_lc_rs::sign::any_supported_type(&key)?;
+        let own = certificates.first().and_then(|der| X509::parse(der).ok());
+        if signer.public_key() != Some(own.ok_or(Error::NoCertificate)?.public_key()) {
+            return Err(rustls::Error::from(InconsistentKeys::KeyMismatch).into());
+        }
+        Ok(Self { certificates, key })
+    }
+
+    /// Like [`new`](Self::new), from the text of PEM files. Both may be the same text.
+    pub fn from_pem(certificates: &[u8], key: &[u8]) -> Result<Self, Error> {
+        let certificates = CertificateDer::pem_slice_iter(certificates).collect::<Result<_, _>>();
+        let key = PrivateKeyDer::from_pem_slice(key).or(Err(Error::NoKey))?;
+        Self::new(certificates.or(Err(Error::NoCertificate))?, key)
+    }
+
     /// Reads a chain and its key, each PEM or DER. The key may be PKCS#8, SEC1 or PKCS#1, and
     /// both may be in one PEM file.
     ///
@@ -28,21 +56,16 @@ impl Identity {
     /// the first certificate's.
     pub fn from_files(certificate: impl AsRef<Path>, key: impl AsRef<Path>) -> Result<Self, Error> {
         let (certificate, key) = (certificate.as_ref(), key.as_ref());
-        let identity =
-            Self { certificates: files::certificates(certificate)?, key: files::key(key)? };
-        let signer = rustls::crypto::aws_lc_rs::sign::any_supported_type(&identity.key).map_err(|_| {
-            files::problem(key, "holds a key that TLS 1.3 cannot use; give an ECDSA, Ed25519 or RSA key of 2048 bits or more")
-        })?;
-        let Some(Ok(own)) = identity.certificates.first().map(X509::parse) else {
-            return Err(files::problem(
-                certificate,
-                "does not start with a valid X.509 certificate",
-            ));
-        };
-        if signer.public_key() != Some(own.public_key()) {
-            return Err(Error::KeyMismatch { certificate: certificate.into(), key: key.into() });
-        }
-        Ok(identity)
+        let identity = Self::new(files::certificates(certificate)?, files::key(key)?);
+        identity.map_err(|error| match error {
+            Error::NoCertificate => {
+                files::problem(certificate, "does not start with a valid X.509 certificate")
+            }
+            Error::Tls(rustls::Error::InconsistentKeys(_)) => {
+                Error::KeyMismatch { certificate: certificate.into(), key: key.into() }
+            }
+            _ => files::problem(key, "holds a key that TLS 1.3 cannot use; give an ECDSA, Ed25519 or RSA key of 2048 bits or more"),
+        })
     }
 
     /// Makes an ECDSA P-256 key and a certificate for `names`, which are DNS names or IP addresses.
@@ -66,6 +89,11 @@ impl Identity {
     /// The chain, this end's own certificate first.
     pub fn certificates(&self) -> &[CertificateDer<'static>] {
         &self.certificates
+    }
+
+    /// The fingerprint of this end's own certificate, by which a peer can trust it.
+    pub fn fingerprint(&self) -> Fingerprint {
+        Fingerprint::of(&self.certificates[0])
     }
 
     /// When this end's own certificate is valid. A date before 1970 counts as 1970.

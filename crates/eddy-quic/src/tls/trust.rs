@@ -10,6 +10,7 @@ use rustls::{DigitallySignedStruct, SignatureScheme};
 
 use super::anchors::Anchors;
 use super::files::{self, Error};
+use super::fingerprint::{self, Fingerprint};
 use super::signatures::{self, Verdict};
 
 /// Which servers a client believes.
@@ -23,6 +24,8 @@ pub enum Trust {
     /// Plain `openssl req -x509` makes a CA. One like that, without a key usage, cannot issue for a
     /// name that another certificate of the list has.
     Certificates(Vec<CertificateDer<'static>>),
+    /// Those that have exactly one of these certificates, whatever its names, dates and issuer.
+    Fingerprints(Vec<Fingerprint>),
     /// Any. Whoever can intercept the connection can read and change it.
     Insecure,
 }
@@ -46,6 +49,7 @@ impl Trust {
                 list => Check::Anchors(Anchors::new(list, algorithms.all).of_system()),
             },
             Self::Certificates(list) => Check::Anchors(Anchors::new(list, algorithms.all)),
+            Self::Fingerprints(list) => Check::Fingerprints(list),
             Self::Insecure => Check::None,
         };
         Ok(Arc::new(Verifier { check, algorithms }))
@@ -67,6 +71,7 @@ fn system_certificates() -> Vec<CertificateDer<'static>> {
 enum Check {
     Platform(rustls_platform_verifier::Verifier),
     Anchors(Anchors),
+    Fingerprints(Vec<Fingerprint>),
     None,
 }
 
@@ -90,6 +95,7 @@ impl ServerCertVerifier for Verifier {
                 return platform.verify_server_cert(own, intermediates, name, ocsp_response, now);
             }
             Check::Anchors(anchors) => anchors.verify(own, intermediates, Some(name), now)?,
+            Check::Fingerprints(list) => fingerprint::verify(list, own)?,
             Check::None => {}
         }
         Ok(ServerCertVerified::assertion())

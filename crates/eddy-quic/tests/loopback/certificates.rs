@@ -100,11 +100,9 @@ fn wrong_files_get_errors_that_say_what_to_do() {
 async fn objection(identity: &Identity, trust: Trust) -> Option<CertificateError> {
     let client = ClientConfig::new(tls::client(trust, &["test"]).unwrap());
     let ends = Ends::new((client, ServerConfig::new(tls::server(identity, &["test"]).unwrap())));
-    let ConnectionError::Transport(error) =
-        ends.dial(ends.server.local_addr().unwrap()).await.err()?
-    else {
-        panic!()
-    };
+    let connecting = ends.dial(ends.server.local_addr().unwrap());
+    let _accepting = ends.server.accept().await.unwrap().accept();
+    let ConnectionError::Transport(error) = connecting.await.err()? else { panic!() };
     let Some(rustls::Error::InvalidCertificate(objection)) = error.tls_error() else {
         panic!("{error}")
     };
@@ -135,4 +133,43 @@ async fn a_self_signed_ca_certificate_is_trusted_only_by_name_and_in_date() {
         Some(CertificateError::NotValidForNameContext { .. })
     ));
     assert_eq!(objection(&expired, Trust::Insecure).await, None);
+}
+
+#[test]
+fn an_identity_comes_from_memory_unless_its_key_is_anothers() {
+    let [own, other] = [(); 2].map(|()| Identity::self_signed(&["a"]).unwrap());
+    let both = own.key_pem() + &own.certificate_pem();
+    let copy = Identity::from_pem(both.as_bytes(), both.as_bytes()).unwrap();
+    assert_eq!(copy.certificates(), own.certificates());
+    assert!(Identity::new(own.certificates().to_vec(), other.key().clone_key()).is_err());
+    assert!(matches!(Identity::new(vec![], own.key().clone_key()), Err(tls::Error::NoCertificate)));
+    assert!(matches!(Identity::from_pem(both.as_bytes(), b""), Err(tls::Error::NoKey)));
+}
+
+#[tokio::test]
+async fn a_fingerprint_admits_one_certificate_under_any_name_at_either_end() {
+    let [server, client, stranger] = [(); 3].map(|()| Identity::self_signed(&["a"]).unwrap());
+    for (of_server, of_client, works) in
+        [(&server, &client, true), (&stranger, &client, false), (&server, &stranger, false)]
+    {
+        let trust = Trust::Fingerprints(vec![of_server.fingerprint()]);
+        let clients = tls::ClientAuth::Fingerprints(vec![of_client.fingerprint()]);
+        let certificates = tls::Certificates::new([&server]).unwrap();
+        let ends = Ends::new((
+            ClientConfig::new(tls::client_as(&client, trust, &["test"]).unwrap()),
+            ServerConfig::new(tls::server_with(certificates, clients, &["test"]).unwrap()),
+        ));
+        let _connecting = ends.dial(ends.server.local_addr().unwrap());
+        assert_eq!(ends.server.accept().await.unwrap().await.is_ok(), works);
+    }
+}
+
+#[test]
+fn a_fingerprint_is_sha_256_and_is_read_as_openssl_prints_it() {
+    let hash = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad";
+    let fingerprint = tls::Fingerprint::of(&b"abc".as_slice().into());
+    assert_eq!(fingerprint.to_string(), hash);
+    let with_colons = fingerprint.0.map(|byte| format!("{byte:02X}")).join(":") + "\r\n";
+    assert_eq!(with_colons.parse(), Ok(fingerprint));
+    assert!(hash[1..].parse::<tls::Fingerprint>().is_err());
 }

@@ -54,24 +54,13 @@ fn a_connection_ends_with_its_runtime() {
 }
 
 #[tokio::test]
-async fn a_refused_or_unanswered_client_learns_why() {
+async fn an_unanswered_client_learns_why() {
     let ends = Ends::new(configs(|t| t.handshake_timeout = Duration::from_secs(1)));
     let silent = std::net::UdpSocket::bind(LOOPBACK).unwrap();
     assert_eq!(
         ends.dial(silent.local_addr().unwrap()).await.unwrap_err(),
         ConnectionError::HandshakeTimedOut
     );
-
-    let connecting = ends.dial(ends.server.local_addr().unwrap());
-    ends.server.accept().await.unwrap().refuse();
-    let error = match connecting.await {
-        Ok(connection) => connection.closed().await,
-        Err(error) => error,
-    };
-    assert!(matches!(
-        error,
-        ConnectionError::PeerTransport { code: ErrorCode::CONNECTION_REFUSED, .. }
-    ));
 }
 
 #[tokio::test]

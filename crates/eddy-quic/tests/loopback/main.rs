@@ -1,14 +1,17 @@
 //! The async API over real sockets on loopback.
 
+mod admission;
 mod allocations;
 mod certificates;
 mod connections;
 mod key_exchange;
 #[cfg(target_os = "linux")]
 mod network_errors;
+mod own_sockets;
 mod paths;
 #[cfg(feature = "plugins")]
 mod plugins;
+mod settings;
 mod sockets;
 mod streams;
 mod workers;

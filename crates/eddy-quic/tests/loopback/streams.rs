@@ -127,7 +127,8 @@ async fn the_writer_learns_of_a_stop_and_of_delivery() {
     let (written, ()) = tokio::join!(send.write_chunk(content(5_000_000)), stopping);
     assert_eq!(written, Err(WriteError::Stopped(7u32.into())));
     assert_eq!(send.stopped().await, Ok(Some(7u32.into())));
-    assert_eq!(send.finish(), Err(WriteError::Stopped(7u32.into())));
+    assert_eq!(send.finish(), Ok(()));
+    assert_eq!(send.stopped().await, Ok(Some(7u32.into())));
 
     let mut send = client.open_uni().await.unwrap();
     send.finish().unwrap();
@@ -156,4 +157,104 @@ async fn a_stream_is_finished_with_its_last_chunks_and_then_delivered() {
         assert!(recv.read_to_end(data.len()).await.unwrap() == data);
     };
     tokio::join!(writing, reading);
+}
+
+#[tokio::test]
+async fn a_request_can_be_ended_after_the_server_has_answered_and_dropped_it() {
+    let (client, server) = connect(|_| {}).await;
+    let (mut send, mut recv) = client.open_bi().await.unwrap();
+    send.write_all(b"ping").await.unwrap();
+    let (mut answer, mut request) = server.accept_bi().await.unwrap();
+    request.read_exact(&mut [0; 4]).await.unwrap();
+    drop(request);
+    answer.finish_with(&mut ["pong".into()]).await.unwrap();
+    assert_eq!(recv.read_to_end(1_000_000).await.unwrap(), b"pong");
+    assert_eq!(send.stopped().await, Ok(Some(0u32.into())));
+    tokio::io::AsyncWriteExt::shutdown(&mut send).await.unwrap();
+    assert_eq!(send.finish_with(&mut []).await, Ok(()));
+    assert_eq!(send.finish_with(&mut ["more".into()]).await, Err(WriteError::Stopped(0u32.into())));
+}
+
+#[tokio::test]
+async fn stopped_waits_beside_a_write_and_outlives_the_stream() {
+    let (client, server) = connect(|_| {}).await;
+    let mut send = client.open_uni().await.unwrap();
+    let stopping = async { server.accept_uni().await.unwrap().stop(7u32.into()) };
+    let (stopped, ..) =
+        tokio::join!(send.stopped(), send.write_chunk(content(5_000_000)), stopping);
+    assert_eq!(stopped, Ok(Some(7u32.into())));
+
+    let mut send = client.open_uni().await.unwrap();
+    let delivered = send.stopped();
+    send.set_priority(3);
+    assert_eq!(send.priority(), Ok(3));
+    send.finish().unwrap();
+    drop(send);
+    assert_eq!(delivered.await, Ok(None));
+
+    let send = client.open_uni().await.unwrap();
+    let lost = send.stopped();
+    client.close(0u32.into(), b"");
+    assert_eq!(lost.await, Err(ConnectionError::LocallyClosed));
+}
+
+#[tokio::test]
+async fn a_reset_is_awaited_without_reading() {
+    let (client, server) = connect(|_| {}).await;
+    for code in [Some(VarInt::from(9u32)), None] {
+        let mut send = client.open_uni().await.unwrap();
+        send.write_all(b"unread").await.unwrap();
+        let mut recv = server.accept_uni().await.unwrap();
+        assert_eq!(cancel(recv.received_reset()).await, None);
+        match code {
+            Some(code) => send.reset(code),
+            None => send.finish().unwrap(),
+        }
+        assert_eq!(recv.received_reset().await, Ok(code));
+        assert_eq!(recv.read_to_end(9).await.err(), code.map(ReadError::Reset));
+        assert_eq!(recv.received_reset().await, Ok(code));
+    }
+}
+
+#[tokio::test]
+async fn several_chunks_are_read_at_once() {
+    let (client, server) = connect(|_| {}).await;
+    let mut send = client.open_uni().await.unwrap();
+    send.finish_with(&mut [content(600_000)]).await.unwrap();
+    client.delivered().await.unwrap();
+    let mut recv = server.accept_uni().await.unwrap();
+    let (mut chunks, mut all) = ([const { Bytes::new() }; 2], Vec::new());
+    while let Some(count) = recv.read_chunks(&mut chunks).await.unwrap() {
+        all.extend(chunks[..count].concat());
+        assert!(count == 2 || all.len() == 600_000);
+    }
+    assert!(all == content(600_000));
+}
+
+#[tokio::test]
+async fn a_piece_beyond_all_memory_is_an_error_and_loses_nothing() {
+    let (client, server) = connect(|_| {}).await;
+    let mut send = client.open_uni().await.unwrap();
+    send.write_all(b"some").await.unwrap();
+    let mut recv = server.accept_uni().await.unwrap();
+    for len in [usize::MAX / 4, usize::MAX / 2, usize::MAX] {
+        assert_eq!(recv.read_contiguous(len).await, Err(ReadError::OutOfMemory(len)));
+    }
+    assert_eq!(recv.read_contiguous(4).await.unwrap(), "some");
+}
+
+#[tokio::test]
+async fn the_streams_have_the_traits_of_futures_io() {
+    use futures_util::io::{AsyncReadExt, AsyncWriteExt, copy_buf};
+
+    let (client, server) = connect(|_| {}).await;
+    let (mut send, mut recv) = client.open_bi().await.unwrap();
+    AsyncWriteExt::write_all(&mut send, b"echo").await.unwrap();
+    send.close().await.unwrap();
+    let (mut answer, request) = server.accept_bi().await.unwrap();
+    copy_buf(request, &mut answer).await.unwrap();
+    answer.close().await.unwrap();
+    let mut text = String::new();
+    AsyncReadExt::read_to_string(&mut recv, &mut text).await.unwrap();
+    assert_eq!(text, "echo");
 }

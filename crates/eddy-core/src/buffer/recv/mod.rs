@@ -270,17 +270,21 @@ impl RecvBuffer {
         BytesMut::from(&bytes[..])
     }
 
-    /// Arranges that the next `len` bytes will be read in one piece.
-    pub(crate) fn gather(&mut self, len: usize, allocator: &mut Allocator) {
-        let end = self.position() + len as u64;
+    /// Arranges that the next `len` bytes will be read in one piece. `None` if the system has no
+    /// memory for that.
+    pub(crate) fn gather(&mut self, len: usize, allocator: &mut Allocator) -> Option<()> {
+        let end = self.position().saturating_add(len as u64);
         let in_one_piece = match self.peeked.is_empty() {
             true => len == 0 || self.blocks.first().is_some_and(|block| end <= block.owns.end),
             false => end <= self.blocks.start(),
         };
-        match in_one_piece {
-            true => self.awaited = end,
-            false => self.adopt(BytesMut::zeroed(len + allocator.slack), len, allocator),
+        if in_one_piece {
+            self.awaited = end;
+        } else {
+            let memory = bytemuck::try_zeroed_vec(len.checked_add(allocator.slack)?).ok()?;
+            self.adopt(Bytes::from(memory).into(), len, allocator);
         }
+        Some(())
     }
 
     /// Makes `memory` the home of the next `len` bytes, and moves there those already received.

@@ -128,7 +128,7 @@ fn apply(reader: &mut Reader, step: Step) {
             pieces.push(shown.slice(..len.min(shown.len())));
             buffer.consume(len.min(shown.len()), allocator);
         }
-        Step::Gather(len) => buffer.gather(len, allocator),
+        Step::Gather(len) => buffer.gather(len, allocator).unwrap(),
         Step::Adopt(len) => buffer.adopt(BytesMut::zeroed(len), len, allocator),
         Step::Shrink => buffer.shrink(allocator),
         Step::Rewind => {
@@ -234,7 +234,7 @@ fn many_streams_that_keep_up_share_a_few_large_blocks() {
 #[test]
 fn a_late_packet_costs_only_the_bytes_under_its_trailer() {
     let mut reader = Reader::new();
-    reader.buffer.gather(10_000, &mut reader.allocator);
+    reader.buffer.gather(10_000, &mut reader.allocator).unwrap();
     for start in [0, 2600, 3900, 1300] {
         reader.packet(start, start..start + 1300, 8, true);
     }

@@ -64,6 +64,14 @@ impl Growth {
 }
 
 impl Inflow {
+    /// Replaces the range of the connection's window.
+    pub(in crate::stream) fn set_window(&mut self, window: Window, signals: &mut Signals) {
+        self.growth.connection = window.clamped();
+        self.window.set_range(self.growth.connection);
+        self.allocator.budget = self.growth.block_budget(&self.window);
+        self.update_window(true, signals);
+    }
+
     /// Whether [`tune`](Self::tune) must be called now.
     #[inline]
     pub(crate) fn take_tuning(&mut self) -> bool {

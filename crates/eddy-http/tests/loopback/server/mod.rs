@@ -9,5 +9,6 @@ mod priorities;
 mod proxy;
 mod proxy_uploads;
 mod shutdown;
+mod sockets;
 mod visitor;
 mod workers;

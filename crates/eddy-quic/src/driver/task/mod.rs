@@ -1,27 +1,30 @@
-//! One round after another: receive, expire timers, greet some new clients, then serve each
-//! connection that was touched.
+//! One round after another: receive, expire timers, work on some new clients, then serve
+//! each connection that was touched.
+
+mod new_clients;
 
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
-use eddy_core::{Batch, ConnectionHandle, Dispatch, Endpoint, VarInt};
+use eddy_core::{Batch, ConnectionHandle, Dispatch, Endpoint, Incoming, Route, VarInt};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::hub::Hub;
+use super::first_flights::FirstFlights;
+use super::hub::{Hub, Rejection};
+use super::old_sockets::OldSockets;
 use super::parcels::{Parcels, TimeShare};
 use super::peers::{PeerKeys, Peers};
 use super::sending::{Turn, send, source_for, take_turn};
 use super::source_addresses::SourceAddresses;
 use super::timers::Timers;
+use crate::clock;
 use crate::shared::{Shared, Signal, Wakeups};
 use crate::socket::{BATCH_BYTES, BATCHES_PER_CALL, Burst, ReceiveBuffer, Socket};
 use crate::suspend::SuspendWatch;
 use crate::workers::Workers;
 
-/// How many connections may wait for the application to accept them.
-const MAX_UNACCEPTED: usize = 4096;
 /// While a socket has given fewer bytes than this in a round, it is read again if it may have more.
 /// Small datagrams are mostly requests, and answers that leave together share a system call. Large
 /// ones without GRO would otherwise cost an acknowledgement and a wake-up of the reader for every
@@ -54,8 +57,12 @@ pub(crate) struct Driver {
     peers: Arc<Peers>,
     /// Keeps the threads running.
     _workers: Option<Workers>,
-    /// The first flights of new clients.
+    /// The datagrams of new clients, before the endpoint has looked at them.
     postponed: Parcels,
+    /// New clients that the application has yet to be offered.
+    screened: Vec<Incoming>,
+    first_flights: FirstFlights,
+    old_sockets: OldSockets,
     time_share: TimeShare,
     sockets: Vec<Socket>,
     connections: FxHashMap<ConnectionHandle, Entry>,
@@ -86,6 +93,9 @@ impl Driver {
             peers,
             _workers: workers,
             postponed: Parcels::default(),
+            screened: Vec::new(),
+            first_flights: FirstFlights::default(),
+            old_sockets: OldSockets::default(),
             time_share: TimeShare::default(),
             sockets: Vec::new(),
             connections: FxHashMap::default(),
@@ -107,7 +117,7 @@ impl Driver {
             self.notice_suspend();
             let has_received = self.receive(&mut buffer);
             self.expire_timers();
-            self.greet(has_received || !self.due.is_empty());
+            self.process_new_clients(has_received || !self.due.is_empty());
             self.serve_due();
             // Even with work left, the application and the reactor get a turn between rounds.
             let mut waited = false;
@@ -126,7 +136,7 @@ impl Driver {
     fn has_work(&mut self, cx: &mut Context<'_>) -> bool {
         let upkeep_at = self.release_at.into_iter().chain(self.suspend_check_at).min();
         !self.due.is_empty()
-            || !self.postponed.is_empty()
+            || self.has_new_clients()
             || self.sockets.iter_mut().any(|socket| socket.is_ready(cx))
             || self.hub.inbox.has_rung(cx.waker())
             || self.timers.has_expired(upkeep_at, cx)
@@ -145,16 +155,32 @@ impl Driver {
         self.sockets.append(&mut hub.new_sockets);
         let (new, close, abandoned) =
             (std::mem::take(&mut hub.new_connections), hub.close.take(), hub.abandoned);
+        let (rejected, replaced) =
+            (std::mem::take(&mut hub.rejected), std::mem::take(&mut hub.replaced));
         drop(hub);
         new.into_iter().for_each(|shared| self.adopt(shared));
+        for Rejection { client, route, answer } in rejected {
+            self.first_flights.discard(client);
+            answer.inspect(|answer| self.respond(route, answer));
+        }
+        if !replaced.is_empty() {
+            self.old_sockets.add(replaced, clock::now());
+            self.review_old_sockets(clock::now());
+        }
         rung.drain(..).for_each(|handle| self.queue(handle));
         self.spare = rung;
         if let Some((code, reason)) = close {
             for entry in self.connections.values() {
-                entry.shared.act(|state| state.core.close(Instant::now(), code, &reason));
+                entry.shared.act(|state| state.core.close(clock::now(), code, &reason));
             }
         }
-        !(abandoned && self.connections.is_empty() && self.finish())
+        let is_unused = self.connections.is_empty() && !self.first_flights.has_undecided();
+        !(abandoned && is_unused && self.finish())
+    }
+
+    fn review_old_sockets(&mut self, now: Instant) {
+        let connections = self.connections.values().map(|entry| &*entry.shared);
+        self.old_sockets.review(connections, &mut self.sockets, now);
     }
 
     /// Returns whether all shards have finished. They leave together: one may receive for the
@@ -178,7 +204,9 @@ impl Driver {
             waited: false,
         };
         self.connections.insert(handle, entry);
-        self.queue(handle);
+        if !self.first_flights.accept(handle) {
+            self.queue(handle);
+        }
     }
 
     fn queue(&mut self, handle: ConnectionHandle) {
@@ -208,7 +236,7 @@ impl Driver {
                 let (mut batches, mut read_at) = (0, None);
                 for batch in self.sockets[index].receive(buffer) {
                     (batches, bytes) = (batches + 1, bytes + batch.data.len());
-                    let read_at = *read_at.get_or_insert_with(Instant::now);
+                    let read_at = *read_at.get_or_insert_with(clock::now);
                     self.dispatch(batch, read_at, Endpoint::triage);
                 }
                 now = read_at.or(now);
@@ -220,27 +248,12 @@ impl Driver {
         if self.hubs.len() > 1 {
             let mut forwarded = self.hub.take_forwarded();
             while let Some(mut parcel) = forwarded.pop() {
-                let now = *now.get_or_insert_with(Instant::now);
+                let now = *now.get_or_insert_with(clock::now);
                 self.dispatch(parcel.batch(), now, Endpoint::triage);
             }
         }
         self.release_at = self.release_at.or(now.map(|now| now + RELEASE_AFTER));
         now.is_some()
-    }
-
-    /// Takes up postponed first flights for a slice of time, if it is their turn.
-    fn greet(&mut self, is_busy: bool) {
-        if self.postponed.is_empty() {
-            return;
-        }
-        let began = Instant::now();
-        let Some(until) = self.time_share.begin(began, is_busy) else { return };
-        let mut now = began;
-        while let Some(mut parcel) = (now < until).then(|| self.postponed.pop()).flatten() {
-            self.dispatch(parcel.batch(), now, Endpoint::dispatch);
-            now = Instant::now();
-        }
-        self.time_share.end(began, now);
     }
 
     fn dispatch<'a>(
@@ -252,21 +265,12 @@ impl Driver {
         while !batch.data.is_empty() {
             let dispatch = sort(&mut self.hub.lock().core, now, &mut batch);
             match dispatch {
-                Some(Dispatch::Deliver(handle, datagrams)) => {
-                    if let Some(entry) = self.connections.get_mut(&handle) {
-                        entry.sources.on_received(datagrams.route, now);
-                        let mut state = entry.shared.lock();
-                        state.attended = true;
-                        state.core.handle_batch(now, datagrams);
-                    }
-                    self.queue(handle);
+                Some(Dispatch::Deliver(handle, datagrams)) => self.deliver(handle, datagrams, now),
+                Some(Dispatch::Incoming(client, first)) => {
+                    self.first_flights.begin(client.handle(), &first);
+                    self.screened.push(*client);
                 }
-                Some(Dispatch::Accept(connection)) => self.accept(connection, now),
-                Some(Dispatch::Respond(data)) => {
-                    let (route, segment_size) = (batch.route, data.len());
-                    let burst = Burst { route, ecn: None, segment_size, data: &data[..] };
-                    send(&mut self.sockets, burst);
-                }
+                Some(Dispatch::Respond(data)) => self.respond(batch.route, &data),
                 Some(Dispatch::Forward(shard, datagrams)) => self.hubs[shard].forward(&datagrams),
                 Some(Dispatch::Postpone(datagram)) => {
                     self.hub.count_dropped(self.postponed.push(&datagram));
@@ -276,21 +280,25 @@ impl Driver {
         }
     }
 
-    fn accept(&mut self, connection: eddy_core::Connection, now: Instant) {
-        let shared = self.hub.share(connection);
-        let mut hub = self.hub.lock();
-        hub.talking += 1;
-        match hub.incoming.len() < MAX_UNACCEPTED && !hub.closed && !hub.draining {
-            true => hub.incoming.push_back(shared.clone()),
-            false => shared.lock().core.refuse(now),
-        }
-        drop(hub);
-        self.hub.changed.notify_waiters();
-        self.adopt(shared);
+    #[inline]
+    fn deliver(&mut self, handle: ConnectionHandle, datagrams: Batch<'_>, now: Instant) {
+        let Some(entry) = self.connections.get_mut(&handle) else {
+            return self.hub.count_dropped(self.first_flights.keep(handle, &datagrams));
+        };
+        entry.sources.on_received(datagrams.route, now);
+        let mut state = entry.shared.lock();
+        state.attended = true;
+        state.core.handle_batch(now, datagrams);
+        drop(state);
+        self.queue(handle);
+    }
+
+    fn respond(&mut self, route: Route, data: &[u8]) {
+        send(&mut self.sockets, Burst { route, ecn: None, segment_size: data.len(), data });
     }
 
     fn expire_timers(&mut self) {
-        let now = Instant::now();
+        let now = clock::now();
         while let Some(handle) = self.timers.pop_expired(now) {
             if let Some(entry) = self.connections.get_mut(&handle) {
                 entry.timer = None;
@@ -301,6 +309,9 @@ impl Driver {
         }
         if self.suspend_check_at.is_none_or(|at| at <= now) {
             self.suspend_check_at = (!self.connections.is_empty()).then(|| now + SUSPEND_CHECK);
+            if !self.old_sockets.is_empty() {
+                self.review_old_sockets(now);
+            }
         }
         if self.release_at.take_if(|at| *at <= now).is_some() {
             self.release_memory(now);
@@ -314,6 +325,7 @@ impl Driver {
             self.due.shrink_to(keep);
             self.spare.shrink_to(keep);
         }
+        self.first_flights.shrink_to_fit();
         self.release_at = self.hub.lock().core.release_memory().then(|| now + RELEASE_AFTER);
     }
 
@@ -374,7 +386,7 @@ impl Driver {
             self.timers.cancel(handle, timer);
             self.peers.update(&entry.shared, &mut entry.peer_keys, std::iter::empty);
             self.connections.remove(&handle);
-            self.release_at.get_or_insert_with(|| Instant::now() + RELEASE_AFTER);
+            self.release_at.get_or_insert_with(|| clock::now() + RELEASE_AFTER);
         }
         // This also brings on another round, in which the driver may find that it is done.
         self.hub.act(|hub| hub.talking -= usize::from(was_talking));
@@ -384,15 +396,15 @@ impl Driver {
 /// The runtime may drop the task at any time. Nobody should be left waiting then.
 impl Drop for Driver {
     fn drop(&mut self) {
+        self.finish();
         let unadopted = self.hub.act(|hub| {
             hub.stop_accepting();
             hub.talking = 0;
             std::mem::take(&mut hub.new_connections)
         });
-        self.finish();
         for shared in self.connections.drain().map(|(_, entry)| entry.shared).chain(unadopted) {
             let mut state = shared.lock();
-            state.core.close(Instant::now(), VarInt::default(), b"");
+            state.core.close(clock::now(), VarInt::default(), b"");
             state.collect_wakeups(&mut self.wakeups);
             drop(state);
             shared.wake(&mut self.wakeups);

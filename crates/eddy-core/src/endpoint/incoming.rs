@@ -1,0 +1,101 @@
+//! A client that waits for the application's decision.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
+
+use super::stateless;
+use crate::config::ServerConfig;
+use crate::connection::Connection;
+use crate::connection::setup::{self, FirstContact};
+use crate::crypto::keys::Keys;
+use crate::error::ErrorCode;
+use crate::registry::{Address, Membership, Registry};
+use crate::types::{ConnectionHandle, ConnectionId, Route};
+
+/// A client whose first Initial packet is valid. No TLS work has been done for it, and nothing has
+/// been sent to it. It counts as a connection in its handshake until this is dropped.
+///
+/// [`Endpoint::screen`](crate::Endpoint::screen) gives it. Further datagrams from the client are
+/// [delivered](crate::Dispatch::Deliver) to its [`handle`](Self::handle). The driver keeps those,
+/// with the first, for the connection.
+pub struct Incoming {
+    membership: Membership,
+    config: Arc<ServerConfig>,
+    contact: FirstContact,
+    client_keys: Keys,
+}
+
+impl Incoming {
+    pub(super) fn new(
+        registry: Arc<Registry>,
+        config: Arc<ServerConfig>,
+        contact: FirstContact,
+        client_keys: Keys,
+    ) -> Self {
+        let mut membership = Membership::new(registry);
+        membership.count_client(contact.route.remote.ip());
+        membership.claim(Address::FirstFlight(contact.destination()));
+        Self { membership, config, contact, client_keys }
+    }
+
+    /// The handle that its connection is going to have.
+    pub fn handle(&self) -> ConnectionHandle {
+        self.membership.handle
+    }
+
+    /// The addresses of its first datagram.
+    pub fn route(&self) -> Route {
+        self.contact.route
+    }
+
+    /// Whether a token has shown that the client receives at its address (RFC 9000 §8.1).
+    pub fn is_address_validated(&self) -> bool {
+        self.contact.address_validated
+    }
+
+    /// Whether the client has not had a Retry yet. It follows only one (RFC 9000 §17.2.5.2).
+    pub fn may_retry(&self) -> bool {
+        self.contact.retry_source.is_none()
+    }
+
+    /// The Destination Connection ID of the client's first Initial packet, before any Retry.
+    pub fn original_destination(&self) -> ConnectionId {
+        self.contact.original_destination
+    }
+
+    /// Makes the connection, with the endpoint's settings or with `config`. It has yet to be given
+    /// the client's datagrams. If `config` lacks the client's version, it is refused.
+    pub fn accept(self, now: Instant, config: Option<Arc<ServerConfig>>) -> Connection {
+        let Self { membership, config: default, contact, client_keys } = self;
+        let config = config.unwrap_or(default);
+        let is_supported = config.versions.contains(&contact.version);
+        let mut connection = Connection::server(membership, config, contact, client_keys, now);
+        if !is_supported {
+            connection.refuse(now);
+        }
+        connection
+    }
+
+    /// The datagram that refuses the client with CONNECTION_REFUSED (RFC 9000 §5.2.2).
+    pub fn refusal(&self) -> Vec<u8> {
+        self.membership.registry.counters().refusals.fetch_add(1, Relaxed);
+        stateless::refusal(&self.contact, ErrorCode::CONNECTION_REFUSED)
+    }
+
+    /// The Retry packet that has the client prove its address, if it [may](Self::may_retry) get one.
+    pub fn retry(&self) -> Option<Vec<u8>> {
+        let (registry, contact) = (&self.membership.registry, &self.contact);
+        let bearer = setup::bearer(&self.config, contact.route, contact.version);
+        let bearer = bearer.filter(|_| self.may_retry())?;
+        registry.counters().retries.fetch_add(1, Relaxed);
+        Some(stateless::retry(registry, contact, bearer))
+    }
+}
+
+impl fmt::Debug for Incoming {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Incoming").field("route", &self.route()).finish_non_exhaustive()
+    }
+}
