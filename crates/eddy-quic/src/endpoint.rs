@@ -177,7 +177,7 @@ impl Endpoint {
 
     /// Replaces all sockets with this one, and [migrates](crate::Connection::migrate) the client
     /// connections to it. An old socket is closed a few seconds after its last connection has moved
-    /// or ended, so one that cannot migrate goes on.
+    /// or ended, so one that cannot migrate goes on. It takes no new clients meanwhile.
     ///
     /// # Errors
     ///

@@ -195,7 +195,7 @@ impl SendStream {
     }
 
     /// Waits until the peer stops the stream, and gives its code, or until it has acknowledged
-    /// the stream's end, and gives `None`. Cancel-safe.
+    /// the stream's end or its reset, and gives `None`. Cancel-safe.
     ///
     /// The future does not borrow the stream, so it can wait beside a write, or outlive the handle.
     pub fn stopped(&self) -> impl Future<Output = Stopped> + Send + Sync + use<> {

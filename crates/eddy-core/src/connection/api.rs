@@ -182,9 +182,7 @@ impl Connection {
 
     /// Replaces [`send_buffer`](crate::TransportConfig::send_buffer).
     pub fn set_send_window(&mut self, bytes: u64) {
-        Arc::make_mut(&mut self.state.config).send_buffer = bytes;
-        // The limit is applied when the connection next sends.
-        self.ping();
+        self.state.set_send_buffer(bytes);
     }
 
     /// Has the peer acknowledge something.

@@ -1,5 +1,6 @@
 //! Fits a connection's windows and send buffers to its paths and to the endpoint's memory.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::sources::Sources;
@@ -53,10 +54,7 @@ impl State {
     /// Counts the buffers towards the endpoint's limit, and keeps them within their share.
     #[inline]
     pub(super) fn account_buffers(&mut self, now: Instant) {
-        let sending = self.sources.streams.outflow.memory();
-        let share =
-            self.membership.account(Buffers { total: self.buffer_memory(), sending }) as u64;
-        self.limit_send_buffers(share);
+        self.limit_send_buffers();
         if self.sources.streams.inflow.take_tuning() {
             self.tune_windows(now);
         }
@@ -73,8 +71,21 @@ impl State {
         }
     }
 
+    pub(super) fn set_send_buffer(&mut self, bytes: u64) {
+        // The PING has the connection polled, which wakes the writers that wait for room.
+        self.sources.ping |= bytes > self.config.send_buffer;
+        Arc::make_mut(&mut self.config).send_buffer = bytes;
+        self.paths.iter_mut().for_each(|path| path.recovery.set_send_buffer(bytes));
+        if self.lifecycle.is_open() {
+            self.limit_send_buffers();
+        }
+    }
+
     #[inline]
-    fn limit_send_buffers(&mut self, share: u64) {
+    fn limit_send_buffers(&mut self) {
+        let sending = self.sources.streams.outflow.memory();
+        let share =
+            self.membership.account(Buffers { total: self.buffer_memory(), sending }) as u64;
         let (outflow, load) = (&mut self.sources.streams.outflow, &self.membership.registry.load);
         // With nothing buffered, the limit for any path will do until the next burst.
         let (large_share, window) = match outflow.memory() {

@@ -25,6 +25,7 @@ pub struct Incoming {
     config: Arc<ServerConfig>,
     contact: FirstContact,
     client_keys: Keys,
+    arrived: Instant,
 }
 
 impl Incoming {
@@ -33,11 +34,12 @@ impl Incoming {
         config: Arc<ServerConfig>,
         contact: FirstContact,
         client_keys: Keys,
+        arrived: Instant,
     ) -> Self {
         let mut membership = Membership::new(registry);
         membership.count_client(contact.route.remote.ip());
         membership.claim(Address::FirstFlight(contact.destination()));
-        Self { membership, config, contact, client_keys }
+        Self { membership, config, contact, client_keys, arrived }
     }
 
     /// The handle that its connection is going to have.
@@ -48,6 +50,11 @@ impl Incoming {
     /// The addresses of its first datagram.
     pub fn route(&self) -> Route {
         self.contact.route
+    }
+
+    /// Whether it has waited for longer than a handshake may take, so that it has probably given up.
+    pub fn is_expired(&self, now: Instant) -> bool {
+        now.saturating_duration_since(self.arrived) >= self.config.transport.handshake_timeout
     }
 
     /// Whether a token has shown that the client receives at its address (RFC 9000 §8.1).
@@ -68,7 +75,7 @@ impl Incoming {
     /// Makes the connection, with the endpoint's settings or with `config`. It has yet to be given
     /// the client's datagrams. If `config` lacks the client's version, it is refused.
     pub fn accept(self, now: Instant, config: Option<Arc<ServerConfig>>) -> Connection {
-        let Self { membership, config: default, contact, client_keys } = self;
+        let Self { membership, config: default, contact, client_keys, .. } = self;
         let config = config.unwrap_or(default);
         let is_supported = config.versions.contains(&contact.version);
         let mut connection = Connection::server(membership, config, contact, client_keys, now);

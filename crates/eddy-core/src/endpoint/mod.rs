@@ -278,7 +278,7 @@ impl Endpoint {
         match self.admission.judge(registry, &config, &initial, datagram.route) {
             Verdict::Answer(packet) => Some(Dispatch::Respond(packet)),
             Verdict::Admit(contact) => {
-                let incoming = Incoming::new(registry.clone(), config, contact, keys);
+                let incoming = Incoming::new(registry.clone(), config, contact, keys, now);
                 Some(Dispatch::Incoming(Box::new(incoming), datagram))
             }
         }

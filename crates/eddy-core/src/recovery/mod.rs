@@ -69,11 +69,15 @@ pub(crate) struct Recovery {
     pub(crate) counts: PacketCounts,
 }
 
+fn max_records(send_buffer: u64) -> u64 {
+    MIN_RECORDS.max(send_buffer / BYTES_PER_RECORD)
+}
+
 impl Recovery {
     pub(crate) fn new(config: &TransportConfig, now: Instant) -> Self {
         Self {
             logs: Logs::default(),
-            max_records: MIN_RECORDS.max(config.send_buffer / BYTES_PER_RECORD),
+            max_records: max_records(config.send_buffer),
             losses: LossDetector::default(),
             probing: ProbeTimer::new(now),
             first_sample: None,
@@ -87,6 +91,10 @@ impl Recovery {
             ecn: EcnValidation::new(),
             counts: PacketCounts::default(),
         }
+    }
+
+    pub(crate) fn set_send_buffer(&mut self, bytes: u64) {
+        self.max_records = max_records(bytes);
     }
 
     /// Starts looking for larger datagrams and for ECN, which could have harmed the handshake.

@@ -115,8 +115,11 @@ impl StreamIds {
         Ok((0..new).rev().map(move |back| StreamId(id.0 - 4 * back)))
     }
 
-    pub(super) fn set_concurrency(&mut self, dir: Dir, count: u32) {
+    /// Returns whether to queue MAX_STREAMS.
+    pub(super) fn set_concurrency(&mut self, dir: Dir, count: u32) -> bool {
         self.remote[dir as usize].concurrency = count.into();
+        let (wanted, granted) = (self.wanted_limit(dir), &mut self.remote[dir as usize]);
+        wanted > granted.limit && !std::mem::replace(&mut granted.update_queued, true)
     }
 
     pub(super) fn on_closed(&mut self, id: StreamId) {

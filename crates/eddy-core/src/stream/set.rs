@@ -146,8 +146,9 @@ impl Streams {
     }
 
     pub(crate) fn set_concurrency(&mut self, dir: Dir, count: u32) {
-        self.ids.set_concurrency(dir, count);
-        self.update_stream_limit(dir);
+        if self.ids.set_concurrency(dir, count) {
+            self.signals.tell_peer(StreamControl::MaxStreams(dir));
+        }
     }
 
     pub(crate) fn set_receive_window(&mut self, window: Window) {

@@ -141,19 +141,19 @@ impl Connections {
             most_busy = if budget.take_demand() { most_busy.max(1) } else { 0 };
             for shortage in [Shortage::Descriptors, Shortage::Connections, Shortage::Buffers] {
                 let Some(excess) = shortage.excess(budget) else { continue };
-                let closed = self.evict(shortage, excess, most_busy);
+                let closed = self.evict(shortage, excess, &mut most_busy);
                 if closed > 0 {
                     shortage.report(closed);
                     *lock(&self.last_eviction) = Some(Instant::now());
-                    most_busy = most_busy.saturating_mul(2);
                     break;
                 }
             }
         }
     }
 
-    /// Closes stalled connections that hold `excess` together, and returns how many.
-    fn evict(&self, shortage: Shortage, mut excess: usize, mut most_busy: usize) -> usize {
+    /// Closes stalled connections that hold `excess` together, and returns how many. `most_busy`
+    /// of them may have requests, and that doubles if so many do.
+    fn evict(&self, shortage: Shortage, mut excess: usize, most_busy: &mut usize) -> usize {
         let (mut entries, now) = (lock(&self.entries), Instant::now());
         let mut stalled: Vec<_> =
             entries.values_mut().filter_map(|entry| entry.review(shortage, now)).collect();
@@ -161,14 +161,17 @@ impl Connections {
             let is_recent = now.saturating_duration_since(entry.progressed) < LONG_STALL;
             (is_busy, is_recent, std::cmp::Reverse(frees), entry.progressed)
         });
-        let mut closed = 0;
+        let (mut closed, mut busy) = (0, 0);
         for Candidate { entry, frees, is_busy } in stalled {
-            if excess == 0 || (is_busy && most_busy == 0) {
+            if excess == 0 || (is_busy && busy == *most_busy) {
                 break;
             }
             entry.close();
             (closed, excess) = (closed + 1, excess.saturating_sub(frees));
-            most_busy -= usize::from(is_busy);
+            busy += usize::from(is_busy);
+        }
+        if busy == *most_busy {
+            *most_busy *= 2;
         }
         closed
     }

@@ -133,7 +133,7 @@ impl Notes {
     ) -> Response<ResponseBody<B>> {
         let Self { method, version, port, path, mut entry, mut tally, in_flight } = self;
         let mut response = complete(response, &method, version);
-        if let Some(port) = port.filter(|_| settings.alt_svc) {
+        if let Some(port) = settings.quic_port.or(port).filter(|_| settings.alt_svc) {
             response.headers_mut().entry(header::ALT_SVC).or_insert_with(|| stamps::alt_svc(port));
         }
         if let Some(path) = path {

@@ -1,7 +1,7 @@
 //! What a request's extensions say about where it came from.
 
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use eddy_quic::rustls::pki_types::CertificateDer;
 use eddy_quic::{Arm, Connection};
@@ -22,7 +22,8 @@ struct Handshake {
     certificates: Vec<CertificateDer<'static>>,
     /// `None` spares most connections an allocation.
     arm: Option<String>,
-    quic: Option<Connection>,
+    /// Weak, so that a stored `Peer` does not keep the connection.
+    quic: Weak<Connection>,
     meter: Meter,
     account: Arc<Account>,
 }
@@ -39,19 +40,19 @@ impl Peer {
             server_name,
             certificates,
             arm: None,
-            quic: None,
+            quic: Weak::new(),
             meter: Meter::default(),
             account,
         };
         Self { address, handshake: Arc::new(handshake) }
     }
 
-    pub(super) fn of_quic(quic: &Connection, account: Arc<Account>) -> Self {
+    pub(super) fn of_quic(quic: &Arc<Connection>, account: Arc<Account>) -> Self {
         let handshake = Handshake {
             server_name: quic.server_name(),
             certificates: quic.peer_certificates().unwrap_or_default(),
             arm: Some(quic.arm()).filter(|arm| arm != Arm::DEFAULT),
-            quic: Some(quic.clone()),
+            quic: Arc::downgrade(quic),
             meter: Meter::default(),
             account,
         };
@@ -90,10 +91,10 @@ impl Peer {
         self.handshake.arm.as_deref().unwrap_or(Arm::DEFAULT)
     }
 
-    /// On HTTP/3 its connection, for the statistics, the paths or exported keying material. Streams
-    /// that a handler accepts from it are lost to the server.
-    pub fn quic(&self) -> Option<&Connection> {
-        self.handshake.quic.as_ref()
+    /// On HTTP/3 its connection while that is open, for the statistics, the paths or exported keying
+    /// material. Streams that a handler accepts from it are lost to the server.
+    pub fn quic(&self) -> Option<Connection> {
+        self.handshake.quic.upgrade().as_deref().cloned()
     }
 
     /// Its verified certificate chain, its own first. Without mutual TLS this is empty.

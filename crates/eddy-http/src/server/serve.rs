@@ -147,6 +147,10 @@ impl Server {
     pub async fn serve_until(self, service: impl HttpService, shutdown: impl Future<Output = ()>) {
         let Self { endpoint, config, tcp, mut settings, memory } = self;
         settings.alt_svc = endpoint.is_some() && tcp.is_some();
+        let on_udp = endpoint.as_ref().map(Endpoint::local_addrs).unwrap_or_default();
+        let on_tcp = tcp.as_ref().map(tcp::Listeners::local_addrs).unwrap_or_default();
+        let is_shared = on_tcp.iter().any(|tcp| on_udp.iter().any(|udp| udp.port() == tcp.port()));
+        settings.quic_port = on_udp.first().filter(|_| !is_shared).map(SocketAddr::port);
         let draining = watch::Sender::new(false);
         let mut budget = Budget::new(memory);
         if let Some(config) = config {

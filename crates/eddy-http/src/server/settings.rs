@@ -16,6 +16,8 @@ pub(super) struct Settings {
     pub(super) limits: Limits,
     pub(super) early_data: bool,
     pub(super) alt_svc: bool,
+    /// The port for `alt-svc`, if QUIC shares none with TCP.
+    pub(super) quic_port: Option<u16>,
     /// Whether requests on TCP are refused.
     pub(super) needs_quic: bool,
     pub(super) access_log: Option<AccessLog>,

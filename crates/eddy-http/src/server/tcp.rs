@@ -145,7 +145,7 @@ impl Room {
         let since = *self.full_since.get_or_insert_with(Instant::now);
         let since = context.connections.last_eviction().map_or(since, |last| last.max(since));
         let is_lasting = since.elapsed() >= LASTING;
-        (is_lasting && budget.has_room_for_connection(15)).then_some(open - open / 4)
+        (is_lasting && budget.has_room_for_connection(15)).then_some((open - open / 4).max(1))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use eddy_core::{Batch, ConnectionHandle};
+use eddy_core::{Batch, ConnectionHandle, Route};
 use rustc_hash::FxHashMap;
 
 use super::parcels::Parcels;
@@ -49,6 +49,10 @@ impl FirstFlights {
 
     pub(super) fn has_undecided(&self) -> bool {
         !self.undecided.is_empty()
+    }
+
+    pub(super) fn undecided_routes(&self) -> impl Iterator<Item = Route> {
+        self.undecided.values().filter_map(Parcels::next_route)
     }
 
     pub(super) fn shrink_to_fit(&mut self) {

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Instant;
 
 use eddy_core::{Batch, ClientConfig, ConnectionHandle, Incoming, Route, VarInt};
 use tokio::sync::Notify;
@@ -27,7 +28,7 @@ pub(crate) struct HubState {
     pub(crate) unbound: Vec<SocketAddr>,
     /// The sockets that `rebind` has replaced.
     pub(crate) replaced: Vec<Binding>,
-    /// How many connections still have something to say.
+    /// How many connections, and rejected clients, are still owed a datagram.
     pub(crate) talking: usize,
     /// A close that the driver has yet to pass on to the connections.
     pub(crate) close: Option<(VarInt, Vec<u8>)>,
@@ -54,6 +55,14 @@ impl HubState {
 
     pub(crate) fn reject(&mut self, client: &Incoming, answer: Option<Vec<u8>>) {
         self.rejected.push(Rejection { client: client.handle(), route: client.route(), answer });
+        self.talking += usize::from(!self.finished);
+    }
+
+    /// Forgets the clients that have waited too long for the application to take them.
+    pub(crate) fn drop_expired(&mut self, now: Instant) {
+        while self.incoming.front().is_some_and(|client| client.is_expired(now)) {
+            self.incoming.pop_front().inspect(|client| self.reject(client, None));
+        }
     }
 
     /// Leaves a new connection for the driver.

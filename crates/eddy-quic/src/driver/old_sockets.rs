@@ -1,8 +1,9 @@
 //! The sockets that `Endpoint::rebind` has replaced, until no connection uses them.
 
+use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
-use eddy_core::Side;
+use eddy_core::{Route, Side};
 
 use crate::shared::Shared;
 use crate::socket::{Binding, Socket};
@@ -23,14 +24,31 @@ impl OldSockets {
         self.0.extend(bindings.into_iter().map(|binding| (binding, now)));
     }
 
+    pub(super) fn owns(&self, local: SocketAddr) -> bool {
+        self.0.iter().any(|(binding, _)| binding.owns(local))
+    }
+
+    /// Takes out the sockets that are `current` again.
+    pub(super) fn spare(&mut self, current: &[Binding]) {
+        self.0.retain(|(old, _)| current.iter().all(|it| it.address != old.address));
+    }
+
+    fn note_use(&mut self, route: Route, now: Instant) {
+        for (_, used) in self.0.iter_mut().filter(|(binding, _)| binding.owns(route.local)) {
+            *used = now;
+        }
+    }
+
     /// Moves the clients that can migrate, and closes the `sockets` that are no longer needed.
     pub(super) fn review<'a>(
         &mut self,
         connections: impl ExactSizeIterator<Item = &'a Shared>,
+        undecided: impl Iterator<Item = Route>,
         sockets: &mut Vec<Socket>,
         now: Instant,
     ) {
-        let has_connections = connections.len() > 0;
+        let waiting = undecided.inspect(|&route| self.note_use(route, now)).count();
+        let has_connections = connections.len() + waiting > 0;
         connections.for_each(|connection| self.migrate(connection, now));
         let is_unused = |(_, used): &mut (_, Instant)| !has_connections || *used + GRACE <= now;
         for (binding, _) in self.0.extract_if(.., is_unused) {
@@ -41,13 +59,9 @@ impl OldSockets {
     fn migrate(&mut self, connection: &Shared, now: Instant) {
         connection.act(|state| {
             let route = state.core.route();
-            for (binding, used) in &mut self.0 {
-                if state.core.routes().any(|route| binding.owns(route.local)) {
-                    *used = now;
-                }
-            }
+            state.core.routes().for_each(|route| self.note_use(route, now));
             if state.core.side() == Side::Client
-                && self.0.iter().any(|(binding, _)| binding.owns(route.local))
+                && self.owns(route.local)
                 && let Some(local) = connection.bindings.first_reaching(route.remote)
             {
                 // A connection that cannot move yet is tried again at the next review.

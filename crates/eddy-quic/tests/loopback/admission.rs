@@ -31,12 +31,15 @@ async fn no_client_that_is_refused_or_dropped_connects() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_server_that_accepts_nobody_answers_nobody_and_paused_time_counts() {
+async fn a_server_that_accepts_nobody_answers_nobody_and_forgets_them_in_paused_time() {
     let hour = Duration::from_secs(3600);
     let ends = Ends::new(configs(|it| (it.handshake_timeout, it.idle_timeout) = (hour, None)));
     let connecting = ends.dial(ends.server.local_addr().unwrap());
-    assert_eq!(connecting.await.unwrap_err(), ConnectionError::HandshakeTimedOut);
+    tokio::time::sleep(hour / 2).await;
     assert_eq!(ends.server.stats().handshakes, 1);
+    assert_eq!(connecting.await.unwrap_err(), ConnectionError::HandshakeTimedOut);
+    tokio::time::sleep(hour * 2).await;
+    assert!(ends.server.stats().handshakes == 0 && cancel(ends.server.accept()).await.is_none());
 }
 
 #[tokio::test]
@@ -96,4 +99,35 @@ async fn a_waiting_client_outlasts_the_endpoints_handle_but_not_its_close() {
     ends.server.wait_idle().await;
     assert_eq!(incoming.await.unwrap_err(), ConnectionError::LocallyClosed);
     assert!(is_refusal(&connecting.await.unwrap_err()));
+}
+
+#[tokio::test]
+async fn a_refusal_is_sent_before_the_server_is_idle() {
+    let (config, server) = configs(|_| {});
+    let (bound, client) = (
+        std::net::UdpSocket::bind(LOOPBACK).unwrap(),
+        Endpoint::client(address(LOOPBACK)).unwrap(),
+    );
+    let connecting = client.connect_with(config, bound.local_addr().unwrap(), "localhost").unwrap();
+    let program = move || {
+        tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(
+            async {
+                let server =
+                    Endpoint::builder().socket(bound).server_config(server).build().unwrap();
+                server.accept().await.unwrap().refuse();
+                server.wait_idle().await;
+            },
+        );
+    };
+    let (_, refused) = tokio::join!(tokio::task::spawn_blocking(program), connecting);
+    assert!(is_refusal(&refused.unwrap_err()));
+}
+
+#[tokio::test]
+async fn a_waiting_client_outlasts_a_rebind() {
+    let ends = Ends::new(configs(|_| {}));
+    let (connecting, incoming) = ends.knock().await;
+    ends.server.rebind(std::net::UdpSocket::bind(LOOPBACK).unwrap()).unwrap();
+    tokio::time::sleep(Duration::from_millis(10)).await;
+    tokio::try_join!(connecting, incoming.accept()).unwrap();
 }

@@ -79,3 +79,16 @@ async fn two_endpoints_share_a_port_by_address_family() {
         Endpoint::builder().bind(same_port).only_v6(true).build().unwrap();
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_socket_that_is_brought_back_stays() {
+    let (ends, sockets) = (Ends::new(configs(|_| {})), [socket(), socket()]);
+    let pair = ends.connect().await;
+    for index in [0, 1, 0] {
+        ends.client.rebind(sockets[index].try_clone().unwrap()).unwrap();
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+    drop(pair);
+    tokio::time::sleep(Duration::from_secs(60)).await;
+    assert_eq!(ends.connect().await.1.remote_address(), sockets[0].local_addr().unwrap());
+}

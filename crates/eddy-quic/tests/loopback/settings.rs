@@ -14,6 +14,17 @@ async fn the_peer_opens_as_many_streams_as_it_is_now_allowed() {
 }
 
 #[tokio::test]
+async fn a_small_raise_is_announced_although_the_peer_has_used_no_stream() {
+    let (client, server) = connect(|it| it.max_uni_streams = 100).await;
+    server.set_max_concurrent_uni_streams(101);
+    let mut streams = Vec::new();
+    while streams.len() < 101 {
+        streams.push(client.open_uni().await.unwrap());
+    }
+    assert!(cancel(client.open_uni()).await.is_none());
+}
+
+#[tokio::test]
 async fn a_larger_receive_window_lets_a_blocked_writer_go_on() {
     let (client, server) = connect(|it| it.connection_window = Window::fixed(20_000)).await;
     let (mut send, mut chunks) = (client.open_uni().await.unwrap(), [content(200_000)]);
@@ -31,9 +42,8 @@ async fn a_larger_receive_window_lets_a_blocked_writer_go_on() {
 
 #[tokio::test]
 async fn the_send_window_limits_what_a_write_takes() {
-    let (client, server) = connect(|_| {}).await;
+    let (client, _server) = connect(|_| {}).await;
     client.set_send_window(40_000);
-    transfer(&client, &server, 1).await;
     let mut send = client.open_uni().await.unwrap();
     assert!(send.write_chunks(&mut [content(200_000)]).await.unwrap() <= 40_000);
 }

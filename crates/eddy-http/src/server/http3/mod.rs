@@ -4,10 +4,11 @@ mod reply;
 mod requests;
 
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use eddy_h3::{Code, Role};
-use eddy_quic::{Endpoint, Incoming, Shard};
+use eddy_quic::{Connection, Endpoint, Incoming, Shard};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout, timeout_at};
 
@@ -63,13 +64,13 @@ async fn serve_connection(incoming: Incoming, context: Context, service: impl Ht
     let account = Account::new(context.budget.clone(), true);
     let mut state = account.reserve(Resource::State, HANDSHAKE_STATE);
     let quic = match incoming.accept().with_early_data().await {
-        Ok(quic) => quic,
+        Ok(quic) => Arc::new(quic),
         Err(error) => return tracing::debug!(%error, "a handshake failed"),
     };
     state.set(CONNECTION_STATE);
-    let _registration = context.connections.add(account.clone(), Some(quic.clone()));
+    let _registration = context.connections.add(account.clone(), Some(Connection::clone(&quic)));
     let (settings, peer) = (&context.settings, Peer::of_quic(&quic, account));
-    let handle = driver::start(quic.clone(), Role::Server, &settings.config);
+    let handle = driver::start(Connection::clone(&quic), Role::Server, &settings.config);
     let session = handle.session.clone();
     let mut draining = pin!(context.draining());
     // Boxed when it begins, so that an idle connection has no room for it.

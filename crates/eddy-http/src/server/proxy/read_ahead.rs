@@ -93,7 +93,8 @@ impl Reader {
                     }
                     let data = data?;
                     let left = usize::saturating_sub(to_read_ahead, data.len());
-                    to_read_ahead = spool.push(data, space).await.map_or(0, |()| left);
+                    let has_room = spool.push(data, space).await.is_ok() && space.has_plenty();
+                    to_read_ahead = if has_room { left } else { 0 };
                 }
                 () = sleep(stall), if to_read_ahead == 0 => {
                     (to_read_ahead, stall) = (IN_SOCKETS, STALLS[1].min(2 * stall));

@@ -28,6 +28,11 @@ impl SpoolSpace {
     pub(super) fn new(limit: u64) -> Arc<Self> {
         Arc::new(Self { limit, used: 0.into() })
     }
+
+    /// Whether less than a quarter is used. The rest is for uploads that must be collected.
+    pub(super) fn has_plenty(&self) -> bool {
+        self.used.load(Relaxed) < self.limit / 4
+    }
 }
 
 /// The start of an upload in a file, if it is long, and the rest in memory.
@@ -100,6 +105,7 @@ impl Spool {
         };
         let piece = account.reserve(Resource::Buffers, piece.capacity()).attach(piece);
         self.memory.set(self.rest.capacity());
+        self.file.take_if(|file| file.position == file.length);
         Poll::Ready(Ok(piece))
     }
 }

@@ -25,7 +25,10 @@ fn given_sockets_are_served_and_a_handler_reaches_its_quic_connection() {
             let (address, expected) =
                 if version == Version::HTTP_3 { (on_udp, "Some(true)") } else { (on_tcp, "None") };
             let target = Target { address, ..bind(config()).1 };
-            assert_eq!(text(target.send(version, get()).await).await.unwrap(), expected);
+            let response = target.send(version, get()).await;
+            let alt_svc = format!(r#"h3=":{}"; ma=86400"#, on_udp.port());
+            assert_eq!(response.as_ref().unwrap().headers()["alt-svc"], alt_svc);
+            assert_eq!(text(response).await.unwrap(), expected);
         }
     });
 }

@@ -12,7 +12,7 @@ use eddy_core::{Batch, ConnectionHandle, Dispatch, Endpoint, Incoming, Route, Va
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::first_flights::FirstFlights;
-use super::hub::{Hub, Rejection};
+use super::hub::Hub;
 use super::old_sockets::OldSockets;
 use super::parcels::{Parcels, TimeShare};
 use super::peers::{PeerKeys, Peers};
@@ -152,17 +152,18 @@ impl Driver {
             // A connection may have been waiting for room in that socket.
             rung.extend(self.stalled.drain());
         }
-        self.sockets.append(&mut hub.new_sockets);
+        for new in hub.new_sockets.drain(..) {
+            // `rebind` may bring back a socket that it has replaced.
+            self.sockets.retain(|socket| socket.binding.address != new.binding.address);
+            self.sockets.push(new);
+        }
         let (new, close, abandoned) =
             (std::mem::take(&mut hub.new_connections), hub.close.take(), hub.abandoned);
         let (rejected, replaced) =
             (std::mem::take(&mut hub.rejected), std::mem::take(&mut hub.replaced));
         drop(hub);
         new.into_iter().for_each(|shared| self.adopt(shared));
-        for Rejection { client, route, answer } in rejected {
-            self.first_flights.discard(client);
-            answer.inspect(|answer| self.respond(route, answer));
-        }
+        self.answer_rejected(rejected);
         if !replaced.is_empty() {
             self.old_sockets.add(replaced, clock::now());
             self.review_old_sockets(clock::now());
@@ -179,8 +180,10 @@ impl Driver {
     }
 
     fn review_old_sockets(&mut self, now: Instant) {
+        self.old_sockets.spare(&self.hub.bindings.lock());
         let connections = self.connections.values().map(|entry| &*entry.shared);
-        self.old_sockets.review(connections, &mut self.sockets, now);
+        let undecided = self.first_flights.undecided_routes();
+        self.old_sockets.review(connections, undecided, &mut self.sockets, now);
     }
 
     /// Returns whether all shards have finished. They leave together: one may receive for the
@@ -266,6 +269,7 @@ impl Driver {
             let dispatch = sort(&mut self.hub.lock().core, now, &mut batch);
             match dispatch {
                 Some(Dispatch::Deliver(handle, datagrams)) => self.deliver(handle, datagrams, now),
+                Some(Dispatch::Incoming(..)) if self.old_sockets.owns(batch.route.local) => {}
                 Some(Dispatch::Incoming(client, first)) => {
                     self.first_flights.begin(client.handle(), &first);
                     self.screened.push(*client);
@@ -326,7 +330,9 @@ impl Driver {
             self.spare.shrink_to(keep);
         }
         self.first_flights.shrink_to_fit();
-        self.release_at = self.hub.lock().core.release_memory().then(|| now + RELEASE_AFTER);
+        let has_spare = self.hub.lock().core.release_memory();
+        let has_more = self.expire_clients(now) || has_spare;
+        self.release_at = has_more.then(|| now + RELEASE_AFTER);
     }
 
     fn serve_due(&mut self) {

@@ -6,6 +6,7 @@ use eddy_core::Endpoint;
 
 use super::Driver;
 use crate::clock;
+use crate::driver::hub::Rejection;
 
 /// How many clients may wait for the application to take them.
 const MAX_UNACCEPTED: usize = 4096;
@@ -48,6 +49,26 @@ impl Driver {
             self.dispatch(parcel.batch(), now, Endpoint::screen);
         }
         true
+    }
+
+    pub(super) fn answer_rejected(&mut self, rejected: Vec<Rejection>) {
+        let count = rejected.len();
+        for Rejection { client, route, answer } in rejected {
+            self.first_flights.discard(client);
+            answer.inspect(|answer| self.respond(route, answer));
+        }
+        if count > 0 {
+            self.hub.act(|hub| hub.talking = hub.talking.saturating_sub(count));
+        }
+    }
+
+    /// Forgets the clients that have waited too long. Returns whether others still wait.
+    pub(super) fn expire_clients(&mut self, now: Instant) -> bool {
+        self.first_flights.has_undecided()
+            && self.hub.tell_driver(|hub| {
+                hub.drop_expired(now);
+                !hub.incoming.is_empty()
+            })
     }
 
     /// Offers the screened clients to the application.
