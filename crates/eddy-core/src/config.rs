@@ -7,9 +7,9 @@ use std::net::{SocketAddrV4, SocketAddrV6};
 use std::sync::Arc;
 
 use crate::balancer::QuicLb;
+use crate::known_servers::KnownServerCache;
 use crate::load::{DEFAULT_BUFFER_MEMORY, high_water};
 use crate::secrets::Secrets;
-use crate::server_memory::ServerMemory;
 use crate::version::Version;
 pub use experiment::{Arm, Experiment};
 pub(crate) use transport::MAX_DATAGRAM;
@@ -43,7 +43,7 @@ pub struct ClientConfig {
     /// Default: VReverso, version 1, version 2.
     pub versions: Vec<Version>,
     /// Shared by clones, as rustls's session tickets are.
-    pub(crate) memory: Arc<ServerMemory>,
+    pub(crate) memory: Arc<KnownServerCache>,
 }
 
 impl ClientConfig {

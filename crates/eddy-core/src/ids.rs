@@ -7,7 +7,7 @@ use aws_lc_rs::constant_time::verify_slices_are_equal;
 use crate::error::{ErrorCode, TransportError};
 use crate::packet::builder::PacketBuilder;
 use crate::packet::record::{PathControl, SentFrame};
-use crate::registry::{Address, Membership};
+use crate::registry::{Address, Registration};
 use crate::types::{ConnectionId, PathId, ResetToken, Route};
 use crate::wire::frame::Frame;
 use crate::wire::path_frame::PathFrame;
@@ -19,7 +19,7 @@ pub(crate) const ACTIVE_ID_LIMIT: u64 = 5;
 const MAX_RETIRING: usize = 64;
 
 /// The IDs by which the peer reaches us.
-pub(crate) struct LocalIds {
+pub(crate) struct LocalCids {
     active: Vec<(u64, ConnectionId)>,
     next_sequence: u64,
     to_announce: VecDeque<u64>,
@@ -28,7 +28,7 @@ pub(crate) struct LocalIds {
     retired: VecDeque<ConnectionId>,
 }
 
-impl LocalIds {
+impl LocalCids {
     /// Starts with IDs that the handshake announces.
     pub(crate) fn new(known: impl IntoIterator<Item = ConnectionId>) -> Self {
         let active: Vec<_> = (0..).zip(known).collect();
@@ -55,15 +55,15 @@ impl LocalIds {
     }
 
     /// Has none of these IDs lead here any more.
-    pub(crate) fn release(self, membership: &mut Membership) {
+    pub(crate) fn release(self, registration: &mut Registration) {
         let all = self.active.into_iter().map(|(_, id)| id).chain(self.retired);
-        all.for_each(|id| membership.release(Address::Id(id)));
+        all.for_each(|id| registration.release(Address::Id(id)));
     }
 
     /// Issues IDs until the peer has as many as it takes.
-    pub(crate) fn replenish(&mut self, peer_limit: u64, membership: &mut Membership) {
+    pub(crate) fn replenish(&mut self, peer_limit: u64, registration: &mut Registration) {
         while (self.active.len() as u64) < peer_limit.min(ACTIVE_ID_LIMIT) {
-            self.active.push((self.next_sequence, membership.new_id()));
+            self.active.push((self.next_sequence, registration.new_id()));
             self.to_announce.push_back(self.next_sequence);
             self.next_sequence += 1;
         }
@@ -72,7 +72,7 @@ impl LocalIds {
     pub(crate) fn on_retire(
         &mut self,
         sequence: u64,
-        membership: &mut Membership,
+        registration: &mut Registration,
     ) -> Result<(), TransportError> {
         if sequence >= self.next_sequence {
             return Err(ErrorCode::PROTOCOL_VIOLATION.because("retired an ID that was not issued"));
@@ -81,10 +81,10 @@ impl LocalIds {
             let count = self.active.len() as u64;
             self.retired.push_front(self.active.remove(index).1);
             for id in self.retired.drain(self.retired.len().min(ACTIVE_ID_LIMIT as usize)..) {
-                membership.release(Address::Id(id));
+                registration.release(Address::Id(id));
             }
             self.to_announce.retain(|&queued| queued != sequence);
-            self.replenish(count, membership);
+            self.replenish(count, registration);
         }
         Ok(())
     }
@@ -106,13 +106,13 @@ impl LocalIds {
         &mut self,
         packet: &mut PacketBuilder<'_>,
         path: Option<PathId>,
-        membership: &Membership,
+        registration: &Registration,
     ) {
         self.to_announce.retain(|&sequence| {
             let Some(&(_, id)) = self.active.iter().find(|&&(active, _)| active == sequence) else {
                 return false;
             };
-            let reset_token = membership.reset_token(&id);
+            let reset_token = registration.reset_token(&id);
             let retire_prior_to = 0;
             let frame = match path {
                 Some(path) => Frame::Path(
@@ -138,7 +138,7 @@ pub(crate) struct RemoteId {
 }
 
 /// The IDs by which we reach the peer. They are used in the order of their sequence numbers.
-pub(crate) struct RemoteIds {
+pub(crate) struct RemoteCids {
     current: RemoteId,
     spare: VecDeque<RemoteId>,
     /// The spare ID that has been used for probes, and their route.
@@ -150,7 +150,7 @@ pub(crate) struct RemoteIds {
     retiring: Vec<u64>,
 }
 
-impl RemoteIds {
+impl RemoteCids {
     pub(crate) fn new(id: ConnectionId) -> Self {
         Self::starting_with(RemoteId { sequence: 0, id, reset_token: None })
     }
@@ -203,19 +203,19 @@ impl RemoteIds {
     pub(crate) fn set_first_token(
         &mut self,
         token: Option<ResetToken>,
-        membership: &mut Membership,
+        registration: &mut Registration,
     ) {
-        self.switch_to(RemoteId { reset_token: token, ..self.current }, membership);
+        self.switch_to(RemoteId { reset_token: token, ..self.current }, registration);
     }
 
     /// Lets a stateless reset for the current ID find us, now that it is going to be used.
-    pub(crate) fn activate(&mut self, membership: &mut Membership) {
-        self.switch_to(self.current, membership);
+    pub(crate) fn activate(&mut self, registration: &mut Registration) {
+        self.switch_to(self.current, registration);
     }
 
     /// Retires them all at once, and without a word (multipath §3.4).
-    pub(crate) fn release(mut self, membership: &mut Membership) {
-        self.set_first_token(None, membership);
+    pub(crate) fn release(mut self, registration: &mut Registration) {
+        self.set_first_token(None, registration);
     }
 
     /// RFC 9000 §10.3.1.
@@ -230,7 +230,7 @@ impl RemoteIds {
         &mut self,
         new: RemoteId,
         retire_prior_to: u64,
-        membership: &mut Membership,
+        registration: &mut Registration,
     ) -> Result<(), TransportError> {
         if self.current.id.is_empty() {
             return Err(ErrorCode::PROTOCOL_VIOLATION.because("a new ID beside an empty one"));
@@ -247,7 +247,7 @@ impl RemoteIds {
                 self.spare.insert(at, new);
             }
         }
-        while self.current.sequence < retire_prior_to && self.advance(membership) {}
+        while self.current.sequence < retire_prior_to && self.advance(registration) {}
         if self.spare.len() as u64 >= ACTIVE_ID_LIMIT || self.retiring.len() > MAX_RETIRING {
             return Err(ErrorCode::CONNECTION_ID_LIMIT_ERROR.because("too many connection IDs"));
         }
@@ -255,24 +255,24 @@ impl RemoteIds {
     }
 
     /// Moves to an ID that no other route than `route` has seen, if there is one.
-    pub(crate) fn rotate(&mut self, route: Route, membership: &mut Membership) -> bool {
+    pub(crate) fn rotate(&mut self, route: Route, registration: &mut Registration) -> bool {
         self.skip_lent_elsewhere(route);
-        self.can_rotate() && self.advance(membership)
+        self.can_rotate() && self.advance(registration)
     }
 
-    fn advance(&mut self, membership: &mut Membership) -> bool {
+    fn advance(&mut self, registration: &mut Registration) -> bool {
         let Some(next) = self.spare.pop_front() else { return false };
         self.retire(self.current.sequence);
-        self.switch_to(next, membership);
+        self.switch_to(next, registration);
         true
     }
 
-    fn switch_to(&mut self, next: RemoteId, membership: &mut Membership) {
+    fn switch_to(&mut self, next: RemoteId, registration: &mut Registration) {
         if let Some(token) = self.current.reset_token {
-            membership.release(Address::Reset(token));
+            registration.release(Address::Reset(token));
         }
         if let Some(token) = next.reset_token {
-            membership.claim(Address::Reset(token));
+            registration.claim(Address::Reset(token));
         }
         self.current = next;
     }

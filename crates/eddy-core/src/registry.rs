@@ -13,8 +13,8 @@ use rand::rngs::StdRng;
 
 use crate::balancer::QuicLb;
 use crate::buffer::pool::Pool;
+use crate::cid_generator::{CidGenerator, Shard, random};
 use crate::config::EndpointConfig;
-use crate::issuer::{Issuer, Shard, random};
 use crate::load::{Buffers, Counters, Load};
 use crate::recovery::SavedPaths;
 use crate::secrets::{Keys, Secrets};
@@ -35,12 +35,12 @@ pub(crate) enum Address {
 struct Tables {
     /// Peers choose some of the keys, so the hash is the standard keyed one.
     routes: HashMap<Address, ConnectionHandle>,
-    issuer: Issuer,
+    cid_generator: CidGenerator,
     rng: StdRng,
     next_handle: u64,
 }
 
-/// One shard's.
+/// What one shard's connections share: the routing table, the random generator and the buffer pool.
 pub(crate) struct Registry {
     tables: Mutex<Tables>,
     /// What sets this server's reset tokens apart from those of the rest of its fleet.
@@ -68,9 +68,14 @@ impl Registry {
             };
             let secrets = secrets.get_or_insert_with(|| random(&mut rng).into()).clone();
             let shard = Shard { index, count };
-            let issuer = Issuer::new(balancer.cloned(), shard, &mut rng);
+            let cid_generator = CidGenerator::new(balancer.cloned(), shard, &mut rng);
             Arc::new(Self {
-                tables: Mutex::new(Tables { routes: HashMap::new(), issuer, rng, next_handle: 0 }),
+                tables: Mutex::new(Tables {
+                    routes: HashMap::new(),
+                    cid_generator,
+                    rng,
+                    next_handle: 0,
+                }),
                 identity: identity.clone(),
                 secrets,
                 load: load.clone(),
@@ -101,9 +106,9 @@ impl Registry {
 
     /// An ID that leads to this shard, and to no connection yet.
     pub(crate) fn issue_id(&self) -> ConnectionId {
-        let Tables { routes, issuer, rng, .. } = &mut *self.lock();
+        let Tables { routes, cid_generator, rng, .. } = &mut *self.lock();
         loop {
-            let id = issuer.issue(rng);
+            let id = cid_generator.issue(rng);
             if !routes.contains_key(&Address::Id(id)) {
                 return id;
             }
@@ -126,7 +131,7 @@ fn name(config: &EndpointConfig) -> Vec<u8> {
 }
 
 /// One connection's entries in the registry. They go when it does.
-pub(crate) struct Membership {
+pub(crate) struct Registration {
     pub(crate) registry: Arc<Registry>,
     pub(crate) handle: ConnectionHandle,
     /// They outlast a rotation, since an ID that is announced again must have the same token.
@@ -140,7 +145,7 @@ pub(crate) struct Membership {
     buffers: Buffers,
 }
 
-impl Membership {
+impl Registration {
     pub(crate) fn new(registry: Arc<Registry>) -> Self {
         let mut tables = registry.lock();
         let handle = ConnectionHandle(tables.next_handle);
@@ -239,7 +244,7 @@ impl Membership {
     }
 }
 
-impl Drop for Membership {
+impl Drop for Registration {
     fn drop(&mut self) {
         self.leave();
     }
@@ -263,7 +268,7 @@ mod tests {
     fn a_retry_does_not_name_another_connection() {
         let config = EndpointConfig { seed: Some(0), ..Default::default() };
         let [twin, registry] = [(); 2].map(|()| Registry::for_shards(&config, 1)[0].clone());
-        let (next, mut member) = (twin.issue_id(), Membership::new(registry.clone()));
+        let (next, mut member) = (twin.issue_id(), Registration::new(registry.clone()));
         assert!(member.claim(Address::Id(next)));
         assert_ne!(registry.issue_id(), next);
     }
@@ -271,7 +276,8 @@ mod tests {
     #[test]
     fn the_table_shrinks_when_connections_leave() {
         let registry = Registry::for_shards(&EndpointConfig::default(), 1)[0].clone();
-        let mut members: Vec<_> = (0..20_000).map(|_| Membership::new(registry.clone())).collect();
+        let mut members: Vec<_> =
+            (0..20_000).map(|_| Registration::new(registry.clone())).collect();
         members.iter_mut().for_each(|member| _ = member.new_id());
         members.truncate(10);
         assert!(registry.lock().routes.capacity() <= 2 * SMALL_TABLE);

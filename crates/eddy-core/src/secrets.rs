@@ -7,7 +7,7 @@ use aws_lc_rs::hmac;
 use rustls::server::ProducesTickets;
 use rustls::time_provider::TimeProvider;
 
-use crate::token::{Bearer, Proof, TICKET_LIFETIME_SECS, TokenKey};
+use crate::token::{TICKET_LIFETIME_SECS, TokenContext, TokenKey, ValidatedToken};
 use crate::types::ResetToken;
 
 /// The keys of one secret.
@@ -85,10 +85,15 @@ impl Secrets {
         all[older.map_or(0, |index| 1 + index)].clone()
     }
 
-    pub(crate) fn check_token(&self, token: &[u8], bearer: Bearer, destination: &[u8]) -> Proof {
+    pub(crate) fn check_token(
+        &self,
+        token: &[u8],
+        token_context: TokenContext,
+        destination: &[u8],
+    ) -> ValidatedToken {
         let all = self.all();
-        let mut proofs = all.iter().map(|keys| keys.token.check(token, bearer, destination));
-        proofs.find(|proof| *proof != Proof::None).unwrap_or(Proof::None)
+        let mut proofs = all.iter().map(|keys| keys.token.check(token, token_context, destination));
+        proofs.find(|proof| *proof != ValidatedToken::None).unwrap_or(ValidatedToken::None)
     }
 }
 

@@ -10,7 +10,7 @@ const KEPT: usize = 128;
 
 /// Call it after removing entries. It leaves room for at most four times as many as remain.
 #[inline]
-pub(crate) fn release_spare<T>(list: &mut VecDeque<T>) {
+pub(crate) fn shrink_excess_capacity<T>(list: &mut VecDeque<T>) {
     if list.capacity() > KEPT.max(4 * list.len()) {
         list.shrink_to(KEPT.max(2 * list.len()));
     }

@@ -25,7 +25,7 @@ pub(crate) type Salt = [u8; 16];
 
 /// What a client's token shows.
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Proof {
+pub(crate) enum ValidatedToken {
     None,
     /// It has answered our Retry to an Initial that was sent to this ID.
     Retry {
@@ -39,20 +39,20 @@ pub(crate) enum Proof {
 
 /// The client, and the time in seconds since 1970.
 #[derive(Clone, Copy)]
-pub(crate) struct Bearer {
+pub(crate) struct TokenContext {
     pub(crate) address: SocketAddr,
     pub(crate) version: Version,
     pub(crate) time: u64,
 }
 
-impl Bearer {
+impl TokenContext {
     /// What a NEW_TOKEN token is bound to. The port will differ next time.
     fn host(&self) -> Vec<u8> {
         let ip = match self.address.ip() {
             IpAddr::V4(ip) => ip.to_ipv6_mapped(),
             IpAddr::V6(ip) => ip,
         };
-        [&ip.octets()[..], self.version.recipe().label_prefix].concat()
+        [&ip.octets()[..], self.version.key_params().label_prefix].concat()
     }
 
     /// What a Retry token is bound to.
@@ -76,15 +76,15 @@ impl TokenKey {
     pub(crate) fn retry(
         &self,
         salt: Salt,
-        bearer: Bearer,
+        token_context: TokenContext,
         original: &[u8],
         source: &[u8],
     ) -> Vec<u8> {
-        self.seal(RETRY, salt, bearer.time, &bearer.attempt(source), original)
+        self.seal(RETRY, salt, token_context.time, &token_context.attempt(source), original)
     }
 
-    pub(crate) fn new_token(&self, salt: Salt, bearer: Bearer) -> Vec<u8> {
-        self.seal(NEW_TOKEN, salt, bearer.time, &bearer.host(), &[])
+    pub(crate) fn new_token(&self, salt: Salt, token_context: TokenContext) -> Vec<u8> {
+        self.seal(NEW_TOKEN, salt, token_context.time, &token_context.host(), &[])
     }
 
     pub(crate) fn ticket(&self, salt: Salt, time: u64, session: &[u8]) -> Vec<u8> {
@@ -125,21 +125,33 @@ impl TokenKey {
     }
 
     /// Checks the token of an Initial packet that was sent to `destination`.
-    pub(crate) fn check(&self, token: &[u8], bearer: Bearer, destination: &[u8]) -> Proof {
-        self.open(token, bearer, destination).unwrap_or(Proof::None)
+    pub(crate) fn check(
+        &self,
+        token: &[u8],
+        token_context: TokenContext,
+        destination: &[u8],
+    ) -> ValidatedToken {
+        self.open(token, token_context, destination).unwrap_or(ValidatedToken::None)
     }
 
-    fn open(&self, token: &[u8], bearer: Bearer, destination: &[u8]) -> Option<Proof> {
-        let Unsealed { kind, salt, age, body } = self.unseal(token, bearer.time)?;
+    fn open(
+        &self,
+        token: &[u8],
+        token_context: TokenContext,
+        destination: &[u8],
+    ) -> Option<ValidatedToken> {
+        let Unsealed { kind, salt, age, body } = self.unseal(token, token_context.time)?;
         let mut r = Forward::new(&body);
         let binding = r.short_counted().ok()?;
         match kind {
-            RETRY if age <= RETRY_LIFETIME_SECS && binding == bearer.attempt(destination) => {
-                Some(Proof::Retry { original_destination: ConnectionId::new(r.rest())? })
+            RETRY
+                if age <= RETRY_LIFETIME_SECS && binding == token_context.attempt(destination) =>
+            {
+                Some(ValidatedToken::Retry { original_destination: ConnectionId::new(r.rest())? })
             }
-            RETRY => Some(Proof::StaleRetry),
-            _ => (age <= NEW_TOKEN_LIFETIME_SECS && binding == bearer.host())
-                .then_some(Proof::Earlier(salt)),
+            RETRY => Some(ValidatedToken::StaleRetry),
+            _ => (age <= NEW_TOKEN_LIFETIME_SECS && binding == token_context.host())
+                .then_some(ValidatedToken::Earlier(salt)),
         }
     }
 }
@@ -152,22 +164,28 @@ mod tests {
         TokenKey(hmac::Key::new(hmac::HMAC_SHA256, &[secret; 32]))
     }
 
-    fn bearer(address: &str, time: u64) -> Bearer {
-        Bearer { address: address.parse().unwrap(), version: Version::V1, time }
+    fn token_context(address: &str, time: u64) -> TokenContext {
+        TokenContext { address: address.parse().unwrap(), version: Version::V1, time }
     }
 
     #[test]
     fn a_retry_token_is_bound_to_one_attempt() {
-        let client = bearer("192.0.2.1:5", 100);
+        let client = token_context("192.0.2.1:5", 100);
         let token = key(1).retry([0; 16], client, &[7; 8], b"source");
-        let proof = Proof::Retry { original_destination: [7; 8].into() };
-        assert_eq!(key(1).check(&token, bearer("192.0.2.1:5", 115), b"source"), proof);
-        assert_eq!(key(1).check(&token, bearer("192.0.2.1:5", 116), b"source"), Proof::StaleRetry);
-        assert_eq!(key(1).check(&token, bearer("192.0.2.1:6", 100), b"source"), Proof::StaleRetry);
-        assert_eq!(key(1).check(&token, client, b"other"), Proof::StaleRetry);
-        assert_eq!(key(2).check(&token, client, b"source"), Proof::None);
+        let proof = ValidatedToken::Retry { original_destination: [7; 8].into() };
+        assert_eq!(key(1).check(&token, token_context("192.0.2.1:5", 115), b"source"), proof);
+        assert_eq!(
+            key(1).check(&token, token_context("192.0.2.1:5", 116), b"source"),
+            ValidatedToken::StaleRetry
+        );
+        assert_eq!(
+            key(1).check(&token, token_context("192.0.2.1:6", 100), b"source"),
+            ValidatedToken::StaleRetry
+        );
+        assert_eq!(key(1).check(&token, client, b"other"), ValidatedToken::StaleRetry);
+        assert_eq!(key(2).check(&token, client, b"source"), ValidatedToken::None);
         for len in 0..token.len() {
-            assert_eq!(key(1).check(&token[..len], client, b"source"), Proof::None);
+            assert_eq!(key(1).check(&token[..len], client, b"source"), ValidatedToken::None);
         }
     }
 
@@ -182,11 +200,14 @@ mod tests {
 
     #[test]
     fn a_new_token_is_bound_to_a_host() {
-        let token = key(1).new_token([3; 16], bearer("192.0.2.1:5", 0));
-        let check = |bearer| key(1).check(&token, bearer, b"any");
-        assert_eq!(check(bearer("192.0.2.1:6", 3600)), Proof::Earlier([3; 16]));
-        assert_eq!(check(bearer("192.0.2.1:5", 3601)), Proof::None);
-        assert_eq!(check(bearer("192.0.2.2:5", 0)), Proof::None);
-        assert_eq!(check(Bearer { version: Version::V2, ..bearer("192.0.2.1:5", 0) }), Proof::None);
+        let token = key(1).new_token([3; 16], token_context("192.0.2.1:5", 0));
+        let check = |token_context| key(1).check(&token, token_context, b"any");
+        assert_eq!(check(token_context("192.0.2.1:6", 3600)), ValidatedToken::Earlier([3; 16]));
+        assert_eq!(check(token_context("192.0.2.1:5", 3601)), ValidatedToken::None);
+        assert_eq!(check(token_context("192.0.2.2:5", 0)), ValidatedToken::None);
+        assert_eq!(
+            check(TokenContext { version: Version::V2, ..token_context("192.0.2.1:5", 0) }),
+            ValidatedToken::None
+        );
     }
 }

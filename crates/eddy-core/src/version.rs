@@ -20,7 +20,7 @@ pub enum Version {
 
 /// What a version's keys are derived from.
 #[derive(Debug, PartialEq)]
-pub(crate) struct KeyRecipe {
+pub(crate) struct VersionKeyParams {
     pub(crate) initial_salt: [u8; 20],
     /// Precedes "key", "iv", "hp" and "ku" in HKDF labels.
     pub(crate) label_prefix: &'static [u8],
@@ -29,7 +29,7 @@ pub(crate) struct KeyRecipe {
 }
 
 /// RFC 9001 §5.2 and §5.8.
-const V1_RECIPE: KeyRecipe = KeyRecipe {
+const V1_RECIPE: VersionKeyParams = VersionKeyParams {
     initial_salt:
         *b"\x38\x76\x2c\xf7\xf5\x59\x34\xb3\x4d\x17\x9a\xe6\xa4\xc8\x0c\xad\xcc\xbb\x7f\x0a",
     label_prefix: b"quic ",
@@ -38,7 +38,7 @@ const V1_RECIPE: KeyRecipe = KeyRecipe {
 };
 
 /// RFC 9369 §3.3.
-const V2_RECIPE: KeyRecipe = KeyRecipe {
+const V2_RECIPE: VersionKeyParams = VersionKeyParams {
     initial_salt:
         *b"\x0d\xed\xe3\xde\xf7\x00\xa6\xdb\x81\x93\x81\xbe\x6e\x26\x9d\xcb\xf9\xbd\x2e\xd9",
     label_prefix: b"quicv2 ",
@@ -78,7 +78,7 @@ impl Version {
         u8::from(self == Self::V2)
     }
 
-    pub(crate) fn recipe(self) -> &'static KeyRecipe {
+    pub(crate) fn key_params(self) -> &'static VersionKeyParams {
         match self {
             Self::V1 | Self::Reverso => &V1_RECIPE,
             Self::V2 => &V2_RECIPE,

@@ -61,13 +61,13 @@ impl State {
 #[derive(Clone, Debug)]
 pub(crate) struct Handle {
     pub(crate) session: Arc<Session>,
-    _use: Arc<Use>,
+    _use: Arc<ReleaseGuard>,
 }
 
 #[derive(Debug)]
-struct Use(Arc<Session>);
+struct ReleaseGuard(Arc<Session>);
 
-impl Drop for Use {
+impl Drop for ReleaseGuard {
     fn drop(&mut self) {
         self.0.update(|state| state.released = true);
     }
@@ -89,7 +89,7 @@ impl Handle {
         });
         let (encoder_progress, goaway_received) = Default::default();
         let session = Arc::new(Session { quic, role, state, encoder_progress, goaway_received });
-        Self { _use: Arc::new(Use(session.clone())), session }
+        Self { _use: Arc::new(ReleaseGuard(session.clone())), session }
     }
 }
 

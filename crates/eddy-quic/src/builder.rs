@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use eddy_core::{EndpointConfig, ServerConfig};
 
-use crate::driver::hub::Hub;
+use crate::driver::shard::ShardShared;
 use crate::endpoint::Endpoint;
 use crate::socket::{SocketOptions, canonical};
 use crate::workers::Workers;
@@ -146,8 +146,9 @@ impl EndpointBuilder {
         let dual_stack =
             !self.only_v6 && given.chain(self.addresses.clone()).all(|it| it.is_ipv6());
         let cores = eddy_core::Endpoint::shards(&self.config, self.server, runtimes.len());
-        let hubs = cores.into_iter().zip(runtimes);
-        let hubs = hubs.map(|(core, runtime)| Hub::new(core, runtime, self.options)).collect();
-        Endpoint::start(hubs, &self.sockets, &self.addresses, dual_stack, self.workers)
+        let shards = cores.into_iter().zip(runtimes);
+        let shards =
+            shards.map(|(core, runtime)| ShardShared::new(core, runtime, self.options)).collect();
+        Endpoint::start(shards, &self.sockets, &self.addresses, dual_stack, self.workers)
     }
 }

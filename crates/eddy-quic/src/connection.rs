@@ -14,7 +14,7 @@ use rustls::pki_types::CertificateDer;
 use crate::clock;
 use crate::recv_stream::RecvStream;
 use crate::send_stream::SendStream;
-use crate::shared::{DeferredClose, Owner, Shared, Signal, State};
+use crate::shared::{ConnectionRef, DeferredClose, Shared, Signal, State};
 use crate::socket::canonical;
 
 /// A QUIC connection. Clones are the same connection.
@@ -39,7 +39,7 @@ use crate::socket::canonical;
 /// # Ok(()) }
 /// ```
 #[derive(Clone, Debug)]
-pub struct Connection(Arc<Owner>);
+pub struct Connection(Arc<ConnectionRef>);
 
 /// Why a datagram was not queued.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -67,7 +67,7 @@ impl SendDatagramError {
 
 impl Connection {
     pub(crate) fn new(shared: Arc<Shared>) -> Self {
-        Self(Arc::new(Owner(shared)))
+        Self(Arc::new(ConnectionRef(shared)))
     }
 
     pub(crate) fn shared(&self) -> &Shared {
@@ -138,23 +138,23 @@ impl Connection {
     /// Sets how many bidirectional streams the peer may have open. A lower number takes effect as
     /// streams close.
     pub fn set_max_concurrent_bi_streams(&self, count: u32) {
-        self.0.act(|state| state.core.set_max_concurrent_streams(Dir::Bi, count));
+        self.0.update_and_wake(|state| state.core.set_max_concurrent_streams(Dir::Bi, count));
     }
 
     /// The same for unidirectional streams.
     pub fn set_max_concurrent_uni_streams(&self, count: u32) {
-        self.0.act(|state| state.core.set_max_concurrent_streams(Dir::Uni, count));
+        self.0.update_and_wake(|state| state.core.set_max_concurrent_streams(Dir::Uni, count));
     }
 
     /// Replaces [`connection_window`](crate::TransportConfig::connection_window). A smaller one
     /// takes effect as the peer uses up its credit.
     pub fn set_receive_window(&self, window: Window) {
-        self.0.act(|state| state.core.set_receive_window(window));
+        self.0.update_and_wake(|state| state.core.set_receive_window(window));
     }
 
     /// Replaces [`send_buffer`](crate::TransportConfig::send_buffer).
     pub fn set_send_window(&self, bytes: u64) {
-        self.0.act(|state| state.core.set_send_window(bytes));
+        self.0.update_and_wake(|state| state.core.set_send_window(bytes));
     }
 
     /// Sends an unreliable datagram (RFC 9221), once there is room in the queue.
@@ -176,7 +176,7 @@ impl Connection {
     /// Like [`send_datagram`](Self::send_datagram), but it does not wait: a full queue drops its
     /// oldest datagrams. This is quinn's `send_datagram`.
     pub fn send_datagram_now(&self, data: Bytes) -> Result<(), SendDatagramError> {
-        self.0.act(|State { core, .. }| match core.error() {
+        self.0.update_and_wake(|State { core, .. }| match core.error() {
             Some(error) => Err(error.clone().into()),
             None => core.send_datagram_now(data).map_err(SendDatagramError::of_core),
         })
@@ -216,7 +216,7 @@ impl Connection {
 
     /// Ends the connection at once. Data that the peer has not acknowledged may be lost.
     pub fn close(&self, code: VarInt, reason: &[u8]) {
-        self.0.act(|state| state.core.close(clock::now(), code, reason));
+        self.0.update_and_wake(|state| state.core.close(clock::now(), code, reason));
     }
 
     /// Ends the connection once the peer has acknowledged all that has been written, finished or
@@ -228,7 +228,7 @@ impl Connection {
         reason: &[u8],
     ) -> Result<(), ConnectionError> {
         let close = DeferredClose { code, reason: reason.to_vec(), give_up_at: None };
-        self.0.act(|state| state.deferred_close = Some(close));
+        self.0.update_and_wake(|state| state.deferred_close = Some(close));
         let error = self.closed().await;
         if self.0.lock().core.is_flushed() { Ok(()) } else { Err(error) }
     }
@@ -240,7 +240,7 @@ impl Connection {
 
     /// Why the connection has ended, if it has.
     pub fn close_reason(&self) -> Option<ConnectionError> {
-        self.0.act(|state| {
+        self.0.update_and_wake(|state| {
             state.notice_suspend();
             state.core.error().cloned()
         })
@@ -255,19 +255,19 @@ impl Connection {
         if !self.0.bindings.serve(route) {
             return Err(MigrateError::InvalidAddress);
         }
-        self.0.act(|state| state.core.migrate(clock::now(), route.local))
+        self.0.update_and_wake(|state| state.core.migrate(clock::now(), route.local))
     }
 
-    /// Updates the keys now, rather than when they are worn. Returns false if it is too soon after
-    /// the handshake or the last update.
+    /// Updates the keys now, without waiting for the cipher's limit. Returns false if it is too soon
+    /// after the handshake or the last update.
     #[doc(alias("force_key_update"))]
     pub fn update_keys(&self) -> bool {
-        self.0.act(|state| state.core.update_keys(clock::now()))
+        self.0.update_and_wake(|state| state.core.update_keys(clock::now()))
     }
 
     /// Sends to an unused connection ID from now on. Returns false if the peer has issued none.
     pub fn rotate_connection_id(&self) -> bool {
-        self.0.act(|state| state.core.rotate_connection_id())
+        self.0.update_and_wake(|state| state.core.rotate_connection_id())
     }
 
     /// Which end this is.

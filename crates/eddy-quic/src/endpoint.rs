@@ -13,11 +13,11 @@ use eddy_core::{
 
 use crate::clock;
 use crate::connecting::Connecting;
-use crate::driver::hub::{Hub, HubState};
+use crate::driver::shard::{ShardShared, ShardState};
 use crate::driver::{Driver, Peers};
 use crate::incoming::Incoming;
 use crate::socket::{Binding, Socket, canonical};
-use crate::steering::{self, Member};
+use crate::steering::{self, ReusePortSocket};
 use crate::workers::Workers;
 
 /// One or more UDP addresses that carry any number of connections, as client and as server.
@@ -54,22 +54,22 @@ pub struct Endpoint(Arc<Handle>);
 #[derive(Debug)]
 struct Handle {
     /// One for each shard.
-    hubs: Arc<[Arc<Hub>]>,
+    shards: Arc<[Arc<ShardShared>]>,
     /// Which shard `accept` asks first.
     turn: AtomicUsize,
 }
 
 impl Handle {
-    fn each(&self, action: impl Fn(&mut HubState)) {
-        self.hubs.iter().for_each(|hub| hub.act(&action));
+    fn each(&self, action: impl Fn(&mut ShardState)) {
+        self.shards.iter().for_each(|shard| shard.update_and_wake(&action));
     }
 }
 
 impl Drop for Handle {
     fn drop(&mut self) {
-        self.each(|hub| {
-            hub.stop_accepting();
-            hub.abandoned = true;
+        self.each(|shard| {
+            shard.stop_accepting();
+            shard.abandoned = true;
         });
     }
 }
@@ -84,52 +84,52 @@ pub struct Shard {
 }
 
 impl Shard {
-    fn hub(&self) -> &Arc<Hub> {
-        &self.endpoint.0.hubs[self.index]
+    fn shard(&self) -> &Arc<ShardShared> {
+        &self.endpoint.0.shards[self.index]
     }
 
     /// Where it runs.
     pub fn runtime(&self) -> &tokio::runtime::Handle {
-        &self.hub().runtime
+        &self.shard().runtime
     }
 
     /// Like [`Endpoint::accept`], for the clients of this shard.
     pub async fn accept(&self) -> Option<Incoming> {
-        next_client(self.hub()).await
+        next_client(self.shard()).await
     }
 }
 
-async fn next_client(hub: &Arc<Hub>) -> Option<Incoming> {
-    hub.accept().await.map(|client| Incoming::new(hub.clone(), client))
+async fn next_client(shard: &Arc<ShardShared>) -> Option<Incoming> {
+    shard.accept().await.map(|client| Incoming::new(shard.clone(), client))
 }
 
 impl Endpoint {
     pub(crate) fn start(
-        hubs: Arc<[Arc<Hub>]>,
+        shards: Arc<[Arc<ShardShared>]>,
         sockets: &[Arc<UdpSocket>],
         addresses: &[SocketAddr],
         dual_stack: bool,
         workers: Option<Workers>,
     ) -> io::Result<Self> {
-        let endpoint = Self(Arc::new(Handle { hubs: hubs.clone(), turn: 0.into() }));
+        let endpoint = Self(Arc::new(Handle { shards: shards.clone(), turn: 0.into() }));
         for socket in sockets {
-            endpoint.register(steering::share(socket.try_clone()?.into(), hubs.len())?, None)?;
+            endpoint.register(steering::share(socket.try_clone()?.into(), shards.len())?, None)?;
         }
         for &address in addresses {
             endpoint.add_sockets(address, dual_stack, None)?;
         }
         let peers = Arc::new(Peers::default());
-        for hub in hubs.iter() {
-            let _context = hub.runtime.enter();
-            let driver = Driver::new(hub.clone(), hubs.clone(), peers.clone(), workers.clone());
-            hub.runtime.spawn(driver.run());
+        for shard in shards.iter() {
+            let _context = shard.runtime.enter();
+            let driver = Driver::new(shard.clone(), shards.clone(), peers.clone(), workers.clone());
+            shard.runtime.spawn(driver.run());
         }
         Ok(endpoint)
     }
 
     /// The first shard's, which makes the outgoing connections.
-    fn hub(&self) -> &Hub {
-        &self.0.hubs[0]
+    fn shard(&self) -> &ShardShared {
+        &self.0.shards[0]
     }
 
     /// Adds a socket, for [another path](crate::Connection::open_path) or to
@@ -160,13 +160,13 @@ impl Endpoint {
     /// it fall silent. Returns false if there is no such socket, or if it is the only one.
     pub fn unbind(&self, address: SocketAddr) -> bool {
         let (address, mut is_found) = (canonical(address), false);
-        for hub in self.0.hubs.iter() {
-            let mut bindings = hub.bindings.lock();
+        for shard in self.0.shards.iter() {
+            let mut bindings = shard.bindings.lock();
             let index = bindings.iter().position(|binding| binding.address == address);
             let Some(index) = index.filter(|_| bindings.len() > 1) else { continue };
             bindings.remove(index);
             drop(bindings);
-            hub.act(|state| {
+            shard.update_and_wake(|state| {
                 state.new_sockets.retain(|socket| socket.binding.address != address);
                 state.unbound.push(address);
             });
@@ -183,14 +183,14 @@ impl Endpoint {
     ///
     /// If the socket is not bound or cannot be configured, or if the endpoint has several workers.
     pub fn rebind(&self, socket: UdpSocket) -> io::Result<()> {
-        if self.0.hubs.len() > 1 {
+        if self.0.shards.len() > 1 {
             let reason = "an endpoint with several workers cannot rebind";
             return Err(io::Error::new(io::ErrorKind::Unsupported, reason));
         }
         let new = self.register(steering::share(socket.into(), 1)?, None)?;
-        let mut old = std::mem::replace(&mut *self.hub().bindings.lock(), vec![new]);
+        let mut old = std::mem::replace(&mut *self.shard().bindings.lock(), vec![new]);
         old.retain(|binding| binding.address != new.address);
-        self.hub().tell_driver(|hub| hub.replaced.append(&mut old));
+        self.shard().tell_driver(|shard| shard.replaced.append(&mut old));
         Ok(())
     }
 
@@ -201,42 +201,46 @@ impl Endpoint {
         dual_stack: bool,
         interface: Option<&str>,
     ) -> io::Result<SocketAddr> {
-        let (address, hubs, options) = (canonical(address), &self.0.hubs, self.hub().options);
+        let (address, shards, options) = (canonical(address), &self.0.shards, self.shard().options);
         let explain = |error: io::Error| {
             io::Error::new(error.kind(), format!("cannot bind {address}: {error}"))
         };
-        let id_len = options.kernel_steering.then(|| self.hub().lock().core.id_len());
-        let members = steering::bind(address, dual_stack, hubs.len(), id_len).map_err(explain)?;
+        let id_len = options.kernel_steering.then(|| self.shard().lock().core.id_len());
+        let members = steering::bind(address, dual_stack, shards.len(), id_len).map_err(explain)?;
         Ok(self.register(members, interface).map_err(explain)?.address)
     }
 
     /// Hands one socket to each shard.
-    fn register(&self, members: Vec<Member>, interface: Option<&str>) -> io::Result<Binding> {
-        let (hubs, mut sockets) = (&self.0.hubs, Vec::new());
-        for (hub, member) in hubs.iter().zip(members) {
-            let _context = hub.runtime.enter();
-            let mut socket = Socket::new(member, hub.options)?;
+    fn register(
+        &self,
+        members: Vec<ReusePortSocket>,
+        interface: Option<&str>,
+    ) -> io::Result<Binding> {
+        let (shards, mut sockets) = (&self.0.shards, Vec::new());
+        for (shard, member) in shards.iter().zip(members) {
+            let _context = shard.runtime.enter();
+            let mut socket = Socket::new(member, shard.options)?;
             interface.map_or(Ok(()), |name| socket.keep_to_interface(name))?;
             sockets.push(socket);
         }
         let binding = sockets[0].binding;
-        for (hub, socket) in hubs.iter().zip(sockets) {
-            hub.act(|state| state.new_sockets.push(socket));
-            hub.bindings.lock().push(binding);
+        for (shard, socket) in shards.iter().zip(sockets) {
+            shard.update_and_wake(|state| state.new_sockets.push(socket));
+            shard.bindings.lock().push(binding);
         }
         Ok(binding)
     }
 
     /// Sets what [`connect`](Self::connect) uses.
     pub fn set_default_client_config(&self, config: ClientConfig) {
-        self.hub().lock().client_config = Some(config);
+        self.shard().lock().client_config = Some(config);
     }
 
     /// Changes how new connections are accepted. With `None` they are ignored.
     pub fn set_server_config(&self, config: Option<ServerConfig>) {
-        self.0.each(|hub| {
-            if !hub.closed {
-                hub.core.set_server_config(config.clone());
+        self.0.each(|shard| {
+            if !shard.closed {
+                shard.core.set_server_config(config.clone());
             }
         });
     }
@@ -252,7 +256,7 @@ impl Endpoint {
         address: SocketAddr,
         server_name: &str,
     ) -> Result<Connecting, ConnectError> {
-        let config = self.hub().lock().client_config.clone();
+        let config = self.shard().lock().client_config.clone();
         self.connect_with(config.ok_or(ConnectError::NoDefaultClientConfig)?, address, server_name)
     }
 
@@ -269,7 +273,7 @@ impl Endpoint {
         server_name: &str,
     ) -> Result<Connecting, ConnectError> {
         let remote = canonical(address);
-        let local = self.hub().bindings.first_reaching(remote);
+        let local = self.shard().bindings.first_reaching(remote);
         // Without one, no local address will do.
         self.connect_from(config, local.unwrap_or(remote), address, server_name)
     }
@@ -287,15 +291,15 @@ impl Endpoint {
         server_name: &str,
     ) -> Result<Connecting, ConnectError> {
         let route = Route { local: canonical(local), remote: canonical(address) };
-        self.hub().act(|hub| {
-            if hub.closed {
+        self.shard().update_and_wake(|shard| {
+            if shard.closed {
                 return Err(ConnectError::EndpointClosed);
-            } else if !self.hub().bindings.serve(route) {
+            } else if !self.shard().bindings.serve(route) {
                 return Err(ConnectError::InvalidRemoteAddress(address));
             }
-            let core = hub.core.connect(clock::now(), config, route, server_name)?;
-            let shared = self.hub().share(core);
-            hub.add_connection(shared.clone());
+            let core = shard.core.connect(clock::now(), config, route, server_name)?;
+            let shared = self.shard().share(core);
+            shard.add_connection(shared.clone());
             Ok(Connecting::new(shared))
         })
     }
@@ -303,8 +307,9 @@ impl Endpoint {
     /// The next client that asks for a connection, on any shard. Its handshake waits until it is
     /// accepted. `None` once the endpoint is closed, or is [draining](Self::drain) and has none left.
     pub async fn accept(&self) -> Option<Incoming> {
-        let mut waits: Vec<_> = self.0.hubs.iter().map(|hub| Box::pin(next_client(hub))).collect();
-        waits.rotate_left(self.0.turn.fetch_add(1, Ordering::Relaxed) % self.0.hubs.len());
+        let mut waits: Vec<_> =
+            self.0.shards.iter().map(|shard| Box::pin(next_client(shard))).collect();
+        waits.rotate_left(self.0.turn.fetch_add(1, Ordering::Relaxed) % self.0.shards.len());
         poll_fn(|cx| {
             let mut next = None;
             waits.retain_mut(|wait| {
@@ -318,29 +323,29 @@ impl Endpoint {
 
     /// One for each worker, or else just one. A server accepts from each on its own runtime.
     pub fn shards(&self) -> Vec<Shard> {
-        (0..self.0.hubs.len()).map(|index| Shard { endpoint: self.clone(), index }).collect()
+        (0..self.0.shards.len()).map(|index| Shard { endpoint: self.clone(), index }).collect()
     }
 
     /// Refuses every new client from now on, before its handshake. Connections go on, and those
     /// that wait to be accepted still can be.
     pub fn drain(&self) {
-        self.0.each(|hub| {
-            hub.draining = true;
-            hub.core.drain();
+        self.0.each(|shard| {
+            shard.draining = true;
+            shard.core.drain();
         });
     }
 
     /// The load on all shards together.
     #[doc(alias("open_connections"))]
     pub fn stats(&self) -> EndpointStats {
-        let mut stats = self.hub().lock().core.stats();
-        stats.dropped_datagrams = self.0.hubs.iter().map(|hub| hub.dropped()).sum();
+        let mut stats = self.shard().lock().core.stats();
+        stats.dropped_datagrams = self.0.shards.iter().map(|shard| shard.dropped()).sum();
         stats
     }
 
     /// The memory limit, against which an application can count what it holds for clients.
     pub fn memory(&self) -> MemoryBudget {
-        self.hub().lock().core.memory()
+        self.shard().lock().core.memory()
     }
 
     /// The first socket's address. It does not fail, since an endpoint has at least one.
@@ -350,22 +355,22 @@ impl Endpoint {
 
     /// Every socket's address, in the order in which they were bound.
     pub fn local_addrs(&self) -> Vec<SocketAddr> {
-        self.hub().bindings.lock().iter().map(|binding| binding.address).collect()
+        self.shard().bindings.lock().iter().map(|binding| binding.address).collect()
     }
 
     /// Closes every connection at once, and takes no new ones.
     pub fn close(&self, code: VarInt, reason: &[u8]) {
-        self.0.each(|hub| {
-            hub.stop_accepting();
-            (hub.close, hub.shut_down) = (Some((code, reason.to_vec())), true);
+        self.0.each(|shard| {
+            shard.stop_accepting();
+            (shard.close, shard.shut_down) = (Some((code, reason.to_vec())), true);
         });
     }
 
     /// Waits until every connection has ended and its peer has had the chance to learn that.
     /// A program calls this before it exits, after closing or dropping its connections.
     pub async fn wait_idle(&self) {
-        for hub in self.0.hubs.iter() {
-            hub.wait(|hub| (hub.talking == 0).then_some(())).await;
+        for shard in self.0.shards.iter() {
+            shard.wait(|shard| (shard.active == 0).then_some(())).await;
         }
     }
 }

@@ -9,14 +9,14 @@ use eddy_core::{ConnectionError, ConnectionId, ServerConfig};
 use crate::clock;
 use crate::connecting::Connecting;
 use crate::connection::Connection;
-use crate::driver::hub::Hub;
+use crate::driver::shard::ShardShared;
 
 /// A client that asks for a connection. Nothing has been sent to it, and no TLS work has been done.
 ///
 /// Awaiting it accepts it and gives the [`Connection`]. Dropping it refuses it.
 #[must_use = "dropping this refuses the client"]
 pub struct Incoming {
-    hub: Arc<Hub>,
+    shard: Arc<ShardShared>,
     /// `None` once it has been decided.
     client: Option<Box<eddy_core::Incoming>>,
 }
@@ -36,8 +36,8 @@ impl RetryError {
 const UNDECIDED: &str = "every decision consumes the `Incoming`";
 
 impl Incoming {
-    pub(crate) fn new(hub: Arc<Hub>, client: Box<eddy_core::Incoming>) -> Self {
-        Self { hub, client: Some(client) }
+    pub(crate) fn new(shard: Arc<ShardShared>, client: Box<eddy_core::Incoming>) -> Self {
+        Self { shard, client: Some(client) }
     }
 
     fn client(&self) -> &eddy_core::Incoming {
@@ -84,13 +84,13 @@ impl Incoming {
 
     fn begin(mut self, config: Option<Arc<ServerConfig>>) -> Connecting {
         let client = self.client.take().expect(UNDECIDED);
-        let shared = self.hub.share(client.accept(clock::now(), config));
-        self.hub.tell_driver(|hub| {
-            if hub.shut_down || hub.finished {
+        let shared = self.shard.share(client.accept(clock::now(), config));
+        self.shard.tell_driver(|shard| {
+            if shard.shut_down || shard.finished {
                 shared.lock().core.refuse(clock::now());
             }
-            if !hub.finished {
-                hub.add_connection(shared.clone());
+            if !shard.finished {
+                shard.add_connection(shared.clone());
             }
         });
         Connecting::new(shared)
@@ -117,7 +117,7 @@ impl Incoming {
 
     fn reject(&mut self, answer: Option<Vec<u8>>) {
         if let Some(client) = self.client.take() {
-            self.hub.tell_driver(|hub| hub.reject(&client, answer));
+            self.shard.tell_driver(|shard| shard.reject(&client, answer));
         }
     }
 }

@@ -12,7 +12,7 @@ use crate::shared::{Signal, State};
 use crate::socket::canonical;
 
 /// How long a server may take to allow a path. Freeing a closed path's ID takes it at most 10 s.
-const PATIENCE: Duration = Duration::from_secs(12);
+const OPEN_TIMEOUT: Duration = Duration::from_secs(12);
 
 /// Using [several paths](crate::multipath).
 impl Connection {
@@ -37,7 +37,8 @@ impl Connection {
             let outcome = state.core.open_path(clock::now(), route, status);
             (outcome != Err(PathError::Blocked)).then_some(outcome)
         });
-        let id = tokio::time::timeout(PATIENCE, begin).await.map_err(|_| PathError::Blocked)??;
+        let id =
+            tokio::time::timeout(OPEN_TIMEOUT, begin).await.map_err(|_| PathError::Blocked)??;
         shared.wait(Signal::Path, |state| outcome_of_opening(state, id)).await
     }
 
@@ -55,14 +56,14 @@ impl Connection {
         status: PathStatus,
     ) -> Result<(), PathError> {
         let route = self.served_route(local, remote)?;
-        self.shared().act(|state| state.core.keep_path(clock::now(), route, status))
+        self.shared().update_and_wake(|state| state.core.keep_path(clock::now(), route, status))
     }
 
     /// Stops trying a path between these addresses, for example because the local one is gone. If
     /// there is such a path, it is abandoned as soon as another one works.
     pub fn release_path(&self, local: SocketAddr, remote: SocketAddr) {
         let route = Route { local: canonical(local), remote: canonical(remote) };
-        self.shared().act(|state| state.core.release_path(clock::now(), route));
+        self.shared().update_and_wake(|state| state.core.release_path(clock::now(), route));
     }
 
     fn served_route(&self, local: SocketAddr, remote: SocketAddr) -> Result<Route, PathError> {
@@ -72,12 +73,12 @@ impl Connection {
 
     /// Abandons a path for good. Whatever it has not delivered is sent on the others.
     pub fn close_path(&self, id: PathId) -> Result<(), PathError> {
-        self.shared().act(|state| state.core.close_path(clock::now(), id))
+        self.shared().update_and_wake(|state| state.core.close_path(clock::now(), id))
     }
 
     /// Says how a path is to be used, by this end and by the peer.
     pub fn set_path_status(&self, id: PathId, status: PathStatus) -> Result<(), PathError> {
-        self.shared().act(|state| state.core.set_path_status(id, status))
+        self.shared().update_and_wake(|state| state.core.set_path_status(id, status))
     }
 
     /// Every path in the order of their IDs, the last 16 closed ones included.

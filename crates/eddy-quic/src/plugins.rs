@@ -12,6 +12,6 @@ impl Connection {
     /// not wait for the network, and works after the connection's end too.
     pub fn plugin_control(&self, id: u64, inputs: &[Value]) -> Result<Vec<Value>, ControlError> {
         let call = |core: &mut _| eddy_plugin_bridge::control(core, clock::now(), id, inputs);
-        self.shared().act(|state| call(&mut state.core))
+        self.shared().update_and_wake(|state| call(&mut state.core))
     }
 }

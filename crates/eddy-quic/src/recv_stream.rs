@@ -10,7 +10,7 @@ use bytes::{Buf, Bytes, BytesMut};
 use eddy_core::{ConnectionError, StreamId, VarInt};
 use tokio::io::{AsyncBufRead, AsyncRead, ReadBuf};
 
-use crate::shared::Owner;
+use crate::shared::ConnectionRef;
 
 /// Why a read failed.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -77,7 +77,7 @@ impl From<ReadError> for io::Error {
 /// [`read_into`]: Self::read_into
 #[derive(Debug)]
 pub struct RecvStream {
-    connection: Arc<Owner>,
+    connection: Arc<ConnectionRef>,
     id: StreamId,
     early: bool,
     /// What `peek` has shown and is not consumed. The core has it too.
@@ -89,7 +89,7 @@ pub struct RecvStream {
 type CoreResult<T> = Result<Option<T>, eddy_core::ReadError>;
 
 impl RecvStream {
-    pub(crate) fn new(connection: Arc<Owner>, id: StreamId) -> Self {
+    pub(crate) fn new(connection: Arc<ConnectionRef>, id: StreamId) -> Self {
         let early = connection.lock().core.recv_stream(id).is_early_data();
         Self { connection, id, early, peeked: Bytes::new(), end: None }
     }
@@ -115,8 +115,8 @@ impl RecvStream {
         if let Some(end) = &self.end {
             return Poll::Ready(end.clone().map(|()| None));
         }
-        let result =
-            ready!(self.connection.act(|state| match operation(state.core.recv_stream(self.id)) {
+        let result = ready!(self.connection.update_and_wake(|state| {
+            match operation(state.core.recv_stream(self.id)) {
                 Ok(value) => Poll::Ready(Ok(value)),
                 Err(eddy_core::ReadError::Blocked) => match state.core.error() {
                     Some(error) => Poll::Ready(Err(ReadError::ConnectionLost(error.clone()))),
@@ -126,10 +126,12 @@ impl RecvStream {
                     }
                 },
                 Err(eddy_core::ReadError::Reset(code)) => Poll::Ready(Err(ReadError::Reset(code))),
-                Err(eddy_core::ReadError::OutOfMemory(len)) =>
-                    Poll::Ready(Err(ReadError::OutOfMemory(len))),
+                Err(eddy_core::ReadError::OutOfMemory(len)) => {
+                    Poll::Ready(Err(ReadError::OutOfMemory(len)))
+                }
                 Err(_) => Poll::Ready(Err(ReadError::ClosedStream)),
-            }));
+            }
+        }));
         match &result {
             Ok(None) => self.end = Some(Ok(())),
             Err(error @ ReadError::Reset(_)) => self.end = Some(Err(error.clone())),
@@ -212,7 +214,7 @@ impl RecvStream {
     /// Consumes `len` bytes that a peek has shown, or as many as have arrived.
     pub fn consume(&mut self, len: usize) {
         self.peeked.advance(len.min(self.peeked.len()));
-        self.connection.act(|state| state.core.recv_stream(self.id).consume(len));
+        self.connection.update_and_wake(|state| state.core.recv_stream(self.id).consume(len));
     }
 
     /// Takes the next `len` bytes in one piece. See [`peek_at_least`](Self::peek_at_least).
@@ -297,7 +299,7 @@ impl RecvStream {
     /// Discards the rest of the stream and asks the peer to stop sending it.
     pub fn stop(&mut self, code: VarInt) {
         self.peeked = Bytes::new();
-        self.connection.act(|state| {
+        self.connection.update_and_wake(|state| {
             state.readers.remove(&self.id);
             state.core.recv_stream(self.id).stop(code);
         });

@@ -11,7 +11,7 @@ use eddy_core::{ConnectionError, StreamId, VarInt};
 use tokio::io::AsyncWrite;
 use tokio::sync::watch;
 
-use crate::shared::{Owner, State};
+use crate::shared::{ConnectionRef, State};
 use crate::stop_watches::Stopped;
 
 /// Why a stream takes no more data.
@@ -58,7 +58,7 @@ impl From<WriteError> for io::Error {
 /// ```
 #[derive(Debug)]
 pub struct SendStream {
-    connection: Arc<Owner>,
+    connection: Arc<ConnectionRef>,
     id: StreamId,
     finished: bool,
 }
@@ -66,7 +66,7 @@ pub struct SendStream {
 type CoreResult<T> = Result<T, eddy_core::WriteError>;
 
 impl SendStream {
-    pub(crate) fn new(connection: Arc<Owner>, id: StreamId) -> Self {
+    pub(crate) fn new(connection: Arc<ConnectionRef>, id: StreamId) -> Self {
         Self { connection, id, finished: false }
     }
 
@@ -81,7 +81,7 @@ impl SendStream {
         cx: Option<&mut Context<'_>>,
         operation: impl FnOnce(eddy_core::SendStream<'_>) -> CoreResult<T>,
     ) -> Poll<Result<T, WriteError>> {
-        self.connection.act(|State { core, senders, .. }| {
+        self.connection.update_and_wake(|State { core, senders, .. }| {
             let sender = senders.entry(self.id).or_default();
             if let Some(error) = core.error().filter(|_| sender.stopped.is_none()) {
                 return Poll::Ready(Err(error.clone().into()));
@@ -177,7 +177,7 @@ impl SendStream {
 
     /// Abandons the stream, also after [`finish`](Self::finish). Data not yet delivered is lost.
     pub fn reset(&mut self, code: VarInt) {
-        self.connection.act(|state| state.core.send_stream(self.id).reset(code));
+        self.connection.update_and_wake(|state| state.core.send_stream(self.id).reset(code));
     }
 
     /// Streams of higher priority send first, and equals take turns. The default is 0.
@@ -252,7 +252,7 @@ impl AsyncWrite for SendStream {
 
 impl Drop for SendStream {
     fn drop(&mut self) {
-        self.connection.act(|state| {
+        self.connection.update_and_wake(|state| {
             state.senders.remove(&self.id);
             if !self.finished {
                 state.core.send_stream(self.id).reset(VarInt::default());

@@ -54,34 +54,34 @@ pub(crate) struct Inbox(Mutex<InboxState>);
 #[derive(Debug, Default)]
 struct InboxState {
     connections: Vec<ConnectionHandle>,
-    rung: bool,
+    notified: bool,
     driver: Option<Waker>,
 }
 
 impl Inbox {
     /// Wakes the driver, for the sake of one connection or of the endpoint.
-    pub(crate) fn ring(&self, connection: Option<ConnectionHandle>) {
+    pub(crate) fn notify(&self, connection: Option<ConnectionHandle>) {
         let mut state = lock(&self.0);
         state.connections.extend(connection);
-        state.rung = true;
+        state.notified = true;
         let driver = state.driver.take();
         drop(state);
         driver.into_iter().for_each(Waker::wake);
     }
 
-    /// Returns whether it has rung. If not, `driver` is woken when it does.
-    pub(crate) fn has_rung(&self, driver: &Waker) -> bool {
+    /// Returns whether a handle has notified the driver. If not, `driver` is woken when one does.
+    pub(crate) fn is_notified(&self, driver: &Waker) -> bool {
         let mut state = lock(&self.0);
-        if !state.rung {
+        if !state.notified {
             state.driver = Some(driver.clone());
         }
-        state.rung
+        state.notified
     }
 
     /// Swaps the connections that want attention with an empty list.
     pub(crate) fn collect(&self, connections: &mut Vec<ConnectionHandle>) {
         let mut state = lock(&self.0);
-        (state.rung, state.driver) = (false, None);
+        (state.notified, state.driver) = (false, None);
         std::mem::swap(&mut state.connections, connections);
     }
 }
@@ -146,7 +146,7 @@ pub(crate) struct State {
     pub(crate) path_events: VecDeque<PathEvent>,
     pub(crate) deferred_close: Option<DeferredClose>,
     /// Whether the driver is going to look at this connection anyway.
-    pub(crate) attended: bool,
+    pub(crate) poll_scheduled: bool,
     meter: Option<Box<Meter>>,
     suspend: SuspendWatch,
 }
@@ -258,7 +258,7 @@ impl Shared {
             stop_watches: StopWatches::default(),
             path_events: VecDeque::new(),
             deferred_close: None,
-            attended: true,
+            poll_scheduled: true,
             suspend: SuspendWatch::new(),
         };
         Arc::new(Self { state: Mutex::new(state), signals: Default::default(), inbox, bindings })
@@ -269,14 +269,14 @@ impl Shared {
     }
 
     /// Changes the state on behalf of the application, and wakes the driver if that made work.
-    pub(crate) fn act<T>(&self, action: impl FnOnce(&mut State) -> T) -> T {
+    pub(crate) fn update_and_wake<T>(&self, action: impl FnOnce(&mut State) -> T) -> T {
         let mut state = self.lock();
         let result = action(&mut state);
-        if !state.attended && (state.core.needs_polling() || state.deferred_close.is_some()) {
-            state.attended = true;
+        if !state.poll_scheduled && (state.core.needs_polling() || state.deferred_close.is_some()) {
+            state.poll_scheduled = true;
             let handle = state.core.handle();
             drop(state);
-            self.inbox.ring(Some(handle));
+            self.inbox.notify(Some(handle));
         }
         result
     }
@@ -289,7 +289,7 @@ impl Shared {
     ) -> T {
         loop {
             let signalled = self.signals[signal as usize].notified();
-            match self.act(&mut attempt) {
+            match self.update_and_wake(&mut attempt) {
                 Some(result) => return result,
                 None => signalled.await,
             }
@@ -308,9 +308,9 @@ impl Shared {
 
 /// The application's hold on a connection. When it goes, the connection is closed.
 #[derive(Debug)]
-pub(crate) struct Owner(pub(crate) Arc<Shared>);
+pub(crate) struct ConnectionRef(pub(crate) Arc<Shared>);
 
-impl std::ops::Deref for Owner {
+impl std::ops::Deref for ConnectionRef {
     type Target = Shared;
 
     fn deref(&self) -> &Shared {
@@ -318,9 +318,9 @@ impl std::ops::Deref for Owner {
     }
 }
 
-impl Drop for Owner {
+impl Drop for ConnectionRef {
     fn drop(&mut self) {
-        self.act(|state| {
+        self.update_and_wake(|state| {
             let give_up_at = Some(clock::now() + LINGER);
             let unexplained =
                 DeferredClose { code: VarInt::default(), reason: Vec::new(), give_up_at };

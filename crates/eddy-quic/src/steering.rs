@@ -9,7 +9,7 @@ use std::net::SocketAddr;
 use socket2::{Domain, Protocol, Socket, Type};
 
 /// One shard's socket.
-pub(crate) struct Member {
+pub(crate) struct ReusePortSocket {
     pub(crate) socket: Socket,
     /// If not, it is a duplicate of the first shard's, and only for sending.
     pub(crate) receives: bool,
@@ -22,24 +22,28 @@ pub(crate) fn bind(
     dual_stack: bool,
     count: usize,
     id_len: Option<usize>,
-) -> io::Result<Vec<Member>> {
+) -> io::Result<Vec<ReusePortSocket>> {
     // It does not offer to share yet, so that a port which another server has is refused.
     let first = open(address, dual_stack)?;
     first.bind(&address.into())?;
     let group =
         id_len.filter(|_| count > 1).and_then(|len| share_port(&first, dual_stack, count, len));
     let Some(others) = group else { return share(first, count) };
-    Ok([first].into_iter().chain(others?).map(|socket| Member { socket, receives: true }).collect())
+    Ok([first]
+        .into_iter()
+        .chain(others?)
+        .map(|socket| ReusePortSocket { socket, receives: true })
+        .collect())
 }
 
 /// Has the first of `count` shards receive from `socket` for all.
-pub(crate) fn share(socket: Socket, count: usize) -> io::Result<Vec<Member>> {
+pub(crate) fn share(socket: Socket, count: usize) -> io::Result<Vec<ReusePortSocket>> {
     if socket.local_addr()?.as_socket().is_none_or(|address| address.port() == 0) {
         return Err(io::Error::new(io::ErrorKind::InvalidInput, "the socket is not bound"));
     }
-    let duplicate = |_| Ok(Member { socket: socket.try_clone()?, receives: false });
+    let duplicate = |_| Ok(ReusePortSocket { socket: socket.try_clone()?, receives: false });
     let others: Vec<_> = (1..count).map(duplicate).collect::<io::Result<_>>()?;
-    Ok([Member { socket, receives: true }].into_iter().chain(others).collect())
+    Ok([ReusePortSocket { socket, receives: true }].into_iter().chain(others).collect())
 }
 
 fn open(address: SocketAddr, dual_stack: bool) -> io::Result<Socket> {

@@ -56,7 +56,7 @@ impl Pair {
 
 fn eddy_endpoint(setup: &Setup) -> Result<eddy_quic::Endpoint> {
     let mut config = eddy_quic::EndpointConfig::default();
-    config.secrets = Some(SECRET.into());
+    (config.secrets, config.name) = (Some(SECRET.into()), "restarted".into());
     let builder = eddy_quic::Endpoint::builder().bind(LOOPBACK).config(config);
     let endpoint =
         builder.server_config(eddy_quic::ServerConfig::new(setup.rustls_server()?)).build()?;

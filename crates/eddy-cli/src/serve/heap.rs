@@ -1,8 +1,8 @@
 //! Gives freed memory back to the system.
 //!
-//! By itself glibc returns only the top of each heap, so one survivor keeps the memory of a whole
-//! crowd resident: 1.7 GB after 50,000 connections. The heap is the process's, which is why the
-//! libraries leave it alone.
+//! glibc releases memory only from the top of each arena, so one long-lived allocation keeps the
+//! memory of many closed connections resident: 1.7 GB after 50,000. The heap belongs to the whole
+//! process, which is why the libraries leave it alone.
 
 use eddy_quic::MemoryBudget;
 

@@ -40,26 +40,26 @@ impl SizeClass {
 /// The application may still hold parts of a block. It is reused only when it has let go.
 #[derive(Debug, Default)]
 pub(crate) struct Pool {
-    shelves: Mutex<[Shelf; SIZES.len()]>,
+    shelves: Mutex<[FreeList; SIZES.len()]>,
     /// The size of the large blocks that streams hold.
     lent: AtomicUsize,
 }
 
 /// The blocks of one size.
 #[derive(Debug, Default)]
-struct Shelf {
+struct FreeList {
     waiting: VecDeque<BytesMut>,
     /// Whether a block has been asked for since the last trim.
     in_demand: bool,
 }
 
 impl Pool {
-    fn lock(&self) -> MutexGuard<'_, [Shelf; SIZES.len()]> {
+    fn lock(&self) -> MutexGuard<'_, [FreeList; SIZES.len()]> {
         self.shelves.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn take(&self, class: SizeClass) -> BytesMut {
-        let Shelf { waiting, in_demand } = &mut self.lock()[usize::from(class.0)];
+        let FreeList { waiting, in_demand } = &mut self.lock()[usize::from(class.0)];
         *in_demand = true;
         // The newest free block is the most likely to be in the processor's cache.
         let free = waiting.iter_mut().rposition(|block| block.try_reclaim(class.size()));

@@ -6,7 +6,7 @@ use std::ops::Range;
 use bytes::Bytes;
 
 use crate::range_set::RangeSet;
-use crate::spare::release_spare;
+use crate::spare::shrink_excess_capacity;
 
 /// What a chunk may cost beside its bytes: its allocation, and its place in the lists.
 const CHUNK_OVERHEAD: u64 = 256;
@@ -106,7 +106,7 @@ impl SendBuffer {
 
     fn next_lost(&mut self) {
         self.lost.pop_front();
-        release_spare(&mut self.lost);
+        shrink_excess_capacity(&mut self.lost);
     }
 
     /// Probes and stalled paths report data that is still in flight, so the same bytes can be lost
@@ -133,7 +133,7 @@ impl SendBuffer {
             self.chunks.pop_front();
             self.hint = self.hint.saturating_sub(1);
         }
-        release_spare(&mut self.chunks);
+        shrink_excess_capacity(&mut self.chunks);
     }
 
     /// The first byte from `offset` on that has not been acknowledged.

@@ -9,9 +9,9 @@ use std::time::{Duration, Instant};
 use rustls::pki_types::{CertificateDer, ServerName};
 
 use super::inbound::Inbound;
-use super::lifecycle::Farewell;
+use super::lifecycle::CloseFrame;
 use super::migration::{self, MigrateError};
-use super::setup::{self, FirstContact};
+use super::setup::{self, InitialPacketInfo};
 use super::state::State;
 use super::{extension, outbound, timers};
 use crate::config::{Arm, ClientConfig, ServerConfig, Window};
@@ -23,7 +23,7 @@ use crate::extension::{Extension, ExtensionError, View};
 use crate::handshake::{Role, Stage};
 use crate::io::{Batch, Transmit};
 use crate::observe::Observation;
-use crate::registry::{Membership, Registry};
+use crate::registry::{Registration, Registry};
 use crate::stats::{Stats, ZeroRtt};
 use crate::stream::handles::{RecvStream, SendStream};
 use crate::types::{ConnectionHandle, Dir, PacketKind, Route, Side, StreamId, VarInt};
@@ -58,13 +58,13 @@ impl Connection {
     }
 
     pub(crate) fn server(
-        membership: Membership,
+        registration: Registration,
         config: Arc<ServerConfig>,
-        contact: FirstContact,
+        contact: InitialPacketInfo,
         client_keys: Keys,
         now: Instant,
     ) -> Self {
-        Self { state: Box::new(setup::server(membership, config, contact, client_keys, now)) }
+        Self { state: Box::new(setup::server(registration, config, contact, client_keys, now)) }
     }
 
     /// Returns whether `batch` held an authentic packet.
@@ -74,7 +74,7 @@ impl Connection {
 
     /// The name under which the endpoint dispatches this connection's datagrams.
     pub fn handle(&self) -> ConnectionHandle {
-        self.state.membership.handle
+        self.state.registration.handle
     }
 
     /// Processes datagrams that are addressed to one connection ID, as
@@ -213,7 +213,7 @@ impl Connection {
         let state = &mut *self.state;
         let (id, route) = (state.paths.primary().id, state.paths.primary().route());
         state.stage() == Stage::Confirmed
-            && state.sources.slots.with_remote(id, |ids| ids.rotate(route, &mut state.membership))
+            && state.sources.slots.with_remote(id, |ids| ids.rotate(route, &mut state.registration))
                 == Some(true)
     }
 
@@ -232,15 +232,15 @@ impl Connection {
     pub fn close(&mut self, now: Instant, code: VarInt, reason: &[u8]) {
         self.state.close(
             ConnectionError::LocallyClosed,
-            Some(Farewell::application(code, reason)),
+            Some(CloseFrame::application(code, reason)),
             now,
         );
     }
 
     /// Ends a server's connection with CONNECTION_REFUSED.
     pub fn refuse(&mut self, now: Instant) {
-        let farewell = Farewell::Transport(ErrorCode::CONNECTION_REFUSED, "");
-        self.state.close(ConnectionError::LocallyClosed, Some(farewell), now);
+        let close_frame = CloseFrame::Transport(ErrorCode::CONNECTION_REFUSED, "");
+        self.state.close(ConnectionError::LocallyClosed, Some(close_frame), now);
     }
 
     /// Lets the application act on this connection's [extension](crate::extension), also after the
@@ -306,12 +306,12 @@ impl Connection {
 
     /// Whether the peer has acknowledged all stream data written, and every finish and reset.
     pub fn is_flushed(&self) -> bool {
-        self.state.sources.streams.outflow.is_flushed()
+        self.state.sources.streams.send_streams.is_flushed()
     }
 
     /// Whether the peer has yet to acknowledge, or stop, a stream that has been finished.
     pub fn is_delivering(&self) -> bool {
-        self.state.sources.streams.outflow.is_delivering()
+        self.state.sources.streams.send_streams.is_delivering()
     }
 
     /// Why the connection has ended, if it has.
@@ -363,7 +363,7 @@ impl Connection {
             retried: handshake.ids.retry_source.is_some(),
             zero_rtt: handshake.zero_rtt,
             paths: self.paths(),
-            buffer_memory: state.membership.buffer_memory(),
+            buffer_memory: state.registration.buffer_memory(),
             ..state.sources.streams.stats()
         }
     }

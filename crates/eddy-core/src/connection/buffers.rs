@@ -31,7 +31,7 @@ fn credible_round(rtt: &Rtt) -> Duration {
 
 /// The part of a path's congestion window that is sent in a [`credible_round`].
 fn credible_window(path: &Path) -> u64 {
-    let (window, rtt) = (path.recovery.throttle.window(), &path.recovery.rtt);
+    let (window, rtt) = (path.recovery.send_gate.window(), &path.recovery.rtt);
     let round = credible_round(rtt);
     match round < rtt.smoothed() {
         true => (window as f64 * round.div_duration_f64(rtt.smoothed())) as u64,
@@ -44,8 +44,8 @@ impl State {
     fn buffer_memory(&self) -> usize {
         let Sources { streams, datagrams, .. } = &self.sources;
         let records: usize = self.paths.open().map(|path| path.recovery.records()).sum();
-        streams.inflow.memory()
-            + streams.outflow.memory()
+        streams.recv_streams.memory()
+            + streams.send_streams.memory()
             + datagrams.buffer_memory()
             + streams.halves().saturating_sub(FEW_HALVES) * HALF_SIZE
             + records.saturating_sub(FEW_RECORDS) * RECORD_SIZE
@@ -55,17 +55,17 @@ impl State {
     #[inline]
     pub(super) fn account_buffers(&mut self, now: Instant) {
         self.limit_send_buffers();
-        if self.sources.streams.inflow.take_tuning() {
+        if self.sources.streams.recv_streams.take_tuning() {
             self.tune_windows(now);
         }
-        let inflow = &self.sources.streams.inflow;
-        let promised = if self.lifecycle.is_open() { inflow.promised() } else { 0 };
+        let recv_streams = &self.sources.streams.recv_streams;
+        let promised = if self.lifecycle.is_open() { recv_streams.promised() } else { 0 };
         self.promise.set(promised.try_into().unwrap_or(usize::MAX));
         if self
-            .membership
+            .registration
             .registry
             .load
-            .must_shed(inflow.memory() + self.sources.datagrams.unread())
+            .must_shed(recv_streams.memory() + self.sources.datagrams.unread())
         {
             self.fail(ErrorCode::INTERNAL_ERROR.because("the server is out of memory"), now);
         }
@@ -83,12 +83,13 @@ impl State {
 
     #[inline]
     fn limit_send_buffers(&mut self) {
-        let sending = self.sources.streams.outflow.memory();
+        let sending = self.sources.streams.send_streams.memory();
         let share =
-            self.membership.account(Buffers { total: self.buffer_memory(), sending }) as u64;
-        let (outflow, load) = (&mut self.sources.streams.outflow, &self.membership.registry.load);
+            self.registration.account(Buffers { total: self.buffer_memory(), sending }) as u64;
+        let (send_streams, load) =
+            (&mut self.sources.streams.send_streams, &self.registration.registry.load);
         // With nothing buffered, the limit for any path will do until the next burst.
-        let (large_share, window) = match outflow.memory() {
+        let (large_share, window) = match send_streams.memory() {
             0 => (0, 0),
             held => (
                 load.large_send_allowance(held) as u64,
@@ -96,21 +97,22 @@ impl State {
             ),
         };
         let ceiling = self.config.send_buffer;
-        outflow.limit_buffer(BufferLimits { ceiling, share, large_share, window });
+        send_streams.limit_buffer(BufferLimits { ceiling, share, large_share, window });
     }
 
     #[inline(never)]
     fn tune_windows(&mut self, now: Instant) {
         let round = self.paths.open().map(|path| credible_round(&path.recovery.rtt)).max();
-        let own = self.sources.streams.inflow.memory().saturating_add(self.promise.bytes());
-        let allowance = self.membership.registry.load.window_allowance(own) as u64;
+        let own = self.sources.streams.recv_streams.memory().saturating_add(self.promise.bytes());
+        let allowance = self.registration.registry.load.window_allowance(own) as u64;
         self.sources.streams.tune_windows(round.unwrap_or(GRANULARITY), allowance, now);
     }
 
     /// Whether the application has freed buffers that would go on counting, since no sweep is due
     /// to have the connection polled.
     pub(super) fn is_overcounted(&self) -> bool {
-        let is_swept = self.lifecycle.is_open() && self.sources.streams.inflow.deadline().is_some();
-        !is_swept && self.buffer_memory() < self.membership.buffer_memory()
+        let is_swept =
+            self.lifecycle.is_open() && self.sources.streams.recv_streams.deadline().is_some();
+        !is_swept && self.buffer_memory() < self.registration.buffer_memory()
     }
 }

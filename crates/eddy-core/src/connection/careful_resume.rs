@@ -8,9 +8,9 @@ pub(super) fn resume(state: &mut State) {
     let path = &mut state.paths[HANDSHAKE_PATH];
     if state.config.careful_resume.is_some()
         && state.config.pacing
-        && let Some(saved) = state.membership.registry.saved_paths.get(path.route())
+        && let Some(saved) = state.registration.registry.saved_paths.get(path.route())
     {
-        path.recovery.throttle.resume(saved);
+        path.recovery.send_gate.resume(saved);
     }
 }
 
@@ -23,9 +23,9 @@ pub(super) fn save(state: &mut State) {
         // address may stand for another network next time.
         if path.addresses.has_validated(route.remote)
             && !route.local.ip().is_unspecified()
-            && let Some(saved) = path.recovery.throttle.take_saved_path(min_rtt, lifetime)
+            && let Some(saved) = path.recovery.send_gate.take_saved_path(min_rtt, lifetime)
         {
-            state.membership.registry.saved_paths.insert(route, saved);
+            state.registration.registry.saved_paths.insert(route, saved);
         }
     }
 }

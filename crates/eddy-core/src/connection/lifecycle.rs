@@ -18,12 +18,12 @@ const REST_AFTER: Duration = Duration::from_millis(250);
 
 /// The CONNECTION_CLOSE frame that we send.
 #[derive(Clone, Debug)]
-pub(super) enum Farewell {
+pub(super) enum CloseFrame {
     Transport(ErrorCode, &'static str),
     Application(VarInt, Bytes),
 }
 
-impl Farewell {
+impl CloseFrame {
     pub(super) fn application(code: VarInt, reason: &[u8]) -> Self {
         Self::Application(code, Bytes::copy_from_slice(&reason[..reason.len().min(MAX_REASON)]))
     }
@@ -60,7 +60,7 @@ enum State {
 pub(super) struct Lifecycle {
     state: State,
     error: Option<ConnectionError>,
-    farewell: Option<Farewell>,
+    close_frame: Option<CloseFrame>,
     farewell_due: bool,
     handshake_deadline: Option<Instant>,
     idle_timeout: Option<Duration>,
@@ -78,7 +78,7 @@ impl Lifecycle {
         Self {
             state: State::Open,
             error: None,
-            farewell: None,
+            close_frame: None,
             farewell_due: false,
             handshake_deadline: now.checked_add(config.handshake_timeout),
             idle_timeout: config.idle_timeout,
@@ -128,7 +128,7 @@ impl Lifecycle {
     }
 
     /// A duplicate or a forgery has needed the ciphers, which another rest is to free again.
-    pub(super) fn on_noise(&mut self, now: Instant) {
+    pub(super) fn on_unauthenticated(&mut self, now: Instant) {
         if std::mem::take(&mut self.resting) {
             self.disturbed = now;
         }
@@ -162,28 +162,28 @@ impl Lifecycle {
         }
     }
 
-    /// Ends an open connection, and has `farewell` sent until the peer answers or `until`.
+    /// Ends an open connection, and has `close_frame` sent until the peer answers or `until`.
     pub(super) fn close(
         &mut self,
         error: ConnectionError,
-        farewell: Option<Farewell>,
+        close_frame: Option<CloseFrame>,
         until: Instant,
     ) {
-        self.farewell_due = farewell.is_some();
+        self.farewell_due = close_frame.is_some();
         self.state =
             if self.farewell_due { State::Closing { until, batches: 0 } } else { State::Drained };
-        (self.error, self.farewell) = (Some(error), farewell);
+        (self.error, self.close_frame) = (Some(error), close_frame);
     }
 
-    /// The peer is known to have closed too. A farewell that is due is still sent, once.
+    /// The peer is known to have closed too. A CONNECTION_CLOSE that is due is still sent, once.
     pub(super) fn drain(&mut self) {
         if let State::Closing { until, .. } = self.state {
             self.state = State::Draining { until };
         }
     }
 
-    pub(super) fn take_farewell(&mut self) -> Option<Farewell> {
-        std::mem::take(&mut self.farewell_due).then(|| self.farewell.clone()).flatten()
+    pub(super) fn take_farewell(&mut self) -> Option<CloseFrame> {
+        std::mem::take(&mut self.farewell_due).then(|| self.close_frame.clone()).flatten()
     }
 
     pub(super) fn idle_deadline(&self, pto: Duration) -> Option<Instant> {

@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 
 use super::state::{HANDSHAKE_PATH, State};
 use crate::handshake::{Role, Stage};
-use crate::ids::RemoteIds;
+use crate::ids::RemoteCids;
 use crate::observe::Observation;
 use crate::path::Answer;
-use crate::path::validation::{Budget, Challenge};
+use crate::path::validation::{AmplificationLimit, Challenge};
 use crate::rtt::Rtt;
 use crate::types::{Epoch, Route, Side};
 
@@ -40,13 +40,23 @@ pub(super) fn challenge(state: &State, index: usize, now: Instant) -> Challenge 
         state.config.initial_rtt.clamp(Duration::from_millis(333), Duration::from_secs(60));
     let (pto, unknown_path) =
         (state.paths[index].recovery.pto(), Rtt::new(assumed).probe_timeout());
-    Challenge::new(state.membership.registry.random(), pto, unknown_path, now)
+    Challenge::new(state.registration.registry.random(), pto, unknown_path, now)
 }
 
 /// Moves a path to a route that is validated already or, with a `budget`, is still to be.
-fn migrate(state: &mut State, index: usize, route: Route, budget: Option<Budget>, now: Instant) {
+fn migrate(
+    state: &mut State,
+    index: usize,
+    route: Route,
+    budget: Option<AmplificationLimit>,
+    now: Instant,
+) {
     let challenge = budget.map(|_| challenge(state, index, now));
-    state.paths[index].addresses.migrate(route, budget.unwrap_or(Budget::Unlimited), challenge);
+    state.paths[index].addresses.migrate(
+        route,
+        budget.unwrap_or(AmplificationLimit::Unlimited),
+        challenge,
+    );
     on_moved(state, index, now);
 }
 
@@ -55,7 +65,7 @@ pub(super) fn on_moved(state: &mut State, index: usize, now: Instant) {
     tracing::debug!(connection = %state.sources.handshake.ids.local, path = %id, %route.local, %route.remote, "moved");
     state.hook.emit(now, || Observation::RouteChosen(id, route));
     // RFC 9000 §9.5: a new ID keeps an observer from linking the two routes.
-    state.sources.slots.with_remote(id, |ids| ids.rotate(route, &mut state.membership));
+    state.sources.slots.with_remote(id, |ids| ids.rotate(route, &mut state.registration));
     // Only a packet that is not a probe makes the peer follow.
     state.paths[index].ping = true;
     start_afresh_on_a_new_network(state, index, now);
@@ -86,13 +96,13 @@ pub(super) fn change_source(state: &mut State, index: usize, now: Instant) -> bo
     let is_failing = recovery.has_send_failed() || (is_allowed && recovery.is_overdue(now));
     let can_move = state.side() == Side::Client
         && state.stage() == Stage::Confirmed
-        && state.sources.slots.remote(id).is_some_and(RemoteIds::can_rotate);
+        && state.sources.slots.remote(id).is_some_and(RemoteCids::can_rotate);
     if can_move && !path.is_open() {
         // A path that is being opened has a challenge already, and has learnt nothing yet.
         on_moved(state, index, now);
     } else if can_move && is_failing {
         reset_recovery(state, index, now);
-        migrate(state, index, route, Some(Budget::Unlimited), now);
+        migrate(state, index, route, Some(AmplificationLimit::Unlimited), now);
     } else {
         return false;
     }
@@ -113,10 +123,16 @@ pub(super) fn move_client(
         Err(MigrateError::NotEstablished)
     } else if state.peer.disable_active_migration && at_first_address {
         Err(MigrateError::Disallowed)
-    } else if !state.sources.slots.remote(path.id).is_some_and(RemoteIds::can_rotate) {
+    } else if !state.sources.slots.remote(path.id).is_some_and(RemoteCids::can_rotate) {
         Err(MigrateError::NoConnectionId)
     } else {
-        migrate(state, index, Route { local, ..path.route() }, Some(Budget::Unlimited), now);
+        migrate(
+            state,
+            index,
+            Route { local, ..path.route() },
+            Some(AmplificationLimit::Unlimited),
+            now,
+        );
         Ok(())
     }
 }
@@ -141,9 +157,9 @@ pub(super) fn follow_client(
     let Some(ids) = state.sources.slots.remote(path.id) else { return };
     if !path.addresses.has_validated(route.remote) {
         // These bytes must say nothing about the other challenge: the client gets to see them.
-        let (data, id) = (state.membership.registry.random(), *ids.current());
+        let (data, id) = (state.registration.registry.random(), *ids.current());
         state.paths[index].challenge_on_leaving(data, id);
-        migrate(state, index, route, Some(Budget::earned_by(size)), now);
+        migrate(state, index, route, Some(AmplificationLimit::earned_by(size)), now);
     } else if !path.is_open() {
         // Its validation must not be cut short.
     } else if route.local != path.route().local {

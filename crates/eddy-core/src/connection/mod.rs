@@ -6,7 +6,7 @@
 //! - `inbound`, `outbound` and `timers` are the three ways in which a connection is set in motion.
 //! - `frames` acts on a packet's frames, and `packer` makes a packet.
 //! - `setup`, `multipath`, `migration` and `extension` are the changes that concern several parts.
-//! - `state` holds the parts, among them `scheduling`, `sources`, `lifecycle` and `premature`.
+//! - `state` holds the parts, among them `scheduling`, `sources`, `lifecycle` and `undecryptable`.
 
 mod api;
 mod buffers;
@@ -24,7 +24,6 @@ mod packer;
 #[cfg_attr(fuzzing, allow(dead_code))]
 pub(crate) mod pair;
 mod path_api;
-mod premature;
 mod scheduling;
 pub(crate) mod setup;
 mod sources;
@@ -33,6 +32,7 @@ mod system;
 #[cfg(test)]
 mod tests;
 mod timers;
+mod undecryptable;
 
 pub use api::Connection;
 pub use migration::MigrateError;

@@ -24,10 +24,10 @@ pub(super) fn transmit(
     if buf.len() < MIN_DATAGRAM {
         return None;
     }
-    update_worn_keys(state, now);
+    maybe_update_keys(state, now);
     if !state.lifecycle.is_open() {
         let index = state.paths.last_heard();
-        return Outbound::send(state, index, true, now, |outbound| outbound.farewell(buf));
+        return Outbound::send(state, index, true, now, |outbound| outbound.close_frame(buf));
     }
     for index in 0..state.paths.len() {
         if let Some(probe) = state.paths[index].addresses.next_probe(now) {
@@ -79,7 +79,7 @@ impl<'a> Outbound<'a> {
             path.on_sent(transmit.len);
         }
         if outbound.in_flight > 0 {
-            path.recovery.throttle.on_burst_sent(outbound.in_flight, now);
+            path.recovery.send_gate.on_burst_sent(outbound.in_flight, now);
             state.lifecycle.on_eliciting_sent(now);
         }
         // RFC 9001 §4.9.1
@@ -109,13 +109,13 @@ impl<'a> Outbound<'a> {
         (len > 0).then_some(Transmit { route, ecn, len, segment_size: segment_size.min(len) })
     }
 
-    fn farewell(&mut self, buf: &mut [u8]) -> Option<Transmit> {
-        let farewell = self.packer.state.lifecycle.take_farewell()?;
+    fn close_frame(&mut self, buf: &mut [u8]) -> Option<Transmit> {
+        let close_frame = self.packer.state.lifecycle.take_farewell()?;
         if self.path().budget() < MIN_DATAGRAM {
             return None;
         }
         // RFC 9000 §10.2.3: in every epoch, since we cannot know which keys the peer has.
-        let len = self.coalesce(Contents::Farewell(&farewell), &mut buf[..MIN_DATAGRAM]);
+        let len = self.coalesce(Contents::CloseFrame(&close_frame), &mut buf[..MIN_DATAGRAM]);
         self.describe(self.path().route(), len, len)
     }
 
@@ -171,7 +171,7 @@ impl<'a> Outbound<'a> {
         let path = self.path_mut();
         if !has_frames && !path.has_own_frames(now) {
             if shares {
-                path.recovery.throttle.on_idle(now);
+                path.recovery.send_gate.on_idle(now);
             }
             // An extension may pad an acknowledgement to the path's size.
             let mtu = path.recovery.mtu();
@@ -281,10 +281,11 @@ impl<'a> Outbound<'a> {
 }
 
 /// RFC 9001 §6.6.
-fn update_worn_keys(state: &mut State, now: Instant) {
+fn maybe_update_keys(state: &mut State, now: Instant) {
     let (interval, confirmed) =
         (state.config.key_update_interval.unwrap_or(u64::MAX), state.stage() == Stage::Confirmed);
-    let Some(keys) = state.keyring.one_rtt.as_mut().filter(|keys| keys.is_worn(interval)) else {
+    let Some(keys) = state.keyring.one_rtt.as_mut().filter(|keys| keys.needs_key_update(interval))
+    else {
         return;
     };
     if confirmed && keys.try_update(now, state.paths.largest_pto()) {

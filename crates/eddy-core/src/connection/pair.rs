@@ -12,7 +12,7 @@ use crate::packet::builder::PacketBuilder;
 use crate::packet::numbering::Place;
 use crate::types::{Epoch, PathId};
 use crate::wire::cursor::Encode;
-use crate::wire::header::{Envelope, FIXED_BIT, KEY_PHASE};
+use crate::wire::header::{FIXED_BIT, HeaderTemplate, KEY_PHASE};
 use crate::wire::params::TransportParameters;
 use crate::*;
 
@@ -358,10 +358,10 @@ impl Pair {
         let (version, source) = (handshake.version(), &handshake.ids.local);
         let is_odd_phase = state.keyring.one_rtt.as_ref().is_some_and(|keys| keys.phase_bit());
         let flags = forgery.flags ^ if is_odd_phase { KEY_PHASE } else { 0 };
-        let envelope = Envelope { version, kind, destination, source, token: &[], flags };
+        let template = HeaderTemplate { version, kind, destination, source, token: &[], flags };
         let (mut data, mut records) = (vec![0; 1452], Vec::new());
         let id = state.sources.spaces[space].upcoming().0;
-        let mut packet = PacketBuilder::new(&mut data, &envelope, id, 4, &mut records);
+        let mut packet = PacketBuilder::new(&mut data, &template, id, 4, &mut records);
         write(&mut packet);
         let len = packet.seal_naming(forgery.place, keys, None);
         data.truncate(len);

@@ -10,7 +10,7 @@ use crate::types::{Epoch, PacketKind};
 /// A path takes a stream in runs of a quarter of its window, and of at most this many bytes.
 const MAX_RUN: u64 = 64 << 10;
 
-pub(super) struct Planner {
+pub(super) struct PathScheduler {
     scheduler: Box<dyn Scheduler>,
     pub(super) repeats: Repeat,
     /// The paths that may carry data, as the scheduler sees them.
@@ -19,7 +19,7 @@ pub(super) struct Planner {
     offers: Vec<(usize, u64)>,
 }
 
-impl Planner {
+impl PathScheduler {
     pub(super) fn new(config: &MultipathConfig) -> Box<Self> {
         let scheduler = config.scheduler.scheduler();
         let (repeats, candidates, offers) = (scheduler.repeats(), Vec::new(), Vec::new());
@@ -57,7 +57,7 @@ impl Planner {
             if path.is_open() && rank(path) == best {
                 let (room, recovery) = (path.room(now), &path.recovery);
                 let (window, in_flight) =
-                    (recovery.throttle.window(), recovery.throttle.in_flight());
+                    (recovery.send_gate.window(), recovery.send_gate.in_flight());
                 let (id, rtt) = (path.id, recovery.rtt);
                 self.candidates.push(Candidate { id, ready: room > 0, rtt, window, in_flight });
                 self.offers.push((index, room));
@@ -72,7 +72,7 @@ impl Planner {
         let path = &mut paths[index];
         path.on_chosen();
         // A burst that is long enough is a run in itself.
-        let run = (path.recovery.throttle.window() / 4).min(MAX_RUN);
+        let run = (path.recovery.send_gate.window() / 4).min(MAX_RUN);
         if room < run && self.candidates.len() > 1 && path.backlog.is_empty() {
             path.backlog.run = sources.streams.take_run(run as u32);
         }
@@ -101,7 +101,7 @@ impl Planner {
             let is_held_back = data_waits && self.offers.contains(&(index, 0));
             if !is_held_back && !path.has_own_frames(now) && path.recovery.probes(Epoch::Data) == 0
             {
-                path.recovery.throttle.on_idle(now);
+                path.recovery.send_gate.on_idle(now);
             }
         }
     }

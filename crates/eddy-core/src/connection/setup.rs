@@ -14,20 +14,20 @@ use crate::error::{ConnectionError, ErrorCode, TransportError};
 use crate::event::Event;
 use crate::handshake::parameters::{self, HandshakeIds};
 use crate::handshake::{Client, Handshake, Role, Stage};
-use crate::ids::{LocalIds, RemoteId, RemoteIds};
+use crate::ids::{LocalCids, RemoteCids, RemoteId};
 use crate::observe::Observation;
 use crate::path::Path;
-use crate::path::validation::Budget;
-use crate::registry::{Membership, Registry};
+use crate::path::validation::AmplificationLimit;
+use crate::registry::{Registration, Registry};
 use crate::stats::ZeroRtt;
-use crate::token::{Bearer, MAX_TOKEN_LEN};
+use crate::token::{MAX_TOKEN_LEN, TokenContext};
 use crate::types::{ConnectionId, Epoch, PathId, Route, Side};
 use crate::version::{Version, reserved_version};
 use crate::wire::header::{Invariant, LongHeader, decode_versions};
 use crate::wire::params::{Limits, PreferredAddress, TransportParameters};
 
 /// What an endpoint has learnt from a client's first packet.
-pub(crate) struct FirstContact {
+pub(crate) struct InitialPacketInfo {
     pub(crate) route: Route,
     pub(crate) version: Version,
     pub(crate) source: ConnectionId,
@@ -36,7 +36,7 @@ pub(crate) struct FirstContact {
     pub(crate) address_validated: bool,
 }
 
-impl FirstContact {
+impl InitialPacketInfo {
     /// The Destination Connection ID of the packet.
     pub(crate) fn destination(&self) -> ConnectionId {
         self.retry_source.unwrap_or(self.original_destination)
@@ -50,11 +50,11 @@ pub(super) fn client(
     route: Route,
     now: Instant,
 ) -> Result<State, rustls::Error> {
-    let mut membership = Membership::new(registry);
+    let mut registration = Registration::new(registry);
     let ids = HandshakeIds {
-        local: membership.new_id(),
+        local: registration.new_id(),
         remote: None,
-        original_destination: membership.registry.random().into(),
+        original_destination: registration.registry.random().into(),
         retry_source: None,
     };
     let transport = config.transport.clone();
@@ -63,51 +63,55 @@ pub(super) fn client(
         Side::Client,
         &transport,
         &ids,
-        u16::from_le_bytes(membership.registry.random()),
+        u16::from_le_bytes(registration.registry.random()),
     );
-    let handshake = handshake(Role::Client(client), version, ids, params, &membership);
-    let path = Path::new(PathId::FIRST, route, Budget::Unlimited, &transport, now);
+    let handshake = handshake(Role::Client(client), version, ids, params, &registration);
+    let path = Path::new(PathId::FIRST, route, AmplificationLimit::Unlimited, &transport, now);
     let mut state =
-        State::new(transport, membership, handshake, LocalIds::new([ids.local]), path, now);
+        State::new(transport, registration, handshake, LocalCids::new([ids.local]), path, now);
     extension::start(&mut state, now);
     start(&mut state, now)?;
     Ok(state)
 }
 
 pub(super) fn server(
-    mut membership: Membership,
+    mut registration: Registration,
     config: Arc<ServerConfig>,
-    contact: FirstContact,
+    contact: InitialPacketInfo,
     client_keys: Keys,
     now: Instant,
 ) -> State {
-    let registry = membership.registry.clone();
+    let registry = registration.registry.clone();
     let config = config.assign(|| u64::from_le_bytes(registry.random()));
     let ids = HandshakeIds {
-        local: membership.new_id(),
+        local: registration.new_id(),
         remote: Some(contact.source),
         original_destination: contact.original_destination,
         retry_source: contact.retry_source,
     };
     let (v4, v6, transport) =
         (config.preferred_address_v4, config.preferred_address_v6, config.transport.clone());
-    let preferred_id = (v4.is_some() || v6.is_some()).then(|| membership.new_id());
+    let preferred_id = (v4.is_some() || v6.is_some()).then(|| registration.new_id());
     let params = TransportParameters {
-        reset_token: Some(membership.reset_token(&ids.local)),
+        reset_token: Some(registration.reset_token(&ids.local)),
         disable_active_migration: !config.migration,
         preferred_address: preferred_id.map(|id| PreferredAddress {
             v4,
             v6,
             id,
-            reset_token: membership.reset_token(&id),
+            reset_token: registration.reset_token(&id),
         }),
         ..parameters::local(Side::Server, &transport, &ids, u16::from_le_bytes(registry.random()))
     };
-    let handshake = handshake(Role::Server(config), contact.version, ids, params, &membership);
-    let budget = if contact.address_validated { Budget::Unlimited } else { Budget::Bytes(0) };
+    let handshake = handshake(Role::Server(config), contact.version, ids, params, &registration);
+    let budget = if contact.address_validated {
+        AmplificationLimit::Unlimited
+    } else {
+        AmplificationLimit::Bytes(0)
+    };
     let path = Path::new(PathId::FIRST, contact.route, budget, &transport, now);
-    let local_ids = LocalIds::new([ids.local].into_iter().chain(preferred_id));
-    let mut state = State::new(transport, membership, handshake, local_ids, path, now);
+    let local_ids = LocalCids::new([ids.local].into_iter().chain(preferred_id));
+    let mut state = State::new(transport, registration, handshake, local_ids, path, now);
     state.keyring.accept_initial(contact.version, &ids.initial_key_id(), client_keys);
     state
 }
@@ -117,9 +121,9 @@ fn handshake(
     first: Version,
     ids: HandshakeIds,
     params: TransportParameters,
-    membership: &Membership,
+    registration: &Registration,
 ) -> Handshake {
-    let registry = &membership.registry;
+    let registry = &registration.registry;
     let grease = params.grease.map(|_| reserved_version(u32::from_le_bytes(registry.random())));
     Handshake::new(role, first, ids, params, grease, registry.pool.clone())
 }
@@ -142,7 +146,7 @@ fn start(state: &mut State, now: Instant) -> Result<(), rustls::Error> {
 
 fn adopt_limits(state: &mut State, params: TransportParameters, now: Instant) {
     if !state.sources.streams.configure(state.sources.handshake.version(), &params) {
-        state.withdraw(ConnectionError::EarlyDataRejected, now);
+        state.close_no_error(ConnectionError::EarlyDataRejected, now);
     }
     state.peer = params.into();
     extension::on_peer_parameters(state, now);
@@ -189,7 +193,7 @@ pub(super) fn on_retry(state: &mut State, header: &LongHeader<'_>, packet: &[u8]
 
 /// The peer has chosen the ID that the handshake goes on with (RFC 9000 §7.2).
 pub(super) fn set_remote_id(state: &mut State, id: ConnectionId) {
-    state.sources.slots.with_remote(PathId::FIRST, |ids| *ids = RemoteIds::new(id));
+    state.sources.slots.with_remote(PathId::FIRST, |ids| *ids = RemoteCids::new(id));
 }
 
 /// Returns whether there are new keys.
@@ -204,7 +208,7 @@ pub(super) fn on_crypto(
     // RFC 9001 §4.6.2
     let rejected = state.sources.handshake.zero_rtt == ZeroRtt::Rejected;
     if rejected && progress.protocol_changed && state.sources.streams.has_opened() {
-        state.withdraw(ConnectionError::EarlyDataRejected, now);
+        state.close_no_error(ConnectionError::EarlyDataRejected, now);
     }
     if let Some(params) = progress.peer_params {
         on_peer_params(state, params, now)?;
@@ -221,23 +225,24 @@ fn on_peer_params(
     now: Instant,
 ) -> Result<(), TransportError> {
     multipath::negotiate(state, &params)?;
-    let (sources, membership, limits) = (&mut state.sources, &mut state.membership, params.limits);
+    let (sources, registration, limits) =
+        (&mut state.sources, &mut state.registration, params.limits);
     state.lifecycle.on_peer_idle_timeout(limits.max_idle_timeout);
     state.paths[HANDSHAKE_PATH].recovery.peer_max_ack_delay =
         Duration::from_millis(limits.max_ack_delay);
-    let take_ids = |ids: &mut RemoteIds| {
-        ids.set_first_token(params.reset_token, membership);
+    let take_ids = |ids: &mut RemoteCids| {
+        ids.set_first_token(params.reset_token, registration);
         let Some(PreferredAddress { id, reset_token, .. }) = params.preferred_address else {
             return Ok(());
         };
-        ids.on_new(RemoteId { sequence: 1, id, reset_token: Some(reset_token) }, 0, membership)
+        ids.on_new(RemoteId { sequence: 1, id, reset_token: Some(reset_token) }, 0, registration)
     };
     sources.slots.with_remote(PathId::FIRST, take_ids).transpose()?;
     if let Some(min_delay) = params.min_ack_delay.filter(|_| state.config.ack_frequency) {
         sources.ack_requests.enable(min_delay, limits.max_ack_delay * 1000);
     }
     if params.grease_quic_bit && state.config.grease {
-        state.fixed_bits = u64::from_le_bytes(membership.registry.random());
+        state.fixed_bits = u64::from_le_bytes(registration.registry.random());
     }
     match (sources.handshake.side(), sources.handshake.zero_rtt) {
         (Side::Server, ZeroRtt::Accepted) => state.tell_app(Event::EarlyDataAccepted),
@@ -258,23 +263,28 @@ fn on_complete(state: &mut State, now: Instant) {
     let (version, alpn) = (handshake.version(), handshake.agreed().alpn);
     tracing::debug!(connection = %handshake.ids.local, %version, "connected");
     state.hook.emit(now, || Observation::Connected { version, alpn });
-    state.membership.end_handshake();
+    state.registration.end_handshake();
     let id_limit = state.peer.limits.active_connection_id_limit;
-    state.sources.slots.on_handshake_complete(id_limit, &mut state.membership);
+    state.sources.slots.on_handshake_complete(id_limit, &mut state.registration);
     state.tell_app(Event::Connected);
     if let Role::Server(config) = &state.sources.handshake.role {
-        let registry = &state.membership.registry;
-        let bearer = bearer(config, state.paths[HANDSHAKE_PATH].route(), version);
+        let registry = &state.registration.registry;
+        let token_context = token_context(config, state.paths[HANDSHAKE_PATH].route(), version);
         let keys = registry.secrets.current();
-        let token = bearer.map(|bearer| keys.token.new_token(registry.random(), bearer));
+        let token = token_context
+            .map(|token_context| keys.token.new_token(registry.random(), token_context));
         state.sources.handshake.announce_done(token);
         confirm(state, now);
     }
 }
 
 /// Who a token is for. Its time comes from the clock that TLS checks certificates against.
-pub(crate) fn bearer(config: &ServerConfig, route: Route, version: Version) -> Option<Bearer> {
-    Some(Bearer {
+pub(crate) fn token_context(
+    config: &ServerConfig,
+    route: Route,
+    version: Version,
+) -> Option<TokenContext> {
+    Some(TokenContext {
         address: route.remote,
         version,
         time: config.tls.time_provider.current_time()?.as_secs(),
@@ -291,7 +301,7 @@ pub(super) fn confirm(state: &mut State, now: Instant) {
     state.lifecycle.on_handshake_confirmed();
     state.discard(Epoch::Initial, now);
     state.discard(Epoch::Handshake, now);
-    state.explore(HANDSHAKE_PATH);
+    state.start_mtu_and_ecn_probing(HANDSHAKE_PATH);
     careful_resume::resume(state);
     migration::try_preferred_address(state, now);
     multipath::offer_path(state);

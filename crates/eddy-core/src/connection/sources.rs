@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::lifecycle::Farewell;
+use super::lifecycle::CloseFrame;
 use crate::crypto::keys::PacketId;
 use crate::datagram::Datagrams;
 use crate::handshake::{Handshake, Stage};
@@ -10,8 +10,8 @@ use crate::observe::{Hook, Observation};
 use crate::packet::builder::{PacketBuilder, Tail};
 use crate::packet::record::SentFrame;
 use crate::path::{Backlog, Slots};
-use crate::recovery::FrameOwner;
-use crate::registry::Membership;
+use crate::recovery::AckLossHandler;
+use crate::registry::Registration;
 use crate::space::frequency::AckRequests;
 use crate::space::{ReturnPaths, Spaces};
 use crate::stream::Streams;
@@ -28,8 +28,8 @@ pub(super) struct Sources {
     pub(super) ping: bool,
     /// Whether the extension has asked for a packet.
     pub(super) extension_waits: bool,
-    /// The extension's tokens that it has yet to hear of, and whether each is lost.
-    pub(super) extension_fates: Vec<(u64, bool)>,
+    /// The outcomes of the extension's frames that it has not been told: a token, and whether lost.
+    pub(super) extension_outcomes: Vec<(u64, bool)>,
 }
 
 /// What frames may need to know as they are written.
@@ -97,14 +97,14 @@ impl Sources {
     pub(super) fn write_farewell(
         &mut self,
         packet: &mut PacketBuilder<'_>,
-        farewell: &Farewell,
+        close_frame: &CloseFrame,
         now: Instant,
     ) {
         // The peer learns that its last bytes did arrive, on whichever path.
         if packet.kind() == PacketKind::OneRtt {
             self.write_acks(packet, ReturnPaths::FOR_ALL, now);
         }
-        packet.push(farewell.frame(packet.kind()));
+        packet.push(close_frame.frame(packet.kind()));
     }
 
     /// The number of the next packet in the space at `index`, and how many bytes it takes.
@@ -112,7 +112,7 @@ impl Sources {
     pub(super) fn upcoming(&self, index: usize) -> (PacketId, usize) {
         let (id, number_len) = self.spaces[index].upcoming();
         // quiceh needs a frame resent whole, so the header must not grow in between.
-        (id, if self.streams.is_cautious() { 4 } else { number_len })
+        (id, if self.streams.needs_quiceh_compat() { 4 } else { number_len })
     }
 
     /// Adds whatever is waiting, but for acknowledgements and stream data.
@@ -121,7 +121,7 @@ impl Sources {
         &mut self,
         packet: &mut PacketBuilder<'_>,
         context: &Context,
-        membership: &Membership,
+        registration: &Registration,
     ) {
         let kind = packet.kind();
         if context.is_probe {
@@ -129,7 +129,7 @@ impl Sources {
             packet.push(if hurries { Frame::ImmediateAck } else { Frame::Ping });
         }
         if context.shares && self.has_control(kind) {
-            self.write_control(packet, context, membership);
+            self.write_control(packet, context, registration);
         }
     }
 
@@ -142,7 +142,7 @@ impl Sources {
         backlog: &mut Backlog,
     ) -> Option<Tail<'_>> {
         if !backlog.is_empty() {
-            backlog.write(packet, &mut self.streams.outflow)
+            backlog.write(packet, &mut self.streams.send_streams)
         } else if context.shares && packet.kind().epoch() == Epoch::Data {
             self.streams.write_data(packet)
         } else {
@@ -156,13 +156,13 @@ impl Sources {
         &mut self,
         packet: &mut PacketBuilder<'_>,
         context: &Context,
-        membership: &Membership,
+        registration: &Registration,
     ) {
         if packet.kind() != PacketKind::ZeroRtt {
             self.handshake.write_frames(packet);
         }
         if packet.kind() == PacketKind::OneRtt {
-            self.slots.write_frames(packet, membership);
+            self.slots.write_frames(packet, registration);
             self.ack_requests.write_frames(packet);
         }
         if packet.kind().epoch() == Epoch::Data {
@@ -173,15 +173,15 @@ impl Sources {
     }
 }
 
-/// Takes each frame's fate to the part that sent it.
-pub(super) struct Dispatcher<'a> {
+/// Reports each acknowledged or lost frame to the part that sent it.
+pub(super) struct SentFrameRouter<'a> {
     pub(super) path: PathId,
     pub(super) sources: &'a mut Sources,
     pub(super) hook: &'a mut Hook,
     pub(super) now: Instant,
 }
 
-impl FrameOwner for Dispatcher<'_> {
+impl AckLossHandler for SentFrameRouter<'_> {
     #[inline]
     fn on_acked(&mut self, epoch: Epoch, frame: SentFrame) {
         let sources = &mut *self.sources;
@@ -197,7 +197,7 @@ impl FrameOwner for Dispatcher<'_> {
                 sources.handshake.streams.on_acked(epoch, offset, len)
             }
             SentFrame::Path(path, control) => sources.slots.on_acked(path, control),
-            SentFrame::Extension(token) => sources.extension_fates.push((token, false)),
+            SentFrame::Extension(token) => sources.extension_outcomes.push((token, false)),
             SentFrame::MaxPathId(_)
             | SentFrame::HandshakeDone
             | SentFrame::NewToken
@@ -209,7 +209,7 @@ impl FrameOwner for Dispatcher<'_> {
     fn on_lost(&mut self, epoch: Epoch, frame: SentFrame) {
         let sources = &mut *self.sources;
         match frame {
-            SentFrame::Stream(span) => sources.streams.outflow.on_lost(span),
+            SentFrame::Stream(span) => sources.streams.send_streams.on_lost(span),
             SentFrame::StreamControl(control) => sources.streams.on_control_lost(control),
             SentFrame::Ack { .. } => {}
             SentFrame::Crypto { .. } | SentFrame::HandshakeDone | SentFrame::NewToken => {
@@ -218,7 +218,7 @@ impl FrameOwner for Dispatcher<'_> {
             SentFrame::Path(path, control) => sources.slots.on_lost(path, control),
             SentFrame::MaxPathId(limit) => sources.slots.on_limit_lost(limit),
             SentFrame::AckFrequency => sources.ack_requests.on_lost(),
-            SentFrame::Extension(token) => sources.extension_fates.push((token, true)),
+            SentFrame::Extension(token) => sources.extension_outcomes.push((token, true)),
         }
     }
 

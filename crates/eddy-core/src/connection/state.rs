@@ -4,10 +4,10 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::lifecycle::{Farewell, Lifecycle};
-use super::premature::Premature;
-use super::scheduling::Planner;
-use super::sources::{Dispatcher, Sources};
+use super::lifecycle::{CloseFrame, Lifecycle};
+use super::scheduling::PathScheduler;
+use super::sources::{SentFrameRouter, Sources};
+use super::undecryptable::UndecryptablePackets;
 use crate::config::TransportConfig;
 use crate::crypto::keyring::{Keyring, OneRttKeys};
 use crate::datagram::Datagrams;
@@ -15,13 +15,13 @@ use crate::error::{ConnectionError, ErrorCode, TransportError};
 use crate::event::Event;
 use crate::extension::Link;
 use crate::handshake::{Handshake, Stage};
-use crate::ids::LocalIds;
+use crate::ids::LocalCids;
 use crate::load::Promise;
 use crate::observe::{Hook, Observation};
 use crate::packet::record::SentFrame;
 use crate::path::{Path, Paths, Slots};
 use crate::recovery::ProbeRules;
-use crate::registry::Membership;
+use crate::registry::Registration;
 use crate::space::Spaces;
 use crate::space::frequency::AckRequests;
 use crate::space::received::Received;
@@ -65,19 +65,19 @@ impl From<TransportParameters> for Peer {
 
 pub(super) struct State {
     pub(super) config: Arc<TransportConfig>,
-    pub(super) membership: Membership,
+    pub(super) registration: Registration,
     pub(super) promise: Promise,
     pub(super) lifecycle: Lifecycle,
     pub(super) keyring: Keyring,
     pub(super) paths: Paths,
     /// `None` until there is a second path.
-    pub(super) planner: Option<Box<Planner>>,
+    pub(super) planner: Option<Box<PathScheduler>>,
     pub(super) sources: Sources,
     /// Remembered ones during early data, and the defaults until any are known.
     pub(super) peer: Peer,
     /// Whether a client knows that the server has validated its address (RFC 9002 §6.2.2.1).
     pub(super) peer_validated_us: bool,
-    pub(super) premature: Premature,
+    pub(super) undecryptable: UndecryptablePackets,
     /// The frames of the packet being built. Kept for its allocation.
     pub(super) records: Vec<SentFrame>,
     /// The next values of the fixed bit, once the peer lets it vary (RFC 9287).
@@ -90,13 +90,13 @@ pub(super) struct State {
 impl State {
     pub(super) fn new(
         config: Arc<TransportConfig>,
-        membership: Membership,
+        registration: Registration,
         handshake: Handshake,
-        local_ids: LocalIds,
+        local_ids: LocalCids,
         path: Path,
         now: Instant,
     ) -> Self {
-        let (side, ids, registry) = (handshake.side(), handshake.ids, &membership.registry);
+        let (side, ids, registry) = (handshake.side(), handshake.ids, &registration.registry);
         let observer = config
             .observer
             .as_ref()
@@ -113,7 +113,7 @@ impl State {
                 streams: Streams::new(side, &config, registry.pool.clone()),
                 ping: false,
                 extension_waits: false,
-                extension_fates: Vec::new(),
+                extension_outcomes: Vec::new(),
             },
             promise: Promise::new(registry.load.clone()),
             lifecycle: Lifecycle::new(&config, now),
@@ -122,13 +122,13 @@ impl State {
             planner: None,
             peer: TransportParameters::default().into(),
             peer_validated_us: side == Side::Server,
-            premature: Premature::default(),
+            undecryptable: UndecryptablePackets::default(),
             records: Vec::new(),
             fixed_bits: u64::MAX,
             events: VecDeque::new(),
             hook,
             extension: config.extension.as_deref().and_then(Link::new),
-            membership,
+            registration,
             config,
         }
     }
@@ -149,15 +149,15 @@ impl State {
         self.keyring.sendable(epoch, self.side())
     }
 
-    /// A path, and where it reports the fate of frames.
+    /// A path, and where it reports acknowledged and lost frames.
     #[inline]
     pub(super) fn path_and_owner(
         &mut self,
         index: usize,
         now: Instant,
-    ) -> (&mut Path, Dispatcher<'_>) {
+    ) -> (&mut Path, SentFrameRouter<'_>) {
         let (path, sources, hook) = (&mut self.paths[index], &mut self.sources, &mut self.hook);
-        let owner = Dispatcher { path: path.id, sources, hook, now };
+        let owner = SentFrameRouter { path: path.id, sources, hook, now };
         (path, owner)
     }
 
@@ -223,8 +223,10 @@ impl State {
     }
 
     /// Has a path look for larger datagrams and for ECN.
-    pub(super) fn explore(&mut self, index: usize) {
-        self.paths[index].recovery.explore(&self.config, self.peer.max_datagram());
+    pub(super) fn start_mtu_and_ecn_probing(&mut self, index: usize) {
+        self.paths[index]
+            .recovery
+            .start_mtu_and_ecn_probing(&self.config, self.peer.max_datagram());
     }
 
     pub(super) fn path_stats(&self, path: &Path) -> PathStats {
@@ -245,11 +247,11 @@ impl State {
         (3 * self.paths.largest_pto()).min(Duration::from_secs(10))
     }
 
-    /// Ends the connection if it is open. Without a `farewell` the peer is not told.
+    /// Ends the connection if it is open. Without a `close_frame` the peer is not told.
     pub(super) fn close(
         &mut self,
         error: ConnectionError,
-        farewell: Option<Farewell>,
+        close_frame: Option<CloseFrame>,
         now: Instant,
     ) {
         if !self.lifecycle.is_open() {
@@ -257,21 +259,21 @@ impl State {
         }
         tracing::debug!(connection = %self.sources.handshake.ids.local, %error, "closed");
         self.hook.emit(now, || Observation::Closed(&error));
-        self.lifecycle.close(error, farewell, now + self.linger());
-        self.premature = Premature::default();
+        self.lifecycle.close(error, close_frame, now + self.linger());
+        self.undecryptable = UndecryptablePackets::default();
         super::careful_resume::save(self);
         self.tell_app(Event::Closed);
         self.leave_if_drained();
     }
 
     pub(super) fn fail(&mut self, error: TransportError, now: Instant) {
-        let farewell = Farewell::Transport(error.code(), error.reason());
-        self.close(error.into(), Some(farewell), now);
+        let close_frame = CloseFrame::Transport(error.code(), error.reason());
+        self.close(error.into(), Some(close_frame), now);
     }
 
     /// Ends the connection for a reason that is no fault of the peer's.
-    pub(super) fn withdraw(&mut self, error: ConnectionError, now: Instant) {
-        self.close(error, Some(Farewell::Transport(ErrorCode::NO_ERROR, "")), now);
+    pub(super) fn close_no_error(&mut self, error: ConnectionError, now: Instant) {
+        self.close(error, Some(CloseFrame::Transport(ErrorCode::NO_ERROR, "")), now);
     }
 
     /// Frees the room that the parts keep so that a busy connection need not allocate. Most of a
@@ -289,14 +291,14 @@ impl State {
         self.sources.datagrams.shrink_to_fit();
         self.sources.streams.shrink_to_fit();
         self.paths.iter_mut().for_each(|path| path.recovery.shrink_to_fit(now));
-        self.membership.shrink_to_fit();
+        self.registration.shrink_to_fit();
         self.records = Vec::new();
         self.events.shrink_to_fit();
     }
 
     pub(super) fn leave_if_drained(&mut self) {
         if self.lifecycle.is_drained() {
-            self.membership.leave();
+            self.registration.leave();
         }
     }
 }

@@ -18,7 +18,7 @@ pub(super) fn next(state: &State) -> Option<Instant> {
     });
     let others = [
         state.sources.spaces.deadline(),
-        state.sources.streams.inflow.deadline(),
+        state.sources.streams.recv_streams.deadline(),
         multipath::deadline(state),
         extension::deadline(state),
     ];
@@ -39,7 +39,7 @@ pub(super) fn expire(state: &mut State, now: Instant) {
         return;
     }
     state.sources.spaces.on_timeout(now);
-    state.sources.streams.inflow.on_timeout(now);
+    state.sources.streams.recv_streams.on_timeout(now);
     (0..state.paths.len()).for_each(|index| expire_path(state, index, now));
     multipath::review(state, now);
     multipath::expire(state, now);
@@ -66,7 +66,8 @@ fn expire_path(state: &mut State, index: usize, now: Instant) {
 /// Probes carry new data if there is any, and otherwise the oldest in flight (RFC 9002 §6.2.4).
 fn fill_probes(state: &mut State, index: usize, now: Instant) {
     // A duplicate can corrupt what quiceh delivers, so its probes carry no stream data.
-    let resends_data = !state.sources.streams.is_cautious() && !state.sources.streams.has_data();
+    let resends_data =
+        !state.sources.streams.needs_quiceh_compat() && !state.sources.streams.has_data();
     let (path, mut owner) = state.path_and_owner(index, now);
     for epoch in Epoch::ALL {
         let probes = path.recovery.probes(epoch).into();

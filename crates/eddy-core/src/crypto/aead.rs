@@ -13,12 +13,12 @@ pub(crate) struct BadTag;
 
 /// What makes one use of a key unique, and what it authenticates beside the payload.
 #[derive(Clone, Copy)]
-pub(super) struct Use<'a> {
+pub(super) struct NonceAndAad<'a> {
     pub(super) nonce: [u8; 12],
     pub(super) header: &'a [u8],
 }
 
-impl<'a> Use<'a> {
+impl<'a> NonceAndAad<'a> {
     #[inline(always)]
     fn for_aws_lc(self) -> (Nonce, Aad<&'a [u8]>) {
         (Nonce::assume_unique_for_key(self.nonce), Aad::from(self.header))
@@ -44,7 +44,7 @@ impl Aead {
 
     /// Decrypts `sealed`, which ends with the tag, and leaves the plaintext at its start.
     #[inline]
-    pub(super) fn open(&self, this: Use<'_>, sealed: &mut [u8]) -> Result<(), BadTag> {
+    pub(super) fn open(&self, this: NonceAndAad<'_>, sealed: &mut [u8]) -> Result<(), BadTag> {
         match self {
             Self::AwsLc(key) => {
                 let (nonce, aad) = this.for_aws_lc();
@@ -62,7 +62,7 @@ impl Aead {
     #[inline(always)]
     pub(super) fn open_into(
         &self,
-        this: Use<'_>,
+        this: NonceAndAad<'_>,
         sealed: &[u8],
         out: &mut [u8],
     ) -> Result<(), BadTag> {
@@ -81,7 +81,7 @@ impl Aead {
 
     /// Seals a plaintext of which `out` already holds all but `suffix`, and appends the tag.
     #[inline(always)]
-    pub(super) fn seal(&self, this: Use<'_>, suffix: &[u8], out: &mut [u8]) {
+    pub(super) fn seal(&self, this: NonceAndAad<'_>, suffix: &[u8], out: &mut [u8]) {
         match self {
             Self::AwsLc(key) => {
                 let (held, rest) = out.split_at_mut(out.len() - suffix.len() - TAG_LEN);
@@ -98,7 +98,12 @@ impl Aead {
 
     /// Seals the two parts as one plaintext into `out`, and appends the tag.
     #[inline(always)]
-    pub(super) fn seal_from(&self, this: Use<'_>, [data, trailer]: [&[u8]; 2], out: &mut [u8]) {
+    pub(super) fn seal_from(
+        &self,
+        this: NonceAndAad<'_>,
+        [data, trailer]: [&[u8]; 2],
+        out: &mut [u8],
+    ) {
         match self {
             Self::AwsLc(key) => {
                 let ((first, rest), (nonce, aad)) =

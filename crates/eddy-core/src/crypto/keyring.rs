@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::time::{Duration, Instant};
 
-use super::keys::{HeaderKey, Keys, Lineage, PacketKey, Secret};
+use super::keys::{HeaderKey, Keys, PacketKey, Secret, TrafficSecrets};
 use crate::error::{ErrorCode, TransportError};
 use crate::types::{Epoch, PacketKind, Side};
 use crate::version::Version;
@@ -44,7 +44,7 @@ impl Keyring {
         side: Side,
     ) {
         let [old, new] = versions;
-        if old.recipe() != new.recipe() {
+        if old.key_params() != new.key_params() {
             self.superseded_initial = self.initial.take().map(|pair| (old, Box::new(pair.read)));
             self.install_initial(new, destination, side);
         }
@@ -107,8 +107,8 @@ pub(crate) enum Generation {
 }
 
 pub(crate) struct OneRttKeys {
-    read: Lineage,
-    write: Lineage,
+    read: TrafficSecrets,
+    write: TrafficSecrets,
     /// They take 3 KB, so a connection at rest does without.
     ciphers: OnceCell<Box<Ciphers>>,
     previous_read: Option<PacketKey>,
@@ -147,8 +147,8 @@ pub(crate) struct PhaseMarks {
 impl OneRttKeys {
     pub(crate) fn new(read: Secret, write: Secret) -> Self {
         Self {
-            read: Lineage::new(read),
-            write: Lineage::new(write),
+            read: TrafficSecrets::new(read),
+            write: TrafficSecrets::new(write),
             ciphers: OnceCell::new(),
             previous_read: None,
             updates: 0,
@@ -275,7 +275,7 @@ impl OneRttKeys {
     }
 
     /// Whether the write key has sealed `interval` packets or is nearing its limit.
-    pub(crate) fn is_worn(&self, interval: u64) -> bool {
+    pub(crate) fn needs_key_update(&self, interval: u64) -> bool {
         self.phase.sealed >= interval.min(self.write.current.suite().confidentiality_limit() / 2)
     }
 

@@ -10,7 +10,7 @@ use chacha20::variants::Ietf;
 use chacha20::{ChaChaCore, R20};
 use zeroize::Zeroizing;
 
-use super::aead::{Aead, SIZES_FIT, Use};
+use super::aead::{Aead, NonceAndAad, SIZES_FIT};
 pub(crate) use super::aead::{BadTag, TAG_LEN};
 use crate::types::Side;
 use crate::version::Version;
@@ -75,7 +75,7 @@ impl Secret {
 
     /// The secret of the Initial packets that `sender` sends (RFC 9001 §5.2).
     pub(crate) fn initial(version: Version, client_destination: &[u8], sender: Side) -> Self {
-        let salt = hkdf::Salt::new(hkdf::HKDF_SHA256, &version.recipe().initial_salt);
+        let salt = hkdf::Salt::new(hkdf::HKDF_SHA256, &version.key_params().initial_salt);
         let label = if sender == Side::Client { b"client " } else { b"server " };
         let bytes = expand_label(&salt.extract(client_destination), [label, b"in"], 32);
         Self::new(Suite::Aes128Gcm, version, bytes)
@@ -87,7 +87,7 @@ impl Secret {
 
     fn expand(&self, label: &[u8], len: usize) -> Zeroizing<Vec<u8>> {
         let prk = hkdf::Prk::new_less_safe(self.suite.hkdf(), &self.bytes);
-        expand_label(&prk, [self.version.recipe().label_prefix, label], len)
+        expand_label(&prk, [self.version.key_params().label_prefix, label], len)
     }
 
     /// The secret of the next key phase (RFC 9001 §6.1).
@@ -115,12 +115,12 @@ impl Secret {
 }
 
 /// All that the 1-RTT keys of one direction can be made from. An update leaves the header's key.
-pub(crate) struct Lineage {
+pub(crate) struct TrafficSecrets {
     pub(crate) current: Secret,
     header: Zeroizing<Vec<u8>>,
 }
 
-impl Lineage {
+impl TrafficSecrets {
     pub(crate) fn new(first: Secret) -> Self {
         Self { header: first.header_secret(), current: first }
     }
@@ -256,8 +256,8 @@ pub(crate) struct PacketKey {
 /// Each of these does what its namesake of [`Aead`] does.
 impl PacketKey {
     #[inline(always)]
-    fn use_for<'a>(&self, id: PacketId, header: &'a [u8]) -> Use<'a> {
-        Use { nonce: id.nonce(*self.iv), header }
+    fn use_for<'a>(&self, id: PacketId, header: &'a [u8]) -> NonceAndAad<'a> {
+        NonceAndAad { nonce: id.nonce(*self.iv), header }
     }
 
     #[inline]

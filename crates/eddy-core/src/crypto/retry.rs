@@ -11,10 +11,10 @@ pub(crate) fn tag(version: Version, original_destination: &[u8], retry: &[u8]) -
     let mut pseudo_packet = Vec::new();
     pseudo_packet.short_counted(original_destination);
     pseudo_packet.bytes(retry);
-    let recipe = version.recipe();
-    let nonce = Nonce::assume_unique_for_key(recipe.retry_nonce);
+    let key_params = version.key_params();
+    let nonce = Nonce::assume_unique_for_key(key_params.retry_nonce);
     let mut tag = [0; TAG_LEN];
-    UnboundKey::new(&AES_128_GCM, &recipe.retry_key)
+    UnboundKey::new(&AES_128_GCM, &key_params.retry_key)
         .map(LessSafeKey::new)
         .and_then(|key| {
             key.seal_in_place_scatter(nonce, Aad::from(pseudo_packet), &mut [], &[], &mut tag)

@@ -7,11 +7,11 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use super::stateless;
 use crate::config::ServerConfig;
-use crate::connection::setup::{self, FirstContact};
+use crate::connection::setup::{self, InitialPacketInfo};
 use crate::error::ErrorCode;
 use crate::load::{Load, high_water};
 use crate::registry::Registry;
-use crate::token::{Proof, Salt};
+use crate::token::{Salt, ValidatedToken};
 use crate::types::Route;
 use crate::wire::header::LongHeader;
 
@@ -19,7 +19,7 @@ use crate::wire::header::LongHeader;
 const USED_TOKENS: usize = 1 << 15;
 
 pub(super) enum Verdict {
-    Admit(FirstContact),
+    Admit(InitialPacketInfo),
     Answer(Vec<u8>),
 }
 
@@ -38,7 +38,7 @@ impl Admission {
         initial: &LongHeader<'_>,
         route: Route,
     ) -> Verdict {
-        let mut contact = FirstContact {
+        let mut contact = InitialPacketInfo {
             route,
             version: initial.version,
             source: initial.source,
@@ -46,7 +46,7 @@ impl Admission {
             retry_source: None,
             address_validated: true,
         };
-        let refuse = |contact: &FirstContact, code| {
+        let refuse = |contact: &InitialPacketInfo, code| {
             registry.counters().refusals.fetch_add(1, Relaxed);
             Verdict::Answer(stateless::refusal(contact, code))
         };
@@ -54,20 +54,20 @@ impl Admission {
         if self.is_draining || is_full(load, config) {
             return refuse(&contact, ErrorCode::CONNECTION_REFUSED);
         }
-        let bearer = setup::bearer(config, route, initial.version);
-        let proof = bearer.map(|bearer| {
-            registry.secrets.check_token(initial.token, bearer, &initial.destination)
+        let token_context = setup::token_context(config, route, initial.version);
+        let proof = token_context.map(|token_context| {
+            registry.secrets.check_token(initial.token, token_context, &initial.destination)
         });
-        match (proof.unwrap_or(Proof::None), bearer) {
-            (Proof::StaleRetry, _) => return refuse(&contact, ErrorCode::INVALID_TOKEN),
-            (Proof::Retry { original_destination }, _) => {
+        match (proof.unwrap_or(ValidatedToken::None), token_context) {
+            (ValidatedToken::StaleRetry, _) => return refuse(&contact, ErrorCode::INVALID_TOKEN),
+            (ValidatedToken::Retry { original_destination }, _) => {
                 (contact.original_destination, contact.retry_source) =
                     (original_destination, Some(initial.destination));
             }
-            (Proof::Earlier(token), _) if self.is_first_use(token) => {}
-            (_, Some(bearer)) if is_busy(load, config) => {
+            (ValidatedToken::Earlier(token), _) if self.is_first_use(token) => {}
+            (_, Some(token_context)) if is_busy(load, config) => {
                 registry.counters().retries.fetch_add(1, Relaxed);
-                return Verdict::Answer(stateless::retry(registry, &contact, bearer));
+                return Verdict::Answer(stateless::retry(registry, &contact, token_context));
             }
             _ => contact.address_validated = false,
         }

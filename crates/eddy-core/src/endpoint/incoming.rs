@@ -8,10 +8,10 @@ use std::time::Instant;
 use super::stateless;
 use crate::config::ServerConfig;
 use crate::connection::Connection;
-use crate::connection::setup::{self, FirstContact};
+use crate::connection::setup::{self, InitialPacketInfo};
 use crate::crypto::keys::Keys;
 use crate::error::ErrorCode;
-use crate::registry::{Address, Membership, Registry};
+use crate::registry::{Address, Registration, Registry};
 use crate::types::{ConnectionHandle, ConnectionId, Route};
 
 /// A client whose first Initial packet is valid. No TLS work has been done for it, and nothing has
@@ -21,9 +21,9 @@ use crate::types::{ConnectionHandle, ConnectionId, Route};
 /// [delivered](crate::Dispatch::Deliver) to its [`handle`](Self::handle). The driver keeps those,
 /// with the first, for the connection.
 pub struct Incoming {
-    membership: Membership,
+    registration: Registration,
     config: Arc<ServerConfig>,
-    contact: FirstContact,
+    contact: InitialPacketInfo,
     client_keys: Keys,
     arrived: Instant,
 }
@@ -32,19 +32,19 @@ impl Incoming {
     pub(super) fn new(
         registry: Arc<Registry>,
         config: Arc<ServerConfig>,
-        contact: FirstContact,
+        contact: InitialPacketInfo,
         client_keys: Keys,
         arrived: Instant,
     ) -> Self {
-        let mut membership = Membership::new(registry);
-        membership.count_client(contact.route.remote.ip());
-        membership.claim(Address::FirstFlight(contact.destination()));
-        Self { membership, config, contact, client_keys, arrived }
+        let mut registration = Registration::new(registry);
+        registration.count_client(contact.route.remote.ip());
+        registration.claim(Address::FirstFlight(contact.destination()));
+        Self { registration, config, contact, client_keys, arrived }
     }
 
     /// The handle that its connection is going to have.
     pub fn handle(&self) -> ConnectionHandle {
-        self.membership.handle
+        self.registration.handle
     }
 
     /// The addresses of its first datagram.
@@ -75,10 +75,10 @@ impl Incoming {
     /// Makes the connection, with the endpoint's settings or with `config`. It has yet to be given
     /// the client's datagrams. If `config` lacks the client's version, it is refused.
     pub fn accept(self, now: Instant, config: Option<Arc<ServerConfig>>) -> Connection {
-        let Self { membership, config: default, contact, client_keys, .. } = self;
+        let Self { registration, config: default, contact, client_keys, .. } = self;
         let config = config.unwrap_or(default);
         let is_supported = config.versions.contains(&contact.version);
-        let mut connection = Connection::server(membership, config, contact, client_keys, now);
+        let mut connection = Connection::server(registration, config, contact, client_keys, now);
         if !is_supported {
             connection.refuse(now);
         }
@@ -87,17 +87,17 @@ impl Incoming {
 
     /// The datagram that refuses the client with CONNECTION_REFUSED (RFC 9000 §5.2.2).
     pub fn refusal(&self) -> Vec<u8> {
-        self.membership.registry.counters().refusals.fetch_add(1, Relaxed);
+        self.registration.registry.counters().refusals.fetch_add(1, Relaxed);
         stateless::refusal(&self.contact, ErrorCode::CONNECTION_REFUSED)
     }
 
     /// The Retry packet that has the client prove its address, if it [may](Self::may_retry) get one.
     pub fn retry(&self) -> Option<Vec<u8>> {
-        let (registry, contact) = (&self.membership.registry, &self.contact);
-        let bearer = setup::bearer(&self.config, contact.route, contact.version);
-        let bearer = bearer.filter(|_| self.may_retry())?;
+        let (registry, contact) = (&self.registration.registry, &self.contact);
+        let token_context = setup::token_context(&self.config, contact.route, contact.version);
+        let token_context = token_context.filter(|_| self.may_retry())?;
         registry.counters().retries.fetch_add(1, Relaxed);
-        Some(stateless::retry(registry, contact, bearer))
+        Some(stateless::retry(registry, contact, token_context))
     }
 }
 

@@ -53,7 +53,7 @@ pub enum Dispatch<'a> {
 /// It does not own its connections. Dropping one removes it.
 pub struct Endpoint {
     registry: Arc<Registry>,
-    /// Those of all shards, with this one.
+    /// The registries of every shard, this one included.
     registries: Arc<[Arc<Registry>]>,
     server: Option<Arc<ServerConfig>>,
     admission: Admission,

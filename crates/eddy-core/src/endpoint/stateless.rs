@@ -2,17 +2,17 @@
 
 use std::time::{Duration, Instant};
 
-use crate::connection::setup::FirstContact;
+use crate::connection::setup::InitialPacketInfo;
 use crate::crypto::keys::{PacketId, Secret};
 use crate::crypto::retry;
 use crate::error::ErrorCode;
 use crate::packet::builder::PacketBuilder;
 use crate::registry::Registry;
-use crate::token::Bearer;
+use crate::token::TokenContext;
 use crate::types::{MIN_STATELESS_RESET, PacketKind, Side};
 use crate::version::{Version, reserved_version};
 use crate::wire::frame::Frame;
-use crate::wire::header::{self, Envelope, FIXED_BIT, Invariant, LONG_FORM};
+use crate::wire::header::{self, FIXED_BIT, HeaderTemplate, Invariant, LONG_FORM};
 
 /// RFC 9000 §10.3: long enough to pass for a packet with any connection ID.
 const RESET_LEN: usize = 43;
@@ -64,18 +64,22 @@ pub(super) fn reset(
 }
 
 /// RFC 9000 §8.1.2.
-pub(super) fn retry(registry: &Registry, initial: &FirstContact, bearer: Bearer) -> Vec<u8> {
+pub(super) fn retry(
+    registry: &Registry,
+    initial: &InitialPacketInfo,
+    token_context: TokenContext,
+) -> Vec<u8> {
     let source = registry.issue_id();
     let keys = registry.secrets.current();
-    let token = keys.token.retry(registry.random(), bearer, &initial.destination(), &source);
+    let token = keys.token.retry(registry.random(), token_context, &initial.destination(), &source);
     let mut packet = header::retry(initial.version, &initial.source, &source, &token);
     packet.extend(retry::tag(initial.version, &initial.destination(), &packet));
     packet
 }
 
 /// An Initial packet that closes the connection which `initial` would begin.
-pub(super) fn refusal(initial: &FirstContact, code: ErrorCode) -> Vec<u8> {
-    let envelope = Envelope {
+pub(super) fn refusal(initial: &InitialPacketInfo, code: ErrorCode) -> Vec<u8> {
+    let template = HeaderTemplate {
         version: initial.version,
         kind: PacketKind::Initial,
         destination: &initial.source,
@@ -85,7 +89,7 @@ pub(super) fn refusal(initial: &FirstContact, code: ErrorCode) -> Vec<u8> {
     };
     let (mut buf, mut records) = (vec![0; PacketBuilder::MIN_BUFFER], Vec::new());
     let mut packet =
-        PacketBuilder::new(&mut buf, &envelope, PacketId { space: 0, number: 0 }, 1, &mut records);
+        PacketBuilder::new(&mut buf, &template, PacketId { space: 0, number: 0 }, 1, &mut records);
     packet.push(Frame::TransportClose { code, frame_type: 0, reason: b"" });
     packet.pad_to(0, None);
     let len = packet

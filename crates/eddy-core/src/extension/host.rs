@@ -18,7 +18,7 @@ pub(crate) trait Host: Send {
     // These two are asked for each frame, and so are not among the facts.
     fn side(&self) -> Side;
     fn version(&self) -> Version;
-    fn facts(&self) -> Facts<'_>;
+    fn facts(&self) -> ConnectionSnapshot<'_>;
     fn add_parameter(&mut self, encoded: &[u8]) -> bool;
     fn want_packet(&mut self);
     fn set_send_limit(&mut self, limit: u64);
@@ -36,7 +36,7 @@ pub(crate) trait Host: Send {
 }
 
 /// What a connection can tell without looking anything up.
-pub(crate) struct Facts<'a> {
+pub(crate) struct ConnectionSnapshot<'a> {
     pub(crate) handle: ConnectionHandle,
     pub(crate) is_connected: bool,
     pub(crate) zero_rtt: ZeroRtt,

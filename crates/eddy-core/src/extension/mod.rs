@@ -11,7 +11,7 @@ mod outgoing;
 mod view;
 
 pub use api::{Arrival, Extension, ExtensionFactory, Flow, Interest, Position, Verdict};
-pub(crate) use host::{Facts, Host};
+pub(crate) use host::{ConnectionSnapshot, Host};
 pub use host::{RecoveryState, SpaceState};
 pub(crate) use link::Link;
 pub use outgoing::{Outgoing, Rejected};

@@ -10,7 +10,7 @@ use super::setup;
 use crate::connection::pair::ONE_WAY;
 use crate::crypto::keys::Secret;
 use crate::packet::{numbering, open};
-use crate::token::{Bearer, Proof, TokenKey};
+use crate::token::{TokenContext, TokenKey, ValidatedToken};
 use crate::wire::cursor::{Backward, Encode, Forward, Prepend, Reader};
 use crate::wire::frame::Frame;
 use crate::wire::header::{self, Invariant, LongHeader};
@@ -85,14 +85,14 @@ pub fn parameters(data: &[u8]) {
 pub fn tokens(data: &[u8]) {
     // Under a fixed key, libFuzzer learns real tokens from the comparisons below and hands them in.
     let (key, input) = (TokenKey(hmac::Key::new(hmac::HMAC_SHA256, data)), &mut Input(data));
-    let mut bearer = || Bearer {
+    let mut token_context = || TokenContext {
         address: SocketAddr::from(([192, 0, 2, input.below(2) as u8], input.below(2) as u16)),
         version: input.pick(&Version::ALL),
         time: input.number(),
     };
-    let (issued_to, bearer) = (bearer(), bearer());
+    let (issued_to, token_context) = (token_context(), token_context());
     let (original, source) = (input.bytes(21), input.bytes(21));
-    assert_eq!(key.check(data, bearer, source), Proof::None);
+    assert_eq!(key.check(data, token_context, source), ValidatedToken::None);
 
     let (kind, salt) = (input.below(3), [input.byte(); 16]);
     let issued = match kind {
@@ -104,17 +104,24 @@ pub fn tokens(data: &[u8]) {
     token.truncate(issued.len().saturating_sub(input.below(128).saturating_sub(64)));
     token.iter_mut().zip(input.bytes(128)).for_each(|(byte, change)| *byte ^= change);
     token.extend(input.0);
-    let age = bearer.time.abs_diff(issued_to.time);
+    let age = token_context.time.abs_diff(issued_to.time);
     let is_good_ticket = kind == 2 && token == issued && age <= 24 * 3600;
-    assert_eq!(key.open_ticket(&token, bearer.time).as_deref(), is_good_ticket.then_some(original));
-    match key.check(&token, bearer, source) {
-        Proof::None => {}
+    assert_eq!(
+        key.open_ticket(&token, token_context.time).as_deref(),
+        is_good_ticket.then_some(original)
+    );
+    match key.check(&token, token_context, source) {
+        ValidatedToken::None => {}
         _ if token != issued || kind == 2 => panic!("a changed token was opened"),
-        Proof::Retry { original_destination } => {
-            assert!(*original_destination == *original && bearer.address == issued_to.address);
+        ValidatedToken::Retry { original_destination } => {
+            assert!(
+                *original_destination == *original && token_context.address == issued_to.address
+            );
             assert!(age <= 15);
         }
-        Proof::Earlier(_) => assert!(bearer.address.ip() == issued_to.address.ip() && age <= 3600),
-        Proof::StaleRetry => {}
+        ValidatedToken::Earlier(_) => {
+            assert!(token_context.address.ip() == issued_to.address.ip() && age <= 3600)
+        }
+        ValidatedToken::StaleRetry => {}
     }
 }

@@ -10,7 +10,7 @@ use crate::crypto::keys::{PacketId, Secret};
 use crate::crypto::retry;
 use crate::packet::builder::PacketBuilder;
 use crate::types::Epoch;
-use crate::wire::header::{self, Envelope, FIXED_BIT, Invariant};
+use crate::wire::header::{self, FIXED_BIT, HeaderTemplate, Invariant};
 use crate::*;
 
 const SIDES: [Side; 2] = [Side::Client, Side::Server];
@@ -91,11 +91,11 @@ fn stateless(seen: Datagram, input: &mut Input<'_>) -> Option<Datagram> {
 fn initial(input: &mut Input<'_>) -> Vec<u8> {
     let (version, destination) = (input.pick(&Version::ALL), input.bytes(21));
     let (source, token, flags) = (input.bytes(21), input.bytes(100), FIXED_BIT);
-    let envelope =
-        Envelope { version, kind: PacketKind::Initial, destination, source, token, flags };
+    let template =
+        HeaderTemplate { version, kind: PacketKind::Initial, destination, source, token, flags };
     let (mut data, mut records) = (vec![0; 1452], Vec::new());
     let id = PacketId { space: 0, number: input.number() };
-    let mut packet = PacketBuilder::new(&mut data, &envelope, id, 1 + input.below(4), &mut records);
+    let mut packet = PacketBuilder::new(&mut data, &template, id, 1 + input.below(4), &mut records);
     write_frames(&mut packet, input);
     let len = packet.seal(&Secret::initial(version, destination, Side::Client).keys(), None);
     data.truncate(len);

@@ -1,8 +1,9 @@
 //! Finds the transport parameters in a ClientHello (RFC 8446 §4.1.2).
 //!
-//! rustls wants the server's parameters before it reads the client's, but the server's name the
-//! version that it picks from the client's. So the server looks ahead. Nothing found here is
-//! trusted: the parameters that count are those that rustls reports.
+//! rustls needs our transport parameters before it parses the ClientHello. They must name the
+//! chosen version (RFC 9368), which depends on the client's `version_information`, so we parse that
+//! extension first. Nothing found here is trusted: the parameters that count are those that
+//! rustls reports.
 
 use crate::wire::cursor::{Forward, Malformed, Reader};
 

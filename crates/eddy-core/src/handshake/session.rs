@@ -22,7 +22,7 @@ pub(super) enum Session {
 
 pub(super) struct Live {
     pub(super) params: TransportParameters,
-    /// The extension's, encoded.
+    /// The transport parameters that the extension adds, already encoded.
     pub(super) more_params: Vec<u8>,
     /// A server has none until it has collected the whole ClientHello in `hello`.
     pub(super) tls: Option<Tls>,

@@ -24,25 +24,27 @@ pub(super) fn bind(
     // Early data may hold the frames of an extension, which must then still be there.
     context.extend((extension_params.len() as u16).to_be_bytes());
     context.extend(extension_params);
-    config.session_storage = Arc::new(Bound { inner: config.session_storage.clone(), context });
+    config.session_storage =
+        Arc::new(ScopedTicketStore { inner: config.session_storage.clone(), context });
     // rustls allows no early data with these tickets, so the limits do not matter.
-    config.ticketer = Arc::new(Bound { inner: config.ticketer.clone(), context: version });
+    config.ticketer =
+        Arc::new(ScopedTicketStore { inner: config.ticketer.clone(), context: version });
 }
 
 #[derive(Debug)]
-struct Bound<T: ?Sized> {
+struct ScopedTicketStore<T: ?Sized> {
     inner: Arc<T>,
     /// No context is the start of another.
     context: Vec<u8>,
 }
 
-impl<T: ?Sized> Bound<T> {
+impl<T: ?Sized> ScopedTicketStore<T> {
     fn prefixed(&self, bytes: &[u8]) -> Vec<u8> {
         [&self.context, bytes].concat()
     }
 }
 
-impl StoresServerSessions for Bound<dyn StoresServerSessions> {
+impl StoresServerSessions for ScopedTicketStore<dyn StoresServerSessions> {
     fn put(&self, key: Vec<u8>, value: Vec<u8>) -> bool {
         self.inner.put(self.prefixed(&key), value)
     }
@@ -60,7 +62,7 @@ impl StoresServerSessions for Bound<dyn StoresServerSessions> {
     }
 }
 
-impl ProducesTickets for Bound<dyn ProducesTickets> {
+impl ProducesTickets for ScopedTicketStore<dyn ProducesTickets> {
     fn enabled(&self) -> bool {
         self.inner.enabled()
     }

@@ -12,7 +12,7 @@ use crate::observe::Packet;
 use crate::types::{PacketKind, PathId, StreamId};
 use crate::wire::cursor::{Append, Encode, Prepend};
 use crate::wire::frame::{Frame, StreamFields, StreamSpan};
-use crate::wire::header::Envelope;
+use crate::wire::header::HeaderTemplate;
 
 /// The most that is worth setting aside so that stream data need not be copied next to it.
 const MAX_TRAILER: usize = 128;
@@ -51,14 +51,14 @@ impl<'a> PacketBuilder<'a> {
     #[inline(always)]
     pub(crate) fn new(
         buf: &'a mut [u8],
-        envelope: &Envelope<'_>,
+        template: &HeaderTemplate<'_>,
         id: PacketId,
         number_len: usize,
         records: &'a mut Vec<SentFrame>,
     ) -> Self {
         let capacity = buf.len();
         let mut writer = Append(buf);
-        envelope.write(&mut writer);
+        template.write(&mut writer);
         let number_offset = capacity - writer.0.len();
         buf[0] |= number_len as u8 - 1;
         records.clear();
@@ -66,9 +66,9 @@ impl<'a> PacketBuilder<'a> {
             buf,
             records,
             id,
-            kind: envelope.kind,
-            reversed: envelope.version.is_reversed(),
-            extended: envelope.version.extends_header(envelope.kind),
+            kind: template.kind,
+            reversed: template.version.is_reversed(),
+            extended: template.version.extends_header(template.kind),
             number_offset,
             number_len,
             used: 0,
@@ -205,7 +205,7 @@ impl<'a> PacketBuilder<'a> {
         fits
     }
 
-    /// Adds a frame whose fate matters, if it fits.
+    /// Adds a frame whose acknowledgement or loss must be reported, if it fits.
     pub(crate) fn push_tracked(&mut self, frame: Frame<'_>, record: SentFrame) -> bool {
         let fits = self.push(frame);
         if fits {
@@ -269,7 +269,7 @@ impl<'a> PacketBuilder<'a> {
         fields.write(&mut self.buf[self.number_offset..]);
         if self.kind != PacketKind::OneRtt {
             let length = 0x4000 | (len - self.number_offset) as u16;
-            self.buf[self.number_offset - Envelope::LENGTH_FIELD..self.number_offset]
+            self.buf[self.number_offset - HeaderTemplate::LENGTH_FIELD..self.number_offset]
                 .copy_from_slice(&length.to_be_bytes());
         }
         self.encrypt(keys, header_len, len, tail);

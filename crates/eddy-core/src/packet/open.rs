@@ -51,19 +51,19 @@ impl<'a> Sealed<'a> {
     ) -> Result<Plaintext<'a>, BadTag> {
         key.open_into(self.id, self.header, self.payload, landing.memory)?;
         *copied += landing.saved_len() as u64;
-        Ok(Sorted::reversed(landing.memory, wanted).keep_in(self.payload, copied))
+        Ok(SplitPlaintext::reversed(landing.memory, wanted).keep_in(self.payload, copied))
     }
 }
 
 /// A plaintext that lies in a stream's memory, sorted into what may stay there and what may not.
-pub(super) struct Sorted<'m> {
+pub(super) struct SplitPlaintext<'m> {
     placed: Option<StreamSpan>,
     others: &'m [u8],
     /// How much stream data is known to be among the others.
     misplaced: u32,
 }
 
-impl<'m> Sorted<'m> {
+impl<'m> SplitPlaintext<'m> {
     /// The data of the `wanted` stream and offset is in place if it starts the plaintext.
     #[inline(always)]
     pub(super) fn reversed(plaintext: &'m [u8], wanted: (StreamId, u64)) -> Self {

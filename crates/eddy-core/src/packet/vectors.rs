@@ -9,7 +9,7 @@ use crate::crypto::keys::{Keys, PacketId, Secret, Suite};
 use crate::types::{PacketKind, Side};
 use crate::version::Version;
 use crate::wire::cursor::{Encode, Writer};
-use crate::wire::header::{Envelope, FIXED_BIT, LongHeader};
+use crate::wire::header::{FIXED_BIT, HeaderTemplate, LongHeader};
 
 const CLIENT_FRAMES: &[u8] = &hex!(
     "060040f1010000ed0303ebf8fa56f12939b9584a3896472ec40bb863cfd3e86804fe3a47f06a2b69484c0000"
@@ -76,7 +76,7 @@ impl Encode for Raw<'_> {
 }
 
 struct Vector<'a> {
-    envelope: Envelope<'a>,
+    template: HeaderTemplate<'a>,
     keys: Keys,
     number: u64,
     number_len: usize,
@@ -90,10 +90,10 @@ impl<'a> Vector<'a> {
             Side::Client => (&DESTINATION, &[]),
             Side::Server => (&[], &hex!("f067a5502a4262b5")),
         };
-        let envelope =
-            Envelope { destination, source, ..envelope(Version::V1, PacketKind::Initial) };
+        let template =
+            HeaderTemplate { destination, source, ..template(Version::V1, PacketKind::Initial) };
         let keys = Secret::initial(Version::V1, &DESTINATION, sender).keys();
-        Self { envelope, keys, number, number_len, place: Place::NONE, frames }
+        Self { template, keys, number, number_len, place: Place::NONE, frames }
     }
 
     fn short(
@@ -105,8 +105,8 @@ impl<'a> Vector<'a> {
     ) -> Self {
         let secret = hex!("9ac312a7f877468ebe69422748ad00a15443f18203a07d6060f688f30f21632b");
         let keys = Secret::new(suite, version, secret.to_vec().into()).keys();
-        let envelope = envelope(version, PacketKind::OneRtt);
-        Self { envelope, keys, number, number_len, place: Place::NONE, frames }
+        let template = template(version, PacketKind::OneRtt);
+        Self { template, keys, number, number_len, place: Place::NONE, frames }
     }
 
     /// Sealing gives `packet`, and opening `packet` gives the frames.
@@ -114,16 +114,16 @@ impl<'a> Vector<'a> {
         let id = PacketId { space: 0, number: self.number };
         let (mut buf, mut records) = ([0xff; 1500], Vec::new());
         let mut builder =
-            PacketBuilder::new(&mut buf, &self.envelope, id, self.number_len, &mut records);
+            PacketBuilder::new(&mut buf, &self.template, id, self.number_len, &mut records);
         assert!(builder.push_passive(&Raw(self.frames)));
         let len = builder.seal_naming(self.place, &self.keys, None);
         assert_eq!(buf[..len], *packet);
 
-        let at = match self.envelope.kind {
+        let at = match self.template.kind {
             PacketKind::OneRtt => 1,
             _ => LongHeader::decode(packet).unwrap().number_offset,
         };
-        let extended = self.envelope.version.extends_header(self.envelope.kind);
+        let extended = self.template.version.extends_header(self.template.kind);
         let unmasked = numbering::unmask(&self.keys.header, &mut buf[..len], at, extended).unwrap();
         assert_eq!(unmasked.number.expand(self.number - 1), self.number);
         let place = unmasked.hint.map_or((0, 0), |(stream, offset)| (stream.0, offset.expand(0)));
@@ -136,8 +136,8 @@ impl<'a> Vector<'a> {
     }
 }
 
-fn envelope(version: Version, kind: PacketKind) -> Envelope<'static> {
-    Envelope { version, kind, destination: &[], source: &[], token: &[], flags: FIXED_BIT }
+fn template(version: Version, kind: PacketKind) -> HeaderTemplate<'static> {
+    HeaderTemplate { version, kind, destination: &[], source: &[], token: &[], flags: FIXED_BIT }
 }
 
 #[test]

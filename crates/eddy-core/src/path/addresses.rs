@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
-use super::validation::{Budget, Challenge};
+use super::validation::{AmplificationLimit, Challenge};
 use crate::types::{ConnectionId, MIN_DATAGRAM, Route, earliest};
 use crate::wire::frame::Frame;
 
@@ -51,7 +51,7 @@ pub(crate) struct Addresses {
     pub(super) route: Route,
     /// Where datagrams arrive. It says more than the route of a client bound to any address.
     pub(super) seen_local: SocketAddr,
-    pub(super) budget: Budget,
+    pub(super) budget: AmplificationLimit,
     challenge: Option<Challenge>,
     /// The last validated route, while the present one is not.
     fallback: Option<Route>,
@@ -62,7 +62,7 @@ pub(crate) struct Addresses {
 }
 
 impl Addresses {
-    pub(super) fn new(route: Route, budget: Budget) -> Self {
+    pub(super) fn new(route: Route, budget: AmplificationLimit) -> Self {
         Self {
             route,
             seen_local: route.local,
@@ -88,12 +88,17 @@ impl Addresses {
     }
 
     pub(crate) fn validate(&mut self) {
-        self.budget = Budget::Unlimited;
+        self.budget = AmplificationLimit::Unlimited;
     }
 
     /// Moves to `route`. Unless the `challenge` is answered there, it will move back.
-    pub(crate) fn migrate(&mut self, route: Route, budget: Budget, challenge: Option<Challenge>) {
-        let is_proven = self.budget == Budget::Unlimited
+    pub(crate) fn migrate(
+        &mut self,
+        route: Route,
+        budget: AmplificationLimit,
+        challenge: Option<Challenge>,
+    ) {
+        let is_proven = self.budget == AmplificationLimit::Unlimited
             && (self.challenge.is_none() || self.fallback.is_none());
         if is_proven || challenge.is_none() {
             self.fallback = Some(self.route);
@@ -106,7 +111,7 @@ impl Addresses {
     /// Challenges the present route as the path leaves it. If an attacker has forwarded a packet,
     /// this makes the peer speak again from its true address (RFC 9000 §9.3.3).
     pub(super) fn challenge_on_leaving(&mut self, data: [u8; 8], id: ConnectionId) {
-        if self.budget == Budget::Unlimited {
+        if self.budget == AmplificationLimit::Unlimited {
             self.queue(Probe {
                 route: self.route,
                 frame: Frame::PathChallenge(data),
@@ -119,8 +124,10 @@ impl Addresses {
     /// Whether the peer has been shown to be at `remote` already.
     pub(crate) fn has_validated(&self, remote: SocketAddr) -> bool {
         match self.budget {
-            Budget::Unlimited => self.route.remote == remote,
-            Budget::Bytes(_) => self.fallback.is_some_and(|route| route.remote == remote),
+            AmplificationLimit::Unlimited => self.route.remote == remote,
+            AmplificationLimit::Bytes(_) => {
+                self.fallback.is_some_and(|route| route.remote == remote)
+            }
         }
     }
 
@@ -144,9 +151,9 @@ impl Addresses {
     /// datagram, or zero if that has already paid for an answer.
     pub(super) fn on_challenge(&mut self, data: [u8; 8], route: Route, received: usize) {
         let budget = if self.has_validated(route.remote) {
-            Budget::Unlimited
+            AmplificationLimit::Unlimited
         } else {
-            Budget::earned_by(received)
+            AmplificationLimit::earned_by(received)
         };
         if budget.available() >= SMALL_PROBE {
             let padded = budget.available() >= MIN_DATAGRAM;
@@ -168,7 +175,7 @@ impl Addresses {
         let Some(challenge) = self.challenge.take_if(|challenge| challenge.data == data) else {
             return Answer::Unrelated;
         };
-        (self.budget, self.fallback) = (Budget::Unlimited, None);
+        (self.budget, self.fallback) = (AmplificationLimit::Unlimited, None);
         if challenge.sent_small {
             Answer::ValidatedSmall
         } else {
@@ -212,7 +219,7 @@ impl Addresses {
         if is_opening {
             return Some(Expiry::NeverOpened);
         }
-        (self.route, self.budget) = (self.fallback.take()?, Budget::Unlimited);
+        (self.route, self.budget) = (self.fallback.take()?, AmplificationLimit::Unlimited);
         self.migrations += 1;
         Some(Expiry::MovedBack)
     }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use crate::packet::builder::{PacketBuilder, Tail};
-use crate::stream::Outflow;
+use crate::stream::SendStreams;
 use crate::wire::frame::StreamSpan;
 
 /// A path that falls further behind than this skips the oldest copies.
@@ -33,25 +33,25 @@ impl Backlog {
     }
 
     /// Gives the run back to its stream, for other paths to send.
-    pub(crate) fn release(&mut self, outflow: &mut Outflow) {
+    pub(crate) fn release(&mut self, send_streams: &mut SendStreams) {
         self.copies.clear();
-        self.run.take().into_iter().for_each(|run| outflow.on_lost(run));
+        self.run.take().into_iter().for_each(|run| send_streams.on_lost(run));
     }
 
     /// Makes it ready for a packet. Returns whether that would repeat another path's data.
     #[inline(always)]
-    pub(crate) fn prepare(&mut self, outflow: &Outflow) -> bool {
+    pub(crate) fn prepare(&mut self, send_streams: &SendStreams) -> bool {
         if self.is_empty() {
             return false;
         }
-        self.prune(outflow);
+        self.prune(send_streams);
         self.is_copying()
     }
 
     /// Drops what has been acknowledged or reset meanwhile.
-    fn prune(&mut self, outflow: &Outflow) {
-        self.run.take_if(|run| !outflow.trim(run));
-        while self.copies.front_mut().is_some_and(|copy| !outflow.trim(copy)) {
+    fn prune(&mut self, send_streams: &SendStreams) {
+        self.run.take_if(|run| !send_streams.trim(run));
+        while self.copies.front_mut().is_some_and(|copy| !send_streams.trim(copy)) {
             self.copies.pop_front();
         }
     }
@@ -65,11 +65,11 @@ impl Backlog {
     pub(crate) fn write<'s>(
         &mut self,
         packet: &mut PacketBuilder<'_>,
-        outflow: &'s mut Outflow,
+        send_streams: &'s mut SendStreams,
     ) -> Option<Tail<'s>> {
         let is_copy = self.is_copying();
         let span = self.run.as_mut().or(self.copies.front_mut())?;
-        let tail = outflow.write_span(packet, span, is_copy)?;
+        let tail = send_streams.write_span(packet, span, is_copy)?;
         if span.len == 0 && self.run.take().is_none() {
             self.copies.pop_front();
         }

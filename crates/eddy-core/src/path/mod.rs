@@ -13,5 +13,5 @@ pub(crate) use addresses::{Answer, Expiry, Probe};
 pub(crate) use backlog::Backlog;
 pub(crate) use set::Paths;
 pub(crate) use single::Path;
-pub(crate) use slots::{News, Slots};
+pub(crate) use slots::{PathFrameOutcome, Slots};
 pub(crate) use wanted::WantedRoute;

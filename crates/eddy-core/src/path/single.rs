@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use super::addresses::{Addresses, Answer, Expiry};
 use super::backlog::Backlog;
-use super::validation::{Budget, Challenge};
+use super::validation::{AmplificationLimit, Challenge};
 use crate::config::TransportConfig;
 use crate::multipath::{CloseReason, PathEvent, PathState};
 use crate::packet::train::Guess;
@@ -48,7 +48,7 @@ impl Path {
     pub(crate) fn new(
         id: PathId,
         route: Route,
-        budget: Budget,
+        budget: AmplificationLimit,
         config: &TransportConfig,
         now: Instant,
     ) -> Self {
@@ -125,7 +125,7 @@ impl Path {
     }
 
     /// Authentic packets have arrived on it.
-    pub(crate) fn on_heard(&mut self, received_end: u64, now: Instant) {
+    pub(crate) fn on_packet_received(&mut self, received_end: u64, now: Instant) {
         self.received_end = received_end;
         if self.state != PathState::Stalled {
             self.since = now;
@@ -187,7 +187,7 @@ impl Path {
     /// A new port alone is a NAT's doing, and an address that is not validated may be forged.
     pub(crate) fn take_network_change(&mut self) -> bool {
         let network = network_of(self.addresses.route);
-        self.addresses.budget == Budget::Unlimited
+        self.addresses.budget == AmplificationLimit::Unlimited
             && std::mem::replace(&mut self.network, network) != network
     }
 
@@ -235,8 +235,8 @@ impl Path {
             migrations: self.addresses.migrations,
             rtt: recovery.rtt.smoothed(),
             min_rtt: recovery.rtt.min(),
-            window: recovery.throttle.window(),
-            in_flight: recovery.throttle.in_flight(),
+            window: recovery.send_gate.window(),
+            in_flight: recovery.send_gate.in_flight(),
             mtu: recovery.mtu() as u16,
             ecn: recovery.has_ecn(),
             packets: recovery.counts,

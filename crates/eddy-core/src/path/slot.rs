@@ -3,19 +3,19 @@
 use std::time::Instant;
 
 use crate::error::{ErrorCode, TransportError};
-use crate::ids::{LocalIds, RemoteId, RemoteIds};
+use crate::ids::{LocalCids, RemoteCids, RemoteId};
 use crate::packet::builder::PacketBuilder;
 use crate::packet::record::{PathControl, SentFrame};
-use crate::registry::Membership;
+use crate::registry::Registration;
 use crate::types::{PathId, PathStatus};
 use crate::wire::frame::Frame;
 use crate::wire::path_frame::PathFrame;
 
 pub(crate) struct Slot {
     pub(super) id: PathId,
-    pub(super) local: LocalIds,
+    pub(super) local: LocalCids,
     /// `None` until the peer issues one, and again once the path is abandoned.
-    pub(super) remote: Option<RemoteIds>,
+    pub(super) remote: Option<RemoteCids>,
     pub(super) used: bool,
     /// What the application has asked for. During a failover, `ours` differs from it.
     preference: PathStatus,
@@ -42,7 +42,7 @@ struct Abandon {
 }
 
 impl Slot {
-    pub(super) fn new(id: PathId, local: LocalIds, remote: Option<RemoteIds>) -> Self {
+    pub(super) fn new(id: PathId, local: LocalCids, remote: Option<RemoteCids>) -> Self {
         let (preference, ours, theirs) = Default::default();
         let used = remote.is_some();
         Self {
@@ -98,14 +98,14 @@ impl Slot {
         &mut self,
         new: RemoteId,
         retire_prior_to: u64,
-        membership: &mut Membership,
+        registration: &mut Registration,
     ) -> Result<(), TransportError> {
         match self.abandon {
             Some(_) => Ok(()),
-            None => (self.remote.get_or_insert_with(|| RemoteIds::starting_with(new))).on_new(
+            None => (self.remote.get_or_insert_with(|| RemoteCids::starting_with(new))).on_new(
                 new,
                 retire_prior_to,
-                membership,
+                registration,
             ),
         }
     }
@@ -118,10 +118,10 @@ impl Slot {
     }
 
     /// Does nothing the second time.
-    pub(super) fn abandon(&mut self, code: u64, membership: &mut Membership) {
+    pub(super) fn abandon(&mut self, code: u64, registration: &mut Registration) {
         let abandon = Abandon { code, unsent: true, acked: false, forget_at: None };
         self.abandon.get_or_insert_with(|| Box::new(abandon));
-        self.remote.take().into_iter().for_each(|remote| remote.release(membership));
+        self.remote.take().into_iter().for_each(|remote| remote.release(registration));
     }
 
     pub(super) fn on_peer_abandon(&mut self, forget_at: Instant) {
@@ -163,7 +163,7 @@ impl Slot {
             None => {
                 self.ours_unsent
                     || self.local.has_frames()
-                    || self.remote.as_ref().is_some_and(RemoteIds::has_frames)
+                    || self.remote.as_ref().is_some_and(RemoteCids::has_frames)
             }
         }
     }
@@ -172,7 +172,7 @@ impl Slot {
         &mut self,
         packet: &mut PacketBuilder<'_>,
         multipath: bool,
-        membership: &Membership,
+        registration: &Registration,
     ) {
         let id = self.id;
         let mut push = |frame, control| {
@@ -189,7 +189,7 @@ impl Slot {
                 !push(PathFrame::Status { status, sequence }, PathControl::Status(sequence));
         }
         let path = multipath.then_some(id);
-        self.local.write_frames(packet, path, membership);
+        self.local.write_frames(packet, path, registration);
         self.remote.iter_mut().for_each(|remote| remote.write_frames(packet, path));
     }
 }

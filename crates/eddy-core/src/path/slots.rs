@@ -7,11 +7,11 @@ use std::time::Instant;
 
 use super::slot::Slot;
 use crate::error::{ErrorCode, TransportError};
-use crate::ids::{LocalIds, RemoteId, RemoteIds};
+use crate::ids::{LocalCids, RemoteCids, RemoteId};
 use crate::multipath::PathError;
 use crate::packet::builder::PacketBuilder;
 use crate::packet::record::{PathControl, SentFrame};
-use crate::registry::Membership;
+use crate::registry::Registration;
 use crate::types::{ConnectionId, PathId, PathStatus, ResetToken};
 use crate::wire::frame::Frame;
 use crate::wire::path_frame::PathFrame;
@@ -36,12 +36,12 @@ struct Limits {
     unmade: PathId,
     ours_unsent: bool,
     /// The frame that says what keeps us from opening a path, and whether it has been sent.
-    complaint: Option<(Frame<'static>, bool)>,
+    blocked_signal: Option<(Frame<'static>, bool)>,
 }
 
 /// What a frame means for the rest of the connection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum News {
+pub(crate) enum PathFrameOutcome {
     None,
     /// Another path can be opened.
     Ready,
@@ -54,8 +54,8 @@ fn violation<T>(reason: &'static str) -> Result<T, TransportError> {
 
 /// Setting up, and looking.
 impl Slots {
-    pub(crate) fn new(local: LocalIds, remote: ConnectionId) -> Self {
-        let first = Slot::new(PathId::FIRST, local, Some(RemoteIds::new(remote)));
+    pub(crate) fn new(local: LocalCids, remote: ConnectionId) -> Self {
+        let first = Slot::new(PathId::FIRST, local, Some(RemoteCids::new(remote)));
         Self { all: vec![first], limits: None, ids_per_path: 0, has_frames: false, deadline: None }
     }
 
@@ -68,7 +68,7 @@ impl Slots {
             theirs_at_first: theirs,
             unmade: PathId(1),
             ours_unsent: false,
-            complaint: None,
+            blocked_signal: None,
         });
         self.make_up_to(theirs);
     }
@@ -78,7 +78,7 @@ impl Slots {
         let Some(Limits { ours, unmade, .. }) = &mut self.limits else { return };
         let new = unmade.0..last.min(*ours).0 + 1;
         unmade.0 = unmade.0.max(new.end);
-        self.all.extend(new.map(|id| Slot::new(PathId(id), LocalIds::new([]), None)));
+        self.all.extend(new.map(|id| Slot::new(PathId(id), LocalCids::new([]), None)));
     }
 
     #[inline]
@@ -87,18 +87,22 @@ impl Slots {
     }
 
     /// Begins to issue connection IDs, as many for each path as the peer takes.
-    pub(crate) fn on_handshake_complete(&mut self, peer_limit: u64, membership: &mut Membership) {
+    pub(crate) fn on_handshake_complete(
+        &mut self,
+        peer_limit: u64,
+        registration: &mut Registration,
+    ) {
         self.ids_per_path = peer_limit;
-        self.issue_ids(membership);
+        self.issue_ids(registration);
     }
 
     /// An unused path gets one, so that the client can open it at once (multipath §3.2.1).
-    fn issue_ids(&mut self, membership: &mut Membership) {
+    fn issue_ids(&mut self, registration: &mut Registration) {
         let highest = self.limits.as_ref().map_or(PathId::FIRST, |limits| limits.theirs);
         self.make_up_to(highest);
         for slot in self.all.iter_mut().filter(|slot| slot.id <= highest && !slot.is_abandoned()) {
             let count = if slot.used { self.ids_per_path } else { self.ids_per_path.min(1) };
-            slot.local.replenish(count, membership);
+            slot.local.replenish(count, registration);
         }
         self.take_stock();
     }
@@ -123,13 +127,13 @@ impl Slots {
     pub(crate) fn with_remote<T>(
         &mut self,
         path: PathId,
-        action: impl FnOnce(&mut RemoteIds) -> T,
+        action: impl FnOnce(&mut RemoteCids) -> T,
     ) -> Option<T> {
         self.change(path, |slot| slot.remote.as_mut().map(action))?
     }
 
     #[inline]
-    pub(crate) fn remote(&self, path: PathId) -> Option<&RemoteIds> {
+    pub(crate) fn remote(&self, path: PathId) -> Option<&RemoteCids> {
         self.get(path)?.remote.as_ref()
     }
 
@@ -137,7 +141,7 @@ impl Slots {
     pub(crate) fn ids(&self, path: PathId, local: bool) -> Vec<(u64, ConnectionId)> {
         let ids = match local {
             true => self.get(path).map(|slot| slot.local.all()),
-            false => self.remote(path).map(RemoteIds::all),
+            false => self.remote(path).map(RemoteCids::all),
         };
         ids.unwrap_or_default()
     }
@@ -189,12 +193,12 @@ impl Slots {
         let unused = self.all.iter().find(|slot| !slot.used && !slot.is_abandoned());
         let unmade = limits.ours.0 + 1 - limits.unmade.0;
         let unused = unused.map(|slot| slot.id).or((unmade > 0).then_some(limits.unmade));
-        let complaint = unused.map(|id| match id > limits.theirs {
+        let blocked_signal = unused.map(|id| match id > limits.theirs {
             true => Frame::Path(limits.theirs, PathFrame::PathsBlocked),
             false => Frame::Path(id, PathFrame::CidsBlocked { next_sequence: 0 }),
         });
-        if complaint != limits.complaint.map(|(frame, _)| frame) {
-            limits.complaint = complaint.map(|frame| (frame, false));
+        if blocked_signal != limits.blocked_signal.map(|(frame, _)| frame) {
+            limits.blocked_signal = blocked_signal.map(|frame| (frame, false));
         }
         let is_full = existing >= self.all.len() + unmade as usize
             || existing as u64 > limits.theirs_at_first.0;
@@ -202,10 +206,10 @@ impl Slots {
         Err(if is_full { PathError::TooMany } else { PathError::Blocked })
     }
 
-    pub(crate) fn begin_using(&mut self, path: PathId, membership: &mut Membership) {
+    pub(crate) fn begin_using(&mut self, path: PathId, registration: &mut Registration) {
         self.change(path, |slot| slot.used = true);
-        self.with_remote(path, |remote| remote.activate(membership));
-        self.issue_ids(membership);
+        self.with_remote(path, |remote| remote.activate(registration));
+        self.issue_ids(registration);
     }
 
     pub(crate) fn set_status(&mut self, path: PathId, status: PathStatus) {
@@ -217,8 +221,8 @@ impl Slots {
         self.change(path, |slot| slot.override_status(status));
     }
 
-    pub(crate) fn abandon(&mut self, path: PathId, code: u64, membership: &mut Membership) {
-        self.change(path, |slot| slot.abandon(code, membership));
+    pub(crate) fn abandon(&mut self, path: PathId, code: u64, registration: &mut Registration) {
+        self.change(path, |slot| slot.abandon(code, registration));
     }
 
     /// The peer has [abandoned](Self::abandon) the path too.
@@ -237,14 +241,14 @@ impl Slots {
     }
 
     /// Frees a slot, and allows a new ID in its place.
-    pub(crate) fn forget(&mut self, path: PathId, membership: &mut Membership) {
+    pub(crate) fn forget(&mut self, path: PathId, registration: &mut Registration) {
         if let Some(index) = self.all.iter().position(|slot| slot.id == path) {
-            self.all.remove(index).local.release(membership);
+            self.all.remove(index).local.release(registration);
         }
         if let Some(limits) = self.limits.as_mut().filter(|limits| limits.ours < PathId::MAX) {
             (limits.ours, limits.ours_unsent) = (PathId(limits.ours.0 + 1), true);
         }
-        self.issue_ids(membership);
+        self.issue_ids(registration);
     }
 }
 
@@ -277,34 +281,42 @@ impl Slots {
         &mut self,
         path: PathId,
         frame: PathFrame<'_>,
-        membership: &mut Membership,
-    ) -> Result<News, TransportError> {
+        registration: &mut Registration,
+    ) -> Result<PathFrameOutcome, TransportError> {
         let ready = |slots: &Self| slots.all.iter().filter(|slot| slot.is_ready()).count();
         let ready_before = ready(self);
         let outcome = match frame {
             PathFrame::NewConnectionId { sequence, retire_prior_to, id, reset_token } => {
                 let new = RemoteId { sequence, id, reset_token: Some(reset_token) };
-                self.change(path, |slot| slot.on_new_id(new, retire_prior_to, membership))
+                self.change(path, |slot| slot.on_new_id(new, retire_prior_to, registration))
             }
             PathFrame::RetireConnectionId(sequence) => {
-                self.change(path, |slot| slot.local.on_retire(sequence, membership))
+                self.change(path, |slot| slot.local.on_retire(sequence, registration))
             }
             PathFrame::CidsBlocked { next_sequence } => {
                 self.get(path).map(|slot| slot.on_ids_blocked(next_sequence))
             }
             PathFrame::Status { status, sequence } => {
                 let changed = self.change(path, |slot| slot.on_status(status, sequence));
-                return Ok(if changed == Some(true) { News::Status(status) } else { News::None });
+                return Ok(if changed == Some(true) {
+                    PathFrameOutcome::Status(status)
+                } else {
+                    PathFrameOutcome::None
+                });
             }
             PathFrame::MaxPathId => {
                 self.limits.iter_mut().for_each(|limits| limits.theirs = limits.theirs.max(path));
-                self.issue_ids(membership);
+                self.issue_ids(registration);
                 None
             }
             PathFrame::PathsBlocked | PathFrame::Ack(_) | PathFrame::Abandon { .. } => None,
         };
         outcome.transpose()?;
-        Ok(if ready(self) > ready_before { News::Ready } else { News::None })
+        Ok(if ready(self) > ready_before {
+            PathFrameOutcome::Ready
+        } else {
+            PathFrameOutcome::None
+        })
     }
 
     pub(crate) fn on_acked(&mut self, path: PathId, control: PathControl) {
@@ -321,7 +333,7 @@ impl Slots {
     }
 
     fn take_stock(&mut self) {
-        let unsent = |it: &Limits| it.ours_unsent || matches!(it.complaint, Some((_, false)));
+        let unsent = |it: &Limits| it.ours_unsent || matches!(it.blocked_signal, Some((_, false)));
         self.has_frames =
             self.limits.as_ref().is_some_and(unsent) || self.all.iter().any(Slot::has_frames);
         self.deadline = self.all.iter().filter_map(Slot::deadline).min();
@@ -332,19 +344,23 @@ impl Slots {
         self.has_frames
     }
 
-    pub(crate) fn write_frames(&mut self, packet: &mut PacketBuilder<'_>, membership: &Membership) {
+    pub(crate) fn write_frames(
+        &mut self,
+        packet: &mut PacketBuilder<'_>,
+        registration: &Registration,
+    ) {
         if !self.has_frames {
             return;
         }
-        if let Some(Limits { ours, ours_unsent, complaint, .. }) = &mut self.limits {
+        if let Some(Limits { ours, ours_unsent, blocked_signal, .. }) = &mut self.limits {
             let frame = Frame::Path(*ours, PathFrame::MaxPathId);
             *ours_unsent = *ours_unsent && !packet.push_tracked(frame, SentFrame::MaxPathId(*ours));
-            if let Some((frame, sent @ false)) = complaint {
+            if let Some((frame, sent @ false)) = blocked_signal {
                 *sent = packet.push(*frame);
             }
         }
         let multipath = self.is_multipath();
-        self.all.iter_mut().for_each(|slot| slot.write_frames(packet, multipath, membership));
+        self.all.iter_mut().for_each(|slot| slot.write_frames(packet, multipath, registration));
         self.take_stock();
     }
 }

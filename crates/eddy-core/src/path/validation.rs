@@ -4,12 +4,12 @@ use std::time::{Duration, Instant};
 
 /// Until an address is validated, it gets at most three times what came from it (RFC 9000 §8.1).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Budget {
+pub(crate) enum AmplificationLimit {
     Unlimited,
     Bytes(usize),
 }
 
-impl Budget {
+impl AmplificationLimit {
     pub(crate) fn earned_by(received: usize) -> Self {
         Self::Bytes(3 * received)
     }

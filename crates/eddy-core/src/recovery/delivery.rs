@@ -2,14 +2,14 @@
 
 use std::time::{Duration, Instant};
 
-use super::log::{SentLog, SentPacket};
+use super::log::{SentPacket, SentPackets};
 use crate::packet::record::SentFrame;
 use crate::types::{Epoch, MIN_DATAGRAM, PathId};
 use crate::wire::ack::Ack;
 use crate::wire::frame::StreamSpan;
 
 /// Hears what became of frames. Retransmission is the connection's business, not the path's.
-pub(crate) trait FrameOwner {
+pub(crate) trait AckLossHandler {
     fn on_acked(&mut self, epoch: Epoch, frame: SentFrame);
     fn on_lost(&mut self, epoch: Epoch, frame: SentFrame);
     fn on_packet_lost(&mut self, epoch: Epoch, number: u64);
@@ -45,10 +45,10 @@ pub(super) struct Delivery {
 impl Delivery {
     /// Marks the packets of `ack` in the `log`, and tells the `owner` of their frames.
     pub(super) fn take(
-        log: &mut SentLog,
+        log: &mut SentPackets,
         epoch: Epoch,
         ack: &Ack<'_>,
-        owner: &mut impl FrameOwner,
+        owner: &mut impl AckLossHandler,
     ) -> Self {
         let mut delivery = Self::default();
         for range in ack.ranges() {

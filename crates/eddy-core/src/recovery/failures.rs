@@ -8,7 +8,7 @@ impl Recovery {
     /// A datagram of `size` bytes was too big for the path, which carries `limit` if that is known.
     pub(crate) fn on_too_big(&mut self, limit: Option<usize>, size: usize, now: Instant) {
         self.mtu.on_too_big(limit, size, now);
-        self.throttle.set_datagram_size(self.mtu.current());
+        self.send_gate.set_datagram_size(self.mtu.current());
     }
 
     /// The system has refused to send. What is in flight is overdue until a later packet is

@@ -18,10 +18,10 @@ impl Recovery {
             max_datagram_size: self.mtu(),
             // Only 1-RTT packets are marked.
             ecn_ce_count: if epoch == Epoch::Data { self.counts.ce_marked } else { 0 },
-            bytes_in_flight: self.throttle.in_flight(),
-            congestion_window: self.throttle.window(),
-            congestion_recovery_start: self.throttle.round_start(),
-            ssthresh: self.throttle.threshold(),
+            bytes_in_flight: self.send_gate.in_flight(),
+            congestion_window: self.send_gate.window(),
+            congestion_recovery_start: self.send_gate.round_start(),
+            ssthresh: self.send_gate.threshold(),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The packets that one path has sent in one number space and whose fate is open.
+//! The packets that one path has sent in one number space and that are still outstanding.
 //!
 //! Loss is judged by a packet's position in this log, not by its number. Skipped numbers, and
 //! numbers used on other paths, therefore do not count towards the reordering threshold.
@@ -64,7 +64,7 @@ impl Open {
 }
 
 #[derive(Debug)]
-pub(super) struct SentLog {
+pub(super) struct SentPackets {
     entries: VecDeque<Entry>,
     frames: VecDeque<SentFrame>,
     /// The positions of the first entry and of the first frame.
@@ -89,13 +89,13 @@ pub(super) struct Oldest {
     pub(super) overtaken_by: u64,
 }
 
-impl Default for SentLog {
+impl Default for SentPackets {
     fn default() -> Self {
         Self::new()
     }
 }
 
-impl SentLog {
+impl SentPackets {
     pub(super) const fn new() -> Self {
         Self {
             entries: VecDeque::new(),
@@ -339,8 +339,8 @@ impl SentLog {
 mod tests {
     use super::*;
 
-    fn log_of(numbers: impl Iterator<Item = u64>, ack_eliciting: bool) -> SentLog {
-        let (mut log, time) = (SentLog::default(), Instant::now());
+    fn log_of(numbers: impl Iterator<Item = u64>, ack_eliciting: bool) -> SentPackets {
+        let (mut log, time) = (SentPackets::default(), Instant::now());
         for number in numbers {
             let packet = SentPacket {
                 number,

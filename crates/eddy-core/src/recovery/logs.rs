@@ -2,13 +2,13 @@
 
 use std::ops::{Index, IndexMut};
 
-use super::log::SentLog;
+use super::log::SentPackets;
 use crate::types::Epoch;
 
 #[derive(Default)]
 pub(super) struct Logs {
-    handshake: Option<Box<[SentLog; 2]>>,
-    data: SentLog,
+    handshake: Option<Box<[SentPackets; 2]>>,
+    data: SentPackets,
 }
 
 impl Logs {
@@ -18,11 +18,11 @@ impl Logs {
 }
 
 impl Index<Epoch> for Logs {
-    type Output = SentLog;
+    type Output = SentPackets;
 
     #[inline]
-    fn index(&self, epoch: Epoch) -> &SentLog {
-        static EMPTY: SentLog = SentLog::new();
+    fn index(&self, epoch: Epoch) -> &SentPackets {
+        static EMPTY: SentPackets = SentPackets::new();
         match epoch {
             Epoch::Data => &self.data,
             _ => self.handshake.as_ref().map_or(&EMPTY, |logs| &logs[epoch as usize]),
@@ -32,7 +32,7 @@ impl Index<Epoch> for Logs {
 
 impl IndexMut<Epoch> for Logs {
     #[inline]
-    fn index_mut(&mut self, epoch: Epoch) -> &mut SentLog {
+    fn index_mut(&mut self, epoch: Epoch) -> &mut SentPackets {
         match epoch {
             Epoch::Data => &mut self.data,
             _ => &mut self.handshake.get_or_insert_default()[epoch as usize],

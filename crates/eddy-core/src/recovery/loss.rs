@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::log::{SentLog, SentPacket};
+use super::log::{SentPacket, SentPackets};
 use super::thresholds::Thresholds;
 use crate::rtt::Rtt;
 use crate::types::{Epoch, MIN_DATAGRAM, PerEpoch};
@@ -20,7 +20,7 @@ impl LossDetector {
     pub(super) fn next(
         &mut self,
         epoch: Epoch,
-        log: &mut SentLog,
+        log: &mut SentPackets,
         rtt: &Rtt,
         run: &mut LossRun,
         now: Instant,

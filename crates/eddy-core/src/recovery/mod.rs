@@ -12,8 +12,8 @@ mod pacer;
 mod probing;
 mod resume;
 mod return_path;
+mod send_gate;
 mod thresholds;
-mod throttle;
 
 use std::time::{Duration, Instant};
 
@@ -27,7 +27,7 @@ use crate::types::{Epoch, MIN_DATAGRAM, earliest};
 use crate::wire::ack::Ack;
 use crate::wire::frame::StreamSpan;
 use delivery::Delivery;
-pub(crate) use delivery::{FrameOwner, Report};
+pub(crate) use delivery::{AckLossHandler, Report};
 use ecn::EcnValidation;
 use log::SentPacket;
 use logs::Logs;
@@ -37,8 +37,8 @@ pub(crate) use probing::ProbeRules;
 use probing::ProbeTimer;
 pub(crate) use resume::SavedPaths;
 use return_path::ReturnPath;
+pub(crate) use send_gate::SendGate;
 use thresholds::Thresholds;
-pub(crate) use throttle::Throttle;
 
 /// After so many probe timeouts the path may be dropping ECN marks: probes go without, and the
 /// marks are tested anew (RFC 9000 §13.4.2).
@@ -63,7 +63,7 @@ pub(crate) struct Recovery {
     send_failed: Option<Instant>,
     pub(crate) rtt: Rtt,
     pub(crate) peer_max_ack_delay: Duration,
-    pub(crate) throttle: Throttle,
+    pub(crate) send_gate: SendGate,
     mtu: Mtu,
     ecn: EcnValidation,
     pub(crate) counts: PacketCounts,
@@ -86,7 +86,7 @@ impl Recovery {
             send_failed: None,
             rtt: assumed_rtt(config),
             peer_max_ack_delay: Duration::ZERO,
-            throttle: Throttle::new(config, MIN_DATAGRAM, now),
+            send_gate: SendGate::new(config, MIN_DATAGRAM, now),
             mtu: Mtu::new(),
             ecn: EcnValidation::new(),
             counts: PacketCounts::default(),
@@ -98,9 +98,13 @@ impl Recovery {
     }
 
     /// Starts looking for larger datagrams and for ECN, which could have harmed the handshake.
-    pub(crate) fn explore(&mut self, config: &TransportConfig, peer_max_datagram: usize) {
+    pub(crate) fn start_mtu_and_ecn_probing(
+        &mut self,
+        config: &TransportConfig,
+        peer_max_datagram: usize,
+    ) {
         self.mtu.raise(config.max_datagram().min(peer_max_datagram), config.mtu_discovery);
-        self.throttle.set_datagram_size(self.mtu.current());
+        self.send_gate.set_datagram_size(self.mtu.current());
         if config.ecn {
             self.ecn.start();
         }
@@ -112,7 +116,7 @@ impl Recovery {
         self.send_failed = None;
         (self.rtt, self.first_sample) = (assumed_rtt(config), None);
         (self.losses.thresholds, self.probing.backoff) = (Thresholds::default(), 0);
-        self.throttle = Throttle::new(config, self.mtu.current(), now);
+        self.send_gate = SendGate::new(config, self.mtu.current(), now);
         if config.ecn {
             self.ecn.start();
         }
@@ -121,9 +125,9 @@ impl Recovery {
     /// How many datagrams may go now, given that there is something to send.
     #[inline]
     pub(crate) fn allowance(&mut self, now: Instant) -> usize {
-        let earned = MIN_RECORDS + self.throttle.in_flight() / BYTES_IN_FLIGHT_PER_RECORD;
+        let earned = MIN_RECORDS + self.send_gate.in_flight() / BYTES_IN_FLIGHT_PER_RECORD;
         let has_room = (self.logs[Epoch::Data].records() as u64) < earned.min(self.max_records);
-        if has_room { self.throttle.allowance(&self.rtt, now) } else { 0 }
+        if has_room { self.send_gate.allowance(&self.rtt, now) } else { 0 }
     }
 
     /// How many packets and frames the log of sent packets holds.
@@ -147,7 +151,7 @@ impl Recovery {
 
     /// Whether the window is full although no handshake packet is in flight.
     pub(crate) fn is_full_of_early_data(&self) -> bool {
-        self.throttle.in_flight() + self.mtu() as u64 > self.throttle.window()
+        self.send_gate.in_flight() + self.mtu() as u64 > self.send_gate.window()
             && !self.logs[Epoch::Initial].awaits_ack()
             && !self.logs[Epoch::Handshake].awaits_ack()
     }
@@ -197,7 +201,7 @@ impl Recovery {
         &mut self,
         report: Report<'_>,
         now: Instant,
-        owner: &mut impl FrameOwner,
+        owner: &mut impl AckLossHandler,
     ) -> bool {
         let Report { epoch, ack, shared, .. } = report;
         let delivery = Delivery::take(&mut self.logs[epoch], epoch, ack, owner);
@@ -207,7 +211,7 @@ impl Recovery {
         let Some((newest, sent)) = delivery.newest else { return false };
         (self.probing.last_activity, self.logs[epoch].progress) = (now, Some(now));
         self.send_failed.take_if(|failed| *failed < sent);
-        self.throttle.remove(delivery.bytes);
+        self.send_gate.remove(delivery.bytes);
         if (newest == ack.largest || shared) && delivery.any_eliciting {
             // The delay is that of the largest number, which may be another path's.
             let delay = if newest == ack.largest { report.delay } else { Duration::ZERO };
@@ -223,11 +227,11 @@ impl Recovery {
             let marks = self.ecn.on_ack(delivery.ecn_marked, ack.ecn, shared);
             if marks > 0 {
                 self.counts.ce_marked += marks;
-                self.throttle.on_congestion(Cause::Ecn, sent, (0, 0), now);
+                self.send_gate.on_congestion(Cause::Ecn, sent, (0, 0), now);
             }
         }
         self.detect_losses(epoch, now, owner);
-        self.throttle.on_delivered(delivery.bytes, sent, &self.rtt, now);
+        self.send_gate.on_delivered(delivery.bytes, sent, &self.rtt, now);
         true
     }
 
@@ -237,7 +241,7 @@ impl Recovery {
         }
         if let Some(size) = delivery.mtu_probe {
             self.mtu.on_probe_acked(size, now);
-            self.throttle.set_datagram_size(self.mtu.current());
+            self.send_gate.set_datagram_size(self.mtu.current());
         }
     }
 
@@ -276,7 +280,7 @@ impl Recovery {
 
     pub(crate) fn ack_needs(&self) -> AckNeeds {
         AckNeeds {
-            window_packets: self.throttle.window() / self.mtu() as u64,
+            window_packets: self.send_gate.window() / self.mtu() as u64,
             rtt: self.rtt.smoothed(),
             packet_threshold: self.losses.thresholds.raised_packets(),
         }
@@ -292,7 +296,7 @@ impl Recovery {
         epoch: Epoch,
         ack: &Ack<'_>,
         now: Instant,
-        owner: &mut impl FrameOwner,
+        owner: &mut impl AckLossHandler,
     ) {
         for range in ack.ranges() {
             for (lost, overtaken_by) in self.logs[epoch].recover(range) {
@@ -302,7 +306,7 @@ impl Recovery {
                         self.counts.spuriously_lost += 1;
                         let took = now.saturating_duration_since(lost.sent);
                         self.losses.thresholds.tolerate(overtaken_by, took, &self.rtt, now);
-                        self.throttle.on_spurious_loss(lost.declared);
+                        self.send_gate.on_spurious_loss(lost.declared);
                     }
                 }
             }
@@ -323,11 +327,11 @@ impl Recovery {
     pub(crate) fn shrink_to_fit(&mut self, now: Instant) {
         self.forget_old_losses(Epoch::Data, now);
         self.logs[Epoch::Data].shrink_to_fit();
-        self.throttle.controller().shrink_to_fit();
+        self.send_gate.controller().shrink_to_fit();
     }
 
     /// RFC 9002 §6.1.
-    fn detect_losses(&mut self, epoch: Epoch, now: Instant, owner: &mut impl FrameOwner) {
+    fn detect_losses(&mut self, epoch: Epoch, now: Instant, owner: &mut impl AckLossHandler) {
         let mut run = LossRun::default();
         while let Some(packet) =
             self.losses.next(epoch, &mut self.logs[epoch], &self.rtt, &mut run, now)
@@ -341,7 +345,7 @@ impl Recovery {
         if let Some(sent) = run.newest {
             let persistent = run.longest_outage > 3 * self.pto();
             let cause = if persistent { Cause::PersistentLoss } else { Cause::Loss };
-            self.throttle.on_congestion(cause, sent, (run.packets, run.bytes), now);
+            self.send_gate.on_congestion(cause, sent, (run.packets, run.bytes), now);
             if persistent {
                 // RFC 9002 §5.2: the route may be another now.
                 self.rtt.set(RttPart::Min, self.rtt.latest());
@@ -349,7 +353,7 @@ impl Recovery {
         }
         if let Some(sent) = run.newest_large {
             self.mtu.on_large_lost(sent);
-            self.throttle.set_datagram_size(self.mtu.current());
+            self.send_gate.set_datagram_size(self.mtu.current());
         }
     }
 
@@ -358,9 +362,9 @@ impl Recovery {
         epoch: Epoch,
         packet: &SentPacket,
         now: Instant,
-        owner: &mut impl FrameOwner,
+        owner: &mut impl AckLossHandler,
     ) {
-        self.throttle.remove(packet.size.into());
+        self.send_gate.remove(packet.size.into());
         if packet.mtu_probe {
             self.mtu.on_probe_lost(packet.size.into(), now);
         } else if packet.ecn_marked {
@@ -376,10 +380,10 @@ impl Recovery {
 
     /// Gives up on all packets of `epoch` without blaming the network, because their keys are
     /// gone or the peer has thrown them away (RFC 9002 §6.3, §6.4).
-    pub(crate) fn abandon(&mut self, epoch: Epoch, owner: &mut impl FrameOwner) {
+    pub(crate) fn abandon(&mut self, epoch: Epoch, owner: &mut impl AckLossHandler) {
         let mut log = std::mem::take(&mut self.logs[epoch]);
         while let Some(oldest) = log.oldest() {
-            self.throttle.remove(if oldest.acked { 0 } else { oldest.packet.size.into() });
+            self.send_gate.remove(if oldest.acked { 0 } else { oldest.packet.size.into() });
             log.pop(|frame| owner.on_lost(epoch, frame));
         }
         self.losses.times[epoch] = None;
@@ -394,7 +398,7 @@ impl Recovery {
         let probe_time =
             || self.probe_time(rules).filter(|&(_, epoch)| self.probing.due(epoch) == 0);
         let recovery = self.losses.deadline().or_else(probe_time).map(|(time, _)| time);
-        earliest(recovery, self.throttle.deadline())
+        earliest(recovery, self.send_gate.deadline())
     }
 
     /// RFC 9002 A.9. Returns whether probes are now due.
@@ -402,9 +406,9 @@ impl Recovery {
         &mut self,
         rules: ProbeRules,
         now: Instant,
-        owner: &mut impl FrameOwner,
+        owner: &mut impl AckLossHandler,
     ) -> bool {
-        self.throttle.on_timeout(now);
+        self.send_gate.on_timeout(now);
         if let Some((time, epoch)) = self.losses.deadline() {
             if time <= now {
                 self.detect_losses(epoch, now, owner);
@@ -423,7 +427,12 @@ impl Recovery {
     }
 
     /// Has the contents of the oldest packets in flight sent again, to fill the probes.
-    pub(crate) fn requeue_oldest(&self, epoch: Epoch, count: usize, owner: &mut impl FrameOwner) {
+    pub(crate) fn requeue_oldest(
+        &self,
+        epoch: Epoch,
+        count: usize,
+        owner: &mut impl AckLossHandler,
+    ) {
         self.logs[epoch].oldest_frames(count).for_each(|frame| owner.on_lost(epoch, frame));
     }
 }

@@ -10,7 +10,7 @@ use crate::range_set::RangeSet;
 const STEPS: u32 = 4;
 
 #[derive(Debug)]
-pub(super) struct Memory {
+pub(super) struct ReceivedPacketHistory {
     pub(super) numbers: RangeSet,
     /// Packets below count as duplicates.
     floor: u64,
@@ -21,7 +21,7 @@ pub(super) struct Memory {
     steps: VecDeque<(Instant, u64)>,
 }
 
-impl Memory {
+impl ReceivedPacketHistory {
     pub(super) fn new(horizon: Horizon, capacity: usize) -> Self {
         Self { numbers: RangeSet::default(), floor: 0, horizon, capacity, steps: VecDeque::new() }
     }
@@ -79,8 +79,8 @@ mod tests {
 
     use super::*;
 
-    fn of_even_numbers(horizon: Horizon) -> Memory {
-        let mut memory = Memory::new(horizon, 256);
+    fn of_even_numbers(horizon: Horizon) -> ReceivedPacketHistory {
+        let mut memory = ReceivedPacketHistory::new(horizon, 256);
         for number in (0..2000).step_by(2) {
             memory.numbers.insert(number..number + 1);
             memory.keep_within_capacity();

@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use super::memory::Memory;
-use super::tally::Tally;
+use super::memory::ReceivedPacketHistory;
+use super::tally::AckRangeReportCounts;
 use crate::ack_policy::{AckPolicy, Horizon, RangeOrder};
 use crate::error::{ErrorCode, TransportError};
 use crate::packet::builder::PacketBuilder;
@@ -28,7 +28,7 @@ const USUAL_RANGES_SENT: usize = 64;
 
 #[derive(Debug)]
 pub(crate) struct Received {
-    memory: Memory,
+    memory: ReceivedPacketHistory,
     /// The peer is known to have our acknowledgement of everything below.
     confirmed_below: u64,
     /// The lowest packet that has come out of order since the last acknowledgement.
@@ -37,19 +37,19 @@ pub(crate) struct Received {
     reported_end: u64,
     largest_arrival: Option<Instant>,
     ecn: Option<EcnCounts>,
-    owed: Option<Debt>,
+    owed: Option<PendingAcks>,
     policy: AckFrequency,
     /// Whether gaps are normal here, and so no reason to hurry.
     gaps_are_normal: bool,
     max_ranges: usize,
     /// How many of the highest ranges hold the recent arrivals, with a margin. It decays.
     recent_ranges: u16,
-    tally: Option<Box<Tally>>,
+    tally: Option<Box<AckRangeReportCounts>>,
 }
 
 /// Ack-eliciting packets that have not been acknowledged.
 #[derive(Debug)]
-struct Debt {
+struct PendingAcks {
     since: Instant,
     packets: u64,
     urgent: bool,
@@ -60,7 +60,7 @@ impl Received {
     pub(super) fn new(settings: AckPolicy) -> Self {
         let max_delay = settings.max_delay.clamp(MIN_ACK_DELAY, MAX_ACK_DELAY).as_micros() as u64;
         Self {
-            memory: Memory::new(settings.horizon, MAX_RANGES_KEPT),
+            memory: ReceivedPacketHistory::new(settings.horizon, MAX_RANGES_KEPT),
             confirmed_below: 0,
             lowest_late: u64::MAX,
             reported_end: 0,
@@ -121,9 +121,10 @@ impl Received {
         }
         if eliciting {
             let urgent = ecn == Some(Ecn::Ce) || self.shows_reordering(first, expected);
-            let debt = self.owed.get_or_insert(Debt { since: now, packets: 0, urgent });
-            debt.packets += count;
-            debt.urgent |= urgent || debt.packets > self.policy.threshold;
+            let pending_acks =
+                self.owed.get_or_insert(PendingAcks { since: now, packets: 0, urgent });
+            pending_acks.packets += count;
+            pending_acks.urgent |= urgent || pending_acks.packets > self.policy.threshold;
         }
     }
 
@@ -154,7 +155,7 @@ impl Received {
 
     /// Acknowledges the packet being processed at once.
     pub(crate) fn hurry(&mut self, now: Instant) {
-        self.owed.get_or_insert(Debt { since: now, packets: 0, urgent: true }).urgent = true;
+        self.owed.get_or_insert(PendingAcks { since: now, packets: 0, urgent: true }).urgent = true;
     }
 
     pub(super) fn check(request: AckFrequency) -> Result<(), TransportError> {
@@ -182,14 +183,14 @@ impl Received {
     /// Whether an acknowledgement is worth a packet of its own.
     #[inline]
     pub(crate) fn is_ack_due(&self) -> bool {
-        self.owed.as_ref().is_some_and(|debt| debt.urgent)
+        self.owed.as_ref().is_some_and(|pending_acks| pending_acks.urgent)
     }
 
     pub(crate) fn deadline(&self) -> Option<Instant> {
-        let debt = self.owed.as_ref().filter(|debt| !debt.urgent)?;
+        let pending_acks = self.owed.as_ref().filter(|pending_acks| !pending_acks.urgent)?;
         // A timer may fire up to its granularity late.
         let delay = Duration::from_micros(self.policy.max_delay);
-        Some(debt.since + delay.saturating_sub(MIN_ACK_DELAY).max(delay / 2))
+        Some(pending_acks.since + delay.saturating_sub(MIN_ACK_DELAY).max(delay / 2))
     }
 
     pub(crate) fn on_timeout(&mut self, now: Instant) {

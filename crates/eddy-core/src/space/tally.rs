@@ -13,9 +13,9 @@ const MAX_ARRIVALS: usize = 1024;
 
 /// Runs of packets that arrived one after another, each with the number of its reports.
 #[derive(Debug, Default)]
-pub(super) struct Tally(VecDeque<(Range<u64>, u8)>);
+pub(super) struct AckRangeReportCounts(VecDeque<(Range<u64>, u8)>);
 
-impl Tally {
+impl AckRangeReportCounts {
     pub(super) fn on_arrival(&mut self, number: u64) {
         match self.0.back_mut() {
             Some((run, 0)) if run.end == number => run.end += 1,
@@ -55,7 +55,7 @@ mod tests {
 
     #[test]
     fn the_top_range_comes_first_and_the_others_take_turns() {
-        let (mut tally, mut received) = (Tally::default(), RangeSet::default());
+        let (mut tally, mut received) = (AckRangeReportCounts::default(), RangeSet::default());
         for number in [0, 2, 4, 6] {
             tally.on_arrival(number);
             received.insert(number..number + 1);

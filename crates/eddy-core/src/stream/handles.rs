@@ -34,7 +34,7 @@ impl RecvStream<'_> {
         access: impl FnOnce(&mut RecvBuffer, &mut Allocator, bool) -> Result<Option<T>, ReadError>,
     ) -> Result<Option<T>, ReadError> {
         let (result, outcome) =
-            self.streams.inflow.read(self.id, &mut self.streams.signals, access);
+            self.streams.recv_streams.read(self.id, &mut self.streams.signals, access);
         self.streams.after_receiving(self.id, outcome);
         result
     }
@@ -101,7 +101,7 @@ impl RecvStream<'_> {
     /// Consumes `len` bytes that [`peek`](Self::peek) has shown, or as many as have arrived.
     pub fn consume(&mut self, len: usize) {
         // A reset is left for the next read to report.
-        if self.streams.inflow.halves.get(self.id).is_some_and(|half| half.is_open()) {
+        if self.streams.recv_streams.halves.get(self.id).is_some_and(|half| half.is_open()) {
             _ = self.change(|buffer, allocator| buffer.consume(len, allocator));
         }
     }
@@ -147,20 +147,26 @@ impl RecvStream<'_> {
 
     /// Discards the rest of the stream and asks the peer to stop sending it.
     pub fn stop(&mut self, code: VarInt) {
-        let outcome = self.streams.inflow.stop(self.id, code, &mut self.streams.signals);
+        let outcome = self.streams.recv_streams.stop(self.id, code, &mut self.streams.signals);
         self.streams.after_receiving(self.id, outcome);
     }
 
     /// Whether a read would give at least one byte.
     pub fn has_data(&self) -> bool {
-        let half = self.streams.inflow.halves.get(self.id);
+        let half = self.streams.recv_streams.halves.get(self.id);
         half.is_some_and(|half| half.buffer.position() < half.buffer.prefix())
     }
 
     /// The code with which the peer has reset the stream. `None` once it cannot any more: the
     /// stream has arrived whole, or is freed. Until either, this is `Blocked`.
     pub fn received_reset(&self) -> Result<Option<VarInt>, ReadError> {
-        match self.streams.inflow.halves.get(self.id).map(|half| (half.state, half.is_complete())) {
+        match self
+            .streams
+            .recv_streams
+            .halves
+            .get(self.id)
+            .map(|half| (half.state, half.is_complete()))
+        {
             Some((State::Reset(code), _)) => Ok(Some(code)),
             Some((State::Open, false)) => Err(ReadError::Blocked),
             _ => Ok(None),
@@ -169,7 +175,7 @@ impl RecvStream<'_> {
 
     /// Whether the stream was opened by 0-RTT data, which an attacker may have replayed.
     pub fn is_early_data(&self) -> bool {
-        self.streams.inflow.halves.get(self.id).is_some_and(|half| half.early)
+        self.streams.recv_streams.halves.get(self.id).is_some_and(|half| half.early)
     }
 }
 
@@ -192,7 +198,7 @@ impl SendStream<'_> {
         &mut self,
         source: impl FnMut(usize) -> Option<Bytes>,
     ) -> Result<usize, WriteError> {
-        let result = self.streams.outflow.write(self.id, &mut self.streams.signals, source);
+        let result = self.streams.send_streams.write(self.id, &mut self.streams.signals, source);
         self.settled(result)
     }
 
@@ -223,14 +229,14 @@ impl SendStream<'_> {
 
     /// Ends the stream after what has been written.
     pub fn finish(&mut self) -> Result<(), WriteError> {
-        let result = self.streams.outflow.finish(self.id);
+        let result = self.streams.send_streams.finish(self.id);
         self.settled(result)
     }
 
     /// Abandons the stream, also after [`finish`](Self::finish). Data not yet delivered is lost.
     pub fn reset(&mut self, code: VarInt) {
-        self.streams.outflow.reset(self.id, code, &mut self.streams.signals);
-        if let Some(half) = self.streams.outflow.halves.get_mut(self.id) {
+        self.streams.send_streams.reset(self.id, code, &mut self.streams.signals);
+        if let Some(half) = self.streams.send_streams.halves.get_mut(self.id) {
             half.released = true;
         }
         self.streams.after_sending(self.id);
@@ -238,12 +244,12 @@ impl SendStream<'_> {
 
     /// Streams of higher priority send first, and equals take turns. The default is 0.
     pub fn set_priority(&mut self, priority: i32) {
-        self.streams.outflow.set_priority(self.id, priority);
+        self.streams.send_streams.set_priority(self.id, priority);
     }
 
     /// The stream's priority, until it is freed.
     pub fn priority(&self) -> Option<i32> {
-        self.streams.outflow.halves.get(self.id).map(|half| half.priority)
+        self.streams.send_streams.halves.get(self.id).map(|half| half.priority)
     }
 
     /// The code with which the peer has asked for no more of the stream, if it has.
@@ -252,7 +258,7 @@ impl SendStream<'_> {
     ///
     /// [`WriteError::ClosedStream`] once the stream is freed.
     pub fn stopped(&self) -> Result<Option<VarInt>, WriteError> {
-        let half = self.streams.outflow.halves.get(self.id);
+        let half = self.streams.send_streams.halves.get(self.id);
         half.map(|half| half.stopped).ok_or(WriteError::ClosedStream)
     }
 }

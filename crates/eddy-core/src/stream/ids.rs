@@ -10,7 +10,7 @@ const QUICEH_SERVER_UNI_STREAMS: u64 = 16383 / 4;
 
 /// The streams of one kind that the peer opens.
 #[derive(Debug)]
-struct Granted {
+struct RemoteStreamLimit {
     concurrency: u64,
     opened: u64,
     accepted: u64,
@@ -26,14 +26,14 @@ pub(super) struct StreamIds {
     /// VReverso reserves stream 0, so a client's bidirectional streams start at 4.
     pub(super) reserves_zero: bool,
     /// Whether to keep below the IDs that quiceh cannot write.
-    pub(super) cautious: bool,
+    pub(super) quiceh_compat: bool,
     pub(super) local: [Credit; 2],
-    remote: [Granted; 2],
+    remote: [RemoteStreamLimit; 2],
 }
 
 impl StreamIds {
     pub(super) fn new(side: Side, concurrency: [u32; 2]) -> Self {
-        let granted = |streams: u32| Granted {
+        let granted = |streams: u32| RemoteStreamLimit {
             concurrency: streams.into(),
             opened: 0,
             accepted: 0,
@@ -44,7 +44,7 @@ impl StreamIds {
         Self {
             side,
             reserves_zero: false,
-            cautious: false,
+            quiceh_compat: false,
             local: Default::default(),
             remote: concurrency.map(granted),
         }
@@ -66,7 +66,7 @@ impl StreamIds {
     }
 
     fn ceiling(&self, initiator: Side, dir: Dir) -> u64 {
-        match (self.cautious, initiator, dir) {
+        match (self.quiceh_compat, initiator, dir) {
             (false, ..) => u64::MAX,
             (true, Side::Server, Dir::Uni) if self.side == Side::Client => {
                 QUICEH_SERVER_UNI_STREAMS
@@ -171,7 +171,8 @@ mod tests {
 
     #[test]
     fn a_quiceh_server_is_never_granted_stream_16383() {
-        let mut client = StreamIds { cautious: true, ..StreamIds::new(Side::Client, [0, 100]) };
+        let mut client =
+            StreamIds { quiceh_compat: true, ..StreamIds::new(Side::Client, [0, 100]) };
         (0..5000).for_each(|_| client.on_closed(StreamId(3)));
         client.announce(Dir::Uni);
         assert!(client.admit(StreamId(16379)).is_ok());

@@ -23,7 +23,7 @@ pub(crate) struct BufferLimits {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Room {
+pub(super) struct SendBudget {
     /// Flow control applies as data is written, so whatever is buffered may be sent.
     pub(super) credit: Credit,
     buffer_limit: u64,
@@ -35,7 +35,7 @@ pub(super) struct Room {
     starved: Vec<StreamId>,
 }
 
-impl Room {
+impl SendBudget {
     /// Nobody is woken: a writer that waits for room has data in flight, whose ACK does that.
     #[inline]
     pub(super) fn limit_buffer(&mut self, limits: BufferLimits) {

@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::ids::StreamIds;
-use super::inflow::{Inflow, Outcome};
-use super::outflow::Outflow;
+use super::recv_streams::{Outcome, RecvStreams};
 use super::send_half::SendHalf;
+use super::send_streams::SendStreams;
 use super::signals::Signals;
 use crate::buffer::pool::Pool;
 use crate::buffer::recv::Lead;
@@ -27,8 +27,8 @@ const MAX_CONTROL_FRAME: usize = 25;
 #[derive(Debug)]
 pub(crate) struct Streams {
     pub(super) ids: StreamIds,
-    pub(crate) inflow: Inflow,
-    pub(crate) outflow: Outflow,
+    pub(crate) recv_streams: RecvStreams,
+    pub(crate) send_streams: SendStreams,
     pub(super) signals: Signals,
     peer: Limits,
 }
@@ -44,8 +44,8 @@ impl Streams {
     pub(crate) fn new(side: Side, config: &TransportConfig, pool: Arc<Pool>) -> Self {
         Self {
             ids: StreamIds::new(side, [config.max_bidi_streams, config.max_uni_streams]),
-            inflow: Inflow::new(config, pool),
-            outflow: Outflow::new(config.send_buffer),
+            recv_streams: RecvStreams::new(config, pool),
+            send_streams: SendStreams::new(config.send_buffer),
             signals: Signals::default(),
             peer: Limits::default(),
         }
@@ -61,17 +61,21 @@ impl Streams {
             return false;
         }
         if !self.has_opened() {
-            (self.ids.local, self.outflow.room.credit) = Default::default();
+            (self.ids.local, self.send_streams.room.credit) = Default::default();
         }
-        let cautious = version.is_reversed() && !params.reverso_conforming;
-        (self.ids.reserves_zero, self.ids.cautious, self.outflow.cautious) =
-            (version.is_reversed(), cautious, cautious);
+        let quiceh_compat = version.is_reversed() && !params.reverso_conforming;
+        (self.ids.reserves_zero, self.ids.quiceh_compat, self.send_streams.quiceh_compat) =
+            (version.is_reversed(), quiceh_compat, quiceh_compat);
         self.peer = limits;
-        self.outflow.room.credit.raise(limits.max_data);
+        self.send_streams.room.credit.raise(limits.max_data);
         self.on_max_streams(Dir::Bi, limits.max_streams_bidi);
         self.on_max_streams(Dir::Uni, limits.max_streams_uni);
-        for id in self.outflow.halves.ids() {
-            self.outflow.on_max_stream_data(id, self.initial_send_limit(id), &mut self.signals);
+        for id in self.send_streams.halves.ids() {
+            self.send_streams.on_max_stream_data(
+                id,
+                self.initial_send_limit(id),
+                &mut self.signals,
+            );
         }
         true
     }
@@ -79,7 +83,7 @@ impl Streams {
     /// How many receiving and sending halves there are.
     #[inline]
     pub(crate) fn halves(&self) -> usize {
-        self.inflow.halves.len() + self.outflow.halves.len()
+        self.recv_streams.halves.len() + self.send_streams.halves.len()
     }
 
     /// Whether this end has ever opened a stream.
@@ -89,8 +93,8 @@ impl Streams {
 
     /// Whether the peer needs the workarounds for quiceh.
     #[inline]
-    pub(crate) fn is_cautious(&self) -> bool {
-        self.outflow.cautious
+    pub(crate) fn needs_quiceh_compat(&self) -> bool {
+        self.send_streams.quiceh_compat
     }
 
     fn initial_send_limit(&self, id: StreamId) -> u64 {
@@ -107,10 +111,10 @@ impl Streams {
 
     fn create(&mut self, id: StreamId, early: bool) {
         if self.has_half(id, Half::Receiving) {
-            self.inflow.open(id, early);
+            self.recv_streams.open(id, early);
         }
         if self.has_half(id, Half::Sending) {
-            self.outflow.halves.insert(id, SendHalf::new(self.initial_send_limit(id)));
+            self.send_streams.halves.insert(id, SendHalf::new(self.initial_send_limit(id)));
         }
     }
 
@@ -118,7 +122,7 @@ impl Streams {
         let id = self.ids.open(dir);
         match id {
             Some(id) => self.create(id, false),
-            None if self.ids.local[dir as usize].take_complaint() => {
+            None if self.ids.local[dir as usize].take_blocked_signal() => {
                 self.signals.tell_peer(StreamControl::StreamsBlocked(dir));
             }
             None => {}
@@ -152,7 +156,7 @@ impl Streams {
     }
 
     pub(crate) fn set_receive_window(&mut self, window: Window) {
-        self.inflow.set_window(window, &mut self.signals);
+        self.recv_streams.set_window(window, &mut self.signals);
     }
 
     fn update_stream_limit(&mut self, dir: Dir) {
@@ -163,14 +167,16 @@ impl Streams {
 
     /// Counts the stream as closed if its receiving half was the last to go.
     pub(super) fn after_receiving(&mut self, id: StreamId, outcome: Outcome) {
-        if outcome == Outcome::Freed && !self.outflow.halves.contains(id) {
+        if outcome == Outcome::Freed && !self.send_streams.halves.contains(id) {
             self.on_closed(id);
         }
     }
 
     /// Frees the sending half if it is done, and counts the stream as closed if that was the last.
     pub(super) fn after_sending(&mut self, id: StreamId) {
-        if self.outflow.free_if_done(id, &mut self.signals) && !self.inflow.halves.contains(id) {
+        if self.send_streams.free_if_done(id, &mut self.signals)
+            && !self.recv_streams.halves.contains(id)
+        {
             self.on_closed(id);
         }
     }
@@ -184,14 +190,14 @@ impl Streams {
     #[inline]
     pub(crate) fn on_train(&mut self, span: StreamSpan, lead: Lead) -> Result<(), TransportError> {
         if lead == Lead::Spare
-            && let Some(half) = self.inflow.halves.get_mut(span.id)
+            && let Some(half) = self.recv_streams.halves.get_mut(span.id)
         {
             half.buffer.skip_lead();
         }
         self.on_data(span, None, false)
     }
 
-    /// Takes a STREAM frame. Without `data`, that lies at its [`destination`](Inflow::destination).
+    /// Takes a STREAM frame. Without `data`, that lies at its [`destination`](RecvStreams::destination).
     #[inline]
     pub(crate) fn on_data(
         &mut self,
@@ -199,7 +205,7 @@ impl Streams {
         data: Option<&[u8]>,
         early: bool,
     ) -> Result<(), TransportError> {
-        match self.inflow.on_data(span, data, &mut self.signals)? {
+        match self.recv_streams.on_data(span, data, &mut self.signals)? {
             Outcome::Handled => Ok(()),
             outcome => self.on_data_at_either_end(span, data, early, outcome),
         }
@@ -216,7 +222,7 @@ impl Streams {
     ) -> Result<(), TransportError> {
         if outcome == Outcome::Unknown {
             self.admit(span.id, Half::Receiving, early)?;
-            outcome = self.inflow.on_data(span, data, &mut self.signals)?;
+            outcome = self.recv_streams.on_data(span, data, &mut self.signals)?;
         }
         self.after_receiving(span.id, outcome);
         Ok(())
@@ -231,21 +237,22 @@ impl Streams {
         match frame {
             Frame::ResetStream { id, code, final_size } => {
                 self.admit(id, Half::Receiving, early)?;
-                let outcome = self.inflow.on_reset(id, code, final_size, &mut self.signals)?;
+                let outcome =
+                    self.recv_streams.on_reset(id, code, final_size, &mut self.signals)?;
                 self.after_receiving(id, outcome);
             }
             Frame::StopSending { id, code } => {
                 self.admit(id, Half::Sending, early)?;
-                self.outflow.on_stop_sending(id, code, &mut self.signals);
+                self.send_streams.on_stop_sending(id, code, &mut self.signals);
             }
             Frame::MaxStreamData { id, limit } => {
                 self.admit(id, Half::Sending, early)?;
-                self.outflow.on_max_stream_data(id, limit, &mut self.signals);
+                self.send_streams.on_max_stream_data(id, limit, &mut self.signals);
             }
             Frame::StreamDataBlocked { id, .. } => self.admit(id, Half::Receiving, early)?,
-            Frame::MaxData(limit) => _ = self.outflow.room.credit.raise(limit),
+            Frame::MaxData(limit) => _ = self.send_streams.room.credit.raise(limit),
             Frame::MaxStreams { dir, limit } => self.on_max_streams(dir, limit),
-            Frame::DataBlocked(_) => self.inflow.update_window(true, &mut self.signals),
+            Frame::DataBlocked(_) => self.recv_streams.update_window(true, &mut self.signals),
             _ => {}
         }
         Ok(())
@@ -261,14 +268,14 @@ impl Streams {
 
     #[inline]
     pub(crate) fn on_data_acked(&mut self, span: StreamSpan) {
-        if self.outflow.on_acked(span) {
+        if self.send_streams.on_acked(span) {
             self.after_sending(span.id);
         }
     }
 
     pub(crate) fn on_control_acked(&mut self, control: StreamControl) {
         if let StreamControl::Reset(id) = control {
-            self.outflow.on_reset_acked(id);
+            self.send_streams.on_reset_acked(id);
             self.after_sending(id);
         }
     }
@@ -277,8 +284,8 @@ impl Streams {
         use StreamControl::*;
         // Any number of streams may have come and gone since the frame was sent.
         let is_needed = match control {
-            MaxStreamData(id) | StopSending(id, _) => self.inflow.halves.contains(id),
-            Reset(id) | StreamDataBlocked(id) => self.outflow.halves.contains(id),
+            MaxStreamData(id) | StopSending(id, _) => self.recv_streams.halves.contains(id),
+            Reset(id) | StreamDataBlocked(id) => self.send_streams.halves.contains(id),
             MaxData | MaxStreams(_) | DataBlocked | StreamsBlocked(_) => true,
         };
         if is_needed {
@@ -293,12 +300,12 @@ impl Streams {
 
     #[inline]
     pub(crate) fn has_data(&self) -> bool {
-        self.outflow.has_data()
+        self.send_streams.has_data()
     }
 
-    /// Resizes the receive windows that are [due](Inflow::take_tuning).
+    /// Resizes the receive windows that are [due](RecvStreams::take_tuning).
     pub(crate) fn tune_windows(&mut self, round: Duration, allowance: u64, now: Instant) {
-        self.inflow.tune(round, allowance, now, &mut self.signals);
+        self.recv_streams.tune(round, allowance, now, &mut self.signals);
     }
 
     pub(crate) fn write_control(&mut self, packet: &mut PacketBuilder<'_>) {
@@ -313,38 +320,40 @@ impl Streams {
     /// `None` if the frame is no longer needed (RFC 9000 §13.3).
     fn control_frame(&mut self, control: StreamControl) -> Option<Frame<'static>> {
         Some(match control {
-            StreamControl::MaxData => self.inflow.max_data_frame(),
-            StreamControl::MaxStreamData(id) => self.inflow.max_stream_data_frame(id)?,
+            StreamControl::MaxData => self.recv_streams.max_data_frame(),
+            StreamControl::MaxStreamData(id) => self.recv_streams.max_stream_data_frame(id)?,
             StreamControl::MaxStreams(dir) => {
                 Frame::MaxStreams { dir, limit: self.ids.announce(dir) }
             }
-            StreamControl::Reset(id) => self.outflow.reset_frame(id)?,
+            StreamControl::Reset(id) => self.send_streams.reset_frame(id)?,
             StreamControl::StopSending(id, code) => {
-                self.inflow.halves.contains(id).then_some(Frame::StopSending { id, code })?
+                self.recv_streams.halves.contains(id).then_some(Frame::StopSending { id, code })?
             }
-            StreamControl::DataBlocked => Frame::DataBlocked(self.outflow.room.credit.complain()?),
+            StreamControl::DataBlocked => {
+                Frame::DataBlocked(self.send_streams.room.credit.blocked_limit()?)
+            }
             StreamControl::StreamDataBlocked(id) => Frame::StreamDataBlocked {
                 id,
-                limit: self.outflow.halves.get_mut(id)?.credit.complain()?,
+                limit: self.send_streams.halves.get_mut(id)?.credit.blocked_limit()?,
             },
             StreamControl::StreamsBlocked(dir) => {
-                Frame::StreamsBlocked { dir, limit: self.ids.local[dir as usize].complain()? }
+                Frame::StreamsBlocked { dir, limit: self.ids.local[dir as usize].blocked_limit()? }
             }
         })
     }
 
     #[inline]
     pub(crate) fn write_data(&mut self, packet: &mut PacketBuilder<'_>) -> Option<Tail<'_>> {
-        self.outflow.write_data(packet, &mut self.signals)
+        self.send_streams.write_data(packet, &mut self.signals)
     }
 
     #[inline]
-    pub(crate) fn on_cargo_sent(&mut self, span: StreamSpan) {
-        self.outflow.on_cargo_sent(span, &mut self.signals);
+    pub(crate) fn on_pending_data_sent(&mut self, span: StreamSpan) {
+        self.send_streams.on_pending_data_sent(span, &mut self.signals);
     }
 
     pub(crate) fn take_run(&mut self, len: u32) -> Option<StreamSpan> {
-        self.outflow.take_run(len, &mut self.signals)
+        self.send_streams.take_run(len, &mut self.signals)
     }
 
     pub(crate) fn has_events(&self) -> bool {
@@ -352,10 +361,10 @@ impl Streams {
     }
 
     pub(crate) fn poll_event(&mut self) -> Option<Event> {
-        self.outflow.wake_starved(&mut self.signals);
+        self.send_streams.wake_starved(&mut self.signals);
         let event = self.signals.next_event()?;
         if let Event::Readable(id) = event
-            && let Some(half) = self.inflow.halves.get_mut(id)
+            && let Some(half) = self.recv_streams.halves.get_mut(id)
         {
             half.announced = false;
         }
@@ -363,19 +372,19 @@ impl Streams {
     }
 
     pub(crate) fn shrink_to_fit(&mut self) {
-        self.inflow.shrink_to_fit();
-        self.outflow.shrink_to_fit();
+        self.recv_streams.shrink_to_fit();
+        self.send_streams.shrink_to_fit();
         self.signals.shrink_to_fit();
     }
 
     /// The counters that concern streams.
     pub(crate) fn stats(&self) -> Stats {
         Stats {
-            stream_bytes_received: self.inflow.bytes_received(),
-            stream_bytes_copied: self.inflow.allocator.copied,
-            stream_bytes_sent: self.outflow.bytes_sent,
-            stream_bytes_resent: self.outflow.bytes_resent,
-            receive_memory: self.inflow.allocator.held(),
+            stream_bytes_received: self.recv_streams.bytes_received(),
+            stream_bytes_copied: self.recv_streams.allocator.copied,
+            stream_bytes_sent: self.send_streams.bytes_sent,
+            stream_bytes_resent: self.send_streams.bytes_resent,
+            receive_memory: self.recv_streams.allocator.held(),
             ..Stats::default()
         }
     }

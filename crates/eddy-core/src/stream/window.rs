@@ -122,7 +122,7 @@ impl RecvWindow {
 
 /// The frame that tells the peer that we wait for credit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Complaint {
+enum BlockedSignal {
     Queued,
     Sent,
 }
@@ -132,7 +132,7 @@ enum Complaint {
 pub(crate) struct Credit {
     limit: u64,
     pub(super) used: u64,
-    complaint: Option<Complaint>,
+    blocked_signal: Option<BlockedSignal>,
 }
 
 impl Credit {
@@ -153,7 +153,7 @@ impl Credit {
         let raised = limit > self.limit;
         if raised {
             self.limit = limit;
-            self.complaint.take_if(|complaint| *complaint == Complaint::Sent);
+            self.blocked_signal.take_if(|blocked_signal| *blocked_signal == BlockedSignal::Sent);
         }
         raised
     }
@@ -166,18 +166,18 @@ impl Credit {
     }
 
     /// Whether to queue a frame that says we are blocked: one for each limit, and one at a time.
-    pub(super) fn take_complaint(&mut self) -> bool {
-        let is_due = self.remaining() == 0 && self.complaint.is_none();
+    pub(super) fn take_blocked_signal(&mut self) -> bool {
+        let is_due = self.remaining() == 0 && self.blocked_signal.is_none();
         if is_due {
-            self.complaint = Some(Complaint::Queued);
+            self.blocked_signal = Some(BlockedSignal::Queued);
         }
         is_due
     }
 
     /// The limit for the queued frame, if we are still blocked.
-    pub(super) fn complain(&mut self) -> Option<u64> {
-        self.complaint = (self.remaining() == 0).then_some(Complaint::Sent);
-        self.complaint.map(|_| self.limit)
+    pub(super) fn blocked_limit(&mut self) -> Option<u64> {
+        self.blocked_signal = (self.remaining() == 0).then_some(BlockedSignal::Sent);
+        self.blocked_signal.map(|_| self.limit)
     }
 }
 

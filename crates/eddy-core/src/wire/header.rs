@@ -91,7 +91,7 @@ impl<'a> LongHeader<'a> {
 
 /// The header of a packet to send, up to its packet number.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Envelope<'a> {
+pub(crate) struct HeaderTemplate<'a> {
     pub(crate) version: Version,
     pub(crate) kind: PacketKind,
     pub(crate) destination: &'a [u8],
@@ -101,7 +101,7 @@ pub(crate) struct Envelope<'a> {
     pub(crate) flags: u8,
 }
 
-impl Envelope<'_> {
+impl HeaderTemplate<'_> {
     /// A long header's Length field is written with this size and filled in last.
     pub(crate) const LENGTH_FIELD: usize = 2;
 

@@ -8,11 +8,11 @@ use http::{HeaderValue, Request, Response, StatusCode};
 
 use super::error::ClientError;
 use super::options::{ClientOptions, Protocols};
-use super::patience::Patience;
 use super::pool::Lease;
 use super::request_body::RequestBody;
 use super::response_body::{ResponseBody, Source};
-use super::slot::{Channel, Quic, Slot};
+use super::response_timeout::ResponseTimeout;
+use super::slot::{Channel, OriginPool, Quic};
 use super::tcp::TcpConnection;
 use super::upload::Upload;
 use crate::Error;
@@ -35,8 +35,8 @@ pub(super) async fn attempt(
     mut lease: Lease,
     mut request: Request<RequestBody>,
 ) -> Verdict<ResponseBody> {
-    let mut patience = Patience::new(options.timeout);
-    request.body_mut().clock = Some(patience.upload.clone());
+    let mut response_timeout = ResponseTimeout::new(options.timeout);
+    request.body_mut().clock = Some(response_timeout.upload.clone());
     let (is_idempotent, is_reused) = (request.method().is_idempotent(), !lease.is_new);
     let attempt = Attempt { options, slot: &lease.slot, is_idempotent, is_reused };
     let connection = match &lease.channel {
@@ -44,7 +44,7 @@ pub(super) async fn attempt(
         Channel::Tcp(_) => None,
     };
     // A request that waits for a stream is not at fault while those ahead of it move.
-    let (has_stream, clock) = (AtomicBool::new(false), patience.upload.clone());
+    let (has_stream, clock) = (AtomicBool::new(false), response_timeout.upload.clone());
     let queue = || {
         let waiting = connection.as_ref().filter(|_| !has_stream.load(Ordering::Relaxed))?;
         let stats = waiting.quic().stats();
@@ -63,20 +63,21 @@ pub(super) async fn attempt(
     let (result, retry) = tokio::select! {
         biased;
         verdict = sent => verdict,
-        () = patience.exhausted(queue) => (Err(clock.timeout_error()), None),
+        () = response_timeout.exhausted(queue) => (Err(clock.timeout_error()), None),
     };
     // TCP may die without a sign.
     if let (Err(_), Channel::Tcp(tcp)) = (&result, &lease.channel) {
         lease.slot.retire_tcp(tcp);
     }
-    patience.renew();
-    let body = |(source, upload)| ResponseBody::new(source, upload, patience, lease.release());
+    response_timeout.renew();
+    let body =
+        |(source, upload)| ResponseBody::new(source, upload, response_timeout, lease.release());
     (result.map(|response| response.map(body)), retry)
 }
 
 struct Attempt<'a> {
     options: &'a ClientOptions,
-    slot: &'a Slot,
+    slot: &'a OriginPool,
     is_idempotent: bool,
     is_reused: bool,
 }
@@ -121,7 +122,7 @@ impl Attempt<'_> {
         }
         // Any other request waits on, since it may have been processed and its response may come.
         let moves_to_tcp = async {
-            if self.is_idempotent { quic.darkness.clone().fallen().await } else { pending().await }
+            if self.is_idempotent { quic.blackhole.clone().fallen().await } else { pending().await }
         };
         let result = tokio::select! {
             biased;
@@ -129,7 +130,7 @@ impl Attempt<'_> {
             () = moves_to_tcp => return (Err(ClientError::TimedOut), Some(Retry::Lost)),
         };
         let retry = self.judge(quic, result.as_ref().map(Response::status)).await;
-        let source = |(body, upload)| (Source::Http3(body, quic.darkness.clone()), upload);
+        let source = |(body, upload)| (Source::Http3(body, quic.blackhole.clone()), upload);
         (result.map(|response| response.map(source)).map_err(Into::into), retry)
     }
 
@@ -150,7 +151,7 @@ impl Attempt<'_> {
             Err(Error::Rejected) => Some(Retry::Refused),
             // A resumption has failed, before which only safe requests are sent.
             Err(Error::Connection(_)) if !connected().await => Some(Retry::Refused),
-            // The idle timeout is shorter than it takes to notice darkness.
+            // The idle timeout is shorter than it takes to notice a black hole.
             Err(Error::Connection(ConnectionError::TimedOut))
                 if self.options.protocols == Protocols::Any =>
             {

@@ -10,14 +10,14 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::addresses::SECOND_CHANCE;
+use super::blackhole::{BlackholeSignal, BlackholeSuspicion};
 use super::connect::Connector;
 use super::connection::ClientConnection;
-use super::darkness::{Darkness, Silence};
 use super::error::ConnectError;
 use super::link::Link;
 use super::options::{ClientOptions, Protocols};
 use super::origin::Origin;
-use super::slot::{Channel, Quic, Slot};
+use super::slot::{Channel, OriginPool, Quic};
 use super::tcp::{TcpConnection, TcpConnector};
 
 /// How long a closed QUIC port on loopback is tried, and how often. A script that starts a server
@@ -54,7 +54,7 @@ impl Dialer {
     }
 
     /// Makes a connection. If requests can share it, it is also left in `slot`.
-    pub(super) async fn dial(self: &Arc<Self>, slot: &Arc<Slot>) -> Dialed {
+    pub(super) async fn dial(self: &Arc<Self>, slot: &Arc<OriginPool>) -> Dialed {
         if let Some(proxy) = self.options.proxy.proxy_for(&slot.origin)? {
             if self.protocols() == Protocols::Http3 {
                 return Err(proxy.cannot_carry_quic());
@@ -73,7 +73,7 @@ impl Dialer {
         }
     }
 
-    async fn dial_once(self: &Arc<Self>, slot: &Arc<Slot>) -> Dialed {
+    async fn dial_once(self: &Arc<Self>, slot: &Arc<OriginPool>) -> Dialed {
         let origin = &slot.origin;
         if matches!(self.protocols(), Protocols::Tcp | Protocols::Http1) {
             return Ok(self.adopt_tcp(slot, self.tcp.connect(origin).await?));
@@ -96,7 +96,7 @@ impl Dialer {
 
     async fn dial_target(
         self: &Arc<Self>,
-        slot: &Arc<Slot>,
+        slot: &Arc<OriginPool>,
         target: &Origin,
         resume_at: Option<SocketAddr>,
     ) -> Dialed {
@@ -108,7 +108,7 @@ impl Dialer {
     }
 
     /// What is remembered as broken is still better than nothing.
-    async fn dial_despite_broken_quic(self: &Arc<Self>, slot: &Arc<Slot>) -> Dialed {
+    async fn dial_despite_broken_quic(self: &Arc<Self>, slot: &Arc<OriginPool>) -> Dialed {
         let origin = &slot.origin;
         let target = self.options.alt_svc.alternative(origin).unwrap_or_else(|| origin.clone());
         if self.protocols() == Protocols::Http3 {
@@ -128,7 +128,7 @@ impl Dialer {
     /// connected, or any pause of either machine would decide the race by chance.
     async fn race(
         self: &Arc<Self>,
-        slot: &Arc<Slot>,
+        slot: &Arc<OriginPool>,
         target: &Origin,
         mut quic: Handshake,
     ) -> Dialed {
@@ -160,7 +160,7 @@ impl Dialer {
     /// Waits for QUIC when TCP has failed.
     async fn await_quic(
         self: &Arc<Self>,
-        slot: &Arc<Slot>,
+        slot: &Arc<OriginPool>,
         target: &Origin,
         quic: Handshake,
         tcp: ConnectError,
@@ -178,7 +178,7 @@ impl Dialer {
     /// Settles for TCP. If an `unfinished` handshake succeeds after all, later requests use QUIC.
     fn fall_back(
         self: &Arc<Self>,
-        slot: &Arc<Slot>,
+        slot: &Arc<OriginPool>,
         target: &Origin,
         unfinished: Option<Handshake>,
         tcp: TcpConnection,
@@ -192,7 +192,7 @@ impl Dialer {
     }
 
     /// Tries QUIC for the sake of later requests, if there is hope for it.
-    pub(super) fn upgrade(self: &Arc<Self>, slot: &Arc<Slot>) {
+    pub(super) fn upgrade(self: &Arc<Self>, slot: &Arc<OriginPool>) {
         if self.protocols() == Protocols::Any
             && let Some(target) = self.options.alt_svc.quic_target(&slot.origin)
             && matches!(self.options.proxy.proxy_for(&slot.origin), Ok(None))
@@ -204,7 +204,7 @@ impl Dialer {
 
     fn finish_in_background(
         self: &Arc<Self>,
-        slot: &Arc<Slot>,
+        slot: &Arc<OriginPool>,
         target: Origin,
         handshake: Handshake,
     ) {
@@ -238,23 +238,23 @@ impl Dialer {
 
     fn adopt_quic(
         self: &Arc<Self>,
-        slot: &Arc<Slot>,
+        slot: &Arc<OriginPool>,
         target: &Origin,
         connection: ClientConnection,
     ) -> Channel {
         self.options.alt_svc.mark_reachable(&slot.origin, target);
         self.announce(Link::Quic(connection.clone()));
-        let (alarm, darkness) = Darkness::new();
+        let (alarm, blackhole) = BlackholeSignal::new();
         let watcher = (self.protocols() == Protocols::Any).then(|| {
             let (slot, quic) = (Arc::downgrade(slot), connection.quic().clone());
             tokio::spawn(self.clone().watch(slot, target.clone(), quic, alarm)).into()
         });
-        let quic = Quic { connection, target: target.clone(), darkness };
+        let quic = Quic { connection, target: target.clone(), blackhole };
         slot.put_quic(quic.clone(), watcher);
         Channel::Quic(quic)
     }
 
-    fn adopt_tcp(&self, slot: &Slot, tcp: TcpConnection) -> Channel {
+    fn adopt_tcp(&self, slot: &OriginPool, tcp: TcpConnection) -> Channel {
         self.announce(Link::Tcp(tcp.link.clone()));
         tcp.share().into_iter().for_each(|shared| slot.put_tcp(shared));
         Channel::Tcp(tcp)
@@ -267,14 +267,14 @@ impl Dialer {
     /// Gives up a silent connection, but only once TCP has shown that the silence is QUIC's alone.
     async fn watch(
         self: Arc<Self>,
-        slot: Weak<Slot>,
+        slot: Weak<OriginPool>,
         target: Origin,
         quic: eddy_quic::Connection,
         alarm: watch::Sender<bool>,
     ) {
         loop {
             let silence = tokio::select! {
-                silence = Silence::of(&quic) => silence,
+                silence = BlackholeSuspicion::of(&quic) => silence,
                 _ = quic.closed() => return,
             };
             let Some(origin) = slot.upgrade().map(|slot| slot.origin.clone()) else { return };

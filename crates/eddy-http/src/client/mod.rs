@@ -3,19 +3,19 @@
 //! | Modules | Job |
 //! |---|---|
 //! | `exchange`, `attempt`, `redirect` | [`Client`]: one request, with its retries and redirects |
-//! | `response_body`, `pool`, `dial`, `slot`, `darkness` | the use of each origin's connections, and the choice between QUIC and TCP |
+//! | `response_body`, `pool`, `dial`, `slot`, `blackhole` | the use of each origin's connections, and the choice between QUIC and TCP |
 //! | `options`, `link`, `tcp`, `connect`, `connection`, `multipath`, `tunnel`, `tcp_link`, `addresses` | settings, and one connection with its paths |
 //! | `http2`, `tcp_body` | HTTP/2's requests, and the body of a response over TCP |
 //! | `upload` | the outcome of sending a body |
-//! | `request_body`, `patience`, `socket` | bodies that can be sent again, the time-out, and the state of a TCP stream |
+//! | `request_body`, `response_timeout`, `socket` | bodies that can be sent again, the time-out, and the state of a TCP stream |
 //! | `alt_svc`, `proxy_rules`, `url`, `origin`, `error` | what is known about servers, and how they are named and reached |
 
 mod addresses;
 mod alt_svc;
 mod attempt;
+mod blackhole;
 mod connect;
 mod connection;
-mod darkness;
 mod dial;
 mod error;
 mod exchange;
@@ -24,12 +24,12 @@ mod link;
 mod multipath;
 mod options;
 mod origin;
-mod patience;
 mod pool;
 mod proxy_rules;
 mod redirect;
 mod request_body;
 mod response_body;
+mod response_timeout;
 mod slot;
 mod socket;
 mod tcp;

@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep};
 use super::dial::Dialer;
 use super::error::ClientError;
 use super::origin::Origin;
-use super::slot::{Channel, Slot, SlotUse, Task};
+use super::slot::{Channel, OriginPool, SlotUse, Task};
 use crate::sync::lock;
 
 /// The shortest time between two looks at a slot that is in use.
@@ -20,7 +20,7 @@ const BUSY_LOOK: Duration = Duration::from_millis(100);
 pub(super) struct Pool {
     pub(super) dialer: Arc<Dialer>,
     /// Each with the task that removes it when it has been idle for long.
-    slots: Mutex<HashMap<Origin, (Arc<Slot>, Task)>>,
+    slots: Mutex<HashMap<Origin, (Arc<OriginPool>, Task)>>,
 }
 
 /// One request's use of a connection.
@@ -78,7 +78,7 @@ impl Pool {
         let (slot, _) = slots.entry(origin.clone()).or_insert_with(|| {
             let turns = self.dialer.options.max_http1_connections.into();
             let expiry = tokio::spawn(expire(Arc::downgrade(self), origin.clone()));
-            (Arc::new(Slot::new(origin.clone(), turns)), expiry.into())
+            (Arc::new(OriginPool::new(origin.clone(), turns)), expiry.into())
         });
         SlotUse::new(slot.clone())
     }

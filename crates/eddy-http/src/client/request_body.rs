@@ -11,7 +11,7 @@ use http_body::{Body, Frame, SizeHint};
 use http_body_util::BodyExt;
 use http_body_util::combinators::UnsyncBoxBody;
 
-use super::patience::UploadClock;
+use super::response_timeout::UploadClock;
 use crate::BoxError;
 use crate::sync::lock;
 
@@ -57,7 +57,7 @@ impl BodySource {
             state.kept.as_ref()?;
             state.reader += 1;
             let (recording, reader) = (recording.clone(), state.reader);
-            Some(UnsyncBoxBody::new(Playback { recording, reader, position: 0, size }))
+            Some(UnsyncBoxBody::new(ReplayBody { recording, reader, position: 0, size }))
         }))
     }
 
@@ -131,7 +131,7 @@ struct Recording {
     /// All that `source` has given, or `None` once that is too much or it has failed.
     kept: Option<Vec<Kept>>,
     cost: usize,
-    /// The number of the one [`Playback`] that may read.
+    /// The number of the one [`ReplayBody`] that may read.
     reader: u32,
 }
 
@@ -152,7 +152,7 @@ impl Recording {
     }
 }
 
-struct Playback {
+struct ReplayBody {
     recording: Arc<Mutex<Recording>>,
     reader: u32,
     /// How many frames it has given.
@@ -161,7 +161,7 @@ struct Playback {
     size: SizeHint,
 }
 
-impl Body for Playback {
+impl Body for ReplayBody {
     type Data = Bytes;
     type Error = BoxError;
 

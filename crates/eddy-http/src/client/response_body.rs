@@ -8,9 +8,9 @@ use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
 use http_body_util::{BodyExt, Limited};
 
-use super::darkness::Darkness;
+use super::blackhole::BlackholeSignal;
 use super::error::ClientError;
-use super::patience::Patience;
+use super::response_timeout::ResponseTimeout;
 use super::slot::SlotUse;
 use super::tcp_body::TcpBody;
 use super::upload::Upload;
@@ -19,7 +19,7 @@ use crate::RecvBody;
 #[derive(Debug)]
 #[allow(clippy::large_enum_variant, reason = "the large one is the usual one")]
 pub(super) enum Source {
-    Http3(RecvBody, Darkness),
+    Http3(RecvBody, BlackholeSignal),
     Tcp(TcpBody),
 }
 
@@ -31,15 +31,20 @@ pub(super) enum Source {
 pub struct ResponseBody {
     source: Source,
     upload: Upload,
-    patience: Patience,
+    response_timeout: ResponseTimeout,
     /// h2 would report a later reset of the stream, which does not concern the response.
     has_ended: bool,
     _slot: SlotUse,
 }
 
 impl ResponseBody {
-    pub(super) fn new(source: Source, upload: Upload, patience: Patience, slot: SlotUse) -> Self {
-        Self { source, upload, patience, has_ended: false, _slot: slot }
+    pub(super) fn new(
+        source: Source,
+        upload: Upload,
+        response_timeout: ResponseTimeout,
+        slot: SlotUse,
+    ) -> Self {
+        Self { source, upload, response_timeout, has_ended: false, _slot: slot }
     }
 
     /// Collects the body.
@@ -61,22 +66,22 @@ impl ResponseBody {
     /// [`Client::close`](crate::Client::close) before the program exits.
     pub async fn finish_upload(mut self) -> Result<(), ClientError> {
         while self.frame().await.transpose()?.is_some() {}
-        let Self { upload, patience, .. } = &mut self;
+        let Self { upload, response_timeout, .. } = &mut self;
         tokio::select! {
             biased;
             result = std::mem::replace(upload, Upload::Empty).finished() => result,
-            () = poll_fn(|cx| patience.poll_exhausted(cx)) => Err(patience.upload.timeout_error()),
+            () = poll_fn(|cx| response_timeout.poll_exhausted(cx)) => Err(response_timeout.upload.timeout_error()),
         }
     }
 
-    /// Completes if the body's QUIC connection goes dark while the server answers on TCP.
+    /// Completes if the body's QUIC connection is black-holed while the server answers on TCP.
     ///
     /// The body goes on waiting, until QUIC's idle timeout. But new requests now use TCP, so a
     /// caller that can ask for the rest by a range need not wait.
     pub fn quic_blocked(&self) -> impl Future<Output = ()> + Send + use<> {
         match &self.source {
-            Source::Http3(_, darkness) => darkness.clone().fallen(),
-            Source::Tcp(_) => Darkness::never().fallen(),
+            Source::Http3(_, blackhole) => blackhole.clone().fallen(),
+            Source::Tcp(_) => BlackholeSignal::never().fallen(),
         }
     }
 }
@@ -97,11 +102,11 @@ impl Body for ResponseBody {
             Source::Tcp(body) => Pin::new(body).poll_frame(cx),
         };
         if polled.is_pending() {
-            let exhausted = self.patience.poll_exhausted(cx);
-            return exhausted.map(|()| Some(Err(self.patience.upload.timeout_error())));
+            let exhausted = self.response_timeout.poll_exhausted(cx);
+            return exhausted.map(|()| Some(Err(self.response_timeout.upload.timeout_error())));
         }
         self.has_ended = matches!(polled, Poll::Ready(None));
-        self.patience.renew();
+        self.response_timeout.renew();
         polled
     }
 

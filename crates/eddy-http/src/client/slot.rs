@@ -7,8 +7,8 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::{AbortHandle, JoinHandle};
 use tokio::time::Instant;
 
+use super::blackhole::BlackholeSignal;
 use super::connection::ClientConnection;
-use super::darkness::Darkness;
 use super::error::ConnectError;
 use super::origin::Origin;
 use super::tcp::TcpConnection;
@@ -20,7 +20,7 @@ pub(super) struct Quic {
     pub(super) connection: ClientConnection,
     /// The origin itself, or its alternative service.
     pub(super) target: Origin,
-    pub(super) darkness: Darkness,
+    pub(super) blackhole: BlackholeSignal,
 }
 
 /// A connection that a request may use.
@@ -47,7 +47,7 @@ impl Drop for Task {
 }
 
 #[derive(Debug)]
-pub(super) struct Slot {
+pub(super) struct OriginPool {
     pub(super) origin: Origin,
     /// Held while connecting, so that requests which come at once share the connection. It has
     /// the last failure and its time, so that they share that too.
@@ -59,7 +59,7 @@ pub(super) struct Slot {
 
 #[derive(Debug)]
 struct State {
-    /// With the task that watches it for darkness.
+    /// With the task that watches it for a black hole.
     quic: Option<(Quic, Option<Task>)>,
     /// An HTTP/2 connection, or idle HTTP/1.1 connections.
     tcp: Vec<TcpConnection>,
@@ -71,7 +71,7 @@ struct State {
     last_used: Instant,
 }
 
-impl Slot {
+impl OriginPool {
     pub(super) fn new(origin: Origin, turns: usize) -> Self {
         let state = State {
             quic: None,
@@ -155,19 +155,19 @@ impl Slot {
 
 /// Keeps a slot in the pool while a request or its response's body lives.
 #[derive(Debug)]
-pub(super) struct SlotUse(Arc<Slot>);
+pub(super) struct SlotUse(Arc<OriginPool>);
 
 impl SlotUse {
-    pub(super) fn new(slot: Arc<Slot>) -> Self {
+    pub(super) fn new(slot: Arc<OriginPool>) -> Self {
         lock(&slot.state).users += 1;
         Self(slot)
     }
 }
 
 impl std::ops::Deref for SlotUse {
-    type Target = Arc<Slot>;
+    type Target = Arc<OriginPool>;
 
-    fn deref(&self) -> &Arc<Slot> {
+    fn deref(&self) -> &Arc<OriginPool> {
         &self.0
     }
 }

@@ -15,8 +15,8 @@ use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
 use super::error::ClientError;
-use super::patience::UploadClock;
 use super::request_body::RequestBody;
+use super::response_timeout::UploadClock;
 use super::socket::Socket;
 use crate::send::announced_length;
 use crate::{BoxError, Error};

@@ -3,7 +3,6 @@
 mod body;
 mod cache;
 mod conditions;
-mod familiar;
 mod listing;
 mod names;
 mod open;
@@ -12,6 +11,7 @@ mod representation;
 mod respond;
 mod root;
 mod secrets;
+mod small_files;
 mod source;
 mod version;
 mod watch;
@@ -27,10 +27,10 @@ use http::{Request, Response};
 use tower_service::Service;
 
 pub use body::FileBody;
-use familiar::Familiar;
 use pool::Pool;
 use respond::Lookup;
 use root::{Audience, Root};
+use small_files::SmallFileCache;
 
 /// Serves the files in a folder, with content types, `index.html`, HEAD, single ranges and
 /// conditional requests.
@@ -62,7 +62,7 @@ use root::{Audience, Root};
 pub struct ServeFiles {
     root: Arc<Root>,
     pool: Arc<Pool>,
-    familiar: Arc<Familiar>,
+    small_files: Arc<SmallFileCache>,
     recent: Arc<names::Recent>,
     listing: bool,
     owner_only: bool,
@@ -80,7 +80,7 @@ impl ServeFiles {
         Ok(Self {
             root: Arc::new(Root::new(folder.as_ref())?),
             pool: Arc::default(),
-            familiar: Arc::default(),
+            small_files: Arc::default(),
             recent: Arc::default(),
             listing: false,
             owner_only: false,
@@ -91,7 +91,7 @@ impl ServeFiles {
     #[must_use]
     pub fn dot_files(mut self, serve: bool) -> Self {
         Arc::make_mut(&mut self.root).dot_files = serve;
-        (self.familiar, self.recent) = Default::default();
+        (self.small_files, self.recent) = Default::default();
         self
     }
 
@@ -134,8 +134,8 @@ impl<B> Service<Request<B>> for ServeFiles {
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
         let (request, _) = request.into_parts();
-        if familiar::is_plain(&request)
-            && let Some(response) = self.familiar.answer(&request, &self.root)
+        if small_files::is_plain(&request)
+            && let Some(response) = self.small_files.answer(&request, &self.root)
         {
             return Box::pin(std::future::ready(Ok(response)));
         }

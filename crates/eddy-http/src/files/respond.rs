@@ -15,7 +15,7 @@ use super::listing::Listing;
 use super::representation::{Representation, SAMPLE};
 use super::root::{Audience, Entry, Found, View, Withheld};
 use super::source::{Held, Source};
-use super::{FileBody, ServeFiles, familiar, version};
+use super::{FileBody, ServeFiles, small_files, version};
 use crate::blocking::Blocking;
 use crate::budget::{Account, MIN_PIECE, Resource, is_shortage};
 use crate::server::{Peer, account_of, unavailable};
@@ -127,9 +127,9 @@ impl Lookup {
                 range.start,
                 range.end - 1
             )));
-        } else if familiar::is_plain(&self.request) {
+        } else if small_files::is_plain(&self.request) {
             let path = self.request.uri.path();
-            self.files.familiar.remember(path, &file.found, file.opened_at, &headers);
+            self.files.small_files.remember(path, &file.found, file.opened_at, &headers);
         }
         empty(status, headers).map(|_| self.content(file.found, range, held))
     }

@@ -8,13 +8,13 @@ use http_body::Body;
 use tower_service::Service;
 
 use super::access_log::Entry;
+use super::cached_headers;
 use super::interim::Interim;
 use super::meter::Tally;
 use super::peer::{EarlyData, Peer};
 use super::request_body::{RequestBody, Source};
 use super::response_body::ResponseBody;
 use super::settings::Settings;
-use super::stamps;
 use crate::budget::InFlight;
 use crate::send::announce_length;
 use crate::{BoxError, http1};
@@ -67,10 +67,11 @@ impl Exchange {
         settings: &Settings,
     ) -> Result<Response<ResponseBody<S::Body>>, BoxError> {
         let Self { mut head, source, peer, interim } = self;
-        let mut notes = Notes::new(&head, &peer, settings);
+        let mut notes = RequestInfo::new(&head, &peer, settings);
         let go_ahead = expects_continue(&head).then(|| interim.clone());
         let (body, failure) = RequestBody::new(source, &settings.limits, go_ahead);
-        if let Some(status) = objection(&head, notes.port.is_some(), settings).or(failure.status())
+        if let Some(status) =
+            reject_status(&head, notes.port.is_some(), settings).or(failure.status())
         {
             return Ok(notes.finish(refusal(status), settings));
         }
@@ -100,7 +101,7 @@ impl Exchange {
 }
 
 /// What is kept of a request while the service has it.
-struct Notes {
+struct RequestInfo {
     method: Method,
     version: Version,
     /// `None` unless the request names exactly one host.
@@ -112,7 +113,7 @@ struct Notes {
     in_flight: InFlight,
 }
 
-impl Notes {
+impl RequestInfo {
     fn new(head: &request::Parts, peer: &Peer, settings: &Settings) -> Self {
         Self {
             entry: settings.access_log.as_ref().map(|log| log.begin(head, peer)),
@@ -134,7 +135,10 @@ impl Notes {
         let Self { method, version, port, path, mut entry, mut tally, in_flight } = self;
         let mut response = complete(response, &method, version);
         if let Some(port) = settings.quic_port.or(port).filter(|_| settings.alt_svc) {
-            response.headers_mut().entry(header::ALT_SVC).or_insert_with(|| stamps::alt_svc(port));
+            response
+                .headers_mut()
+                .entry(header::ALT_SVC)
+                .or_insert_with(|| cached_headers::alt_svc(port));
         }
         if let Some(path) = path {
             tracing::debug!(%method, ?path, status = response.status().as_u16(), "answering");
@@ -161,7 +165,7 @@ fn memory_of(head: &request::Parts) -> usize {
     REQUEST_STATE + target + fields.sum::<usize>() + FIELD_STATE * head.headers.len()
 }
 
-fn objection(head: &request::Parts, has_host: bool, settings: &Settings) -> Option<StatusCode> {
+fn reject_status(head: &request::Parts, has_host: bool, settings: &Settings) -> Option<StatusCode> {
     let is_early = head.extensions.get::<EarlyData>().is_some();
     if is_early && !(settings.early_data && head.method.is_safe()) {
         // RFC 8470 §5.2
@@ -212,7 +216,7 @@ pub(crate) fn complete<B: Body<Error: Into<BoxError>>>(
         } else if method != Method::CONNECT {
             announce_length(&mut head.headers, &body);
         }
-        head.headers.entry(header::DATE).or_insert_with(stamps::date);
+        head.headers.entry(header::DATE).or_insert_with(cached_headers::date);
     }
     Response::from_parts(head, body)
 }

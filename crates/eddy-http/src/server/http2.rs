@@ -75,7 +75,7 @@ pub(super) async fn serve(
     // h2's limit on streams bounds this set.
     let mut requests = JoinSet::new();
     loop {
-        let patience = if leaving { GRACE * 2 } else { settings.limits.idle_timeout };
+        let progress_timeout = if leaving { GRACE * 2 } else { settings.limits.idle_timeout };
         let accept = poll_fn(|cx| {
             tuner.poll(cx, &mut connection);
             let accepted = connection.poll_accept(cx).map_err(BoxError::from);
@@ -91,7 +91,7 @@ pub(super) async fn serve(
                 requests.spawn(respond(request, reply, shared.clone(), service.clone()));
                 false
             }
-            () = sleep(patience), if requests.is_empty() => true,
+            () = sleep(progress_timeout), if requests.is_empty() => true,
         };
         match (leaves, leaving) {
             // RFC 9113 §6.8: h2 sends a GOAWAY and a PING, and after the answer the last GOAWAY.

@@ -88,13 +88,13 @@ impl Limits {
 
 /// Limits how long one operation after another may be pending.
 #[derive(Debug)]
-pub(super) struct Patience {
+pub(super) struct ProgressTimeout {
     limit: Duration,
     timer: Option<Pin<Box<Sleep>>>,
     is_waiting: bool,
 }
 
-impl Patience {
+impl ProgressTimeout {
     pub(super) fn new(limit: Duration) -> Self {
         Self { limit, timer: None, is_waiting: false }
     }

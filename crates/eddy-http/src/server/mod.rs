@@ -4,6 +4,7 @@
 
 mod access_log;
 mod bind;
+mod cached_headers;
 mod eviction;
 mod exchange;
 mod http1;
@@ -22,7 +23,6 @@ mod serve;
 mod settings;
 mod signal;
 mod socket;
-mod stamps;
 mod tcp;
 mod tcp_connection;
 

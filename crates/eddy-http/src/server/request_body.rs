@@ -10,7 +10,7 @@ use http_body::{Body, Frame, SizeHint};
 use hyper::body::Incoming;
 
 use super::interim::Interim;
-use super::limits::{Limits, Patience};
+use super::limits::{Limits, ProgressTimeout};
 use crate::RecvBody;
 use crate::http2::Http2Body;
 use crate::sync::lock;
@@ -24,7 +24,7 @@ pub struct RequestBody {
     source: Source,
     /// How many more bytes the limit allows.
     allowance: u64,
-    patience: Patience,
+    progress_timeout: ProgressTimeout,
     /// Set while the client waits to be asked for the body (RFC 9110 §10.1.1).
     go_ahead: Option<Interim>,
     failure: Failure,
@@ -82,16 +82,17 @@ impl RequestBody {
         go_ahead: Option<Interim>,
     ) -> (Self, Failure) {
         let allowance = limits.max_body_size.unwrap_or(u64::MAX);
-        let patience = Patience::new(limits.body_timeout);
+        let progress_timeout = ProgressTimeout::new(limits.body_timeout);
         let failure = Failure((!matches!(source, Source::Empty)).then(Arc::default));
         if source.size_hint().lower() > allowance {
             failure.set(&RequestBodyError::TooLarge);
         }
-        (Self { source, allowance, patience, go_ahead, failure: failure.clone() }, failure)
+        (Self { source, allowance, progress_timeout, go_ahead, failure: failure.clone() }, failure)
     }
 
     fn poll_within_limits(&mut self, cx: &mut Context<'_>) -> Polled {
-        let Some(polled) = ready!(self.patience.check(self.source.poll_frame(cx), cx)) else {
+        let Some(polled) = ready!(self.progress_timeout.check(self.source.poll_frame(cx), cx))
+        else {
             return Poll::Ready(Some(Err(RequestBodyError::TimedOut)));
         };
         Poll::Ready(polled.map(|frame| {

@@ -12,7 +12,7 @@ use tokio::net::TcpStream;
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
-use super::limits::{GRACE, Patience};
+use super::limits::{GRACE, ProgressTimeout};
 use crate::budget::{Account, Reservation, Resource};
 use crate::intercept::{Intercept, Intercepted, Polled};
 
@@ -32,12 +32,12 @@ pub(super) type TlsStream = tokio_rustls::server::TlsStream<Intercepted<Socket>>
 pub(super) struct Socket {
     /// `None` once the client has stalled or left.
     lent: Option<(TcpStream, oneshot::Sender<TcpStream>)>,
-    patience: Patience,
+    progress_timeout: ProgressTimeout,
     /// Whether a write waits for the client.
     pub(super) is_blocked: Arc<AtomicBool>,
     /// Whether a read waits for the client, and so would notice that it leaves.
     is_reading: bool,
-    liveness: Patience,
+    liveness: ProgressTimeout,
     /// What has been read since the last write. The buffers above grow to about twice that.
     unanswered: usize,
     read_buffers: Reservation,
@@ -53,10 +53,10 @@ impl Socket {
         let (owner, released) = oneshot::channel();
         let socket = Self {
             lent: Some((stream, owner)),
-            patience: Patience::new(send_timeout),
+            progress_timeout: ProgressTimeout::new(send_timeout),
             is_blocked: Arc::default(),
             is_reading: false,
-            liveness: Patience::new(LIVENESS_INTERVAL),
+            liveness: ProgressTimeout::new(LIVENESS_INTERVAL),
             unanswered: 0,
             read_buffers: account.reserve(Resource::Buffers, 0),
             send_buffer: account.reserve(Resource::Buffers, 0),
@@ -117,7 +117,7 @@ impl Intercept for Socket {
             }
             _ => {}
         }
-        match ready!(self.patience.check(polled, cx)) {
+        match ready!(self.progress_timeout.check(polled, cx)) {
             Some(result) => Poll::Ready(result),
             None => self.give_up(ErrorKind::TimedOut),
         }

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use eddy_core::{Batch, ConnectionHandle, Route};
 use rustc_hash::FxHashMap;
 
-use super::parcels::Parcels;
+use super::batch_queue::BatchQueue;
 
 /// How much is kept for one client: a ClientHello, and a first window of early data. The client
 /// sends the rest again.
@@ -14,9 +14,9 @@ const MAX_BYTES: usize = 32 << 10;
 #[derive(Default)]
 pub(super) struct FirstFlights {
     /// Of clients about which the application has not decided.
-    undecided: FxHashMap<ConnectionHandle, Parcels>,
+    undecided: FxHashMap<ConnectionHandle, BatchQueue>,
     /// Of accepted clients, which wait for the driver to have time for a handshake.
-    accepted: VecDeque<(ConnectionHandle, Parcels)>,
+    accepted: VecDeque<(ConnectionHandle, BatchQueue)>,
 }
 
 impl FirstFlights {
@@ -39,7 +39,7 @@ impl FirstFlights {
         self.undecided.remove(&client);
     }
 
-    pub(super) fn next_accepted(&mut self) -> Option<(ConnectionHandle, Parcels)> {
+    pub(super) fn next_accepted(&mut self) -> Option<(ConnectionHandle, BatchQueue)> {
         self.accepted.pop_front()
     }
 
@@ -52,7 +52,7 @@ impl FirstFlights {
     }
 
     pub(super) fn undecided_routes(&self) -> impl Iterator<Item = Route> {
-        self.undecided.values().filter_map(Parcels::next_route)
+        self.undecided.values().filter_map(BatchQueue::next_route)
     }
 
     pub(super) fn shrink_to_fit(&mut self) {

@@ -2,12 +2,12 @@
 //!
 //! It locks a connection once for each batch, and unlocks it before system calls and wake-ups.
 
+mod batch_queue;
 mod first_flights;
-pub(crate) mod hub;
 mod old_sockets;
-mod parcels;
 mod peers;
 mod sending;
+pub(crate) mod shard;
 mod source_addresses;
 mod task;
 #[cfg(all(test, target_os = "linux"))]

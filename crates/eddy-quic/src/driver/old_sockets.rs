@@ -57,7 +57,7 @@ impl OldSockets {
     }
 
     fn migrate(&mut self, connection: &Shared, now: Instant) {
-        connection.act(|state| {
+        connection.update_and_wake(|state| {
             let route = state.core.route();
             state.core.routes().for_each(|route| self.note_use(route, now));
             if state.core.side() == Side::Client

@@ -52,8 +52,9 @@ impl Peers {
         let candidates: Vec<_> = candidates.map(|(_, shared)| shared.clone()).collect();
         // `update` takes the two locks in the other order.
         drop(index);
-        let is_valid = (candidates.iter())
-            .any(|shared| shared.act(|state| state.core.handle_icmp_error(clock::now(), icmp)));
+        let is_valid = (candidates.iter()).any(|shared| {
+            shared.update_and_wake(|state| state.core.handle_icmp_error(clock::now(), icmp))
+        });
         tracing::trace!(remote = %icmp.route.remote, error = ?icmp.error, is_valid, "ICMP");
     }
 }

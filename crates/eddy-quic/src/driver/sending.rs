@@ -17,7 +17,7 @@ const BURSTS_PER_ROUND: usize = 4;
 
 /// How a connection's turn at sending ended.
 #[derive(PartialEq)]
-pub(super) enum Turn {
+pub(super) enum SendOutcome {
     Done,
     Interrupted,
     SocketFull,
@@ -29,15 +29,15 @@ pub(super) fn take_turn<'a>(
     sources: &mut SourceAddresses,
     sockets: &mut [Socket],
     buffer: &mut [u8],
-) -> (Turn, MutexGuard<'a, State>) {
+) -> (SendOutcome, MutexGuard<'a, State>) {
     for _ in 0..BURSTS_PER_ROUND {
         let (mut state, now) = (shared.lock(), clock::now());
         state.close_if_flushed(now);
         if has_no_way_out(&state.core, sockets) {
-            return (Turn::SocketFull, state);
+            return (SendOutcome::SocketFull, state);
         }
         let Some(transmit) = state.core.poll_transmit(now, MAX_DATAGRAMS, buffer) else {
-            return (Turn::Done, state);
+            return (SendOutcome::Done, state);
         };
         let Transmit { mut route, ecn, segment_size, len, .. } = transmit;
         let lacks_source = route.local.ip().is_unspecified() && state.core.side() == Side::Client;
@@ -52,7 +52,7 @@ pub(super) fn take_turn<'a>(
             sources.on_send_failed(transmit.route, shared, |route| source_for(sockets, route));
         }
     }
-    (Turn::Interrupted, shared.lock())
+    (SendOutcome::Interrupted, shared.lock())
 }
 
 /// Sends from the socket that has the burst's local address.

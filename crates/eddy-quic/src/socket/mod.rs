@@ -21,7 +21,7 @@ use socket2::{Domain, SockRef, Type};
 use tokio::io::Interest;
 use tokio::net::UdpSocket;
 
-use crate::steering::Member;
+use crate::steering::ReusePortSocket;
 use buffers::DropMonitor;
 use errors::{Drained, ErrorQueue};
 use offloads::{Offloads, SendError};
@@ -138,8 +138,8 @@ pub(crate) struct Socket {
 
 impl Socket {
     /// It belongs to the current runtime.
-    pub(crate) fn new(member: Member, options: SocketOptions) -> io::Result<Self> {
-        let Member { socket, receives } = member;
+    pub(crate) fn new(member: ReusePortSocket, options: SocketOptions) -> io::Result<Self> {
+        let ReusePortSocket { socket, receives } = member;
         let is_wildcard_v6 =
             socket.local_addr()?.as_socket_ipv6().is_some_and(|it| it.ip().is_unspecified());
         let dual_stack = is_wildcard_v6 && socket.only_v6().is_ok_and(|only| !only);

@@ -6,7 +6,7 @@ use std::ops::{Index, IndexMut, Range};
 use bytes::{Buf, BytesMut};
 
 use crate::buffer::pool::{self, Allocator, SizeClass};
-use crate::spare::release_spare;
+use crate::spare::shrink_excess_capacity;
 
 #[derive(Debug)]
 pub(super) struct Block {
@@ -167,7 +167,7 @@ impl Blocks {
         let part = block.split_to(self.start);
         if block.owns.is_empty() {
             self.list.pop_front().into_iter().for_each(|block| block.release(allocator));
-            release_spare(&mut self.list);
+            shrink_excess_capacity(&mut self.list);
         }
         part
     }

@@ -141,12 +141,12 @@ impl Aggregation {
 
 /// Notices that sending faster no longer delivers faster (§5.3.1.2).
 #[derive(Debug, Default)]
-pub(in crate::congestion) struct Plateau {
+pub(in crate::congestion) struct FullPipeEstimator {
     baseline: u64,
     flat_rounds: u8,
 }
 
-impl Plateau {
+impl FullPipeEstimator {
     pub(in crate::congestion) fn above(baseline: u64) -> Self {
         Self { baseline, flat_rounds: 0 }
     }

@@ -2,11 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use super::filters::{Plateau, Round};
+use super::filters::{FullPipeEstimator, Round};
 use super::model::{Bounds, Model, Signals, flight_at_threshold, is_too_lossy};
 use super::output::Output;
 use super::phase::Phase;
-use super::probe::{Growth, Pause};
+use super::probe::{ProbeUpSlope, ProbeWait};
 use super::sampler::Sample;
 use crate::congestion::controller::{Acked, Cause, Congestion};
 
@@ -42,11 +42,11 @@ pub(super) struct Machine {
     delivered: u64,
     round: Round,
     rounds_in_phase: u64,
-    plateau: Plateau,
+    plateau: FullPipeEstimator,
     /// Whether Startup has found the path's limit.
     filled: bool,
-    pause: Pause,
-    growth: Growth,
+    pause: ProbeWait,
+    growth: ProbeUpSlope,
     outcome: Outcome,
     /// Whether congestion is now a probe's doing, and has not been answered yet.
     blames_probe: bool,
@@ -69,10 +69,10 @@ impl Machine {
             delivered: 0,
             round: Round::default(),
             rounds_in_phase: 0,
-            plateau: Plateau::default(),
+            plateau: FullPipeEstimator::default(),
             filled: false,
-            pause: Pause::new(now),
-            growth: Growth::default(),
+            pause: ProbeWait::new(now),
+            growth: ProbeUpSlope::default(),
             outcome: Outcome::Fine,
             blames_probe: false,
             stopping: false,
@@ -96,7 +96,7 @@ impl Machine {
                     if self.outcome == Outcome::TooHigh { Outcome::TooHigh } else { Outcome::Fine };
             }
             Phase::Up => {
-                (self.growth, self.blames_probe) = (Growth::default(), true);
+                (self.growth, self.blames_probe) = (ProbeUpSlope::default(), true);
                 self.growth.steepen(self.output.window, self.model.datagram_size);
             }
             Phase::ProbeRtt => {
@@ -194,7 +194,7 @@ impl Machine {
                 self.enter(Phase::Cruise);
             }
             Phase::Refill if self.round.is_new => {
-                self.plateau = Plateau::above(sample.rate);
+                self.plateau = FullPipeEstimator::above(sample.rate);
                 self.enter(Phase::Up);
             }
             Phase::Up => self.check_probe(acked, sample),
@@ -222,7 +222,7 @@ impl Machine {
             self.outcome = Outcome::Cautious;
             self.enter(Phase::Down);
         } else if self.output.is_held_at(bound) {
-            self.plateau = Plateau::above(sample.rate);
+            self.plateau = FullPipeEstimator::above(sample.rate);
         } else if self.plateau.is_reached() {
             self.outcome = Outcome::Fine;
             self.enter(Phase::Down);
@@ -307,7 +307,7 @@ impl Machine {
         self.output.restore_window();
         self.model.forget_losses();
         self.model.bounds.restore(undo.bounds);
-        self.plateau = Plateau::default();
+        self.plateau = FullPipeEstimator::default();
         self.filled &= undo.phase != Some(Phase::Startup);
         match (undo.phase, self.phase) {
             (None, _) | (_, Phase::ProbeRtt) | (Some(Phase::Up), Phase::Up) => {}

@@ -11,13 +11,13 @@ const MAX_RENO_ROUNDS: u64 = 63;
 
 /// The pause between two probes (§5.3.3.8).
 #[derive(Debug)]
-pub(super) struct Pause {
+pub(super) struct ProbeWait {
     origin: Instant,
     until: Instant,
     rounds: u64,
 }
 
-impl Pause {
+impl ProbeWait {
     pub(super) fn new(now: Instant) -> Self {
         Self { origin: now, until: now, rounds: 0 }
     }
@@ -43,13 +43,13 @@ impl Pause {
 
 /// Adds one datagram in the first round of a probe, and twice as many in each next (§5.3.3.5).
 #[derive(Debug, Default)]
-pub(super) struct Growth {
+pub(super) struct ProbeUpSlope {
     rounds: u32,
     acked: u64,
     acked_per_datagram: u64,
 }
 
-impl Growth {
+impl ProbeUpSlope {
     pub(super) fn steepen(&mut self, window: u64, datagram_size: u64) {
         self.acked_per_datagram = (window >> self.rounds).max(datagram_size);
         self.rounds = (self.rounds + 1).min(30);
@@ -71,7 +71,8 @@ mod tests {
     #[test]
     fn pauses_spread_over_a_second_and_do_not_depend_on_the_clock() {
         let draw = |origin: Instant, step: u32| {
-            let (mut pause, now) = (Pause::new(origin), origin + step * Duration::from_millis(50));
+            let (mut pause, now) =
+                (ProbeWait::new(origin), origin + step * Duration::from_millis(50));
             pause.begin(now, u64::from(step) * 1200);
             pause.until - now
         };
@@ -85,7 +86,7 @@ mod tests {
 
     #[test]
     fn growth_doubles_each_round() {
-        let mut growth = Growth::default();
+        let mut growth = ProbeUpSlope::default();
         let added = [(); 5].map(|()| {
             growth.steepen(64_000, 1000);
             growth.on_ack(64_000)

@@ -2,7 +2,7 @@
 
 use crate::congestion::Controller;
 use crate::connection::state::State;
-use crate::extension::{Facts, Host, RecoveryState, SpaceState};
+use crate::extension::{ConnectionSnapshot, Host, RecoveryState, SpaceState};
 use crate::handshake::Stage;
 use crate::rtt::Rtt;
 use crate::space::received::ACK_DELAY_EXPONENT;
@@ -18,11 +18,11 @@ impl Host for State {
         self.sources.handshake.version()
     }
 
-    fn facts(&self) -> Facts<'_> {
+    fn facts(&self) -> ConnectionSnapshot<'_> {
         let (handshake, streams) = (&self.sources.handshake, &self.sources.streams);
-        let credit = streams.outflow.credit();
-        Facts {
-            handle: self.membership.handle,
+        let credit = streams.send_streams.credit();
+        ConnectionSnapshot {
+            handle: self.registration.handle,
             is_connected: self.stage() > Stage::Running,
             zero_rtt: handshake.zero_rtt,
             handshake_level: handshake.write_epoch().packet_kind(),
@@ -48,11 +48,11 @@ impl Host for State {
     }
 
     fn set_send_limit(&mut self, limit: u64) {
-        self.sources.streams.outflow.set_send_limit(limit);
+        self.sources.streams.send_streams.set_send_limit(limit);
     }
 
     fn has_blocked_streams(&self) -> bool {
-        self.sources.streams.outflow.has_blocked()
+        self.sources.streams.send_streams.has_blocked()
     }
 
     fn path_id(&self, path: usize) -> PathId {
@@ -91,7 +91,7 @@ impl Host for State {
     }
 
     fn controller(&mut self, path: usize) -> &mut dyn Controller {
-        self.paths[path].recovery.throttle.controller()
+        self.paths[path].recovery.send_gate.controller()
     }
 
     fn rtt(&mut self, path: usize) -> &mut Rtt {

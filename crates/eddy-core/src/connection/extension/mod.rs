@@ -4,7 +4,7 @@ mod host;
 
 use std::time::Instant;
 
-use super::lifecycle::Farewell;
+use super::lifecycle::CloseFrame;
 use super::state::State;
 use crate::error::ConnectionError;
 use crate::extension::{Extension, ExtensionError, Interest, View};
@@ -37,8 +37,8 @@ pub(super) fn call<T>(
             Some(result)
         }
         Err(error) => {
-            let farewell = Farewell::Transport(error.code(), "an extension failed");
-            state.close(ConnectionError::Extension(error), Some(farewell), now);
+            let close_frame = CloseFrame::Transport(error.code(), "an extension failed");
+            state.close(ConnectionError::Extension(error), Some(close_frame), now);
             None
         }
     }
@@ -83,11 +83,11 @@ pub(super) fn expire(state: &mut State, now: Instant) {
 
 /// Recovery cannot call the extension from its depths, so it leaves these for later.
 pub(super) fn report_fates(state: &mut State, now: Instant) {
-    let mut fates = std::mem::take(&mut state.sources.extension_fates);
+    let mut fates = std::mem::take(&mut state.sources.extension_outcomes);
     for (token, lost) in fates.drain(..) {
         call_on_primary(state, now, |extension, view| extension.on_fate(view, token, lost));
     }
-    state.sources.extension_fates = fates;
+    state.sources.extension_outcomes = fates;
 }
 
 /// The packet in `state.records` is not sent after all, so the extension's frames in it are lost.

@@ -164,7 +164,7 @@ impl FrameHandler<'_> {
         let share = fastest_share(&state.paths);
         for index in 0..state.paths.len() {
             let (path, mut owner) = state.path_and_owner(index, now);
-            path.recovery.throttle.share = share;
+            path.recovery.send_gate.share = share;
             if (shared || path.id == id) && path.recovery.on_ack(report, now, &mut owner) {
                 if resets_backoff {
                     path.recovery.reset_backoff();
@@ -208,7 +208,7 @@ impl FrameHandler<'_> {
             }
             _ => return,
         };
-        self.state.withdraw(error, self.now);
+        self.state.close_no_error(error, self.now);
         self.state.lifecycle.drain();
     }
 }
@@ -220,7 +220,7 @@ fn fastest_share(paths: &[Path]) -> f64 {
     }
     let rates = paths.iter().filter(|path| path.stalled_since().is_none()).map(|path| {
         let recovery = &path.recovery;
-        recovery.throttle.in_flight() as f64 / recovery.rtt.smoothed().as_secs_f64().max(1e-6)
+        recovery.send_gate.in_flight() as f64 / recovery.rtt.smoothed().as_secs_f64().max(1e-6)
     });
     let (fastest, sum) = rates.fold((0.0, 0.0), |(max, sum), rate| (rate.max(max), sum + rate));
     if sum > 0.0 { fastest / sum } else { 1.0 }

@@ -1,7 +1,7 @@
 //! Opens the packets of the handshake, which have long headers.
 
 use super::Inbound;
-use super::opened::{FORGED, Opened, Refusal, TOO_SHORT, open};
+use super::opened::{FORGED, Opened, PacketDropReason, TOO_SHORT, open};
 use crate::connection::setup;
 use crate::connection::state::State;
 use crate::crypto::keys::BadTag;
@@ -13,12 +13,12 @@ use crate::wire::header::{Invariant, LongHeader};
 
 impl Inbound<'_> {
     #[inline(never)]
-    pub(super) fn long_packet(&mut self, packet: &mut [u8]) -> Result<(), Refusal> {
+    pub(super) fn long_packet(&mut self, packet: &mut [u8]) -> Result<(), PacketDropReason> {
         let Ok(long) = LongHeader::decode(packet) else {
             let list = Invariant::decode(packet).ok().filter(Invariant::is_version_negotiation);
             setup::on_version_negotiation(
                 self.state,
-                &list.ok_or(Refusal::Drop("malformed"))?,
+                &list.ok_or(PacketDropReason::Drop("malformed"))?,
                 self.now,
             );
             return Ok(());
@@ -32,7 +32,11 @@ impl Inbound<'_> {
 
         let State { keyring, sources, .. } = &mut *self.state;
         let too_late = kind == PacketKind::Initial || sources.handshake.stage > Stage::Running;
-        let no_keys = if too_late { Refusal::Drop("keys discarded") } else { Refusal::TooEarly };
+        let no_keys = if too_late {
+            PacketDropReason::Drop("keys discarded")
+        } else {
+            PacketDropReason::TooEarly
+        };
         let (keys, size) = (keyring.long_reader(kind, version).ok_or(no_keys)?, packet.len());
         let header =
             numbering::unmask(&keys.header, packet, number_offset, version.extends_header(kind));
@@ -40,7 +44,7 @@ impl Inbound<'_> {
         let index = sources.spaces.index_in(kind.epoch(), PathId::FIRST).ok_or(FORGED)?;
         let space = &sources.spaces[index];
         let id = space.packet_id(header.number.expand(space.received.expected()));
-        let plaintext = open(packet, &header, id, &keys.packet, &mut sources.streams.inflow)
+        let plaintext = open(packet, &header, id, &keys.packet, &mut sources.streams.recv_streams)
             .map_err(|BadTag| FORGED)?;
 
         // RFC 9000 §7.2
@@ -63,25 +67,27 @@ impl Inbound<'_> {
         long: &LongHeader<'_>,
         kind: PacketKind,
         packet: &[u8],
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), PacketDropReason> {
         let (side, handshake) = (self.state.side(), &mut self.state.sources.handshake);
         let on_first_path = self.on_path && self.state.paths[self.path].id == PathId::FIRST;
         if !on_first_path || handshake.ids.remote.is_some_and(|remote| remote != long.source) {
-            return Err(Refusal::Drop("from another source"));
+            return Err(PacketDropReason::Drop("from another source"));
         }
         match (kind, side) {
-            (PacketKind::ZeroRtt, Side::Client) => Err(Refusal::Drop("early data from a server")),
+            (PacketKind::ZeroRtt, Side::Client) => {
+                Err(PacketDropReason::Drop("early data from a server"))
+            }
             // RFC 9000 §14.1 and §17.2.2
             (PacketKind::Initial, Side::Server) if self.datagram_size < MIN_DATAGRAM => {
                 Err(TOO_SHORT)
             }
             (PacketKind::Initial, Side::Client) if !long.token.is_empty() => {
-                Err(Refusal::Drop("a token from a server"))
+                Err(PacketDropReason::Drop("a token from a server"))
             }
             _ if long.version == handshake.version_of(kind) => Ok(()),
             (PacketKind::Initial, _) if long.version == handshake.versions.first => Ok(()),
             (_, _) if !handshake.may_switch_to(long.version) => {
-                Err(Refusal::Drop("another version"))
+                Err(PacketDropReason::Drop("another version"))
             }
             (PacketKind::Initial, _)
                 if authenticate_initial(
@@ -96,7 +102,7 @@ impl Inbound<'_> {
                 Ok(())
             }
             (PacketKind::Initial, _) => Err(FORGED),
-            _ => Err(Refusal::TooEarly),
+            _ => Err(PacketDropReason::TooEarly),
         }
     }
 }

@@ -22,7 +22,7 @@ use crate::packet::train::Segments;
 use crate::types::{Ecn, MIN_STATELESS_RESET, PacketKind, ResetToken, Route, Side};
 use crate::wire::cursor::{Backward, Forward};
 use crate::wire::header::{self, KEY_PHASE, LongHeader};
-use opened::{FORGED, Opened, Refusal, TOO_SHORT, open};
+use opened::{FORGED, Opened, PacketDropReason, TOO_SHORT, open};
 
 pub(super) struct Inbound<'a> {
     state: &'a mut State,
@@ -114,13 +114,13 @@ impl<'a> Inbound<'a> {
         let Self { state, now, path, space, received_end, any_authentic, .. } = self;
         state.expire_previous_keys(now);
         if any_authentic {
-            state.paths[path].on_heard(received_end, now);
+            state.paths[path].on_packet_received(received_end, now);
             state.sources.spaces[space].home = state.paths[path].id;
             state.lifecycle.on_received(now);
-            state.sources.streams.inflow.arm_sweep(now);
+            state.sources.streams.recv_streams.arm_sweep(now);
             multipath::review(state, now);
         } else {
-            state.lifecycle.on_noise(now);
+            state.lifecycle.on_unauthenticated(now);
         }
         any_authentic
     }
@@ -145,16 +145,25 @@ impl<'a> Inbound<'a> {
     }
 
     #[cold]
-    fn refuse(&mut self, refusal: Refusal, packet: &[u8], datagram_end: Option<ResetToken>) {
+    fn refuse(
+        &mut self,
+        refusal: PacketDropReason,
+        packet: &[u8],
+        datagram_end: Option<ResetToken>,
+    ) {
         let state = &mut *self.state;
         let is_handshaking = state.stage() == Stage::Running;
         let reason = match refusal {
-            Refusal::Fault(error) => return state.fail(error, self.now),
+            PacketDropReason::Fault(error) => return state.fail(error, self.now),
             // quiceh pads its datagrams with zeros after the last packet.
-            Refusal::TooEarly if packet.iter().all(|&byte| byte == 0) => return,
-            Refusal::TooEarly if is_handshaking && state.premature.keep(packet, self.ecn) => return,
-            Refusal::TooEarly => "no keys",
-            Refusal::Drop(reason) => reason,
+            PacketDropReason::TooEarly if packet.iter().all(|&byte| byte == 0) => return,
+            PacketDropReason::TooEarly
+                if is_handshaking && state.undecryptable.keep(packet, self.ecn) =>
+            {
+                return;
+            }
+            PacketDropReason::TooEarly => "no keys",
+            PacketDropReason::Drop(reason) => reason,
         };
         tracing::trace!(connection = %state.sources.handshake.ids.local, reason, "dropped a packet");
         state.hook.emit(self.now, || Observation::PacketDropped { size: packet.len(), reason });
@@ -168,7 +177,7 @@ impl<'a> Inbound<'a> {
     fn replay_premature(&mut self) {
         let ecn = self.ecn;
         while std::mem::take(&mut self.new_keys) {
-            for (mut packet, ecn) in self.state.premature.take() {
+            for (mut packet, ecn) in self.state.undecryptable.take() {
                 self.ecn = ecn;
                 self.datagram(&mut packet);
             }
@@ -177,11 +186,11 @@ impl<'a> Inbound<'a> {
     }
 
     #[inline]
-    fn short_packet(&mut self, packet: &mut [u8]) -> Result<(), Refusal> {
+    fn short_packet(&mut self, packet: &mut [u8]) -> Result<(), PacketDropReason> {
         let State { keyring, sources, hook, .. } = &mut *self.state;
         // RFC 9001 §5.7: a server has these keys before it may use them.
         let keys = keyring.one_rtt.as_mut().filter(|_| sources.handshake.stage > Stage::Running);
-        let keys = keys.ok_or(Refusal::TooEarly)?;
+        let keys = keys.ok_or(PacketDropReason::TooEarly)?;
         let (kind, version, size) = (PacketKind::OneRtt, sources.handshake.version(), packet.len());
         let number_offset = 1 + sources.handshake.ids.local.len();
         let header = numbering::unmask(
@@ -194,7 +203,8 @@ impl<'a> Inbound<'a> {
         let space = &mut sources.spaces[self.space];
         let id = space.packet_id(header.number.expand(space.received.expected()));
         let (generation, key) = keys.reader(header.first & KEY_PHASE != 0, id.number, &space.phase);
-        let Ok(plaintext) = open(packet, &header, id, key, &mut sources.streams.inflow) else {
+        let Ok(plaintext) = open(packet, &header, id, key, &mut sources.streams.recv_streams)
+        else {
             keys.on_forgery()?;
             return Err(FORGED);
         };
@@ -212,10 +222,10 @@ impl<'a> Inbound<'a> {
     }
 
     #[inline(always)]
-    fn process(&mut self, space: usize, opened: Opened<'_>) -> Result<(), Refusal> {
+    fn process(&mut self, space: usize, opened: Opened<'_>) -> Result<(), PacketDropReason> {
         let (number, received) = (opened.number, &self.state.sources.spaces[space].received);
         if number < received.expected() && received.is_duplicate(number) {
-            return Err(Refusal::Drop("duplicate"));
+            return Err(PacketDropReason::Drop("duplicate"));
         }
         self.any_authentic = true;
         if opened.kind == PacketKind::OneRtt {

@@ -5,26 +5,26 @@ use crate::error::TransportError;
 use crate::observe::Packet;
 use crate::packet::numbering::Unmasked;
 use crate::packet::open::{Plaintext, Sealed};
-use crate::stream::Inflow;
+use crate::stream::RecvStreams;
 use crate::types::{PacketKind, PathId};
 use crate::version::Version;
 
 /// Why a packet was not processed.
-pub(super) enum Refusal {
+pub(super) enum PacketDropReason {
     Drop(&'static str),
     /// Its keys may still come.
     TooEarly,
     Fault(TransportError),
 }
 
-impl From<TransportError> for Refusal {
+impl From<TransportError> for PacketDropReason {
     fn from(error: TransportError) -> Self {
         Self::Fault(error)
     }
 }
 
-pub(super) const TOO_SHORT: Refusal = Refusal::Drop("too short");
-pub(super) const FORGED: Refusal = Refusal::Drop("not authentic");
+pub(super) const TOO_SHORT: PacketDropReason = PacketDropReason::Drop("too short");
+pub(super) const FORGED: PacketDropReason = PacketDropReason::Drop("not authentic");
 
 /// An authentic packet.
 pub(super) struct Opened<'a> {
@@ -60,12 +60,12 @@ pub(super) fn open<'p>(
     header: &Unmasked,
     id: PacketId,
     key: &PacketKey,
-    inflow: &mut Inflow,
+    recv_streams: &mut RecvStreams,
 ) -> Result<Plaintext<'p>, BadTag> {
     let (associated, payload) = packet.split_at_mut(header.header_len);
     let sealed = Sealed { id, header: associated, payload };
     if let Some((stream, offset)) = header.hint
-        && let Some(place) = inflow.destination(stream, offset, sealed.plaintext_len())
+        && let Some(place) = recv_streams.destination(stream, offset, sealed.plaintext_len())
     {
         return sealed.open_at(key, place.landing, (stream, place.offset), place.copied);
     }

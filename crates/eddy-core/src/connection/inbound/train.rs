@@ -3,19 +3,21 @@
 use std::ops::Range;
 
 use super::Inbound;
-use super::opened::{FORGED, Opened, Refusal};
+use super::opened::{FORGED, Opened, PacketDropReason};
 use crate::buffer::recv::Lead;
 use crate::connection::state::State;
 use crate::crypto::keyring::Generation;
 use crate::error::TransportError;
 use crate::handshake::Stage;
 use crate::observe::{Observation, Packet};
-use crate::packet::train::{Ending, HeaderFormat, OddPacket, Placement, Segments, TrainOpener};
+use crate::packet::train::{
+    Ending, HeaderFormat, Placement, Segments, TrainOpener, TrainTerminator,
+};
 use crate::types::PacketKind;
 use crate::wire::frame::StreamSpan;
 
 /// A train that has been decrypted, and of which nothing else has heard yet.
-struct Arrival<'d> {
+struct OpenedTrain<'d> {
     numbers: Range<u64>,
     /// The data of all packets, the odd one included.
     placed: Option<StreamSpan>,
@@ -56,7 +58,7 @@ impl Inbound<'_> {
 
     /// `None` if not even one packet has been taken.
     #[inline]
-    fn open_train<'d>(&mut self, datagrams: &mut Segments<'d>) -> Option<Arrival<'d>> {
+    fn open_train<'d>(&mut self, datagrams: &mut Segments<'d>) -> Option<OpenedTrain<'d>> {
         let State { keyring, sources, paths, hook, .. } = &mut *self.state;
         let (keys, path) = (keyring.one_rtt.as_ref()?, &paths[self.path]);
         let (reversed, space) =
@@ -69,12 +71,12 @@ impl Inbound<'_> {
         let first = header.number.expand(expected);
         let (stream, vacancy, placement) = match (header.hint, guessed) {
             (Some((id, offset)), _) if first >= expected => {
-                (id, sources.streams.inflow.named_vacancy(id, offset)?, Placement::Named)
+                (id, sources.streams.recv_streams.named_vacancy(id, offset)?, Placement::Named)
             }
             // After a gap in the numbers the guess would be wrong.
             (_, Some((id, offset))) if first == expected => (
                 id,
-                sources.streams.inflow.guessed_vacancy(id, offset)?,
+                sources.streams.recv_streams.guessed_vacancy(id, offset)?,
                 Placement::Guessed(path.guess),
             ),
             _ => return None,
@@ -93,11 +95,11 @@ impl Inbound<'_> {
             Ending::Odd(odd) if odd.plaintext.placed.is_some() => true,
             _ => !numbers.is_empty(),
         };
-        Some(Arrival { numbers, placed: any_placed.then_some(opener.placed), lead, ending })
+        Some(OpenedTrain { numbers, placed: any_placed.then_some(opener.placed), lead, ending })
     }
 
     #[inline]
-    fn accept_train(&mut self, arrival: &Arrival<'_>) -> Result<(), TransportError> {
+    fn accept_train(&mut self, arrival: &OpenedTrain<'_>) -> Result<(), TransportError> {
         let State { keyring, sources, paths, .. } = &mut *self.state;
         let (space, numbers) = (&mut sources.spaces[self.space], arrival.numbers.clone());
         if let Some(keys) = &mut keyring.one_rtt {
@@ -122,20 +124,20 @@ impl Inbound<'_> {
     #[cold]
     fn forged_packet(&mut self, datagram: &[u8]) {
         let counted = self.state.keyring.one_rtt.as_mut().map_or(Ok(()), |keys| keys.on_forgery());
-        let refusal = counted.map_or_else(Refusal::Fault, |()| FORGED);
+        let refusal = counted.map_or_else(PacketDropReason::Fault, |()| FORGED);
         self.refuse(refusal, datagram, datagram.last_chunk().copied());
     }
 
     /// The packet that ended a train. If it has data in place, the stream has that already.
-    fn odd_packet(&mut self, odd: OddPacket<'_>, number: u64) {
-        let OddPacket { header, size, plaintext } = odd;
+    fn odd_packet(&mut self, odd: TrainTerminator<'_>, number: u64) {
+        let TrainTerminator { header, size, plaintext } = odd;
         if plaintext.placed.is_none() {
             self.state.paths[self.path].guess.on_miss();
         }
         self.datagram_size = size;
         let (kind, version) = (PacketKind::OneRtt, self.state.sources.handshake.version());
         let opened = Opened { kind, version, header, number, size, plaintext, is_committed: true };
-        if let Err(Refusal::Fault(error)) = self.process(self.space, opened) {
+        if let Err(PacketDropReason::Fault(error)) = self.process(self.space, opened) {
             self.state.fail(error, self.now);
         }
     }

@@ -6,7 +6,7 @@ mod reopen;
 use std::time::{Duration, Instant};
 
 use super::migration;
-use super::scheduling::Planner;
+use super::scheduling::PathScheduler;
 use super::state::State;
 use crate::error::{ErrorCode, TransportError};
 use crate::event::Event;
@@ -14,8 +14,8 @@ use crate::handshake::Stage;
 use crate::io::Batch;
 use crate::multipath::{CloseReason, PathError, PathEvent, PathState};
 use crate::observe::Observation;
-use crate::path::validation::Budget;
-use crate::path::{News, Path};
+use crate::path::validation::AmplificationLimit;
+use crate::path::{Path, PathFrameOutcome};
 use crate::types::{Epoch, PathId, PathStatus, Route, Side, earliest};
 use crate::wire::header;
 use crate::wire::params::TransportParameters;
@@ -94,7 +94,7 @@ fn begin(
     }
     let existing = state.paths.iter().filter(|path| !path.is_closed()).count();
     let id = state.sources.slots.next_ready(existing)?;
-    let index = add(state, id, route, Budget::Unlimited, now);
+    let index = add(state, id, route, AmplificationLimit::Unlimited, now);
     adopt(state, index, now);
     state.sources.slots.set_status(id, status);
     Ok(index)
@@ -132,21 +132,27 @@ pub(super) fn expect(state: &mut State, id: PathId, route: Route, now: Instant) 
     let welcome = migration::server_accepts(state, state.paths.primary_index(), route)
         || (state.side() == Side::Server && route.local != state.paths.primary().route().local);
     (welcome && state.lifecycle.is_open() && state.sources.slots.is_ready(id))
-        .then(|| add(state, id, route, Budget::Bytes(0), now))
+        .then(|| add(state, id, route, AmplificationLimit::Bytes(0), now))
 }
 
-fn add(state: &mut State, id: PathId, route: Route, budget: Budget, now: Instant) -> usize {
+fn add(
+    state: &mut State,
+    id: PathId,
+    route: Route,
+    budget: AmplificationLimit,
+    now: Instant,
+) -> usize {
     let mut path = Path::new(id, route, budget, &state.config, now);
     path.recovery.peer_max_ack_delay = state.paths[0].recovery.peer_max_ack_delay;
     path.begin_opening(migration::challenge(state, state.paths.primary_index(), now));
-    state.sources.spaces.add(id, state.membership.registry.random::<1>()[0]);
+    state.sources.spaces.add(id, state.registration.registry.random::<1>()[0]);
     state.paths.add(path)
 }
 
 pub(super) fn adopt(state: &mut State, index: usize, now: Instant) {
     let (id, route) = (state.paths[index].id, state.paths[index].route());
-    state.sources.slots.begin_using(id, &mut state.membership);
-    state.planner.get_or_insert_with(|| Planner::new(&state.config.multipath));
+    state.sources.slots.begin_using(id, &mut state.registration);
+    state.planner.get_or_insert_with(|| PathScheduler::new(&state.config.multipath));
     state.hook.emit(now, || Observation::RouteChosen(id, route));
 }
 
@@ -157,7 +163,7 @@ pub(super) fn take_back(state: &mut State, index: usize) {
 
 /// A new path has passed validation.
 pub(super) fn on_opened(state: &mut State, index: usize) {
-    state.explore(index);
+    state.start_mtu_and_ecn_probing(index);
     announce(state, PathEvent::Opened(state.paths[index].id));
 }
 
@@ -216,12 +222,12 @@ pub(super) fn abandon(state: &mut State, id: PathId, reason: CloseReason, now: I
     if state.paths.iter().all(|path| path.id == id || path.is_closed()) {
         return state.fail(ErrorCode::NO_VIABLE_PATH.because("the last path was abandoned"), now);
     }
-    state.sources.slots.abandon(id, reason.code(), &mut state.membership);
+    state.sources.slots.abandon(id, reason.code(), &mut state.registration);
     if let Some(index) = state.paths.iter().position(|path| path.id == id && !path.is_closed()) {
         reopen::on_closing(state, index, reason, now);
         let path = &mut state.paths[index];
         path.close(reason);
-        path.backlog.release(&mut state.sources.streams.outflow);
+        path.backlog.release(&mut state.sources.streams.send_streams);
         announce(state, PathEvent::Closed(id, reason));
     }
 }
@@ -237,10 +243,10 @@ pub(super) fn on_frame(
         abandon(state, id, CloseReason::Peer(code), now);
         state.sources.slots.on_peer_abandon(id, now + state.linger());
     }
-    match state.sources.slots.on_frame(id, frame, &mut state.membership)? {
-        News::Ready => offer_path(state),
-        News::Status(status) => announce(state, PathEvent::PeerStatus(id, status)),
-        News::None => {}
+    match state.sources.slots.on_frame(id, frame, &mut state.registration)? {
+        PathFrameOutcome::Ready => offer_path(state),
+        PathFrameOutcome::Status(status) => announce(state, PathEvent::PeerStatus(id, status)),
+        PathFrameOutcome::None => {}
     }
     Ok(())
 }
@@ -275,7 +281,7 @@ fn review_paths(state: &mut State, now: Instant) {
         } else if has_live && path.take_rescue() {
             // Nothing is declared lost without an acknowledgement, so streams would wait for a dead path.
             path.recovery.requeue_oldest(Epoch::Data, usize::MAX, &mut owner);
-            path.backlog.release(&mut owner.sources.streams.outflow);
+            path.backlog.release(&mut owner.sources.streams.send_streams);
         }
     }
 }
@@ -321,7 +327,7 @@ pub(super) fn expire(state: &mut State, now: Instant) {
             state.paths.remove(index, state.path_stats(&state.paths[index]));
             state.sources.spaces.remove(id);
         }
-        state.sources.slots.forget(id, &mut state.membership);
+        state.sources.slots.forget(id, &mut state.registration);
     }
     reopen::expire(state, now);
 }

@@ -1,6 +1,6 @@
 //! Makes a packet that an extension has a say in.
 
-use super::{Contents, Packed, Packer, Padding, envelope};
+use super::{Contents, Packed, Packer, Padding, template};
 use crate::connection::extension::{call, count_packet, take_back};
 use crate::connection::sources::Context;
 use crate::connection::state::State;
@@ -34,11 +34,11 @@ impl Packer<'_> {
         let mut records = std::mem::take(&mut self.state.records);
         let space = self.space_of(kind.epoch());
         let is_copy =
-            self.state.paths[self.path].backlog.prepare(&self.state.sources.streams.outflow);
+            self.state.paths[self.path].backlog.prepare(&self.state.sources.streams.send_streams);
         let (id, number_len) = self.state.sources.upcoming(space);
         let flags = self.flags(kind);
-        let envelope = envelope(&self.state.sources, kind, flags, &self.destination);
-        let packet = PacketBuilder::new(buf, &envelope, id, number_len, &mut records);
+        let template = template(&self.state.sources, kind, flags, &self.destination);
+        let packet = PacketBuilder::new(buf, &template, id, number_len, &mut records);
         let mut draft = self.draft(packet, contents, is_optional);
         let packed = draft.fill(contents).then(|| draft.seal(padding)).flatten();
         self.state.records = records;
@@ -69,31 +69,31 @@ impl Packer<'_> {
         packet: PacketBuilder<'b>,
         contents: Contents<'_>,
         is_optional: bool,
-    ) -> Draft<'a, 'b> {
+    ) -> HookedPacketBuilder<'a, 'b> {
         let (kind, context) = (packet.kind(), self.context(packet.kind().epoch()));
         let State { paths, sources, .. } = &mut *self.state;
         let (path, streams) = (&paths[self.path], &sources.streams);
-        let throttle = &path.recovery.throttle;
+        let send_gate = &path.recovery.send_gate;
         let may_elicit = match contents {
             // For quiceh, stream data goes only in a packet that has nothing else.
-            _ if streams.is_cautious() && streams.has_data() => false,
+            _ if streams.needs_quiceh_compat() && streams.has_data() => false,
             Contents::Anything => true,
             Contents::AckOnly => {
                 path.state() == PathState::Open
                     && !sources.slots.is_backup(path.id)
-                    && throttle.in_flight() + packet.capacity() as u64 <= throttle.window()
+                    && send_gate.in_flight() + packet.capacity() as u64 <= send_gate.window()
             }
             _ => false,
         };
         let was_wanted = matches!((contents, kind), (Contents::Anything, PacketKind::OneRtt))
             && std::mem::take(&mut sources.extension_waits);
-        Draft {
+        HookedPacketBuilder {
             state: self.state,
             path: self.path,
             context,
             packet,
             tail: None,
-            closing: matches!(contents, Contents::Farewell(_)),
+            closing: matches!(contents, Contents::CloseFrame(_)),
             may_elicit,
             is_optional,
             was_wanted,
@@ -102,7 +102,7 @@ impl Packer<'_> {
     }
 }
 
-struct Draft<'a, 'b> {
+struct HookedPacketBuilder<'a, 'b> {
     state: &'a mut State,
     path: usize,
     context: Context,
@@ -118,7 +118,7 @@ struct Draft<'a, 'b> {
     has_own_frames: bool,
 }
 
-impl Draft<'_, '_> {
+impl HookedPacketBuilder<'_, '_> {
     /// Returns whether the packet is to be sent.
     fn fill(&mut self, contents: Contents<'_>) -> bool {
         let only = match contents {
@@ -152,8 +152,8 @@ impl Draft<'_, '_> {
     /// the packet is for, and the same packet would be due again at once.
     fn fill_own_first(&mut self, contents: Contents<'_>) -> bool {
         let kind = self.packet.kind();
-        if let Contents::Farewell(farewell) = contents {
-            self.add_own(|draft| _ = draft.packet.push(farewell.frame(kind)));
+        if let Contents::CloseFrame(close_frame) = contents {
+            self.add_own(|draft| _ = draft.packet.push(close_frame.frame(kind)));
         }
         for position in POSITIONS {
             self.add_own(|draft| draft.write_up_to(position, contents));
@@ -187,12 +187,12 @@ impl Draft<'_, '_> {
             };
             sources.write_acks(&mut self.packet, returns, self.context.now);
         }
-        let State { paths, sources, membership, .. } = &mut *self.state;
+        let State { paths, sources, registration, .. } = &mut *self.state;
         let (path, packet, context) = (&mut paths[self.path], &mut self.packet, &self.context);
         match (position, contents) {
             (Position::BeforeStream, Contents::Anything) => {
                 path.ping = path.ping && !packet.push(Frame::Ping);
-                sources.fill_control(packet, context, membership);
+                sources.fill_control(packet, context, registration);
             }
             (Position::End, Contents::Anything) => {
                 self.tail = sources.fill_data(packet, context, &mut path.backlog).map(|it| it.span);
@@ -248,9 +248,9 @@ impl Draft<'_, '_> {
         let State { keyring, sources, paths, hook, .. } = &mut *self.state;
         let (_, keys) = keyring.writer(epoch, sources.handshake.side())?;
         let ack_eliciting = self.packet.is_ack_eliciting() || span.is_some();
-        padding.apply(&mut self.packet, span, sources.streams.is_cautious());
+        padding.apply(&mut self.packet, span, sources.streams.needs_quiceh_compat());
         hook.emit(now, || Observation::PacketSent(self.packet.observed(paths[self.path].id, span)));
-        let tail = span.and_then(|span| sources.streams.outflow.tail(span));
+        let tail = span.and_then(|span| sources.streams.send_streams.tail(span));
         Some(Packed { len: self.packet.seal(keys, tail), ack_eliciting })
     }
 }

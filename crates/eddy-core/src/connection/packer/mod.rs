@@ -5,7 +5,7 @@ mod train;
 
 use std::time::Instant;
 
-use super::lifecycle::Farewell;
+use super::lifecycle::CloseFrame;
 use super::sources::{Context, Sources};
 use super::state::State;
 use crate::multipath::{PathState, Repeat};
@@ -16,7 +16,7 @@ use crate::recovery::log::SentPacket;
 use crate::space::ReturnPaths;
 use crate::types::{ConnectionId, Epoch, PacketKind, Side};
 use crate::wire::frame::{Frame, StreamSpan};
-use crate::wire::header::{Envelope, FIXED_BIT, KEY_PHASE};
+use crate::wire::header::{FIXED_BIT, HeaderTemplate, KEY_PHASE};
 
 /// A datagram that is short of full by no more than this is padded, so that the burst can go on.
 const MAX_FILL: usize = 48;
@@ -30,7 +30,7 @@ pub(super) enum Contents<'a> {
     MtuProbe,
     /// A frame that loss recovery does not follow.
     PathProbe(Frame<'a>),
-    Farewell(&'a Farewell),
+    CloseFrame(&'a CloseFrame),
 }
 
 /// When a packet is padded to the end of its buffer.
@@ -46,10 +46,10 @@ impl Padding {
     /// Pads a packet that ends with `tail`: to its buffer's end if that is called for, and in any
     /// case so that it can be sampled.
     #[inline(always)]
-    fn apply(self, packet: &mut PacketBuilder<'_>, tail: Option<StreamSpan>, cautious: bool) {
+    fn apply(self, packet: &mut PacketBuilder<'_>, tail: Option<StreamSpan>, quiceh_compat: bool) {
         let left = packet.capacity() - packet.len_with(tail);
         let fills = match self {
-            Self::Optional => left <= MAX_FILL && !cautious,
+            Self::Optional => left <= MAX_FILL && !quiceh_compat,
             Self::Always => true,
             Self::UnlessAnotherFits => {
                 left < PacketBuilder::MIN_BUFFER + PacketBuilder::MAX_SAMPLE_PADDING
@@ -119,12 +119,12 @@ impl<'a> Packer<'a> {
             return self.pack_extended(kind, contents, padding, buf);
         }
         let (flags, context, space) = (self.flags(kind), self.context(epoch), self.space_of(epoch));
-        let State { keyring, paths, sources, records, membership, hook, .. } = &mut *self.state;
+        let State { keyring, paths, sources, records, registration, hook, .. } = &mut *self.state;
         let (_, keys) = keyring.writer(epoch, sources.handshake.side())?;
-        let cautious = sources.streams.is_cautious();
+        let quiceh_compat = sources.streams.needs_quiceh_compat();
         let (id, number_len) = sources.upcoming(space);
-        let envelope = envelope(sources, kind, flags, &self.destination);
-        let mut packet = PacketBuilder::new(buf, &envelope, id, number_len, records);
+        let template = template(sources, kind, flags, &self.destination);
+        let mut packet = PacketBuilder::new(buf, &template, id, number_len, records);
 
         let (path, live) = paths.with_live(self.path);
         let (returns, mut tail, mut is_copy) = (ReturnPaths { this: path.id, live }, None, false);
@@ -134,22 +134,24 @@ impl<'a> Packer<'a> {
                     sources.write_acks(&mut packet, returns, self.now);
                     self.acks_written = kind == PacketKind::OneRtt;
                 }
-                is_copy = path.backlog.prepare(&sources.streams.outflow);
+                is_copy = path.backlog.prepare(&sources.streams.send_streams);
                 path.ping = path.ping && !packet.push(Frame::Ping);
-                sources.fill_control(&mut packet, &context, membership);
+                sources.fill_control(&mut packet, &context, registration);
                 tail = sources.fill_data(&mut packet, &context, &mut path.backlog);
             }
             Contents::AckOnly => sources.write_acks(&mut packet, returns, self.now),
             Contents::MtuProbe => _ = packet.push(Frame::Ping),
             Contents::PathProbe(frame) => _ = packet.push(frame),
-            Contents::Farewell(farewell) => sources.write_farewell(&mut packet, farewell, self.now),
+            Contents::CloseFrame(close_frame) => {
+                sources.write_farewell(&mut packet, close_frame, self.now)
+            }
         }
         let span = tail.map(|tail| tail.span);
         if packet.is_empty() && tail.is_none() && padding != Padding::Always {
             return None;
         }
         let ack_eliciting = packet.is_ack_eliciting() || tail.is_some();
-        padding.apply(&mut packet, span, cautious);
+        padding.apply(&mut packet, span, quiceh_compat);
         hook.emit(self.now, || Observation::PacketSent(packet.observed(path.id, span)));
         let packed = Packed { len: packet.seal(keys, tail), ack_eliciting };
         self.record(kind, (space, id.number), contents, packed);
@@ -202,13 +204,13 @@ impl<'a> Packer<'a> {
         contents: Contents<'_>,
         packed: Packed,
     ) {
-        let State { keyring, sources, records, paths, membership, .. } = &mut *self.state;
+        let State { keyring, sources, records, paths, registration, .. } = &mut *self.state;
         let space = &mut sources.spaces[space];
-        space.advance(1, || u64::from_le_bytes(membership.registry.random()));
+        space.advance(1, || u64::from_le_bytes(registration.registry.random()));
         if let (PacketKind::OneRtt, Some(keys)) = (kind, &mut keyring.one_rtt) {
             keys.on_sealed(number, 1, &mut space.phase);
         }
-        if !matches!(contents, Contents::PathProbe(..) | Contents::Farewell(_)) {
+        if !matches!(contents, Contents::PathProbe(..) | Contents::CloseFrame(_)) {
             let packet = SentPacket {
                 number,
                 time: self.now,
@@ -249,14 +251,14 @@ fn short_flags(fixed_bits: &mut u64, phase_bit: bool) -> u8 {
 }
 
 #[inline]
-fn envelope<'a>(
+fn template<'a>(
     sources: &'a Sources,
     kind: PacketKind,
     flags: u8,
     destination: &'a ConnectionId,
-) -> Envelope<'a> {
+) -> HeaderTemplate<'a> {
     let handshake = &sources.handshake;
-    Envelope {
+    HeaderTemplate {
         version: handshake.version_of(kind),
         kind,
         destination,

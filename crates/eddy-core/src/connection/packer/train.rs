@@ -12,7 +12,7 @@ use crate::wire::frame::StreamSpan;
 
 /// A train that has been sealed.
 #[derive(Clone, Copy)]
-struct Departure {
+struct SealedTrain {
     first_number: u64,
     first_piece: StreamSpan,
     count: usize,
@@ -40,7 +40,7 @@ impl Packer<'_> {
             && sources.streams.has_data()
             && (self.acks_written || !sources.spaces.owes_acks(returns))
             && !sources.has_control(PacketKind::OneRtt)
-            && !sources.streams.is_cautious()
+            && !sources.streams.needs_quiceh_compat()
             && !path.ping
             && path.backlog.is_empty()
             && path.recovery.probes(Epoch::Data) == 0
@@ -48,9 +48,10 @@ impl Packer<'_> {
             && extension.as_ref().is_none_or(|link| !link.takes_sending())
     }
 
-    fn seal_train(&mut self, buf: &mut [u8], datagram_size: usize) -> Option<Departure> {
+    fn seal_train(&mut self, buf: &mut [u8], datagram_size: usize) -> Option<SealedTrain> {
         let State { keyring, sources, fixed_bits, .. } = &mut *self.state;
-        let (keys, cargo) = (keyring.one_rtt.as_ref()?, sources.streams.outflow.cargo()?);
+        let (keys, pending_data) =
+            (keyring.one_rtt.as_ref()?, sources.streams.send_streams.pending_data()?);
         let numbers = sources.spaces[self.space].upcoming_run(buf.len() / datagram_size);
         let sealer = TrainSealer {
             keys: keys.writer(),
@@ -58,31 +59,39 @@ impl Packer<'_> {
             reversed: sources.handshake.version().is_reversed(),
             number_len: numbers.number_len,
             datagram_size,
-            stream: cargo.id,
-            first: (numbers.first, cargo.offset),
+            stream: pending_data.id,
+            first: (numbers.first, pending_data.offset),
         };
         let piece_len = sealer.piece_len();
-        let count = cargo.pieces(piece_len).min(numbers.count).min(sealer.max_packets());
+        let count = pending_data.pieces(piece_len).min(numbers.count).min(sealer.max_packets());
         if count == 0 {
             return None;
         }
         let flags = || short_flags(fixed_bits, keys.phase_bit());
-        sealer.seal(&cargo.data[..count * piece_len], &mut buf[..count * datagram_size], flags);
-        let first_piece =
-            StreamSpan { id: cargo.id, offset: cargo.offset, len: piece_len as u32, fin: false };
-        Some(Departure { first_number: numbers.first.number, first_piece, count, datagram_size })
+        sealer.seal(
+            &pending_data.data[..count * piece_len],
+            &mut buf[..count * datagram_size],
+            flags,
+        );
+        let first_piece = StreamSpan {
+            id: pending_data.id,
+            offset: pending_data.offset,
+            len: piece_len as u32,
+            fin: false,
+        };
+        Some(SealedTrain { first_number: numbers.first.number, first_piece, count, datagram_size })
     }
 
-    fn record_train(&mut self, departure: Departure) {
-        let Departure { first_number, first_piece, count, datagram_size } = departure;
-        let State { keyring, sources, paths, membership, hook, .. } = &mut *self.state;
+    fn record_train(&mut self, departure: SealedTrain) {
+        let SealedTrain { first_number, first_piece, count, datagram_size } = departure;
+        let State { keyring, sources, paths, registration, hook, .. } = &mut *self.state;
         let (space, path) = (&mut sources.spaces[self.space], &mut paths[self.path]);
-        space.advance(count as u64, || u64::from_le_bytes(membership.registry.random()));
+        space.advance(count as u64, || u64::from_le_bytes(registration.registry.random()));
         if let Some(keys) = &mut keyring.one_rtt {
             keys.on_sealed(first_number, count as u64, &mut space.phase);
         }
         let len = first_piece.len * count as u32;
-        sources.streams.on_cargo_sent(StreamSpan { len, ..first_piece });
+        sources.streams.on_pending_data_sent(StreamSpan { len, ..first_piece });
         let first = SentPacket {
             number: first_number,
             time: self.now,

@@ -45,7 +45,7 @@ impl Attacker {
 
     /// As if a long download had opened the congestion window.
     pub(super) fn earn_a_large_window(&mut self) {
-        assert!(self.server().state.paths[0].recovery.throttle.controller().set_window(1 << 30));
+        assert!(self.server().state.paths[0].recovery.send_gate.controller().set_window(1 << 30));
     }
 
     /// Sends `frames` in as few packets as hold them.

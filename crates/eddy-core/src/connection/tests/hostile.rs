@@ -265,7 +265,7 @@ fn data_that_is_lost_many_times_over_is_listed_once() {
 #[test]
 fn an_honest_sender_that_loses_every_other_packet_of_a_full_window_is_not_cut_off() {
     let mut pair = grown(Version::Reverso).transport(|it| it.mtu_discovery = false).connect();
-    assert!(pair.client().state.paths[0].recovery.throttle.controller().set_window(1 << 30));
+    assert!(pair.client().state.paths[0].recovery.send_gate.controller().set_window(1 << 30));
     let (id, chunk) = (pair.client().open(Dir::Uni).unwrap(), content(MIB as usize));
     let mut late = Vec::new();
     while pair.client().send_stream(id).write_chunks(&mut [chunk.clone()]).is_ok() {

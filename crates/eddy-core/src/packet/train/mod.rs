@@ -10,7 +10,7 @@ mod seal;
 mod segments;
 
 pub(crate) use guess::Guess;
-pub(crate) use open::{Ending, OddPacket, Placement, TrainOpener};
+pub(crate) use open::{Ending, Placement, TrainOpener, TrainTerminator};
 pub(crate) use seal::TrainSealer;
 pub(crate) use segments::{HeaderFormat, Segments};
 

@@ -7,7 +7,7 @@ use super::segments::{HEADER_ROOM, HeaderFormat, Segments};
 use crate::buffer::recv::{LEAD, Vacancy};
 use crate::crypto::keys::{PacketId, PacketKey, TAG_LEN};
 use crate::packet::numbering::Unmasked;
-use crate::packet::open::{Plaintext, Sorted};
+use crate::packet::open::{Plaintext, SplitPlaintext};
 use crate::wire::frame::StreamSpan;
 use crate::wire::header::KEY_PHASE;
 
@@ -21,7 +21,7 @@ pub(crate) enum Placement {
 }
 
 /// An authentic packet that holds more than the train's next piece, or something else.
-pub(crate) struct OddPacket<'d> {
+pub(crate) struct TrainTerminator<'d> {
     pub(crate) header: Unmasked,
     pub(crate) size: usize,
     pub(crate) plaintext: Plaintext<'d>,
@@ -31,7 +31,7 @@ pub(crate) struct OddPacket<'d> {
 pub(crate) enum Ending<'d> {
     /// The end of the batch, or a datagram that has been left as it is.
     Clean,
-    Odd(OddPacket<'d>),
+    Odd(TrainTerminator<'d>),
     /// A datagram with a bad tag. Trying it again would show, by the time taken, that its
     /// protected header fitted the train (RFC 9001 §9.5).
     Forged(&'d [u8]),
@@ -69,11 +69,11 @@ impl TrainOpener<'_> {
                 Err(forged) => return Ending::Forged(forged),
             };
             let Some(span) = plaintext.placed else {
-                return Ending::Odd(OddPacket { header, size, plaintext });
+                return Ending::Odd(TrainTerminator { header, size, plaintext });
             };
             (self.placed.len, self.placed.fin) = (self.placed.len + span.len, span.fin);
             if !plaintext.frames.is_empty() {
-                return Ending::Odd(OddPacket { header, size, plaintext });
+                return Ending::Odd(TrainTerminator { header, size, plaintext });
             }
             on_packet(self.next.number, size, span);
             self.next.number += 1;
@@ -131,16 +131,17 @@ impl TrainOpener<'_> {
         };
         if let Placement::Named = self.placement {
             return match open_into(datagram, &mut memory[place.clone()]) {
-                true => Ok(Sorted::reversed(&memory[place], wanted).keep_in(datagram, copied)),
+                true => {
+                    Ok(SplitPlaintext::reversed(&memory[place], wanted).keep_in(datagram, copied))
+                }
                 false => Err(datagram),
             };
         }
         let (lead, fields_len, mut saved) = (at - LEAD..at, at - place.start, [0; LEAD]);
         saved.copy_from_slice(&memory[lead.clone()]);
         let result = match open_into(datagram, &mut memory[place.clone()]) {
-            true => {
-                Ok(Sorted::forward(&memory[place], wanted, fields_len).keep_in(datagram, copied))
-            }
+            true => Ok(SplitPlaintext::forward(&memory[place], wanted, fields_len)
+                .keep_in(datagram, copied)),
             false => Err(&*datagram),
         };
         memory[lead].copy_from_slice(&saved);

@@ -6,14 +6,14 @@ use std::time::{Duration, Instant};
 use super::{Observing, SavedPath};
 use crate::config::TransportConfig;
 use crate::congestion::{Acked, Algorithm, Cause};
-use crate::recovery::Throttle;
+use crate::recovery::SendGate;
 use crate::rtt::Rtt;
 
 const RTT: Duration = Duration::from_millis(100);
 const LIFETIME: Duration = Duration::from_secs(60);
 
 struct Path {
-    throttle: Throttle,
+    send_gate: SendGate,
     now: Instant,
 }
 
@@ -26,8 +26,8 @@ impl Path {
     fn resumed_with(algorithm: Algorithm, saved: &Arc<SavedPath>, now: Instant) -> Self {
         let congestion = Arc::new(algorithm);
         let config = TransportConfig { congestion, pacing: false, ..Default::default() };
-        let mut path = Self { throttle: Throttle::new(&config, 1000, now), now };
-        path.throttle.resume(saved.clone());
+        let mut path = Self { send_gate: SendGate::new(&config, 1000, now), now };
+        path.send_gate.resume(saved.clone());
         let (sent, bytes) = path.send(u64::MAX);
         path.acknowledge(sent, bytes);
         path
@@ -35,17 +35,17 @@ impl Path {
 
     fn send(&mut self, most: u64) -> (Instant, u64) {
         self.now += Duration::from_millis(1);
-        let bytes = most.min(1000 * self.throttle.allowance(&Rtt::new(RTT), self.now) as u64);
-        self.throttle.on_burst_sent(bytes, self.now);
-        self.throttle.allowance(&Rtt::new(RTT), self.now);
+        let bytes = most.min(1000 * self.send_gate.allowance(&Rtt::new(RTT), self.now) as u64);
+        self.send_gate.on_burst_sent(bytes, self.now);
+        self.send_gate.allowance(&Rtt::new(RTT), self.now);
         (self.now, bytes)
     }
 
     fn acknowledge(&mut self, sent: Instant, bytes: u64) -> u64 {
         self.now = sent + RTT;
-        self.throttle.remove(bytes);
-        self.throttle.on_delivered(bytes, sent, &Rtt::new(RTT), self.now);
-        self.throttle.window()
+        self.send_gate.remove(bytes);
+        self.send_gate.on_delivered(bytes, sent, &Rtt::new(RTT), self.now);
+        self.send_gate.window()
     }
 }
 
@@ -60,14 +60,14 @@ fn one_connection_jumps_to_half_of_the_saved_window_and_goes_on_from_there() {
     let mut path = Path::resumed(&saved, now);
     let (sent, bytes) = path.send(u64::MAX);
     assert_eq!((bytes, path.acknowledge(sent, bytes)), (1_000_000, 2_000_000));
-    assert_eq!(Path::resumed(&saved, now).throttle.window(), 20_000);
+    assert_eq!(Path::resumed(&saved, now).send_gate.window(), 20_000);
 }
 
 #[test]
 fn an_old_window_or_that_of_another_rtt_is_not_used() {
     let now = Instant::now();
     for (rtt, age) in [(RTT, LIFETIME), (2 * RTT, RTT), (RTT / 11, RTT)] {
-        assert_eq!(Path::resumed(&saved(rtt, now), now + age).throttle.window(), 20_000);
+        assert_eq!(Path::resumed(&saved(rtt, now), now + age).send_gate.window(), 20_000);
     }
 }
 
@@ -85,12 +85,12 @@ fn congestion_after_the_jump_leaves_half_of_what_was_delivered() {
     let mut path = Path::resumed(&saved(RTT, now), now);
     let ((first, _), (second, _)) = (path.send(100_000), path.send(u64::MAX));
     path.acknowledge(first, 100_000);
-    path.throttle.remove(800_000);
-    path.throttle.on_congestion(Cause::Loss, second, (800, 800_000), path.now);
+    path.send_gate.remove(800_000);
+    path.send_gate.on_congestion(Cause::Loss, second, (800, 800_000), path.now);
     assert_eq!(path.acknowledge(second, 100_000), 50_000);
     let (sent, bytes) = path.send(u64::MAX);
     path.acknowledge(sent, bytes);
-    assert_eq!(path.throttle.threshold(), Some(125_000));
+    assert_eq!(path.send_gate.threshold(), Some(125_000));
 }
 
 #[test]
@@ -102,11 +102,11 @@ fn the_default_controller_retreats_after_a_mark_or_heavy_loss_and_not_after_ligh
         let mut path = Path::resumed_with(Algorithm::Eddy, &saved(RTT, now), now);
         let ((first, _), (second, _)) = (path.send(100_000), path.send(u64::MAX));
         path.acknowledge(first, 100_000);
-        path.throttle.remove(lost);
-        path.throttle.on_congestion(cause, second, (1, lost), path.now);
+        path.send_gate.remove(lost);
+        path.send_gate.on_congestion(cause, second, (1, lost), path.now);
         // An undo must not end the retreat.
-        path.throttle.on_spurious_loss(path.now);
-        assert_eq!(path.throttle.window() <= 50_000, retreats, "{cause:?}, {lost}");
+        path.send_gate.on_spurious_loss(path.now);
+        assert_eq!(path.send_gate.window() <= 50_000, retreats, "{cause:?}, {lost}");
     }
 }
 

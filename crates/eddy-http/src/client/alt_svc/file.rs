@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use time::{Date, UtcDateTime};
 
-use super::{Alternative, Broken, Knowledge, Origin};
+use super::{AltSvcState, Alternative, Broken, Origin};
 
 const BROKEN: &str = "broken-quic";
 
@@ -45,7 +45,7 @@ pub(super) fn parse(line: &str) -> Option<Line> {
 pub(super) fn write(
     out: &mut impl fmt::Write,
     origin: &Origin,
-    known: &Knowledge,
+    known: &AltSvcState,
     now: SystemTime,
 ) -> fmt::Result {
     let place = |origin: &Origin| format!("{} {}", origin.host, origin.port);

@@ -25,10 +25,10 @@ const MAX_DOUBLINGS: u8 = 8;
 /// Clones share their contents. [`load`](Self::load) reads curl's file format, and `Display`
 /// writes it.
 #[derive(Clone, Debug, Default)]
-pub struct AltSvcCache(Arc<Mutex<BTreeMap<Origin, Knowledge>>>);
+pub struct AltSvcCache(Arc<Mutex<BTreeMap<Origin, AltSvcState>>>);
 
 #[derive(Clone, Debug, Default)]
-struct Knowledge {
+struct AltSvcState {
     /// The most wanted first.
     alternatives: Vec<Alternative>,
     broken: Vec<Broken>,
@@ -53,7 +53,7 @@ struct Broken {
     doublings: u8,
 }
 
-impl Knowledge {
+impl AltSvcState {
     fn http3(&self, now: SystemTime) -> impl Iterator<Item = &Origin> {
         let usable = move |a: &&Alternative| a.protocol == "h3" && a.expires > now;
         self.alternatives.iter().filter(usable).map(|alternative| &alternative.target)
@@ -145,7 +145,7 @@ impl AltSvcCache {
         });
     }
 
-    /// A handshake ends the pause. It does not clear the record, since QUIC may yet go dark.
+    /// A handshake ends the pause. It does not clear the record, since UDP may yet be blocked.
     pub(super) fn mark_reachable(&self, origin: &Origin, target: &Origin) {
         let mut origins = lock(&self.0);
         let broken = origins.get_mut(origin).into_iter().flat_map(|known| &mut known.broken);
@@ -159,11 +159,11 @@ impl AltSvcCache {
         }
     }
 
-    fn change(&self, origin: &Origin, change: impl FnOnce(&mut Knowledge)) {
+    fn change(&self, origin: &Origin, change: impl FnOnce(&mut AltSvcState)) {
         let mut origins = lock(&self.0);
         if origins.len() >= MAX_ORIGINS && !origins.contains_key(origin) {
             // A tenth goes at once, so that a full cache is not searched for every origin.
-            let mut ends: Vec<_> = origins.values().map(Knowledge::expires).collect();
+            let mut ends: Vec<_> = origins.values().map(AltSvcState::expires).collect();
             let soon = *ends.select_nth_unstable(MAX_ORIGINS / 10).1;
             let mut left = MAX_ORIGINS / 10;
             origins.retain(|_, known| {

@@ -91,7 +91,8 @@ async fn serve_connection(incoming: Incoming, context: Context, service: impl Ht
             () = async { sleep(settings.limits.idle_timeout).await }, if is_idle => leaving = true,
         }
     }
-    // Acknowledged is not read, and OpenSSL discards what is unread when the connection closes.
+    // An ACK does not mean that the client's application has read the data, and OpenSSL discards
+    // unread data on CONNECTION_CLOSE. So a slow reader gets time to finish.
     _ = timeout_at(requests.read_by(), quic.closed()).await;
     drop(requests);
     // Every response has been acknowledged, so a client that has vanished need not be waited for.

@@ -16,7 +16,7 @@ use crate::budget::Account;
 use crate::send::{Sender, unless_aborted};
 use crate::server::exchange::{Exchange, HttpService, REQUEST_STATE, complete, refusal};
 use crate::server::interim::{Interim, Next};
-use crate::server::limits::{GRACE, Patience};
+use crate::server::limits::{GRACE, ProgressTimeout};
 use crate::server::peer::{EarlyData, Peer};
 use crate::server::request_body::Source;
 use crate::server::settings::Settings;
@@ -97,7 +97,8 @@ impl Reply<'_> {
         account: &Arc<Account>,
     ) -> Result<Result<request::Parts, StatusCode>, Error> {
         let pick = |part| if let Part::Request(head) = part { Some(head) } else { None };
-        let (mut patience, mut _waiting) = (Patience::new(self.settings.limits.head_timeout), None);
+        let (mut progress_timeout, mut _waiting) =
+            (ProgressTimeout::new(self.settings.limits.head_timeout), None);
         let max_head = self.settings.config.max_field_section_size as usize;
         let head = poll_fn(|cx| {
             let polled = body.poll_head(cx, pick);
@@ -114,7 +115,7 @@ impl Reply<'_> {
                 body.abort(Code::H3_REQUEST_REJECTED);
                 return Poll::Ready(Some(Err(Error::Rejected)));
             }
-            patience.check(polled, cx)
+            progress_timeout.check(polled, cx)
         });
         match self.sender.unless_stopped(head).await? {
             None => Ok(Err(StatusCode::REQUEST_TIMEOUT)),

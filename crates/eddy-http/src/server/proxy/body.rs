@@ -14,7 +14,7 @@ use tokio::sync::oneshot;
 use super::connection::Connection;
 use super::pool::Pool;
 use crate::budget::{MIN_PIECE, Reservation, Resource};
-use crate::server::limits::Patience;
+use crate::server::limits::ProgressTimeout;
 use crate::{BoxError, hop};
 
 /// A smaller piece is copied, since it would keep all of hyper's buffer alive.
@@ -44,13 +44,13 @@ struct Relayed {
     body: Incoming,
     /// `None` once the body has ended.
     lease: Option<Box<Lease>>,
-    patience: Patience,
+    progress_timeout: ProgressTimeout,
 }
 
 impl ProxyBody {
     pub(super) fn relayed(body: Incoming, lease: Lease, timeout: Duration) -> Self {
-        let (lease, patience) = (Some(Box::new(lease)), Patience::new(timeout));
-        let mut relayed = Relayed { body, lease, patience };
+        let (lease, progress_timeout) = (Some(Box::new(lease)), ProgressTimeout::new(timeout));
+        let mut relayed = Relayed { body, lease, progress_timeout };
         if relayed.is_end_stream() {
             relayed.release();
         }
@@ -99,7 +99,7 @@ impl Body for Relayed {
         if polled.is_pending() && lease.is_uploading(cx) {
             return Poll::Pending;
         }
-        let frame = ready!(this.patience.check(polled, cx));
+        let frame = ready!(this.progress_timeout.check(polled, cx));
         let frame = frame.ok_or("the application fell silent in the middle of a response")?;
         let mut frame = frame.transpose()?.map(|frame| frame.map_data(|data| lease.count(data)));
         frame.as_mut().and_then(Frame::trailers_mut).into_iter().for_each(hop::remove_framing);

@@ -11,7 +11,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use crate::budget::Budget;
 use crate::intercept::{Intercept, Intercepted, Polled};
-use crate::server::limits::Patience;
+use crate::server::limits::ProgressTimeout;
 
 /// hyper's buffer grows to twice the largest read.
 const MAX_READ: usize = 64 << 10;
@@ -29,7 +29,7 @@ pub(super) fn is_stall(error: &(dyn Error + 'static)) -> bool {
 #[derive(Debug)]
 pub(super) struct Link<S> {
     stream: S,
-    patience: Patience,
+    progress_timeout: ProgressTimeout,
     budget: Arc<Budget>,
     /// Why writes fail. RFC 9112 §9.5: a response may have come before the close, and hyper would
     /// drop it at a write's error. So writes are discarded, and reading ends with the error.
@@ -39,7 +39,12 @@ pub(super) struct Link<S> {
 impl<S> Link<S> {
     /// It fails once a write has waited for `timeout` and nothing has been read meanwhile.
     pub(super) fn new(stream: S, timeout: Duration, budget: Arc<Budget>) -> Intercepted<Self> {
-        Intercepted(Self { stream, patience: Patience::new(timeout), budget, broken: None })
+        Intercepted(Self {
+            stream,
+            progress_timeout: ProgressTimeout::new(timeout),
+            budget,
+            broken: None,
+        })
     }
 }
 
@@ -57,14 +62,14 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Intercept for Link<S> {
         ready!(Pin::new(&mut self.stream).poll_read(cx, &mut part))?;
         let length = part.filled().len();
         buffer.advance(length);
-        self.patience.renew();
+        self.progress_timeout.renew();
         Poll::Ready(self.broken.filter(|_| length == 0).map_or(Ok(()), |kind| Err(kind.into())))
     }
 
     fn poll_write(&mut self, cx: &mut Context<'_>, data: &[IoSlice<'_>]) -> Polled<usize> {
         use ErrorKind::{BrokenPipe, ConnectionReset, TimedOut};
         let polled = Pin::new(&mut self.stream).poll_write_vectored(cx, data);
-        Poll::Ready(match ready!(self.patience.check(polled, cx)) {
+        Poll::Ready(match ready!(self.progress_timeout.check(polled, cx)) {
             Some(Err(error)) if matches!(error.kind(), BrokenPipe | ConnectionReset) => {
                 self.broken = self.broken.or(Some(error.kind()));
                 Ok(data.iter().map(|slice| slice.len()).sum())

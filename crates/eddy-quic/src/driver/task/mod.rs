@@ -11,12 +11,12 @@ use std::time::{Duration, Instant};
 use eddy_core::{Batch, ConnectionHandle, Dispatch, Endpoint, Incoming, Route, VarInt};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::batch_queue::{BatchQueue, HandshakeBudget};
 use super::first_flights::FirstFlights;
-use super::hub::Hub;
 use super::old_sockets::OldSockets;
-use super::parcels::{Parcels, TimeShare};
 use super::peers::{PeerKeys, Peers};
-use super::sending::{Turn, send, source_for, take_turn};
+use super::sending::{SendOutcome, send, source_for, take_turn};
+use super::shard::ShardShared;
 use super::source_addresses::SourceAddresses;
 use super::timers::Timers;
 use crate::clock;
@@ -44,26 +44,26 @@ struct Entry {
     timer: Option<Instant>,
     /// Whether it is in `due`.
     queued: bool,
-    /// Whether it is counted as having something to say.
-    talking: bool,
-    /// Whether its last turn was left to the application.
+    /// Whether it is counted in `ShardState::active`, for which `wait_idle` waits.
+    active: bool,
+    /// Whether it skipped sending last round, so that responses can share a burst with the ACK.
     waited: bool,
 }
 
 pub(crate) struct Driver {
-    hub: Arc<Hub>,
-    /// Those of all shards, with this one.
-    hubs: Arc<[Arc<Hub>]>,
+    shard: Arc<ShardShared>,
+    /// The shared state of every shard, this one included.
+    shards: Arc<[Arc<ShardShared>]>,
     peers: Arc<Peers>,
     /// Keeps the threads running.
     _workers: Option<Workers>,
     /// The datagrams of new clients, before the endpoint has looked at them.
-    postponed: Parcels,
+    postponed: BatchQueue,
     /// New clients that the application has yet to be offered.
     screened: Vec<Incoming>,
     first_flights: FirstFlights,
     old_sockets: OldSockets,
-    time_share: TimeShare,
+    handshake_budget: HandshakeBudget,
     sockets: Vec<Socket>,
     connections: FxHashMap<ConnectionHandle, Entry>,
     /// The connections to serve in this round.
@@ -82,21 +82,21 @@ pub(crate) struct Driver {
 
 impl Driver {
     pub(crate) fn new(
-        hub: Arc<Hub>,
-        hubs: Arc<[Arc<Hub>]>,
+        shard: Arc<ShardShared>,
+        shards: Arc<[Arc<ShardShared>]>,
         peers: Arc<Peers>,
         workers: Option<Workers>,
     ) -> Self {
         Self {
-            hub,
-            hubs,
+            shard,
+            shards,
             peers,
             _workers: workers,
-            postponed: Parcels::default(),
+            postponed: BatchQueue::default(),
             screened: Vec::new(),
             first_flights: FirstFlights::default(),
             old_sockets: OldSockets::default(),
-            time_share: TimeShare::default(),
+            handshake_budget: HandshakeBudget::default(),
             sockets: Vec::new(),
             connections: FxHashMap::default(),
             due: Vec::new(),
@@ -138,41 +138,41 @@ impl Driver {
         !self.due.is_empty()
             || self.has_new_clients()
             || self.sockets.iter_mut().any(|socket| socket.is_ready(cx))
-            || self.hub.inbox.has_rung(cx.waker())
+            || self.shard.inbox.is_notified(cx.waker())
             || self.timers.has_expired(upkeep_at, cx)
     }
 
     /// Takes over what handles have left. Returns whether there is any reason to go on.
     fn follow_handles(&mut self) -> bool {
-        let mut rung = std::mem::take(&mut self.spare);
-        self.hub.inbox.collect(&mut rung);
-        let mut hub = self.hub.lock();
-        for address in std::mem::take(&mut hub.unbound) {
+        let mut notified = std::mem::take(&mut self.spare);
+        self.shard.inbox.collect(&mut notified);
+        let mut shard = self.shard.lock();
+        for address in std::mem::take(&mut shard.unbound) {
             self.sockets.retain(|socket| socket.binding.address != address);
             // A connection may have been waiting for room in that socket.
-            rung.extend(self.stalled.drain());
+            notified.extend(self.stalled.drain());
         }
-        for new in hub.new_sockets.drain(..) {
+        for new in shard.new_sockets.drain(..) {
             // `rebind` may bring back a socket that it has replaced.
             self.sockets.retain(|socket| socket.binding.address != new.binding.address);
             self.sockets.push(new);
         }
         let (new, close, abandoned) =
-            (std::mem::take(&mut hub.new_connections), hub.close.take(), hub.abandoned);
+            (std::mem::take(&mut shard.new_connections), shard.close.take(), shard.abandoned);
         let (rejected, replaced) =
-            (std::mem::take(&mut hub.rejected), std::mem::take(&mut hub.replaced));
-        drop(hub);
+            (std::mem::take(&mut shard.rejected), std::mem::take(&mut shard.replaced));
+        drop(shard);
         new.into_iter().for_each(|shared| self.adopt(shared));
         self.answer_rejected(rejected);
         if !replaced.is_empty() {
             self.old_sockets.add(replaced, clock::now());
             self.review_old_sockets(clock::now());
         }
-        rung.drain(..).for_each(|handle| self.queue(handle));
-        self.spare = rung;
+        notified.drain(..).for_each(|handle| self.queue(handle));
+        self.spare = notified;
         if let Some((code, reason)) = close {
             for entry in self.connections.values() {
-                entry.shared.act(|state| state.core.close(clock::now(), code, &reason));
+                entry.shared.update_and_wake(|state| state.core.close(clock::now(), code, &reason));
             }
         }
         let is_unused = self.connections.is_empty() && !self.first_flights.has_undecided();
@@ -180,7 +180,7 @@ impl Driver {
     }
 
     fn review_old_sockets(&mut self, now: Instant) {
-        self.old_sockets.spare(&self.hub.bindings.lock());
+        self.old_sockets.spare(&self.shard.bindings.lock());
         let connections = self.connections.values().map(|entry| &*entry.shared);
         let undecided = self.first_flights.undecided_routes();
         self.old_sockets.review(connections, undecided, &mut self.sockets, now);
@@ -189,10 +189,10 @@ impl Driver {
     /// Returns whether all shards have finished. They leave together: one may receive for the
     /// others, and the kernel renumbers a group's sockets when one is closed.
     fn finish(&self) -> bool {
-        if !std::mem::replace(&mut self.hub.lock().finished, true) {
-            self.hubs.iter().for_each(|hub| hub.inbox.ring(None));
+        if !std::mem::replace(&mut self.shard.lock().finished, true) {
+            self.shards.iter().for_each(|shard| shard.inbox.notify(None));
         }
-        self.hubs.iter().all(|hub| hub.lock().finished)
+        self.shards.iter().all(|shard| shard.lock().finished)
     }
 
     fn adopt(&mut self, shared: Arc<Shared>) {
@@ -203,7 +203,7 @@ impl Driver {
             sources: SourceAddresses::default(),
             timer: None,
             queued: false,
-            talking: true,
+            active: true,
             waited: false,
         };
         self.connections.insert(handle, entry);
@@ -248,11 +248,11 @@ impl Driver {
                 }
             }
         }
-        if self.hubs.len() > 1 {
-            let mut forwarded = self.hub.take_forwarded();
-            while let Some(mut parcel) = forwarded.pop() {
+        if self.shards.len() > 1 {
+            let mut forwarded = self.shard.take_forwarded();
+            while let Some(mut owned) = forwarded.pop() {
                 let now = *now.get_or_insert_with(clock::now);
-                self.dispatch(parcel.batch(), now, Endpoint::triage);
+                self.dispatch(owned.batch(), now, Endpoint::triage);
             }
         }
         self.release_at = self.release_at.or(now.map(|now| now + RELEASE_AFTER));
@@ -266,7 +266,7 @@ impl Driver {
         sort: impl Fn(&mut Endpoint, Instant, &mut Batch<'a>) -> Option<Dispatch<'a>>,
     ) {
         while !batch.data.is_empty() {
-            let dispatch = sort(&mut self.hub.lock().core, now, &mut batch);
+            let dispatch = sort(&mut self.shard.lock().core, now, &mut batch);
             match dispatch {
                 Some(Dispatch::Deliver(handle, datagrams)) => self.deliver(handle, datagrams, now),
                 Some(Dispatch::Incoming(..)) if self.old_sockets.owns(batch.route.local) => {}
@@ -275,9 +275,9 @@ impl Driver {
                     self.screened.push(*client);
                 }
                 Some(Dispatch::Respond(data)) => self.respond(batch.route, &data),
-                Some(Dispatch::Forward(shard, datagrams)) => self.hubs[shard].forward(&datagrams),
+                Some(Dispatch::Forward(shard, datagrams)) => self.shards[shard].forward(&datagrams),
                 Some(Dispatch::Postpone(datagram)) => {
-                    self.hub.count_dropped(self.postponed.push(&datagram));
+                    self.shard.count_dropped(self.postponed.push(&datagram));
                 }
                 _ => {}
             }
@@ -287,11 +287,11 @@ impl Driver {
     #[inline]
     fn deliver(&mut self, handle: ConnectionHandle, datagrams: Batch<'_>, now: Instant) {
         let Some(entry) = self.connections.get_mut(&handle) else {
-            return self.hub.count_dropped(self.first_flights.keep(handle, &datagrams));
+            return self.shard.count_dropped(self.first_flights.keep(handle, &datagrams));
         };
         entry.sources.on_received(datagrams.route, now);
         let mut state = entry.shared.lock();
-        state.attended = true;
+        state.poll_scheduled = true;
         state.core.handle_batch(now, datagrams);
         drop(state);
         self.queue(handle);
@@ -330,7 +330,7 @@ impl Driver {
             self.spare.shrink_to(keep);
         }
         self.first_flights.shrink_to_fit();
-        let has_spare = self.hub.lock().core.release_memory();
+        let has_spare = self.shard.lock().core.release_memory();
         let has_more = self.expire_clients(now) || has_spare;
         self.release_at = has_more.then(|| now + RELEASE_AFTER);
     }
@@ -366,8 +366,8 @@ impl Driver {
         let (turn, mut state) =
             take_turn(&entry.shared, &mut entry.sources, &mut self.sockets, &mut self.send_buffer);
         state.collect_wakeups(&mut self.wakeups);
-        entry.queued = turn == Turn::Interrupted;
-        state.attended = entry.queued;
+        entry.queued = turn == SendOutcome::Interrupted;
+        state.poll_scheduled = entry.queued;
         let (deadline, silent, drained) =
             (state.poll_timeout(), state.core.is_silent(), state.core.is_drained());
         drop(state);
@@ -377,17 +377,17 @@ impl Driver {
         }
         match turn {
             _ if drained => self.retire(handle, true),
-            Turn::Done if silent => self.retire(handle, false),
-            Turn::Done => {}
-            Turn::Interrupted => self.due.push(handle),
-            Turn::SocketFull => _ = self.stalled.insert(handle),
+            SendOutcome::Done if silent => self.retire(handle, false),
+            SendOutcome::Done => {}
+            SendOutcome::Interrupted => self.due.push(handle),
+            SendOutcome::SocketFull => _ = self.stalled.insert(handle),
         }
     }
 
     /// Stops counting a connection that has ended, and forgets it once it is `drained`.
     fn retire(&mut self, handle: ConnectionHandle, drained: bool) {
         let Some(entry) = self.connections.get_mut(&handle) else { return };
-        let (was_talking, timer) = (std::mem::take(&mut entry.talking), entry.timer);
+        let (was_talking, timer) = (std::mem::take(&mut entry.active), entry.timer);
         if drained {
             self.timers.cancel(handle, timer);
             self.peers.update(&entry.shared, &mut entry.peer_keys, std::iter::empty);
@@ -395,7 +395,7 @@ impl Driver {
             self.release_at.get_or_insert_with(|| clock::now() + RELEASE_AFTER);
         }
         // This also brings on another round, in which the driver may find that it is done.
-        self.hub.act(|hub| hub.talking -= usize::from(was_talking));
+        self.shard.update_and_wake(|shard| shard.active -= usize::from(was_talking));
     }
 }
 
@@ -403,10 +403,10 @@ impl Driver {
 impl Drop for Driver {
     fn drop(&mut self) {
         self.finish();
-        let unadopted = self.hub.act(|hub| {
-            hub.stop_accepting();
-            hub.talking = 0;
-            std::mem::take(&mut hub.new_connections)
+        let unadopted = self.shard.update_and_wake(|shard| {
+            shard.stop_accepting();
+            shard.active = 0;
+            std::mem::take(&mut shard.new_connections)
         });
         for shared in self.connections.drain().map(|(_, entry)| entry.shared).chain(unadopted) {
             let mut state = shared.lock();

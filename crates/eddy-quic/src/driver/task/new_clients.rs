@@ -6,7 +6,7 @@ use eddy_core::Endpoint;
 
 use super::Driver;
 use crate::clock;
-use crate::driver::hub::Rejection;
+use crate::driver::shard::Rejection;
 
 /// How many clients may wait for the application to take them.
 const MAX_UNACCEPTED: usize = 4096;
@@ -24,20 +24,20 @@ impl Driver {
             return;
         }
         let began = clock::now();
-        let Some(until) = self.time_share.begin(began, is_busy) else { return };
+        let Some(until) = self.handshake_budget.begin(began, is_busy) else { return };
         let mut now = began;
         while now < until && self.process_next_client(now) {
             now = clock::now();
         }
         self.offer();
-        self.time_share.end(began, now);
+        self.handshake_budget.end(began, now);
     }
 
     /// Returns false if there is no new client.
     fn process_next_client(&mut self, now: Instant) -> bool {
         if let Some((handle, mut first_flight)) = self.first_flights.next_accepted() {
-            while let Some(mut parcel) = first_flight.pop() {
-                self.deliver(handle, parcel.batch(), now);
+            while let Some(mut owned) = first_flight.pop() {
+                self.deliver(handle, owned.batch(), now);
             }
             return true;
         }
@@ -45,8 +45,8 @@ impl Driver {
         let Some(route) = self.postponed.next_route() else { return false };
         for _ in 0..FIRST_FLIGHT_DATAGRAMS {
             let is_same = self.postponed.next_route() == Some(route);
-            let Some(mut parcel) = is_same.then(|| self.postponed.pop()).flatten() else { break };
-            self.dispatch(parcel.batch(), now, Endpoint::screen);
+            let Some(mut owned) = is_same.then(|| self.postponed.pop()).flatten() else { break };
+            self.dispatch(owned.batch(), now, Endpoint::screen);
         }
         true
     }
@@ -58,16 +58,16 @@ impl Driver {
             answer.inspect(|answer| self.respond(route, answer));
         }
         if count > 0 {
-            self.hub.act(|hub| hub.talking = hub.talking.saturating_sub(count));
+            self.shard.update_and_wake(|shard| shard.active = shard.active.saturating_sub(count));
         }
     }
 
     /// Forgets the clients that have waited too long. Returns whether others still wait.
     pub(super) fn expire_clients(&mut self, now: Instant) -> bool {
         self.first_flights.has_undecided()
-            && self.hub.tell_driver(|hub| {
-                hub.drop_expired(now);
-                !hub.incoming.is_empty()
+            && self.shard.tell_driver(|shard| {
+                shard.drop_expired(now);
+                !shard.incoming.is_empty()
             })
     }
 
@@ -76,11 +76,11 @@ impl Driver {
         if self.screened.is_empty() {
             return;
         }
-        self.hub.act(|hub| {
+        self.shard.update_and_wake(|shard| {
             for client in self.screened.drain(..) {
-                match hub.incoming.len() < MAX_UNACCEPTED && !hub.closed && !hub.draining {
-                    true => hub.incoming.push_back(Box::new(client)),
-                    false => hub.reject(&client, Some(client.refusal())),
+                match shard.incoming.len() < MAX_UNACCEPTED && !shard.closed && !shard.draining {
+                    true => shard.incoming.push_back(Box::new(client)),
+                    false => shard.reject(&client, Some(client.refusal())),
                 }
             }
         });

@@ -9,12 +9,12 @@ use std::time::Instant;
 use eddy_core::{Batch, ClientConfig, ConnectionHandle, Incoming, Route, VarInt};
 use tokio::sync::Notify;
 
-use super::parcels::Parcels;
+use super::batch_queue::BatchQueue;
 use crate::shared::{Bindings, Inbox, Shared, lock};
 use crate::socket::{Binding, Socket, SocketOptions};
 
 #[derive(Debug)]
-pub(crate) struct HubState {
+pub(crate) struct ShardState {
     pub(crate) core: eddy_core::Endpoint,
     pub(crate) client_config: Option<ClientConfig>,
     /// The clients that the application has yet to take.
@@ -29,7 +29,7 @@ pub(crate) struct HubState {
     /// The sockets that `rebind` has replaced.
     pub(crate) replaced: Vec<Binding>,
     /// How many connections, and rejected clients, are still owed a datagram.
-    pub(crate) talking: usize,
+    pub(crate) active: usize,
     /// A close that the driver has yet to pass on to the connections.
     pub(crate) close: Option<(VarInt, Vec<u8>)>,
     /// Whether no more clients come in.
@@ -43,7 +43,7 @@ pub(crate) struct HubState {
     pub(crate) finished: bool,
 }
 
-impl HubState {
+impl ShardState {
     /// Takes no more connections. Those that nobody has accepted are refused.
     pub(crate) fn stop_accepting(&mut self) {
         self.closed = true;
@@ -55,7 +55,7 @@ impl HubState {
 
     pub(crate) fn reject(&mut self, client: &Incoming, answer: Option<Vec<u8>>) {
         self.rejected.push(Rejection { client: client.handle(), route: client.route(), answer });
-        self.talking += usize::from(!self.finished);
+        self.active += usize::from(!self.finished);
     }
 
     /// Forgets the clients that have waited too long for the application to take them.
@@ -68,7 +68,7 @@ impl HubState {
     /// Leaves a new connection for the driver.
     pub(crate) fn add_connection(&mut self, connection: Arc<Shared>) {
         self.new_connections.push(connection);
-        self.talking += 1;
+        self.active += 1;
     }
 }
 
@@ -81,33 +81,33 @@ pub(crate) struct Rejection {
 }
 
 #[derive(Debug)]
-pub(crate) struct Hub {
-    state: Mutex<HubState>,
+pub(crate) struct ShardShared {
+    state: Mutex<ShardState>,
     pub(crate) inbox: Arc<Inbox>,
     pub(crate) bindings: Arc<Bindings>,
     pub(crate) options: SocketOptions,
     pub(crate) runtime: tokio::runtime::Handle,
     /// Datagrams that other shards have received for this one.
-    forwarded: Mutex<Parcels>,
+    forwarded: Mutex<BatchQueue>,
     dropped: AtomicU64,
     /// Signalled when a connection comes in, when the last falls silent, and on closing.
     pub(crate) changed: Notify,
 }
 
-impl Hub {
+impl ShardShared {
     pub(crate) fn new(
         core: eddy_core::Endpoint,
         runtime: tokio::runtime::Handle,
         options: SocketOptions,
     ) -> Arc<Self> {
-        let state = HubState {
+        let state = ShardState {
             core,
             client_config: None,
             incoming: VecDeque::new(),
             new_connections: Vec::new(),
             new_sockets: Vec::new(),
             unbound: Vec::new(),
-            talking: 0,
+            active: 0,
             close: None,
             closed: false,
             shut_down: false,
@@ -135,21 +135,21 @@ impl Hub {
     }
 
     /// A connection's lock may be taken under this one, never the other way round.
-    pub(crate) fn lock(&self) -> MutexGuard<'_, HubState> {
+    pub(crate) fn lock(&self) -> MutexGuard<'_, ShardState> {
         lock(&self.state)
     }
 
     /// Changes the state on behalf of the application, and tells everyone.
-    pub(crate) fn act<T>(&self, action: impl FnOnce(&mut HubState) -> T) -> T {
+    pub(crate) fn update_and_wake<T>(&self, action: impl FnOnce(&mut ShardState) -> T) -> T {
         let result = self.tell_driver(action);
         self.changed.notify_waiters();
         result
     }
 
-    /// Like [`act`](Self::act), for a change that no other handle waits for.
-    pub(crate) fn tell_driver<T>(&self, action: impl FnOnce(&mut HubState) -> T) -> T {
+    /// Changes the state and wakes only the driver, since no other handle waits for this change.
+    pub(crate) fn tell_driver<T>(&self, action: impl FnOnce(&mut ShardState) -> T) -> T {
         let result = action(&mut self.lock());
-        self.inbox.ring(None);
+        self.inbox.notify(None);
         result
     }
 
@@ -160,11 +160,11 @@ impl Hub {
         drop(forwarded);
         self.count_dropped(dropped);
         if was_empty {
-            self.inbox.ring(None);
+            self.inbox.notify(None);
         }
     }
 
-    pub(super) fn take_forwarded(&self) -> Parcels {
+    pub(super) fn take_forwarded(&self) -> BatchQueue {
         std::mem::take(&mut lock(&self.forwarded))
     }
 
@@ -179,15 +179,15 @@ impl Hub {
     }
 
     pub(crate) async fn accept(&self) -> Option<Box<Incoming>> {
-        let next = |hub: &mut HubState| match hub.incoming.pop_front() {
-            None if !hub.closed && !hub.draining => None,
+        let next = |shard: &mut ShardState| match shard.incoming.pop_front() {
+            None if !shard.closed && !shard.draining => None,
             next => Some(next),
         };
         self.wait(next).await
     }
 
     /// Makes an `attempt` now and after each change, until one gives something.
-    pub(crate) async fn wait<T>(&self, mut attempt: impl FnMut(&mut HubState) -> Option<T>) -> T {
+    pub(crate) async fn wait<T>(&self, mut attempt: impl FnMut(&mut ShardState) -> Option<T>) -> T {
         loop {
             let changed = self.changed.notified();
             let result = attempt(&mut self.lock());

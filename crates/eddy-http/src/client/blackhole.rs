@@ -10,8 +10,8 @@ use eddy_quic::Connection;
 use tokio::sync::watch;
 use tokio::time::sleep;
 
-/// Silence is counted in looks, so that a pause of this process does not pass for it.
-const LOOKS: u32 = 4;
+/// Silence is counted in samples, so that a suspended process is not taken for a black hole.
+const SAMPLES: u32 = 4;
 const MIN_INTERVAL: Duration = Duration::from_millis(400);
 /// The wait for QUIC's next probe is at most 3 s.
 const PROBE_POLL: Duration = Duration::from_millis(50);
@@ -19,9 +19,9 @@ const MAX_PROBE_POLLS: u32 = 60;
 
 /// Tells the requests on a connection that it has been given up for TCP.
 #[derive(Clone, Debug)]
-pub(super) struct Darkness(watch::Receiver<bool>);
+pub(super) struct BlackholeSignal(watch::Receiver<bool>);
 
-impl Darkness {
+impl BlackholeSignal {
     pub(super) fn new() -> (watch::Sender<bool>, Self) {
         let (sender, receiver) = watch::channel(false);
         (sender, Self(receiver))
@@ -39,19 +39,19 @@ impl Darkness {
 }
 
 /// A connection that has had packets in flight for a while, and has received nothing.
-pub(super) struct Silence<'a> {
+pub(super) struct BlackholeSuspicion<'a> {
     quic: &'a Connection,
     received: u64,
 }
 
-impl<'a> Silence<'a> {
+impl<'a> BlackholeSuspicion<'a> {
     /// Waits for one.
     pub(super) async fn of(quic: &'a Connection) -> Self {
-        let (mut received, mut looks) = (0, 0);
-        while looks <= LOOKS {
+        let (mut received, mut samples) = (0, 0);
+        while samples <= SAMPLES {
             sleep(MIN_INTERVAL.max(2 * quic.rtt())).await;
             let (now, is_waiting) = look(quic);
-            looks = if now == received { looks } else { 0 } + u32::from(is_waiting);
+            samples = if now == received { samples } else { 0 } + u32::from(is_waiting);
             received = now;
         }
         Self { quic, received }

@@ -2,9 +2,9 @@
 
 use bytes::Bytes;
 
-use super::cargo::Cargo;
 use super::map::StreamMap;
-use super::room::{BufferLimits, Room};
+use super::pending_data::PendingStreamData;
+use super::room::{BufferLimits, SendBudget};
 use super::schedule::Schedule;
 use super::send_half::{Fin, SendHalf, State, Wait, WriteError};
 use super::signals::Signals;
@@ -19,21 +19,26 @@ use crate::wire::frame::{Frame, StreamFields, StreamSpan};
 const MIN_FRAME: usize = 32;
 
 #[derive(Debug, Default)]
-pub(crate) struct Outflow {
+pub(crate) struct SendStreams {
     pub(super) halves: StreamMap<SendHalf>,
     schedule: Schedule,
-    pub(super) room: Room,
+    pub(super) room: SendBudget,
     /// One STREAM frame a packet, always resent as it was: what quiceh needs.
-    pub(super) cautious: bool,
+    pub(super) quiceh_compat: bool,
     pub(super) bytes_sent: u64,
     pub(super) bytes_resent: u64,
 }
 
-impl Outflow {
+impl SendStreams {
     pub(super) fn new(ceiling: u64) -> Self {
-        let mut outflow = Self::default();
-        outflow.limit_buffer(BufferLimits { ceiling, share: ceiling, large_share: 0, window: 0 });
-        outflow
+        let mut send_streams = Self::default();
+        send_streams.limit_buffer(BufferLimits {
+            ceiling,
+            share: ceiling,
+            large_share: 0,
+            window: 0,
+        });
+        send_streams
     }
 
     /// The bytes in all send buffers.
@@ -121,10 +126,10 @@ impl Outflow {
 
     fn block(&mut self, id: StreamId, signals: &mut Signals) {
         let Some(half) = self.halves.get_mut(id) else { return };
-        if half.credit.take_complaint() {
+        if half.credit.take_blocked_signal() {
             signals.tell_peer(StreamControl::StreamDataBlocked(id));
         }
-        if self.room.credit.take_complaint() {
+        if self.room.credit.take_blocked_signal() {
             signals.tell_peer(StreamControl::DataBlocked);
         }
         let wait = if half.capacity() == 0 { Wait::Stream } else { Wait::Connection };
@@ -221,7 +226,7 @@ impl Outflow {
 
     pub(crate) fn on_lost(&mut self, span: StreamSpan) {
         if let Some(half) = self.halves.get_mut(span.id) {
-            half.on_lost(span, !self.cautious);
+            half.on_lost(span, !self.quiceh_compat);
             self.enqueue(span.id);
         }
     }
@@ -261,7 +266,7 @@ impl Outflow {
         packet: &mut PacketBuilder<'_>,
         signals: &mut Signals,
     ) -> Option<Tail<'_>> {
-        if self.cautious && !packet.is_empty() {
+        if self.quiceh_compat && !packet.is_empty() {
             return None;
         }
         let span = loop {
@@ -288,7 +293,8 @@ impl Outflow {
                 true => self.schedule.on_sent(span.len),
                 false => self.schedule.remove(half.priority, id),
             }
-            if self.cautious || room < wanted + MIN_FRAME || self.schedule.current().is_none() {
+            if self.quiceh_compat || room < wanted + MIN_FRAME || self.schedule.current().is_none()
+            {
                 break span;
             }
             packet.push_data(
@@ -309,16 +315,16 @@ impl Outflow {
 }
 
 /// What trains need.
-impl Outflow {
+impl SendStreams {
     #[inline]
-    pub(crate) fn cargo(&self) -> Option<Cargo<'_>> {
+    pub(crate) fn pending_data(&self) -> Option<PendingStreamData<'_>> {
         let id = self.schedule.current()?;
-        Cargo::of(id, &self.halves.get(id)?.buffer, self.schedule.rest_of_turn())
+        PendingStreamData::of(id, &self.halves.get(id)?.buffer, self.schedule.rest_of_turn())
     }
 
-    /// The start of the [`cargo`](Self::cargo) has been sent.
+    /// The start of the [`pending_data`](Self::pending_data) has been sent.
     #[inline]
-    pub(super) fn on_cargo_sent(&mut self, span: StreamSpan, signals: &mut Signals) {
+    pub(super) fn on_pending_data_sent(&mut self, span: StreamSpan, signals: &mut Signals) {
         let Some(half) = self.halves.get_mut(span.id) else { return };
         self.bytes_sent += u64::from(span.len);
         self.bytes_resent += if span.offset < half.buffer.sent() { span.len.into() } else { 0 };
@@ -329,7 +335,7 @@ impl Outflow {
 }
 
 /// What several paths need.
-impl Outflow {
+impl SendStreams {
     /// Takes the next `len` new bytes for one path to send, unless the stream is near its end,
     /// where every path should be able to help.
     pub(super) fn take_run(&mut self, len: u32, signals: &mut Signals) -> Option<StreamSpan> {

@@ -9,7 +9,7 @@ use crate::config::TransportConfig;
 use crate::congestion::{Acked, Cause, Congestion, Controller, initial_window};
 use crate::rtt::Rtt;
 
-pub(crate) struct Throttle {
+pub(crate) struct SendGate {
     controller: Box<dyn Controller>,
     datagram_size: usize,
     in_flight: u64,
@@ -31,7 +31,7 @@ struct CongestionRound {
     missing: Option<u64>,
 }
 
-impl Throttle {
+impl SendGate {
     pub(super) fn new(config: &TransportConfig, datagram_size: usize, now: Instant) -> Self {
         Self {
             controller: config.congestion.controller(datagram_size as u64),
@@ -224,45 +224,46 @@ mod tests {
 
     const RTT: Duration = Duration::from_millis(100);
 
-    fn throttle(now: Instant) -> Throttle {
+    fn send_gate(now: Instant) -> SendGate {
         let congestion = Arc::new(Algorithm::Cubic);
-        Throttle::new(&TransportConfig { congestion, ..Default::default() }, 1000, now)
+        SendGate::new(&TransportConfig { congestion, ..Default::default() }, 1000, now)
     }
 
     #[test]
     fn a_paced_flight_of_fixed_size_stops_the_window_growing() {
         let (mut now, rtt) = (Instant::now(), Rtt::new(RTT));
-        let mut throttle = throttle(now);
+        let mut send_gate = send_gate(now);
         for _ in 0..50 {
             let start = now;
-            while throttle.in_flight() < 50_000 {
-                let datagrams = throttle.allowance(&rtt, now) as u64;
-                throttle.on_burst_sent((datagrams * 1000).min(50_000 - throttle.in_flight()), now);
-                match throttle.deadline() {
+            while send_gate.in_flight() < 50_000 {
+                let datagrams = send_gate.allowance(&rtt, now) as u64;
+                send_gate
+                    .on_burst_sent((datagrams * 1000).min(50_000 - send_gate.in_flight()), now);
+                match send_gate.deadline() {
                     Some(later) => now = later,
                     None if datagrams == 0 => break,
                     None => {}
                 }
             }
             now += RTT;
-            let bytes = throttle.in_flight();
-            throttle.remove(bytes);
-            throttle.on_delivered(bytes, start, &rtt, now);
+            let bytes = send_gate.in_flight();
+            send_gate.remove(bytes);
+            send_gate.on_delivered(bytes, start, &rtt, now);
         }
-        assert!((50_000..200_000).contains(&throttle.window()), "{}", throttle.window());
+        assert!((50_000..200_000).contains(&send_gate.window()), "{}", send_gate.window());
     }
 
     #[test]
     fn a_round_is_undone_only_if_all_its_losses_turn_up_and_nothing_was_marked() {
         for (marked, found, window) in [(false, 2, 10_000), (false, 1, 7000), (true, 2, 7000)] {
             let sent = Instant::now();
-            let (mut throttle, now) = (throttle(sent), sent + RTT);
-            throttle.on_congestion(Cause::Loss, sent, (2, 2000), now);
+            let (mut send_gate, now) = (send_gate(sent), sent + RTT);
+            send_gate.on_congestion(Cause::Loss, sent, (2, 2000), now);
             if marked {
-                throttle.on_congestion(Cause::Ecn, sent, (0, 0), now);
+                send_gate.on_congestion(Cause::Ecn, sent, (0, 0), now);
             }
-            (0..found).for_each(|_| throttle.on_spurious_loss(now));
-            assert_eq!(throttle.window(), window);
+            (0..found).for_each(|_| send_gate.on_spurious_loss(now));
+            assert_eq!(send_gate.window(), window);
         }
     }
 }

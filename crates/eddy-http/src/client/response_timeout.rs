@@ -42,7 +42,7 @@ impl UploadClock {
 
 /// Runs out when a reader has waited for `limit` while the upload has not moved either.
 #[derive(Debug)]
-pub(super) struct Patience {
+pub(super) struct ResponseTimeout {
     limit: Option<Duration>,
     pub(super) upload: UploadClock,
     waiting_since: Option<Instant>,
@@ -50,7 +50,7 @@ pub(super) struct Patience {
     timer: Option<Pin<Box<Sleep>>>,
 }
 
-impl Patience {
+impl ResponseTimeout {
     pub(super) fn new(limit: Option<Duration>) -> Self {
         Self { limit, upload: UploadClock::default(), waiting_since: None, timer: None }
     }

@@ -4,7 +4,7 @@ use crate::buffer::send::SendBuffer;
 use crate::types::StreamId;
 
 /// The next bytes to send, as far as a train can take them.
-pub(crate) struct Cargo<'a> {
+pub(crate) struct PendingStreamData<'a> {
     pub(crate) id: StreamId,
     pub(crate) offset: u64,
     pub(crate) data: &'a [u8],
@@ -12,7 +12,7 @@ pub(crate) struct Cargo<'a> {
     turn: usize,
 }
 
-impl<'a> Cargo<'a> {
+impl<'a> PendingStreamData<'a> {
     #[inline]
     pub(super) fn of(id: StreamId, buffer: &'a SendBuffer, turn: usize) -> Option<Self> {
         let pending = buffer.plainly_pending()?;

@@ -19,9 +19,9 @@ struct Entry {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct ServerMemory(Mutex<VecDeque<Entry>>);
+pub(crate) struct KnownServerCache(Mutex<VecDeque<Entry>>);
 
-impl ServerMemory {
+impl KnownServerCache {
     fn lock(&self) -> MutexGuard<'_, VecDeque<Entry>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -61,8 +61,9 @@ impl ServerMemory {
         (name, port): (&str, u16),
         version: Version,
     ) -> Option<Vec<u8>> {
-        let suits =
-            |entry: &&mut Entry| entry.name == name && entry.version.recipe() == version.recipe();
+        let suits = |entry: &&mut Entry| {
+            entry.name == name && entry.version.key_params() == version.key_params()
+        };
         let token = self.lock().iter_mut().find(suits)?.token.take_if(|(from, _)| *from == port);
         token.map(|(_, token)| token)
     }
@@ -74,7 +75,7 @@ mod tests {
 
     #[test]
     fn a_token_goes_back_once_and_only_to_its_port() {
-        let memory = ServerMemory::default();
+        let memory = KnownServerCache::default();
         memory.remember("host", Version::V1, None);
         memory.store_token(("host", 443), Version::V1, b"token");
         let taken = [8443, 443, 443].map(|port| memory.take_token(("host", port), Version::V1));

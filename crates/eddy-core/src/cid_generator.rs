@@ -52,12 +52,12 @@ enum Format {
     Encrypted(QuicLb, Nonces),
 }
 
-pub(crate) struct Issuer {
+pub(crate) struct CidGenerator {
     format: Format,
     shard: Shard,
 }
 
-impl Issuer {
+impl CidGenerator {
     pub(crate) fn new(balancer: Option<QuicLb>, shard: Shard, rng: &mut StdRng) -> Self {
         let format = match balancer {
             None => Format::Random,
@@ -109,8 +109,8 @@ mod tests {
         let (plain, rng) = (QuicLb::new(2, &[7; 12], 4).unwrap(), &mut StdRng::seed_from_u64(1));
         for balancer in [None, Some(plain.clone()), Some(plain.encrypted(&[3; 16]))] {
             let shard = Shard { index: 2, count: 7 };
-            let mut issuer = Issuer::new(balancer.clone(), shard, rng);
-            let ids: HashSet<_> = (0..600).map(|_| issuer.issue(rng)).collect();
+            let mut cid_generator = CidGenerator::new(balancer.clone(), shard, rng);
+            let ids: HashSet<_> = (0..600).map(|_| cid_generator.issue(rng)).collect();
             assert_eq!(ids.len(), 600);
             for id in ids {
                 assert_eq!(shard.owner_of(&id), Some(2));
@@ -124,8 +124,8 @@ mod tests {
     fn without_nonces_left_ids_are_marked_unroutable() {
         let balancer = QuicLb::new(1, &[7], 4).unwrap().encrypted(&[3; 16]);
         let format = Format::Encrypted(balancer, Nonces { next: [0xff; MAX_BLOCK], left: 2 });
-        let mut issuer = Issuer { format, shard: Shard { index: 0, count: 1 } };
+        let mut cid_generator = CidGenerator { format, shard: Shard { index: 0, count: 1 } };
         let rng = &mut StdRng::seed_from_u64(1);
-        assert_eq!([(); 3].map(|()| issuer.issue(rng)[0]), [0x25, 0x25, 0xe5]);
+        assert_eq!([(); 3].map(|()| cid_generator.issue(rng)[0]), [0x25, 0x25, 0xe5]);
     }
 }

@@ -26,10 +26,10 @@ const MAX_PATH: usize = 256;
 
 /// Files by the path in their URL.
 #[derive(Debug, Default)]
-pub(super) struct Familiar(RwLock<HashMap<Box<str>, Arc<Known>>>);
+pub(super) struct SmallFileCache(RwLock<HashMap<Box<str>, Arc<CachedHead>>>);
 
 #[derive(Debug)]
-struct Known {
+struct CachedHead {
     /// Absolute, and without links.
     target: PathBuf,
     version: Version,
@@ -45,7 +45,7 @@ pub(super) fn is_plain(request: &request::Parts) -> bool {
     request.method == Method::GET && !request.headers.keys().any(is_special)
 }
 
-impl Familiar {
+impl SmallFileCache {
     /// Notes the answer to a [plain](is_plain) request for `path`, if the file suits.
     pub(super) fn remember(
         &self,
@@ -61,7 +61,8 @@ impl Familiar {
             return;
         };
         let (target, expires) = (file.target.clone(), Instant::now() + LIFETIME);
-        let known = Arc::new(Known { target, version, reader, headers: headers.clone(), expires });
+        let known =
+            Arc::new(CachedHead { target, version, reader, headers: headers.clone(), expires });
         let mut files = self.0.write().unwrap_or_else(PoisonError::into_inner);
         if files.len() >= MAX_FILES {
             files.clear();
@@ -96,7 +97,7 @@ impl Familiar {
     }
 }
 
-impl Known {
+impl CachedHead {
     /// The version is checked last, so that also covers a change during the read. A pipe that has
     /// taken the file's place loses nothing by that, since it refuses a read at an offset.
     fn read(&self) -> Option<Vec<u8>> {

@@ -7,9 +7,9 @@ const MAX_BYTES: usize = 16 << 10;
 const MAX_PACKETS: usize = 16;
 
 #[derive(Default)]
-pub(super) struct Premature(Vec<(Vec<u8>, Option<Ecn>)>);
+pub(super) struct UndecryptablePackets(Vec<(Vec<u8>, Option<Ecn>)>);
 
-impl Premature {
+impl UndecryptablePackets {
     /// Returns false if there is no room.
     pub(super) fn keep(&mut self, packet: &[u8], ecn: Option<Ecn>) -> bool {
         let held: usize = self.0.iter().map(|(packet, _)| packet.len()).sum();

@@ -24,8 +24,8 @@ use growth::Growth;
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 
 /// A one-way stream that has brought no more than this is likely to be a control stream, which
-/// says a few words and falls silent. It gives its block back as soon as it has been read.
-const FEW_WORDS: u64 = 512;
+/// sends a few frames and then idles. It gives its block back as soon as it has been read.
+const CONTROL_STREAM_BYTES: u64 = 512;
 
 /// A place for a packet's plaintext, with what is needed to use it.
 pub(crate) struct Destination<'a> {
@@ -46,7 +46,7 @@ pub(super) enum Outcome {
 }
 
 #[derive(Debug)]
-pub(crate) struct Inflow {
+pub(crate) struct RecvStreams {
     pub(super) halves: StreamMap<RecvHalf>,
     window: RecvWindow,
     growth: Growth,
@@ -54,7 +54,7 @@ pub(crate) struct Inflow {
     sweep_at: Option<Instant>,
 }
 
-impl Inflow {
+impl RecvStreams {
     pub(super) fn new(config: &TransportConfig, pool: Arc<Pool>) -> Self {
         let (window, growth) = (RecvWindow::new(config.connection_window), Growth::new(config));
         let allocator = Allocator::new(pool, config.max_datagram(), growth.block_budget(&window));
@@ -184,7 +184,7 @@ impl Inflow {
                 self.growth.queue(id);
             }
         }
-        if !half.active || (half.window.used <= FEW_WORDS && id.dir() == Dir::Uni) {
+        if !half.active || (half.window.used <= CONTROL_STREAM_BYTES && id.dir() == Dir::Uni) {
             half.buffer.shrink(&mut self.allocator);
         }
         let is_done = half.state == State::Released && half.final_size.is_some();

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::Inflow;
+use super::RecvStreams;
 use crate::config::{TransportConfig, Window};
 use crate::packet::record::StreamControl;
 use crate::stream::recv_half::RecvHalf;
@@ -63,7 +63,7 @@ impl Growth {
     }
 }
 
-impl Inflow {
+impl RecvStreams {
     /// Replaces the range of the connection's window.
     pub(in crate::stream) fn set_window(&mut self, window: Window, signals: &mut Signals) {
         self.growth.connection = window.clamped();

@@ -11,26 +11,26 @@ const MAX_BYTES: usize = 4 << 20;
 const SLICE: Duration = Duration::from_micros(500);
 
 #[derive(Debug)]
-pub(crate) struct Parcel {
+pub(crate) struct OwnedBatch {
     route: Route,
     ecn: Option<Ecn>,
     segment_size: usize,
     data: Vec<u8>,
 }
 
-impl Parcel {
+impl OwnedBatch {
     pub(crate) fn batch(&mut self) -> Batch<'_> {
         Batch::new(self.route, self.ecn, &mut self.data, self.segment_size)
     }
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Parcels {
-    queue: VecDeque<Parcel>,
+pub(crate) struct BatchQueue {
+    queue: VecDeque<OwnedBatch>,
     bytes: usize,
 }
 
-impl Parcels {
+impl BatchQueue {
     pub(crate) fn is_empty(&self) -> bool {
         self.queue.is_empty()
     }
@@ -42,33 +42,33 @@ impl Parcels {
 
     pub(crate) fn push_within(&mut self, batch: &Batch<'_>, limit: usize) -> usize {
         let Batch { route, ecn, segment_size, ref data, .. } = *batch;
-        let bytes = self.bytes + size_of::<Parcel>() + data.len();
+        let bytes = self.bytes + size_of::<OwnedBatch>() + data.len();
         if bytes > limit {
             return data.len().div_ceil(segment_size.max(1));
         }
         self.bytes = bytes;
-        self.queue.push_back(Parcel { route, ecn, segment_size, data: data.to_vec() });
+        self.queue.push_back(OwnedBatch { route, ecn, segment_size, data: data.to_vec() });
         0
     }
 
     pub(crate) fn next_route(&self) -> Option<Route> {
-        self.queue.front().map(|parcel| parcel.route)
+        self.queue.front().map(|owned| owned.route)
     }
 
-    pub(crate) fn pop(&mut self) -> Option<Parcel> {
-        let parcel = self.queue.pop_front()?;
-        self.bytes -= size_of::<Parcel>() + parcel.data.len();
-        Some(parcel)
+    pub(crate) fn pop(&mut self) -> Option<OwnedBatch> {
+        let owned = self.queue.pop_front()?;
+        self.bytes -= size_of::<OwnedBatch>() + owned.data.len();
+        Some(owned)
     }
 }
 
 /// Leaves established connections half of a driver's time, if they have use for it.
 #[derive(Debug, Default)]
-pub(crate) struct TimeShare {
+pub(crate) struct HandshakeBudget {
     paused_until: Option<Instant>,
 }
 
-impl TimeShare {
+impl HandshakeBudget {
     /// Until when new clients may be served, if it is their turn.
     pub(crate) fn begin(&self, now: Instant, is_busy: bool) -> Option<Instant> {
         (!is_busy || self.paused_until.is_none_or(|until| until <= now)).then(|| now + SLICE)
@@ -86,18 +86,18 @@ mod tests {
     #[test]
     fn a_full_queue_drops_and_has_room_again_when_it_is_read() {
         let address = ([192, 0, 2, 1], 1).into();
-        let (mut data, mut parcels) = ([0; 2500], Parcels::default());
+        let (mut data, mut batch_queue) = ([0; 2500], BatchQueue::default());
         let batch = Batch::new(Route { local: address, remote: address }, None, &mut data, 1000);
-        let taken = (0..).take_while(|_| parcels.push(&batch) == 0).count();
+        let taken = (0..).take_while(|_| batch_queue.push(&batch) == 0).count();
         assert!((1500..MAX_BYTES / 2500).contains(&taken));
-        assert_eq!(parcels.push(&batch), 3);
-        assert_eq!(parcels.pop().unwrap().batch().data.len(), 2500);
-        assert_eq!(parcels.push(&batch), 0);
+        assert_eq!(batch_queue.push(&batch), 3);
+        assert_eq!(batch_queue.pop().unwrap().batch().data.len(), 2500);
+        assert_eq!(batch_queue.push(&batch), 0);
     }
 
     #[test]
     fn handshakes_pause_for_as_long_as_they_took_unless_nothing_else_waits() {
-        let (mut share, start) = (TimeShare::default(), Instant::now());
+        let (mut share, start) = (HandshakeBudget::default(), Instant::now());
         let at = |millis| start + Duration::from_millis(millis);
         assert_eq!(share.begin(start, true), Some(start + SLICE));
         share.end(start, at(3));
