@@ -13,6 +13,8 @@
 
 #[cfg(any(feature = "files", feature = "proxy"))]
 mod blocking;
+// The services use the rest of it.
+#[cfg_attr(not(all(feature = "files", feature = "proxy")), allow(dead_code, unused_imports))]
 mod budget;
 mod client;
 mod driver;

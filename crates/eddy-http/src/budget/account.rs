@@ -1,6 +1,4 @@
 //! What a server holds for one connection.
-// The services use the rest.
-#![cfg_attr(not(all(feature = "files", feature = "proxy")), allow(dead_code))]
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};

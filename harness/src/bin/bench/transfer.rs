@@ -164,7 +164,8 @@ fn transfer(
 ) -> Result<Row> {
     let (stats, download) = (folder.join("stats.json"), folder.join("download"));
     let mut command = eddy_get(credentials, &stats)?;
-    command.arg(format!("https://{}/{}", server.udp_address()?, case.file));
+    // A pause of the machine could let TCP win the race, and this part measures QUIC.
+    command.arg("--http3-only").arg(format!("https://{}/{}", server.udp_address()?, case.file));
     let mut client = match case.output {
         Output::File => Process::start(command.arg("-o").arg(&download)),
         Output::Null => Process::start_with_output(&mut command, Stdio::null()),
