@@ -15,7 +15,8 @@ impl ReturnPath {
     /// Takes the path that has brought a sample.
     #[inline]
     pub(super) fn has_changed(&mut self, via: PathId) -> bool {
-        self.strays = if *self.usual.get_or_insert(via) == via { 0 } else { self.strays + 1 };
+        self.strays =
+            if *self.usual.get_or_insert(via) == via { 0 } else { self.strays.saturating_add(1) };
         let changed = self.strays == SAMPLES_TO_CHANGE;
         if changed {
             *self = Self { usual: Some(via), strays: 0 };

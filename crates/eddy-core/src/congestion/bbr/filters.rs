@@ -162,7 +162,7 @@ impl FullPipeEstimator {
         }
         match sample.rate >= scale(self.baseline, 1.25) {
             true => *self = Self::above(sample.rate),
-            false => self.flat_rounds += 1,
+            false => self.flat_rounds = self.flat_rounds.saturating_add(1),
         }
     }
 }

@@ -91,7 +91,7 @@ impl Drain {
         let interval = interval.filter(|_| self.since.is_some_and(|since| acked.sent >= since))?;
         self.lowest_rtt = self.lowest_rtt.min(interval.min);
         self.lowest_mean_rtt = self.lowest_mean_rtt.min(interval.mean());
-        self.intervals += 1;
+        self.intervals = self.intervals.saturating_add(1);
         (self.intervals == INTERVALS).then(|| self.outcome(target))
     }
 

@@ -57,7 +57,7 @@ impl Policer {
         if let Some(known) = known.filter(|_| increase.is_held()) {
             // The level was too high.
             let level = level.clamp(0.5 * known.level, 0.9 * known.level);
-            return Self { level, corrections: known.corrections + 1, ..known };
+            return Self { level, corrections: known.corrections.saturating_add(1), ..known };
         }
         let confirmed = known.filter(|known| known.is_confirmed || level < 2.0 * known.level);
         if let Some(known) = confirmed {

@@ -58,7 +58,7 @@ impl Startup {
             if self.bandwidth >= self.baseline + self.baseline / 4 {
                 (self.baseline, self.flat_rounds) = (self.bandwidth, 0);
             } else if !sample.app_limited {
-                self.flat_rounds += 1;
+                self.flat_rounds = self.flat_rounds.saturating_add(1);
             }
         }
         self.aggregation.update(acked.now, acked.bytes, self.bandwidth, window as u64);
