@@ -164,7 +164,7 @@ fn transfer(
 ) -> Result<Row> {
     let (stats, download) = (folder.join("stats.json"), folder.join("download"));
     let mut command = eddy_get(credentials, &stats)?;
-    // A pause of the machine could let TCP win the race, and this part measures QUIC.
+    // The fallback to TCP would hide the cause of a failure on QUIC.
     command.arg("--http3-only").arg(format!("https://{}/{}", server.udp_address()?, case.file));
     let mut client = match case.output {
         Output::File => Process::start(command.arg("-o").arg(&download)),

@@ -78,3 +78,25 @@ impl Startup {
         is_flat && delay.mean_rtt() > 0.0 || is_queued && ends_interval
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::rtt::Rtt;
+
+    #[test]
+    fn any_number_of_flat_rounds_is_counted() {
+        let (mut now, round) = (Instant::now(), Duration::from_millis(10));
+        let mut startup = Startup::new(now);
+        for _ in 0..1000 {
+            let (sent, bytes, rtt) = (now + Duration::from_micros(1), 10_000, Rtt::new(round));
+            startup.sampler.on_sent(sent, bytes, 0);
+            now = sent + round;
+            let (in_flight, app_limited, share) = (0, false, 1.0);
+            startup.on_ack(&Acked { now, bytes, sent, in_flight, rtt, app_limited, share }, 1e4);
+        }
+        assert_eq!(startup.flat_rounds, u8::MAX);
+    }
+}
