@@ -106,11 +106,12 @@ fn an_input_that_stalls_is_blamed_and_not_the_server() {
     let clients = ["--http3-only", "--http2", "--http1.1"].map(|version| {
         let mut get =
             mirror.home.eddy(&format!("get -k {} -T - --timeout 3 {version}", mirror.url));
-        get.stdin(Stdio::piped()).spawn().unwrap()
-    });
-    for mut client in clients {
+        let mut client = get.stdin(Stdio::piped()).spawn().unwrap();
         let mut input = client.stdin.take().unwrap();
-        _ = input.write_all(b"some");
+        input.write_all(b"some").unwrap();
+        (client, input)
+    });
+    for (client, _open_input) in clients {
         fails(client.wait_with_output().unwrap(), 1, &["waiting for standard input"]);
     }
 }
