@@ -8,12 +8,12 @@ use crate::types::ConnectionId;
 
 /// One of the parts of a server that share its addresses.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Shard {
+pub(crate) struct ShardIndex {
     pub(crate) index: usize,
     pub(crate) count: usize,
 }
 
-impl Shard {
+impl ShardIndex {
     /// The shard that a connection ID leads to, whoever chose it.
     ///
     /// The end of an ID is random in every format, and a socket filter can find it.
@@ -54,11 +54,11 @@ enum Format {
 
 pub(crate) struct CidGenerator {
     format: Format,
-    shard: Shard,
+    shard: ShardIndex,
 }
 
 impl CidGenerator {
-    pub(crate) fn new(balancer: Option<QuicLb>, shard: Shard, rng: &mut StdRng) -> Self {
+    pub(crate) fn new(balancer: Option<QuicLb>, shard: ShardIndex, rng: &mut StdRng) -> Self {
         let format = match balancer {
             None => Format::Random,
             Some(balancer) if balancer.is_encrypted() => {
@@ -108,7 +108,7 @@ mod tests {
     fn ids_of_every_format_lead_to_their_shard_and_do_not_repeat() {
         let (plain, rng) = (QuicLb::new(2, &[7; 12], 4).unwrap(), &mut StdRng::seed_from_u64(1));
         for balancer in [None, Some(plain.clone()), Some(plain.encrypted(&[3; 16]))] {
-            let shard = Shard { index: 2, count: 7 };
+            let shard = ShardIndex { index: 2, count: 7 };
             let mut cid_generator = CidGenerator::new(balancer.clone(), shard, rng);
             let ids: HashSet<_> = (0..600).map(|_| cid_generator.issue(rng)).collect();
             assert_eq!(ids.len(), 600);
@@ -124,7 +124,7 @@ mod tests {
     fn without_nonces_left_ids_are_marked_unroutable() {
         let balancer = QuicLb::new(1, &[7], 4).unwrap().encrypted(&[3; 16]);
         let format = Format::Encrypted(balancer, Nonces { next: [0xff; MAX_BLOCK], left: 2 });
-        let mut cid_generator = CidGenerator { format, shard: Shard { index: 0, count: 1 } };
+        let mut cid_generator = CidGenerator { format, shard: ShardIndex { index: 0, count: 1 } };
         let rng = &mut StdRng::seed_from_u64(1);
         assert_eq!([(); 3].map(|()| cid_generator.issue(rng)[0]), [0x25, 0x25, 0xe5]);
     }

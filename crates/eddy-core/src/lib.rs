@@ -71,6 +71,7 @@
 mod ack_policy;
 mod balancer;
 mod buffer;
+mod cid;
 mod cid_generator;
 mod config;
 pub mod congestion;
@@ -85,7 +86,6 @@ pub mod extension;
 #[doc(hidden)]
 pub mod fuzz;
 mod handshake;
-mod ids;
 mod io;
 mod known_servers;
 mod load;

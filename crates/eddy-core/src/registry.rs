@@ -13,7 +13,7 @@ use rand::rngs::StdRng;
 
 use crate::balancer::QuicLb;
 use crate::buffer::pool::Pool;
-use crate::cid_generator::{CidGenerator, Shard, random};
+use crate::cid_generator::{CidGenerator, ShardIndex, random};
 use crate::config::EndpointConfig;
 use crate::load::{Buffers, Counters, Load};
 use crate::recovery::SavedPaths;
@@ -49,7 +49,7 @@ pub(crate) struct Registry {
     pub(crate) load: Arc<Load>,
     pub(crate) saved_paths: Arc<SavedPaths>,
     pub(crate) pool: Arc<Pool>,
-    pub(crate) shard: Shard,
+    pub(crate) shard: ShardIndex,
     pub(crate) id_len: usize,
 }
 
@@ -67,7 +67,7 @@ impl Registry {
                 None => StdRng::from_rng(&mut rand::rng()),
             };
             let secrets = secrets.get_or_insert_with(|| random(&mut rng).into()).clone();
-            let shard = Shard { index, count };
+            let shard = ShardIndex { index, count };
             let cid_generator = CidGenerator::new(balancer.cloned(), shard, &mut rng);
             Arc::new(Self {
                 tables: Mutex::new(Tables {

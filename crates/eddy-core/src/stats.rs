@@ -87,7 +87,7 @@ pub struct PathStats {
     pub packets: PacketCounts,
 }
 
-/// The fate of a path's packets.
+/// What has become of a path's packets.
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct PacketCounts {

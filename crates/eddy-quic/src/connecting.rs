@@ -9,21 +9,21 @@ use std::task::{Context, Poll};
 use eddy_core::{ConnectionError, ZeroRtt};
 
 use crate::connection::Connection;
-use crate::shared::{Shared, Signal};
+use crate::shared::{ConnectionInner, Signal};
 
 type Completion = Pin<Box<dyn Future<Output = Result<Connection, ConnectionError>> + Send + Sync>>;
 
 /// A handshake. Awaiting it gives the [`Connection`]; dropping it gives up.
 #[must_use = "dropping this closes the connection"]
 pub struct Connecting {
-    shared: Arc<Shared>,
+    shared: Arc<ConnectionInner>,
     /// Owns the connection until it hands it out.
     completion: Completion,
     connection: Option<Connection>,
 }
 
 impl Connecting {
-    pub(crate) fn new(shared: Arc<Shared>) -> Self {
+    pub(crate) fn new(shared: Arc<ConnectionInner>) -> Self {
         let connection = Connection::new(shared.clone());
         let completed = connection.clone();
         let completion = Box::pin(async move { completed.handshake().await.map(|()| completed) });

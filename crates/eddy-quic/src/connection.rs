@@ -14,7 +14,7 @@ use rustls::pki_types::CertificateDer;
 use crate::clock;
 use crate::recv_stream::RecvStream;
 use crate::send_stream::SendStream;
-use crate::shared::{ConnectionRef, DeferredClose, Shared, Signal, State};
+use crate::shared::{ConnectionInner, ConnectionRef, DeferredClose, Signal, State};
 use crate::socket::canonical;
 
 /// A QUIC connection. Clones are the same connection.
@@ -66,11 +66,11 @@ impl SendDatagramError {
 }
 
 impl Connection {
-    pub(crate) fn new(shared: Arc<Shared>) -> Self {
+    pub(crate) fn new(shared: Arc<ConnectionInner>) -> Self {
         Self(Arc::new(ConnectionRef(shared)))
     }
 
-    pub(crate) fn shared(&self) -> &Shared {
+    pub(crate) fn shared(&self) -> &ConnectionInner {
         &self.0
     }
 

@@ -237,14 +237,14 @@ impl State {
 }
 
 #[derive(Debug)]
-pub(crate) struct Shared {
+pub(crate) struct ConnectionInner {
     state: Mutex<State>,
     signals: [Notify; Signal::COUNT],
     inbox: Arc<Inbox>,
     pub(crate) bindings: Arc<Bindings>,
 }
 
-impl Shared {
+impl ConnectionInner {
     pub(crate) fn new(
         core: eddy_core::Connection,
         inbox: Arc<Inbox>,
@@ -308,12 +308,12 @@ impl Shared {
 
 /// The application's hold on a connection. When it goes, the connection is closed.
 #[derive(Debug)]
-pub(crate) struct ConnectionRef(pub(crate) Arc<Shared>);
+pub(crate) struct ConnectionRef(pub(crate) Arc<ConnectionInner>);
 
 impl std::ops::Deref for ConnectionRef {
-    type Target = Shared;
+    type Target = ConnectionInner;
 
-    fn deref(&self) -> &Shared {
+    fn deref(&self) -> &ConnectionInner {
         &self.0
     }
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use eddy_core::{Ecn, Route};
 use fastrand::Rng;
 
-use crate::link::{Cargo, Link, LinkStats, Pipe};
+use crate::link::{Link, LinkStats, Pipe, UdpPayload};
 
 /// The most that GRO hands over at once.
 const MAX_BATCH: usize = 65_535;
@@ -87,14 +87,14 @@ struct Parcel {
     links_crossed: usize,
     from: SocketAddr,
     to: SocketAddr,
-    cargo: Cargo,
+    cargo: UdpPayload,
 }
 
 /// Datagrams that reach a host together, end to end.
 pub(crate) struct Delivery {
     pub(crate) host: HostId,
     pub(crate) route: Route,
-    pub(crate) cargo: Cargo,
+    pub(crate) cargo: UdpPayload,
     pub(crate) segment_size: usize,
 }
 
@@ -170,7 +170,7 @@ impl Network {
     }
 
     /// A datagram from or to an unknown address is lost.
-    pub(crate) fn send(&mut self, now: Duration, route: Route, cargo: Cargo) {
+    pub(crate) fn send(&mut self, now: Duration, route: Route, cargo: UdpPayload) {
         let Some(sender) = self.interfaces.iter().position(|it| it.address == route.local) else {
             return;
         };

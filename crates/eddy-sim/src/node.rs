@@ -6,7 +6,7 @@ use eddy_core::Connection;
 
 use crate::application::{Application, Context, Now, Requests};
 use crate::failure::Cause;
-use crate::link::Cargo;
+use crate::link::UdpPayload;
 use crate::network::Network;
 
 /// The most datagrams that GSO sends at once.
@@ -92,7 +92,7 @@ impl Node {
             network.send(
                 now.elapsed,
                 burst.route,
-                Cargo { payload: payload.into(), ecn: burst.ecn },
+                UdpPayload { payload: payload.into(), ecn: burst.ecn },
             );
         }
         true

@@ -14,7 +14,7 @@ use fastrand::Rng;
 
 use crate::application::{Application, Context, Now};
 use crate::failure::{Cause, Failure};
-use crate::link::Cargo;
+use crate::link::UdpPayload;
 use crate::network::{Access, Delivery, HostId, Network};
 use crate::node::{Node, NodeId, SPIN_LIMIT};
 use crate::tls::Tls;
@@ -262,7 +262,7 @@ impl Simulation {
                     self.hosts[host.0].accepted.push(node);
                 }
                 Dispatch::Respond(payload) => {
-                    self.network.send(self.now.elapsed, route, Cargo { payload, ecn: None });
+                    self.network.send(self.now.elapsed, route, UdpPayload { payload, ecn: None });
                 }
                 _ => {}
             }

@@ -13,8 +13,8 @@ use tokio::sync::Mutex;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
+use super::counters::Counters;
 use super::load::Load;
-use super::tally::Tally;
 
 /// How often a request is sent if the server does not process it. Servers that end a connection
 /// after so many requests reject those that cross their GOAWAY (RFC 9114 §5.2).
@@ -26,7 +26,7 @@ const LISTEN_INTERVAL: Duration = Duration::from_millis(20);
 pub(super) struct BusyConnection {
     load: Arc<Load>,
     /// That of the thread.
-    tally: Rc<RefCell<Tally>>,
+    counters: Rc<RefCell<Counters>>,
     /// Locked while it is being replaced.
     http: Mutex<ClientConnection>,
     /// When a response last made progress, or failed. It is the whole connection's, because one
@@ -38,12 +38,12 @@ pub(super) struct BusyConnection {
 impl BusyConnection {
     pub(super) async fn open(
         load: Arc<Load>,
-        tally: Rc<RefCell<Tally>>,
+        counters: Rc<RefCell<Counters>>,
     ) -> Result<Self, ClientError> {
         let http = load.connect().await?;
-        tally.borrow_mut().quic_versions.insert(http.quic().version().to_string());
+        counters.borrow_mut().quic_versions.insert(http.quic().version().to_string());
         let (heard, in_flight) = (Cell::new(Instant::now()), Cell::new(0));
-        Ok(Self { load, tally, http: Mutex::new(http), heard, in_flight })
+        Ok(Self { load, counters, http: Mutex::new(http), heard, in_flight })
     }
 
     /// Returns when the budget is spent, or the server has fallen silent or cannot be reached again.
@@ -64,7 +64,7 @@ impl BusyConnection {
             () = self.stalled() => Err(ClientError::TimedOut),
         };
         if let Err(error) = result {
-            self.tally.borrow_mut().break_off(&error, self.in_flight.take());
+            self.counters.borrow_mut().break_off(&error, self.in_flight.take());
         }
     }
 
@@ -117,11 +117,11 @@ impl BusyConnection {
             if !matches!(outcome, Err(Error::Connection(ConnectionError::TimedOut))) {
                 self.heard.set(Instant::now());
             }
-            let mut tally = self.tally.borrow_mut();
+            let mut counters = self.counters.borrow_mut();
             match outcome {
-                Ok(status) if status.is_success() => tally.succeed(start.elapsed()),
-                Ok(status) => tally.refuse(status),
-                Err(error) => tally.break_off(&ClientError::Http3(error), 1),
+                Ok(status) if status.is_success() => counters.succeed(start.elapsed()),
+                Ok(status) => counters.refuse(status),
+                Err(error) => counters.break_off(&ClientError::Http3(error), 1),
             }
             if !self.load.budget.take() {
                 return Ok(());
@@ -144,7 +144,7 @@ impl BusyConnection {
         if !http.is_open() {
             // Boxed, so that every stream's task need not have room for a handshake.
             *http = Box::pin(self.load.connect()).await?;
-            self.tally.borrow_mut().reconnections += 1;
+            self.counters.borrow_mut().reconnections += 1;
         }
         Ok(http.clone())
     }
@@ -155,7 +155,7 @@ impl BusyConnection {
             self.heard.set(Instant::now());
             let Some(frame) = response.frame().await else { return Ok(response.status()) };
             if let Some(data) = frame?.data_ref().filter(|_| response.status().is_success()) {
-                self.tally.borrow_mut().bytes += data.len() as u64;
+                self.counters.borrow_mut().bytes += data.len() as u64;
             }
         }
     }

@@ -1,9 +1,9 @@
 //! `eddy bench`.
 
 mod connection;
+mod counters;
 mod load;
 mod report;
-mod tally;
 mod threads;
 
 use std::num::NonZeroUsize;
@@ -122,12 +122,12 @@ pub(crate) fn run(args: Args) -> Result<(), Failure> {
     os::allow_many_files();
     network::block_on(async {
         let run = threads::run(&load, os::interrupted()).await?;
-        let report = Report::new(&load, &run.tally, run.elapsed);
+        let report = Report::new(&load, &run.counters, run.elapsed);
         let stats_json = args.stats_json.as_deref().or(args.json.then_some(Path::new("-")));
         files::report(&report.text(), stats_json, &report)?;
         if run.was_interrupted {
             return Err(Exit::Interrupted.with("interrupted"));
         }
-        run.tally.verdict(&load.url)
+        run.counters.verdict(&load.url)
     })
 }

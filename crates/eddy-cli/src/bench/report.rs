@@ -6,8 +6,8 @@ use bytesize::ByteSize;
 use hdrhistogram::Histogram;
 use serde::Serialize;
 
+use super::counters::Counters;
 use super::load::Load;
-use super::tally::Tally;
 use crate::failure::one_line;
 
 /// A server that hangs less than `--timeout` before the end fails no request, so the text says it.
@@ -74,26 +74,26 @@ impl Latency {
 }
 
 impl<'a> Report<'a> {
-    pub(super) fn new(load: &Load, tally: &'a Tally, elapsed: Duration) -> Self {
-        let (seconds, succeeded) = (elapsed.as_secs_f64(), tally.latencies.len());
+    pub(super) fn new(load: &Load, counters: &'a Counters, elapsed: Duration) -> Self {
+        let (seconds, succeeded) = (elapsed.as_secs_f64(), counters.latencies.len());
         let cause = |(cause, requests)| Cause { cause, requests };
         Self {
             url: load.url.redacted(),
-            quic_versions: tally.quic_versions.iter().map(String::as_str).collect(),
+            quic_versions: counters.quic_versions.iter().map(String::as_str).collect(),
             connections: load.connections,
             streams: load.streams,
             threads: load.threads,
             seconds,
             succeeded,
-            failed: tally.failed(),
-            unfinished: tally.unfinished,
-            silent_seconds: tally.silence.as_secs_f64(),
-            reconnections: tally.reconnections,
+            failed: counters.failed(),
+            unfinished: counters.unfinished,
+            silent_seconds: counters.silence.as_secs_f64(),
+            reconnections: counters.reconnections,
             requests_per_second: succeeded as f64 / seconds,
-            bytes: tally.bytes,
-            bytes_per_second: tally.bytes as f64 / seconds,
-            latency_ms: Latency::new(&tally.latencies),
-            errors: tally.causes().into_iter().map(cause).collect(),
+            bytes: counters.bytes,
+            bytes_per_second: counters.bytes as f64 / seconds,
+            latency_ms: Latency::new(&counters.latencies),
+            errors: counters.causes().into_iter().map(cause).collect(),
         }
     }
 

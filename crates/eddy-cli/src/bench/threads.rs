@@ -18,8 +18,8 @@ use tokio::task::{JoinSet, LocalSet};
 use tokio::time::{sleep, timeout};
 
 use super::connection::BusyConnection;
+use super::counters::Counters;
 use super::load::Load;
-use super::tally::Tally;
 use crate::client::explain;
 use crate::failure::{Exit, Failure};
 use crate::network;
@@ -30,7 +30,7 @@ const HANDSHAKES_AT_ONCE: usize = 32;
 const FAREWELL: Duration = Duration::from_secs(1);
 
 pub(super) struct Run {
-    pub(super) tally: Tally,
+    pub(super) counters: Counters,
     /// From when every connection was open until the last thread stopped counting.
     pub(super) elapsed: Duration,
     pub(super) was_interrupted: bool,
@@ -47,7 +47,7 @@ enum Phase {
 
 enum News {
     Connected,
-    Counted(Box<Tally>, Instant),
+    Counted(Box<Counters>, Instant),
     Failed(Failure),
 }
 
@@ -105,7 +105,7 @@ async fn conduct(
 
     let start = Instant::now();
     phase.send_replace(Phase::Running);
-    let (mut tally, mut end, mut was_interrupted) = (Tally::new(), start, false);
+    let (mut counters, mut end, mut was_interrupted) = (Counters::new(), start, false);
     let stop = async {
         let time_up = async {
             sleep(load.duration.unwrap_or(Duration::MAX)).await;
@@ -122,7 +122,7 @@ async fn conduct(
     let collect = async {
         for _ in 0..load.threads {
             if let News::Counted(counted, at) = next().await? {
-                tally.merge(*counted);
+                counters.merge(*counted);
                 end = end.max(at);
             }
         }
@@ -132,7 +132,7 @@ async fn conduct(
         result = collect => result?,
         () = stop => {}
     }
-    Ok(Run { tally, elapsed: end - start, was_interrupted })
+    Ok(Run { counters, elapsed: end - start, was_interrupted })
 }
 
 /// One thread's part of the load.
@@ -152,9 +152,9 @@ impl Worker {
     }
 
     async fn work(&self) -> Result<(), Failure> {
-        let tally = Rc::new(RefCell::new(Tally::new()));
+        let counters = Rc::new(RefCell::new(Counters::new()));
         let connections = tokio::select! {
-            connections = self.connect(&tally) => connections?,
+            connections = self.connect(&counters) => connections?,
             () = self.reached(Phase::Stopped) => return Ok(()),
         };
         _ = self.news.send(News::Connected);
@@ -169,7 +169,7 @@ impl Worker {
             () = self.reached(Phase::Confirming) => {}
             _ = busy.join_all() => {}
         }
-        let (mut counted, end) = (Box::new(tally.borrow().clone()), Instant::now());
+        let (mut counted, end) = (Box::new(counters.borrow().clone()), Instant::now());
         counted.unfinished = connections.iter().map(|connection| connection.in_flight()).sum();
         counted.silence = connections.iter().map(|it| it.silence()).max().unwrap_or_default();
         tokio::select! {
@@ -184,9 +184,9 @@ impl Worker {
 
     async fn connect(
         &self,
-        tally: &Rc<RefCell<Tally>>,
+        counters: &Rc<RefCell<Counters>>,
     ) -> Result<Vec<Rc<BusyConnection>>, Failure> {
-        let open = |_| BusyConnection::open(self.load.clone(), tally.clone());
+        let open = |_| BusyConnection::open(self.load.clone(), counters.clone());
         let opening =
             stream::iter(self.connections.clone()).map(open).buffer_unordered(HANDSHAKES_AT_ONCE);
         let connections = opening.map_ok(Rc::new).try_collect().await;
@@ -200,14 +200,14 @@ impl Worker {
 
 /// Counts the unfinished requests of a server that has gone as failed. On UDP its death looks like
 /// a pause until `--timeout`, which may lie beyond the end of the run.
-async fn fail_orphans(connections: &[Rc<BusyConnection>], tally: &mut Tally) {
+async fn fail_orphans(connections: &[Rc<BusyConnection>], counters: &mut Counters) {
     let waiting = connections.iter().map(|it| (it, it.in_flight())).filter(|&(_, count)| count > 0);
     let mut checks: FuturesUnordered<_> =
         waiting.map(async |(it, requests)| (it.confirm_server().await, requests)).collect();
     while let Some((result, requests)) = checks.next().await {
         if let Err(error) = result {
-            tally.unfinished -= requests;
-            tally.break_off(&error, requests);
+            counters.unfinished -= requests;
+            counters.break_off(&error, requests);
         }
     }
 }

@@ -40,7 +40,7 @@ impl SizeClass {
 /// The application may still hold parts of a block. It is reused only when it has let go.
 #[derive(Debug, Default)]
 pub(crate) struct Pool {
-    shelves: Mutex<[FreeList; SIZES.len()]>,
+    free_lists: Mutex<[FreeList; SIZES.len()]>,
     /// The size of the large blocks that streams hold.
     lent: AtomicUsize,
 }
@@ -55,7 +55,7 @@ struct FreeList {
 
 impl Pool {
     fn lock(&self) -> MutexGuard<'_, [FreeList; SIZES.len()]> {
-        self.shelves.lock().unwrap_or_else(PoisonError::into_inner)
+        self.free_lists.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn take(&self, class: SizeClass) -> BytesMut {
@@ -83,13 +83,13 @@ impl Pool {
 
     /// Frees the sizes that nobody has asked for since the last call. Returns whether any are left.
     pub(crate) fn trim(&self) -> bool {
-        let mut shelves = self.lock();
-        for shelf in shelves.iter_mut() {
+        let mut free_lists = self.lock();
+        for shelf in free_lists.iter_mut() {
             if !std::mem::take(&mut shelf.in_demand) {
                 shelf.waiting = VecDeque::new();
             }
         }
-        shelves.iter().any(|shelf| !shelf.waiting.is_empty())
+        free_lists.iter().any(|shelf| !shelf.waiting.is_empty())
     }
 }
 

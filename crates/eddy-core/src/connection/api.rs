@@ -213,7 +213,10 @@ impl Connection {
         let state = &mut *self.state;
         let (id, route) = (state.paths.primary().id, state.paths.primary().route());
         state.stage() == Stage::Confirmed
-            && state.sources.slots.with_remote(id, |ids| ids.rotate(route, &mut state.registration))
+            && state
+                .sources
+                .path_ids
+                .with_remote(id, |ids| ids.rotate(route, &mut state.registration))
                 == Some(true)
     }
 

@@ -61,7 +61,7 @@ pub(super) struct Lifecycle {
     state: State,
     error: Option<ConnectionError>,
     close_frame: Option<CloseFrame>,
-    farewell_due: bool,
+    close_due: bool,
     handshake_deadline: Option<Instant>,
     idle_timeout: Option<Duration>,
     keep_alive: Option<Duration>,
@@ -79,7 +79,7 @@ impl Lifecycle {
             state: State::Open,
             error: None,
             close_frame: None,
-            farewell_due: false,
+            close_due: false,
             handshake_deadline: now.checked_add(config.handshake_timeout),
             idle_timeout: config.idle_timeout,
             keep_alive: config.keep_alive,
@@ -102,7 +102,7 @@ impl Lifecycle {
 
     /// Whether there is nothing left to tell the peer.
     pub(super) fn is_silent(&self) -> bool {
-        !self.is_listening() && !self.farewell_due
+        !self.is_listening() && !self.close_due
     }
 
     pub(super) fn is_drained(&self) -> bool {
@@ -139,7 +139,7 @@ impl Lifecycle {
         if let State::Closing { batches, .. } = &mut self.state {
             // RFC 9000 §10.2.1: answers become ever rarer.
             *batches = batches.saturating_add(1);
-            self.farewell_due |= batches.is_power_of_two();
+            self.close_due |= batches.is_power_of_two();
         }
     }
 
@@ -169,9 +169,9 @@ impl Lifecycle {
         close_frame: Option<CloseFrame>,
         until: Instant,
     ) {
-        self.farewell_due = close_frame.is_some();
+        self.close_due = close_frame.is_some();
         self.state =
-            if self.farewell_due { State::Closing { until, batches: 0 } } else { State::Drained };
+            if self.close_due { State::Closing { until, batches: 0 } } else { State::Drained };
         (self.error, self.close_frame) = (Some(error), close_frame);
     }
 
@@ -182,8 +182,8 @@ impl Lifecycle {
         }
     }
 
-    pub(super) fn take_farewell(&mut self) -> Option<CloseFrame> {
-        std::mem::take(&mut self.farewell_due).then(|| self.close_frame.clone()).flatten()
+    pub(super) fn take_close_frame(&mut self) -> Option<CloseFrame> {
+        std::mem::take(&mut self.close_due).then(|| self.close_frame.clone()).flatten()
     }
 
     pub(super) fn idle_deadline(&self, pto: Duration) -> Option<Instant> {
@@ -222,7 +222,7 @@ impl Lifecycle {
         if !passed(self.deadline(pto)) {
             None
         } else if !self.is_open() {
-            (self.state, self.farewell_due) = (State::Drained, false);
+            (self.state, self.close_due) = (State::Drained, false);
             None
         } else if self.handshake_deadline.is_some() {
             Some(Expiry::Dead(ConnectionError::HandshakeTimedOut))

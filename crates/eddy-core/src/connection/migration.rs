@@ -4,8 +4,8 @@ use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
 use super::state::{HANDSHAKE_PATH, State};
+use crate::cid::RemoteCids;
 use crate::handshake::{Role, Stage};
-use crate::ids::RemoteCids;
 use crate::observe::Observation;
 use crate::path::Answer;
 use crate::path::validation::{AmplificationLimit, Challenge};
@@ -65,7 +65,7 @@ pub(super) fn on_moved(state: &mut State, index: usize, now: Instant) {
     tracing::debug!(connection = %state.sources.handshake.ids.local, path = %id, %route.local, %route.remote, "moved");
     state.hook.emit(now, || Observation::RouteChosen(id, route));
     // RFC 9000 §9.5: a new ID keeps an observer from linking the two routes.
-    state.sources.slots.with_remote(id, |ids| ids.rotate(route, &mut state.registration));
+    state.sources.path_ids.with_remote(id, |ids| ids.rotate(route, &mut state.registration));
     // Only a packet that is not a probe makes the peer follow.
     state.paths[index].ping = true;
     start_afresh_on_a_new_network(state, index, now);
@@ -96,7 +96,7 @@ pub(super) fn change_source(state: &mut State, index: usize, now: Instant) -> bo
     let is_failing = recovery.has_send_failed() || (is_allowed && recovery.is_overdue(now));
     let can_move = state.side() == Side::Client
         && state.stage() == Stage::Confirmed
-        && state.sources.slots.remote(id).is_some_and(RemoteCids::can_rotate);
+        && state.sources.path_ids.remote(id).is_some_and(RemoteCids::can_rotate);
     if can_move && !path.is_open() {
         // A path that is being opened has a challenge already, and has learnt nothing yet.
         on_moved(state, index, now);
@@ -123,7 +123,7 @@ pub(super) fn move_client(
         Err(MigrateError::NotEstablished)
     } else if state.peer.disable_active_migration && at_first_address {
         Err(MigrateError::Disallowed)
-    } else if !state.sources.slots.remote(path.id).is_some_and(RemoteCids::can_rotate) {
+    } else if !state.sources.path_ids.remote(path.id).is_some_and(RemoteCids::can_rotate) {
         Err(MigrateError::NoConnectionId)
     } else {
         migrate(
@@ -154,7 +154,7 @@ pub(super) fn follow_client(
     now: Instant,
 ) {
     let path = &state.paths[index];
-    let Some(ids) = state.sources.slots.remote(path.id) else { return };
+    let Some(ids) = state.sources.path_ids.remote(path.id) else { return };
     if !path.addresses.has_validated(route.remote) {
         // These bytes must say nothing about the other challenge: the client gets to see them.
         let (data, id) = (state.registration.registry.random(), *ids.current());

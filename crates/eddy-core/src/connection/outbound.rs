@@ -50,8 +50,8 @@ pub(super) fn transmit(
             return Some(transmit);
         }
     }
-    let State { planner, paths, sources, .. } = state;
-    let chosen = planner.as_mut()?.choose(paths, sources, now)?;
+    let State { scheduler, paths, sources, .. } = state;
+    let chosen = scheduler.as_mut()?.choose(paths, sources, now)?;
     burst(state, chosen, true)
 }
 
@@ -110,7 +110,7 @@ impl<'a> Outbound<'a> {
     }
 
     fn close_frame(&mut self, buf: &mut [u8]) -> Option<Transmit> {
-        let close_frame = self.packer.state.lifecycle.take_farewell()?;
+        let close_frame = self.packer.state.lifecycle.take_close_frame()?;
         if self.path().budget() < MIN_DATAGRAM {
             return None;
         }
@@ -121,8 +121,8 @@ impl<'a> Outbound<'a> {
 
     fn path_probe(&mut self, probe: Probe, buf: &mut [u8]) -> Option<Transmit> {
         let (path, is_elsewhere) = (self.path().id, probe.route != self.path().route());
-        let slots = &mut self.packer.state.sources.slots;
-        let lend = || slots.with_remote(path, |ids| ids.lend(probe.route));
+        let path_ids = &mut self.packer.state.sources.path_ids;
+        let lend = || path_ids.with_remote(path, |ids| ids.lend(probe.route));
         let id = probe.id.or_else(|| is_elsewhere.then(lend)?);
         self.packer.destination = id.unwrap_or(self.packer.destination);
         let padding = if probe.padded { Padding::Always } else { Padding::Optional };

@@ -354,7 +354,7 @@ impl Pair {
         let path = &state.paths[index % state.paths.len()];
         let space = state.sources.spaces.index_in(forgery.epoch, path.id)?;
         let (handshake, destination) =
-            (&state.sources.handshake, state.sources.slots.remote(path.id)?.current());
+            (&state.sources.handshake, state.sources.path_ids.remote(path.id)?.current());
         let (version, source) = (handshake.version(), &handshake.ids.local);
         let is_odd_phase = state.keyring.one_rtt.as_ref().is_some_and(|keys| keys.phase_bit());
         let flags = forgery.flags ^ if is_odd_phase { KEY_PHASE } else { 0 };

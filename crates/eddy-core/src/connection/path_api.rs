@@ -12,7 +12,7 @@ use crate::types::{PathId, PathStatus, Route};
 impl Connection {
     /// Whether both ends have agreed on multipath. That is known when the handshake is complete.
     pub fn is_multipath(&self) -> bool {
-        self.state.sources.slots.is_multipath()
+        self.state.sources.path_ids.is_multipath()
     }
 
     /// Has a client begin another path. [`PathEvent::Opened`] or [`PathEvent::Closed`] will follow.

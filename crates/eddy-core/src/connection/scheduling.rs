@@ -48,7 +48,7 @@ impl PathScheduler {
     fn gather(&mut self, paths: &mut Paths, sources: &Sources, now: Instant) {
         let rank = |path: &Path| {
             let is_stalled = path.state() == PathState::Stalled;
-            path.is_open().then(|| (is_stalled, sources.slots.is_backup(path.id)))
+            path.is_open().then(|| (is_stalled, sources.path_ids.is_backup(path.id)))
         };
         let best = paths.iter().filter_map(rank).min();
         self.candidates.clear();
@@ -73,8 +73,8 @@ impl PathScheduler {
         path.on_chosen();
         // A burst that is long enough is a run in itself.
         let run = (path.recovery.send_gate.window() / 4).min(MAX_RUN);
-        if room < run && self.candidates.len() > 1 && path.backlog.is_empty() {
-            path.backlog.run = sources.streams.take_run(run as u32);
+        if room < run && self.candidates.len() > 1 && path.pinned_data.is_empty() {
+            path.pinned_data.run = sources.streams.take_run(run as u32);
         }
         Some(index)
     }
@@ -85,14 +85,14 @@ impl PathScheduler {
         let offers = self.offers.iter().copied().filter(|_| self.repeats == Repeat::Late);
         let (quickest, mut room) = offers.min_by_key(|&(index, _)| one_way(&paths[index]))?;
         let arrival = now + one_way(&paths[quickest]) * 3 / 2 + Duration::from_millis(2);
-        let mut backlog = std::mem::take(&mut paths[quickest].backlog);
+        let mut pinned_data = std::mem::take(&mut paths[quickest].pinned_data);
         for &(index, _) in self.offers.iter().filter(|(index, _)| *index != quickest) {
             let path = &mut paths[index];
             let sent_after = arrival.checked_sub(one_way(path)).unwrap_or(now);
-            path.recovery.take_late_data(sent_after, &mut room, |span| backlog.add_copy(span));
+            path.recovery.take_late_data(sent_after, &mut room, |span| pinned_data.add_copy(span));
         }
-        paths[quickest].backlog = backlog;
-        (!paths[quickest].backlog.is_empty()).then_some(quickest)
+        paths[quickest].pinned_data = pinned_data;
+        (!paths[quickest].pinned_data.is_empty()).then_some(quickest)
     }
 
     /// Tells the controllers of paths that could have sent that their window is not the limit.

@@ -7,6 +7,7 @@ use rustls::pki_types::ServerName;
 
 use super::state::{HANDSHAKE_PATH, State};
 use super::{careful_resume, extension, migration, multipath};
+use crate::cid::{LocalCids, RemoteCids, RemoteId};
 use crate::config::{ClientConfig, ServerConfig};
 use crate::crypto::keys::{Keys, TAG_LEN};
 use crate::crypto::retry;
@@ -14,7 +15,6 @@ use crate::error::{ConnectionError, ErrorCode, TransportError};
 use crate::event::Event;
 use crate::handshake::parameters::{self, HandshakeIds};
 use crate::handshake::{Client, Handshake, Role, Stage};
-use crate::ids::{LocalCids, RemoteCids, RemoteId};
 use crate::observe::Observation;
 use crate::path::Path;
 use crate::path::validation::AmplificationLimit;
@@ -193,7 +193,7 @@ pub(super) fn on_retry(state: &mut State, header: &LongHeader<'_>, packet: &[u8]
 
 /// The peer has chosen the ID that the handshake goes on with (RFC 9000 §7.2).
 pub(super) fn set_remote_id(state: &mut State, id: ConnectionId) {
-    state.sources.slots.with_remote(PathId::FIRST, |ids| *ids = RemoteCids::new(id));
+    state.sources.path_ids.with_remote(PathId::FIRST, |ids| *ids = RemoteCids::new(id));
 }
 
 /// Returns whether there are new keys.
@@ -237,7 +237,7 @@ fn on_peer_params(
         };
         ids.on_new(RemoteId { sequence: 1, id, reset_token: Some(reset_token) }, 0, registration)
     };
-    sources.slots.with_remote(PathId::FIRST, take_ids).transpose()?;
+    sources.path_ids.with_remote(PathId::FIRST, take_ids).transpose()?;
     if let Some(min_delay) = params.min_ack_delay.filter(|_| state.config.ack_frequency) {
         sources.ack_requests.enable(min_delay, limits.max_ack_delay * 1000);
     }
@@ -245,7 +245,7 @@ fn on_peer_params(
         state.fixed_bits = u64::from_le_bytes(registration.registry.random());
     }
     match (sources.handshake.side(), sources.handshake.zero_rtt) {
-        (Side::Server, ZeroRtt::Accepted) => state.tell_app(Event::EarlyDataAccepted),
+        (Side::Server, ZeroRtt::Accepted) => state.push_event(Event::EarlyDataAccepted),
         (Side::Client, ZeroRtt::Accepted) if limits.is_below(&state.peer.limits) => {
             return Err(
                 ErrorCode::PROTOCOL_VIOLATION.because("early data was accepted under lower limits")
@@ -265,8 +265,8 @@ fn on_complete(state: &mut State, now: Instant) {
     state.hook.emit(now, || Observation::Connected { version, alpn });
     state.registration.end_handshake();
     let id_limit = state.peer.limits.active_connection_id_limit;
-    state.sources.slots.on_handshake_complete(id_limit, &mut state.registration);
-    state.tell_app(Event::Connected);
+    state.sources.path_ids.on_handshake_complete(id_limit, &mut state.registration);
+    state.push_event(Event::Connected);
     if let Role::Server(config) = &state.sources.handshake.role {
         let registry = &state.registration.registry;
         let token_context = token_context(config, state.paths[HANDSHAKE_PATH].route(), version);

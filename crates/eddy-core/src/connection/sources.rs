@@ -7,9 +7,9 @@ use crate::crypto::keys::PacketId;
 use crate::datagram::Datagrams;
 use crate::handshake::{Handshake, Stage};
 use crate::observe::{Hook, Observation};
-use crate::packet::builder::{PacketBuilder, Tail};
+use crate::packet::builder::{FinalStreamFrame, PacketBuilder};
 use crate::packet::record::SentFrame;
-use crate::path::{Backlog, Slots};
+use crate::path::{PathIds, PinnedData};
 use crate::recovery::AckLossHandler;
 use crate::registry::Registration;
 use crate::space::frequency::AckRequests;
@@ -21,7 +21,7 @@ use crate::wire::frame::Frame;
 pub(super) struct Sources {
     pub(super) spaces: Spaces,
     pub(super) handshake: Handshake,
-    pub(super) slots: Slots,
+    pub(super) path_ids: PathIds,
     pub(super) ack_requests: AckRequests,
     pub(super) datagrams: Datagrams,
     pub(super) streams: Streams,
@@ -61,7 +61,7 @@ impl Sources {
                     || self.extension_waits
                     || self.handshake.has_frames(Epoch::Data)
                     || self.ack_requests.has_frames()
-                    || (self.handshake.stage > Stage::Running && self.slots.has_frames())
+                    || (self.handshake.stage > Stage::Running && self.path_ids.has_frames())
             }
         }
     }
@@ -139,10 +139,10 @@ impl Sources {
         &mut self,
         packet: &mut PacketBuilder<'_>,
         context: &Context,
-        backlog: &mut Backlog,
-    ) -> Option<Tail<'_>> {
-        if !backlog.is_empty() {
-            backlog.write(packet, &mut self.streams.send_streams)
+        pinned_data: &mut PinnedData,
+    ) -> Option<FinalStreamFrame<'_>> {
+        if !pinned_data.is_empty() {
+            pinned_data.write(packet, &mut self.streams.send_streams)
         } else if context.shares && packet.kind().epoch() == Epoch::Data {
             self.streams.write_data(packet)
         } else {
@@ -162,7 +162,7 @@ impl Sources {
             self.handshake.write_frames(packet);
         }
         if packet.kind() == PacketKind::OneRtt {
-            self.slots.write_frames(packet, registration);
+            self.path_ids.write_frames(packet, registration);
             self.ack_requests.write_frames(packet);
         }
         if packet.kind().epoch() == Epoch::Data {
@@ -196,7 +196,7 @@ impl AckLossHandler for SentFrameRouter<'_> {
             SentFrame::Crypto { offset, len } => {
                 sources.handshake.streams.on_acked(epoch, offset, len)
             }
-            SentFrame::Path(path, control) => sources.slots.on_acked(path, control),
+            SentFrame::Path(path, control) => sources.path_ids.on_acked(path, control),
             SentFrame::Extension(token) => sources.extension_outcomes.push((token, false)),
             SentFrame::MaxPathId(_)
             | SentFrame::HandshakeDone
@@ -215,8 +215,8 @@ impl AckLossHandler for SentFrameRouter<'_> {
             SentFrame::Crypto { .. } | SentFrame::HandshakeDone | SentFrame::NewToken => {
                 sources.handshake.on_lost(epoch, frame)
             }
-            SentFrame::Path(path, control) => sources.slots.on_lost(path, control),
-            SentFrame::MaxPathId(limit) => sources.slots.on_limit_lost(limit),
+            SentFrame::Path(path, control) => sources.path_ids.on_lost(path, control),
+            SentFrame::MaxPathId(limit) => sources.path_ids.on_limit_lost(limit),
             SentFrame::AckFrequency => sources.ack_requests.on_lost(),
             SentFrame::Extension(token) => sources.extension_outcomes.push((token, true)),
         }

@@ -8,18 +8,18 @@ use super::lifecycle::{CloseFrame, Lifecycle};
 use super::scheduling::PathScheduler;
 use super::sources::{SentFrameRouter, Sources};
 use super::undecryptable::UndecryptablePackets;
+use crate::cid::LocalCids;
 use crate::config::TransportConfig;
 use crate::crypto::keyring::{Keyring, OneRttKeys};
 use crate::datagram::Datagrams;
 use crate::error::{ConnectionError, ErrorCode, TransportError};
 use crate::event::Event;
-use crate::extension::Link;
+use crate::extension::ExtensionState;
 use crate::handshake::{Handshake, Stage};
-use crate::ids::LocalCids;
 use crate::load::Promise;
 use crate::observe::{Hook, Observation};
 use crate::packet::record::SentFrame;
-use crate::path::{Path, Paths, Slots};
+use crate::path::{Path, PathIds, Paths};
 use crate::recovery::ProbeRules;
 use crate::registry::Registration;
 use crate::space::Spaces;
@@ -71,7 +71,7 @@ pub(super) struct State {
     pub(super) keyring: Keyring,
     pub(super) paths: Paths,
     /// `None` until there is a second path.
-    pub(super) planner: Option<Box<PathScheduler>>,
+    pub(super) scheduler: Option<Box<PathScheduler>>,
     pub(super) sources: Sources,
     /// Remembered ones during early data, and the defaults until any are known.
     pub(super) peer: Peer,
@@ -84,7 +84,7 @@ pub(super) struct State {
     pub(super) fixed_bits: u64,
     pub(super) events: VecDeque<Event>,
     pub(super) hook: Hook,
-    pub(super) extension: Option<Box<Link>>,
+    pub(super) extension: Option<Box<ExtensionState>>,
 }
 
 impl State {
@@ -107,7 +107,7 @@ impl State {
             sources: Sources {
                 spaces: Spaces::new(config.acks, registry.random::<1>()[0]),
                 handshake,
-                slots: Slots::new(local_ids, ids.remote.unwrap_or(ids.original_destination)),
+                path_ids: PathIds::new(local_ids, ids.remote.unwrap_or(ids.original_destination)),
                 ack_requests: AckRequests::default(),
                 datagrams: Datagrams::new(config.datagram_buffer),
                 streams: Streams::new(side, &config, registry.pool.clone()),
@@ -119,7 +119,7 @@ impl State {
             lifecycle: Lifecycle::new(&config, now),
             keyring: Keyring::default(),
             paths: Paths::new(path),
-            planner: None,
+            scheduler: None,
             peer: TransportParameters::default().into(),
             peer_validated_us: side == Side::Server,
             undecryptable: UndecryptablePackets::default(),
@@ -127,7 +127,7 @@ impl State {
             fixed_bits: u64::MAX,
             events: VecDeque::new(),
             hook,
-            extension: config.extension.as_deref().and_then(Link::new),
+            extension: config.extension.as_deref().and_then(ExtensionState::new),
             registration,
             config,
         }
@@ -161,7 +161,7 @@ impl State {
         (path, owner)
     }
 
-    pub(super) fn tell_app(&mut self, event: Event) {
+    pub(super) fn push_event(&mut self, event: Event) {
         // A path's state may go back and forth, and the last word must be the true one.
         self.events.retain(|queued| *queued != event);
         self.events.push_back(event);
@@ -174,7 +174,7 @@ impl State {
         let our_id = self.sources.handshake.ids.local.len();
         let long_header = if self.keyring.one_rtt.is_none() { 8 + our_id } else { 0 };
         let room = |path: &Path| {
-            let id_len = self.sources.slots.remote(path.id)?.current().len();
+            let id_len = self.sources.path_ids.remote(path.id)?.current().len();
             Some(path.recovery.mtu() - DATAGRAM_OVERHEAD - id_len - long_header)
         };
         let smallest = self.paths.open().filter_map(room).min()?;
@@ -230,7 +230,7 @@ impl State {
     }
 
     pub(super) fn path_stats(&self, path: &Path) -> PathStats {
-        path.stats(self.sources.slots.statuses(path.id))
+        path.stats(self.sources.path_ids.statuses(path.id))
     }
 
     #[inline]
@@ -242,7 +242,7 @@ impl State {
     }
 
     /// How long the peer's packets may still come after a close, of a path or of everything.
-    pub(super) fn linger(&self) -> Duration {
+    pub(super) fn drain_period(&self) -> Duration {
         // A peer's absurd delays must not keep what is closed around.
         (3 * self.paths.largest_pto()).min(Duration::from_secs(10))
     }
@@ -259,10 +259,10 @@ impl State {
         }
         tracing::debug!(connection = %self.sources.handshake.ids.local, %error, "closed");
         self.hook.emit(now, || Observation::Closed(&error));
-        self.lifecycle.close(error, close_frame, now + self.linger());
+        self.lifecycle.close(error, close_frame, now + self.drain_period());
         self.undecryptable = UndecryptablePackets::default();
         super::careful_resume::save(self);
-        self.tell_app(Event::Closed);
+        self.push_event(Event::Closed);
         self.leave_if_drained();
     }
 
@@ -287,7 +287,7 @@ impl State {
         self.keyring.one_rtt.iter_mut().for_each(OneRttKeys::shrink_to_fit);
         self.sources.spaces.shrink_to_fit();
         self.sources.handshake.streams.shrink_to_fit();
-        self.sources.slots.shrink_to_fit();
+        self.sources.path_ids.shrink_to_fit();
         self.sources.datagrams.shrink_to_fit();
         self.sources.streams.shrink_to_fit();
         self.paths.iter_mut().for_each(|path| path.recovery.shrink_to_fit(now));

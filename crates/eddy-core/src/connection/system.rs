@@ -88,7 +88,7 @@ fn is_quoted(state: &State, path: &Path, icmp: &IcmpError<'_>) -> bool {
     let same_addresses = ours.remote == theirs.remote
         && ours.local.port() == theirs.local.port()
         && (ips[0] == ips[1] || ips.iter().any(|ip| ip.is_unspecified()));
-    let Some(ids) = state.sources.slots.remote(path.id).filter(|_| same_addresses) else {
+    let Some(ids) = state.sources.path_ids.remote(path.id).filter(|_| same_addresses) else {
         return false;
     };
     let (destination, source) = (&**ids.current(), &*state.sources.handshake.ids.local);

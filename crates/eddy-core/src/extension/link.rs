@@ -10,7 +10,7 @@ use crate::error::ExtensionError;
 /// The least time between packets that are neither needed nor acknowledged.
 const PASSIVE_INTERVAL: Duration = Duration::from_millis(1);
 
-pub(crate) struct Link {
+pub(crate) struct ExtensionState {
     extension: Box<dyn Extension>,
     /// `None` until it has started.
     interest: Option<Interest>,
@@ -25,7 +25,7 @@ pub(crate) struct Link {
     last_passive: Option<Instant>,
 }
 
-impl Link {
+impl ExtensionState {
     pub(crate) fn new(factory: &dyn ExtensionFactory) -> Option<Box<Self>> {
         let extension = factory.extension()?;
         Some(Box::new(Self {

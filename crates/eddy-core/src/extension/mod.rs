@@ -13,7 +13,7 @@ mod view;
 pub use api::{Arrival, Extension, ExtensionFactory, Flow, Interest, Position, Verdict};
 pub(crate) use host::{ConnectionSnapshot, Host};
 pub use host::{RecoveryState, SpaceState};
-pub(crate) use link::Link;
+pub(crate) use link::ExtensionState;
 pub use outgoing::{Outgoing, Rejected};
 pub use view::View;
 

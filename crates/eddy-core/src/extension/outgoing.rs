@@ -51,7 +51,7 @@ impl Outgoing<'_, '_> {
     /// Adds the frames in `encoded`, of which only the last may be of a type that Eddy does not
     /// know. Returns false if they cannot go in this packet.
     ///
-    /// `ack_eliciting` is for that last frame. With a `token`, the extension hears of their fate.
+    /// `ack_eliciting` is for that last frame. With a `token`, the extension is told whether they are acknowledged or lost.
     ///
     /// # Errors
     ///

@@ -1,8 +1,8 @@
 //! The transport parameters that we send, and the connection IDs that they vouch for.
 
+use crate::cid::ACTIVE_ID_LIMIT;
 use crate::config::TransportConfig;
 use crate::error::{ErrorCode, TransportError};
-use crate::ids::ACTIVE_ID_LIMIT;
 use crate::space::received::MIN_ACK_DELAY;
 use crate::types::{ConnectionId, Side, VarInt};
 use crate::wire::params::{Limits, TransportParameters};

@@ -19,7 +19,7 @@ const MAX_TRAILER: usize = 128;
 
 /// The STREAM frame that ends a packet.
 #[derive(Clone, Copy)]
-pub(crate) struct Tail<'a> {
+pub(crate) struct FinalStreamFrame<'a> {
     pub(crate) span: StreamSpan,
     pub(crate) source: &'a SendBuffer,
 }
@@ -110,7 +110,7 @@ impl<'a> PacketBuilder<'a> {
         self.buf.len() - self.len_with(tail)
     }
 
-    /// How much data fits in a [`Tail`] that starts at `offset` of `id`.
+    /// How much data fits in a [`FinalStreamFrame`] that starts at `offset` of `id`.
     #[inline]
     pub(crate) fn tail_room(&self, id: StreamId, offset: u64) -> Option<usize> {
         let empty = StreamSpan { id, offset, len: 0, fin: false };
@@ -244,7 +244,7 @@ impl<'a> PacketBuilder<'a> {
 
     /// Encrypts the packet, which has been [padded](Self::pad_to), and returns its size.
     #[inline]
-    pub(crate) fn seal(self, keys: &Keys, tail: Option<Tail<'_>>) -> usize {
+    pub(crate) fn seal(self, keys: &Keys, tail: Option<FinalStreamFrame<'_>>) -> usize {
         let place = place_of(tail.map(|tail| tail.span));
         self.seal_naming(place, keys, tail)
     }
@@ -255,7 +255,7 @@ impl<'a> PacketBuilder<'a> {
         mut self,
         place: Place,
         keys: &Keys,
-        tail: Option<Tail<'_>>,
+        tail: Option<FinalStreamFrame<'_>>,
     ) -> usize {
         if let Some(tail) = tail {
             self.write(&tail_fields(tail.span));
@@ -279,7 +279,13 @@ impl<'a> PacketBuilder<'a> {
     }
 
     #[inline]
-    fn encrypt(&mut self, keys: &Keys, header_len: usize, len: usize, tail: Option<Tail<'_>>) {
+    fn encrypt(
+        &mut self,
+        keys: &Keys,
+        header_len: usize,
+        len: usize,
+        tail: Option<FinalStreamFrame<'_>>,
+    ) {
         let data =
             tail.and_then(|tail| tail.source.slice(tail.span.offset, tail.span.len as usize));
         match data {
@@ -302,7 +308,7 @@ impl<'a> PacketBuilder<'a> {
     }
 
     /// Brings the frames and the tail's data together after the header.
-    fn join(&mut self, header_len: usize, tail: Option<Tail<'_>>) {
+    fn join(&mut self, header_len: usize, tail: Option<FinalStreamFrame<'_>>) {
         let data_len = tail.map_or(0, |tail| tail.span.len as usize);
         let frames = self.frames_range();
         let data_start = if self.reversed { header_len } else { frames.end };

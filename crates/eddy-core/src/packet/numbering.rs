@@ -246,10 +246,10 @@ mod tests {
             unacked in (0..28u32).prop_flat_map(|bits| 1..=1u64 << bits),
             stream in (1..=30u32).prop_flat_map(|bits| 1..1u64 << bits),
             prefix in 0..1u64 << 50,
-            lead in 0..1u64 << 31,
+            headroom in 0..1u64 << 31,
         ) {
             let key = Secret::initial(Version::V1, b"", Side::Client).keys().header;
-            let (number, offset) = (acked + unacked, prefix + lead);
+            let (number, offset) = (acked + unacked, prefix + headroom);
             let len = number_len(number, Some(acked));
             let fields = Fields::extended(number, len, Place::new(StreamId(stream), offset));
             let mut packet = [len as u8 - 1; 29];

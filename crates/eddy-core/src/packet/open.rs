@@ -1,7 +1,7 @@
 //! Decrypts a packet, if possible straight to where its stream data belongs.
 
 use super::numbering;
-use crate::buffer::recv::Landing;
+use crate::buffer::recv::DecryptTarget;
 use crate::crypto::keys::{BadTag, Keys, PacketId, PacketKey, Secret, TAG_LEN};
 use crate::types::{Side, StreamId};
 use crate::wire::cursor::{Backward, Forward, Reader};
@@ -37,21 +37,21 @@ impl<'a> Sealed<'a> {
         Ok(Plaintext { placed: None, frames: &self.payload[..len] })
     }
 
-    /// Decrypts to the `landing` of the stream and offset that the header `wanted`.
+    /// Decrypts to the `decrypt_target` of the stream and offset that the header `wanted`.
     ///
-    /// Other frames move to the packet's own buffer, so nothing in the landing is needed once it
+    /// Other frames move to the packet's own buffer, so nothing in the target is needed once it
     /// is dropped. If the header was wrong, the whole plaintext moves, and `copied` counts it.
     #[inline(always)]
     pub(crate) fn open_at(
         self,
         key: &PacketKey,
-        landing: Landing<'_>,
+        decrypt_target: DecryptTarget<'_>,
         wanted: (StreamId, u64),
         copied: &mut u64,
     ) -> Result<Plaintext<'a>, BadTag> {
-        key.open_into(self.id, self.header, self.payload, landing.memory)?;
-        *copied += landing.saved_len() as u64;
-        Ok(SplitPlaintext::reversed(landing.memory, wanted).keep_in(self.payload, copied))
+        key.open_into(self.id, self.header, self.payload, decrypt_target.memory)?;
+        *copied += decrypt_target.saved_len() as u64;
+        Ok(SplitPlaintext::reversed(decrypt_target.memory, wanted).keep_in(self.payload, copied))
     }
 }
 

@@ -6,11 +6,11 @@ use std::net::{IpAddr, SocketAddr};
 use std::time::Instant;
 
 use super::addresses::{Addresses, Answer, Expiry};
-use super::backlog::Backlog;
+use super::pinned_data::PinnedData;
 use super::validation::{AmplificationLimit, Challenge};
 use crate::config::TransportConfig;
 use crate::multipath::{CloseReason, PathEvent, PathState};
-use crate::packet::train::Guess;
+use crate::packet::train::PlacementPredictor;
 use crate::recovery::Recovery;
 use crate::rtt::Rtt;
 use crate::stats::PathStats;
@@ -27,10 +27,10 @@ pub(crate) struct Path {
     pub(crate) is_released: bool,
     /// Whether to send a PING on this path in particular.
     pub(crate) ping: bool,
-    pub(crate) backlog: Backlog,
+    pub(crate) pinned_data: PinnedData,
     /// One more than the largest number of the 1-RTT packets that have come on it.
     pub(crate) received_end: u64,
-    pub(crate) guess: Guess,
+    pub(crate) guess: PlacementPredictor,
     pub(crate) addresses: Addresses,
     /// The local and remote IP that `recovery` has learnt about.
     network: (IpAddr, IpAddr),
@@ -59,9 +59,9 @@ impl Path {
             needs_rescue: false,
             is_released: false,
             ping: false,
-            backlog: Backlog::default(),
+            pinned_data: PinnedData::default(),
             received_end: 0,
-            guess: Guess::default(),
+            guess: PlacementPredictor::default(),
             addresses: Addresses::new(route, budget),
             network: network_of(route),
             recovery: Recovery::new(config, now),
@@ -156,7 +156,7 @@ impl Path {
     /// Whether it has something to send within its window that no other path can send for it.
     #[inline]
     pub(crate) fn has_own_frames(&mut self, now: Instant) -> bool {
-        self.ping || !self.backlog.is_empty() || self.recovery.mtu_probe_due(now).is_some()
+        self.ping || !self.pinned_data.is_empty() || self.recovery.mtu_probe_due(now).is_some()
     }
 }
 

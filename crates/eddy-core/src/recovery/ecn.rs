@@ -6,7 +6,7 @@ const TEST_PACKETS: u64 = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum State {
-    /// Marks the first few packets, then waits for their fate.
+    /// Marks the first few packets, then waits until they are acknowledged or lost.
     Testing {
         sent: u64,
         lost: u64,

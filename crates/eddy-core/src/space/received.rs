@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use super::memory::ReceivedPacketHistory;
-use super::tally::AckRangeReportCounts;
+use super::history::ReceivedPacketHistory;
+use super::report_counts::AckRangeReportCounts;
 use crate::ack_policy::{AckPolicy, Horizon, RangeOrder};
 use crate::error::{ErrorCode, TransportError};
 use crate::packet::builder::PacketBuilder;

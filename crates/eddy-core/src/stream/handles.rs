@@ -34,7 +34,7 @@ impl RecvStream<'_> {
         access: impl FnOnce(&mut RecvBuffer, &mut Allocator, bool) -> Result<Option<T>, ReadError>,
     ) -> Result<Option<T>, ReadError> {
         let (result, outcome) =
-            self.streams.recv_streams.read(self.id, &mut self.streams.signals, access);
+            self.streams.recv_streams.read(self.id, &mut self.streams.queues, access);
         self.streams.after_receiving(self.id, outcome);
         result
     }
@@ -147,7 +147,7 @@ impl RecvStream<'_> {
 
     /// Discards the rest of the stream and asks the peer to stop sending it.
     pub fn stop(&mut self, code: VarInt) {
-        let outcome = self.streams.recv_streams.stop(self.id, code, &mut self.streams.signals);
+        let outcome = self.streams.recv_streams.stop(self.id, code, &mut self.streams.queues);
         self.streams.after_receiving(self.id, outcome);
     }
 
@@ -198,7 +198,7 @@ impl SendStream<'_> {
         &mut self,
         source: impl FnMut(usize) -> Option<Bytes>,
     ) -> Result<usize, WriteError> {
-        let result = self.streams.send_streams.write(self.id, &mut self.streams.signals, source);
+        let result = self.streams.send_streams.write(self.id, &mut self.streams.queues, source);
         self.settled(result)
     }
 
@@ -235,7 +235,7 @@ impl SendStream<'_> {
 
     /// Abandons the stream, also after [`finish`](Self::finish). Data not yet delivered is lost.
     pub fn reset(&mut self, code: VarInt) {
-        self.streams.send_streams.reset(self.id, code, &mut self.streams.signals);
+        self.streams.send_streams.reset(self.id, code, &mut self.streams.queues);
         if let Some(half) = self.streams.send_streams.halves.get_mut(self.id) {
             half.released = true;
         }

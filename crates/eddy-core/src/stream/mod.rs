@@ -1,12 +1,13 @@
 //! Streams (RFC 9000 §2 to §4).
 //!
 //! `recv_streams` and `send_streams` hold the receiving and the sending halves. `set` joins them for all that
-//! concerns both, or has something to tell the application or the peer through `signals`.
+//! concerns both, or has something to tell the application or the peer through `queues`.
 
 pub(crate) mod handles;
 mod ids;
 mod map;
 mod pending_data;
+mod queues;
 mod recv_half;
 mod recv_streams;
 mod room;
@@ -14,7 +15,6 @@ mod schedule;
 mod send_half;
 mod send_streams;
 mod set;
-mod signals;
 mod tuning;
 mod window;
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::signals::Signals;
+use super::queues::PendingQueues;
 use super::window::Credit;
 use crate::buffer::send::SendBuffer;
 use crate::event::Event;
@@ -87,13 +87,13 @@ impl SendHalf {
 
     /// Wakes a writer that waits on this stream, once it has enough room.
     #[inline]
-    pub(super) fn wake_if_worth_it(&mut self, id: StreamId, signals: &mut Signals) {
+    pub(super) fn wake_if_worth_it(&mut self, id: StreamId, queues: &mut PendingQueues) {
         if self.wait == Some(Wait::Stream)
             && self.buffer.unsent() <= MAX_UNSENT / 2
             && self.credit.remaining() > 0
         {
             self.wait = None;
-            signals.tell_app(Event::Writable(id));
+            queues.push_event(Event::Writable(id));
         }
     }
 

@@ -4,13 +4,13 @@ use bytes::Bytes;
 
 use super::map::StreamMap;
 use super::pending_data::PendingStreamData;
+use super::queues::PendingQueues;
 use super::room::{BufferLimits, SendBudget};
 use super::schedule::Schedule;
 use super::send_half::{Fin, SendHalf, State, Wait, WriteError};
-use super::signals::Signals;
 use super::window::Credit;
 use crate::event::Event;
-use crate::packet::builder::{PacketBuilder, Tail};
+use crate::packet::builder::{FinalStreamFrame, PacketBuilder};
 use crate::packet::record::{SentFrame, StreamControl};
 use crate::types::{StreamId, VarInt};
 use crate::wire::frame::{Frame, StreamFields, StreamSpan};
@@ -101,7 +101,7 @@ impl SendStreams {
     pub(super) fn write(
         &mut self,
         id: StreamId,
-        signals: &mut Signals,
+        queues: &mut PendingQueues,
         mut source: impl FnMut(usize) -> Option<Bytes>,
     ) -> Result<usize, WriteError> {
         let is_urgent = self.halves.get(id).is_some_and(|it| self.schedule.overtakes(it.priority));
@@ -109,7 +109,7 @@ impl SendStreams {
         let half = self.open_half(id)?;
         let capacity = half.capacity().min(shared) as usize;
         if capacity == 0 {
-            self.block(id, signals);
+            self.block(id, queues);
             return Err(WriteError::Blocked);
         }
         let (mut written, held_before) = (0, half.buffer.held());
@@ -124,13 +124,13 @@ impl SendStreams {
         Ok(written)
     }
 
-    fn block(&mut self, id: StreamId, signals: &mut Signals) {
+    fn block(&mut self, id: StreamId, queues: &mut PendingQueues) {
         let Some(half) = self.halves.get_mut(id) else { return };
         if half.credit.take_blocked_signal() {
-            signals.tell_peer(StreamControl::StreamDataBlocked(id));
+            queues.push_frame(StreamControl::StreamDataBlocked(id));
         }
         if self.room.credit.take_blocked_signal() {
-            signals.tell_peer(StreamControl::DataBlocked);
+            queues.push_frame(StreamControl::DataBlocked);
         }
         let wait = if half.capacity() == 0 { Wait::Stream } else { Wait::Connection };
         if half.wait.replace(wait) != Some(wait) && wait == Wait::Connection {
@@ -139,10 +139,10 @@ impl SendStreams {
     }
 
     /// Wakes the writers that wait for the connection, if it has room.
-    pub(super) fn wake_starved(&mut self, signals: &mut Signals) {
+    pub(super) fn wake_starved(&mut self, queues: &mut PendingQueues) {
         self.room.wake_waiters(|id| {
             if self.halves.get_mut(id).is_some_and(|half| half.wait.take().is_some()) {
-                signals.tell_app(Event::Writable(id));
+                queues.push_event(Event::Writable(id));
             }
         });
     }
@@ -164,7 +164,7 @@ impl SendStreams {
     }
 
     /// Abandons the stream unless it has been reset already.
-    pub(super) fn reset(&mut self, id: StreamId, code: VarInt, signals: &mut Signals) {
+    pub(super) fn reset(&mut self, id: StreamId, code: VarInt, queues: &mut PendingQueues) {
         let Some(half) = self.halves.get_mut(id) else { return };
         if matches!(half.state, State::Reset { .. }) {
             return;
@@ -180,7 +180,7 @@ impl SendStreams {
         if half.wait.take().is_some() {
             self.room.remove_waiter(id);
         }
-        signals.tell_peer(StreamControl::Reset(id));
+        queues.push_frame(StreamControl::Reset(id));
     }
 
     pub(super) fn set_priority(&mut self, id: StreamId, priority: i32) {
@@ -193,18 +193,28 @@ impl SendStreams {
     }
 
     /// RFC 9000 §3.5.
-    pub(super) fn on_stop_sending(&mut self, id: StreamId, code: VarInt, signals: &mut Signals) {
+    pub(super) fn on_stop_sending(
+        &mut self,
+        id: StreamId,
+        code: VarInt,
+        queues: &mut PendingQueues,
+    ) {
         if let Some(half) = self.halves.get_mut(id).filter(|half| half.stopped.is_none()) {
             half.stopped = Some(code);
-            signals.tell_app(Event::Stopped(id, code));
-            self.reset(id, code, signals);
+            queues.push_event(Event::Stopped(id, code));
+            self.reset(id, code, queues);
         }
     }
 
-    pub(super) fn on_max_stream_data(&mut self, id: StreamId, limit: u64, signals: &mut Signals) {
+    pub(super) fn on_max_stream_data(
+        &mut self,
+        id: StreamId,
+        limit: u64,
+        queues: &mut PendingQueues,
+    ) {
         if let Some(half) = self.halves.get_mut(id) {
             half.credit.raise(limit);
-            half.wake_if_worth_it(id, signals);
+            half.wake_if_worth_it(id, queues);
         }
     }
 
@@ -232,7 +242,7 @@ impl SendStreams {
     }
 
     /// Frees the half if both the peer and the application are done with it.
-    pub(super) fn free_if_done(&mut self, id: StreamId, signals: &mut Signals) -> bool {
+    pub(super) fn free_if_done(&mut self, id: StreamId, queues: &mut PendingQueues) -> bool {
         let Some(half) = self.halves.get(id).filter(|half| half.released && half.is_delivered())
         else {
             return false;
@@ -244,7 +254,7 @@ impl SendStreams {
             self.room.remove_waiter(id);
         }
         self.halves.remove(id);
-        signals.tell_app(Event::Finished(id));
+        queues.push_event(Event::Finished(id));
         true
     }
 
@@ -264,8 +274,8 @@ impl SendStreams {
     pub(super) fn write_data(
         &mut self,
         packet: &mut PacketBuilder<'_>,
-        signals: &mut Signals,
-    ) -> Option<Tail<'_>> {
+        queues: &mut PendingQueues,
+    ) -> Option<FinalStreamFrame<'_>> {
         if self.quiceh_compat && !packet.is_empty() {
             return None;
         }
@@ -287,7 +297,7 @@ impl SendStreams {
             packet.record(SentFrame::Stream(span));
             self.bytes_sent += u64::from(span.len);
             self.bytes_resent += if is_resend { span.len.into() } else { 0 };
-            half.wake_if_worth_it(id, signals);
+            half.wake_if_worth_it(id, queues);
             half.scheduled = half.has_pending();
             match half.scheduled {
                 true => self.schedule.on_sent(span.len),
@@ -309,8 +319,8 @@ impl SendStreams {
 
     /// The data of a span that has just been taken for a packet.
     #[inline(always)]
-    pub(crate) fn tail(&self, span: StreamSpan) -> Option<Tail<'_>> {
-        self.halves.get(span.id).map(|half| Tail { span, source: &half.buffer })
+    pub(crate) fn tail(&self, span: StreamSpan) -> Option<FinalStreamFrame<'_>> {
+        self.halves.get(span.id).map(|half| FinalStreamFrame { span, source: &half.buffer })
     }
 }
 
@@ -324,12 +334,12 @@ impl SendStreams {
 
     /// The start of the [`pending_data`](Self::pending_data) has been sent.
     #[inline]
-    pub(super) fn on_pending_data_sent(&mut self, span: StreamSpan, signals: &mut Signals) {
+    pub(super) fn on_pending_data_sent(&mut self, span: StreamSpan, queues: &mut PendingQueues) {
         let Some(half) = self.halves.get_mut(span.id) else { return };
         self.bytes_sent += u64::from(span.len);
         self.bytes_resent += if span.offset < half.buffer.sent() { span.len.into() } else { 0 };
         half.buffer.on_sent(span.offset..span.end());
-        half.wake_if_worth_it(span.id, signals);
+        half.wake_if_worth_it(span.id, queues);
         self.schedule.on_sent(span.len);
     }
 }
@@ -338,7 +348,7 @@ impl SendStreams {
 impl SendStreams {
     /// Takes the next `len` new bytes for one path to send, unless the stream is near its end,
     /// where every path should be able to help.
-    pub(super) fn take_run(&mut self, len: u32, signals: &mut Signals) -> Option<StreamSpan> {
+    pub(super) fn take_run(&mut self, len: u32, queues: &mut PendingQueues) -> Option<StreamSpan> {
         let id = self.schedule.current()?;
         let half = self.halves.get_mut(id)?;
         let offset = half.pending()?.start;
@@ -346,7 +356,7 @@ impl SendStreams {
             return None;
         }
         let run = half.take(id, offset, len as usize);
-        half.wake_if_worth_it(id, signals);
+        half.wake_if_worth_it(id, queues);
         self.schedule.on_sent(len);
         Some(run)
     }
@@ -365,7 +375,7 @@ impl SendStreams {
         packet: &mut PacketBuilder<'_>,
         span: &mut StreamSpan,
         is_copy: bool,
-    ) -> Option<Tail<'_>> {
+    ) -> Option<FinalStreamFrame<'_>> {
         let (half, wanted) = (self.halves.get(span.id)?, span.len as usize);
         let room = packet.tail_room(span.id, span.offset);
         let len = room.filter(|&room| room >= wanted.min(MIN_FRAME))?.min(wanted) as u32;
@@ -374,6 +384,6 @@ impl SendStreams {
         packet.record(SentFrame::Stream(part));
         self.bytes_sent += u64::from(len);
         self.bytes_resent += if is_copy { len.into() } else { 0 };
-        Some(Tail { span: part, source: &half.buffer })
+        Some(FinalStreamFrame { span: part, source: &half.buffer })
     }
 }

@@ -4,16 +4,16 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::ids::StreamIds;
+use super::queues::PendingQueues;
 use super::recv_streams::{Outcome, RecvStreams};
 use super::send_half::SendHalf;
 use super::send_streams::SendStreams;
-use super::signals::Signals;
 use crate::buffer::pool::Pool;
-use crate::buffer::recv::Lead;
+use crate::buffer::recv::Headroom;
 use crate::config::{TransportConfig, Window};
 use crate::error::{ErrorCode, TransportError};
 use crate::event::Event;
-use crate::packet::builder::{PacketBuilder, Tail};
+use crate::packet::builder::{FinalStreamFrame, PacketBuilder};
 use crate::packet::record::{SentFrame, StreamControl};
 use crate::stats::Stats;
 use crate::types::{Dir, Side, StreamId};
@@ -29,7 +29,7 @@ pub(crate) struct Streams {
     pub(super) ids: StreamIds,
     pub(crate) recv_streams: RecvStreams,
     pub(crate) send_streams: SendStreams,
-    pub(super) signals: Signals,
+    pub(super) queues: PendingQueues,
     peer: Limits,
 }
 
@@ -46,7 +46,7 @@ impl Streams {
             ids: StreamIds::new(side, [config.max_bidi_streams, config.max_uni_streams]),
             recv_streams: RecvStreams::new(config, pool),
             send_streams: SendStreams::new(config.send_buffer),
-            signals: Signals::default(),
+            queues: PendingQueues::default(),
             peer: Limits::default(),
         }
     }
@@ -71,11 +71,7 @@ impl Streams {
         self.on_max_streams(Dir::Bi, limits.max_streams_bidi);
         self.on_max_streams(Dir::Uni, limits.max_streams_uni);
         for id in self.send_streams.halves.ids() {
-            self.send_streams.on_max_stream_data(
-                id,
-                self.initial_send_limit(id),
-                &mut self.signals,
-            );
+            self.send_streams.on_max_stream_data(id, self.initial_send_limit(id), &mut self.queues);
         }
         true
     }
@@ -123,7 +119,7 @@ impl Streams {
         match id {
             Some(id) => self.create(id, false),
             None if self.ids.local[dir as usize].take_blocked_signal() => {
-                self.signals.tell_peer(StreamControl::StreamsBlocked(dir));
+                self.queues.push_frame(StreamControl::StreamsBlocked(dir));
             }
             None => {}
         }
@@ -143,7 +139,7 @@ impl Streams {
         }
         for new in self.ids.admit(id)? {
             self.create(new, early);
-            self.signals.tell_incoming(id.dir());
+            self.queues.push_incoming(id.dir());
         }
         self.update_stream_limit(id.dir());
         Ok(())
@@ -151,17 +147,17 @@ impl Streams {
 
     pub(crate) fn set_concurrency(&mut self, dir: Dir, count: u32) {
         if self.ids.set_concurrency(dir, count) {
-            self.signals.tell_peer(StreamControl::MaxStreams(dir));
+            self.queues.push_frame(StreamControl::MaxStreams(dir));
         }
     }
 
     pub(crate) fn set_receive_window(&mut self, window: Window) {
-        self.recv_streams.set_window(window, &mut self.signals);
+        self.recv_streams.set_window(window, &mut self.queues);
     }
 
     fn update_stream_limit(&mut self, dir: Dir) {
         if self.ids.take_update(dir) {
-            self.signals.tell_peer(StreamControl::MaxStreams(dir));
+            self.queues.push_frame(StreamControl::MaxStreams(dir));
         }
     }
 
@@ -174,7 +170,7 @@ impl Streams {
 
     /// Frees the sending half if it is done, and counts the stream as closed if that was the last.
     pub(super) fn after_sending(&mut self, id: StreamId) {
-        if self.send_streams.free_if_done(id, &mut self.signals)
+        if self.send_streams.free_if_done(id, &mut self.queues)
             && !self.recv_streams.halves.contains(id)
         {
             self.on_closed(id);
@@ -186,13 +182,17 @@ impl Streams {
         self.update_stream_limit(id.dir());
     }
 
-    /// Takes the data that a train has left in a [`Vacancy`](crate::buffer::recv::Vacancy).
+    /// Takes the data that a train has left in a [`FreeRegion`](crate::buffer::recv::FreeRegion).
     #[inline]
-    pub(crate) fn on_train(&mut self, span: StreamSpan, lead: Lead) -> Result<(), TransportError> {
-        if lead == Lead::Spare
+    pub(crate) fn on_train(
+        &mut self,
+        span: StreamSpan,
+        headroom: Headroom,
+    ) -> Result<(), TransportError> {
+        if headroom == Headroom::Spare
             && let Some(half) = self.recv_streams.halves.get_mut(span.id)
         {
-            half.buffer.skip_lead();
+            half.buffer.skip_headroom();
         }
         self.on_data(span, None, false)
     }
@@ -205,7 +205,7 @@ impl Streams {
         data: Option<&[u8]>,
         early: bool,
     ) -> Result<(), TransportError> {
-        match self.recv_streams.on_data(span, data, &mut self.signals)? {
+        match self.recv_streams.on_data(span, data, &mut self.queues)? {
             Outcome::Handled => Ok(()),
             outcome => self.on_data_at_either_end(span, data, early, outcome),
         }
@@ -222,7 +222,7 @@ impl Streams {
     ) -> Result<(), TransportError> {
         if outcome == Outcome::Unknown {
             self.admit(span.id, Half::Receiving, early)?;
-            outcome = self.recv_streams.on_data(span, data, &mut self.signals)?;
+            outcome = self.recv_streams.on_data(span, data, &mut self.queues)?;
         }
         self.after_receiving(span.id, outcome);
         Ok(())
@@ -237,22 +237,21 @@ impl Streams {
         match frame {
             Frame::ResetStream { id, code, final_size } => {
                 self.admit(id, Half::Receiving, early)?;
-                let outcome =
-                    self.recv_streams.on_reset(id, code, final_size, &mut self.signals)?;
+                let outcome = self.recv_streams.on_reset(id, code, final_size, &mut self.queues)?;
                 self.after_receiving(id, outcome);
             }
             Frame::StopSending { id, code } => {
                 self.admit(id, Half::Sending, early)?;
-                self.send_streams.on_stop_sending(id, code, &mut self.signals);
+                self.send_streams.on_stop_sending(id, code, &mut self.queues);
             }
             Frame::MaxStreamData { id, limit } => {
                 self.admit(id, Half::Sending, early)?;
-                self.send_streams.on_max_stream_data(id, limit, &mut self.signals);
+                self.send_streams.on_max_stream_data(id, limit, &mut self.queues);
             }
             Frame::StreamDataBlocked { id, .. } => self.admit(id, Half::Receiving, early)?,
             Frame::MaxData(limit) => _ = self.send_streams.room.credit.raise(limit),
             Frame::MaxStreams { dir, limit } => self.on_max_streams(dir, limit),
-            Frame::DataBlocked(_) => self.recv_streams.update_window(true, &mut self.signals),
+            Frame::DataBlocked(_) => self.recv_streams.update_window(true, &mut self.queues),
             _ => {}
         }
         Ok(())
@@ -262,7 +261,7 @@ impl Streams {
         let credit = &mut self.ids.local[dir as usize];
         let was_blocked = credit.remaining() == 0;
         if credit.raise(limit) && was_blocked {
-            self.signals.tell_openable(dir);
+            self.queues.push_openable(dir);
         }
     }
 
@@ -289,13 +288,13 @@ impl Streams {
             MaxData | MaxStreams(_) | DataBlocked | StreamsBlocked(_) => true,
         };
         if is_needed {
-            self.signals.tell_peer_again(control);
+            self.queues.push_frame_again(control);
         }
     }
 
     #[inline]
     pub(crate) fn has_control(&self) -> bool {
-        !self.signals.frames.is_empty()
+        !self.queues.frames.is_empty()
     }
 
     #[inline]
@@ -305,12 +304,12 @@ impl Streams {
 
     /// Resizes the receive windows that are [due](RecvStreams::take_tuning).
     pub(crate) fn tune_windows(&mut self, round: Duration, allowance: u64, now: Instant) {
-        self.recv_streams.tune(round, allowance, now, &mut self.signals);
+        self.recv_streams.tune(round, allowance, now, &mut self.queues);
     }
 
     pub(crate) fn write_control(&mut self, packet: &mut PacketBuilder<'_>) {
         while packet.room() >= MAX_CONTROL_FRAME {
-            let Some(control) = self.signals.next_frame() else { return };
+            let Some(control) = self.queues.next_frame() else { return };
             if let Some(frame) = self.control_frame(control) {
                 packet.push_tracked(frame, SentFrame::StreamControl(control));
             }
@@ -343,26 +342,29 @@ impl Streams {
     }
 
     #[inline]
-    pub(crate) fn write_data(&mut self, packet: &mut PacketBuilder<'_>) -> Option<Tail<'_>> {
-        self.send_streams.write_data(packet, &mut self.signals)
+    pub(crate) fn write_data(
+        &mut self,
+        packet: &mut PacketBuilder<'_>,
+    ) -> Option<FinalStreamFrame<'_>> {
+        self.send_streams.write_data(packet, &mut self.queues)
     }
 
     #[inline]
     pub(crate) fn on_pending_data_sent(&mut self, span: StreamSpan) {
-        self.send_streams.on_pending_data_sent(span, &mut self.signals);
+        self.send_streams.on_pending_data_sent(span, &mut self.queues);
     }
 
     pub(crate) fn take_run(&mut self, len: u32) -> Option<StreamSpan> {
-        self.send_streams.take_run(len, &mut self.signals)
+        self.send_streams.take_run(len, &mut self.queues)
     }
 
     pub(crate) fn has_events(&self) -> bool {
-        !self.signals.events.is_empty()
+        !self.queues.events.is_empty()
     }
 
     pub(crate) fn poll_event(&mut self) -> Option<Event> {
-        self.send_streams.wake_starved(&mut self.signals);
-        let event = self.signals.next_event()?;
+        self.send_streams.wake_starved(&mut self.queues);
+        let event = self.queues.next_event()?;
         if let Event::Readable(id) = event
             && let Some(half) = self.recv_streams.halves.get_mut(id)
         {
@@ -374,7 +376,7 @@ impl Streams {
     pub(crate) fn shrink_to_fit(&mut self) {
         self.recv_streams.shrink_to_fit();
         self.send_streams.shrink_to_fit();
-        self.signals.shrink_to_fit();
+        self.queues.shrink_to_fit();
     }
 
     /// The counters that concern streams.

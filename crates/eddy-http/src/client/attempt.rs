@@ -8,11 +8,11 @@ use http::{HeaderValue, Request, Response, StatusCode};
 
 use super::error::ClientError;
 use super::options::{ClientOptions, Protocols};
+use super::origin_pool::{Channel, OriginPool, Quic};
 use super::pool::Lease;
 use super::request_body::RequestBody;
 use super::response_body::{ResponseBody, Source};
 use super::response_timeout::ResponseTimeout;
-use super::slot::{Channel, OriginPool, Quic};
 use super::tcp::TcpConnection;
 use super::upload::Upload;
 use crate::Error;
@@ -122,7 +122,11 @@ impl Attempt<'_> {
         }
         // Any other request waits on, since it may have been processed and its response may come.
         let moves_to_tcp = async {
-            if self.is_idempotent { quic.blackhole.clone().fallen().await } else { pending().await }
+            if self.is_idempotent {
+                quic.blackhole.clone().detected().await
+            } else {
+                pending().await
+            }
         };
         let result = tokio::select! {
             biased;

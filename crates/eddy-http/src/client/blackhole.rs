@@ -31,7 +31,7 @@ impl BlackholeSignal {
         Self::new().1
     }
 
-    pub(super) async fn fallen(mut self) {
+    pub(super) async fn detected(mut self) {
         if self.0.wait_for(|&is_dark| is_dark).await.is_err() {
             pending().await
         }

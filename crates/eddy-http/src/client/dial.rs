@@ -17,7 +17,7 @@ use super::error::ConnectError;
 use super::link::Link;
 use super::options::{ClientOptions, Protocols};
 use super::origin::Origin;
-use super::slot::{Channel, OriginPool, Quic};
+use super::origin_pool::{Channel, OriginPool, Quic};
 use super::tcp::{TcpConnection, TcpConnector};
 
 /// How long a closed QUIC port on loopback is tried, and how often. A script that starts a server

@@ -3,7 +3,7 @@
 //! | Modules | Job |
 //! |---|---|
 //! | `exchange`, `attempt`, `redirect` | [`Client`]: one request, with its retries and redirects |
-//! | `response_body`, `pool`, `dial`, `slot`, `blackhole` | the use of each origin's connections, and the choice between QUIC and TCP |
+//! | `response_body`, `pool`, `dial`, `origin_pool`, `blackhole` | the use of each origin's connections, and the choice between QUIC and TCP |
 //! | `options`, `link`, `tcp`, `connect`, `connection`, `multipath`, `tunnel`, `tcp_link`, `addresses` | settings, and one connection with its paths |
 //! | `http2`, `tcp_body` | HTTP/2's requests, and the body of a response over TCP |
 //! | `upload` | the outcome of sending a body |
@@ -24,13 +24,13 @@ mod link;
 mod multipath;
 mod options;
 mod origin;
+mod origin_pool;
 mod pool;
 mod proxy_rules;
 mod redirect;
 mod request_body;
 mod response_body;
 mod response_timeout;
-mod slot;
 mod socket;
 mod tcp;
 mod tcp_body;

@@ -10,10 +10,10 @@ use tokio::time::{Instant, sleep};
 use super::dial::Dialer;
 use super::error::ClientError;
 use super::origin::Origin;
-use super::slot::{Channel, OriginPool, SlotUse, Task};
+use super::origin_pool::{Channel, OriginPool, PoolUse, Task};
 use crate::sync::lock;
 
-/// The shortest time between two looks at a slot that is in use.
+/// The shortest time between two checks of an origin pool that is in use.
 const BUSY_LOOK: Duration = Duration::from_millis(100);
 
 #[derive(Debug)]
@@ -28,7 +28,7 @@ pub(super) struct Lease {
     pub(super) channel: Channel,
     /// Whether the connection was made for this request.
     pub(super) is_new: bool,
-    pub(super) slot: SlotUse,
+    pub(super) slot: PoolUse,
     turn: Option<OwnedSemaphorePermit>,
 }
 
@@ -62,7 +62,7 @@ impl Pool {
         &self,
         channel: Channel,
         is_new: bool,
-        slot: SlotUse,
+        slot: PoolUse,
         turn: Option<OwnedSemaphorePermit>,
     ) -> Lease {
         let Channel::Tcp(tcp) = &channel else {
@@ -73,17 +73,17 @@ impl Pool {
         Lease { channel, is_new, slot, turn }
     }
 
-    fn slot(self: &Arc<Self>, origin: &Origin) -> SlotUse {
+    fn slot(self: &Arc<Self>, origin: &Origin) -> PoolUse {
         let mut slots = lock(&self.slots);
         let (slot, _) = slots.entry(origin.clone()).or_insert_with(|| {
             let turns = self.dialer.options.max_http1_connections.into();
             let expiry = tokio::spawn(expire(Arc::downgrade(self), origin.clone()));
             (Arc::new(OriginPool::new(origin.clone(), turns)), expiry.into())
         });
-        SlotUse::new(slot.clone())
+        PoolUse::new(slot.clone())
     }
 
-    /// Removes the slot if it has been idle for long enough, or says when to look again.
+    /// Removes the origin pool if it has been idle for long enough, or says when to look again.
     fn remove_if_idle(&self, origin: &Origin) -> Option<Duration> {
         let mut slots = lock(&self.slots);
         let limit = self.dialer.options.pool_timeout;
@@ -116,7 +116,7 @@ async fn expire(pool: Weak<Pool>, origin: Origin) {
 impl Lease {
     /// Ends the lease once the response has begun. An HTTP/1.1 connection returns to the pool
     /// when the response has been read.
-    pub(super) fn release(self) -> SlotUse {
+    pub(super) fn release(self) -> PoolUse {
         self.slot.count_answer();
         if let (Channel::Tcp(mut tcp), Some(turn)) = (self.channel, self.turn) {
             let slot = Arc::downgrade(&self.slot);

@@ -50,7 +50,7 @@ impl BodySource {
         }
         let (size, source) = (body.size_hint(), boxed(body));
         let recording =
-            Recording { source, ended: false, kept: Some(Vec::new()), cost: 0, reader: 0 };
+            ReplayBuffer { source, ended: false, kept: Some(Vec::new()), cost: 0, reader: 0 };
         let recording = Arc::new(Mutex::new(recording));
         Self(Box::new(move || {
             let mut state = lock(&recording);
@@ -125,7 +125,7 @@ enum Kept {
     Trailers(HeaderMap),
 }
 
-struct Recording {
+struct ReplayBuffer {
     source: Boxed,
     ended: bool,
     /// All that `source` has given, or `None` once that is too much or it has failed.
@@ -135,7 +135,7 @@ struct Recording {
     reader: u32,
 }
 
-impl Recording {
+impl ReplayBuffer {
     fn keep(&mut self, frame: &Result<Frame<Bytes>, BoxError>) {
         let Some(kept) = &mut self.kept else { return };
         match frame.as_ref().map(|frame| (frame.data_ref(), frame.trailers_ref())) {
@@ -153,7 +153,7 @@ impl Recording {
 }
 
 struct ReplayBody {
-    recording: Arc<Mutex<Recording>>,
+    recording: Arc<Mutex<ReplayBuffer>>,
     reader: u32,
     /// How many frames it has given.
     position: usize,

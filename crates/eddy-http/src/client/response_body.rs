@@ -10,8 +10,8 @@ use http_body_util::{BodyExt, Limited};
 
 use super::blackhole::BlackholeSignal;
 use super::error::ClientError;
+use super::origin_pool::PoolUse;
 use super::response_timeout::ResponseTimeout;
-use super::slot::SlotUse;
 use super::tcp_body::TcpBody;
 use super::upload::Upload;
 use crate::RecvBody;
@@ -34,7 +34,7 @@ pub struct ResponseBody {
     response_timeout: ResponseTimeout,
     /// h2 would report a later reset of the stream, which does not concern the response.
     has_ended: bool,
-    _slot: SlotUse,
+    _slot: PoolUse,
 }
 
 impl ResponseBody {
@@ -42,7 +42,7 @@ impl ResponseBody {
         source: Source,
         upload: Upload,
         response_timeout: ResponseTimeout,
-        slot: SlotUse,
+        slot: PoolUse,
     ) -> Self {
         Self { source, upload, response_timeout, has_ended: false, _slot: slot }
     }
@@ -80,8 +80,8 @@ impl ResponseBody {
     /// caller that can ask for the rest by a range need not wait.
     pub fn quic_blocked(&self) -> impl Future<Output = ()> + Send + use<> {
         match &self.source {
-            Source::Http3(_, blackhole) => blackhole.clone().fallen(),
-            Source::Tcp(_) => BlackholeSignal::never().fallen(),
+            Source::Http3(_, blackhole) => blackhole.clone().detected(),
+            Source::Tcp(_) => BlackholeSignal::never().detected(),
         }
     }
 }

@@ -1,10 +1,10 @@
 //! A service for the files in a folder.
 
 mod body;
-mod cache;
 mod conditions;
 mod listing;
 mod names;
+mod nowait;
 mod open;
 mod pool;
 mod representation;

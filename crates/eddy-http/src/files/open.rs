@@ -4,13 +4,13 @@ use std::fs::File;
 use std::io;
 use std::path::Path;
 
-use super::cache;
+use super::nowait;
 
 #[derive(Debug)]
 pub(super) struct Opened {
     pub(super) file: File,
     /// Without one, every read takes a blocking thread.
-    pub(super) cache: Option<cache::Reader>,
+    pub(super) cache: Option<nowait::Reader>,
 }
 
 /// Opens a canonical path. This blocks.
@@ -37,7 +37,7 @@ pub(super) const ALL: &[Opener] = &[
 #[cfg(target_os = "linux")]
 fn linux(path: &Path) -> io::Result<Opened> {
     let file = without_links(path, rustix::fs::OFlags::PATH)?;
-    Ok(Opened { cache: Some(cache::Reader::new(&file)), file })
+    Ok(Opened { cache: Some(nowait::Reader::new(&file)), file })
 }
 
 #[cfg(all(unix, any(test, not(target_os = "linux"))))]

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant, SystemTime};
 use http::{HeaderMap, Method, Response, header, request};
 
 use super::body::FileBody;
-use super::cache;
+use super::nowait;
 use super::root::{Found, Root};
 use super::version::Version;
 use crate::budget::MIN_PIECE;
@@ -33,7 +33,7 @@ struct CachedHead {
     /// Absolute, and without links.
     target: PathBuf,
     version: Version,
-    reader: cache::Reader,
+    reader: nowait::Reader,
     headers: HeaderMap,
     expires: Instant,
 }

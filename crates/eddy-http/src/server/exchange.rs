@@ -10,7 +10,7 @@ use tower_service::Service;
 use super::access_log::Entry;
 use super::cached_headers;
 use super::interim::Interim;
-use super::meter::Tally;
+use super::meter::RequestMetrics;
 use super::peer::{EarlyData, Peer};
 use super::request_body::{RequestBody, Source};
 use super::response_body::ResponseBody;
@@ -95,7 +95,7 @@ impl Exchange {
             Err(error) => Err(error),
         };
         let answer = failure.status().map_or(answer, |status| Ok(refusal(status)));
-        let response = answer.inspect_err(|_| notes.tally.on_failure())?;
+        let response = answer.inspect_err(|_| notes.metrics_guard.on_failure())?;
         Ok(notes.finish(response, settings))
     }
 }
@@ -109,7 +109,7 @@ struct RequestInfo {
     /// Only if it is going to be traced.
     path: Option<String>,
     entry: Option<Entry>,
-    tally: Tally,
+    metrics_guard: RequestMetrics,
     in_flight: InFlight,
 }
 
@@ -117,7 +117,7 @@ impl RequestInfo {
     fn new(head: &request::Parts, peer: &Peer, settings: &Settings) -> Self {
         Self {
             entry: settings.access_log.as_ref().map(|log| log.begin(head, peer)),
-            tally: peer.meter().begin(peer.arm(), head.version),
+            metrics_guard: peer.meter().begin(peer.arm(), head.version),
             in_flight: peer.account().begin_request(memory_of(head)),
             method: head.method.clone(),
             version: head.version,
@@ -132,7 +132,7 @@ impl RequestInfo {
         response: Response<Option<B>>,
         settings: &Settings,
     ) -> Response<ResponseBody<B>> {
-        let Self { method, version, port, path, mut entry, mut tally, in_flight } = self;
+        let Self { method, version, port, path, mut entry, mut metrics_guard, in_flight } = self;
         let mut response = complete(response, &method, version);
         if let Some(port) = settings.quic_port.or(port).filter(|_| settings.alt_svc) {
             response
@@ -146,13 +146,13 @@ impl RequestInfo {
         if let Some(entry) = &mut entry {
             entry.record.status = Some(response.status());
         }
-        tally.on_response(&response, &method);
+        metrics_guard.on_response(&response, &method);
         if response.body().is_end_stream() {
-            tally.on_end();
+            metrics_guard.on_end();
         }
         response.map(|body| ResponseBody {
             entry,
-            tally: Some(tally),
+            metrics_guard: Some(metrics_guard),
             in_flight: Some(in_flight),
             ..body
         })
@@ -205,7 +205,7 @@ pub(crate) fn complete<B: Body<Error: Into<BoxError>>>(
     version: Version,
 ) -> Response<ResponseBody<B>> {
     let (mut head, inner) = response.into_parts();
-    let mut body = ResponseBody { inner, entry: None, tally: None, in_flight: None };
+    let mut body = ResponseBody { inner, entry: None, metrics_guard: None, in_flight: None };
     if head.status == StatusCode::NO_CONTENT {
         head.headers.remove(header::CONTENT_LENGTH);
     }

@@ -7,7 +7,7 @@ use bytes::{Buf, Bytes};
 use http_body::{Body, Frame, SizeHint};
 
 use super::access_log::Entry;
-use super::meter::Tally;
+use super::meter::RequestMetrics;
 use crate::BoxError;
 use crate::budget::InFlight;
 
@@ -17,7 +17,7 @@ pin_project_lite::pin_project! {
         #[pin]
         pub(super) inner: Option<B>,
         pub(super) entry: Option<Entry>,
-        pub(super) tally: Option<Tally>,
+        pub(super) metrics_guard: Option<RequestMetrics>,
         pub(super) in_flight: Option<InFlight>,
     }
 }
@@ -33,8 +33,8 @@ impl<B: Body<Error: Into<BoxError>>> Body for ResponseBody<B> {
         let this = self.project();
         let Some(mut inner) = this.inner.as_pin_mut() else { return Poll::Ready(None) };
         let frame = ready!(inner.as_mut().poll_frame(cx));
-        if let Some(tally) = this.tally {
-            count(tally, &frame, inner.is_end_stream());
+        if let Some(metrics_guard) = this.metrics_guard {
+            count(metrics_guard, &frame, inner.is_end_stream());
         }
         let frame = frame.transpose().map_err(Into::into)?;
         // This takes a `Bytes` as it is.
@@ -54,16 +54,20 @@ impl<B: Body<Error: Into<BoxError>>> Body for ResponseBody<B> {
     }
 }
 
-fn count<E>(tally: &mut Tally, frame: &Option<Result<Frame<impl Buf>, E>>, is_last: bool) {
+fn count<E>(
+    metrics_guard: &mut RequestMetrics,
+    frame: &Option<Result<Frame<impl Buf>, E>>,
+    is_last: bool,
+) {
     let data = match frame {
-        Some(Err(_)) => return tally.on_failure(),
+        Some(Err(_)) => return metrics_guard.on_failure(),
         Some(Ok(frame)) => frame.data_ref(),
         None => None,
     };
     if let Some(data) = data {
-        tally.on_content(data.remaining());
+        metrics_guard.on_content(data.remaining());
     }
     if is_last || data.is_none() {
-        tally.on_end();
+        metrics_guard.on_end();
     }
 }

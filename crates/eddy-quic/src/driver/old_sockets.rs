@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use eddy_core::{Route, Side};
 
-use crate::shared::Shared;
+use crate::shared::ConnectionInner;
 use crate::socket::{Binding, Socket};
 
 /// How long a socket stays after its last use, for a connection whose move fails.
@@ -42,7 +42,7 @@ impl OldSockets {
     /// Moves the clients that can migrate, and closes the `sockets` that are no longer needed.
     pub(super) fn review<'a>(
         &mut self,
-        connections: impl ExactSizeIterator<Item = &'a Shared>,
+        connections: impl ExactSizeIterator<Item = &'a ConnectionInner>,
         undecided: impl Iterator<Item = Route>,
         sockets: &mut Vec<Socket>,
         now: Instant,
@@ -56,7 +56,7 @@ impl OldSockets {
         }
     }
 
-    fn migrate(&mut self, connection: &Shared, now: Instant) {
+    fn migrate(&mut self, connection: &ConnectionInner, now: Instant) {
         connection.update_and_wake(|state| {
             let route = state.core.route();
             state.core.routes().for_each(|route| self.note_use(route, now));

@@ -12,7 +12,7 @@ use eddy_core::IcmpError;
 use rustc_hash::FxBuildHasher;
 
 use crate::clock;
-use crate::shared::{Shared, lock};
+use crate::shared::{ConnectionInner, lock};
 
 /// How many connections with one address are asked, which bounds the work for a forged error.
 const MAX_CANDIDATES: usize = 256;
@@ -22,7 +22,7 @@ pub(super) type PeerKeys = Box<[u64]>;
 
 /// It is locked only when a connection begins, moves or ends, and for an ICMP error.
 #[derive(Default)]
-pub(crate) struct Peers(Mutex<BTreeMap<(u64, usize), Arc<Shared>>>);
+pub(crate) struct Peers(Mutex<BTreeMap<(u64, usize), Arc<ConnectionInner>>>);
 
 fn key(remote: SocketAddr) -> u64 {
     FxBuildHasher.hash_one(remote)
@@ -32,7 +32,7 @@ impl Peers {
     /// Lists `shared`, which is now `listed`, under the `remotes` instead.
     pub(super) fn update<I: Iterator<Item = SocketAddr>>(
         &self,
-        shared: &Arc<Shared>,
+        shared: &Arc<ConnectionInner>,
         listed: &mut PeerKeys,
         remotes: impl Fn() -> I,
     ) {

@@ -7,7 +7,7 @@ use eddy_core::{DeliveryError, Route, Side, Transmit};
 
 use super::source_addresses::SourceAddresses;
 use crate::clock;
-use crate::shared::{Shared, State};
+use crate::shared::{ConnectionInner, State};
 use crate::socket::{Burst, Socket};
 
 /// The most that one call to the kernel takes. Without GSO they go out one by one.
@@ -25,7 +25,7 @@ pub(super) enum SendOutcome {
 
 /// Sends a connection's bursts, and leaves it locked so that nothing changes before it is served.
 pub(super) fn take_turn<'a>(
-    shared: &'a Shared,
+    shared: &'a ConnectionInner,
     sources: &mut SourceAddresses,
     sockets: &mut [Socket],
     buffer: &mut [u8],

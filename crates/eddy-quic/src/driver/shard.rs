@@ -10,7 +10,7 @@ use eddy_core::{Batch, ClientConfig, ConnectionHandle, Incoming, Route, VarInt};
 use tokio::sync::Notify;
 
 use super::batch_queue::BatchQueue;
-use crate::shared::{Bindings, Inbox, Shared, lock};
+use crate::shared::{Bindings, ConnectionInner, Inbox, lock};
 use crate::socket::{Binding, Socket, SocketOptions};
 
 #[derive(Debug)]
@@ -22,7 +22,7 @@ pub(crate) struct ShardState {
     /// The clients that it has not accepted, and that the driver has yet to answer and forget.
     pub(crate) rejected: Vec<Rejection>,
     /// Made by handles, and not yet adopted by the driver.
-    pub(crate) new_connections: Vec<Arc<Shared>>,
+    pub(crate) new_connections: Vec<Arc<ConnectionInner>>,
     pub(crate) new_sockets: Vec<Socket>,
     /// The addresses of sockets that the driver has yet to close.
     pub(crate) unbound: Vec<SocketAddr>,
@@ -66,7 +66,7 @@ impl ShardState {
     }
 
     /// Leaves a new connection for the driver.
-    pub(crate) fn add_connection(&mut self, connection: Arc<Shared>) {
+    pub(crate) fn add_connection(&mut self, connection: Arc<ConnectionInner>) {
         self.new_connections.push(connection);
         self.active += 1;
     }
@@ -130,8 +130,8 @@ impl ShardShared {
     }
 
     /// Wraps a connection of this endpoint for its handles and the driver.
-    pub(crate) fn share(&self, connection: eddy_core::Connection) -> Arc<Shared> {
-        Shared::new(connection, self.inbox.clone(), self.bindings.clone())
+    pub(crate) fn share(&self, connection: eddy_core::Connection) -> Arc<ConnectionInner> {
+        ConnectionInner::new(connection, self.inbox.clone(), self.bindings.clone())
     }
 
     /// A connection's lock may be taken under this one, never the other way round.

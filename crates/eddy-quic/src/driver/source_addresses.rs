@@ -12,7 +12,7 @@ use eddy_core::Route;
 use eddy_core::multipath::PathState;
 
 use crate::clock;
-use crate::shared::Shared;
+use crate::shared::ConnectionInner;
 
 /// A silent route is checked after this long, and then ever less often up to `MAX_INTERVAL`.
 const MIN_INTERVAL: Duration = Duration::from_millis(250);
@@ -62,7 +62,12 @@ impl SourceAddresses {
         }
     }
 
-    pub(super) fn on_send_failed(&mut self, route: Route, shared: &Shared, lookup: impl Lookup) {
+    pub(super) fn on_send_failed(
+        &mut self,
+        route: Route,
+        shared: &ConnectionInner,
+        lookup: impl Lookup,
+    ) {
         if let Some(source) = self.0.iter_mut().find(|source| source.route == route) {
             source.check(shared, &lookup);
         }
@@ -72,7 +77,12 @@ impl SourceAddresses {
         self.0.iter().map(|source| source.check_at).min()
     }
 
-    pub(super) fn on_timeout(&mut self, now: Instant, shared: &Shared, lookup: impl Lookup) {
+    pub(super) fn on_timeout(
+        &mut self,
+        now: Instant,
+        shared: &ConnectionInner,
+        lookup: impl Lookup,
+    ) {
         self.0.retain_mut(|source| {
             let is_due = source.check_at <= now;
             let is_kept = !is_due || source.is_in_use(&shared.lock().core);
@@ -99,7 +109,7 @@ impl Source {
             || connection.paths().iter().any(|path| path.state == PathState::Opening)
     }
 
-    fn check(&mut self, shared: &Shared, lookup: &impl Lookup) {
+    fn check(&mut self, shared: &ConnectionInner, lookup: &impl Lookup) {
         let preferred = lookup(self.route);
         let mut is_settled = preferred.is_some();
         self.ip = self.ip.or(preferred);

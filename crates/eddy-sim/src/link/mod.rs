@@ -15,7 +15,7 @@ use std::time::Duration;
 
 pub use codel::CoDel;
 pub use cross_traffic::CrossTraffic;
-pub(crate) use pipe::{Cargo, Pipe};
+pub(crate) use pipe::{Pipe, UdpPayload};
 pub use policer::Policer;
 pub use trace::Trace;
 

@@ -19,7 +19,7 @@ const BURST_MEMORY: Duration = Duration::from_secs(1);
 
 /// The part of a datagram that a link may change.
 #[derive(Clone, Debug)]
-pub(crate) struct Cargo {
+pub(crate) struct UdpPayload {
     pub(crate) payload: Vec<u8>,
     pub(crate) ecn: Option<Ecn>,
 }
@@ -64,7 +64,7 @@ impl Pipe {
     pub(crate) fn carry(
         &mut self,
         now: Duration,
-        cargo: &mut Cargo,
+        cargo: &mut UdpPayload,
         overhead: usize,
     ) -> Option<Exit> {
         self.stats.datagrams += 1;

@@ -6,8 +6,8 @@ use super::*;
 const MS: Duration = Duration::from_millis(1);
 const COUNT: u32 = 100_000;
 
-fn cargo() -> Cargo {
-    Cargo { payload: vec![0; 972], ecn: Some(Ecn::Ect0) }
+fn cargo() -> UdpPayload {
+    UdpPayload { payload: vec![0; 972], ecn: Some(Ecn::Ect0) }
 }
 
 /// When each of `count` packets of 1000 bytes leaves, if they enter one `gap` apart.

@@ -16,10 +16,10 @@ use bytes::{Bytes, BytesMut};
 use super::pool::Allocator;
 use crate::range_set::RangeSet;
 use blocks::{Block, Blocks};
-pub(crate) use place::{LEAD, Landing, Lead, Vacancy};
+pub(crate) use place::{DecryptTarget, FreeRegion, HEADROOM, Headroom};
 
-/// What lands in one vacancy is counted in 32 bits.
-const MAX_VACANCY: u64 = 1 << 30;
+/// What is decrypted into one free region is counted in 32 bits.
+const MAX_FREE_REGION: u64 = 1 << 30;
 /// About what a gap takes in memory, and how many are too few to count.
 const GAP_SIZE: usize = 32;
 const FEW_GAPS: usize = 16;
@@ -85,7 +85,7 @@ impl RecvBuffer {
     ///
     /// The offset is not authenticated yet, so this allocates nothing and changes no state.
     #[inline(always)]
-    pub(crate) fn landing(&mut self, offset: u64, len: usize) -> Option<Landing<'_>> {
+    pub(crate) fn decrypt_target(&mut self, offset: u64, len: usize) -> Option<DecryptTarget<'_>> {
         if offset < self.prefix {
             return None;
         }
@@ -94,14 +94,14 @@ impl RecvBuffer {
         let (start, end) = (block.index(offset), block.owns.end.min(offset + len as u64));
         let memory = block.memory.get_mut(start..start + len)?;
         let Some(received) = self.ahead.first_reaching(offset).filter(|r| r.start < end) else {
-            return Some(Landing::free(memory));
+            return Some(DecryptTarget::free(memory));
         };
         // Putting back a gap as well would undo the data that this packet brings for it.
         if received.end < end {
             return None;
         }
         let covered = received.start.saturating_sub(offset) as usize..(end - offset) as usize;
-        Landing::over(memory, covered)
+        DecryptTarget::over(memory, covered)
     }
 
     /// The first offset from this one on that has not been received.
@@ -110,16 +110,16 @@ impl RecvBuffer {
         self.ahead.first_missing(offset.max(self.prefix))
     }
 
-    /// The free memory from `offset` on, with or without a lead.
+    /// The free memory from `offset` on, with or without headroom.
     ///
-    /// Like [`landing`](Self::landing), this allocates nothing and changes no state.
+    /// Like [`decrypt_target`](Self::decrypt_target), this allocates nothing and changes no state.
     #[inline]
-    pub(crate) fn vacancy<'a>(
+    pub(crate) fn free_region<'a>(
         &'a mut self,
         offset: u64,
-        with_lead: bool,
+        with_headroom: bool,
         allocator: &'a mut Allocator,
-    ) -> Option<Vacancy<'a>> {
+    ) -> Option<FreeRegion<'a>> {
         let next_received = self.ahead.first_reaching(offset).map_or(u64::MAX, |run| run.start);
         if offset < self.prefix || next_received <= offset {
             return None;
@@ -128,24 +128,24 @@ impl RecvBuffer {
         let is_unused = index + 1 == self.blocks.len() && next_received == u64::MAX;
         let block = self.blocks.get_mut(index)?;
         let can_skip = || {
-            let leaves_room = self.awaited.max(offset) + (LEAD as u64) < block.owns.end;
+            let leaves_room = self.awaited.max(offset) + (HEADROOM as u64) < block.owns.end;
             is_unused && offset == block.owns.start && block.is_pooled() && leaves_room
         };
-        let (lead, start) = match block.index(offset) {
-            index if !with_lead => (Lead::None, index),
-            index @ LEAD.. => (Lead::Borrowed, index - LEAD),
+        let (headroom, start) = match block.index(offset) {
+            index if !with_headroom => (Headroom::None, index),
+            index @ HEADROOM.. => (Headroom::Borrowed, index - HEADROOM),
             // What lay before the block has been lent out, so the data moves up instead.
-            _ => (can_skip().then_some(Lead::Spare)?, 0),
+            _ => (can_skip().then_some(Headroom::Spare)?, 0),
         };
-        let len = (next_received - offset).min(MAX_VACANCY) as usize + lead.len();
+        let len = (next_received - offset).min(MAX_FREE_REGION) as usize + headroom.len();
         let end = block.memory.len().min(start + len);
         let (memory, copied) = (&mut block.memory[start..end], &mut allocator.copied);
-        Some(Vacancy { offset, memory, lead, copied })
+        Some(FreeRegion { offset, memory, headroom, copied })
     }
 
-    /// Gives up the first [`LEAD`] bytes of the last block, as its [`Vacancy`] has asked.
-    pub(crate) fn skip_lead(&mut self) {
-        self.blocks.skip_in_last(LEAD);
+    /// Gives up the first [`HEADROOM`] bytes of the last block, as its [`FreeRegion`] has asked.
+    pub(crate) fn skip_headroom(&mut self) {
+        self.blocks.skip_in_last(HEADROOM);
     }
 
     /// Accepts authenticated data that was decrypted to its place.
@@ -173,7 +173,7 @@ impl RecvBuffer {
         self.mark(new);
     }
 
-    /// Accepts a stream that is whole in one frame, such as most requests. Nothing more can land, so
+    /// Accepts a stream that is whole in one frame, such as most requests. Nothing more can arrive, so
     /// it gets no block unless it has one already.
     pub(crate) fn insert_whole(&mut self, data: &[u8], allocator: &mut Allocator) {
         if self.prefix > 0 || self.blocks.len() > 0 {
@@ -203,7 +203,7 @@ impl RecvBuffer {
         }
     }
 
-    /// Makes sure that the packet after the highest one has a place to land.
+    /// Makes sure that the packet after the highest one has memory to be decrypted to.
     #[inline]
     pub(crate) fn prepare_for_more(&mut self, allocator: &mut Allocator) {
         if self.blocks.end() < self.highest() + allocator.slack as u64 {

@@ -6,15 +6,15 @@ use std::ops::Range;
 const MAX_SAVED: usize = 64;
 
 /// How many bytes before its data's place a packet of version 1 may be decrypted over.
-pub(crate) const LEAD: usize = 16;
+pub(crate) const HEADROOM: usize = 16;
 
 /// A place to decrypt to. Dropping it puts back the received bytes that it covered.
-pub(crate) struct Landing<'a> {
+pub(crate) struct DecryptTarget<'a> {
     pub(crate) memory: &'a mut [u8],
     saved: Option<(Range<usize>, [u8; MAX_SAVED])>,
 }
 
-impl<'a> Landing<'a> {
+impl<'a> DecryptTarget<'a> {
     /// Memory where nothing has been received.
     #[inline(always)]
     pub(super) fn free(memory: &'a mut [u8]) -> Self {
@@ -36,7 +36,7 @@ impl<'a> Landing<'a> {
     }
 }
 
-impl Drop for Landing<'_> {
+impl Drop for DecryptTarget<'_> {
     #[inline]
     fn drop(&mut self) {
         if let Some((place, bytes)) = &self.saved {
@@ -45,28 +45,28 @@ impl Drop for Landing<'_> {
     }
 }
 
-/// What comes before the room for data in a [`Vacancy`].
+/// What comes before the room for data in a [`FreeRegion`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Lead {
+pub(crate) enum Headroom {
     None,
-    /// The stream's last [`LEAD`] bytes. Whoever writes there puts them back.
+    /// The stream's last [`HEADROOM`] bytes. Whoever writes there puts them back.
     Borrowed,
-    /// The start of an unused block, to be [skipped](super::RecvBuffer::skip_lead) if any data arrives.
+    /// The start of an unused block, to be [skipped](super::RecvBuffer::skip_headroom) if any data arrives.
     Spare,
 }
 
-impl Lead {
+impl Headroom {
     #[inline]
     pub(crate) fn len(self) -> usize {
-        if self == Self::None { 0 } else { LEAD }
+        if self == Self::None { 0 } else { HEADROOM }
     }
 }
 
 /// Memory where nothing has been received, for the data from `offset` on.
-pub(crate) struct Vacancy<'a> {
+pub(crate) struct FreeRegion<'a> {
     pub(crate) offset: u64,
     pub(crate) memory: &'a mut [u8],
-    pub(crate) lead: Lead,
+    pub(crate) headroom: Headroom,
     /// The count of copied bytes.
     pub(crate) copied: &'a mut u64,
 }

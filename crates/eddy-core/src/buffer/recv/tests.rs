@@ -29,12 +29,12 @@ impl Reader {
     /// What the packet path does with a packet whose header names `hint`.
     fn packet(&mut self, hint: u64, data: Range<u64>, trailer: usize, authentic: bool) {
         let bytes = content(data.clone());
-        let landing = self.buffer.landing(hint, bytes.len() + trailer);
-        let landed = landing.is_some_and(|landing| {
-            self.allocator.copied += landing.saved_len() as u64;
-            landing.memory.fill(0xee);
+        let decrypt_target = self.buffer.decrypt_target(hint, bytes.len() + trailer);
+        let landed = decrypt_target.is_some_and(|decrypt_target| {
+            self.allocator.copied += decrypt_target.saved_len() as u64;
+            decrypt_target.memory.fill(0xee);
             if authentic {
-                landing.memory[..bytes.len()].copy_from_slice(&bytes);
+                decrypt_target.memory[..bytes.len()].copy_from_slice(&bytes);
             }
             hint == data.start
         });

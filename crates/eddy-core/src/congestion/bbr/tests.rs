@@ -19,7 +19,7 @@ const PIPE: u64 = 100_000;
 
 struct Packet {
     sent: Instant,
-    /// When the sender learns its fate.
+    /// When the sender learns whether it arrived.
     settled: Instant,
     dropped: bool,
 }

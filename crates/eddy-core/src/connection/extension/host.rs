@@ -64,7 +64,7 @@ impl Host for State {
     }
 
     fn connection_ids(&self, path: usize, side: Side) -> Vec<(u64, ConnectionId)> {
-        self.sources.slots.ids(self.paths[path].id, side == self.side())
+        self.sources.path_ids.ids(self.paths[path].id, side == self.side())
     }
 
     fn amplification_budget(&self, path: usize) -> Option<usize> {

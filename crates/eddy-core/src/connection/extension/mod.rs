@@ -82,12 +82,12 @@ pub(super) fn expire(state: &mut State, now: Instant) {
 }
 
 /// Recovery cannot call the extension from its depths, so it leaves these for later.
-pub(super) fn report_fates(state: &mut State, now: Instant) {
-    let mut fates = std::mem::take(&mut state.sources.extension_outcomes);
-    for (token, lost) in fates.drain(..) {
+pub(super) fn report_outcomes(state: &mut State, now: Instant) {
+    let mut outcomes = std::mem::take(&mut state.sources.extension_outcomes);
+    for (token, lost) in outcomes.drain(..) {
         call_on_primary(state, now, |extension, view| extension.on_fate(view, token, lost));
     }
-    state.sources.extension_outcomes = fates;
+    state.sources.extension_outcomes = outcomes;
 }
 
 /// The packet in `state.records` is not sent after all, so the extension's frames in it are lost.
@@ -110,7 +110,7 @@ pub(super) fn around_transmit(
     mut transmit: impl FnMut(&mut State) -> Option<Transmit>,
 ) -> Option<Transmit> {
     state.extension.iter_mut().for_each(|link| link.on_poll());
-    report_fates(state, now);
+    report_outcomes(state, now);
     // If the extension fails meanwhile, there is a close to send.
     let sent = transmit(state).or_else(|| state.extension.is_none().then(|| transmit(state))?)?;
     state.extension.iter_mut().for_each(|link| link.turn = link.turn.wrapping_add(1));

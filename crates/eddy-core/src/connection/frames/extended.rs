@@ -1,7 +1,7 @@
 //! Acts on the frames of a packet that an extension has a say in.
 
 use super::{FrameHandler, Summary};
-use crate::connection::extension::{call, count_packet, interest, report_fates, start};
+use crate::connection::extension::{call, count_packet, interest, report_outcomes, start};
 use crate::error::{ErrorCode, TransportError};
 use crate::extension::{Arrival, Extension, ExtensionError, Verdict, View};
 use crate::rtt::Rtt;
@@ -46,7 +46,7 @@ impl FrameHandler<'_> {
                 None => self.unknown(&packet, ty, &mut reader)?,
             }
         }
-        report_fates(self.state, self.now);
+        report_outcomes(self.state, self.now);
         Ok(self.summary)
     }
 

@@ -132,7 +132,7 @@ impl FrameHandler<'_> {
             Frame::AckFrequency(request) => sources.spaces.on_ack_frequency(request)?,
             Frame::Datagram(data) => {
                 if sources.datagrams.on_received(data, self.kind == PacketKind::ZeroRtt)? {
-                    state.tell_app(Event::DatagramReceived);
+                    state.push_event(Event::DatagramReceived);
                 }
             }
             _ => sources.streams.on_control(frame, self.kind == PacketKind::ZeroRtt)?,
@@ -141,7 +141,7 @@ impl FrameHandler<'_> {
     }
 
     fn on_path_frame(&mut self, id: PathId, frame: PathFrame<'_>) -> Result<(), TransportError> {
-        self.state.sources.slots.admit(id, &frame)?;
+        self.state.sources.path_ids.admit(id, &frame)?;
         match frame {
             PathFrame::Ack(_) if self.state.sources.spaces.is_shared() => {
                 violation("PATH_ACK in a shared number space")

@@ -105,7 +105,7 @@ impl<'a> Inbound<'a> {
             self.datagram_size = datagram.len();
             self.datagram(datagram);
             if self.new_keys {
-                self.replay_premature();
+                self.retry_undecryptable();
             }
         }
     }
@@ -167,14 +167,14 @@ impl<'a> Inbound<'a> {
         };
         tracing::trace!(connection = %state.sources.handshake.ids.local, reason, "dropped a packet");
         state.hook.emit(self.now, || Observation::PacketDropped { size: packet.len(), reason });
-        if datagram_end.is_some_and(|end| state.sources.slots.is_stateless_reset(&end)) {
+        if datagram_end.is_some_and(|end| state.sources.path_ids.is_stateless_reset(&end)) {
             state.close(ConnectionError::Reset, None, self.now);
             state.lifecycle.drain();
         }
     }
 
     #[cold]
-    fn replay_premature(&mut self) {
+    fn retry_undecryptable(&mut self) {
         let ecn = self.ecn;
         while std::mem::take(&mut self.new_keys) {
             for (mut packet, ecn) in self.state.undecryptable.take() {

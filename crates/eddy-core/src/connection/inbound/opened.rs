@@ -67,7 +67,7 @@ pub(super) fn open<'p>(
     if let Some((stream, offset)) = header.hint
         && let Some(place) = recv_streams.destination(stream, offset, sealed.plaintext_len())
     {
-        return sealed.open_at(key, place.landing, (stream, place.offset), place.copied);
+        return sealed.open_at(key, place.decrypt_target, (stream, place.offset), place.copied);
     }
     sealed.open(key)
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::Inbound;
 use super::opened::{FORGED, Opened, PacketDropReason};
-use crate::buffer::recv::Lead;
+use crate::buffer::recv::Headroom;
 use crate::connection::state::State;
 use crate::crypto::keyring::Generation;
 use crate::error::TransportError;
@@ -21,7 +21,7 @@ struct OpenedTrain<'d> {
     numbers: Range<u64>,
     /// The data of all packets, the odd one included.
     placed: Option<StreamSpan>,
-    lead: Lead,
+    headroom: Headroom,
     ending: Ending<'d>,
 }
 
@@ -44,13 +44,13 @@ impl Inbound<'_> {
 
     #[inline(never)]
     fn try_train(&mut self, datagrams: &mut Segments<'_>) -> bool {
-        let Some(arrival) = self.open_train(datagrams) else { return false };
-        let any_authentic = arrival.placed.is_some() || matches!(arrival.ending, Ending::Odd(_));
-        let accepted = if any_authentic { self.accept_train(&arrival) } else { Ok(()) };
-        match (accepted, arrival.ending) {
+        let Some(train) = self.open_train(datagrams) else { return false };
+        let any_authentic = train.placed.is_some() || matches!(train.ending, Ending::Odd(_));
+        let accepted = if any_authentic { self.accept_train(&train) } else { Ok(()) };
+        match (accepted, train.ending) {
             (Err(error), _) => self.state.fail(error, self.now),
             (_, Ending::Clean) => {}
-            (_, Ending::Odd(odd)) => self.odd_packet(odd, arrival.numbers.end),
+            (_, Ending::Odd(odd)) => self.odd_packet(odd, train.numbers.end),
             (_, Ending::Forged(datagram)) => self.forged_packet(datagram),
         }
         true
@@ -69,22 +69,24 @@ impl Inbound<'_> {
         let header = datagrams.header(format)?;
         let expected = space.received.expected();
         let first = header.number.expand(expected);
-        let (stream, vacancy, placement) = match (header.hint, guessed) {
+        let (stream, free_region, placement) = match (header.hint, guessed) {
             (Some((id, offset)), _) if first >= expected => {
-                (id, sources.streams.recv_streams.named_vacancy(id, offset)?, Placement::Named)
+                (id, sources.streams.recv_streams.named_region(id, offset)?, Placement::Named)
             }
             // After a gap in the numbers the guess would be wrong.
             (_, Some((id, offset))) if first == expected => (
                 id,
-                sources.streams.recv_streams.guessed_vacancy(id, offset)?,
+                sources.streams.recv_streams.predicted_region(id, offset)?,
                 Placement::Guessed(path.guess),
             ),
             _ => return None,
         };
-        let (key, phase_bit, lead) = (keys.current_reader(), keys.phase_bit(), vacancy.lead);
+        let (key, phase_bit, headroom) =
+            (keys.current_reader(), keys.phase_bit(), free_region.headroom);
         let next = space.packet_id(first);
-        let placed = StreamSpan { id: stream, offset: vacancy.offset, len: 0, fin: false };
-        let mut opener = TrainOpener { format, key, phase_bit, placement, vacancy, next, placed };
+        let placed = StreamSpan { id: stream, offset: free_region.offset, len: 0, fin: false };
+        let mut opener =
+            TrainOpener { format, key, phase_bit, placement, free_region, next, placed };
         let ending = opener.run(datagrams, |number, size, span| {
             let packet = || Packet::of_train(path.id, number, size, span);
             hook.emit(self.now, || Observation::PacketReceived(packet()));
@@ -95,24 +97,24 @@ impl Inbound<'_> {
             Ending::Odd(odd) if odd.plaintext.placed.is_some() => true,
             _ => !numbers.is_empty(),
         };
-        Some(OpenedTrain { numbers, placed: any_placed.then_some(opener.placed), lead, ending })
+        Some(OpenedTrain { numbers, placed: any_placed.then_some(opener.placed), headroom, ending })
     }
 
     #[inline]
-    fn accept_train(&mut self, arrival: &OpenedTrain<'_>) -> Result<(), TransportError> {
+    fn accept_train(&mut self, train: &OpenedTrain<'_>) -> Result<(), TransportError> {
         let State { keyring, sources, paths, .. } = &mut *self.state;
-        let (space, numbers) = (&mut sources.spaces[self.space], arrival.numbers.clone());
+        let (space, numbers) = (&mut sources.spaces[self.space], train.numbers.clone());
         if let Some(keys) = &mut keyring.one_rtt {
             keys.on_opened(Generation::Current, numbers.start, &mut space.phase);
         }
         if !std::mem::replace(&mut self.any_authentic, true) {
             keyring.set_zero_rtt(None);
         }
-        if let Some(span) = arrival.placed {
+        if let Some(span) = train.placed {
             if !sources.handshake.version().is_reversed() {
                 paths[self.path].guess.on_hit(span);
             }
-            sources.streams.on_train(span, arrival.lead)?;
+            sources.streams.on_train(span, train.headroom)?;
         }
         if !numbers.is_empty() {
             self.received_end = self.received_end.max(numbers.end);

@@ -8,12 +8,12 @@ use crate::types::PathStatus::{Available, Backup};
 
 /// Follows a change in any path's state or status.
 pub(super) fn update(state: &mut State) {
-    let (paths, slots) = (&state.paths, &mut state.sources.slots);
+    let (paths, path_ids) = (&state.paths, &mut state.sources.path_ids);
     if paths.live().is_empty() {
         return;
     }
-    let prefers = |id| slots.statuses(id)[0] == Available;
-    let uses_backup = paths.live().iter().all(|&id| slots.is_backup(id));
+    let prefers = |id| path_ids.statuses(id)[0] == Available;
+    let uses_backup = paths.live().iter().all(|&id| path_ids.is_backup(id));
     let has_broken = paths.iter().any(|path| path.stalled_since().is_some() && prefers(path.id))
         || paths
             .wanted
@@ -23,8 +23,8 @@ pub(super) fn update(state: &mut State) {
     let promotes = has_broken && !paths.live().iter().any(|&id| prefers(id));
     for path in paths.iter() {
         match path.state() {
-            PathState::Open => slots.override_status(path.id, promotes.then_some(Available)),
-            PathState::Stalled if uses_backup => slots.override_status(path.id, Some(Backup)),
+            PathState::Open => path_ids.override_status(path.id, promotes.then_some(Available)),
+            PathState::Stalled if uses_backup => path_ids.override_status(path.id, Some(Backup)),
             _ => {}
         }
     }

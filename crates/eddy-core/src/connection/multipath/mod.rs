@@ -36,7 +36,7 @@ pub(super) fn negotiate(
     if peer.initial_source_id.is_none_or(|id| id.is_empty()) {
         return Err(ErrorCode::PROTOCOL_VIOLATION.because("multipath with an empty connection ID"));
     }
-    state.sources.slots.negotiate(ours, theirs);
+    state.sources.path_ids.negotiate(ours, theirs);
     if peer.shared_numbers && state.config.multipath.shares_numbers() {
         state.sources.spaces.share();
     }
@@ -73,7 +73,7 @@ fn check_route(state: &State, route: Route) -> Result<(), PathError> {
         Err(PathError::ConnectionClosed)
     } else if !route.has_remote() {
         Err(PathError::InvalidAddress)
-    } else if state.stage() > Stage::Running && !state.sources.slots.is_multipath() {
+    } else if state.stage() > Stage::Running && !state.sources.path_ids.is_multipath() {
         Err(PathError::Unsupported)
     } else if state.stage() > Stage::Running && is_barred {
         Err(PathError::Disallowed)
@@ -93,10 +93,10 @@ fn begin(
         return Err(PathError::Blocked);
     }
     let existing = state.paths.iter().filter(|path| !path.is_closed()).count();
-    let id = state.sources.slots.next_ready(existing)?;
+    let id = state.sources.path_ids.next_ready(existing)?;
     let index = add(state, id, route, AmplificationLimit::Unlimited, now);
     adopt(state, index, now);
-    state.sources.slots.set_status(id, status);
+    state.sources.path_ids.set_status(id, status);
     Ok(index)
 }
 
@@ -106,7 +106,7 @@ pub(super) fn set_status(
     status: PathStatus,
 ) -> Result<(), PathError> {
     find(state, id)?;
-    state.sources.slots.set_status(id, status);
+    state.sources.path_ids.set_status(id, status);
     failover::update(state);
     Ok(())
 }
@@ -114,12 +114,13 @@ pub(super) fn set_status(
 /// The connection ID names the path (multipath §3.2). A stateless reset has none of ours.
 #[inline]
 pub(super) fn path_of(state: &State, batch: &Batch<'_>) -> PathId {
-    let (slots, id_len) = (&state.sources.slots, state.sources.handshake.ids.local.len());
-    let Some(id) = header::short_destination(batch.data, id_len).filter(|_| slots.is_multipath())
+    let (path_ids, id_len) = (&state.sources.path_ids, state.sources.handshake.ids.local.len());
+    let Some(id) =
+        header::short_destination(batch.data, id_len).filter(|_| path_ids.is_multipath())
     else {
         return PathId::FIRST;
     };
-    slots.path_of(id).unwrap_or_else(|| {
+    path_ids.path_of(id).unwrap_or_else(|| {
         let by_route = state.paths.open().find(|path| path.route().remote == batch.route.remote);
         by_route.unwrap_or(state.paths.primary()).id
     })
@@ -131,7 +132,7 @@ pub(super) fn expect(state: &mut State, id: PathId, route: Route, now: Instant) 
     // Multipath §2.2: a server that allows no migration may still be reached at other addresses.
     let welcome = migration::server_accepts(state, state.paths.primary_index(), route)
         || (state.side() == Side::Server && route.local != state.paths.primary().route().local);
-    (welcome && state.lifecycle.is_open() && state.sources.slots.is_ready(id))
+    (welcome && state.lifecycle.is_open() && state.sources.path_ids.is_ready(id))
         .then(|| add(state, id, route, AmplificationLimit::Bytes(0), now))
 }
 
@@ -151,8 +152,8 @@ fn add(
 
 pub(super) fn adopt(state: &mut State, index: usize, now: Instant) {
     let (id, route) = (state.paths[index].id, state.paths[index].route());
-    state.sources.slots.begin_using(id, &mut state.registration);
-    state.planner.get_or_insert_with(|| PathScheduler::new(&state.config.multipath));
+    state.sources.path_ids.begin_using(id, &mut state.registration);
+    state.scheduler.get_or_insert_with(|| PathScheduler::new(&state.config.multipath));
     state.hook.emit(now, || Observation::RouteChosen(id, route));
 }
 
@@ -185,14 +186,14 @@ fn announce(state: &mut State, event: PathEvent) {
     tracing::debug!(connection = %state.sources.handshake.ids.local, ?event, "path");
     state.paths.update_live();
     failover::update(state);
-    state.tell_app(Event::Path(event));
+    state.push_event(Event::Path(event));
 }
 
 /// Tells a client that it can open a path, if it can.
 pub(super) fn offer_path(state: &mut State) {
     let can_open = state.side() == Side::Client && state.stage() == Stage::Confirmed;
-    if can_open && state.sources.slots.is_multipath() {
-        state.tell_app(Event::Path(PathEvent::Openable));
+    if can_open && state.sources.path_ids.is_multipath() {
+        state.push_event(Event::Path(PathEvent::Openable));
     }
 }
 
@@ -200,7 +201,7 @@ pub(super) fn offer_path(state: &mut State) {
 fn find(state: &State, id: PathId) -> Result<usize, PathError> {
     if !state.lifecycle.is_open() {
         return Err(PathError::ConnectionClosed);
-    } else if !state.sources.slots.is_multipath() {
+    } else if !state.sources.path_ids.is_multipath() {
         return Err(PathError::Unsupported);
     }
     let index = state.paths.index_of(id).filter(|&index| !state.paths[index].is_closed());
@@ -222,12 +223,12 @@ pub(super) fn abandon(state: &mut State, id: PathId, reason: CloseReason, now: I
     if state.paths.iter().all(|path| path.id == id || path.is_closed()) {
         return state.fail(ErrorCode::NO_VIABLE_PATH.because("the last path was abandoned"), now);
     }
-    state.sources.slots.abandon(id, reason.code(), &mut state.registration);
+    state.sources.path_ids.abandon(id, reason.code(), &mut state.registration);
     if let Some(index) = state.paths.iter().position(|path| path.id == id && !path.is_closed()) {
         reopen::on_closing(state, index, reason, now);
         let path = &mut state.paths[index];
         path.close(reason);
-        path.backlog.release(&mut state.sources.streams.send_streams);
+        path.pinned_data.release(&mut state.sources.streams.send_streams);
         announce(state, PathEvent::Closed(id, reason));
     }
 }
@@ -241,9 +242,9 @@ pub(super) fn on_frame(
 ) -> Result<(), TransportError> {
     if let PathFrame::Abandon { code } = frame {
         abandon(state, id, CloseReason::Peer(code), now);
-        state.sources.slots.on_peer_abandon(id, now + state.linger());
+        state.sources.path_ids.on_peer_abandon(id, now + state.drain_period());
     }
-    match state.sources.slots.on_frame(id, frame, &mut state.registration)? {
+    match state.sources.path_ids.on_frame(id, frame, &mut state.registration)? {
         PathFrameOutcome::Ready => offer_path(state),
         PathFrameOutcome::Status(status) => announce(state, PathEvent::PeerStatus(id, status)),
         PathFrameOutcome::None => {}
@@ -254,7 +255,7 @@ pub(super) fn on_frame(
 /// Notes which paths have stalled or recovered, and moves data off those that cannot deliver it.
 #[inline]
 pub(super) fn review(state: &mut State, now: Instant) {
-    if state.planner.is_some() && state.lifecycle.is_open() {
+    if state.scheduler.is_some() && state.lifecycle.is_open() {
         review_paths(state, now);
     }
 }
@@ -281,7 +282,7 @@ fn review_paths(state: &mut State, now: Instant) {
         } else if has_live && path.take_rescue() {
             // Nothing is declared lost without an acknowledgement, so streams would wait for a dead path.
             path.recovery.requeue_oldest(Epoch::Data, usize::MAX, &mut owner);
-            path.backlog.release(&mut owner.sources.streams.send_streams);
+            path.pinned_data.release(&mut owner.sources.streams.send_streams);
         }
     }
 }
@@ -290,7 +291,7 @@ fn review_paths(state: &mut State, now: Instant) {
 #[inline]
 pub(super) fn deadline(state: &State) -> Option<Instant> {
     let paths = &state.paths;
-    let of_ids = earliest(state.sources.slots.deadline(), reopen::deadline(state));
+    let of_ids = earliest(state.sources.path_ids.deadline(), reopen::deadline(state));
     if paths.len() == 1 {
         return of_ids;
     }
@@ -321,13 +322,13 @@ pub(super) fn expire(state: &mut State, now: Instant) {
             }
         }
     }
-    while let Some(id) = state.sources.slots.expired(now) {
+    while let Some(id) = state.sources.path_ids.expired(now) {
         if let Some(index) = state.paths.index_of(id) {
             state.resend(index, Epoch::Data, now);
             state.paths.remove(index, state.path_stats(&state.paths[index]));
             state.sources.spaces.remove(id);
         }
-        state.sources.slots.forget(id, &mut state.registration);
+        state.sources.path_ids.forget(id, &mut state.registration);
     }
     reopen::expire(state, now);
 }

@@ -76,7 +76,7 @@ pub(super) fn on_closing(state: &mut State, index: usize, reason: CloseReason, n
     let is_lost = reason.is_loss(path.state() == PathState::Stalled) && !path.is_released;
     let known = state.paths.wanted.take(|wanted| wanted.has_path(id));
     if state.side() == Side::Client && is_lost && (was_open || known.is_some()) {
-        let [status, _] = state.sources.slots.statuses(id);
+        let [status, _] = state.sources.path_ids.statuses(id);
         let mut wanted = known.unwrap_or(WantedRoute::new(route, status, now));
         (wanted.route, wanted.status, wanted.path) = (route, status, None);
         wanted.due = wanted.due.max(now);
@@ -90,7 +90,7 @@ pub(super) fn replace_suspects(state: &mut State, now: Instant) {
     for index in 0..state.paths.len() {
         let path = &state.paths[index];
         if path.stalled_since().is_some_and(|since| since + SUSPECT_STALL <= now)
-            && state.sources.slots.has_ready()
+            && state.sources.path_ids.has_ready()
             && check_route(state, path.route()).is_ok()
         {
             abandon(state, path.id, CloseReason::TimedOut, now);
@@ -121,7 +121,7 @@ pub(super) fn make_way(state: &mut State, now: Instant) -> bool {
     let Some((_, id)) = oldest_attempt(state) else { return false };
     abandon(state, id, CloseReason::Unreachable, now);
     // The application gets the first chance at the new ID.
-    let due = now + state.linger() + MIN_ATTEMPT;
+    let due = now + state.drain_period() + MIN_ATTEMPT;
     state.paths.wanted.iter_mut().for_each(|wanted| wanted.due = wanted.due.max(due));
     true
 }
@@ -142,7 +142,7 @@ fn oldest_attempt(state: &State) -> Option<(Instant, PathId)> {
 
 /// When an attempt has to give its ID to a blocked route, and which.
 fn next_turn(state: &State) -> Option<(Instant, PathId)> {
-    let (begun, id) = oldest_attempt(state).filter(|_| !state.sources.slots.has_abandoned())?;
+    let (begun, id) = oldest_attempt(state).filter(|_| !state.sources.path_ids.has_abandoned())?;
     Some((begun + MIN_ATTEMPT, id))
 }
 
@@ -152,7 +152,7 @@ pub(super) fn deadline(state: &State) -> Option<Instant> {
         return None;
     }
     let next = state.paths.wanted.next()?;
-    match next.is_blocked && !state.sources.slots.has_ready() {
+    match next.is_blocked && !state.sources.path_ids.has_ready() {
         true => next_turn(state).map(|(at, _)| at.max(next.due)),
         false => Some(next.due),
     }

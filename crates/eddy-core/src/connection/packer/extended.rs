@@ -33,8 +33,9 @@ impl Packer<'_> {
         }
         let mut records = std::mem::take(&mut self.state.records);
         let space = self.space_of(kind.epoch());
-        let is_copy =
-            self.state.paths[self.path].backlog.prepare(&self.state.sources.streams.send_streams);
+        let is_copy = self.state.paths[self.path]
+            .pinned_data
+            .prepare(&self.state.sources.streams.send_streams);
         let (id, number_len) = self.state.sources.upcoming(space);
         let flags = self.flags(kind);
         let template = template(&self.state.sources, kind, flags, &self.destination);
@@ -56,7 +57,7 @@ impl Packer<'_> {
     /// No packet is begun for the extension alone, unless it has asked for one.
     fn has_reason(&self, kind: PacketKind, contents: Contents<'_>) -> bool {
         let (state, path) = (&*self.state, &self.state.paths[self.path]);
-        let has_own = kind == PacketKind::OneRtt && (path.ping || !path.backlog.is_empty());
+        let has_own = kind == PacketKind::OneRtt && (path.ping || !path.pinned_data.is_empty());
         let has_frames = has_own
             || path.recovery.probes(kind.epoch()) > 0
             || (self.shares && state.sources.has_frames(kind));
@@ -80,7 +81,7 @@ impl Packer<'_> {
             Contents::Anything => true,
             Contents::AckOnly => {
                 path.state() == PathState::Open
-                    && !sources.slots.is_backup(path.id)
+                    && !sources.path_ids.is_backup(path.id)
                     && send_gate.in_flight() + packet.capacity() as u64 <= send_gate.window()
             }
             _ => false,
@@ -142,10 +143,10 @@ impl HookedPacketBuilder<'_, '_> {
                 return self.has_own_frames;
             }
         }
-        let (link, now) = (self.state.extension.as_mut(), self.context.now);
+        let (extension, now) = (self.state.extension.as_mut(), self.context.now);
         self.has_own_frames
             || self.packet.is_ack_eliciting()
-            || (self.was_wanted && link.is_some_and(|link| link.admit_passive(now)))
+            || (self.was_wanted && extension.is_some_and(|extension| extension.admit_passive(now)))
     }
 
     /// Fills a packet that must go. The extension comes last, or it could leave no room for what
@@ -171,8 +172,8 @@ impl HookedPacketBuilder<'_, '_> {
     /// Lets the extension write at `position`. Returns false if it halts or fails.
     fn offer(&mut self, position: Position) -> bool {
         let flow = self.hook(|extension, view, packet| extension.write(view, position, packet));
-        if let (Some(Flow::Halt), Some(link)) = (flow, &mut self.state.extension) {
-            link.halted = true;
+        if let (Some(Flow::Halt), Some(extension)) = (flow, &mut self.state.extension) {
+            extension.halted = true;
         }
         flow == Some(Flow::Continue)
     }
@@ -195,7 +196,8 @@ impl HookedPacketBuilder<'_, '_> {
                 sources.fill_control(packet, context, registration);
             }
             (Position::End, Contents::Anything) => {
-                self.tail = sources.fill_data(packet, context, &mut path.backlog).map(|it| it.span);
+                self.tail =
+                    sources.fill_data(packet, context, &mut path.pinned_data).map(|it| it.span);
             }
             _ => {}
         }

@@ -91,7 +91,7 @@ impl<'a> Packer<'a> {
         now: Instant,
     ) -> Option<Self> {
         let id = state.paths[path].id;
-        let destination = *state.sources.slots.remote(id)?.current();
+        let destination = *state.sources.path_ids.remote(id)?.current();
         let space = state.sources.spaces.index_of(id)?;
         Some(Self {
             state,
@@ -115,7 +115,7 @@ impl<'a> Packer<'a> {
         buf: &mut [u8],
     ) -> Option<Packed> {
         let kind = self.state.sendable(epoch)?;
-        if self.state.extension.as_ref().is_some_and(|link| link.takes_sending()) {
+        if self.state.extension.as_ref().is_some_and(|extension| extension.takes_sending()) {
             return self.pack_extended(kind, contents, padding, buf);
         }
         let (flags, context, space) = (self.flags(kind), self.context(epoch), self.space_of(epoch));
@@ -134,10 +134,10 @@ impl<'a> Packer<'a> {
                     sources.write_acks(&mut packet, returns, self.now);
                     self.acks_written = kind == PacketKind::OneRtt;
                 }
-                is_copy = path.backlog.prepare(&sources.streams.send_streams);
+                is_copy = path.pinned_data.prepare(&sources.streams.send_streams);
                 path.ping = path.ping && !packet.push(Frame::Ping);
                 sources.fill_control(&mut packet, &context, registration);
-                tail = sources.fill_data(&mut packet, &context, &mut path.backlog);
+                tail = sources.fill_data(&mut packet, &context, &mut path.pinned_data);
             }
             Contents::AckOnly => sources.write_acks(&mut packet, returns, self.now),
             Contents::MtuProbe => _ = packet.push(Frame::Ping),
@@ -168,7 +168,8 @@ impl<'a> Packer<'a> {
     /// Under [`Repeat::Always`], has the other paths send the last packet's data too.
     #[inline]
     fn repeat(&mut self, is_copy: bool) {
-        if self.state.planner.as_ref().is_some_and(|it| it.repeats == Repeat::Always && !is_copy) {
+        if self.state.scheduler.as_ref().is_some_and(|it| it.repeats == Repeat::Always && !is_copy)
+        {
             self.copy_to_other_paths();
         }
     }
@@ -230,13 +231,13 @@ impl<'a> Packer<'a> {
         for (index, path) in paths.iter_mut().enumerate() {
             if index == self.path
                 || path.state() != PathState::Open
-                || sources.slots.is_backup(path.id)
+                || sources.path_ids.is_backup(path.id)
             {
                 continue;
             }
             for record in records.iter() {
                 if let SentFrame::Stream(span) = *record {
-                    path.backlog.add_copy(span);
+                    path.pinned_data.add_copy(span);
                 }
             }
         }

@@ -26,14 +26,14 @@ impl Packer<'_> {
         if !self.has_only_stream_data() {
             return 0;
         }
-        let Some(departure) = self.seal_train(buf, datagram_size) else { return 0 };
-        self.record_train(departure);
-        departure.count * datagram_size
+        let Some(train) = self.seal_train(buf, datagram_size) else { return 0 };
+        self.record_train(train);
+        train.count * datagram_size
     }
 
     #[inline]
     fn has_only_stream_data(&self) -> bool {
-        let State { sources, paths, planner, extension, .. } = &*self.state;
+        let State { sources, paths, scheduler, extension, .. } = &*self.state;
         let path = &paths[self.path];
         let returns = ReturnPaths { this: path.id, live: paths.live() };
         self.shares
@@ -42,10 +42,10 @@ impl Packer<'_> {
             && !sources.has_control(PacketKind::OneRtt)
             && !sources.streams.needs_quiceh_compat()
             && !path.ping
-            && path.backlog.is_empty()
+            && path.pinned_data.is_empty()
             && path.recovery.probes(Epoch::Data) == 0
-            && planner.as_ref().is_none_or(|planner| planner.repeats != Repeat::Always)
-            && extension.as_ref().is_none_or(|link| !link.takes_sending())
+            && scheduler.as_ref().is_none_or(|scheduler| scheduler.repeats != Repeat::Always)
+            && extension.as_ref().is_none_or(|extension| !extension.takes_sending())
     }
 
     fn seal_train(&mut self, buf: &mut [u8], datagram_size: usize) -> Option<SealedTrain> {
@@ -82,8 +82,8 @@ impl Packer<'_> {
         Some(SealedTrain { first_number: numbers.first.number, first_piece, count, datagram_size })
     }
 
-    fn record_train(&mut self, departure: SealedTrain) {
-        let SealedTrain { first_number, first_piece, count, datagram_size } = departure;
+    fn record_train(&mut self, train: SealedTrain) {
+        let SealedTrain { first_number, first_piece, count, datagram_size } = train;
         let State { keyring, sources, paths, registration, hook, .. } = &mut *self.state;
         let (space, path) = (&mut sources.spaces[self.space], &mut paths[self.path]);
         space.advance(count as u64, || u64::from_le_bytes(registration.registry.random()));

@@ -41,7 +41,7 @@ fn attack() -> impl Strategy<Value = Attack> {
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(2), ..ProptestConfig::with_cases(100) })]
 
-    /// Real packets and real decryption: a bad tag wipes the whole landing.
+    /// Real packets and real decryption: a bad tag wipes the whole target.
     #[test]
     fn bad_tags_duplicates_and_lying_headers_never_change_a_byte(attacks in prop::collection::vec(attack(), 1..80)) {
         let (mut pair, data) = (Configs::only(Version::Reverso).connect(), content(22_000));

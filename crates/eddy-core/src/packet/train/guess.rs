@@ -12,7 +12,7 @@ const CONFIDENT: u8 = 2;
 
 /// That a path's next packet continues the stream of its last one, with a like frame header.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Guess {
+pub(crate) struct PlacementPredictor {
     /// The stream, and the end of its data in the last packet.
     last: Option<(StreamId, u64)>,
     /// The size of the STREAM frame's fields, without the offset.
@@ -20,7 +20,7 @@ pub(crate) struct Guess {
     confidence: u8,
 }
 
-impl Guess {
+impl PlacementPredictor {
     /// The stream and offset, unless guesses have been failing.
     #[inline]
     pub(crate) fn target(&self) -> Option<(StreamId, u64)> {
@@ -80,7 +80,7 @@ mod tests {
 
     #[test]
     fn guessing_starts_when_it_would_have_paid_and_stops_after_misses() {
-        let mut guess = Guess::default();
+        let mut guess = PlacementPredictor::default();
         [(0, 0), (4, 0), (0, 1000), (4, 1000)].iter().for_each(|p| guess.learn(&packet(p.0, p.1)));
         assert_eq!(guess.target(), None, "streams that alternate");
         guess.learn(&packet(4, 2000));

@@ -9,7 +9,7 @@ mod open;
 mod seal;
 mod segments;
 
-pub(crate) use guess::Guess;
+pub(crate) use guess::PlacementPredictor;
 pub(crate) use open::{Ending, Placement, TrainOpener, TrainTerminator};
 pub(crate) use seal::TrainSealer;
 pub(crate) use segments::{HeaderFormat, Segments};

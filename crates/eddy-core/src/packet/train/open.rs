@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::guess::Guess;
+use super::guess::PlacementPredictor;
 use super::segments::{HEADER_ROOM, HeaderFormat, Segments};
-use crate::buffer::recv::{LEAD, Vacancy};
+use crate::buffer::recv::{FreeRegion, HEADROOM};
 use crate::crypto::keys::{PacketId, PacketKey, TAG_LEN};
 use crate::packet::numbering::Unmasked;
 use crate::packet::open::{Plaintext, SplitPlaintext};
@@ -17,7 +17,7 @@ pub(crate) enum Placement {
     /// VReverso's header. The plaintext starts with the data.
     Named,
     /// The data comes after frame fields, which are decrypted over the bytes before its place.
-    Guessed(Guess),
+    Guessed(PlacementPredictor),
 }
 
 /// An authentic packet that holds more than the train's next piece, or something else.
@@ -42,7 +42,7 @@ pub(crate) struct TrainOpener<'a> {
     pub(crate) key: &'a PacketKey,
     pub(crate) phase_bit: bool,
     pub(crate) placement: Placement,
-    pub(crate) vacancy: Vacancy<'a>,
+    pub(crate) free_region: FreeRegion<'a>,
     /// The packet that would continue the train.
     pub(crate) next: PacketId,
     /// All the data that has been placed.
@@ -97,13 +97,13 @@ impl TrainOpener<'_> {
             && !header.has_reserved_bits()
     }
 
-    /// Where the next piece of data belongs in the vacancy.
+    /// Where the next piece of data belongs in the free region.
     #[inline(always)]
     fn data_start(&self) -> usize {
-        self.vacancy.lead.len() + self.placed.len as usize
+        self.free_region.headroom.len() + self.placed.len as usize
     }
 
-    /// Where the next plaintext would go in the vacancy, if `len` bytes fit.
+    /// Where the next plaintext would go in the free region, if `len` bytes fit.
     #[inline(always)]
     fn place_for(&self, len: usize) -> Option<Range<usize>> {
         let before_data = match self.placement {
@@ -111,8 +111,8 @@ impl TrainOpener<'_> {
             Placement::Guessed(guess) => guess.fields_len(self.placed.end()),
         };
         let start = self.data_start().wrapping_sub(before_data);
-        let fits =
-            before_data <= self.vacancy.lead.len() && start + len <= self.vacancy.memory.len();
+        let fits = before_data <= self.free_region.headroom.len()
+            && start + len <= self.free_region.memory.len();
         fits.then(|| start..start + len)
     }
 
@@ -125,7 +125,7 @@ impl TrainOpener<'_> {
         place: Range<usize>,
     ) -> Result<Plaintext<'d>, &'d [u8]> {
         let (at, wanted) = (self.data_start(), (self.placed.id, self.placed.end()));
-        let Vacancy { memory, copied, .. } = &mut self.vacancy;
+        let FreeRegion { memory, copied, .. } = &mut self.free_region;
         let open_into = |datagram: &[u8], out: &mut [u8]| {
             self.key.open_into(self.next, header, &datagram[header.len()..], out).is_ok()
         };
@@ -137,14 +137,15 @@ impl TrainOpener<'_> {
                 false => Err(datagram),
             };
         }
-        let (lead, fields_len, mut saved) = (at - LEAD..at, at - place.start, [0; LEAD]);
-        saved.copy_from_slice(&memory[lead.clone()]);
+        let (headroom, fields_len, mut saved) =
+            (at - HEADROOM..at, at - place.start, [0; HEADROOM]);
+        saved.copy_from_slice(&memory[headroom.clone()]);
         let result = match open_into(datagram, &mut memory[place.clone()]) {
             true => Ok(SplitPlaintext::forward(&memory[place], wanted, fields_len)
                 .keep_in(datagram, copied)),
             false => Err(&*datagram),
         };
-        memory[lead].copy_from_slice(&saved);
-        result.inspect(|_| **copied += LEAD as u64)
+        memory[headroom].copy_from_slice(&saved);
+        result.inspect(|_| **copied += HEADROOM as u64)
     }
 }

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use super::RecvStreams;
 use crate::config::{TransportConfig, Window};
 use crate::packet::record::StreamControl;
+use crate::stream::queues::PendingQueues;
 use crate::stream::recv_half::RecvHalf;
-use crate::stream::signals::Signals;
 use crate::stream::window::RecvWindow;
 use crate::types::StreamId;
 
@@ -65,11 +65,11 @@ impl Growth {
 
 impl RecvStreams {
     /// Replaces the range of the connection's window.
-    pub(in crate::stream) fn set_window(&mut self, window: Window, signals: &mut Signals) {
+    pub(in crate::stream) fn set_window(&mut self, window: Window, queues: &mut PendingQueues) {
         self.growth.connection = window.clamped();
         self.window.set_range(self.growth.connection);
         self.allocator.budget = self.growth.block_budget(&self.window);
-        self.update_window(true, signals);
+        self.update_window(true, queues);
     }
 
     /// Whether [`tune`](Self::tune) must be called now.
@@ -92,7 +92,7 @@ impl RecvStreams {
         round: Duration,
         allowance: u64,
         now: Instant,
-        signals: &mut Signals,
+        queues: &mut PendingQueues,
     ) {
         let Window { initial, max } = self.growth.connection;
         let (ceiling, reserve) = (initial.saturating_add(allowance), self.growth.reserve());
@@ -103,7 +103,7 @@ impl RecvStreams {
             let wanted = half.window.measure(round, now);
             self.growth.resize(half, wanted, ceiling - reserve);
             if half.window.take_update(false) {
-                signals.tell_peer(StreamControl::MaxStreamData(id));
+                queues.push_frame(StreamControl::MaxStreamData(id));
             }
         }
         if initial < max {
@@ -112,7 +112,7 @@ impl RecvStreams {
             let wanted = measured.max(self.growth.stream.initial + reserve).min(ceiling);
             self.window.resize(wanted.max(self.growth.earned + reserve).min(max));
             self.allocator.budget = self.growth.block_budget(&self.window);
-            self.update_window(false, signals);
+            self.update_window(false, queues);
         }
     }
 }

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::map::StreamMap;
+use super::queues::PendingQueues;
 use super::recv_half::{ReadError, RecvHalf, State};
-use super::signals::Signals;
 use super::window::RecvWindow;
 use crate::buffer::pool::{Allocator, Pool};
-use crate::buffer::recv::{Landing, RecvBuffer, Vacancy};
+use crate::buffer::recv::{DecryptTarget, FreeRegion, RecvBuffer};
 use crate::config::TransportConfig;
 use crate::error::{ErrorCode, TransportError};
 use crate::event::Event;
@@ -29,7 +29,7 @@ const CONTROL_STREAM_BYTES: u64 = 512;
 
 /// A place for a packet's plaintext, with what is needed to use it.
 pub(crate) struct Destination<'a> {
-    pub(crate) landing: Landing<'a>,
+    pub(crate) decrypt_target: DecryptTarget<'a>,
     pub(crate) offset: u64,
     /// The count of copied bytes.
     pub(crate) copied: &'a mut u64,
@@ -79,23 +79,27 @@ impl RecvStreams {
     ) -> Option<Destination<'_>> {
         let buffer = &mut self.halves.get_mut(id)?.buffer;
         let offset = offset.expand(buffer.prefix());
-        let landing = buffer.landing(offset, len)?;
-        Some(Destination { landing, offset, copied: &mut self.allocator.copied })
+        let decrypt_target = buffer.decrypt_target(offset, len)?;
+        Some(Destination { decrypt_target, offset, copied: &mut self.allocator.copied })
     }
 
     /// Where to decrypt a train whose first, unauthenticated header names this stream and offset.
     #[inline]
-    pub(crate) fn named_vacancy(&mut self, id: StreamId, offset: Truncated) -> Option<Vacancy<'_>> {
+    pub(crate) fn named_region(
+        &mut self,
+        id: StreamId,
+        offset: Truncated,
+    ) -> Option<FreeRegion<'_>> {
         let buffer = &mut self.halves.get_mut(id)?.buffer;
-        buffer.vacancy(offset.expand(buffer.prefix()), false, &mut self.allocator)
+        buffer.free_region(offset.expand(buffer.prefix()), false, &mut self.allocator)
     }
 
     /// Where to decrypt a train that would bring what is missing next after `offset`.
     #[inline]
-    pub(crate) fn guessed_vacancy(&mut self, id: StreamId, offset: u64) -> Option<Vacancy<'_>> {
+    pub(crate) fn predicted_region(&mut self, id: StreamId, offset: u64) -> Option<FreeRegion<'_>> {
         let half = self.halves.get_mut(id)?;
         let offset = Some(half.buffer.first_missing(offset)).filter(|&at| half.may_have(at))?;
-        half.buffer.vacancy(offset, true, &mut self.allocator)
+        half.buffer.free_region(offset, true, &mut self.allocator)
     }
 
     /// Takes a STREAM frame. Without `data`, that lies at its [`destination`](Self::destination).
@@ -104,13 +108,13 @@ impl RecvStreams {
         &mut self,
         span: StreamSpan,
         data: Option<&[u8]>,
-        signals: &mut Signals,
+        queues: &mut PendingQueues,
     ) -> Result<Outcome, TransportError> {
         let Some(half) = self.halves.get_mut(span.id) else { return Ok(Outcome::Unknown) };
         half.admit(span.end(), span.fin, &mut self.window)?;
         self.window.arrived += u64::from(span.len);
         if half.state != State::Open {
-            return Ok(self.settle(span.id, signals));
+            return Ok(self.settle(span.id, queues));
         }
         match data {
             None => half.buffer.commit(span.offset..span.end(), &mut self.allocator),
@@ -134,11 +138,11 @@ impl RecvStreams {
         }
         if !half.announced && half.is_readable() {
             half.announced = true;
-            signals.tell_app(Event::Readable(span.id));
+            queues.push_event(Event::Readable(span.id));
         }
         if half.buffer.awaited() > span.offset || self.window.remaining() == 0 {
             half.release(&mut self.window);
-            self.update_window(true, signals);
+            self.update_window(true, queues);
         }
         Ok(Outcome::Handled)
     }
@@ -148,7 +152,7 @@ impl RecvStreams {
         id: StreamId,
         code: VarInt,
         final_size: u64,
-        signals: &mut Signals,
+        queues: &mut PendingQueues,
     ) -> Result<Outcome, TransportError> {
         let Some(half) = self.halves.get_mut(id) else { return Ok(Outcome::Unknown) };
         // RFC 9000 §3.2: a stream that has arrived whole may still be delivered.
@@ -158,20 +162,20 @@ impl RecvStreams {
             half.state = State::Reset(code);
             half.buffer.discard(&mut self.allocator);
             if !std::mem::replace(&mut half.announced, true) {
-                signals.tell_app(Event::Readable(id));
+                queues.push_event(Event::Readable(id));
             }
         }
-        Ok(self.settle(id, signals))
+        Ok(self.settle(id, queues))
     }
 
-    pub(super) fn update_window(&mut self, starving: bool, signals: &mut Signals) {
+    pub(super) fn update_window(&mut self, starving: bool, queues: &mut PendingQueues) {
         if self.window.take_update(starving) {
-            signals.tell_peer(StreamControl::MaxData);
+            queues.push_frame(StreamControl::MaxData);
         }
     }
 
     /// Gives back credit, and frees the half if both ends are done with it.
-    fn settle(&mut self, id: StreamId, signals: &mut Signals) -> Outcome {
+    fn settle(&mut self, id: StreamId, queues: &mut PendingQueues) -> Outcome {
         let Some(half) = self.halves.get_mut(id) else { return Outcome::Unknown };
         half.release(&mut self.window);
         let open = half.state == State::Open;
@@ -179,7 +183,7 @@ impl RecvStreams {
             half.advance_in_order(&mut self.window);
             self.growth.forget(half);
         } else if half.final_size.is_none() && half.window.take_update(false) {
-            signals.tell_peer(StreamControl::MaxStreamData(id));
+            queues.push_frame(StreamControl::MaxStreamData(id));
             if half.window.take_tuning() {
                 self.growth.queue(id);
             }
@@ -189,7 +193,7 @@ impl RecvStreams {
         }
         let is_done = half.state == State::Released && half.final_size.is_some();
         let starving = !open || !half.is_readable() || half.is_complete();
-        self.update_window(starving, signals);
+        self.update_window(starving, queues);
         if !is_done {
             return Outcome::Handled;
         }
@@ -202,7 +206,7 @@ impl RecvStreams {
     pub(super) fn read<T>(
         &mut self,
         id: StreamId,
-        signals: &mut Signals,
+        queues: &mut PendingQueues,
         access: impl FnOnce(&mut RecvBuffer, &mut Allocator, bool) -> Result<Option<T>, ReadError>,
     ) -> (Result<Option<T>, ReadError>, Outcome) {
         let Some(half) = self.halves.get_mut(id) else {
@@ -218,20 +222,25 @@ impl RecvStreams {
             half.state = State::Released;
             half.buffer.discard(&mut self.allocator);
         }
-        (result, self.settle(id, signals))
+        (result, self.settle(id, queues))
     }
 
-    pub(super) fn stop(&mut self, id: StreamId, code: VarInt, signals: &mut Signals) -> Outcome {
+    pub(super) fn stop(
+        &mut self,
+        id: StreamId,
+        code: VarInt,
+        queues: &mut PendingQueues,
+    ) -> Outcome {
         let Some(half) = self.halves.get_mut(id).filter(|half| half.state != State::Released)
         else {
             return Outcome::Unknown;
         };
         if half.state == State::Open && !half.is_complete() {
-            signals.tell_peer(StreamControl::StopSending(id, code));
+            queues.push_frame(StreamControl::StopSending(id, code));
         }
         half.state = State::Released;
         half.buffer.discard(&mut self.allocator);
-        self.settle(id, signals)
+        self.settle(id, queues)
     }
 
     pub(super) fn max_data_frame(&mut self) -> Frame<'static> {

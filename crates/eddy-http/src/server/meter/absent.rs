@@ -8,16 +8,16 @@ use crate::budget::Budget;
 pub(super) struct Meter(());
 
 impl Meter {
-    pub(super) fn begin(&self, _arm: &str, _: Version) -> Tally {
-        Tally
+    pub(super) fn begin(&self, _arm: &str, _: Version) -> RequestMetrics {
+        RequestMetrics
     }
 
     pub(super) fn on_bad_head(&self, _arm: &str, _: Version) {}
 }
 
-pub(super) struct Tally;
+pub(super) struct RequestMetrics;
 
-impl Tally {
+impl RequestMetrics {
     pub(super) fn on_response<B>(&mut self, _: &Response<B>, _: &Method) {}
 
     pub(super) fn on_content(&mut self, _length: usize) {}

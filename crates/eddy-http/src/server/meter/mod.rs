@@ -90,11 +90,11 @@ impl Meter {
         self.0.get_or_init(|| Series::of(arm, version))
     }
 
-    pub(super) fn begin(&self, arm: &str, version: Version) -> Tally {
+    pub(super) fn begin(&self, arm: &str, version: Version) -> RequestMetrics {
         let series = self.series(arm, version).clone();
         series.in_flight.increment(1);
         let cause = Some(Cause::Abandoned);
-        Tally { series, began: Instant::now(), status: None, remaining: None, cause }
+        RequestMetrics { series, began: Instant::now(), status: None, remaining: None, cause }
     }
 
     /// A request's head was malformed, too large or too late.
@@ -104,7 +104,7 @@ impl Meter {
 }
 
 /// A request that is counted when this is dropped, however it ends.
-pub(super) struct Tally {
+pub(super) struct RequestMetrics {
     series: Arc<Series>,
     began: Instant,
     status: Option<StatusCode>,
@@ -114,7 +114,7 @@ pub(super) struct Tally {
     cause: Option<Cause>,
 }
 
-impl Tally {
+impl RequestMetrics {
     pub(super) fn on_response<B>(&mut self, response: &Response<B>, method: &Method) {
         self.remaining = announced_length(response.headers());
         self.status = Some(response.status());
@@ -144,7 +144,7 @@ impl Tally {
     }
 }
 
-impl Drop for Tally {
+impl Drop for RequestMetrics {
     fn drop(&mut self) {
         if std::thread::panicking() {
             self.on_failure();

@@ -20,7 +20,7 @@ use super::shard::ShardShared;
 use super::source_addresses::SourceAddresses;
 use super::timers::Timers;
 use crate::clock;
-use crate::shared::{Shared, Signal, Wakeups};
+use crate::shared::{ConnectionInner, Signal, Wakeups};
 use crate::socket::{BATCH_BYTES, BATCHES_PER_CALL, Burst, ReceiveBuffer, Socket};
 use crate::suspend::SuspendWatch;
 use crate::workers::Workers;
@@ -38,7 +38,7 @@ const RELEASE_AFTER: Duration = Duration::from_secs(5);
 const SUSPEND_CHECK: Duration = Duration::from_secs(1);
 
 struct Entry {
-    shared: Arc<Shared>,
+    shared: Arc<ConnectionInner>,
     peer_keys: PeerKeys,
     sources: SourceAddresses,
     timer: Option<Instant>,
@@ -195,7 +195,7 @@ impl Driver {
         self.shards.iter().all(|shard| shard.lock().finished)
     }
 
-    fn adopt(&mut self, shared: Arc<Shared>) {
+    fn adopt(&mut self, shared: Arc<ConnectionInner>) {
         let handle = shared.lock().core.handle();
         let entry = Entry {
             shared,

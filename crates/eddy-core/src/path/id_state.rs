@@ -2,8 +2,8 @@
 
 use std::time::Instant;
 
+use crate::cid::{LocalCids, RemoteCids, RemoteId};
 use crate::error::{ErrorCode, TransportError};
-use crate::ids::{LocalCids, RemoteCids, RemoteId};
 use crate::packet::builder::PacketBuilder;
 use crate::packet::record::{PathControl, SentFrame};
 use crate::registry::Registration;
@@ -11,7 +11,7 @@ use crate::types::{PathId, PathStatus};
 use crate::wire::frame::Frame;
 use crate::wire::path_frame::PathFrame;
 
-pub(crate) struct Slot {
+pub(crate) struct PathIdState {
     pub(super) id: PathId,
     pub(super) local: LocalCids,
     /// `None` until the peer issues one, and again once the path is abandoned.
@@ -41,7 +41,7 @@ struct Abandon {
     forget_at: Option<Instant>,
 }
 
-impl Slot {
+impl PathIdState {
     pub(super) fn new(id: PathId, local: LocalCids, remote: Option<RemoteCids>) -> Self {
         let (preference, ours, theirs) = Default::default();
         let used = remote.is_some();

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use crate::packet::builder::{PacketBuilder, Tail};
+use crate::packet::builder::{FinalStreamFrame, PacketBuilder};
 use crate::stream::SendStreams;
 use crate::wire::frame::StreamSpan;
 
@@ -10,14 +10,14 @@ use crate::wire::frame::StreamSpan;
 const MAX_COPIES: usize = 256;
 
 #[derive(Default)]
-pub(crate) struct Backlog {
+pub(crate) struct PinnedData {
     /// A stretch of a stream that no other path carries. Long ones keep the receiver's gaps few.
     pub(crate) run: Option<StreamSpan>,
     /// What other paths have sent already. Losing these loses nothing.
     copies: VecDeque<StreamSpan>,
 }
 
-impl Backlog {
+impl PinnedData {
     #[inline]
     pub(crate) fn is_empty(&self) -> bool {
         self.run.is_none() && self.copies.is_empty()
@@ -61,12 +61,12 @@ impl Backlog {
         self.run.is_none() && !self.copies.is_empty()
     }
 
-    /// The STREAM frame that is to end the packet. The backlog has been [prepared](Self::prepare).
+    /// The STREAM frame that is to end the packet. This has been [prepared](Self::prepare).
     pub(crate) fn write<'s>(
         &mut self,
         packet: &mut PacketBuilder<'_>,
         send_streams: &'s mut SendStreams,
-    ) -> Option<Tail<'s>> {
+    ) -> Option<FinalStreamFrame<'s>> {
         let is_copy = self.is_copying();
         let span = self.run.as_mut().or(self.copies.front_mut())?;
         let tail = send_streams.write_span(packet, span, is_copy)?;

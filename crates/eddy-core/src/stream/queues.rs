@@ -10,7 +10,7 @@ use crate::types::Dir;
 
 /// Each entry stands for a flag or a state of its stream, so the peer cannot grow these queues.
 #[derive(Debug, Default)]
-pub(super) struct Signals {
+pub(super) struct PendingQueues {
     pub(super) events: VecDeque<Event>,
     pub(super) frames: VecDeque<StreamControl>,
     /// The frames that are queued because they were lost.
@@ -20,20 +20,20 @@ pub(super) struct Signals {
     openable_queued: [bool; 2],
 }
 
-impl Signals {
-    pub(super) fn tell_app(&mut self, event: Event) {
+impl PendingQueues {
+    pub(super) fn push_event(&mut self, event: Event) {
         self.events.push_back(event);
     }
 
-    pub(super) fn tell_incoming(&mut self, dir: Dir) {
+    pub(super) fn push_incoming(&mut self, dir: Dir) {
         if !std::mem::replace(&mut self.incoming_queued[dir as usize], true) {
-            self.tell_app(Event::Incoming(dir));
+            self.push_event(Event::Incoming(dir));
         }
     }
 
-    pub(super) fn tell_openable(&mut self, dir: Dir) {
+    pub(super) fn push_openable(&mut self, dir: Dir) {
         if !std::mem::replace(&mut self.openable_queued[dir as usize], true) {
-            self.tell_app(Event::Openable(dir));
+            self.push_event(Event::Openable(dir));
         }
     }
 
@@ -48,14 +48,14 @@ impl Signals {
         Some(event)
     }
 
-    pub(super) fn tell_peer(&mut self, frame: StreamControl) {
+    pub(super) fn push_frame(&mut self, frame: StreamControl) {
         self.frames.push_back(frame);
     }
 
     /// A probe repeats frames that are still in flight, so one may be lost many times over.
-    pub(super) fn tell_peer_again(&mut self, frame: StreamControl) {
+    pub(super) fn push_frame_again(&mut self, frame: StreamControl) {
         if self.repeats.insert(frame) {
-            self.tell_peer(frame);
+            self.push_frame(frame);
         }
     }
 

@@ -18,7 +18,7 @@ const LONGEST_LATENCY: Duration = Duration::from_secs(86_400);
 const SIGNIFICANT_DIGITS: u8 = 3;
 
 #[derive(Clone, Debug)]
-pub(super) struct Tally {
+pub(super) struct Counters {
     /// In microseconds, of the requests that succeeded.
     pub(super) latencies: Histogram<u64>,
     /// The content of successful responses, whole or not.
@@ -34,7 +34,7 @@ pub(super) struct Tally {
     has_broken: bool,
 }
 
-impl Tally {
+impl Counters {
     pub(super) fn new() -> Self {
         let latencies = Histogram::new_with_max(micros(LONGEST_LATENCY), SIGNIFICANT_DIGITS);
         Self {
@@ -118,11 +118,11 @@ mod tests {
 
     #[test]
     fn merged_tallies_keep_every_request_under_few_causes() {
-        let mut tallies = [Tally::new(), Tally::new()];
+        let mut tallies = [Counters::new(), Counters::new()];
         for code in 400..500 {
-            let tally = &mut tallies[usize::from(code % 2)];
-            tally.refuse(StatusCode::from_u16(code).unwrap());
-            tally.succeed(Duration::from_millis(u64::from(code) - 399));
+            let counters = &mut tallies[usize::from(code % 2)];
+            counters.refuse(StatusCode::from_u16(code).unwrap());
+            counters.succeed(Duration::from_millis(u64::from(code) - 399));
         }
         let [mut all, other] = tallies;
         all.merge(other);

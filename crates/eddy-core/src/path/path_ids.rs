@@ -1,13 +1,13 @@
 //! The path IDs that may be used, with their connection IDs and frames (multipath §3 and §4).
 //!
-//! The number of IDs up to our limit that have not been forgotten never changes. Each gets its slot
+//! The number of IDs up to our limit that have not been forgotten never changes. Each gets its state
 //! when the peer allows or names it. Without multipath there is only the first.
 
 use std::time::Instant;
 
-use super::slot::Slot;
+use super::id_state::PathIdState;
+use crate::cid::{LocalCids, RemoteCids, RemoteId};
 use crate::error::{ErrorCode, TransportError};
-use crate::ids::{LocalCids, RemoteCids, RemoteId};
 use crate::multipath::PathError;
 use crate::packet::builder::PacketBuilder;
 use crate::packet::record::{PathControl, SentFrame};
@@ -16,8 +16,8 @@ use crate::types::{ConnectionId, PathId, PathStatus, ResetToken};
 use crate::wire::frame::Frame;
 use crate::wire::path_frame::PathFrame;
 
-pub(crate) struct Slots {
-    all: Vec<Slot>,
+pub(crate) struct PathIds {
+    all: Vec<PathIdState>,
     /// `None` without multipath.
     limits: Option<Limits>,
     /// How many connection IDs the peer takes for each path. Zero until the handshake is complete.
@@ -32,7 +32,7 @@ struct Limits {
     ours: PathId,
     theirs: PathId,
     theirs_at_first: PathId,
-    /// The lowest ID that has had no slot yet.
+    /// The lowest ID that has had no state yet.
     unmade: PathId,
     ours_unsent: bool,
     /// The frame that says what keeps us from opening a path, and whether it has been sent.
@@ -53,9 +53,9 @@ fn violation<T>(reason: &'static str) -> Result<T, TransportError> {
 }
 
 /// Setting up, and looking.
-impl Slots {
+impl PathIds {
     pub(crate) fn new(local: LocalCids, remote: ConnectionId) -> Self {
-        let first = Slot::new(PathId::FIRST, local, Some(RemoteCids::new(remote)));
+        let first = PathIdState::new(PathId::FIRST, local, Some(RemoteCids::new(remote)));
         Self { all: vec![first], limits: None, ids_per_path: 0, has_frames: false, deadline: None }
     }
 
@@ -73,12 +73,12 @@ impl Slots {
         self.make_up_to(theirs);
     }
 
-    /// Gives a slot to every ID up to `last` that we allow.
+    /// Makes the state of every ID up to `last` that we allow.
     fn make_up_to(&mut self, last: PathId) {
         let Some(Limits { ours, unmade, .. }) = &mut self.limits else { return };
         let new = unmade.0..last.min(*ours).0 + 1;
         unmade.0 = unmade.0.max(new.end);
-        self.all.extend(new.map(|id| Slot::new(PathId(id), LocalCids::new([]), None)));
+        self.all.extend(new.map(|id| PathIdState::new(PathId(id), LocalCids::new([]), None)));
     }
 
     #[inline]
@@ -100,25 +100,29 @@ impl Slots {
     fn issue_ids(&mut self, registration: &mut Registration) {
         let highest = self.limits.as_ref().map_or(PathId::FIRST, |limits| limits.theirs);
         self.make_up_to(highest);
-        for slot in self.all.iter_mut().filter(|slot| slot.id <= highest && !slot.is_abandoned()) {
-            let count = if slot.used { self.ids_per_path } else { self.ids_per_path.min(1) };
-            slot.local.replenish(count, registration);
+        for id_state in self
+            .all
+            .iter_mut()
+            .filter(|id_state| id_state.id <= highest && !id_state.is_abandoned())
+        {
+            let count = if id_state.used { self.ids_per_path } else { self.ids_per_path.min(1) };
+            id_state.local.replenish(count, registration);
         }
         self.take_stock();
     }
 
     pub(crate) fn shrink_to_fit(&mut self) {
         self.all.shrink_to_fit();
-        self.all.iter_mut().for_each(|slot| slot.local.shrink_to_fit());
+        self.all.iter_mut().for_each(|id_state| id_state.local.shrink_to_fit());
     }
 
-    fn get(&self, id: PathId) -> Option<&Slot> {
-        self.all.iter().find(|slot| slot.id == id)
+    fn get(&self, id: PathId) -> Option<&PathIdState> {
+        self.all.iter().find(|id_state| id_state.id == id)
     }
 
-    /// Changes a slot, unless it has been forgotten.
-    fn change<T>(&mut self, id: PathId, change: impl FnOnce(&mut Slot) -> T) -> Option<T> {
-        let result = change(self.all.iter_mut().find(|slot| slot.id == id)?);
+    /// Changes the state of an ID, unless it has been forgotten.
+    fn change<T>(&mut self, id: PathId, change: impl FnOnce(&mut PathIdState) -> T) -> Option<T> {
+        let result = change(self.all.iter_mut().find(|id_state| id_state.id == id)?);
         self.take_stock();
         Some(result)
     }
@@ -129,7 +133,7 @@ impl Slots {
         path: PathId,
         action: impl FnOnce(&mut RemoteCids) -> T,
     ) -> Option<T> {
-        self.change(path, |slot| slot.remote.as_mut().map(action))?
+        self.change(path, |id_state| id_state.remote.as_mut().map(action))?
     }
 
     #[inline]
@@ -140,7 +144,7 @@ impl Slots {
     /// The `local` or the remote connection IDs of a path, with their sequence numbers.
     pub(crate) fn ids(&self, path: PathId, local: bool) -> Vec<(u64, ConnectionId)> {
         let ids = match local {
-            true => self.get(path).map(|slot| slot.local.all()),
+            true => self.get(path).map(|id_state| id_state.local.all()),
             false => self.remote(path).map(RemoteCids::all),
         };
         ids.unwrap_or_default()
@@ -149,12 +153,13 @@ impl Slots {
     /// The path of a packet that is addressed to `id`.
     #[inline]
     pub(crate) fn path_of(&self, id: &[u8]) -> Option<PathId> {
-        self.all.iter().find(|slot| slot.local.contains(id)).map(|slot| slot.id)
+        self.all.iter().find(|id_state| id_state.local.contains(id)).map(|id_state| id_state.id)
     }
 
     /// RFC 9000 §10.3.1.
     pub(crate) fn is_stateless_reset(&self, datagram_end: &ResetToken) -> bool {
-        let mut in_use = self.all.iter().filter(|slot| slot.used).flat_map(|slot| &slot.remote);
+        let mut in_use =
+            self.all.iter().filter(|id_state| id_state.used).flat_map(|id_state| &id_state.remote);
         in_use.any(|remote| remote.is_stateless_reset(datagram_end))
     }
 
@@ -165,34 +170,34 @@ impl Slots {
 
     /// Ours, and the peer's.
     pub(crate) fn statuses(&self, path: PathId) -> [PathStatus; 2] {
-        self.get(path).map(Slot::statuses).unwrap_or_default()
+        self.get(path).map(PathIdState::statuses).unwrap_or_default()
     }
 }
 
 /// A path's life.
-impl Slots {
+impl PathIds {
     pub(crate) fn is_ready(&self, path: PathId) -> bool {
-        self.get(path).is_some_and(Slot::is_ready)
+        self.get(path).is_some_and(PathIdState::is_ready)
     }
 
     pub(crate) fn has_ready(&self) -> bool {
-        self.all.iter().any(Slot::is_ready)
+        self.all.iter().any(PathIdState::is_ready)
     }
 
     /// Whether an abandoned ID has yet to be replaced.
     pub(crate) fn has_abandoned(&self) -> bool {
-        self.all.iter().any(Slot::is_abandoned)
+        self.all.iter().any(PathIdState::is_abandoned)
     }
 
     /// The lowest ID for a new path beside the `existing` ones. If there is none, the peer is told.
     pub(crate) fn next_ready(&mut self, existing: usize) -> Result<PathId, PathError> {
         let limits = self.limits.as_mut().ok_or(PathError::Unsupported)?;
-        if let Some(slot) = self.all.iter().find(|slot| slot.is_ready()) {
-            return Ok(slot.id);
+        if let Some(id_state) = self.all.iter().find(|id_state| id_state.is_ready()) {
+            return Ok(id_state.id);
         }
-        let unused = self.all.iter().find(|slot| !slot.used && !slot.is_abandoned());
+        let unused = self.all.iter().find(|id_state| !id_state.used && !id_state.is_abandoned());
         let unmade = limits.ours.0 + 1 - limits.unmade.0;
-        let unused = unused.map(|slot| slot.id).or((unmade > 0).then_some(limits.unmade));
+        let unused = unused.map(|id_state| id_state.id).or((unmade > 0).then_some(limits.unmade));
         let blocked_signal = unused.map(|id| match id > limits.theirs {
             true => Frame::Path(limits.theirs, PathFrame::PathsBlocked),
             false => Frame::Path(id, PathFrame::CidsBlocked { next_sequence: 0 }),
@@ -207,27 +212,27 @@ impl Slots {
     }
 
     pub(crate) fn begin_using(&mut self, path: PathId, registration: &mut Registration) {
-        self.change(path, |slot| slot.used = true);
+        self.change(path, |id_state| id_state.used = true);
         self.with_remote(path, |remote| remote.activate(registration));
         self.issue_ids(registration);
     }
 
     pub(crate) fn set_status(&mut self, path: PathId, status: PathStatus) {
-        self.change(path, |slot| slot.set_status(status));
+        self.change(path, |id_state| id_state.set_status(status));
     }
 
-    /// See [`Slot::override_status`].
+    /// See [`PathIdState::override_status`].
     pub(crate) fn override_status(&mut self, path: PathId, status: Option<PathStatus>) {
-        self.change(path, |slot| slot.override_status(status));
+        self.change(path, |id_state| id_state.override_status(status));
     }
 
     pub(crate) fn abandon(&mut self, path: PathId, code: u64, registration: &mut Registration) {
-        self.change(path, |slot| slot.abandon(code, registration));
+        self.change(path, |id_state| id_state.abandon(code, registration));
     }
 
     /// The peer has [abandoned](Self::abandon) the path too.
     pub(crate) fn on_peer_abandon(&mut self, path: PathId, forget_at: Instant) {
-        self.change(path, |slot| slot.on_peer_abandon(forget_at));
+        self.change(path, |id_state| id_state.on_peer_abandon(forget_at));
     }
 
     #[inline]
@@ -237,12 +242,15 @@ impl Slots {
 
     /// A path whose time is up, and that is to be [forgotten](Self::forget).
     pub(crate) fn expired(&self, now: Instant) -> Option<PathId> {
-        self.all.iter().find(|slot| slot.deadline().is_some_and(|at| at <= now)).map(|slot| slot.id)
+        self.all
+            .iter()
+            .find(|id_state| id_state.deadline().is_some_and(|at| at <= now))
+            .map(|id_state| id_state.id)
     }
 
-    /// Frees a slot, and allows a new ID in its place.
+    /// Frees the state of an ID, and allows a new ID in its place.
     pub(crate) fn forget(&mut self, path: PathId, registration: &mut Registration) {
-        if let Some(index) = self.all.iter().position(|slot| slot.id == path) {
+        if let Some(index) = self.all.iter().position(|id_state| id_state.id == path) {
             self.all.remove(index).local.release(registration);
         }
         if let Some(limits) = self.limits.as_mut().filter(|limits| limits.ours < PathId::MAX) {
@@ -253,7 +261,7 @@ impl Slots {
 }
 
 /// Frames.
-impl Slots {
+impl PathIds {
     /// Checks that a multipath frame is allowed, and may name `path` (multipath §4).
     pub(crate) fn admit(
         &mut self,
@@ -283,21 +291,22 @@ impl Slots {
         frame: PathFrame<'_>,
         registration: &mut Registration,
     ) -> Result<PathFrameOutcome, TransportError> {
-        let ready = |slots: &Self| slots.all.iter().filter(|slot| slot.is_ready()).count();
+        let ready =
+            |path_ids: &Self| path_ids.all.iter().filter(|id_state| id_state.is_ready()).count();
         let ready_before = ready(self);
         let outcome = match frame {
             PathFrame::NewConnectionId { sequence, retire_prior_to, id, reset_token } => {
                 let new = RemoteId { sequence, id, reset_token: Some(reset_token) };
-                self.change(path, |slot| slot.on_new_id(new, retire_prior_to, registration))
+                self.change(path, |id_state| id_state.on_new_id(new, retire_prior_to, registration))
             }
             PathFrame::RetireConnectionId(sequence) => {
-                self.change(path, |slot| slot.local.on_retire(sequence, registration))
+                self.change(path, |id_state| id_state.local.on_retire(sequence, registration))
             }
             PathFrame::CidsBlocked { next_sequence } => {
-                self.get(path).map(|slot| slot.on_ids_blocked(next_sequence))
+                self.get(path).map(|id_state| id_state.on_ids_blocked(next_sequence))
             }
             PathFrame::Status { status, sequence } => {
-                let changed = self.change(path, |slot| slot.on_status(status, sequence));
+                let changed = self.change(path, |id_state| id_state.on_status(status, sequence));
                 return Ok(if changed == Some(true) {
                     PathFrameOutcome::Status(status)
                 } else {
@@ -320,11 +329,11 @@ impl Slots {
     }
 
     pub(crate) fn on_acked(&mut self, path: PathId, control: PathControl) {
-        self.change(path, |slot| slot.on_acked(control));
+        self.change(path, |id_state| id_state.on_acked(control));
     }
 
     pub(crate) fn on_lost(&mut self, path: PathId, control: PathControl) {
-        self.change(path, |slot| slot.on_lost(control));
+        self.change(path, |id_state| id_state.on_lost(control));
     }
 
     pub(crate) fn on_limit_lost(&mut self, limit: PathId) {
@@ -334,9 +343,9 @@ impl Slots {
 
     fn take_stock(&mut self) {
         let unsent = |it: &Limits| it.ours_unsent || matches!(it.blocked_signal, Some((_, false)));
-        self.has_frames =
-            self.limits.as_ref().is_some_and(unsent) || self.all.iter().any(Slot::has_frames);
-        self.deadline = self.all.iter().filter_map(Slot::deadline).min();
+        self.has_frames = self.limits.as_ref().is_some_and(unsent)
+            || self.all.iter().any(PathIdState::has_frames);
+        self.deadline = self.all.iter().filter_map(PathIdState::deadline).min();
     }
 
     #[inline]
@@ -360,7 +369,9 @@ impl Slots {
             }
         }
         let multipath = self.is_multipath();
-        self.all.iter_mut().for_each(|slot| slot.write_frames(packet, multipath, registration));
+        self.all
+            .iter_mut()
+            .for_each(|id_state| id_state.write_frames(packet, multipath, registration));
         self.take_stock();
     }
 }

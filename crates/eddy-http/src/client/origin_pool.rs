@@ -139,7 +139,7 @@ impl OriginPool {
         lock(&self.state).answered
     }
 
-    /// Since when no request has used the slot.
+    /// Since when no request has used this pool.
     pub(super) fn idle_since(&self) -> Option<Instant> {
         let state = lock(&self.state);
         (state.users == 0).then_some(state.last_used)
@@ -153,18 +153,18 @@ impl OriginPool {
     }
 }
 
-/// Keeps a slot in the pool while a request or its response's body lives.
+/// Keeps an origin pool alive while a request or its response's body lives.
 #[derive(Debug)]
-pub(super) struct SlotUse(Arc<OriginPool>);
+pub(super) struct PoolUse(Arc<OriginPool>);
 
-impl SlotUse {
+impl PoolUse {
     pub(super) fn new(slot: Arc<OriginPool>) -> Self {
         lock(&slot.state).users += 1;
         Self(slot)
     }
 }
 
-impl std::ops::Deref for SlotUse {
+impl std::ops::Deref for PoolUse {
     type Target = Arc<OriginPool>;
 
     fn deref(&self) -> &Arc<OriginPool> {
@@ -172,7 +172,7 @@ impl std::ops::Deref for SlotUse {
     }
 }
 
-impl Drop for SlotUse {
+impl Drop for PoolUse {
     fn drop(&mut self) {
         let mut state = lock(&self.0.state);
         state.users -= 1;
