@@ -1,5 +1,7 @@
 //! What a connection tells its application.
 
+use std::collections::VecDeque;
+
 use crate::multipath::PathEvent;
 use crate::types::{Dir, StreamId, VarInt};
 
@@ -33,4 +35,11 @@ pub enum Event {
     DatagramSpace,
     /// The connection's paths have changed.
     Path(PathEvent),
+}
+
+/// Queues an `event` that is not about one stream, in place of an equal one. A path's state may go
+/// back and forth, and its last event must be the true one.
+pub(crate) fn push_event(events: &mut VecDeque<Event>, event: Event) {
+    events.retain(|queued| *queued != event);
+    events.push_back(event);
 }

@@ -10,7 +10,7 @@ use rustls::pki_types::{CertificateDer, ServerName};
 
 use super::inbound::Inbound;
 use super::lifecycle::CloseFrame;
-use super::migration::{self, MigrateError};
+use super::path_manager::MigrateError;
 use super::setup::{self, InitialPacketInfo};
 use super::state::State;
 use super::{extension, outbound, timers};
@@ -97,6 +97,12 @@ impl Connection {
         buf: &mut [u8],
     ) -> Option<Transmit> {
         self.state.account_buffers(now);
+        if self.state.lifecycle.has_deferred_close()
+            && self.is_flushed()
+            && !self.has_unsent_datagrams()
+        {
+            self.state.close_deferred(now);
+        }
         let mut transmit = |state: &mut State| outbound::transmit(state, buf, max_datagrams, now);
         match self.state.extension {
             None => transmit(&mut self.state),
@@ -109,8 +115,9 @@ impl Connection {
     pub fn needs_polling(&self) -> bool {
         let state = &self.state;
         !state.events.is_empty()
-            || state.sources.has_frames(PacketKind::OneRtt)
-            || state.sources.streams.has_events()
+            || state.has_frames(PacketKind::OneRtt)
+            || state.lifecycle.has_deferred_close()
+            || state.streams.has_events()
             || state.paths.iter().any(|path| path.addresses.deadline().is_some())
             || state.is_overcounted()
     }
@@ -124,8 +131,8 @@ impl Connection {
     pub fn poll_event(&mut self) -> Option<Event> {
         let state = &mut *self.state;
         (state.events.pop_front())
-            .or_else(|| state.sources.streams.poll_event())
-            .or_else(|| state.sources.datagrams.take_space_signal().then_some(Event::DatagramSpace))
+            .or_else(|| state.streams.poll_event())
+            .or_else(|| state.datagrams.take_space_signal().then_some(Event::DatagramSpace))
     }
 
     /// Whether no packet has come for a while, so that the connection has freed its spare memory.
@@ -150,34 +157,34 @@ impl Connection {
     /// Opens a stream. `None` if the peer allows no more for now, or has not been heard yet:
     /// [`Event::Openable`] will follow.
     pub fn open(&mut self, dir: Dir) -> Option<StreamId> {
-        self.state.sources.streams.open(dir)
+        self.state.streams.open(dir)
     }
 
     /// Takes the next stream that the peer has opened.
     pub fn accept(&mut self, dir: Dir) -> Option<StreamId> {
-        self.state.sources.streams.accept(dir)
+        self.state.streams.accept(dir)
     }
 
     /// The sending half of a stream.
     pub fn send_stream(&mut self, id: StreamId) -> SendStream<'_> {
-        SendStream { streams: &mut self.state.sources.streams, id }
+        SendStream { streams: &mut self.state.streams, id }
     }
 
     /// The receiving half of a stream. What has arrived can be read after the connection's end.
     pub fn recv_stream(&mut self, id: StreamId) -> RecvStream<'_> {
-        RecvStream { streams: &mut self.state.sources.streams, id }
+        RecvStream { streams: &mut self.state.streams, id }
     }
 
     /// Sets how many streams the peer may have open. A lower number takes effect as streams close,
     /// since credit cannot be taken back (RFC 9000 §4.6).
     pub fn set_max_concurrent_streams(&mut self, dir: Dir, count: u32) {
-        self.state.sources.streams.set_concurrency(dir, count);
+        self.state.streams.set_concurrency(dir, count);
     }
 
     /// Replaces [`connection_window`](crate::TransportConfig::connection_window). A smaller one
     /// takes effect as the peer uses up its credit.
     pub fn set_receive_window(&mut self, window: Window) {
-        self.state.sources.streams.set_receive_window(window);
+        self.state.streams.set_receive_window(window);
     }
 
     /// Replaces [`send_buffer`](crate::TransportConfig::send_buffer).
@@ -187,24 +194,21 @@ impl Connection {
 
     /// Has the peer acknowledge something.
     pub fn ping(&mut self) {
-        self.state.sources.ping = true;
+        self.state.ping = true;
     }
 
     /// Updates the keys (RFC 9001 §6). Returns false if it is too soon after the handshake or
     /// the last update.
     pub fn update_keys(&mut self, now: Instant) -> bool {
         let state = &mut *self.state;
-        let keys = state
-            .keyring
-            .one_rtt
-            .as_mut()
-            .filter(|_| state.sources.handshake.stage == Stage::Confirmed);
+        let keys =
+            state.keyring.one_rtt.as_mut().filter(|_| state.handshake.stage == Stage::Confirmed);
         let Some(keys) = keys else { return false };
         let updated = keys.try_update(now, state.paths.largest_pto());
         if updated {
             state.hook.emit(now, || Observation::KeysUpdated(keys.updates()));
         }
-        state.sources.ping = true;
+        state.ping = true;
         updated
     }
 
@@ -213,10 +217,7 @@ impl Connection {
         let state = &mut *self.state;
         let (id, route) = (state.paths.primary().id, state.paths.primary().route());
         state.stage() == Stage::Confirmed
-            && state
-                .sources
-                .path_ids
-                .with_remote(id, |ids| ids.rotate(route, &mut state.registration))
+            && state.path_ids.with_remote(id, |ids| ids.rotate(route, &mut state.registration))
                 == Some(true)
     }
 
@@ -227,7 +228,7 @@ impl Connection {
     /// On a server, before the handshake is [confirmed](Self::is_confirmed), if the server forbids
     /// it, or while it has issued no unused connection ID.
     pub fn migrate(&mut self, now: Instant, local: SocketAddr) -> Result<(), MigrateError> {
-        migration::move_client(&mut self.state, local, now)
+        self.state.manage_paths(now, |manager| manager.move_client(local))
     }
 
     /// Ends the connection at once: data that is not [flushed](Self::is_flushed) may be lost.
@@ -238,6 +239,18 @@ impl Connection {
             Some(CloseFrame::application(code, reason)),
             now,
         );
+    }
+
+    /// Ends the connection once it is [flushed](Self::is_flushed) and has sent its datagrams.
+    pub fn close_when_flushed(&mut self, code: VarInt, reason: &[u8]) {
+        self.state.lifecycle.defer_close().frame = CloseFrame::application(code, reason);
+    }
+
+    /// Says that the application is done with the connection. It ends once it is flushed, and at
+    /// the `deadline` at the latest. The code is 0, or that of an earlier
+    /// [`close_when_flushed`](Self::close_when_flushed).
+    pub fn release(&mut self, deadline: Instant) {
+        self.state.lifecycle.defer_close().deadline = Some(deadline);
     }
 
     /// Ends a server's connection with CONNECTION_REFUSED.
@@ -270,12 +283,12 @@ impl Connection {
 
     /// The version in use. It may change until the handshake is complete.
     pub fn version(&self) -> Version {
-        self.state.sources.handshake.version()
+        self.state.handshake.version()
     }
 
     /// Its arm in the server's [`Experiment`](crate::Experiment), or else [`Arm::DEFAULT`].
     pub fn arm(&self) -> &str {
-        match &self.state.sources.handshake.role {
+        match &self.state.handshake.role {
             Role::Server(config) => config.arm.as_deref().unwrap_or(Arm::DEFAULT),
             Role::Client(_) => Arm::DEFAULT,
         }
@@ -304,17 +317,17 @@ impl Connection {
     /// What has become of early data. While it is pending or accepted, streams work before the
     /// handshake is complete.
     pub fn zero_rtt(&self) -> ZeroRtt {
-        self.state.sources.handshake.zero_rtt
+        self.state.handshake.zero_rtt
     }
 
     /// Whether the peer has acknowledged all stream data written, and every finish and reset.
     pub fn is_flushed(&self) -> bool {
-        self.state.sources.streams.send_streams.is_flushed()
+        self.state.streams.send_streams.is_flushed()
     }
 
     /// Whether the peer has yet to acknowledge, or stop, a stream that has been finished.
     pub fn is_delivering(&self) -> bool {
-        self.state.sources.streams.send_streams.is_delivering()
+        self.state.streams.send_streams.is_delivering()
     }
 
     /// Why the connection has ended, if it has.
@@ -324,22 +337,22 @@ impl Connection {
 
     /// The negotiated application protocol.
     pub fn alpn(&self) -> Option<&[u8]> {
-        self.state.sources.handshake.agreed().alpn
+        self.state.handshake.agreed().alpn
     }
 
     /// On a server, the name that the client asked for.
     pub fn server_name(&self) -> Option<&str> {
-        self.state.sources.handshake.agreed().server_name
+        self.state.handshake.agreed().server_name
     }
 
     /// The peer's certificate chain, its own first.
     pub fn peer_certificates(&self) -> Option<&[CertificateDer<'static>]> {
-        self.state.sources.handshake.agreed().certificates
+        self.state.handshake.agreed().certificates
     }
 
     /// The negotiated cipher suite.
     pub fn cipher_suite(&self) -> Option<rustls::CipherSuite> {
-        self.state.sources.handshake.agreed().suite
+        self.state.handshake.agreed().suite
     }
 
     /// Fills `output` with secret bytes that the peer gets too, for the same `label`, `context` and
@@ -354,12 +367,12 @@ impl Connection {
         label: &[u8],
         context: &[u8],
     ) -> Result<(), ExportKeyingMaterialError> {
-        self.state.sources.handshake.export_keying_material(output, label, context)
+        self.state.handshake.export_keying_material(output, label, context)
     }
 
     /// The counters so far.
     pub fn stats(&self) -> Stats {
-        let (state, handshake) = (&self.state, &self.state.sources.handshake);
+        let (state, handshake) = (&self.state, &self.state.handshake);
         Stats {
             key_updates: state.keyring.one_rtt.as_ref().map_or(0, |keys| keys.updates()),
             resumed: handshake.agreed().resumed,
@@ -367,7 +380,7 @@ impl Connection {
             zero_rtt: handshake.zero_rtt,
             paths: self.paths(),
             buffer_memory: state.registration.buffer_memory(),
-            ..state.sources.streams.stats()
+            ..state.streams.stats()
         }
     }
 }

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::sources::Sources;
 use super::state::State;
 use crate::error::ErrorCode;
 use crate::load::Buffers;
@@ -42,7 +41,7 @@ fn credible_window(path: &Path) -> u64 {
 impl State {
     #[inline]
     fn buffer_memory(&self) -> usize {
-        let Sources { streams, datagrams, .. } = &self.sources;
+        let Self { streams, datagrams, .. } = self;
         let records: usize = self.paths.open().map(|path| path.recovery.records()).sum();
         streams.recv_streams.memory()
             + streams.send_streams.memory()
@@ -55,17 +54,17 @@ impl State {
     #[inline]
     pub(super) fn account_buffers(&mut self, now: Instant) {
         self.limit_send_buffers();
-        if self.sources.streams.recv_streams.take_tuning() {
+        if self.streams.recv_streams.take_tuning() {
             self.tune_windows(now);
         }
-        let recv_streams = &self.sources.streams.recv_streams;
+        let recv_streams = &self.streams.recv_streams;
         let promised = if self.lifecycle.is_open() { recv_streams.promised() } else { 0 };
         self.promise.set(promised.try_into().unwrap_or(usize::MAX));
         if self
             .registration
             .registry
             .load
-            .must_shed(recv_streams.memory() + self.sources.datagrams.unread())
+            .must_shed(recv_streams.memory() + self.datagrams.unread())
         {
             self.fail(ErrorCode::INTERNAL_ERROR.because("the server is out of memory"), now);
         }
@@ -73,7 +72,7 @@ impl State {
 
     pub(super) fn set_send_buffer(&mut self, bytes: u64) {
         // The PING has the connection polled, which wakes the writers that wait for room.
-        self.sources.ping |= bytes > self.config.send_buffer;
+        self.ping |= bytes > self.config.send_buffer;
         Arc::make_mut(&mut self.config).send_buffer = bytes;
         self.paths.iter_mut().for_each(|path| path.recovery.set_send_buffer(bytes));
         if self.lifecycle.is_open() {
@@ -83,11 +82,11 @@ impl State {
 
     #[inline]
     fn limit_send_buffers(&mut self) {
-        let sending = self.sources.streams.send_streams.memory();
+        let sending = self.streams.send_streams.memory();
         let share =
             self.registration.account(Buffers { total: self.buffer_memory(), sending }) as u64;
         let (send_streams, load) =
-            (&mut self.sources.streams.send_streams, &self.registration.registry.load);
+            (&mut self.streams.send_streams, &self.registration.registry.load);
         // With nothing buffered, the limit for any path will do until the next burst.
         let (large_share, window) = match send_streams.memory() {
             0 => (0, 0),
@@ -103,16 +102,15 @@ impl State {
     #[inline(never)]
     fn tune_windows(&mut self, now: Instant) {
         let round = self.paths.open().map(|path| credible_round(&path.recovery.rtt)).max();
-        let own = self.sources.streams.recv_streams.memory().saturating_add(self.promise.bytes());
+        let own = self.streams.recv_streams.memory().saturating_add(self.promise.bytes());
         let allowance = self.registration.registry.load.window_allowance(own) as u64;
-        self.sources.streams.tune_windows(round.unwrap_or(GRANULARITY), allowance, now);
+        self.streams.tune_windows(round.unwrap_or(GRANULARITY), allowance, now);
     }
 
     /// Whether the application has freed buffers that would go on counting, since no sweep is due
     /// to have the connection polled.
     pub(super) fn is_overcounted(&self) -> bool {
-        let is_swept =
-            self.lifecycle.is_open() && self.sources.streams.recv_streams.deadline().is_some();
+        let is_swept = self.lifecycle.is_open() && self.streams.recv_streams.deadline().is_some();
         !is_swept && self.buffer_memory() < self.registration.buffer_memory()
     }
 }

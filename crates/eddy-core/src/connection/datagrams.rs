@@ -15,18 +15,18 @@ impl Connection {
     /// or the queue is full.
     pub fn send_datagram(&mut self, data: Bytes) -> Result<(), SendDatagramError> {
         let max_len = self.max_datagram_size();
-        self.state.sources.datagrams.send(data, max_len)
+        self.state.datagrams.send(data, max_len)
     }
 
     /// Like [`send_datagram`](Self::send_datagram), but a full queue drops its oldest datagrams.
     pub fn send_datagram_now(&mut self, data: Bytes) -> Result<(), SendDatagramError> {
         let max_len = self.max_datagram_size();
-        self.state.sources.datagrams.send_now(data, max_len)
+        self.state.datagrams.send_now(data, max_len)
     }
 
     /// How large a datagram the queue still has room for.
     pub fn datagram_send_buffer_space(&self) -> usize {
-        self.state.sources.datagrams.send_buffer_space()
+        self.state.datagrams.send_buffer_space()
     }
 
     /// Takes the oldest unreliable datagram received.
@@ -36,7 +36,7 @@ impl Connection {
 
     /// Like [`recv_datagram`](Self::recv_datagram), and says whether it came as early data.
     pub fn recv_datagram_with_info(&mut self) -> Option<ReceivedDatagram> {
-        self.state.sources.datagrams.receive()
+        self.state.datagrams.receive()
     }
 
     /// The largest datagram that can be sent now. It follows the smallest MTU of the open paths.
@@ -47,6 +47,6 @@ impl Connection {
 
     /// Whether unreliable datagrams wait to be sent.
     pub fn has_unsent_datagrams(&self) -> bool {
-        self.state.sources.datagrams.has_frames()
+        self.state.datagrams.has_frames()
     }
 }

@@ -12,8 +12,8 @@ use crate::wire::frame::Frame;
 /// A reason is cut to this length, so that every packet of a coalesced close has room for it.
 const MAX_REASON: usize = 256;
 
-/// A connection that hears nothing for this long, and for three probe timeouts, is at rest. Soon,
-/// so that those that arrive in a crowd reuse each other's memory.
+/// A connection that receives nothing for this long, and for three probe timeouts, is at rest. Soon,
+/// so that connections that begin in a burst reuse each other's memory.
 const REST_AFTER: Duration = Duration::from_millis(250);
 
 /// The CONNECTION_CLOSE frame that we send.
@@ -41,6 +41,13 @@ impl CloseFrame {
     }
 }
 
+/// A close that waits until the peer has acknowledged what was written.
+#[derive(Debug)]
+pub(super) struct DeferredClose {
+    pub(super) frame: CloseFrame,
+    pub(super) deadline: Option<Instant>,
+}
+
 #[derive(Debug)]
 enum State {
     Open,
@@ -62,6 +69,7 @@ pub(super) struct Lifecycle {
     error: Option<ConnectionError>,
     close_frame: Option<CloseFrame>,
     close_due: bool,
+    deferred_close: Option<Box<DeferredClose>>,
     handshake_deadline: Option<Instant>,
     idle_timeout: Option<Duration>,
     keep_alive: Option<Duration>,
@@ -80,6 +88,7 @@ impl Lifecycle {
             error: None,
             close_frame: None,
             close_due: false,
+            deferred_close: None,
             handshake_deadline: now.checked_add(config.handshake_timeout),
             idle_timeout: config.idle_timeout,
             keep_alive: config.keep_alive,
@@ -175,6 +184,24 @@ impl Lifecycle {
         (self.error, self.close_frame) = (Some(error), close_frame);
     }
 
+    pub(super) fn defer_close(&mut self) -> &mut DeferredClose {
+        let frame = CloseFrame::application(VarInt::default(), b"");
+        self.deferred_close.get_or_insert_with(|| Box::new(DeferredClose { frame, deadline: None }))
+    }
+
+    #[inline]
+    pub(super) fn has_deferred_close(&self) -> bool {
+        self.deferred_close.is_some() && self.is_open()
+    }
+
+    pub(super) fn take_deferred_close(&mut self) -> Option<CloseFrame> {
+        self.deferred_close.take().map(|close| close.frame)
+    }
+
+    fn close_deadline(&self) -> Option<Instant> {
+        self.deferred_close.as_ref()?.deadline
+    }
+
     /// The peer is known to have closed too. A CONNECTION_CLOSE that is due is still sent, once.
     pub(super) fn drain(&mut self) {
         if let State::Closing { until, .. } = self.state {
@@ -210,7 +237,10 @@ impl Lifecycle {
         match self.state {
             State::Open => earliest(
                 earliest(self.idle_deadline(pto), self.keep_alive_deadline()),
-                earliest(self.handshake_deadline, self.rest_deadline(pto)),
+                earliest(
+                    earliest(self.handshake_deadline, self.close_deadline()),
+                    self.rest_deadline(pto),
+                ),
             ),
             State::Closing { until, .. } | State::Draining { until } => Some(until),
             State::Drained => None,
@@ -224,6 +254,8 @@ impl Lifecycle {
         } else if !self.is_open() {
             (self.state, self.close_due) = (State::Drained, false);
             None
+        } else if passed(self.close_deadline()) {
+            Some(Expiry::Close)
         } else if self.handshake_deadline.is_some() {
             Some(Expiry::Dead(ConnectionError::HandshakeTimedOut))
         } else if passed(self.idle_deadline(pto)) {
@@ -241,5 +273,7 @@ impl Lifecycle {
 pub(super) enum Expiry {
     KeepAlive,
     Rest,
+    /// The deferred close can wait no longer.
+    Close,
     Dead(ConnectionError),
 }

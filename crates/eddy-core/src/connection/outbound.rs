@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use super::frame_sources::{Context, FrameScope};
 use super::packer::{Contents, Packer, Padding};
 use super::state::State;
 use crate::config::MAX_DATAGRAM;
@@ -11,7 +12,6 @@ use crate::io::Transmit;
 use crate::observe::Observation;
 use crate::packet::builder::PacketBuilder;
 use crate::path::{Path, Probe};
-use crate::space::ReturnPaths;
 use crate::types::{Ecn, Epoch, MIN_DATAGRAM, PacketKind, Route, Side};
 
 /// The next burst, on whichever path has one.
@@ -27,32 +27,54 @@ pub(super) fn transmit(
     maybe_update_keys(state, now);
     if !state.lifecycle.is_open() {
         let index = state.paths.last_heard();
-        return Outbound::send(state, index, true, now, |outbound| outbound.close_frame(buf));
+        return Outbound::send(state, index, FrameScope::Connection, now, |outbound| {
+            outbound.close_frame(buf)
+        });
     }
     for index in 0..state.paths.len() {
         if let Some(probe) = state.paths[index].addresses.next_probe(now) {
-            return Outbound::send(state, index, false, now, |it| it.path_probe(probe, buf));
+            return Outbound::send(state, index, FrameScope::PathOnly, now, |it| {
+                it.path_probe(probe, buf)
+            });
         }
     }
-    let mut burst = |state: &mut State, index, shares| {
-        Outbound::send(state, index, shares, now, |it| it.burst(buf, max_datagrams.max(1)))
+    let mut burst = |state: &mut State, index, scope| {
+        Outbound::send(state, index, scope, now, |it| it.burst(buf, max_datagrams.max(1)))
     };
     if let Some(index) = state.paths.only_open() {
         state.paths[index].on_chosen();
-        return burst(state, index, true);
+        return burst(state, index, FrameScope::Connection);
     }
     // What only one path can send goes first, or a path that is always ready would starve it.
     let (first, count) = (state.extension.as_ref().map_or(0, |link| link.turn), state.paths.len());
     for index in (0..count).map(|offset| (first % count + offset) % count) {
         if state.paths[index].is_open()
-            && let Some(transmit) = burst(state, index, false)
+            && let Some(transmit) = burst(state, index, FrameScope::PathOnly)
         {
             return Some(transmit);
         }
     }
-    let State { scheduler, paths, sources, .. } = state;
-    let chosen = scheduler.as_mut()?.choose(paths, sources, now)?;
-    burst(state, chosen, true)
+    let chosen = choose_path(state, now)?;
+    burst(state, chosen, FrameScope::Connection)
+}
+
+/// Which of several paths takes the connection's frames. If none does, the controllers of those
+/// that could have sent are told that their window is not the limit.
+fn choose_path(state: &mut State, now: Instant) -> Option<usize> {
+    let has_frames = state.has_frames(PacketKind::OneRtt);
+    let State { scheduler, paths, path_ids, streams, .. } = state;
+    if let Some(chosen) = scheduler.as_mut()?.choose(paths, path_ids, streams, has_frames, now) {
+        return Some(chosen);
+    }
+    for index in 0..state.paths.len() {
+        let is_busy = (has_frames && state.scheduler.as_ref()?.was_full(index))
+            || state.has_eliciting(&state.paths[index], PacketKind::OneRtt, FrameScope::PathOnly);
+        let recovery = &mut state.paths[index].recovery;
+        if !is_busy && recovery.mtu_probe_due(now).is_none() {
+            recovery.send_gate.on_idle(now);
+        }
+    }
+    None
 }
 
 /// A burst on one path.
@@ -67,11 +89,11 @@ impl<'a> Outbound<'a> {
     fn send(
         state: &'a mut State,
         index: usize,
-        shares: bool,
+        scope: FrameScope,
         now: Instant,
         write: impl FnOnce(&mut Self) -> Option<Transmit>,
     ) -> Option<Transmit> {
-        let mut outbound = Self { packer: Packer::new(state, index, shares, now)?, in_flight: 0 };
+        let mut outbound = Self { packer: Packer::new(state, index, scope, now)?, in_flight: 0 };
         let transmit = write(&mut outbound)?;
         let state = outbound.packer.state;
         let path = &mut state.paths[index];
@@ -85,7 +107,7 @@ impl<'a> Outbound<'a> {
         // RFC 9001 §4.9.1
         if state.stage() != Stage::Confirmed
             && state.side() == Side::Client
-            && state.sources.spaces.of_handshake(Epoch::Handshake).is_some_and(|it| it.has_sent())
+            && state.spaces.of_handshake(Epoch::Handshake).is_some_and(|it| it.has_sent())
         {
             state.discard(Epoch::Initial, now);
         }
@@ -97,11 +119,11 @@ impl<'a> Outbound<'a> {
     }
 
     fn path(&self) -> &Path {
-        &self.packer.state.paths[self.packer.path]
+        &self.packer.state.paths[self.packer.context.path]
     }
 
     fn path_mut(&mut self) -> &mut Path {
-        &mut self.packer.state.paths[self.packer.path]
+        &mut self.packer.state.paths[self.packer.context.path]
     }
 
     fn describe(&self, route: Route, len: usize, segment_size: usize) -> Option<Transmit> {
@@ -121,7 +143,7 @@ impl<'a> Outbound<'a> {
 
     fn path_probe(&mut self, probe: Probe, buf: &mut [u8]) -> Option<Transmit> {
         let (path, is_elsewhere) = (self.path().id, probe.route != self.path().route());
-        let path_ids = &mut self.packer.state.sources.path_ids;
+        let path_ids = &mut self.packer.state.path_ids;
         let lend = || path_ids.with_remote(path, |ids| ids.lend(probe.route));
         let id = probe.id.or_else(|| is_elsewhere.then(lend)?);
         self.packer.destination = id.unwrap_or(self.packer.destination);
@@ -140,11 +162,10 @@ impl<'a> Outbound<'a> {
     fn has_packet(&self, epoch: Epoch, contents: Contents<'_>) -> bool {
         let (state, path) = (self.state(), self.path());
         let Some(kind) = state.sendable(epoch) else { return false };
-        let returns = ReturnPaths { this: path.id, live: state.paths.live() };
-        let ack_due = state.sources.is_ack_due(kind, returns);
+        let ack_due = state.is_ack_due(path, kind);
         match contents {
             Contents::Anything => {
-                ack_due || state.sources.has_frames(kind) || path.recovery.probes(epoch) > 0
+                ack_due || state.has_eliciting(path, kind, FrameScope::Connection)
             }
             Contents::AckOnly => ack_due,
             _ => kind != PacketKind::ZeroRtt,
@@ -160,17 +181,17 @@ impl<'a> Outbound<'a> {
         if probes > 0 {
             return (probes.into(), MIN_DATAGRAM);
         }
-        let (sources, shares, now) = (&self.state().sources, self.packer.shares, self.packer.now);
-        let has_frames = shares && with_keys().any(|kind| sources.has_frames(kind));
+        let (state, Context { scope, now, .. }) = (self.state(), self.packer.context);
+        let has_frames = with_keys().any(|kind| state.has_eliciting(self.path(), kind, scope));
         // Early data may fill the window, and cannot be acknowledged before the handshake goes on.
         let handshake_starves = self.path().recovery.is_full_of_early_data()
-            && with_keys().any(|kind| kind.epoch() != Epoch::Data && sources.has_frames(kind));
+            && with_keys().any(|kind| kind.epoch() != Epoch::Data && state.has_frames(kind));
         if handshake_starves {
             return (2, MIN_DATAGRAM);
         }
         let path = self.path_mut();
-        if !has_frames && !path.has_own_frames(now) {
-            if shares {
+        if !has_frames && path.recovery.mtu_probe_due(now).is_none() {
+            if scope == FrameScope::Connection {
                 path.recovery.send_gate.on_idle(now);
             }
             // An extension may pad an acknowledgement to the path's size.
@@ -192,10 +213,11 @@ impl<'a> Outbound<'a> {
         if allowed == 0 && !self.epochs().iter().any(|&epoch| self.has_packet(epoch, contents)) {
             return None;
         }
-        let recovery = &mut self.packer.state.paths[self.packer.path].recovery;
+        let recovery = &mut self.packer.state.paths[self.packer.context.path].recovery;
         if allowed > 0
             && recovery.probes(Epoch::Data) == 0
-            && let Some(size) = recovery.mtu_probe_due(self.packer.now).filter(|&size| size <= room)
+            && let Some(size) =
+                recovery.mtu_probe_due(self.packer.context.now).filter(|&size| size <= room)
         {
             let len =
                 self.packet(Epoch::Data, Contents::MtuProbe, Padding::Always, &mut buf[..size]);
@@ -275,8 +297,7 @@ impl<'a> Outbound<'a> {
     }
 
     fn initial_elicits(&self) -> bool {
-        self.state().sources.has_frames(PacketKind::Initial)
-            || self.path().recovery.probes(Epoch::Initial) > 0
+        self.state().has_eliciting(self.path(), PacketKind::Initial, FrameScope::Connection)
     }
 }
 
@@ -297,6 +318,6 @@ fn maybe_update_keys(state: &mut State, now: Instant) {
         );
     } else {
         // An end that only acknowledges must ask for the acknowledgement that allows an update.
-        state.sources.ping |= keys.take_ack_request();
+        state.ping |= keys.take_ack_request();
     }
 }

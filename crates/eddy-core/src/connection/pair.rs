@@ -352,27 +352,27 @@ impl Pair {
         let (kind, keys) = state.keyring.writer(forgery.epoch, sender)?;
         let index = forgery.path.unwrap_or(state.paths.primary_index());
         let path = &state.paths[index % state.paths.len()];
-        let space = state.sources.spaces.index_in(forgery.epoch, path.id)?;
+        let space = state.spaces.index_in(forgery.epoch, path.id)?;
         let (handshake, destination) =
-            (&state.sources.handshake, state.sources.path_ids.remote(path.id)?.current());
+            (&state.handshake, state.path_ids.remote(path.id)?.current());
         let (version, source) = (handshake.version(), &handshake.ids.local);
         let is_odd_phase = state.keyring.one_rtt.as_ref().is_some_and(|keys| keys.phase_bit());
         let flags = forgery.flags ^ if is_odd_phase { KEY_PHASE } else { 0 };
         let template = HeaderTemplate { version, kind, destination, source, token: &[], flags };
         let (mut data, mut records) = (vec![0; 1452], Vec::new());
-        let id = state.sources.spaces[space].upcoming().0;
+        let id = state.spaces[space].upcoming().0;
         let mut packet = PacketBuilder::new(&mut data, &template, id, 4, &mut records);
         write(&mut packet);
         let len = packet.seal_naming(forgery.place, keys, None);
         data.truncate(len);
-        state.sources.spaces[space].advance(1, || 0);
+        state.spaces[space].advance(1, || 0);
         let Route { local: from, remote: to } = path.route();
         Some(Datagram { sender, from, to, ecn: None, data })
     }
 
     /// The number of the next 1-RTT packet that `side` sends on `path`.
     pub(crate) fn next_number(&mut self, side: Side, path: PathId) -> Option<u64> {
-        let spaces = &self.end(side).connection.as_ref()?.state.sources.spaces;
+        let spaces = &self.end(side).connection.as_ref()?.state.spaces;
         Some(spaces[spaces.index_of(path)?].upcoming().0.number)
     }
 
@@ -383,10 +383,10 @@ impl Pair {
         let last = hello.pop();
         self.deliver_all(hello);
         let state = &mut *self.connection(side).state;
-        change(state.sources.handshake.params_mut());
+        change(state.handshake.params_mut());
         match last {
             Some(last) => self.deliver(last),
-            None => _ = state.sources.handshake.start(&mut state.keyring).unwrap(),
+            None => _ = state.handshake.start(&mut state.keyring).unwrap(),
         }
     }
 

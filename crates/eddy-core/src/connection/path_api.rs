@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use super::api::Connection;
-use super::multipath;
+use super::path_manager;
 use crate::multipath::PathError;
 use crate::stats::PathStats;
 use crate::types::{PathId, PathStatus, Route};
@@ -12,7 +12,7 @@ use crate::types::{PathId, PathStatus, Route};
 impl Connection {
     /// Whether both ends have agreed on multipath. That is known when the handshake is complete.
     pub fn is_multipath(&self) -> bool {
-        self.state.sources.path_ids.is_multipath()
+        self.state.path_ids.is_multipath()
     }
 
     /// Has a client begin another path. [`PathEvent::Opened`] or [`PathEvent::Closed`] will follow.
@@ -34,7 +34,7 @@ impl Connection {
         route: Route,
         status: PathStatus,
     ) -> Result<PathId, PathError> {
-        multipath::open(&mut self.state, route, status, now)
+        self.state.manage_paths(now, |manager| manager.open(route, status))
     }
 
     /// Has a client keep a path on `route`, whether or not the route works now. It is tried as soon
@@ -51,13 +51,13 @@ impl Connection {
         route: Route,
         status: PathStatus,
     ) -> Result<(), PathError> {
-        multipath::keep(&mut self.state, route, status, now)
+        self.state.manage_paths(now, |manager| manager.keep(route, status))
     }
 
     /// Stops trying `route`, for example because its local address is gone. A path on it is
     /// abandoned as soon as another one works.
     pub fn release_path(&mut self, now: Instant, route: Route) {
-        multipath::release(&mut self.state, route, now);
+        self.state.manage_paths(now, |manager| manager.release(route));
     }
 
     /// Abandons a path for good. Whatever it has not delivered is sent on the others.
@@ -67,7 +67,7 @@ impl Connection {
     /// Without multipath, after the connection's end, for an unknown or closed path, and for the
     /// last open one.
     pub fn close_path(&mut self, now: Instant, id: PathId) -> Result<(), PathError> {
-        multipath::close(&mut self.state, id, now)
+        self.state.manage_paths(now, |manager| manager.close(id))
     }
 
     /// Says how a path is to be used, by this end and by the peer.
@@ -76,7 +76,8 @@ impl Connection {
     ///
     /// Without multipath, after the connection's end, and for an unknown or closed path.
     pub fn set_path_status(&mut self, id: PathId, status: PathStatus) -> Result<(), PathError> {
-        multipath::set_status(&mut self.state, id, status)
+        let state = &mut *self.state;
+        path_manager::set_status(&state.paths, &mut state.path_ids, &state.lifecycle, id, status)
     }
 
     /// Every path in the order of their IDs, the last 16 closed ones included.

@@ -2,10 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use super::sources::Sources;
 use crate::multipath::{Candidate, MultipathConfig, PathState, Repeat, Scheduler};
-use crate::path::{Path, Paths};
-use crate::types::{Epoch, PacketKind};
+use crate::path::{Path, PathIds, Paths};
+use crate::stream::Streams;
 
 /// A path takes a stream in runs of a quarter of its window, and of at most this many bytes.
 const MAX_RUN: u64 = 64 << 10;
@@ -30,25 +29,25 @@ impl PathScheduler {
     pub(super) fn choose(
         &mut self,
         paths: &mut Paths,
-        sources: &mut Sources,
+        path_ids: &PathIds,
+        streams: &mut Streams,
+        has_frames: bool,
         now: Instant,
     ) -> Option<usize> {
-        self.gather(paths, sources, now);
-        let chosen = match sources.has_frames(PacketKind::OneRtt) {
-            true => self.ask(paths, sources),
-            false => self.repeat_late_data(paths, now),
-        };
-        if chosen.is_none() {
-            self.note_idle_paths(paths, sources.has_frames(PacketKind::OneRtt), now);
-        }
-        chosen
+        self.gather(paths, path_ids, now);
+        if has_frames { self.ask(paths, streams) } else { self.repeat_late_data(paths, now) }
+    }
+
+    /// Whether the path at `index` was a candidate for the last choice, but had no room to send.
+    pub(super) fn was_full(&self, index: usize) -> bool {
+        self.offers.contains(&(index, 0))
     }
 
     /// The best kind of path that there is: live before stalled, available before backup.
-    fn gather(&mut self, paths: &mut Paths, sources: &Sources, now: Instant) {
+    fn gather(&mut self, paths: &mut Paths, path_ids: &PathIds, now: Instant) {
         let rank = |path: &Path| {
             let is_stalled = path.state() == PathState::Stalled;
-            path.is_open().then(|| (is_stalled, sources.path_ids.is_backup(path.id)))
+            path.is_open().then(|| (is_stalled, path_ids.is_backup(path.id)))
         };
         let best = paths.iter().filter_map(rank).min();
         self.candidates.clear();
@@ -65,7 +64,7 @@ impl PathScheduler {
         }
     }
 
-    fn ask(&mut self, paths: &mut Paths, sources: &mut Sources) -> Option<usize> {
+    fn ask(&mut self, paths: &mut Paths, streams: &mut Streams) -> Option<usize> {
         self.candidates.iter().find(|candidate| candidate.ready)?;
         let choice = self.scheduler.choose(&self.candidates)?;
         let &(index, room) = self.offers.get(choice).filter(|(_, room)| *room > 0)?;
@@ -74,7 +73,7 @@ impl PathScheduler {
         // A burst that is long enough is a run in itself.
         let run = (path.recovery.send_gate.window() / 4).min(MAX_RUN);
         if room < run && self.candidates.len() > 1 && path.pinned_data.is_empty() {
-            path.pinned_data.run = sources.streams.take_run(run as u32);
+            path.pinned_data.run = streams.take_run(run as u32);
         }
         Some(index)
     }
@@ -93,17 +92,6 @@ impl PathScheduler {
         }
         paths[quickest].pinned_data = pinned_data;
         (!paths[quickest].pinned_data.is_empty()).then_some(quickest)
-    }
-
-    /// Tells the controllers of paths that could have sent that their window is not the limit.
-    fn note_idle_paths(&self, paths: &mut Paths, data_waits: bool, now: Instant) {
-        for (index, path) in paths.iter_mut().enumerate() {
-            let is_held_back = data_waits && self.offers.contains(&(index, 0));
-            if !is_held_back && !path.has_own_frames(now) && path.recovery.probes(Epoch::Data) == 0
-            {
-                path.recovery.send_gate.on_idle(now);
-            }
-        }
     }
 }
 

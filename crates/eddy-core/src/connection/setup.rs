@@ -6,13 +6,13 @@ use std::time::{Duration, Instant};
 use rustls::pki_types::ServerName;
 
 use super::state::{HANDSHAKE_PATH, State};
-use super::{careful_resume, extension, migration, multipath};
+use super::{careful_resume, extension, path_manager};
 use crate::cid::{LocalCids, RemoteCids, RemoteId};
 use crate::config::{ClientConfig, ServerConfig};
 use crate::crypto::keys::{Keys, TAG_LEN};
 use crate::crypto::retry;
 use crate::error::{ConnectionError, ErrorCode, TransportError};
-use crate::event::Event;
+use crate::event::{Event, push_event};
 use crate::handshake::parameters::{self, HandshakeIds};
 use crate::handshake::{Client, Handshake, Role, Stage};
 use crate::observe::Observation;
@@ -130,7 +130,7 @@ fn handshake(
 
 /// Queues a client's first flight, and opens the way for early data if there can be any.
 fn start(state: &mut State, now: Instant) -> Result<(), rustls::Error> {
-    if let Some(remembered) = state.sources.handshake.start(&mut state.keyring)? {
+    if let Some(remembered) = state.handshake.start(&mut state.keyring)? {
         // RFC 9000 §7.4.1: only these may be used from memory.
         let TransportParameters { limits, reverso_conforming, .. } = remembered;
         let Limits { ack_delay_exponent, max_ack_delay, .. } = Limits::default();
@@ -145,7 +145,7 @@ fn start(state: &mut State, now: Instant) -> Result<(), rustls::Error> {
 }
 
 fn adopt_limits(state: &mut State, params: TransportParameters, now: Instant) {
-    if !state.sources.streams.configure(state.sources.handshake.version(), &params) {
+    if !state.streams.configure(state.handshake.version(), &params) {
         state.close_no_error(ConnectionError::EarlyDataRejected, now);
     }
     state.peer = params.into();
@@ -154,7 +154,7 @@ fn adopt_limits(state: &mut State, params: TransportParameters, now: Instant) {
 
 /// RFC 9000 §6.2.
 pub(super) fn on_version_negotiation(state: &mut State, packet: &Invariant<'_>, now: Instant) {
-    let handshake = &mut state.sources.handshake;
+    let handshake = &mut state.handshake;
     let echoes_ours = *packet.destination == *handshake.ids.local
         && *packet.source == *handshake.ids.original_destination;
     let Ok(listed) = decode_versions(packet.rest) else { return };
@@ -175,7 +175,7 @@ pub(super) fn on_version_negotiation(state: &mut State, packet: &Invariant<'_>, 
 
 /// RFC 9000 §17.2.5.2.
 pub(super) fn on_retry(state: &mut State, header: &LongHeader<'_>, packet: &[u8], now: Instant) {
-    let handshake = &mut state.sources.handshake;
+    let handshake = &mut state.handshake;
     let Some((token, tag)) = header.token.split_last_chunk::<TAG_LEN>() else { return };
     let original = handshake.ids.original_destination;
     if handshake.is_unanswered()
@@ -193,7 +193,7 @@ pub(super) fn on_retry(state: &mut State, header: &LongHeader<'_>, packet: &[u8]
 
 /// The peer has chosen the ID that the handshake goes on with (RFC 9000 §7.2).
 pub(super) fn set_remote_id(state: &mut State, id: ConnectionId) {
-    state.sources.path_ids.with_remote(PathId::FIRST, |ids| *ids = RemoteCids::new(id));
+    state.path_ids.with_remote(PathId::FIRST, |ids| *ids = RemoteCids::new(id));
 }
 
 /// Returns whether there are new keys.
@@ -204,10 +204,10 @@ pub(super) fn on_crypto(
     data: &[u8],
     now: Instant,
 ) -> Result<bool, TransportError> {
-    let progress = state.sources.handshake.on_crypto(epoch, offset, data, &mut state.keyring)?;
+    let progress = state.handshake.on_crypto(epoch, offset, data, &mut state.keyring)?;
     // RFC 9001 §4.6.2
-    let rejected = state.sources.handshake.zero_rtt == ZeroRtt::Rejected;
-    if rejected && progress.protocol_changed && state.sources.streams.has_opened() {
+    let rejected = state.handshake.zero_rtt == ZeroRtt::Rejected;
+    if rejected && progress.protocol_changed && state.streams.has_opened() {
         state.close_no_error(ConnectionError::EarlyDataRejected, now);
     }
     if let Some(params) = progress.peer_params {
@@ -224,9 +224,8 @@ fn on_peer_params(
     params: TransportParameters,
     now: Instant,
 ) -> Result<(), TransportError> {
-    multipath::negotiate(state, &params)?;
-    let (sources, registration, limits) =
-        (&mut state.sources, &mut state.registration, params.limits);
+    path_manager::negotiate(&state.config, &mut state.path_ids, &mut state.spaces, &params)?;
+    let (registration, limits) = (&mut state.registration, params.limits);
     state.lifecycle.on_peer_idle_timeout(limits.max_idle_timeout);
     state.paths[HANDSHAKE_PATH].recovery.peer_max_ack_delay =
         Duration::from_millis(limits.max_ack_delay);
@@ -237,15 +236,17 @@ fn on_peer_params(
         };
         ids.on_new(RemoteId { sequence: 1, id, reset_token: Some(reset_token) }, 0, registration)
     };
-    sources.path_ids.with_remote(PathId::FIRST, take_ids).transpose()?;
+    state.path_ids.with_remote(PathId::FIRST, take_ids).transpose()?;
     if let Some(min_delay) = params.min_ack_delay.filter(|_| state.config.ack_frequency) {
-        sources.ack_requests.enable(min_delay, limits.max_ack_delay * 1000);
+        state.ack_requests.enable(min_delay, limits.max_ack_delay * 1000);
     }
     if params.grease_quic_bit && state.config.grease {
         state.fixed_bits = u64::from_le_bytes(registration.registry.random());
     }
-    match (sources.handshake.side(), sources.handshake.zero_rtt) {
-        (Side::Server, ZeroRtt::Accepted) => state.push_event(Event::EarlyDataAccepted),
+    match (state.handshake.side(), state.handshake.zero_rtt) {
+        (Side::Server, ZeroRtt::Accepted) => {
+            push_event(&mut state.events, Event::EarlyDataAccepted)
+        }
         (Side::Client, ZeroRtt::Accepted) if limits.is_below(&state.peer.limits) => {
             return Err(
                 ErrorCode::PROTOCOL_VIOLATION.because("early data was accepted under lower limits")
@@ -259,21 +260,21 @@ fn on_peer_params(
 }
 
 fn on_complete(state: &mut State, now: Instant) {
-    let handshake = &state.sources.handshake;
+    let handshake = &state.handshake;
     let (version, alpn) = (handshake.version(), handshake.agreed().alpn);
     tracing::debug!(connection = %handshake.ids.local, %version, "connected");
     state.hook.emit(now, || Observation::Connected { version, alpn });
     state.registration.end_handshake();
     let id_limit = state.peer.limits.active_connection_id_limit;
-    state.sources.path_ids.on_handshake_complete(id_limit, &mut state.registration);
-    state.push_event(Event::Connected);
-    if let Role::Server(config) = &state.sources.handshake.role {
+    state.path_ids.on_handshake_complete(id_limit, &mut state.registration);
+    push_event(&mut state.events, Event::Connected);
+    if let Role::Server(config) = &state.handshake.role {
         let registry = &state.registration.registry;
         let token_context = token_context(config, state.paths[HANDSHAKE_PATH].route(), version);
         let keys = registry.secrets.current();
         let token = token_context
             .map(|token_context| keys.token.new_token(registry.random(), token_context));
-        state.sources.handshake.announce_done(token);
+        state.handshake.announce_done(token);
         confirm(state, now);
     }
 }
@@ -296,13 +297,19 @@ pub(super) fn confirm(state: &mut State, now: Instant) {
     if state.stage() != Stage::Complete {
         return;
     }
-    state.sources.handshake.stage = Stage::Confirmed;
+    state.handshake.stage = Stage::Confirmed;
     state.peer_validated_us = true;
     state.lifecycle.on_handshake_confirmed();
     state.discard(Epoch::Initial, now);
     state.discard(Epoch::Handshake, now);
-    state.start_mtu_and_ecn_probing(HANDSHAKE_PATH);
-    careful_resume::resume(state);
-    migration::try_preferred_address(state, now);
-    multipath::offer_path(state);
+    careful_resume::resume(
+        &mut state.paths[HANDSHAKE_PATH],
+        &state.config,
+        &state.registration.registry,
+    );
+    state.manage_paths(now, |manager| {
+        manager.start_mtu_and_ecn_probing(HANDSHAKE_PATH);
+        manager.try_preferred_address();
+        manager.offer_path();
+    });
 }

@@ -2,18 +2,19 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
+use super::careful_resume;
 use super::lifecycle::{CloseFrame, Lifecycle};
 use super::scheduling::PathScheduler;
-use super::sources::{SentFrameRouter, Sources};
+use super::sent_frames::{ExtensionFrames, SentFrameRouter, path_and_router};
 use super::undecryptable::UndecryptablePackets;
 use crate::cid::LocalCids;
 use crate::config::TransportConfig;
 use crate::crypto::keyring::{Keyring, OneRttKeys};
 use crate::datagram::Datagrams;
 use crate::error::{ConnectionError, ErrorCode, TransportError};
-use crate::event::Event;
+use crate::event::{Event, push_event};
 use crate::extension::ExtensionState;
 use crate::handshake::{Handshake, Stage};
 use crate::load::Promise;
@@ -37,7 +38,7 @@ const DATAGRAM_OVERHEAD: usize = 1 + 6 + 5 + 16;
 /// The index of the only path that there is until the handshake is confirmed.
 pub(super) const HANDSHAKE_PATH: usize = 0;
 
-/// Those of the peer's transport parameters that are needed after they have been checked.
+/// The peer's transport parameters that are needed after they have been checked.
 pub(super) struct Peer {
     pub(super) limits: Limits,
     pub(super) disable_active_migration: bool,
@@ -72,7 +73,14 @@ pub(super) struct State {
     pub(super) paths: Paths,
     /// `None` until there is a second path.
     pub(super) scheduler: Option<Box<PathScheduler>>,
-    pub(super) sources: Sources,
+    pub(super) path_ids: PathIds,
+    pub(super) spaces: Spaces,
+    pub(super) handshake: Handshake,
+    pub(super) ack_requests: AckRequests,
+    pub(super) datagrams: Datagrams,
+    pub(super) streams: Streams,
+    /// Whether a PING is to be sent, on any path.
+    pub(super) ping: bool,
     /// Remembered ones during early data, and the defaults until any are known.
     pub(super) peer: Peer,
     /// Whether a client knows that the server has validated its address (RFC 9002 §6.2.2.1).
@@ -85,6 +93,7 @@ pub(super) struct State {
     pub(super) events: VecDeque<Event>,
     pub(super) hook: Hook,
     pub(super) extension: Option<Box<ExtensionState>>,
+    pub(super) extension_frames: ExtensionFrames,
 }
 
 impl State {
@@ -104,17 +113,14 @@ impl State {
         let mut hook = Hook(observer);
         hook.emit(now, || Observation::RouteChosen(path.id, path.route()));
         Self {
-            sources: Sources {
-                spaces: Spaces::new(config.acks, registry.random::<1>()[0]),
-                handshake,
-                path_ids: PathIds::new(local_ids, ids.remote.unwrap_or(ids.original_destination)),
-                ack_requests: AckRequests::default(),
-                datagrams: Datagrams::new(config.datagram_buffer),
-                streams: Streams::new(side, &config, registry.pool.clone()),
-                ping: false,
-                extension_waits: false,
-                extension_outcomes: Vec::new(),
-            },
+            spaces: Spaces::new(config.acks, registry.random::<1>()[0]),
+            handshake,
+            path_ids: PathIds::new(local_ids, ids.remote.unwrap_or(ids.original_destination)),
+            ack_requests: AckRequests::default(),
+            datagrams: Datagrams::new(config.datagram_buffer),
+            streams: Streams::new(side, &config, registry.pool.clone()),
+            ping: false,
+            extension_frames: ExtensionFrames::default(),
             promise: Promise::new(registry.load.clone()),
             lifecycle: Lifecycle::new(&config, now),
             keyring: Keyring::default(),
@@ -135,12 +141,12 @@ impl State {
 
     #[inline]
     pub(super) fn side(&self) -> Side {
-        self.sources.handshake.side()
+        self.handshake.side()
     }
 
     #[inline]
     pub(super) fn stage(&self) -> Stage {
-        self.sources.handshake.stage
+        self.handshake.stage
     }
 
     /// The kind of packet that can be sent in `epoch`, if there are keys for any.
@@ -151,30 +157,22 @@ impl State {
 
     /// A path, and where it reports acknowledged and lost frames.
     #[inline]
-    pub(super) fn path_and_owner(
+    pub(super) fn path_and_router(
         &mut self,
         index: usize,
         now: Instant,
     ) -> (&mut Path, SentFrameRouter<'_>) {
-        let (path, sources, hook) = (&mut self.paths[index], &mut self.sources, &mut self.hook);
-        let owner = SentFrameRouter { path: path.id, sources, hook, now };
-        (path, owner)
-    }
-
-    pub(super) fn push_event(&mut self, event: Event) {
-        // A path's state may go back and forth, and the last word must be the true one.
-        self.events.retain(|queued| *queued != event);
-        self.events.push_back(event);
+        path_and_router!(self, index, now)
     }
 
     pub(super) fn max_datagram_len(&self) -> Option<usize> {
         let frame_limit = Some(self.peer.limits.max_datagram_frame_size)
             .filter(|_| self.config.datagram_buffer > 0)?;
         // A long header, for early data, adds a version, two lengths, our ID and a length.
-        let our_id = self.sources.handshake.ids.local.len();
+        let our_id = self.handshake.ids.local.len();
         let long_header = if self.keyring.one_rtt.is_none() { 8 + our_id } else { 0 };
         let room = |path: &Path| {
-            let id_len = self.sources.path_ids.remote(path.id)?.current().len();
+            let id_len = self.path_ids.remote(path.id)?.current().len();
             Some(path.recovery.mtu() - DATAGRAM_OVERHEAD - id_len - long_header)
         };
         let smallest = self.paths.open().filter_map(room).min()?;
@@ -198,17 +196,17 @@ impl State {
 
     /// Has all that a path has in flight in `epoch` sent again, since it will not arrive.
     pub(super) fn resend(&mut self, index: usize, epoch: Epoch, now: Instant) {
-        let (path, mut owner) = self.path_and_owner(index, now);
-        path.recovery.abandon(epoch, &mut owner);
+        let (path, mut router) = self.path_and_router(index, now);
+        path.recovery.abandon(epoch, &mut router);
     }
 
     /// RFC 9001 §4.9.
     pub(super) fn discard(&mut self, epoch: Epoch, now: Instant) {
         if self.keyring.discard(epoch) {
             self.resend(HANDSHAKE_PATH, epoch, now);
-            self.sources.handshake.streams.discard(epoch);
+            self.handshake.streams.discard(epoch);
             // Its numbers stay: an ACK may follow in the packet that ended the epoch.
-            if let Some(space) = self.sources.spaces.of_handshake_mut(epoch) {
+            if let Some(space) = self.spaces.of_handshake_mut(epoch) {
                 space.received = Received::for_handshake();
             }
         }
@@ -222,15 +220,8 @@ impl State {
         }
     }
 
-    /// Has a path look for larger datagrams and for ECN.
-    pub(super) fn start_mtu_and_ecn_probing(&mut self, index: usize) {
-        self.paths[index]
-            .recovery
-            .start_mtu_and_ecn_probing(&self.config, self.peer.max_datagram());
-    }
-
     pub(super) fn path_stats(&self, path: &Path) -> PathStats {
-        path.stats(self.sources.path_ids.statuses(path.id))
+        path.stats(self.path_ids.statuses(path.id))
     }
 
     #[inline]
@@ -239,12 +230,6 @@ impl State {
             let stats = self.path_stats(&self.paths[index]);
             self.hook.emit(now, || Observation::PathUpdated(&stats));
         }
-    }
-
-    /// How long the peer's packets may still come after a close, of a path or of everything.
-    pub(super) fn drain_period(&self) -> Duration {
-        // A peer's absurd delays must not keep what is closed around.
-        (3 * self.paths.largest_pto()).min(Duration::from_secs(10))
     }
 
     /// Ends the connection if it is open. Without a `close_frame` the peer is not told.
@@ -257,13 +242,18 @@ impl State {
         if !self.lifecycle.is_open() {
             return;
         }
-        tracing::debug!(connection = %self.sources.handshake.ids.local, %error, "closed");
+        tracing::debug!(connection = %self.handshake.ids.local, %error, "closed");
         self.hook.emit(now, || Observation::Closed(&error));
-        self.lifecycle.close(error, close_frame, now + self.drain_period());
+        self.lifecycle.close(error, close_frame, now + self.paths.drain_period());
         self.undecryptable = UndecryptablePackets::default();
-        super::careful_resume::save(self);
-        self.push_event(Event::Closed);
+        careful_resume::save(&mut self.paths, &self.config, &self.registration.registry);
+        push_event(&mut self.events, Event::Closed);
         self.leave_if_drained();
+    }
+
+    pub(super) fn close_deferred(&mut self, now: Instant) {
+        let close_frame = self.lifecycle.take_deferred_close();
+        self.close(ConnectionError::LocallyClosed, close_frame, now);
     }
 
     pub(super) fn fail(&mut self, error: TransportError, now: Instant) {
@@ -280,16 +270,16 @@ impl State {
     /// server's connections are at rest.
     pub(super) fn shrink_to_fit(&mut self, now: Instant) {
         if self.stage() == Stage::Confirmed {
-            self.sources.spaces.forget_handshake();
+            self.spaces.forget_handshake();
             self.paths.iter_mut().for_each(|path| path.recovery.forget_handshake());
         }
         self.expire_previous_keys(now);
         self.keyring.one_rtt.iter_mut().for_each(OneRttKeys::shrink_to_fit);
-        self.sources.spaces.shrink_to_fit();
-        self.sources.handshake.streams.shrink_to_fit();
-        self.sources.path_ids.shrink_to_fit();
-        self.sources.datagrams.shrink_to_fit();
-        self.sources.streams.shrink_to_fit();
+        self.spaces.shrink_to_fit();
+        self.handshake.streams.shrink_to_fit();
+        self.path_ids.shrink_to_fit();
+        self.datagrams.shrink_to_fit();
+        self.streams.shrink_to_fit();
         self.paths.iter_mut().for_each(|path| path.recovery.shrink_to_fit(now));
         self.registration.shrink_to_fit();
         self.records = Vec::new();

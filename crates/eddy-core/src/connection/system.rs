@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::api::Connection;
 use super::state::State;
-use super::{migration, multipath, timers};
+use super::timers;
 use crate::error::{ConnectionError, Unreachable};
 use crate::handshake::Stage;
 use crate::io::{DeliveryError, IcmpError, Transmit};
@@ -64,7 +64,7 @@ impl Connection {
     pub fn handle_source_change(&mut self, now: Instant, route: Route, probe: bool) -> bool {
         let state = &mut *self.state;
         let Some(index) = find_path(state, |path| path.route() == route) else { return false };
-        let has_moved = migration::change_source(state, index, now);
+        let has_moved = state.manage_paths(now, |manager| manager.change_source(index));
         state.paths[index].ping |= probe && state.stage() == Stage::Confirmed;
         has_moved
     }
@@ -88,10 +88,10 @@ fn is_quoted(state: &State, path: &Path, icmp: &IcmpError<'_>) -> bool {
     let same_addresses = ours.remote == theirs.remote
         && ours.local.port() == theirs.local.port()
         && (ips[0] == ips[1] || ips.iter().any(|ip| ip.is_unspecified()));
-    let Some(ids) = state.sources.path_ids.remote(path.id).filter(|_| same_addresses) else {
+    let Some(ids) = state.path_ids.remote(path.id).filter(|_| same_addresses) else {
         return false;
     };
-    let (destination, source) = (&**ids.current(), &*state.sources.handshake.ids.local);
+    let (destination, source) = (&**ids.current(), &*state.handshake.ids.local);
     match header::is_long(icmp.quoted) {
         true => Invariant::decode(icmp.quoted)
             .is_ok_and(|long| long.destination == destination && long.source == source),
@@ -105,13 +105,13 @@ fn on_send_failed(state: &mut State, index: usize, cause: Unreachable, now: Inst
         // If only acknowledgements have failed, nothing else would show when the path works again.
         let path = &mut state.paths[index];
         path.ping |= path.recovery.on_send_failed(now);
-        multipath::review(state, now);
+        state.manage_paths(now, |manager| manager.update_path_states());
     }
 }
 
 /// Once a server has answered, an error is more likely a passing outage or a forgery.
 fn end_unanswered_handshake(state: &mut State, cause: Unreachable, now: Instant) {
-    if state.side() == Side::Client && state.sources.handshake.ids.remote.is_none() {
+    if state.side() == Side::Client && state.handshake.ids.remote.is_none() {
         state.close(ConnectionError::Unreachable(cause), None, now);
     }
 }

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use super::lifecycle::Expiry;
 use super::state::State;
-use super::{careful_resume, extension, migration, multipath};
+use super::{careful_resume, extension, path_manager};
 use crate::path;
 use crate::types::{Epoch, earliest};
 
@@ -17,9 +17,9 @@ pub(super) fn next(state: &State) -> Option<Instant> {
         earliest(path.recovery.deadline(state.probe_rules(path)), path.addresses.deadline())
     });
     let others = [
-        state.sources.spaces.deadline(),
-        state.sources.streams.recv_streams.deadline(),
-        multipath::deadline(state),
+        state.spaces.deadline(),
+        state.streams.recv_streams.deadline(),
+        path_manager::deadline(&state.config, &state.paths, &state.path_ids, state.stage()),
         extension::deadline(state),
     ];
     paths.chain(others).fold(lifecycle, earliest)
@@ -28,9 +28,10 @@ pub(super) fn next(state: &State) -> Option<Instant> {
 pub(super) fn expire(state: &mut State, now: Instant) {
     match state.lifecycle.on_timeout(state.paths.largest_pto(), now) {
         Some(Expiry::Dead(error)) => state.close(error, None, now),
-        Some(Expiry::KeepAlive) => state.sources.ping = true,
+        Some(Expiry::KeepAlive) => state.ping = true,
+        Some(Expiry::Close) => state.close_deferred(now),
         Some(Expiry::Rest) => {
-            careful_resume::save(state);
+            careful_resume::save(&mut state.paths, &state.config, &state.registration.registry);
             state.shrink_to_fit(now);
         }
         None => state.leave_if_drained(),
@@ -38,23 +39,27 @@ pub(super) fn expire(state: &mut State, now: Instant) {
     if !state.lifecycle.is_open() {
         return;
     }
-    state.sources.spaces.on_timeout(now);
-    state.sources.streams.recv_streams.on_timeout(now);
+    state.spaces.on_timeout(now);
+    state.streams.recv_streams.on_timeout(now);
     (0..state.paths.len()).for_each(|index| expire_path(state, index, now));
-    multipath::review(state, now);
-    multipath::expire(state, now);
+    state.manage_paths(now, |manager| {
+        manager.update_path_states();
+        manager.expire();
+    });
     extension::expire(state, now);
 }
 
 fn expire_path(state: &mut State, index: usize, now: Instant) {
     match state.paths[index].on_timeout(now) {
-        Some(path::Expiry::MovedBack) => migration::on_moved(state, index, now),
-        Some(path::Expiry::NeverOpened) => multipath::on_unanswered(state, index, now),
+        Some(path::Expiry::MovedBack) => state.manage_paths(now, |manager| manager.on_moved(index)),
+        Some(path::Expiry::NeverOpened) => {
+            state.manage_paths(now, |manager| manager.on_unanswered(index))
+        }
         None => {}
     }
     let rules = state.probe_rules(&state.paths[index]);
-    let (path, mut owner) = state.path_and_owner(index, now);
-    if path.recovery.on_timeout(rules, now, &mut owner) {
+    let (path, mut router) = state.path_and_router(index, now);
+    if path.recovery.on_timeout(rules, now, &mut router) {
         // Among several paths, the others take over its data.
         if state.paths.only_open() == Some(index) {
             fill_probes(state, index, now);
@@ -66,13 +71,12 @@ fn expire_path(state: &mut State, index: usize, now: Instant) {
 /// Probes carry new data if there is any, and otherwise the oldest in flight (RFC 9002 §6.2.4).
 fn fill_probes(state: &mut State, index: usize, now: Instant) {
     // A duplicate can corrupt what quiceh delivers, so its probes carry no stream data.
-    let resends_data =
-        !state.sources.streams.needs_quiceh_compat() && !state.sources.streams.has_data();
-    let (path, mut owner) = state.path_and_owner(index, now);
+    let resends_data = !state.streams.needs_quiceh_compat() && !state.streams.has_data();
+    let (path, mut router) = state.path_and_router(index, now);
     for epoch in Epoch::ALL {
         let probes = path.recovery.probes(epoch).into();
         if epoch != Epoch::Data || resends_data {
-            path.recovery.requeue_oldest(epoch, probes, &mut owner);
+            path.recovery.requeue_oldest(epoch, probes, &mut router);
         }
     }
 }

@@ -11,7 +11,6 @@ mod wanted;
 
 pub(crate) use addresses::{Answer, Expiry, Probe};
 pub(crate) use path_ids::{PathFrameOutcome, PathIds};
-pub(crate) use pinned_data::PinnedData;
 pub(crate) use set::Paths;
 pub(crate) use single::Path;
 pub(crate) use wanted::WantedRoute;

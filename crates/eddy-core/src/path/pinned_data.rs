@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use crate::packet::builder::{FinalStreamFrame, PacketBuilder};
+use crate::packet::builder::PacketBuilder;
 use crate::stream::SendStreams;
 use crate::wire::frame::StreamSpan;
 
@@ -62,11 +62,11 @@ impl PinnedData {
     }
 
     /// The STREAM frame that is to end the packet. This has been [prepared](Self::prepare).
-    pub(crate) fn write<'s>(
+    pub(crate) fn write(
         &mut self,
         packet: &mut PacketBuilder<'_>,
-        send_streams: &'s mut SendStreams,
-    ) -> Option<FinalStreamFrame<'s>> {
+        send_streams: &mut SendStreams,
+    ) -> Option<StreamSpan> {
         let is_copy = self.is_copying();
         let span = self.run.as_mut().or(self.copies.front_mut())?;
         let tail = send_streams.write_span(packet, span, is_copy)?;

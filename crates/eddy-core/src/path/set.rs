@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::single::Path;
 use super::wanted::WantedRoutes;
 use crate::multipath::PathState;
+use crate::space::ReturnPaths;
 use crate::stats::PathStats;
 use crate::types::PathId;
 
@@ -112,10 +113,10 @@ impl Paths {
         &self.live
     }
 
-    /// A path, and beside it the [live](Self::live) ones.
+    /// What decides which acknowledgements `path` carries.
     #[inline]
-    pub(crate) fn with_live(&mut self, index: usize) -> (&mut Path, &[PathId]) {
-        (&mut self.all[index], &self.live)
+    pub(crate) fn returns(&self, path: &Path) -> ReturnPaths<'_> {
+        ReturnPaths { this: path.id, live: &self.live }
     }
 
     /// Follows a change in any path's state.
@@ -129,6 +130,12 @@ impl Paths {
     #[inline]
     pub(crate) fn largest_pto(&self) -> Duration {
         self.iter().map(|path| path.recovery.pto()).max().unwrap_or_default()
+    }
+
+    /// How long the peer's packets may still come after a path or the connection is closed.
+    pub(crate) fn drain_period(&self) -> Duration {
+        // A peer's absurd delays must not keep what is closed around.
+        (3 * self.largest_pto()).min(Duration::from_secs(10))
     }
 }
 

@@ -152,12 +152,6 @@ impl Path {
         let bytes = recovery.allowance(now).saturating_mul(recovery.mtu());
         if budget < MIN_DATAGRAM { 0 } else { bytes.min(budget) as u64 }
     }
-
-    /// Whether it has something to send within its window that no other path can send for it.
-    #[inline]
-    pub(crate) fn has_own_frames(&mut self, now: Instant) -> bool {
-        self.ping || !self.pinned_data.is_empty() || self.recovery.mtu_probe_due(now).is_some()
-    }
 }
 
 /// Its addresses.

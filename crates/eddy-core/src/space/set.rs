@@ -8,7 +8,7 @@ use super::received::Received;
 use crate::ack_policy::AckPolicy;
 use crate::error::TransportError;
 use crate::packet::builder::PacketBuilder;
-use crate::types::{Epoch, PathId};
+use crate::types::{Epoch, PacketKind, PathId};
 use crate::wire::frame::AckFrequency;
 
 /// The two spaces of the handshake, then one for each path, or one that all paths share.
@@ -129,24 +129,30 @@ impl Spaces {
         Ok(())
     }
 
-    /// Whether an acknowledgement is worth a 1-RTT packet of its own.
+    /// Whether an acknowledgement is worth a packet of this `kind` of its own.
     #[inline]
-    pub(crate) fn is_ack_due(&self, paths: ReturnPaths<'_>) -> bool {
-        self.all[self.data..].iter().any(|space| {
-            (space.received.is_ack_due() && paths.serves(space))
-                || space.echoes.contains(&paths.this)
-        })
+    pub(crate) fn is_ack_due(&self, kind: PacketKind, paths: ReturnPaths<'_>) -> bool {
+        match kind {
+            PacketKind::OneRtt => self.all[self.data..].iter().any(|space| {
+                (space.received.is_ack_due() && paths.serves(space))
+                    || space.echoes.contains(&paths.this)
+            }),
+            _ => self.of_handshake(kind.epoch()).is_some_and(|it| it.received.is_ack_due()),
+        }
     }
 
-    /// Whether a 1-RTT packet that goes anyway would have an acknowledgement to carry.
+    /// Whether a packet that goes anyway would have an acknowledgement to carry.
     #[inline]
-    pub(crate) fn owes_acks(&self, paths: ReturnPaths<'_>) -> bool {
-        self.all[self.data..].iter().any(|space| {
-            (space.received.is_owed() && paths.serves(space)) || !space.echoes.is_empty()
-        })
+    pub(crate) fn owes_acks(&self, kind: PacketKind, paths: ReturnPaths<'_>) -> bool {
+        match kind {
+            PacketKind::OneRtt => self.all[self.data..].iter().any(|space| {
+                (space.received.is_owed() && paths.serves(space)) || !space.echoes.is_empty()
+            }),
+            _ => self.of_handshake(kind.epoch()).is_some_and(|it| it.received.is_owed()),
+        }
     }
 
-    /// Adds the acknowledgements that are owed on a 1-RTT packet's path.
+    /// Adds the acknowledgements that are [owed](Self::owes_acks) on a packet's path.
     #[inline]
     pub(crate) fn write_acks(
         &mut self,
@@ -154,6 +160,11 @@ impl Spaces {
         paths: ReturnPaths<'_>,
         now: Instant,
     ) {
+        if packet.kind() != PacketKind::OneRtt {
+            let space = self.of_handshake_mut(packet.kind().epoch());
+            space.map(|space| space.write_ack(packet, false, now));
+            return;
+        }
         for space in &mut self.all[self.data..] {
             let is_owed = space.received.is_owed() && paths.serves(space);
             if !(is_owed || space.echoes.contains(&paths.this))

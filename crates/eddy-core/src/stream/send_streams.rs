@@ -275,11 +275,11 @@ impl SendStreams {
         &mut self,
         packet: &mut PacketBuilder<'_>,
         queues: &mut PendingQueues,
-    ) -> Option<FinalStreamFrame<'_>> {
+    ) -> Option<StreamSpan> {
         if self.quiceh_compat && !packet.is_empty() {
             return None;
         }
-        let span = loop {
+        loop {
             let id = self.schedule.current()?;
             let half = self.halves.get_mut(id)?;
             let Some(pending) = half.pending() else {
@@ -305,7 +305,7 @@ impl SendStreams {
             }
             if self.quiceh_compat || room < wanted + MIN_FRAME || self.schedule.current().is_none()
             {
-                break span;
+                return Some(span);
             }
             packet.push_data(
                 &StreamFields { span, with_len: true },
@@ -313,8 +313,7 @@ impl SendStreams {
                 span.offset,
                 wanted,
             );
-        };
-        self.tail(span)
+        }
     }
 
     /// The data of a span that has just been taken for a packet.
@@ -375,8 +374,8 @@ impl SendStreams {
         packet: &mut PacketBuilder<'_>,
         span: &mut StreamSpan,
         is_copy: bool,
-    ) -> Option<FinalStreamFrame<'_>> {
-        let (half, wanted) = (self.halves.get(span.id)?, span.len as usize);
+    ) -> Option<StreamSpan> {
+        let wanted = self.halves.get(span.id).map(|_| span.len as usize)?;
         let room = packet.tail_room(span.id, span.offset);
         let len = room.filter(|&room| room >= wanted.min(MIN_FRAME))?.min(wanted) as u32;
         let part = StreamSpan { len, fin: span.fin && len == span.len, ..*span };
@@ -384,6 +383,6 @@ impl SendStreams {
         packet.record(SentFrame::Stream(part));
         self.bytes_sent += u64::from(len);
         self.bytes_resent += if is_copy { len.into() } else { 0 };
-        Some(FinalStreamFrame { span: part, source: &half.buffer })
+        Some(part)
     }
 }

@@ -13,7 +13,7 @@ use crate::buffer::recv::Headroom;
 use crate::config::{TransportConfig, Window};
 use crate::error::{ErrorCode, TransportError};
 use crate::event::Event;
-use crate::packet::builder::{FinalStreamFrame, PacketBuilder};
+use crate::packet::builder::PacketBuilder;
 use crate::packet::record::{SentFrame, StreamControl};
 use crate::stats::Stats;
 use crate::types::{Dir, Side, StreamId};
@@ -342,10 +342,7 @@ impl Streams {
     }
 
     #[inline]
-    pub(crate) fn write_data(
-        &mut self,
-        packet: &mut PacketBuilder<'_>,
-    ) -> Option<FinalStreamFrame<'_>> {
+    pub(crate) fn write_data(&mut self, packet: &mut PacketBuilder<'_>) -> Option<StreamSpan> {
         self.send_streams.write_data(packet, &mut self.queues)
     }
 

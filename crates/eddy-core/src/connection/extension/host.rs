@@ -15,11 +15,11 @@ impl Host for State {
     }
 
     fn version(&self) -> Version {
-        self.sources.handshake.version()
+        self.handshake.version()
     }
 
     fn facts(&self) -> ConnectionSnapshot<'_> {
-        let (handshake, streams) = (&self.sources.handshake, &self.sources.streams);
+        let (handshake, streams) = (&self.handshake, &self.streams);
         let credit = streams.send_streams.credit();
         ConnectionSnapshot {
             handle: self.registration.handle,
@@ -40,19 +40,19 @@ impl Host for State {
     }
 
     fn add_parameter(&mut self, encoded: &[u8]) -> bool {
-        self.sources.handshake.add_parameter(encoded)
+        self.handshake.add_parameter(encoded)
     }
 
     fn want_packet(&mut self) {
-        self.sources.extension_waits = true;
+        self.extension_frames.wants_packet = true;
     }
 
     fn set_send_limit(&mut self, limit: u64) {
-        self.sources.streams.send_streams.set_send_limit(limit);
+        self.streams.send_streams.set_send_limit(limit);
     }
 
     fn has_blocked_streams(&self) -> bool {
-        self.sources.streams.send_streams.has_blocked()
+        self.streams.send_streams.has_blocked()
     }
 
     fn path_id(&self, path: usize) -> PathId {
@@ -64,7 +64,7 @@ impl Host for State {
     }
 
     fn connection_ids(&self, path: usize, side: Side) -> Vec<(u64, ConnectionId)> {
-        self.sources.path_ids.ids(self.paths[path].id, side == self.side())
+        self.path_ids.ids(self.paths[path].id, side == self.side())
     }
 
     fn amplification_budget(&self, path: usize) -> Option<usize> {
@@ -72,8 +72,8 @@ impl Host for State {
     }
 
     fn space(&self, path: usize, kind: PacketKind) -> Option<SpaceState> {
-        let (sources, sendable) = (&self.sources, self.sendable(kind.epoch()));
-        let space = &sources.spaces[sources.spaces.index_in(kind.epoch(), self.paths[path].id)?];
+        let sendable = self.sendable(kind.epoch());
+        let space = &self.spaces[self.spaces.index_in(kind.epoch(), self.paths[path].id)?];
         Some(SpaceState {
             next_number: space.upcoming().0.number,
             largest_acked: space.largest_acked(),
@@ -81,7 +81,7 @@ impl Host for State {
             owes_ack: sendable.is_some() && space.received.is_owed(),
             is_ack_due: sendable.is_some() && space.received.is_ack_due(),
             has_keys: sendable.is_some(),
-            has_frames: sendable.is_some_and(|kind| sources.has_frames(kind)),
+            has_frames: sendable.is_some_and(|kind| self.has_frames(kind)),
         })
     }
 

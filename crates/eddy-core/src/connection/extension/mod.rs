@@ -13,12 +13,12 @@ use crate::packet::record::SentFrame;
 use crate::wire::cursor::{Forward, Reader};
 
 pub(super) fn interest(state: &State) -> Interest {
-    state.extension.as_ref().map(|link| link.interest()).unwrap_or_default()
+    state.extension.as_ref().map(|it| it.interest()).unwrap_or_default()
 }
 
 /// A packet has been sent or has arrived.
 pub(super) fn count_packet(state: &mut State) {
-    state.extension.iter_mut().for_each(|link| link.on_packet());
+    state.extension.iter_mut().for_each(|it| it.on_packet());
 }
 
 /// Runs a hook, whose view is of the path at `path`. `None` if there is no extension any more.
@@ -28,12 +28,12 @@ pub(super) fn call<T>(
     now: Instant,
     hook: impl FnOnce(&mut dyn Extension, &mut View<'_>) -> Result<T, ExtensionError>,
 ) -> Option<T> {
-    let mut link = state.extension.take()?;
-    match link.call(state, path, now, hook) {
+    let mut attached = state.extension.take()?;
+    match attached.call(state, path, now, hook) {
         Ok(result) => {
             // Only a packet that is offered to it could satisfy the wish.
-            state.sources.extension_waits &= link.takes_sending();
-            state.extension = Some(link);
+            state.extension_frames.wants_packet &= attached.takes_sending();
+            state.extension = Some(attached);
             Some(result)
         }
         Err(error) => {
@@ -55,13 +55,13 @@ pub(super) fn call_on_primary<T>(
 
 /// Does nothing the second time.
 pub(super) fn start(state: &mut State, now: Instant) {
-    if state.extension.as_ref().is_some_and(|link| !link.has_started()) {
+    if state.extension.as_ref().is_some_and(|it| !it.has_started()) {
         call_on_primary(state, now, |extension, view| extension.start(view));
     }
 }
 
 pub(super) fn on_peer_parameters(state: &mut State, now: Instant) {
-    let encoded = state.extension.as_ref().and(state.sources.handshake.peer_params_encoded());
+    let encoded = state.extension.as_ref().and(state.handshake.peer_params_encoded());
     let Some(encoded) = encoded.map(Vec::from) else { return };
     let mut reader = Forward::new(&encoded);
     let all: Vec<_> =
@@ -76,23 +76,28 @@ pub(super) fn deadline(state: &State) -> Option<Instant> {
 
 pub(super) fn expire(state: &mut State, now: Instant) {
     if deadline(state).is_some_and(|deadline| deadline <= now) {
-        state.extension.iter_mut().for_each(|link| link.on_timeout());
+        state.extension.iter_mut().for_each(|it| it.on_timeout());
         call_on_primary(state, now, |extension, view| extension.on_timeout(view));
     }
 }
 
 /// Recovery cannot call the extension from its depths, so it leaves these for later.
 pub(super) fn report_outcomes(state: &mut State, now: Instant) {
-    let mut outcomes = std::mem::take(&mut state.sources.extension_outcomes);
+    let mut outcomes = std::mem::take(&mut state.extension_frames.outcomes);
     for (token, lost) in outcomes.drain(..) {
         call_on_primary(state, now, |extension, view| extension.on_fate(view, token, lost));
     }
-    state.sources.extension_outcomes = outcomes;
+    state.extension_frames.outcomes = outcomes;
 }
 
-/// The packet in `state.records` is not sent after all, so the extension's frames in it are lost.
-pub(super) fn take_back(state: &mut State, now: Instant) {
-    let (mut records, waits) = (std::mem::take(&mut state.records), state.sources.extension_waits);
+/// Follows a packet that the extension was offered. If the packet, whose frames are in
+/// `state.records`, is not sent after all, the extension's frames in it are lost.
+pub(super) fn after_packet(state: &mut State, is_sent: bool, now: Instant) {
+    if is_sent {
+        return count_packet(state);
+    }
+    let (mut records, waits) =
+        (std::mem::take(&mut state.records), state.extension_frames.wants_packet);
     for record in records.drain(..) {
         if let SentFrame::Extension(token) = record {
             call_on_primary(state, now, |extension, view| extension.on_fate(view, token, true));
@@ -100,7 +105,7 @@ pub(super) fn take_back(state: &mut State, now: Instant) {
     }
     state.records = records;
     // If that earned it a packet, every poll would yield one.
-    state.sources.extension_waits &= waits;
+    state.extension_frames.wants_packet &= waits;
 }
 
 #[inline(never)]
@@ -109,10 +114,10 @@ pub(super) fn around_transmit(
     now: Instant,
     mut transmit: impl FnMut(&mut State) -> Option<Transmit>,
 ) -> Option<Transmit> {
-    state.extension.iter_mut().for_each(|link| link.on_poll());
+    state.extension.iter_mut().for_each(|it| it.on_poll());
     report_outcomes(state, now);
     // If the extension fails meanwhile, there is a close to send.
     let sent = transmit(state).or_else(|| state.extension.is_none().then(|| transmit(state))?)?;
-    state.extension.iter_mut().for_each(|link| link.turn = link.turn.wrapping_add(1));
+    state.extension.iter_mut().for_each(|it| it.turn = it.turn.wrapping_add(1));
     Some(sent)
 }

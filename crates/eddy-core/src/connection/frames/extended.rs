@@ -33,7 +33,7 @@ impl FrameHandler<'_> {
             self.around(&packet, Frame::Stream(span, &[]), |handler| {
                 let (state, early) = (&mut *handler.state, packet.kind == PacketKind::ZeroRtt);
                 let is_open = state.lifecycle.is_open();
-                if is_open { state.sources.streams.on_data(span, None, early) } else { Ok(()) }
+                if is_open { state.streams.on_data(span, None, early) } else { Ok(()) }
             })?;
         }
         let mut reader = R::new(frames);

@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
+use super::setup;
 use super::state::State;
-use super::{migration, multipath, setup};
 use crate::error::{ConnectionError, ErrorCode, TransportError};
-use crate::event::Event;
+use crate::event::{Event, push_event};
 use crate::handshake::Stage;
 use crate::path::Path;
 use crate::recovery::Report;
@@ -74,11 +74,7 @@ impl FrameHandler<'_> {
             Frame::TransportClose { .. } | Frame::ApplicationClose { .. } => self.on_close(frame),
             _ if !self.state.lifecycle.is_open() => {}
             Frame::Stream(span, data) => {
-                self.state.sources.streams.on_data(
-                    span,
-                    Some(data),
-                    self.kind == PacketKind::ZeroRtt,
-                )?;
+                self.state.streams.on_data(span, Some(data), self.kind == PacketKind::ZeroRtt)?;
             }
             _ => self.handle(frame)?,
         }
@@ -88,66 +84,59 @@ impl FrameHandler<'_> {
     #[inline(never)]
     fn handle(&mut self, frame: Frame<'_>) -> Result<(), TransportError> {
         let (state, now) = (&mut *self.state, self.now);
-        let sources = &mut state.sources;
         match frame {
             Frame::Padding(_) | Frame::Ping => {}
             Frame::Ack(ack) => self.on_ack(PathId::FIRST, &ack)?,
             Frame::Path(id, frame) => self.on_path_frame(id, frame)?,
             // An earlier frame of this packet has ended the handshake, and the stream is gone.
             Frame::Crypto { .. }
-                if self.kind != PacketKind::OneRtt
-                    && sources.handshake.stage == Stage::Confirmed => {}
+                if self.kind != PacketKind::OneRtt && state.handshake.stage == Stage::Confirmed => {
+            }
             Frame::Crypto { offset, data } => {
                 self.summary.new_keys |=
                     setup::on_crypto(state, self.kind.epoch(), offset, data, now)?;
             }
-            Frame::HandshakeDone | Frame::NewToken(_)
-                if sources.handshake.side() == Side::Server =>
-            {
+            Frame::HandshakeDone | Frame::NewToken(_) if state.handshake.side() == Side::Server => {
                 violation("a client sent a server's frame")?;
             }
             Frame::HandshakeDone => setup::confirm(state, now),
-            Frame::NewToken(token) => sources.handshake.on_new_token(token),
+            Frame::NewToken(token) => state.handshake.on_new_token(token),
             Frame::NewConnectionId { sequence, retire_prior_to, id, reset_token } => {
                 let frame =
                     PathFrame::NewConnectionId { sequence, retire_prior_to, id, reset_token };
-                multipath::on_frame(state, PathId::FIRST, frame, now)?;
+                state.manage_paths(now, |manager| manager.on_frame(PathId::FIRST, frame))?;
             }
             Frame::RetireConnectionId(sequence) => {
                 let frame = PathFrame::RetireConnectionId(sequence);
-                multipath::on_frame(state, PathId::FIRST, frame, now)?;
+                state.manage_paths(now, |manager| manager.on_frame(PathId::FIRST, frame))?;
             }
             Frame::PathChallenge(data) => {
                 let paid = std::mem::take(&mut self.datagram_size);
                 state.paths[self.path].on_challenge(data, self.route, paid);
             }
             Frame::PathResponse(data) => {
-                for index in 0..state.paths.len() {
-                    if migration::on_path_response(state, index, data, now) {
-                        multipath::on_opened(state, index);
-                    }
-                }
+                state.manage_paths(now, |manager| manager.on_path_response(data))
             }
-            Frame::ImmediateAck => sources.spaces[self.space].received.hurry(now),
-            Frame::AckFrequency(request) => sources.spaces.on_ack_frequency(request)?,
+            Frame::ImmediateAck => state.spaces[self.space].received.hurry(now),
+            Frame::AckFrequency(request) => state.spaces.on_ack_frequency(request)?,
             Frame::Datagram(data) => {
-                if sources.datagrams.on_received(data, self.kind == PacketKind::ZeroRtt)? {
-                    state.push_event(Event::DatagramReceived);
+                if state.datagrams.on_received(data, self.kind == PacketKind::ZeroRtt)? {
+                    push_event(&mut state.events, Event::DatagramReceived);
                 }
             }
-            _ => sources.streams.on_control(frame, self.kind == PacketKind::ZeroRtt)?,
+            _ => state.streams.on_control(frame, self.kind == PacketKind::ZeroRtt)?,
         }
         Ok(())
     }
 
     fn on_path_frame(&mut self, id: PathId, frame: PathFrame<'_>) -> Result<(), TransportError> {
-        self.state.sources.path_ids.admit(id, &frame)?;
+        self.state.path_ids.admit(id, &frame)?;
         match frame {
-            PathFrame::Ack(_) if self.state.sources.spaces.is_shared() => {
+            PathFrame::Ack(_) if self.state.spaces.is_shared() => {
                 violation("PATH_ACK in a shared number space")
             }
             PathFrame::Ack(ack) => self.on_ack(id, &ack),
-            _ => multipath::on_frame(self.state, id, frame, self.now),
+            _ => self.state.manage_paths(self.now, |manager| manager.on_frame(id, frame)),
         }
     }
 
@@ -155,17 +144,17 @@ impl FrameHandler<'_> {
     fn on_ack(&mut self, id: PathId, ack: &Ack<'_>) -> Result<(), TransportError> {
         let (epoch, delay, now) = (self.kind.epoch(), self.ack_delay(ack), self.now);
         let state = &mut *self.state;
-        let Some(space) = state.sources.spaces.index_in(epoch, id) else { return Ok(()) };
-        state.sources.spaces[space].on_ack(ack)?;
+        let Some(space) = state.spaces.index_in(epoch, id) else { return Ok(()) };
+        state.spaces[space].on_ack(ack)?;
         state.peer_validated_us |= epoch != Epoch::Initial;
-        let (via, shared) = (state.paths[self.path].id, state.sources.spaces.is_shared());
+        let (via, shared) = (state.paths[self.path].id, state.spaces.is_shared());
         let report = Report { epoch, ack, delay, via, shared };
         let (mut any_news, resets_backoff) = (false, state.peer_validated_us);
         let share = fastest_share(&state.paths);
         for index in 0..state.paths.len() {
-            let (path, mut owner) = state.path_and_owner(index, now);
+            let (path, mut router) = state.path_and_router(index, now);
             path.recovery.send_gate.share = share;
-            if (shared || path.id == id) && path.recovery.on_ack(report, now, &mut owner) {
+            if (shared || path.id == id) && path.recovery.on_ack(report, now, &mut router) {
                 if resets_backoff {
                     path.recovery.reset_backoff();
                 }
@@ -174,11 +163,11 @@ impl FrameHandler<'_> {
             }
         }
         if let (true, Epoch::Data, Some(keys)) = (any_news, epoch, &mut state.keyring.one_rtt) {
-            keys.on_acknowledged(ack.largest, &state.sources.spaces[space].phase, now);
+            keys.on_acknowledged(ack.largest, &state.spaces[space].phase, now);
             // One request holds for all paths, so it suits the one that needs the most.
             let needs = state.paths.open().map(|path| path.recovery.ack_needs());
             if let Some(needs) = needs.reduce(AckNeeds::strictest) {
-                state.sources.ack_requests.update(needs);
+                state.ack_requests.update(needs);
             }
         }
         Ok(())

@@ -30,8 +30,8 @@ impl Inbound<'_> {
         self.screen(&long, kind, packet)?;
         let LongHeader { version, source, number_offset, .. } = long;
 
-        let State { keyring, sources, .. } = &mut *self.state;
-        let too_late = kind == PacketKind::Initial || sources.handshake.stage > Stage::Running;
+        let State { keyring, handshake, spaces, streams, .. } = &mut *self.state;
+        let too_late = kind == PacketKind::Initial || handshake.stage > Stage::Running;
         let no_keys = if too_late {
             PacketDropReason::Drop("keys discarded")
         } else {
@@ -41,15 +41,15 @@ impl Inbound<'_> {
         let header =
             numbering::unmask(&keys.header, packet, number_offset, version.extends_header(kind));
         let header = header.ok_or(TOO_SHORT)?;
-        let index = sources.spaces.index_in(kind.epoch(), PathId::FIRST).ok_or(FORGED)?;
-        let space = &sources.spaces[index];
+        let index = spaces.index_in(kind.epoch(), PathId::FIRST).ok_or(FORGED)?;
+        let space = &spaces[index];
         let id = space.packet_id(header.number.expand(space.received.expected()));
-        let plaintext = open(packet, &header, id, &keys.packet, &mut sources.streams.recv_streams)
+        let plaintext = open(packet, &header, id, &keys.packet, &mut streams.recv_streams)
             .map_err(|BadTag| FORGED)?;
 
         // RFC 9000 §7.2
-        if sources.handshake.ids.remote.is_none() {
-            sources.handshake.ids.remote = Some(source);
+        if handshake.ids.remote.is_none() {
+            handshake.ids.remote = Some(source);
             setup::set_remote_id(self.state, source);
         }
         // RFC 9000 §8.1, RFC 9001 §4.9.1
@@ -68,7 +68,7 @@ impl Inbound<'_> {
         kind: PacketKind,
         packet: &[u8],
     ) -> Result<(), PacketDropReason> {
-        let (side, handshake) = (self.state.side(), &mut self.state.sources.handshake);
+        let (side, handshake) = (self.state.side(), &mut self.state.handshake);
         let on_first_path = self.on_path && self.state.paths[self.path].id == PathId::FIRST;
         if !on_first_path || handshake.ids.remote.is_some_and(|remote| remote != long.source) {
             return Err(PacketDropReason::Drop("from another source"));

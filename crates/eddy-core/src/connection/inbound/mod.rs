@@ -9,8 +9,8 @@ mod train;
 use std::time::Instant;
 
 use super::frames::{FrameHandler, Summary};
+use super::path_manager;
 use super::state::State;
-use super::{migration, multipath};
 use crate::crypto::keyring::Generation;
 use crate::error::{ConnectionError, ErrorCode, TransportError};
 use crate::handshake::Stage;
@@ -44,15 +44,24 @@ pub(super) struct Inbound<'a> {
 impl<'a> Inbound<'a> {
     /// Returns whether any packet was authentic.
     pub(super) fn receive(state: &'a mut State, batch: Batch<'_>, now: Instant) -> bool {
-        let id = multipath::path_of(state, &batch);
+        let id = path_manager::path_of(
+            &state.paths,
+            &state.path_ids,
+            state.handshake.ids.local.len(),
+            &batch,
+        );
         if let Some(path) = state.paths.index_of(id) {
             return Self::receive_on(state, path, batch, now);
         }
-        let Some(path) = multipath::expect(state, id, batch.route, now) else { return false };
+        let Some(path) =
+            state.manage_paths(now, |manager| manager.add_tentative_path(id, batch.route))
+        else {
+            return false;
+        };
         let is_authentic = Inbound::receive_on(state, path, batch, now);
         match is_authentic {
-            true => multipath::adopt(state, path, now),
-            false => multipath::take_back(state, path),
+            true => state.manage_paths(now, |manager| manager.commit_path(path)),
+            false => state.manage_paths(now, |manager| manager.roll_back_path(path)),
         }
         is_authentic
     }
@@ -65,11 +74,13 @@ impl<'a> Inbound<'a> {
                 Route { remote: route.remote, ..current },
                 state.paths[path].addresses.knows_server_at(route.remote),
             ),
-            Side::Server => {
-                (route, route == current || migration::server_accepts(state, path, route))
-            }
+            Side::Server => (
+                route,
+                route == current
+                    || path_manager::server_accepts(&state.handshake, &state.paths[path], route),
+            ),
         };
-        let space = state.sources.spaces.index_of(id);
+        let space = state.spaces.index_of(id);
         let Some(space) = space.filter(|_| acceptable && state.lifecycle.is_listening()) else {
             return false;
         };
@@ -115,10 +126,12 @@ impl<'a> Inbound<'a> {
         state.expire_previous_keys(now);
         if any_authentic {
             state.paths[path].on_packet_received(received_end, now);
-            state.sources.spaces[space].home = state.paths[path].id;
+            state.spaces[space].home = state.paths[path].id;
             state.lifecycle.on_received(now);
-            state.sources.streams.recv_streams.arm_sweep(now);
-            multipath::review(state, now);
+            state.streams.recv_streams.arm_sweep(now);
+            if state.scheduler.is_some() {
+                state.manage_paths(now, |manager| manager.update_path_states());
+            }
         } else {
             state.lifecycle.on_unauthenticated(now);
         }
@@ -165,9 +178,9 @@ impl<'a> Inbound<'a> {
             PacketDropReason::TooEarly => "no keys",
             PacketDropReason::Drop(reason) => reason,
         };
-        tracing::trace!(connection = %state.sources.handshake.ids.local, reason, "dropped a packet");
+        tracing::trace!(connection = %state.handshake.ids.local, reason, "dropped a packet");
         state.hook.emit(self.now, || Observation::PacketDropped { size: packet.len(), reason });
-        if datagram_end.is_some_and(|end| state.sources.path_ids.is_stateless_reset(&end)) {
+        if datagram_end.is_some_and(|end| state.path_ids.is_stateless_reset(&end)) {
             state.close(ConnectionError::Reset, None, self.now);
             state.lifecycle.drain();
         }
@@ -187,12 +200,12 @@ impl<'a> Inbound<'a> {
 
     #[inline]
     fn short_packet(&mut self, packet: &mut [u8]) -> Result<(), PacketDropReason> {
-        let State { keyring, sources, hook, .. } = &mut *self.state;
+        let State { keyring, handshake, spaces, streams, hook, .. } = &mut *self.state;
         // RFC 9001 §5.7: a server has these keys before it may use them.
-        let keys = keyring.one_rtt.as_mut().filter(|_| sources.handshake.stage > Stage::Running);
+        let keys = keyring.one_rtt.as_mut().filter(|_| handshake.stage > Stage::Running);
         let keys = keys.ok_or(PacketDropReason::TooEarly)?;
-        let (kind, version, size) = (PacketKind::OneRtt, sources.handshake.version(), packet.len());
-        let number_offset = 1 + sources.handshake.ids.local.len();
+        let (kind, version, size) = (PacketKind::OneRtt, handshake.version(), packet.len());
+        let number_offset = 1 + handshake.ids.local.len();
         let header = numbering::unmask(
             keys.header_reader(),
             packet,
@@ -200,11 +213,10 @@ impl<'a> Inbound<'a> {
             version.extends_header(kind),
         );
         let header = header.ok_or(TOO_SHORT)?;
-        let space = &mut sources.spaces[self.space];
+        let space = &mut spaces[self.space];
         let id = space.packet_id(header.number.expand(space.received.expected()));
         let (generation, key) = keys.reader(header.first & KEY_PHASE != 0, id.number, &space.phase);
-        let Ok(plaintext) = open(packet, &header, id, key, &mut sources.streams.recv_streams)
-        else {
+        let Ok(plaintext) = open(packet, &header, id, key, &mut streams.recv_streams) else {
             keys.on_forgery()?;
             return Err(FORGED);
         };
@@ -223,7 +235,7 @@ impl<'a> Inbound<'a> {
 
     #[inline(always)]
     fn process(&mut self, space: usize, opened: Opened<'_>) -> Result<(), PacketDropReason> {
-        let (number, received) = (opened.number, &self.state.sources.spaces[space].received);
+        let (number, received) = (opened.number, &self.state.spaces[space].received);
         if number < received.expected() && received.is_duplicate(number) {
             return Err(PacketDropReason::Drop("duplicate"));
         }
@@ -239,7 +251,7 @@ impl<'a> Inbound<'a> {
         if !self.state.lifecycle.is_open() {
             return Ok(());
         }
-        let received = &mut self.state.sources.spaces[space].received;
+        let received = &mut self.state.spaces[space].received;
         received.insert(number..number + 1, summary.ack_eliciting, self.ecn, self.now);
         if !self.on_path && summary.non_probing && number + 1 == self.received_end {
             self.follow_client();
@@ -252,7 +264,8 @@ impl<'a> Inbound<'a> {
     fn follow_client(&mut self) {
         let Self { path, route, datagram_size, now, .. } = *self;
         if self.state.side() == Side::Server {
-            migration::follow_client(self.state, path, route, datagram_size, now);
+            self.state
+                .manage_paths(now, |manager| manager.follow_client(path, route, datagram_size));
             self.on_path = route == self.state.paths[path].route();
         }
     }
@@ -273,7 +286,7 @@ impl<'a> Inbound<'a> {
         // First, before another frame can move the stream's memory.
         if let Some(span) = placed.filter(|_| self.state.lifecycle.is_open()) {
             if !opened.is_committed {
-                self.state.sources.streams.on_data(span, None, kind == PacketKind::ZeroRtt)?;
+                self.state.streams.on_data(span, None, kind == PacketKind::ZeroRtt)?;
             }
             (summary.ack_eliciting, summary.non_probing) = (true, true);
         }

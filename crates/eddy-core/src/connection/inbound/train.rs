@@ -16,7 +16,7 @@ use crate::packet::train::{
 use crate::types::PacketKind;
 use crate::wire::frame::StreamSpan;
 
-/// A train that has been decrypted, and of which nothing else has heard yet.
+/// A train that has been decrypted, and that the other parts do not know of yet.
 struct OpenedTrain<'d> {
     numbers: Range<u64>,
     /// The data of all packets, the odd one included.
@@ -59,24 +59,23 @@ impl Inbound<'_> {
     /// `None` if not even one packet has been taken.
     #[inline]
     fn open_train<'d>(&mut self, datagrams: &mut Segments<'d>) -> Option<OpenedTrain<'d>> {
-        let State { keyring, sources, paths, hook, .. } = &mut *self.state;
+        let State { keyring, handshake, spaces, streams, paths, hook, .. } = &mut *self.state;
         let (keys, path) = (keyring.one_rtt.as_ref()?, &paths[self.path]);
-        let (reversed, space) =
-            (sources.handshake.version().is_reversed(), &sources.spaces[self.space]);
+        let (reversed, space) = (handshake.version().is_reversed(), &spaces[self.space]);
         let guessed = if reversed { None } else { Some(path.guess.target()?) };
-        let number_offset = 1 + sources.handshake.ids.local.len();
+        let number_offset = 1 + handshake.ids.local.len();
         let format = HeaderFormat { key: keys.header_reader(), number_offset, extended: reversed };
         let header = datagrams.header(format)?;
         let expected = space.received.expected();
         let first = header.number.expand(expected);
         let (stream, free_region, placement) = match (header.hint, guessed) {
             (Some((id, offset)), _) if first >= expected => {
-                (id, sources.streams.recv_streams.named_region(id, offset)?, Placement::Named)
+                (id, streams.recv_streams.named_region(id, offset)?, Placement::Named)
             }
             // After a gap in the numbers the guess would be wrong.
             (_, Some((id, offset))) if first == expected => (
                 id,
-                sources.streams.recv_streams.predicted_region(id, offset)?,
+                streams.recv_streams.predicted_region(id, offset)?,
                 Placement::Guessed(path.guess),
             ),
             _ => return None,
@@ -102,8 +101,8 @@ impl Inbound<'_> {
 
     #[inline]
     fn accept_train(&mut self, train: &OpenedTrain<'_>) -> Result<(), TransportError> {
-        let State { keyring, sources, paths, .. } = &mut *self.state;
-        let (space, numbers) = (&mut sources.spaces[self.space], train.numbers.clone());
+        let State { keyring, handshake, spaces, streams, paths, .. } = &mut *self.state;
+        let (space, numbers) = (&mut spaces[self.space], train.numbers.clone());
         if let Some(keys) = &mut keyring.one_rtt {
             keys.on_opened(Generation::Current, numbers.start, &mut space.phase);
         }
@@ -111,10 +110,10 @@ impl Inbound<'_> {
             keyring.set_zero_rtt(None);
         }
         if let Some(span) = train.placed {
-            if !sources.handshake.version().is_reversed() {
+            if !handshake.version().is_reversed() {
                 paths[self.path].guess.on_hit(span);
             }
-            sources.streams.on_train(span, train.headroom)?;
+            streams.on_train(span, train.headroom)?;
         }
         if !numbers.is_empty() {
             self.received_end = self.received_end.max(numbers.end);
@@ -137,7 +136,7 @@ impl Inbound<'_> {
             self.state.paths[self.path].guess.on_miss();
         }
         self.datagram_size = size;
-        let (kind, version) = (PacketKind::OneRtt, self.state.sources.handshake.version());
+        let (kind, version) = (PacketKind::OneRtt, self.state.handshake.version());
         let opened = Opened { kind, version, header, number, size, plaintext, is_committed: true };
         if let Err(PacketDropReason::Fault(error)) = self.process(self.space, opened) {
             self.state.fail(error, self.now);

@@ -5,9 +5,11 @@ mod train;
 
 use std::time::Instant;
 
+use super::extension;
+use super::frame_sources::{Context, FrameScope, FrameSource};
 use super::lifecycle::CloseFrame;
-use super::sources::{Context, Sources};
 use super::state::State;
+use crate::crypto::keys::PacketId;
 use crate::multipath::{PathState, Repeat};
 use crate::observe::Observation;
 use crate::packet::builder::PacketBuilder;
@@ -69,13 +71,10 @@ pub(super) struct Packed {
 /// Makes packets for one path.
 pub(super) struct Packer<'a> {
     pub(super) state: &'a mut State,
-    pub(super) now: Instant,
-    /// The indices of the path, and of its space for 1-RTT packets.
-    pub(super) path: usize,
+    pub(super) context: Context,
+    /// The index of the path's space for 1-RTT packets.
     space: usize,
     pub(super) destination: ConnectionId,
-    /// Whether packets take the connection's frames, or only the path's own.
-    pub(super) shares: bool,
     pub(super) ecn_marked: bool,
     /// Nothing arrives during a burst, so only its first 1-RTT packet has acknowledgements to carry.
     acks_written: bool,
@@ -87,22 +86,14 @@ impl<'a> Packer<'a> {
     pub(super) fn new(
         state: &'a mut State,
         path: usize,
-        shares: bool,
+        scope: FrameScope,
         now: Instant,
     ) -> Option<Self> {
         let id = state.paths[path].id;
-        let destination = *state.sources.path_ids.remote(id)?.current();
-        let space = state.sources.spaces.index_of(id)?;
-        Some(Self {
-            state,
-            now,
-            path,
-            space,
-            destination,
-            shares,
-            ecn_marked: false,
-            acks_written: false,
-        })
+        let destination = *state.path_ids.remote(id)?.current();
+        let space = state.spaces.index_of(id)?;
+        let context = Context { now, path, scope, has_pinned_data: false };
+        Some(Self { state, context, space, destination, ecn_marked: false, acks_written: false })
     }
 
     /// `None` if there are no keys or, without padding, nothing to say.
@@ -115,75 +106,70 @@ impl<'a> Packer<'a> {
         buf: &mut [u8],
     ) -> Option<Packed> {
         let kind = self.state.sendable(epoch)?;
-        if self.state.extension.as_ref().is_some_and(|extension| extension.takes_sending()) {
-            return self.pack_extended(kind, contents, padding, buf);
-        }
-        let (flags, context, space) = (self.flags(kind), self.context(epoch), self.space_of(epoch));
-        let State { keyring, paths, sources, records, registration, hook, .. } = &mut *self.state;
-        let (_, keys) = keyring.writer(epoch, sources.handshake.side())?;
-        let quiceh_compat = sources.streams.needs_quiceh_compat();
-        let (id, number_len) = sources.upcoming(space);
-        let template = template(sources, kind, flags, &self.destination);
-        let mut packet = PacketBuilder::new(buf, &template, id, number_len, records);
-
-        let (path, live) = paths.with_live(self.path);
-        let (returns, mut tail, mut is_copy) = (ReturnPaths { this: path.id, live }, None, false);
-        match contents {
-            Contents::Anything => {
-                if !self.acks_written {
-                    sources.write_acks(&mut packet, returns, self.now);
-                    self.acks_written = kind == PacketKind::OneRtt;
-                }
-                is_copy = path.pinned_data.prepare(&sources.streams.send_streams);
-                path.ping = path.ping && !packet.push(Frame::Ping);
-                sources.fill_control(&mut packet, &context, registration);
-                tail = sources.fill_data(&mut packet, &context, &mut path.pinned_data);
-            }
-            Contents::AckOnly => sources.write_acks(&mut packet, returns, self.now),
-            Contents::MtuProbe => _ = packet.push(Frame::Ping),
-            Contents::PathProbe(frame) => _ = packet.push(frame),
-            Contents::CloseFrame(close_frame) => {
-                sources.write_farewell(&mut packet, close_frame, self.now)
-            }
-        }
-        let span = tail.map(|tail| tail.span);
-        if packet.is_empty() && tail.is_none() && padding != Padding::Always {
+        let is_hooked = self.state.extension.as_ref().is_some_and(|it| it.takes_sending());
+        let is_optional = padding == Padding::Optional
+            && matches!(contents, Contents::Anything | Contents::AckOnly);
+        if is_hooked && is_optional && !self.has_reason(kind, contents) {
             return None;
         }
-        let ack_eliciting = packet.is_ack_eliciting() || tail.is_some();
-        padding.apply(&mut packet, span, quiceh_compat);
-        hook.emit(self.now, || Observation::PacketSent(packet.observed(path.id, span)));
-        let packed = Packed { len: packet.seal(keys, tail), ack_eliciting };
-        self.record(kind, (space, id.number), contents, packed);
-        self.repeat(is_copy);
-        Some(packed)
-    }
+        let space = if epoch == Epoch::Data { self.space } else { epoch as usize };
+        let State { paths, streams, .. } = &mut *self.state;
+        let pinned_data = &mut paths[self.context.path].pinned_data;
+        let is_copy = pinned_data.prepare(&streams.send_streams);
+        self.context.has_pinned_data = !pinned_data.is_empty();
 
-    /// The index of the path's number space in `epoch`.
-    #[inline]
-    fn space_of(&self, epoch: Epoch) -> usize {
-        if epoch == Epoch::Data { self.space } else { epoch as usize }
-    }
-
-    /// Under [`Repeat::Always`], has the other paths send the last packet's data too.
-    #[inline]
-    fn repeat(&mut self, is_copy: bool) {
-        if self.state.scheduler.as_ref().is_some_and(|it| it.repeats == Repeat::Always && !is_copy)
-        {
-            self.copy_to_other_paths();
+        let (mut records, acks_written) =
+            (std::mem::take(&mut self.state.records), self.acks_written);
+        let (id, builder) = self.begin(kind, space, buf, &mut records);
+        let mut packet =
+            OpenPacket { state: self.state, context: self.context, builder, tail: None };
+        let is_sent = match is_hooked {
+            true => extended::fill(&mut packet, contents, is_optional),
+            false => packet.fill(contents, acks_written) || padding == Padding::Always,
+        };
+        let packed = is_sent.then(|| packet.seal(padding)).flatten();
+        self.state.records = records;
+        self.acks_written |= kind == PacketKind::OneRtt && matches!(contents, Contents::Anything);
+        if let Some(packed) = packed {
+            self.record(kind, (space, id.number), contents, packed);
+            if !is_copy && self.repeats_always() {
+                self.copy_to_other_paths();
+            }
         }
+        if is_hooked {
+            extension::after_packet(self.state, packed.is_some(), self.context.now);
+        }
+        packed
+    }
+
+    /// Writes the header of the next packet in the space at the index `space`.
+    #[inline]
+    fn begin<'b>(
+        &mut self,
+        kind: PacketKind,
+        space: usize,
+        buf: &'b mut [u8],
+        records: &'b mut Vec<SentFrame>,
+    ) -> (PacketId, PacketBuilder<'b>) {
+        let flags = self.flags(kind);
+        let State { handshake, spaces, streams, .. } = &*self.state;
+        let template = HeaderTemplate {
+            version: handshake.version_of(kind),
+            kind,
+            destination: &self.destination,
+            source: &handshake.ids.local,
+            token: if handshake.side() == Side::Client { &handshake.token } else { &[] },
+            flags,
+        };
+        let (id, number_len) = spaces[space].upcoming();
+        // quiceh needs a frame resent whole, so the header must not grow in between.
+        let number_len = if streams.needs_quiceh_compat() { 4 } else { number_len };
+        (id, PacketBuilder::new(buf, &template, id, number_len, records))
     }
 
     #[inline]
-    fn context(&self, epoch: Epoch) -> Context {
-        let (state, recovery) = (&*self.state, &self.state.paths[self.path].recovery);
-        let has_datagrams = state.sources.datagrams.has_frames();
-        Context {
-            now: self.now,
-            max_datagram_len: has_datagrams.then(|| state.max_datagram_len()).flatten(),
-            is_probe: recovery.probes(epoch) > 0,
-            shares: self.shares,
-        }
+    fn repeats_always(&self) -> bool {
+        self.state.scheduler.as_ref().is_some_and(|it| it.repeats == Repeat::Always)
     }
 
     #[inline]
@@ -205,8 +191,8 @@ impl<'a> Packer<'a> {
         contents: Contents<'_>,
         packed: Packed,
     ) {
-        let State { keyring, sources, records, paths, registration, .. } = &mut *self.state;
-        let space = &mut sources.spaces[space];
+        let State { keyring, spaces, records, paths, registration, .. } = &mut *self.state;
+        let space = &mut spaces[space];
         space.advance(1, || u64::from_le_bytes(registration.registry.random()));
         if let (PacketKind::OneRtt, Some(keys)) = (kind, &mut keyring.one_rtt) {
             keys.on_sealed(number, 1, &mut space.phase);
@@ -214,24 +200,24 @@ impl<'a> Packer<'a> {
         if !matches!(contents, Contents::PathProbe(..) | Contents::CloseFrame(_)) {
             let packet = SentPacket {
                 number,
-                time: self.now,
+                time: self.context.now,
                 size: if packed.ack_eliciting { packed.len as u16 } else { 0 },
                 ack_eliciting: packed.ack_eliciting,
                 ecn_marked: self.ecn_marked,
                 mtu_probe: matches!(contents, Contents::MtuProbe),
             };
-            paths[self.path].recovery.on_sent(kind.epoch(), packet, records);
+            paths[self.context.path].recovery.on_sent(kind.epoch(), packet, records);
         }
     }
 
     /// Has every other live path that is no backup send the last packet's stream data too.
     #[inline(never)]
     fn copy_to_other_paths(&mut self) {
-        let State { sources, records, paths, .. } = &mut *self.state;
+        let State { path_ids, records, paths, .. } = &mut *self.state;
         for (index, path) in paths.iter_mut().enumerate() {
-            if index == self.path
+            if index == self.context.path
                 || path.state() != PathState::Open
-                || sources.path_ids.is_backup(path.id)
+                || path_ids.is_backup(path.id)
             {
                 continue;
             }
@@ -251,20 +237,67 @@ fn short_flags(fixed_bits: &mut u64, phase_bit: bool) -> u8 {
     *fixed_bits as u8 & FIXED_BIT | if phase_bit { KEY_PHASE } else { 0 }
 }
 
-#[inline]
-fn template<'a>(
-    sources: &'a Sources,
-    kind: PacketKind,
-    flags: u8,
-    destination: &'a ConnectionId,
-) -> HeaderTemplate<'a> {
-    let handshake = &sources.handshake;
-    HeaderTemplate {
-        version: handshake.version_of(kind),
-        kind,
-        destination,
-        source: &handshake.ids.local,
-        token: if handshake.side() == Side::Client { &handshake.token } else { &[] },
-        flags,
+/// A packet that has its header, and is being filled.
+struct OpenPacket<'a, 'b> {
+    state: &'a mut State,
+    context: Context,
+    builder: PacketBuilder<'b>,
+    /// The STREAM frame that is to end it.
+    tail: Option<StreamSpan>,
+}
+
+impl OpenPacket<'_, '_> {
+    /// Returns whether the packet has any frame.
+    #[inline]
+    fn fill(&mut self, contents: Contents<'_>, acks_written: bool) -> bool {
+        match contents {
+            Contents::Anything => self.write(|source| source != FrameSource::Acks || !acks_written),
+            Contents::AckOnly => self.write(|source| source == FrameSource::Acks),
+            Contents::MtuProbe => _ = self.builder.push(Frame::Ping),
+            Contents::PathProbe(frame) => _ = self.builder.push(frame),
+            Contents::CloseFrame(close_frame) => {
+                self.write_last_acks();
+                self.builder.push(close_frame.frame(self.builder.kind()));
+            }
+        }
+        !self.is_empty()
+    }
+
+    /// Adds the frames of the sources that `select` picks.
+    #[inline(always)]
+    fn write(&mut self, select: impl Fn(FrameSource) -> bool) {
+        FrameSource::for_each(
+            #[inline(always)]
+            |source| {
+                if select(source) {
+                    self.tail =
+                        source.write(self.state, &mut self.builder, &self.context).or(self.tail);
+                }
+            },
+        );
+    }
+
+    /// With a close, the peer learns that its last bytes did arrive, on whichever path.
+    fn write_last_acks(&mut self) {
+        if self.builder.kind() == PacketKind::OneRtt {
+            self.state.spaces.write_acks(&mut self.builder, ReturnPaths::FOR_ALL, self.context.now);
+        }
+    }
+
+    fn is_empty(&self) -> bool {
+        self.builder.is_empty() && self.tail.is_none()
+    }
+
+    #[inline]
+    fn seal(self, padding: Padding) -> Option<Packed> {
+        let Self { state, context, mut builder, tail: span } = self;
+        let State { keyring, handshake, streams, paths, hook, .. } = state;
+        let (_, keys) = keyring.writer(builder.kind().epoch(), handshake.side())?;
+        let ack_eliciting = builder.is_ack_eliciting() || span.is_some();
+        padding.apply(&mut builder, span, streams.needs_quiceh_compat());
+        let path = paths[context.path].id;
+        hook.emit(context.now, || Observation::PacketSent(builder.observed(path, span)));
+        let tail = span.and_then(|span| streams.send_streams.tail(span));
+        Some(Packed { len: builder.seal(keys, tail), ack_eliciting })
     }
 }

@@ -1,13 +1,12 @@
 //! Sends stream data as [trains](crate::packet::train) while nothing else is waiting.
 
 use super::{Packer, short_flags};
+use crate::connection::frame_sources::{FrameScope, FrameSource};
 use crate::connection::state::State;
-use crate::multipath::Repeat;
 use crate::observe::{Observation, Packet};
 use crate::packet::train::TrainSealer;
 use crate::recovery::log::SentPacket;
-use crate::space::ReturnPaths;
-use crate::types::{Epoch, PacketKind};
+use crate::types::PacketKind;
 use crate::wire::frame::StreamSpan;
 
 /// A train that has been sealed.
@@ -33,30 +32,34 @@ impl Packer<'_> {
 
     #[inline]
     fn has_only_stream_data(&self) -> bool {
-        let State { sources, paths, scheduler, extension, .. } = &*self.state;
-        let path = &paths[self.path];
-        let returns = ReturnPaths { this: path.id, live: paths.live() };
-        self.shares
-            && sources.streams.has_data()
-            && (self.acks_written || !sources.spaces.owes_acks(returns))
-            && !sources.has_control(PacketKind::OneRtt)
-            && !sources.streams.needs_quiceh_compat()
-            && !path.ping
-            && path.pinned_data.is_empty()
-            && path.recovery.probes(Epoch::Data) == 0
-            && scheduler.as_ref().is_none_or(|scheduler| scheduler.repeats != Repeat::Always)
-            && extension.as_ref().is_none_or(|extension| !extension.takes_sending())
+        let state = &*self.state;
+        let is_other = |source| match source {
+            FrameSource::Acks => !self.acks_written,
+            _ => source != FrameSource::StreamData,
+        };
+        self.context.scope == FrameScope::Connection
+            && state.streams.has_data()
+            && !state.any_pending(&state.paths[self.context.path], PacketKind::OneRtt, is_other)
+            && !self.needs_single_packets()
+    }
+
+    /// Whether something must see or shape each packet.
+    #[inline]
+    fn needs_single_packets(&self) -> bool {
+        self.state.streams.needs_quiceh_compat()
+            || self.repeats_always()
+            || self.state.extension.as_ref().is_some_and(|extension| extension.takes_sending())
     }
 
     fn seal_train(&mut self, buf: &mut [u8], datagram_size: usize) -> Option<SealedTrain> {
-        let State { keyring, sources, fixed_bits, .. } = &mut *self.state;
+        let State { keyring, handshake, spaces, streams, fixed_bits, .. } = &mut *self.state;
         let (keys, pending_data) =
-            (keyring.one_rtt.as_ref()?, sources.streams.send_streams.pending_data()?);
-        let numbers = sources.spaces[self.space].upcoming_run(buf.len() / datagram_size);
+            (keyring.one_rtt.as_ref()?, streams.send_streams.pending_data()?);
+        let numbers = spaces[self.space].upcoming_run(buf.len() / datagram_size);
         let sealer = TrainSealer {
             keys: keys.writer(),
             destination: &self.destination,
-            reversed: sources.handshake.version().is_reversed(),
+            reversed: handshake.version().is_reversed(),
             number_len: numbers.number_len,
             datagram_size,
             stream: pending_data.id,
@@ -84,17 +87,17 @@ impl Packer<'_> {
 
     fn record_train(&mut self, train: SealedTrain) {
         let SealedTrain { first_number, first_piece, count, datagram_size } = train;
-        let State { keyring, sources, paths, registration, hook, .. } = &mut *self.state;
-        let (space, path) = (&mut sources.spaces[self.space], &mut paths[self.path]);
+        let State { keyring, spaces, streams, paths, registration, hook, .. } = &mut *self.state;
+        let (space, path) = (&mut spaces[self.space], &mut paths[self.context.path]);
         space.advance(count as u64, || u64::from_le_bytes(registration.registry.random()));
         if let Some(keys) = &mut keyring.one_rtt {
             keys.on_sealed(first_number, count as u64, &mut space.phase);
         }
         let len = first_piece.len * count as u32;
-        sources.streams.on_pending_data_sent(StreamSpan { len, ..first_piece });
+        streams.on_pending_data_sent(StreamSpan { len, ..first_piece });
         let first = SentPacket {
             number: first_number,
-            time: self.now,
+            time: self.context.now,
             size: datagram_size as u16,
             ack_eliciting: true,
             ecn_marked: self.ecn_marked,
@@ -105,7 +108,7 @@ impl Packer<'_> {
         for index in 0..observed {
             let (number, span) = (first_number + index, first_piece.repeated(index));
             let packet = Packet::of_train(path.id, number, datagram_size, span);
-            hook.emit(self.now, || Observation::PacketSent(packet));
+            hook.emit(self.context.now, || Observation::PacketSent(packet));
         }
     }
 }

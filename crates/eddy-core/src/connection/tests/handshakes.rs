@@ -199,7 +199,7 @@ fn a_finished_that_comes_twice_in_one_packet_is_harmless() {
     // The lost Finished is queued twice, as two probe timeouts in a row can do.
     for _ in 0..2 {
         let finished = crate::packet::record::SentFrame::Crypto { offset: 0, len: 52 };
-        pair.client().state.sources.handshake.on_lost(crate::types::Epoch::Handshake, finished);
+        pair.client().state.handshake.on_lost(crate::types::Epoch::Handshake, finished);
     }
     pair.filter = Box::new(|_| true);
     pair.settle();

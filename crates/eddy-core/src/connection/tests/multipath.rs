@@ -37,10 +37,7 @@ pub(super) fn in_each_design(test: impl Fn(&mut Pair)) {
             let configs = Configs::only(version).transport(|it| it.multipath.numbering = numbering);
             let mut pair = with_two_paths(configs);
             test(&mut pair);
-            assert_eq!(
-                pair.server().state.sources.spaces.is_shared(),
-                numbering == Numbering::Shared
-            );
+            assert_eq!(pair.server().state.spaces.is_shared(), numbering == Numbering::Shared);
             assert_eq!([pair.fault(Side::Client), pair.fault(Side::Server)], [None; 2]);
         }
     }
@@ -113,7 +110,7 @@ fn one_end_alone_cannot_choose_a_shared_space() {
     Arc::make_mut(&mut configs.client.transport).multipath.numbering = Numbering::Shared;
     let mut pair = with_two_paths(configs);
     pair.transfer(Side::Server, 300_000);
-    assert!(!pair.client().state.sources.spaces.is_shared());
+    assert!(!pair.client().state.spaces.is_shared());
 }
 
 #[test]

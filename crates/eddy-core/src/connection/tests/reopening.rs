@@ -172,7 +172,7 @@ fn thousands_of_attempts_leave_nothing_behind() {
     for side in [Side::Client, Side::Server] {
         let connection = pair.connection(side);
         let (state, last) = (&connection.state, connection.paths().last().unwrap().id);
-        let ids = (0..last.0 + 9).flat_map(|id| state.sources.path_ids.ids(PathId(id), true));
+        let ids = (0..last.0 + 9).flat_map(|id| state.path_ids.ids(PathId(id), true));
         assert!(state.paths.len() <= 4 && ids.count() <= 20 && connection.paths().len() <= 20);
     }
     assert!(pair.client().paths()[1].bytes_received > 0, "the lost path's figures are kept");

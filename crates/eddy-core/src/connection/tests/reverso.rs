@@ -129,7 +129,7 @@ fn stream_packets(peer_conforms: bool) -> Vec<Contents> {
         limits: state.peer.limits,
         ..Default::default()
     };
-    assert!(state.sources.streams.configure(Version::Reverso, &params));
+    assert!(state.streams.configure(Version::Reverso, &params));
     (0..10).for_each(|_| _ = pair.open_with(Side::Client, Dir::Bi, b"small"));
     let mut count = 0;
     pair.filter = Box::new(move |_| {

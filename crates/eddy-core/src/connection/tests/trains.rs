@@ -162,10 +162,7 @@ fn other_frames_in_a_train_are_acted_on_and_move_no_data() {
         let pieces: Vec<_> = std::iter::from_fn(|| stream.read(usize::MAX).unwrap()).collect();
         assert!(pieces.concat() == data);
         assert!(pair.server().stats().stream_bytes_copied < 15_000);
-        assert_eq!(
-            pair.server().state.sources.streams.send_streams.credit().limit(),
-            (1 << 40) + 27_000
-        );
+        assert_eq!(pair.server().state.streams.send_streams.credit().limit(), (1 << 40) + 27_000);
     }
 }
 

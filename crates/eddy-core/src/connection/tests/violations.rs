@@ -300,7 +300,7 @@ fn verdict_on_hello(
 ) -> Option<Code> {
     let configs = Configs::only(Version::V1);
     let mut pair = configs.start();
-    let initial_source_id = Some(pair.client().state.sources.handshake.ids.local);
+    let initial_source_id = Some(pair.client().state.handshake.ids.local);
     let mut params = TransportParameters { initial_source_id, ..Default::default() };
     change(&mut params);
     let name = "localhost".try_into().unwrap();

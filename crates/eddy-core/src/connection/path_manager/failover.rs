@@ -2,13 +2,12 @@
 //!
 //! What is announced for that time leaves the application's preference as it is.
 
-use crate::connection::state::State;
 use crate::multipath::PathState;
+use crate::path::{PathIds, Paths};
 use crate::types::PathStatus::{Available, Backup};
 
 /// Follows a change in any path's state or status.
-pub(super) fn update(state: &mut State) {
-    let (paths, path_ids) = (&state.paths, &mut state.sources.path_ids);
+pub(super) fn update(paths: &Paths, path_ids: &mut PathIds) {
     if paths.live().is_empty() {
         return;
     }
