@@ -1,8 +1,8 @@
 //! QUIC v1, v2 and VReverso without I/O: no socket, no clock and no runtime.
 //!
 //! An [`Endpoint`] finds the [`Connection`] for each datagram. A connection takes datagrams and
-//! the time, and gives datagrams, a deadline and [`Event`]s. Most programs want `eddy-quic`, which
-//! drives these on tokio.
+//! the time, and gives datagrams, a deadline and [`Event`]s. A [`Shard`] runs an endpoint with all its
+//! connections in the same way. Most programs want `eddy-quic`, which drives shards on a runtime.
 //!
 //! Datagrams go in and out in batches, as GRO and GSO have them, so that look-ups, timers and
 //! acknowledgements are paid for once per batch.
@@ -70,6 +70,7 @@
 
 mod ack_policy;
 mod balancer;
+mod batch_queue;
 mod buffer;
 mod cid;
 mod cid_generator;
@@ -98,6 +99,7 @@ mod recovery;
 mod registry;
 mod rtt;
 mod secrets;
+mod shard;
 mod space;
 mod spare;
 mod stats;
@@ -106,6 +108,7 @@ mod token;
 mod types;
 mod version;
 mod wire;
+mod work_queue;
 
 pub use ack_policy::{AckPolicy, Horizon, RangeOrder};
 pub use balancer::{InvalidQuicLb, QuicLb};
@@ -122,6 +125,7 @@ pub use io::{Batch, DeliveryError, IcmpError, Transmit};
 pub use load::{AddressCounts, EndpointStats, MemoryBudget, MemoryKind, MemoryUsage};
 pub use rustls;
 pub use secrets::Secrets;
+pub use shard::{ConnectionOwner, Shard};
 pub use stats::{PacketCounts, PathStats, Stats, ZeroRtt};
 pub use stream::handles::{RecvStream, SendStream};
 pub use stream::{ReadError, WriteError};

@@ -19,6 +19,7 @@ use crate::load::{Buffers, Counters, Load};
 use crate::recovery::SavedPaths;
 use crate::secrets::{Keys, Secrets};
 use crate::types::{ConnectionHandle, ConnectionId, ResetToken};
+use crate::work_queue::WorkQueue;
 
 /// A table of routes with less room than this is not worth shrinking.
 const SMALL_TABLE: usize = 1024;
@@ -40,7 +41,8 @@ struct Tables {
     next_handle: u64,
 }
 
-/// What one shard's connections share: the routing table, the random generator and the buffer pool.
+/// What one shard's connections share: the routing table, the random generator, the buffer pool
+/// and the work queue.
 pub(crate) struct Registry {
     tables: Mutex<Tables>,
     /// What sets this server's reset tokens apart from those of the rest of its fleet.
@@ -49,6 +51,7 @@ pub(crate) struct Registry {
     pub(crate) load: Arc<Load>,
     pub(crate) saved_paths: Arc<SavedPaths>,
     pub(crate) pool: Arc<Pool>,
+    pub(crate) work: WorkQueue,
     pub(crate) shard: ShardIndex,
     pub(crate) id_len: usize,
 }
@@ -81,6 +84,7 @@ impl Registry {
                 load: load.clone(),
                 saved_paths: saved_paths.clone(),
                 pool: Arc::default(),
+                work: WorkQueue::default(),
                 shard,
                 id_len: balancer.map_or(ConnectionId::DEFAULT_LEN, QuicLb::id_len),
             })

@@ -2,14 +2,21 @@
 
 use std::io;
 use std::net::{SocketAddr, UdpSocket};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use eddy_core::{EndpointConfig, ServerConfig};
+use tokio::runtime::Handle;
 
-use crate::driver::shard::ShardShared;
 use crate::endpoint::Endpoint;
-use crate::socket::{SocketOptions, canonical};
+use crate::runtime::{Runtime, TokioRuntime};
+use crate::shard_state::ShardShared;
+use crate::shared::{Environment, lock};
+use crate::socket::{AsyncUdpSocket, Socket, SocketOptions, canonical};
+use crate::steering::{self, Ipv4};
 use crate::workers::Workers;
+
+/// A shard's runtime, and the tokio runtime for its application.
+type Runtimes = (Arc<dyn Runtime>, Option<Handle>);
 
 /// Sets up an [`Endpoint`].
 #[derive(Clone, Debug)]
@@ -17,7 +24,10 @@ use crate::workers::Workers;
 pub struct EndpointBuilder {
     sockets: Vec<Arc<UdpSocket>>,
     addresses: Vec<SocketAddr>,
-    only_v6: bool,
+    /// Each is taken by the first clone of the builder that is built.
+    custom_sockets: Vec<Arc<Mutex<Option<Socket>>>>,
+    only_v6: Option<bool>,
+    runtime: Option<Arc<dyn Runtime>>,
     server: Option<ServerConfig>,
     config: EndpointConfig,
     options: SocketOptions,
@@ -41,7 +51,9 @@ impl Endpoint {
         EndpointBuilder {
             sockets: Vec::new(),
             addresses: Vec::new(),
-            only_v6: false,
+            custom_sockets: Vec::new(),
+            only_v6: None,
+            runtime: None,
             server: None,
             config: EndpointConfig::default(),
             options: SocketOptions {
@@ -56,7 +68,8 @@ impl Endpoint {
 }
 
 impl EndpointBuilder {
-    /// Adds a socket. `[::]` carries IPv4 too, unless an IPv4 address is bound beside it.
+    /// Adds a socket. `[::]` carries IPv4 too, unless an IPv4 address is bound beside it, or
+    /// another socket has the port for IPv4.
     pub fn bind(mut self, address: SocketAddr) -> Self {
         self.addresses.push(canonical(address));
         self
@@ -70,9 +83,23 @@ impl EndpointBuilder {
         self
     }
 
-    /// Whether `[::]` leaves IPv4 to another endpoint or program on the same port. Default: false.
+    /// Adds a socket that the application implements, ahead of all others. It excludes several
+    /// [`workers`](Self::workers).
+    pub fn custom_socket(mut self, socket: impl AsyncUdpSocket) -> Self {
+        self.custom_sockets.push(Arc::new(Mutex::new(Some(Socket::custom(Box::new(socket))))));
+        self
+    }
+
+    /// With true, `[::]` leaves IPv4 to a socket that is bound to the port later. With false, it
+    /// fails to bind if a socket has the port for IPv4. Default: it takes IPv4 if that is free.
     pub fn only_v6(self, only_v6: bool) -> Self {
-        Self { only_v6, ..self }
+        Self { only_v6: Some(only_v6), ..self }
+    }
+
+    /// Runs the endpoint on `runtime`, which excludes [`workers`](Self::workers). Default: the
+    /// tokio runtime that builds it.
+    pub fn runtime(self, runtime: impl Runtime) -> Self {
+        Self { runtime: Some(Arc::new(runtime)), ..self }
     }
 
     /// Accepts connections with these settings.
@@ -123,32 +150,70 @@ impl EndpointBuilder {
     /// # Errors
     ///
     /// If there is no address or one cannot be bound, if the server's TLS settings do not suit QUIC,
-    /// or if there are neither workers nor a current tokio runtime.
+    /// if settings exclude each other, or if there is no runtime.
     ///
     /// # Panics
     ///
-    /// If that runtime has its I/O or its timers turned off.
+    /// If a tokio runtime has its I/O or its timers turned off.
     pub fn build(self) -> io::Result<Endpoint> {
-        let runtimes = match &self.workers {
-            Some(workers) => workers.runtimes().to_vec(),
-            None => vec![tokio::runtime::Handle::try_current().map_err(io::Error::other)?],
-        };
-        if self.addresses.is_empty() && self.sockets.is_empty() {
-            return Err(io::Error::new(io::ErrorKind::InvalidInput, "no address to bind"));
+        let runtimes = self.runtimes()?;
+        if self.addresses.is_empty() && self.sockets.is_empty() && self.custom_sockets.is_empty() {
+            return Err(invalid("no address to bind"));
         }
         if let Some(server) = &self.server {
-            server
-                .tls
-                .quic_initial_suite()
-                .map_err(|error| io::Error::new(io::ErrorKind::InvalidInput, error))?;
+            server.tls.quic_initial_suite().map_err(invalid)?;
+        }
+        let (count, peers) = (runtimes.len(), Arc::default());
+        let cores = eddy_core::Endpoint::shards(&self.config, self.server.clone(), count);
+        let shards = cores.into_iter().zip(runtimes).map(|(core, (runtime, tokio))| {
+            let environment = Environment { runtime, bindings: Default::default() };
+            ShardShared::new(core, environment, Arc::clone(&peers), self.options, tokio)
+        });
+        let endpoint = Endpoint::new(shards.collect());
+        self.add_sockets(&endpoint, count)?;
+        endpoint.start(self.workers);
+        Ok(endpoint)
+    }
+
+    fn runtimes(&self) -> io::Result<Vec<Runtimes>> {
+        let tokio = |handle: Handle| (Arc::new(TokioRuntime(handle.clone())) as _, Some(handle));
+        match (&self.runtime, &self.workers) {
+            (Some(_), Some(_)) => Err(invalid("workers run tokio, and not another runtime")),
+            (Some(runtime), None) => Ok(vec![(runtime.clone(), Handle::try_current().ok())]),
+            (None, Some(workers)) => Ok(workers.runtimes().iter().cloned().map(tokio).collect()),
+            (None, None) => Ok(vec![tokio(Handle::try_current().map_err(io::Error::other)?)]),
+        }
+    }
+
+    fn add_sockets(&self, endpoint: &Endpoint, shards: usize) -> io::Result<()> {
+        for socket in &self.custom_sockets {
+            if shards > 1 {
+                return Err(invalid("several workers cannot share a custom socket"));
+            }
+            let socket = lock(socket).take();
+            endpoint.add(vec![
+                socket.ok_or_else(|| invalid("another endpoint has the custom socket"))?,
+            ]);
+        }
+        for socket in &self.sockets {
+            endpoint.add(
+                endpoint.register(steering::share(socket.try_clone()?.into(), shards)?, None)?,
+            );
         }
         let given = self.sockets.iter().flat_map(|socket| socket.local_addr());
-        let dual_stack =
-            !self.only_v6 && given.chain(self.addresses.clone()).all(|it| it.is_ipv6());
-        let cores = eddy_core::Endpoint::shards(&self.config, self.server, runtimes.len());
-        let shards = cores.into_iter().zip(runtimes);
-        let shards =
-            shards.map(|(core, runtime)| ShardShared::new(core, runtime, self.options)).collect();
-        Endpoint::start(shards, &self.sockets, &self.addresses, dual_stack, self.workers)
+        let has_ipv4 = given.chain(self.addresses.iter().copied()).any(|it| it.is_ipv4());
+        let ipv4 = match self.only_v6 {
+            _ if has_ipv4 => Ipv4::Excluded,
+            Some(true) => Ipv4::Excluded,
+            Some(false) => Ipv4::Required,
+            None => Ipv4::IfFree,
+        };
+        self.addresses
+            .iter()
+            .try_for_each(|&address| endpoint.bind_all(address, ipv4, None).map(drop))
     }
+}
+
+fn invalid(reason: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidInput, reason)
 }

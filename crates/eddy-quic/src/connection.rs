@@ -11,10 +11,9 @@ use eddy_core::{
 };
 use rustls::pki_types::CertificateDer;
 
-use crate::clock;
 use crate::recv_stream::RecvStream;
 use crate::send_stream::SendStream;
-use crate::shared::{ConnectionInner, ConnectionRef, DeferredClose, Signal, State};
+use crate::shared::{ConnectionInner, ConnectionRef, Signal, State};
 use crate::socket::canonical;
 
 /// A QUIC connection. Clones are the same connection.
@@ -90,7 +89,7 @@ impl Connection {
 
     fn open(&self, dir: Dir) -> impl Future<Output = Result<StreamId, ConnectionError>> {
         self.0.wait(Signal::Openable, move |state| {
-            state.notice_suspend();
+            state.notice_suspend(|| self.0.now());
             state.core.error().cloned().map(Err).or_else(|| state.core.open(dir).map(Ok))
         })
     }
@@ -216,7 +215,7 @@ impl Connection {
 
     /// Ends the connection at once. Data that the peer has not acknowledged may be lost.
     pub fn close(&self, code: VarInt, reason: &[u8]) {
-        self.0.update_and_wake(|state| state.core.close(clock::now(), code, reason));
+        self.0.update_and_wake(|state| state.core.close(self.0.now(), code, reason));
     }
 
     /// Ends the connection once the peer has acknowledged all that has been written, finished or
@@ -227,8 +226,7 @@ impl Connection {
         code: VarInt,
         reason: &[u8],
     ) -> Result<(), ConnectionError> {
-        let close = DeferredClose { code, reason: reason.to_vec(), give_up_at: None };
-        self.0.update_and_wake(|state| state.deferred_close = Some(close));
+        self.0.update_and_wake(|state| state.core.close_when_flushed(code, reason));
         let error = self.closed().await;
         if self.0.lock().core.is_flushed() { Ok(()) } else { Err(error) }
     }
@@ -241,7 +239,7 @@ impl Connection {
     /// Why the connection has ended, if it has.
     pub fn close_reason(&self) -> Option<ConnectionError> {
         self.0.update_and_wake(|state| {
-            state.notice_suspend();
+            state.notice_suspend(|| self.0.now());
             state.core.error().cloned()
         })
     }
@@ -252,17 +250,17 @@ impl Connection {
     /// [`Endpoint::bind`]: crate::Endpoint::bind
     pub fn migrate(&self, local: SocketAddr) -> Result<(), MigrateError> {
         let route = Route { local: canonical(local), remote: self.remote_address() };
-        if !self.0.bindings.serve(route) {
+        if !self.0.environment.bindings.serve(route) {
             return Err(MigrateError::InvalidAddress);
         }
-        self.0.update_and_wake(|state| state.core.migrate(clock::now(), route.local))
+        self.0.update_and_wake(|state| state.core.migrate(self.0.now(), route.local))
     }
 
     /// Updates the keys now, without waiting for the cipher's limit. Returns false if it is too soon
     /// after the handshake or the last update.
     #[doc(alias("force_key_update"))]
     pub fn update_keys(&self) -> bool {
-        self.0.update_and_wake(|state| state.core.update_keys(clock::now()))
+        self.0.update_and_wake(|state| state.core.update_keys(self.0.now()))
     }
 
     /// Sends to an unused connection ID from now on. Returns false if the peer has issued none.

@@ -6,10 +6,9 @@ use std::sync::Arc;
 
 use eddy_core::{ConnectionError, ConnectionId, ServerConfig};
 
-use crate::clock;
 use crate::connecting::Connecting;
 use crate::connection::Connection;
-use crate::driver::shard::ShardShared;
+use crate::shard_state::ShardShared;
 
 /// A client that asks for a connection. Nothing has been sent to it, and no TLS work has been done.
 ///
@@ -84,16 +83,7 @@ impl Incoming {
 
     fn begin(mut self, config: Option<Arc<ServerConfig>>) -> Connecting {
         let client = self.client.take().expect(UNDECIDED);
-        let shared = self.shard.share(client.accept(clock::now(), config));
-        self.shard.tell_driver(|shard| {
-            if shard.shut_down || shard.finished {
-                shared.lock().core.refuse(clock::now());
-            }
-            if !shard.finished {
-                shard.add_connection(shared.clone());
-            }
-        });
-        Connecting::new(shared)
+        Connecting::new(self.shard.insert(client.accept(self.shard.now(), config)))
     }
 
     /// Tells the client that the connection is refused.
@@ -117,7 +107,7 @@ impl Incoming {
 
     fn reject(&mut self, answer: Option<Vec<u8>>) {
         if let Some(client) = self.client.take() {
-            self.shard.tell_driver(|shard| shard.reject(&client, answer));
+            self.shard.wake_driver(|shard| shard.core.reject(self.shard.now(), &client, answer));
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Async QUIC on tokio.
+//! Async QUIC, on tokio or on [another runtime](runtime).
 //!
 //! An [`Endpoint`] owns sockets and makes [`Connection`]s, which carry [`SendStream`]s and
 //! [`RecvStream`]s. Two Eddy ends agree on VReverso by themselves, and then decrypt straight into
@@ -13,7 +13,6 @@
 #![forbid(unsafe_code)]
 
 mod builder;
-mod clock;
 mod connecting;
 mod connection;
 mod doctest;
@@ -27,8 +26,11 @@ mod meter;
 mod paths;
 #[cfg(feature = "plugins")]
 mod plugins;
+mod protocol;
 mod recv_stream;
+pub mod runtime;
 mod send_stream;
+mod shard_state;
 mod shared;
 mod socket;
 mod steering;
@@ -41,19 +43,23 @@ pub use builder::EndpointBuilder;
 pub use bytes::{Bytes, BytesMut};
 pub use connecting::Connecting;
 pub use connection::{Connection, SendDatagramError};
+pub use eddy_core as proto;
 pub use eddy_core::{
-    AckPolicy, AddressCounts, Arm, ClientConfig, ConnectError, ConnectionError, ConnectionId, Dir,
-    EndpointConfig, EndpointStats, ErrorCode, Experiment, ExportKeyingMaterialError, Horizon,
-    InvalidQuicLb, MemoryBudget, MemoryKind, MemoryUsage, MigrateError, PacketCounts, PacketKind,
-    PathStats, QuicLb, RangeOrder, ReceivedDatagram, Route, Secrets, ServerConfig, Side, Stats,
-    StreamId, TransportConfig, TransportError, UnknownVersion, Unreachable, VarInt, VarIntTooLarge,
-    Version, Window, ZeroRtt, congestion, extension, multipath, observe,
+    AckPolicy, AddressCounts, Arm, Batch, ClientConfig, ConnectError, ConnectionError,
+    ConnectionId, Dir, Ecn, EndpointConfig, EndpointStats, ErrorCode, Experiment,
+    ExportKeyingMaterialError, Horizon, InvalidQuicLb, MemoryBudget, MemoryKind, MemoryUsage,
+    MigrateError, PacketCounts, PacketKind, PathStats, QuicLb, RangeOrder, ReceivedDatagram, Route,
+    Secrets, ServerConfig, Side, Stats, StreamId, TransportConfig, TransportError, UnknownVersion,
+    Unreachable, VarInt, VarIntTooLarge, Version, Window, ZeroRtt, congestion, extension,
+    multipath, observe,
 };
 #[cfg(feature = "plugins")]
 pub use eddy_plugin_bridge as plugin;
 pub use endpoint::{Endpoint, Shard};
 pub use incoming::{Incoming, RetryError};
+pub use protocol::{Attached, Protocol};
 pub use recv_stream::{ReadError, RecvStream};
 pub use rustls;
 pub use send_stream::{SendStream, WriteError};
+pub use socket::{AsyncUdpSocket, Burst};
 pub use workers::Workers;

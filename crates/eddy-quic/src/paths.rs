@@ -1,12 +1,14 @@
 //! A connection's paths.
 
+use std::future::poll_fn;
 use std::net::SocketAddr;
+use std::pin::pin;
+use std::task::Poll;
 use std::time::Duration;
 
 use eddy_core::multipath::{PathError, PathEvent, PathId, PathState, PathStatus};
 use eddy_core::{ConnectionError, PathStats, Route};
 
-use crate::clock;
 use crate::connection::Connection;
 use crate::shared::{Signal, State};
 use crate::socket::canonical;
@@ -34,11 +36,16 @@ impl Connection {
     ) -> Result<PathId, PathError> {
         let (shared, route) = (self.shared(), self.served_route(local, remote)?);
         let begin = shared.wait(Signal::Path, |state| {
-            let outcome = state.core.open_path(clock::now(), route, status);
+            let outcome = state.core.open_path(self.shared().now(), route, status);
             (outcome != Err(PathError::Blocked)).then_some(outcome)
         });
-        let id =
-            tokio::time::timeout(OPEN_TIMEOUT, begin).await.map_err(|_| PathError::Blocked)??;
+        let (mut begin, deadline) = (pin!(begin), shared.now() + OPEN_TIMEOUT);
+        let mut timer = shared.environment.runtime.new_timer();
+        let id = poll_fn(|cx| match begin.as_mut().poll(cx) {
+            Poll::Pending => timer.poll_until(cx, deadline).map(|()| Err(PathError::Blocked)),
+            outcome => outcome,
+        })
+        .await?;
         shared.wait(Signal::Path, |state| outcome_of_opening(state, id)).await
     }
 
@@ -56,24 +63,30 @@ impl Connection {
         status: PathStatus,
     ) -> Result<(), PathError> {
         let route = self.served_route(local, remote)?;
-        self.shared().update_and_wake(|state| state.core.keep_path(clock::now(), route, status))
+        self.shared()
+            .update_and_wake(|state| state.core.keep_path(self.shared().now(), route, status))
     }
 
     /// Stops trying a path between these addresses, for example because the local one is gone. If
     /// there is such a path, it is abandoned as soon as another one works.
     pub fn release_path(&self, local: SocketAddr, remote: SocketAddr) {
         let route = Route { local: canonical(local), remote: canonical(remote) };
-        self.shared().update_and_wake(|state| state.core.release_path(clock::now(), route));
+        self.shared().update_and_wake(|state| state.core.release_path(self.shared().now(), route));
     }
 
     fn served_route(&self, local: SocketAddr, remote: SocketAddr) -> Result<Route, PathError> {
         let route = Route { local: canonical(local), remote: canonical(remote) };
-        self.shared().bindings.serve(route).then_some(route).ok_or(PathError::InvalidAddress)
+        self.shared()
+            .environment
+            .bindings
+            .serve(route)
+            .then_some(route)
+            .ok_or(PathError::InvalidAddress)
     }
 
     /// Abandons a path for good. Whatever it has not delivered is sent on the others.
     pub fn close_path(&self, id: PathId) -> Result<(), PathError> {
-        self.shared().update_and_wake(|state| state.core.close_path(clock::now(), id))
+        self.shared().update_and_wake(|state| state.core.close_path(self.shared().now(), id))
     }
 
     /// Says how a path is to be used, by this end and by the peer.

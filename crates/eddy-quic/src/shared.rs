@@ -1,19 +1,19 @@
 //! The state of a connection that its handles and the driver share.
 
 use std::collections::VecDeque;
-use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use eddy_core::multipath::PathEvent;
-use eddy_core::{ConnectionHandle, Dir, Event, Route, StreamId, VarInt};
+use eddy_core::{Dir, Event, StreamId, VarInt};
 use rustc_hash::FxHashMap;
 use tokio::sync::Notify;
 
-use crate::clock;
 use crate::meter::Meter;
-use crate::socket::Binding;
+use crate::protocol::ProtocolSlot;
+use crate::runtime::Runtime;
+use crate::socket::Bindings;
 use crate::stop_watches::StopWatches;
 use crate::suspend::SuspendWatch;
 
@@ -27,63 +27,11 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// The addresses of an endpoint's sockets, in the order in which they were bound.
-#[derive(Debug, Default)]
-pub(crate) struct Bindings(Mutex<Vec<Binding>>);
-
-impl Bindings {
-    pub(crate) fn lock(&self) -> MutexGuard<'_, Vec<Binding>> {
-        lock(&self.0)
-    }
-
-    /// The address of the first socket that can send to `remote`.
-    pub(crate) fn first_reaching(&self, remote: SocketAddr) -> Option<SocketAddr> {
-        self.lock().iter().find(|it| it.reaches(remote)).map(|it| it.address)
-    }
-
-    /// Whether a socket can send over `route`.
-    pub(crate) fn serve(&self, route: Route) -> bool {
-        self.lock().iter().any(|it| it.owns(route.local) && it.reaches(route.remote))
-    }
-}
-
-/// Where handles ask for the driver's attention.
-#[derive(Debug, Default)]
-pub(crate) struct Inbox(Mutex<InboxState>);
-
-#[derive(Debug, Default)]
-struct InboxState {
-    connections: Vec<ConnectionHandle>,
-    notified: bool,
-    driver: Option<Waker>,
-}
-
-impl Inbox {
-    /// Wakes the driver, for the sake of one connection or of the endpoint.
-    pub(crate) fn notify(&self, connection: Option<ConnectionHandle>) {
-        let mut state = lock(&self.0);
-        state.connections.extend(connection);
-        state.notified = true;
-        let driver = state.driver.take();
-        drop(state);
-        driver.into_iter().for_each(Waker::wake);
-    }
-
-    /// Returns whether a handle has notified the driver. If not, `driver` is woken when one does.
-    pub(crate) fn is_notified(&self, driver: &Waker) -> bool {
-        let mut state = lock(&self.0);
-        if !state.notified {
-            state.driver = Some(driver.clone());
-        }
-        state.notified
-    }
-
-    /// Swaps the connections that want attention with an empty list.
-    pub(crate) fn collect(&self, connections: &mut Vec<ConnectionHandle>) {
-        let mut state = lock(&self.0);
-        (state.notified, state.driver) = (false, None);
-        std::mem::swap(&mut state.connections, connections);
-    }
+/// What all connections of a shard have in common.
+#[derive(Debug)]
+pub(crate) struct Environment {
+    pub(crate) runtime: Arc<dyn Runtime>,
+    pub(crate) bindings: Bindings,
 }
 
 /// What several tasks may wait for at once. The end of the connection signals all.
@@ -119,6 +67,10 @@ impl Wakeups {
     pub(crate) fn has(&self, signal: Signal) -> bool {
         self.signals[signal as usize]
     }
+
+    pub(crate) fn shrink_to_fit(&mut self) {
+        self.tasks.shrink_to_fit();
+    }
 }
 
 /// What is kept for a `SendStream` that has waited or finished.
@@ -129,14 +81,6 @@ pub(crate) struct Sender {
     pub(crate) stopped: Option<VarInt>,
 }
 
-/// A close that waits until the peer has acknowledged what was written.
-#[derive(Debug)]
-pub(crate) struct DeferredClose {
-    pub(crate) code: VarInt,
-    pub(crate) reason: Vec<u8>,
-    pub(crate) give_up_at: Option<Instant>,
-}
-
 #[derive(Debug)]
 pub(crate) struct State {
     pub(crate) core: eddy_core::Connection,
@@ -144,94 +88,91 @@ pub(crate) struct State {
     pub(crate) senders: FxHashMap<StreamId, Sender>,
     pub(crate) stop_watches: StopWatches,
     pub(crate) path_events: VecDeque<PathEvent>,
-    pub(crate) deferred_close: Option<DeferredClose>,
-    /// Whether the driver is going to look at this connection anyway.
-    pub(crate) poll_scheduled: bool,
+    pub(crate) protocol: ProtocolSlot,
     meter: Option<Box<Meter>>,
     suspend: SuspendWatch,
 }
 
 impl State {
     /// When [`handle_timeout`](Self::handle_timeout) is next needed. Asked once after each turn.
-    pub(crate) fn poll_timeout(&mut self) -> Option<Instant> {
-        let report = self.meter.as_mut().and_then(|meter| meter.deadline());
+    pub(crate) fn poll_timeout(&mut self, now: Instant) -> Option<Instant> {
+        let report = self.meter.as_mut().and_then(|meter| meter.deadline(now));
         self.core.poll_timeout().into_iter().chain(report).min()
     }
 
-    pub(crate) fn handle_timeout(&mut self, now: Instant) {
+    /// Returns whether the connection is at rest.
+    pub(crate) fn handle_timeout(&mut self, now: Instant) -> bool {
         self.core.handle_timeout(now);
         if self.core.is_resting() {
             self.readers.shrink_to_fit();
             self.senders.shrink_to_fit();
             self.stop_watches.shrink_to_fit();
+            self.protocol.shrink_to_fit();
         }
         if let Some(meter) = &mut self.meter {
             meter.on_timeout(now, &self.core);
         }
+        self.core.is_resting()
     }
 
     /// Ends the connection if it has timed out while the machine was suspended.
-    pub(crate) fn notice_suspend(&mut self) {
+    pub(crate) fn notice_suspend(&mut self, now: impl FnOnce() -> Instant) {
         if let Some(duration) = self.suspend.take() {
-            self.core.handle_suspend(clock::now(), duration);
+            self.core.handle_suspend(now(), duration);
         }
     }
 
-    pub(crate) fn close_if_flushed(&mut self, now: Instant) {
-        let is_due = |close: &mut DeferredClose| {
-            (self.core.is_flushed() && !self.core.has_unsent_datagrams())
-                || close.give_up_at.is_some_and(|at| at <= now)
-        };
-        if let Some(close) = self.deferred_close.take_if(is_due) {
-            self.core.close(now, close.code, &close.reason);
-        }
-    }
-
-    pub(crate) fn collect_wakeups(&mut self, wakeups: &mut Wakeups) {
+    /// Takes the connection's events. Returns whether its protocol has work left.
+    pub(crate) fn collect_wakeups(&mut self, now: Instant, wakeups: &mut Wakeups) -> bool {
         let mut has_closed = false;
         while let Some(event) = self.core.poll_event() {
-            if let Some(meter) = &mut self.meter {
-                meter.on_event(&event, &self.core);
-            }
-            let mut signal = |signal: Signal| wakeups.signals[signal as usize] = true;
-            match event {
-                Event::Readable(id) => wakeups.tasks.extend(self.readers.remove(&id)),
-                Event::Writable(id) | Event::Finished(id) | Event::Stopped(id, _) => {
-                    let code = if let Event::Stopped(_, code) = event { Some(code) } else { None };
-                    if !matches!(event, Event::Writable(_)) {
-                        signal(Signal::Delivered);
-                        self.stop_watches.on_ended(id, code);
-                    }
-                    let Some(sender) = self.senders.get_mut(&id) else { continue };
-                    sender.stopped = code.or(sender.stopped);
-                    wakeups.tasks.extend(sender.waker.take());
-                }
-                Event::Connected | Event::EarlyDataAccepted => signal(Signal::Handshake),
-                Event::Incoming(dir) => signal(Signal::incoming(dir)),
-                Event::Openable(_) => signal(Signal::Openable),
-                Event::DatagramReceived => signal(Signal::Datagram),
-                Event::DatagramSpace => signal(Signal::DatagramSpace),
-                Event::Path(event) => {
-                    // `open_path` does the waiting that `Openable` is for.
-                    self.path_events.extend(Some(event).filter(|&it| it != PathEvent::Openable));
-                    self.path_events
-                        .drain(..self.path_events.len().saturating_sub(MAX_PATH_EVENTS));
-                    signal(Signal::Path);
-                }
-                Event::Closed => {
-                    (self.meter, has_closed) = (None, true);
-                    wakeups.signals.fill(true);
-                    wakeups.tasks.extend(self.readers.drain().map(|(_, waker)| waker));
-                    wakeups
-                        .tasks
-                        .extend(self.senders.values_mut().filter_map(|sender| sender.waker.take()));
-                }
-                _ => {}
-            }
+            has_closed |= event == Event::Closed;
+            self.on_event(now, event, wakeups);
+            self.protocol.handle_event(&mut self.core, now, event);
         }
         // The streams' last events come after `Closed`.
         if has_closed && let Some(error) = self.core.error() {
             self.stop_watches.on_connection_lost(error);
+        }
+        self.protocol.resume(&mut self.core, now, &mut wakeups.tasks)
+    }
+
+    fn on_event(&mut self, now: Instant, event: Event, wakeups: &mut Wakeups) {
+        if let Some(meter) = &mut self.meter {
+            meter.on_event(now, &event, &self.core);
+        }
+        let mut signal = |signal: Signal| wakeups.signals[signal as usize] = true;
+        match event {
+            Event::Readable(id) => wakeups.tasks.extend(self.readers.remove(&id)),
+            Event::Writable(id) | Event::Finished(id) | Event::Stopped(id, _) => {
+                let code = if let Event::Stopped(_, code) = event { Some(code) } else { None };
+                if !matches!(event, Event::Writable(_)) {
+                    signal(Signal::Delivered);
+                    self.stop_watches.on_ended(id, code);
+                }
+                if let Some(sender) = self.senders.get_mut(&id) {
+                    sender.stopped = code.or(sender.stopped);
+                    wakeups.tasks.extend(sender.waker.take());
+                }
+            }
+            Event::Connected | Event::EarlyDataAccepted => signal(Signal::Handshake),
+            Event::Incoming(dir) => signal(Signal::incoming(dir)),
+            Event::Openable(_) => signal(Signal::Openable),
+            Event::DatagramReceived => signal(Signal::Datagram),
+            Event::DatagramSpace => signal(Signal::DatagramSpace),
+            Event::Path(event) => {
+                // `open_path` does the waiting that `Openable` is for.
+                self.path_events.extend(Some(event).filter(|&it| it != PathEvent::Openable));
+                self.path_events.drain(..self.path_events.len().saturating_sub(MAX_PATH_EVENTS));
+                signal(Signal::Path);
+            }
+            Event::Closed => {
+                self.meter = None;
+                wakeups.signals.fill(true);
+                wakeups.tasks.extend(self.readers.drain().map(|(_, waker)| waker));
+                wakeups.tasks.extend(self.senders.values_mut().filter_map(|it| it.waker.take()));
+            }
+            _ => {}
         }
     }
 }
@@ -240,28 +181,26 @@ impl State {
 pub(crate) struct ConnectionInner {
     state: Mutex<State>,
     signals: [Notify; Signal::COUNT],
-    inbox: Arc<Inbox>,
-    pub(crate) bindings: Arc<Bindings>,
+    pub(crate) environment: Arc<Environment>,
 }
 
 impl ConnectionInner {
-    pub(crate) fn new(
-        core: eddy_core::Connection,
-        inbox: Arc<Inbox>,
-        bindings: Arc<Bindings>,
-    ) -> Arc<Self> {
+    pub(crate) fn new(core: eddy_core::Connection, environment: Arc<Environment>) -> Arc<Self> {
         let state = State {
-            meter: Meter::new(&core),
+            meter: Meter::new(&core, environment.runtime.now()),
             core,
             readers: FxHashMap::default(),
             senders: FxHashMap::default(),
             stop_watches: StopWatches::default(),
             path_events: VecDeque::new(),
-            deferred_close: None,
-            poll_scheduled: true,
+            protocol: ProtocolSlot::default(),
             suspend: SuspendWatch::new(),
         };
-        Arc::new(Self { state: Mutex::new(state), signals: Default::default(), inbox, bindings })
+        Arc::new(Self { state: Mutex::new(state), signals: Default::default(), environment })
+    }
+
+    pub(crate) fn now(&self) -> Instant {
+        self.environment.runtime.now()
     }
 
     pub(crate) fn lock(&self) -> MutexGuard<'_, State> {
@@ -272,12 +211,9 @@ impl ConnectionInner {
     pub(crate) fn update_and_wake<T>(&self, action: impl FnOnce(&mut State) -> T) -> T {
         let mut state = self.lock();
         let result = action(&mut state);
-        if !state.poll_scheduled && (state.core.needs_polling() || state.deferred_close.is_some()) {
-            state.poll_scheduled = true;
-            let handle = state.core.handle();
-            drop(state);
-            self.inbox.notify(Some(handle));
-        }
+        let driver = state.core.schedule();
+        drop(state);
+        driver.into_iter().for_each(Waker::wake);
         result
     }
 
@@ -320,11 +256,6 @@ impl std::ops::Deref for ConnectionRef {
 
 impl Drop for ConnectionRef {
     fn drop(&mut self) {
-        self.update_and_wake(|state| {
-            let give_up_at = Some(clock::now() + LINGER);
-            let unexplained =
-                DeferredClose { code: VarInt::default(), reason: Vec::new(), give_up_at };
-            state.deferred_close.get_or_insert(unexplained).give_up_at = give_up_at;
-        });
+        self.update_and_wake(|state| state.core.release(self.now() + LINGER));
     }
 }

@@ -15,17 +15,31 @@ pub(crate) struct ReusePortSocket {
     pub(crate) receives: bool,
 }
 
-/// With `dual_stack`, a socket on the unspecified IPv6 address carries IPv4 too, if it can.
+/// Whether a socket on the unspecified IPv6 address carries IPv4 too, where the system allows that.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Ipv4 {
+    Required,
+    /// Unless another socket has the port for IPv4.
+    IfFree,
+    Excluded,
+}
+
 /// Without the `id_len` to steer by, or off Linux, the first of the `count` shards receives for all.
 pub(crate) fn bind(
     address: SocketAddr,
-    dual_stack: bool,
+    ipv4: Ipv4,
     count: usize,
     id_len: Option<usize>,
 ) -> io::Result<Vec<ReusePortSocket>> {
+    let dual_stack = ipv4 != Ipv4::Excluded;
     // It does not offer to share yet, so that a port which another server has is refused.
     let first = open(address, dual_stack)?;
-    first.bind(&address.into())?;
+    match first.bind(&address.into()) {
+        Err(error) if error.kind() == io::ErrorKind::AddrInUse && ipv4 == Ipv4::IfFree => {
+            return bind(address, Ipv4::Excluded, count, id_len);
+        }
+        bound => bound?,
+    }
     let group =
         id_len.filter(|_| count > 1).and_then(|len| share_port(&first, dual_stack, count, len));
     let Some(others) = group else { return share(first, count) };

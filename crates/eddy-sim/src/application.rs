@@ -21,10 +21,10 @@ pub trait Application: Any {
     fn on_wake(&mut self, _cx: &mut Context<'_>) {}
 }
 
-/// What an application has asked of the simulation.
+/// What an application has asked of the simulation during one call.
 #[derive(Debug, Default)]
 pub(crate) struct Requests {
-    pub(crate) wake: Option<Duration>,
+    pub(crate) wake: Option<Option<Duration>>,
     pub(crate) failure: Option<String>,
 }
 
@@ -63,7 +63,7 @@ impl Context<'_> {
 
     /// Sets the application's one timer, in place of an earlier setting.
     pub fn wake_after(&mut self, delay: Duration) {
-        self.requests.wake = self.now.elapsed.checked_add(delay);
+        self.requests.wake = Some(self.now.elapsed.checked_add(delay));
     }
 
     /// Ends the run with a [`Failure`](crate::Failure). The first reason counts.

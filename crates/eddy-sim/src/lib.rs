@@ -73,6 +73,7 @@
 
 mod application;
 mod failure;
+mod host;
 mod link;
 mod network;
 mod node;
@@ -82,6 +83,7 @@ mod scenario;
 mod simulation;
 pub mod study;
 pub mod text;
+mod timers;
 mod tls;
 pub mod transfer;
 

@@ -82,19 +82,19 @@ enum Leg {
 }
 
 #[derive(Clone)]
-struct Parcel {
+struct InFlight {
     leg: Leg,
     links_crossed: usize,
     from: SocketAddr,
     to: SocketAddr,
-    cargo: UdpPayload,
+    udp: UdpPayload,
 }
 
 /// Datagrams that reach a host together, end to end.
 pub(crate) struct Delivery {
     pub(crate) host: HostId,
     pub(crate) route: Route,
-    pub(crate) cargo: UdpPayload,
+    pub(crate) udp: UdpPayload,
     pub(crate) segment_size: usize,
 }
 
@@ -107,7 +107,7 @@ pub struct Network {
     interfaces: Vec<Interface>,
     inspector: Option<Inspector>,
     /// By the time at which they leave their link, and then by the order in which they entered.
-    under_way: BTreeMap<(Duration, u64), Box<Parcel>>,
+    under_way: BTreeMap<(Duration, u64), Box<InFlight>>,
     bytes_under_way: usize,
     serial: u64,
 }
@@ -170,55 +170,55 @@ impl Network {
     }
 
     /// A datagram from or to an unknown address is lost.
-    pub(crate) fn send(&mut self, now: Duration, route: Route, cargo: UdpPayload) {
+    pub(crate) fn send(&mut self, now: Duration, route: Route, udp: UdpPayload) {
         let Some(sender) = self.interfaces.iter().position(|it| it.address == route.local) else {
             return;
         };
         let (from, to) = (route.local, route.remote);
-        let datagram = Datagram { at: now, from, to, ecn: cargo.ecn, payload: &cargo.payload };
+        let datagram = Datagram { at: now, from, to, ecn: udp.ecn, payload: &udp.payload };
         if self.inspector.as_mut().is_none_or(|inspect| inspect(&datagram) == Fate::Pass) {
-            let parcel = Parcel { leg: Leg::Up(sender), links_crossed: 0, from, to, cargo };
-            self.forward(now, Box::new(parcel));
+            let datagram = InFlight { leg: Leg::Up(sender), links_crossed: 0, from, to, udp };
+            self.forward(now, Box::new(datagram));
         }
     }
 
-    fn next_link(&self, parcel: &Parcel) -> Option<LinkId> {
-        let links = match parcel.leg {
+    fn next_link(&self, datagram: &InFlight) -> Option<LinkId> {
+        let links = match datagram.leg {
             Leg::Up(sender) => &self.interfaces[sender].access.up,
             Leg::Down(receiver) => &self.interfaces[receiver].access.down,
         };
-        links.get(parcel.links_crossed).copied()
+        links.get(datagram.links_crossed).copied()
     }
 
-    fn forward(&mut self, now: Duration, mut parcel: Box<Parcel>) {
-        if let (Leg::Up(sender), None) = (parcel.leg, self.next_link(&parcel)) {
+    fn forward(&mut self, now: Duration, mut datagram: Box<InFlight>) {
+        if let (Leg::Up(sender), None) = (datagram.leg, self.next_link(&datagram)) {
             // The middle of the network, where NAT applies.
-            let receiver = self.interfaces.iter().position(|it| it.public == parcel.to);
+            let receiver = self.interfaces.iter().position(|it| it.public == datagram.to);
             let Some(receiver) = receiver else { return };
-            (parcel.from, parcel.to) =
+            (datagram.from, datagram.to) =
                 (self.interfaces[sender].public, self.interfaces[receiver].address);
-            (parcel.leg, parcel.links_crossed) = (Leg::Down(receiver), 0);
+            (datagram.leg, datagram.links_crossed) = (Leg::Down(receiver), 0);
         }
-        let Some(link) = self.next_link(&parcel) else { return self.schedule(now, parcel) };
-        let overhead = if parcel.to.is_ipv4() { 20 + 8 } else { 40 + 8 };
-        let Some(exit) = self.pipes[link.0].carry(now, &mut parcel.cargo, overhead) else { return };
-        parcel.links_crossed += 1;
+        let Some(link) = self.next_link(&datagram) else { return self.schedule(now, datagram) };
+        let overhead = if datagram.to.is_ipv4() { 20 + 8 } else { 40 + 8 };
+        let Some(exit) = self.pipes[link.0].carry(now, &mut datagram.udp, overhead) else { return };
+        datagram.links_crossed += 1;
         if exit.twice {
-            self.schedule(exit.at, parcel.clone());
+            self.schedule(exit.at, datagram.clone());
         }
-        self.schedule(exit.at, parcel);
+        self.schedule(exit.at, datagram);
     }
 
-    fn schedule(&mut self, at: Duration, parcel: Box<Parcel>) {
+    fn schedule(&mut self, at: Duration, datagram: Box<InFlight>) {
         self.serial += 1;
-        self.bytes_under_way += parcel.cargo.payload.len();
-        self.under_way.insert((at, self.serial), parcel);
+        self.bytes_under_way += datagram.udp.payload.len();
+        self.under_way.insert((at, self.serial), datagram);
     }
 
-    fn take_next(&mut self) -> Option<(Duration, Box<Parcel>)> {
-        let ((at, _), parcel) = self.under_way.pop_first()?;
-        self.bytes_under_way -= parcel.cargo.payload.len();
-        Some((at, parcel))
+    fn take_next(&mut self) -> Option<(Duration, Box<InFlight>)> {
+        let ((at, _), datagram) = self.under_way.pop_first()?;
+        self.bytes_under_way -= datagram.udp.payload.len();
+        Some((at, datagram))
     }
 
     pub(crate) fn is_overloaded(&self) -> bool {
@@ -232,25 +232,30 @@ impl Network {
 
     /// Moves the next datagram on: into its next link, or to its host.
     pub(crate) fn advance(&mut self) -> Option<Delivery> {
-        let (now, mut parcel) = self.take_next()?;
-        let (Leg::Down(receiver), None) = (parcel.leg, self.next_link(&parcel)) else {
-            self.forward(now, parcel);
+        let (now, mut datagram) = self.take_next()?;
+        let (Leg::Down(receiver), None) = (datagram.leg, self.next_link(&datagram)) else {
+            self.forward(now, datagram);
             return None;
         };
-        let segment_size = parcel.cargo.payload.len();
-        while let Some(next) = self.take_follower(now, &parcel, segment_size) {
-            parcel.cargo.payload.extend_from_slice(&next.cargo.payload);
+        let segment_size = datagram.udp.payload.len();
+        while let Some(next) = self.take_follower(now, &datagram, segment_size) {
+            datagram.udp.payload.extend_from_slice(&next.udp.payload);
         }
         let (host, route) =
-            (self.interfaces[receiver].host, Route { local: parcel.to, remote: parcel.from });
-        Some(Delivery { host, route, cargo: parcel.cargo, segment_size })
+            (self.interfaces[receiver].host, Route { local: datagram.to, remote: datagram.from });
+        Some(Delivery { host, route, udp: datagram.udp, segment_size })
     }
 
     /// The next datagram, if GRO would add it to `batch`.
-    fn take_follower(&mut self, now: Duration, batch: &Parcel, size: usize) -> Option<Box<Parcel>> {
+    fn take_follower(
+        &mut self,
+        now: Duration,
+        batch: &InFlight,
+        size: usize,
+    ) -> Option<Box<InFlight>> {
         let (_, next) = self.under_way.first_key_value().filter(|((at, _), _)| *at == now)?;
-        let kind = |it: &Parcel| (it.from, it.leg, it.links_crossed, it.cargo.ecn);
-        let (held, added) = (batch.cargo.payload.len(), next.cargo.payload.len());
+        let kind = |it: &InFlight| (it.from, it.leg, it.links_crossed, it.udp.ecn);
+        let (held, added) = (batch.udp.payload.len(), next.udp.payload.len());
         let fits = held.is_multiple_of(size) && added <= size && held + added <= MAX_BATCH;
         (fits && kind(next) == kind(batch)).then(|| self.take_next())?.map(|(_, it)| it)
     }

@@ -1,16 +1,16 @@
-//! One end of a connection with its application, driven as an I/O loop would.
+//! One end of a connection with its application, as a shard holds it.
 
-use std::time::Duration;
+use std::cell::RefCell;
+use std::ops::DerefMut;
+use std::rc::Rc;
+use std::time::Instant;
 
-use eddy_core::Connection;
+use eddy_core::{Connection, ConnectionOwner, Dir, Event};
 
 use crate::application::{Application, Context, Now, Requests};
 use crate::failure::Cause;
-use crate::link::UdpPayload;
-use crate::network::Network;
+use crate::timers::{Timer, Timers};
 
-/// The most datagrams that GSO sends at once.
-const MAX_BURST: usize = 64;
 /// So many steps without any time passing are taken for an endless loop.
 pub(crate) const SPIN_LIMIT: u32 = 1_000_000;
 
@@ -18,83 +18,58 @@ pub(crate) const SPIN_LIMIT: u32 = 1_000_000;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct NodeId(pub(crate) usize);
 
+/// What applications change in the simulation while a shard calls them.
+#[derive(Default)]
+pub(crate) struct Agenda {
+    pub(crate) timers: Timers,
+    pub(crate) fault: Option<Cause>,
+}
+
 pub(crate) struct Node {
+    pub(crate) id: NodeId,
     pub(crate) connection: Connection,
     pub(crate) application: Box<dyn Application>,
-    requests: Requests,
+    pub(crate) origin: Instant,
+    pub(crate) agenda: Rc<RefCell<Agenda>>,
+    pub(crate) has_started: bool,
 }
 
 impl Node {
-    pub(crate) fn start(
-        connection: Connection,
-        application: Box<dyn Application>,
-        now: Now,
-    ) -> Self {
-        let mut node = Self { connection, application, requests: Requests::default() };
-        node.call(now, |application, cx| application.on_start(cx));
-        node
-    }
-
+    /// Lets the application use its connection, and then asks for a turn as a runtime's handles do.
     pub(crate) fn call<T>(
         &mut self,
         now: Now,
         call: impl FnOnce(&mut dyn Application, &mut Context<'_>) -> T,
     ) -> T {
-        let mut cx =
-            Context { connection: &mut self.connection, now, requests: &mut self.requests };
-        call(&mut *self.application, &mut cx)
+        let mut requests = Requests::default();
+        let mut cx = Context { connection: &mut self.connection, now, requests: &mut requests };
+        let result = call(&mut *self.application, &mut cx);
+        let Agenda { timers, fault } = &mut *self.agenda.borrow_mut();
+        requests.wake.inspect(|&wake| timers.set(Timer::Application(self.id), wake));
+        requests.failure.map(|reason| fault.get_or_insert(Cause::Application(reason)));
+        // The simulation asks each shard for work after each step, so there is nobody to wake.
+        _ = self.connection.schedule();
+        result
+    }
+}
+
+impl ConnectionOwner for Node {
+    fn connection(&mut self) -> impl DerefMut<Target = Connection> {
+        &mut self.connection
     }
 
-    pub(crate) fn deadline(&self, now: Now) -> Option<Duration> {
-        let timeout = self.connection.poll_timeout().map(|at| at.duration_since(now.origin));
-        match (timeout, self.requests.wake) {
-            (Some(timeout), Some(wake)) => Some(timeout.min(wake)),
-            (timeout, wake) => timeout.or(wake),
+    fn dispatch_events(&mut self, now: Instant) -> bool {
+        let now = Now { origin: self.origin, elapsed: now - self.origin };
+        if !std::mem::replace(&mut self.has_started, true) {
+            self.call(now, |application, cx| application.on_start(cx));
         }
-    }
-
-    pub(crate) fn on_deadline(&mut self, now: Now) {
-        self.connection.handle_timeout(now.instant());
-        if self.requests.wake.take_if(|at| *at <= now.elapsed).is_some() {
-            self.call(now, |application, cx| application.on_wake(cx));
-        }
-    }
-
-    /// Passes on events and datagrams until there are no more.
-    pub(crate) fn settle(
-        &mut self,
-        now: Now,
-        network: &mut Network,
-        buffer: &mut [u8],
-    ) -> Result<(), Cause> {
-        let mut sent_all = false;
+        let mut has_requests = false;
         for _ in 0..SPIN_LIMIT {
-            if let Some(reason) = self.requests.failure.take() {
-                return Err(Cause::Application(reason));
-            } else if let Some(event) = self.connection.poll_event() {
-                self.call(now, |application, cx| application.on_event(cx, event));
-                sent_all = false;
-            } else if sent_all {
-                return Ok(());
-            } else {
-                sent_all = !self.transmit(now, network, buffer);
-            }
+            let Some(event) = self.connection.poll_event() else { return has_requests };
+            has_requests |= event == Event::Incoming(Dir::Bi);
+            self.call(now, |application, cx| application.on_event(cx, event));
         }
-        Err(Cause::Spinning)
-    }
-
-    /// Sends one burst, if there is one.
-    fn transmit(&mut self, now: Now, network: &mut Network, buffer: &mut [u8]) -> bool {
-        let Some(burst) = self.connection.poll_transmit(now.instant(), MAX_BURST, buffer) else {
-            return false;
-        };
-        for payload in buffer[..burst.len].chunks(burst.segment_size) {
-            network.send(
-                now.elapsed,
-                burst.route,
-                UdpPayload { payload: payload.into(), ecn: burst.ecn },
-            );
-        }
-        true
+        self.agenda.borrow_mut().fault.get_or_insert(Cause::Spinning);
+        false
     }
 }

@@ -1,50 +1,25 @@
 //! The event loop: hosts, their connections and the network, on one virtual clock.
 
 use std::any::{Any, type_name};
-use std::collections::{BTreeSet, HashMap};
+use std::cell::RefCell;
 use std::fmt;
 use std::net::SocketAddr;
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use eddy_core::{
-    Batch, ClientConfig, Connection, ConnectionHandle, Dispatch, Endpoint, EndpointConfig, Route,
+    Batch, ClientConfig, Connection, ConnectionHandle, Endpoint, EndpointConfig, Route,
     ServerConfig,
 };
 use fastrand::Rng;
 
 use crate::application::{Application, Context, Now};
 use crate::failure::{Cause, Failure};
-use crate::link::UdpPayload;
+use crate::host::Host;
 use crate::network::{Access, Delivery, HostId, Network};
-use crate::node::{Node, NodeId, SPIN_LIMIT};
+use crate::node::{Agenda, Node, NodeId, SPIN_LIMIT};
+use crate::timers::Timer;
 use crate::tls::Tls;
-
-type Acceptor = Box<dyn FnMut() -> Box<dyn Application>>;
-
-struct Host {
-    endpoint: Endpoint,
-    acceptor: Option<Acceptor>,
-    nodes: HashMap<ConnectionHandle, NodeId>,
-    accepted: Vec<NodeId>,
-}
-
-/// One deadline for each node.
-#[derive(Default)]
-struct Timers {
-    by_node: Vec<Option<Duration>>,
-    by_time: BTreeSet<(Duration, NodeId)>,
-}
-
-impl Timers {
-    fn set(&mut self, node: NodeId, deadline: Option<Duration>) {
-        self.by_node.resize(self.by_node.len().max(node.0 + 1), None);
-        let old = std::mem::replace(&mut self.by_node[node.0], deadline);
-        if old != deadline {
-            old.map(|at| self.by_time.remove(&(at, node)));
-            self.by_time.extend(deadline.map(|at| (at, node)));
-        }
-    }
-}
 
 /// A network of hosts with real endpoints. The same seed and the same calls give the same events.
 ///
@@ -58,10 +33,10 @@ pub struct Simulation {
     tls: Tls,
     network: Network,
     hosts: Vec<Host>,
-    nodes: Vec<Node>,
-    timers: Timers,
+    /// Where each node is.
+    nodes: Vec<(HostId, ConnectionHandle)>,
+    agenda: Rc<RefCell<Agenda>>,
     buffer: Vec<u8>,
-    fault: Option<Cause>,
 }
 
 /// Setting it up.
@@ -78,9 +53,8 @@ impl Simulation {
             tls: Tls::new(),
             hosts: Vec::new(),
             nodes: Vec::new(),
-            timers: Timers::default(),
+            agenda: Rc::default(),
             buffer: vec![0; 1 << 16],
-            fault: None,
         }
     }
 
@@ -101,8 +75,8 @@ impl Simulation {
     pub fn add_host(&mut self, address: SocketAddr, access: Access) -> HostId {
         let mut config = EndpointConfig::default();
         config.seed = Some(self.rng.u64(..));
-        let (endpoint, id) = (Endpoint::new(&config, None), HostId(self.hosts.len()));
-        self.hosts.push(Host { endpoint, acceptor: None, nodes: HashMap::new(), accepted: vec![] });
+        let id = HostId(self.hosts.len());
+        self.hosts.push(Host::new(Endpoint::new(&config, None)));
         self.network.attach(id, address, access);
         id
     }
@@ -114,7 +88,7 @@ impl Simulation {
         config: ServerConfig,
         mut make: impl FnMut() -> A + 'static,
     ) {
-        self.hosts[host.0].endpoint.set_server_config(Some(config));
+        self.hosts[host.0].shard.endpoint().set_server_config(Some(config));
         self.hosts[host.0].acceptor = Some(Box::new(move || Box::new(make())));
     }
 
@@ -132,23 +106,23 @@ impl Simulation {
         let host = self.network.host_at(from);
         let host = host.unwrap_or_else(|| panic!("no host has the address {from}"));
         let (endpoint, route) =
-            (&mut self.hosts[host.0].endpoint, Route { local: from, remote: to });
-        match endpoint.connect(self.now.instant(), config, route, Tls::SERVER_NAME) {
-            Ok(connection) => self.add_node(host, connection, Box::new(application)),
-            Err(error) => panic!("cannot connect: {error}"),
-        }
+            (self.hosts[host.0].shard.endpoint(), Route { local: from, remote: to });
+        let connection = endpoint.connect(self.now.instant(), config, route, Tls::SERVER_NAME);
+        let connection = connection.unwrap_or_else(|error| panic!("cannot connect: {error}"));
+        let node = self.add_node(host, connection, Box::new(application));
+        self.settle(host);
+        node
     }
 
     fn add_node(
         &mut self,
         host: HostId,
         connection: Connection,
-        app: Box<dyn Application>,
+        application: Box<dyn Application>,
     ) -> NodeId {
-        let id = NodeId(self.nodes.len());
-        self.hosts[host.0].nodes.insert(connection.handle(), id);
-        self.nodes.push(Node::start(connection, app, self.now));
-        self.settle(id);
+        let (id, origin, agenda) = (NodeId(self.nodes.len()), self.now.origin, self.agenda.clone());
+        let node = Node { id, connection, application, origin, agenda, has_started: false };
+        self.nodes.push((host, self.hosts[host.0].shard.insert(self.now.instant(), node)));
         id
     }
 }
@@ -166,20 +140,21 @@ impl Simulation {
     ) -> Result<(), Failure> {
         let end = self.now.elapsed.saturating_add(limit);
         loop {
-            if let Some(cause) = self.fault.take() {
+            let fault = self.agenda.borrow_mut().fault.take();
+            if let Some(cause) = fault {
                 return Err(self.failure(cause));
             } else if goal(self) {
                 return Ok(());
             }
             let arrival = self.network.deadline().map(|at| (at, None));
-            let timer = self.timers.by_time.first().map(|&(at, node)| (at, Some(node)));
+            let timer = self.agenda.borrow().timers.next().map(|(at, timer)| (at, Some(timer)));
             match arrival.into_iter().chain(timer).min() {
                 None => return Err(self.failure(Cause::Stalled)),
                 Some((at, _)) if at > end => {
                     self.set_time(end);
                     return Err(self.failure(Cause::OutOfTime));
                 }
-                Some((at, node)) => self.step(at, node),
+                Some((at, timer)) => self.step(at, timer),
             }
         }
     }
@@ -213,8 +188,17 @@ impl Simulation {
 
     /// Uses a connection from outside its application, for example to migrate it.
     pub fn act<T>(&mut self, node: NodeId, action: impl FnOnce(&mut Context<'_>) -> T) -> T {
-        let result = self.nodes[node.0].call(self.now, |_, cx| action(cx));
-        self.settle(node);
+        self.call(node, |_, cx| action(cx))
+    }
+
+    fn call<T>(
+        &mut self,
+        node: NodeId,
+        call: impl FnOnce(&mut dyn Application, &mut Context<'_>) -> T,
+    ) -> T {
+        let (host, handle) = self.nodes[node.0];
+        let result = self.hosts[host.0].node_mut(handle).call(self.now, call);
+        self.settle(host);
         result
     }
 
@@ -229,52 +213,61 @@ impl Simulation {
         }
     }
 
-    /// Serves a node's timer or, without one, the network.
-    fn step(&mut self, at: Duration, timer: Option<NodeId>) {
+    /// Serves a timer or, without one, the network.
+    fn step(&mut self, at: Duration, timer: Option<Timer>) {
         self.set_time(at);
         self.steps_at_now += 1;
-        if self.steps_at_now > SPIN_LIMIT {
-            self.fault = Some(Cause::Spinning);
-        } else if self.network.is_overloaded() {
-            self.fault = Some(Cause::Overloaded);
-        } else if let Some(node) = timer {
-            self.nodes[node.0].on_deadline(self.now);
-            self.settle(node);
-        } else if let Some(delivery) = self.network.advance() {
-            self.deliver(delivery);
+        match timer {
+            _ if self.steps_at_now > SPIN_LIMIT => self.fail(Cause::Spinning),
+            _ if self.network.is_overloaded() => self.fail(Cause::Overloaded),
+            Some(Timer::Host(host)) => {
+                self.hosts[host].shard.handle_timeout(self.now.instant());
+                self.settle(HostId(host));
+            }
+            Some(timer @ Timer::Application(node)) => {
+                self.agenda.borrow_mut().timers.set(timer, None);
+                self.call(node, |application, cx| application.on_wake(cx));
+            }
+            None => self.network.advance().into_iter().for_each(|it| self.deliver(it)),
         }
     }
 
-    fn deliver(&mut self, Delivery { host, route, mut cargo, segment_size }: Delivery) {
-        let now = self.now.instant();
-        let mut batch = Batch::new(route, cargo.ecn, &mut cargo.payload, segment_size);
-        while let Some(dispatch) = self.hosts[host.0].endpoint.dispatch(now, &mut batch) {
-            match dispatch {
-                Dispatch::Deliver(handle, datagrams) => {
-                    let node = self.hosts[host.0].nodes[&handle];
-                    self.nodes[node.0].connection.handle_batch(now, datagrams);
-                    self.settle(node);
-                }
-                Dispatch::Accept(connection) => {
-                    let Some(make) = &mut self.hosts[host.0].acceptor else { continue };
-                    let application = make();
-                    let node = self.add_node(host, connection, application);
-                    self.hosts[host.0].accepted.push(node);
-                }
-                Dispatch::Respond(payload) => {
-                    self.network.send(self.now.elapsed, route, UdpPayload { payload, ecn: None });
-                }
-                _ => {}
+    fn fail(&mut self, cause: Cause) {
+        self.agenda.borrow_mut().fault.get_or_insert(cause);
+    }
+
+    fn deliver(&mut self, Delivery { host, route, mut udp, segment_size }: Delivery) {
+        let batch = Batch::new(route, udp.ecn, &mut udp.payload, segment_size);
+        self.hosts[host.0].shard.handle_batch(self.now.instant(), batch);
+        self.settle(host);
+    }
+
+    /// Runs rounds of a host's shard until it has no work left, and sets its timer.
+    fn settle(&mut self, host: HostId) {
+        for round in 0.. {
+            while let Some((connection, application)) = self.hosts[host.0].accept(self.now) {
+                let node = self.add_node(host, connection, application);
+                self.hosts[host.0].accepted.push(node);
+            }
+            if round == SPIN_LIMIT {
+                self.fail(Cause::Spinning);
+            }
+            let has_work = self.hosts[host.0].send(self.now, &mut self.network, &mut self.buffer);
+            if !has_work
+                || self.agenda.borrow().fault == Some(Cause::Spinning)
+                || round == SPIN_LIMIT
+            {
+                break;
             }
         }
+        let deadline = self.hosts[host.0].shard.poll_timeout();
+        let deadline = deadline.map(|at| at.duration_since(self.now.origin));
+        self.agenda.borrow_mut().timers.set(Timer::Host(host.0), deadline);
     }
 
-    fn settle(&mut self, id: NodeId) {
-        let node = &mut self.nodes[id.0];
-        if let Err(cause) = node.settle(self.now, &mut self.network, &mut self.buffer) {
-            self.fault.get_or_insert(cause);
-        }
-        self.timers.set(id, node.deadline(self.now));
+    fn node(&self, node: NodeId) -> &Node {
+        let (host, handle) = self.nodes[node.0];
+        self.hosts[host.0].node(handle)
     }
 }
 
@@ -292,7 +285,7 @@ impl Simulation {
 
     /// A node's connection, also after it has ended.
     pub fn connection(&self, node: NodeId) -> &Connection {
-        &self.nodes[node.0].connection
+        &self.node(node).connection
     }
 
     /// A node's application.
@@ -300,7 +293,7 @@ impl Simulation {
     /// # Panics
     /// If it is not an `A`.
     pub fn application<A: Application>(&self, node: NodeId) -> &A {
-        let application: &dyn Any = &*self.nodes[node.0].application;
+        let application: &dyn Any = &*self.node(node).application;
         application.downcast_ref().unwrap_or_else(|| panic!("{node:?} is no {}", type_name::<A>()))
     }
 }

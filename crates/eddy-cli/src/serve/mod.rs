@@ -147,7 +147,7 @@ fn bind(
     args: &Args,
 ) -> Result<Server, Failure> {
     let builder = Server::builder(config)
-        .endpoint(Endpoint::builder().config(fleet).gso(args.network.gso()))
+        .endpoint(Endpoint::builder().only_v6(false).config(fleet).gso(args.network.gso()))
         .quic(!args.transports.no_quic)
         .tcp(!args.transports.no_tcp);
     let builder = args.capacity.start_workers()?.into_iter().fold(builder, ServerBuilder::workers);

@@ -4,6 +4,7 @@ use std::any::Any;
 use std::fmt;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use rustls::pki_types::{CertificateDer, ServerName};
@@ -43,6 +44,8 @@ use crate::version::Version;
 /// [`poll_timeout`]: Self::poll_timeout
 pub struct Connection {
     pub(super) state: Box<State>,
+    /// Whether its shard is going to give it a turn, or has yet to be given the connection.
+    pub(crate) is_scheduled: bool,
 }
 
 /// Driving it.
@@ -54,7 +57,10 @@ impl Connection {
         route: Route,
         now: Instant,
     ) -> Result<Self, rustls::Error> {
-        Ok(Self { state: Box::new(setup::client(registry, config, name, route, now)?) })
+        Ok(Self {
+            state: Box::new(setup::client(registry, config, name, route, now)?),
+            is_scheduled: true,
+        })
     }
 
     pub(crate) fn server(
@@ -64,7 +70,10 @@ impl Connection {
         client_keys: Keys,
         now: Instant,
     ) -> Self {
-        Self { state: Box::new(setup::server(registration, config, contact, client_keys, now)) }
+        Self {
+            state: Box::new(setup::server(registration, config, contact, client_keys, now)),
+            is_scheduled: true,
+        }
     }
 
     /// Returns whether `batch` held an authentic packet.
@@ -119,7 +128,25 @@ impl Connection {
             || state.lifecycle.has_deferred_close()
             || state.streams.has_events()
             || state.paths.iter().any(|path| path.addresses.deadline().is_some())
+            || state.extension.as_ref().is_some_and(|extension| extension.needs_poll)
             || state.is_overcounted()
+    }
+
+    /// Asks its [`Shard`](crate::Shard) for a turn, if it [needs](Self::needs_polling) one. To be
+    /// called after the application has used the connection. Returns the shard's driver, if that
+    /// must be woken.
+    #[must_use = "the driver must be woken"]
+    pub fn schedule(&mut self) -> Option<Waker> {
+        (!self.is_scheduled && self.needs_polling()).then(|| self.schedule_now())?
+    }
+
+    /// Like [`schedule`](Self::schedule), for work that only the connection's owner knows of.
+    #[must_use = "the driver must be woken"]
+    pub fn schedule_now(&mut self) -> Option<Waker> {
+        if std::mem::replace(&mut self.is_scheduled, true) {
+            return None;
+        }
+        self.state.registration.registry.work.push(self.handle())
     }
 
     /// When [`handle_timeout`](Self::handle_timeout) is next needed.
@@ -267,6 +294,7 @@ impl Connection {
         now: Instant,
         action: impl FnOnce(&mut E, &mut View<'_>) -> Result<T, ExtensionError>,
     ) -> Option<T> {
+        self.state.extension.as_mut()?.needs_poll = true;
         extension::call_on_primary(&mut self.state, now, |extension, view| {
             let extension = (extension as &mut dyn Any).downcast_mut();
             extension.map(|extension| action(extension, view)).transpose()

@@ -47,6 +47,11 @@ impl Incoming {
         self.registration.handle
     }
 
+    /// What its Initial packets have in common.
+    pub(crate) fn first_flight_key(&self) -> (ConnectionId, Route) {
+        (self.contact.destination(), self.contact.route)
+    }
+
     /// The addresses of its first datagram.
     pub fn route(&self) -> Route {
         self.contact.route

@@ -50,11 +50,12 @@ pub enum Dispatch<'a> {
 
 /// The state that connections on one socket share, without I/O.
 ///
-/// It does not own its connections. Dropping one removes it.
+/// It does not own its connections, and dropping one removes it. A [`Shard`](crate::Shard) adds
+/// the connections, their timers and the order in which they send.
 pub struct Endpoint {
-    registry: Arc<Registry>,
+    pub(crate) registry: Arc<Registry>,
     /// The registries of every shard, this one included.
-    registries: Arc<[Arc<Registry>]>,
+    pub(crate) registries: Arc<[Arc<Registry>]>,
     server: Option<Arc<ServerConfig>>,
     admission: Admission,
     answers: RateLimit,

@@ -6,15 +6,15 @@
 
 mod api;
 mod host;
-mod link;
 mod outgoing;
+mod state;
 mod view;
 
 pub use api::{Arrival, Extension, ExtensionFactory, Flow, Interest, Position, Verdict};
 pub(crate) use host::{ConnectionSnapshot, Host};
 pub use host::{RecoveryState, SpaceState};
-pub(crate) use link::ExtensionState;
 pub use outgoing::{Outgoing, Rejected};
+pub(crate) use state::ExtensionState;
 pub use view::View;
 
 pub use crate::error::ExtensionError;

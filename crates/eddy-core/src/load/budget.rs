@@ -76,6 +76,11 @@ impl Charges {
 pub struct MemoryBudget(pub(crate) Arc<Load>);
 
 impl MemoryBudget {
+    /// The load on the endpoint that it belongs to.
+    pub fn endpoint_stats(&self) -> super::EndpointStats {
+        self.0.stats()
+    }
+
     /// A budget for a server without QUIC. An endpoint [has one](crate::Endpoint::memory).
     pub fn new(limit: usize) -> Self {
         let load = Load::new(0, None);

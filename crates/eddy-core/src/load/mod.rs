@@ -64,6 +64,7 @@ pub(crate) struct Counters {
     pub(crate) retries: AtomicU64,
     pub(crate) refusals: AtomicU64,
     pub(crate) forwarded: AtomicU64,
+    pub(crate) dropped: AtomicU64,
 }
 
 /// What a connection's buffers hold, in bytes.
@@ -200,6 +201,7 @@ impl Load {
             stats.retries += shard.retries.load(Relaxed);
             stats.refusals += shard.refusals.load(Relaxed);
             stats.forwarded_datagrams += shard.forwarded.load(Relaxed);
+            stats.dropped_datagrams += shard.dropped.load(Relaxed);
         }
         stats
     }

@@ -61,10 +61,15 @@ impl SendBudget {
         self.starved.retain(|&starved| starved != id);
     }
 
+    #[inline]
+    pub(super) fn can_wake_waiters(&self) -> bool {
+        !self.starved.is_empty() && self.capacity(false) > 0
+    }
+
     /// Ends the wait of all streams, if there is room.
     #[inline]
     pub(super) fn wake_waiters(&mut self, wake: impl FnMut(StreamId)) {
-        if !self.starved.is_empty() && self.capacity(false) > 0 {
+        if self.can_wake_waiters() {
             self.starved.drain(..).for_each(wake);
         }
     }

@@ -356,7 +356,7 @@ impl Streams {
     }
 
     pub(crate) fn has_events(&self) -> bool {
-        !self.queues.events.is_empty()
+        !self.queues.events.is_empty() || self.send_streams.room.can_wake_waiters()
     }
 
     pub(crate) fn poll_event(&mut self) -> Option<Event> {

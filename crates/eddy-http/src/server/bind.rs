@@ -68,7 +68,7 @@ impl ServerBuilder {
             addresses: Vec::new(),
             listeners: Vec::new(),
             sockets: Vec::new(),
-            endpoint: Endpoint::builder(),
+            endpoint: Endpoint::builder().only_v6(false),
             workers: None,
             quic: true,
             tcp: true,

@@ -1,18 +1,15 @@
-//! The task that does all of a shard's I/O.
+//! The task that moves bytes, time and wake-ups for a shard, which decides everything else.
 //!
-//! It locks a connection once for each batch, and unlocks it before system calls and wake-ups.
+//! It holds no lock during a system call.
 
-mod batch_queue;
-mod first_flights;
+mod driven;
 mod old_sockets;
 mod peers;
-mod sending;
-pub(crate) mod shard;
 mod source_addresses;
 mod task;
 #[cfg(all(test, target_os = "linux"))]
-mod tests;
-mod timers;
+pub(crate) mod tests;
 
+pub(crate) use driven::Driven;
 pub(crate) use peers::Peers;
 pub(crate) use task::Driver;

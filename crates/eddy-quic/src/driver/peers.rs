@@ -11,7 +11,6 @@ use std::sync::{Arc, Mutex};
 use eddy_core::IcmpError;
 use rustc_hash::FxBuildHasher;
 
-use crate::clock;
 use crate::shared::{ConnectionInner, lock};
 
 /// How many connections with one address are asked, which bounds the work for a forged error.
@@ -21,7 +20,7 @@ const MAX_CANDIDATES: usize = 256;
 pub(super) type PeerKeys = Box<[u64]>;
 
 /// It is locked only when a connection begins, moves or ends, and for an ICMP error.
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub(crate) struct Peers(Mutex<BTreeMap<(u64, usize), Arc<ConnectionInner>>>);
 
 fn key(remote: SocketAddr) -> u64 {
@@ -53,7 +52,7 @@ impl Peers {
         // `update` takes the two locks in the other order.
         drop(index);
         let is_valid = (candidates.iter()).any(|shared| {
-            shared.update_and_wake(|state| state.core.handle_icmp_error(clock::now(), icmp))
+            shared.update_and_wake(|state| state.core.handle_icmp_error(shared.now(), icmp))
         });
         tracing::trace!(remote = %icmp.route.remote, error = ?icmp.error, is_valid, "ICMP");
     }

@@ -11,18 +11,12 @@ use std::time::{Duration, Instant};
 use eddy_core::Route;
 use eddy_core::multipath::PathState;
 
-use crate::clock;
 use crate::shared::ConnectionInner;
 
 /// A silent route is checked after this long, and then ever less often up to `MAX_INTERVAL`.
 const MIN_INTERVAL: Duration = Duration::from_millis(250);
 const MAX_INTERVAL: Duration = Duration::from_secs(2);
 const MAX_PROBED: usize = 8;
-
-/// Gives the source address that the kernel would use over a route, if it would send at all.
-pub(super) trait Lookup: Fn(Route) -> Option<IpAddr> {}
-
-impl<F: Fn(Route) -> Option<IpAddr>> Lookup for F {}
 
 #[derive(Default)]
 pub(super) struct SourceAddresses(Vec<Source>);
@@ -41,12 +35,12 @@ struct Source {
 
 impl SourceAddresses {
     /// The addresses to send with, for a `route` whose local IP is unspecified.
-    pub(super) fn resolve(&mut self, route: Route, now: Instant, lookup: impl Lookup) -> Route {
+    pub(super) fn resolve(&mut self, route: Route, shared: &ConnectionInner) -> Route {
         let index = self.0.iter().position(|source| source.route == route).unwrap_or_else(|| {
-            let (check_at, interval) = (now + MIN_INTERVAL, MIN_INTERVAL);
+            let (check_at, interval) = (shared.now() + MIN_INTERVAL, MIN_INTERVAL);
             self.0.push(Source {
                 route,
-                ip: lookup(route),
+                ip: shared.environment.bindings.source_for(route),
                 check_at,
                 interval,
                 probed: Vec::new(),
@@ -62,14 +56,9 @@ impl SourceAddresses {
         }
     }
 
-    pub(super) fn on_send_failed(
-        &mut self,
-        route: Route,
-        shared: &ConnectionInner,
-        lookup: impl Lookup,
-    ) {
+    pub(super) fn on_send_failed(&mut self, route: Route, shared: &ConnectionInner) {
         if let Some(source) = self.0.iter_mut().find(|source| source.route == route) {
-            source.check(shared, &lookup);
+            source.check(shared);
         }
     }
 
@@ -77,17 +66,12 @@ impl SourceAddresses {
         self.0.iter().map(|source| source.check_at).min()
     }
 
-    pub(super) fn on_timeout(
-        &mut self,
-        now: Instant,
-        shared: &ConnectionInner,
-        lookup: impl Lookup,
-    ) {
+    pub(super) fn on_timeout(&mut self, now: Instant, shared: &ConnectionInner) {
         self.0.retain_mut(|source| {
             let is_due = source.check_at <= now;
             let is_kept = !is_due || source.is_in_use(&shared.lock().core);
             if is_due && is_kept {
-                source.check(shared, &lookup);
+                source.check(shared);
             }
             is_kept
         });
@@ -109,7 +93,8 @@ impl Source {
             || connection.paths().iter().any(|path| path.state == PathState::Opening)
     }
 
-    fn check(&mut self, shared: &ConnectionInner, lookup: &impl Lookup) {
+    fn check(&mut self, shared: &ConnectionInner) {
+        let lookup = |route| shared.environment.bindings.source_for(route);
         let preferred = lookup(self.route);
         let mut is_settled = preferred.is_some();
         self.ip = self.ip.or(preferred);
@@ -117,13 +102,13 @@ impl Source {
             let is_news = self.probed.len() < MAX_PROBED && !self.probed.contains(&new);
             self.probed.extend(is_news.then_some(new));
             let probe = is_news || lookup(self.resolved()).is_none();
-            if shared.lock().core.handle_source_change(clock::now(), self.route, probe) {
+            if shared.lock().core.handle_source_change(shared.now(), self.route, probe) {
                 tracing::debug!(old = ?self.ip, %new, "the source address has changed");
                 (self.ip, self.probed) = (preferred, Vec::new());
             }
             is_settled = !probe;
         }
         self.interval = if is_settled { MAX_INTERVAL.min(2 * self.interval) } else { MIN_INTERVAL };
-        self.check_at = clock::now() + self.interval;
+        self.check_at = shared.now() + self.interval;
     }
 }

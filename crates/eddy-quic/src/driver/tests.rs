@@ -15,7 +15,7 @@ const NEW: IpAddr = IpAddr::V4(Ipv4Addr::new(127, 0, 0, 3));
 
 thread_local! {
     /// Stands in for the routing table.
-    pub(super) static PREFERRED_SOURCE: Cell<Option<IpAddr>> = const { Cell::new(None) };
+    pub(crate) static PREFERRED_SOURCE: Cell<Option<IpAddr>> = const { Cell::new(None) };
 }
 
 /// Carries the datagrams of the preferred source only. Notes each source with its connection IDs.

@@ -8,15 +8,15 @@ use eddy_core::{Connection, Event};
 pub(crate) enum Meter {}
 
 impl Meter {
-    pub(crate) fn new(_: &Connection) -> Option<Box<Self>> {
+    pub(crate) fn new(_: &Connection, _: Instant) -> Option<Box<Self>> {
         None
     }
 
-    pub(crate) fn on_event(&mut self, _: &Event, _: &Connection) {}
+    pub(crate) fn on_event(&mut self, _: Instant, _: &Event, _: &Connection) {}
 
     pub(crate) fn on_timeout(&mut self, _: Instant, _: &Connection) {}
 
-    pub(crate) fn deadline(&mut self) -> Option<Instant> {
+    pub(crate) fn deadline(&mut self, _: Instant) -> Option<Instant> {
         None
     }
 }

@@ -14,8 +14,6 @@ use metrics::Counter;
 
 use series::{PATH_TOTALS, STREAM_TOTALS, Series};
 
-use crate::clock;
-
 /// How far the metrics may lag behind a connection.
 const TICK: Duration = Duration::from_secs(2);
 
@@ -40,13 +38,13 @@ enum Tick {
 }
 
 impl Meter {
-    pub(crate) fn new(connection: &Connection) -> Option<Box<Self>> {
+    pub(crate) fn new(connection: &Connection, now: Instant) -> Option<Box<Self>> {
         let series = (connection.side() == Side::Server).then(|| Series::of(connection.arm()))?;
         series.started.increment(1);
         series.connections.increment(1);
         Some(Box::new(Self {
             series,
-            began: clock::now(),
+            began: now,
             tick: Tick::Idle,
             streams: Default::default(),
             paths: Box::default(),
@@ -55,9 +53,11 @@ impl Meter {
     }
 
     /// The meter is to be dropped after [`Event::Closed`].
-    pub(crate) fn on_event(&mut self, event: &Event, connection: &Connection) {
+    pub(crate) fn on_event(&mut self, now: Instant, event: &Event, connection: &Connection) {
         match event {
-            Event::Connected => self.series.count_handshake(connection, self.began.elapsed()),
+            Event::Connected => {
+                self.series.count_handshake(connection, now.saturating_duration_since(self.began))
+            }
             Event::Path(PathEvent::Opened(_)) => self.series.paths_opened.increment(1),
             Event::Path(PathEvent::Stalled(_)) => self.series.paths_stalled.increment(1),
             // A connection forgets the counters of old paths.
@@ -78,9 +78,9 @@ impl Meter {
     }
 
     /// When the next report is due. To be called once after each of the connection's turns.
-    pub(crate) fn deadline(&mut self) -> Option<Instant> {
+    pub(crate) fn deadline(&mut self, now: Instant) -> Option<Instant> {
         let deadline = match self.tick {
-            Tick::Idle => Some(clock::now() + TICK),
+            Tick::Idle => Some(now + TICK),
             Tick::Due(at) => Some(at),
             Tick::Done => None,
         };

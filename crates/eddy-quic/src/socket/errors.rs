@@ -1,17 +1,14 @@
 //! A socket's queue of ICMP errors, which only Linux has.
 
 use std::collections::VecDeque;
+use std::io;
 use std::net::{IpAddr, SocketAddr};
-use std::pin::Pin;
-use std::sync::Arc;
-use std::task::Context;
-use std::{fmt, io};
 
 use eddy_core::{DeliveryError, IcmpError, Route};
-use tokio::io::Interest;
-use tokio::net::UdpSocket;
+use socket2::SockRef;
 
 use super::sys;
+use crate::runtime::{Interest, Readiness};
 
 /// Enough for a long header up to the end of its connection IDs.
 pub(super) const QUOTED_BYTES: usize = 47;
@@ -44,35 +41,18 @@ pub(super) struct Drained {
     pub(super) is_empty: bool,
 }
 
+#[derive(Default)]
 pub(super) struct ErrorQueue {
     icmp: VecDeque<Icmp>,
-    /// tokio has no `poll` method for error readiness.
-    readiness: Pin<Box<dyn Future<Output = ()> + Send>>,
-    /// Whether the reactor has seen an error since the socket was [registered](Self::follow).
-    pub(super) was_signalled: bool,
 }
 
 impl ErrorQueue {
-    pub(super) fn new(io: &Arc<UdpSocket>) -> Self {
-        Self { icmp: VecDeque::new(), readiness: readiness(io), was_signalled: false }
-    }
-
-    /// Goes over to a new registration of the same socket.
-    pub(super) fn follow(&mut self, io: &Arc<UdpSocket>) {
-        (self.readiness, self.was_signalled) = (readiness(io), false);
-    }
-
-    /// Whether there may be errors to take. If not, `cx` is woken when there are.
-    pub(super) fn is_ready(&mut self, io: &Arc<UdpSocket>, cx: &mut Context<'_>) -> bool {
-        let is_signalled = self.readiness.as_mut().poll(cx).is_ready();
-        if is_signalled {
-            self.readiness = readiness(io);
-        }
-        is_signalled || !self.icmp.is_empty()
+    pub(super) fn is_empty(&self) -> bool {
+        self.icmp.is_empty()
     }
 
     /// Reads the kernel's queue, whether or not the reactor has seen anything in it.
-    pub(super) fn drain(&mut self, io: &UdpSocket) -> Drained {
+    pub(super) fn drain(&mut self, io: &socket2::Socket) -> Drained {
         let mut drained = Drained::default();
         for _ in 0..MAX_ERRORS {
             match sys::next_error(io) {
@@ -91,28 +71,17 @@ impl ErrorQueue {
     /// Passes on the errors that have come to the socket at `port`.
     pub(super) fn take(
         &mut self,
-        io: &UdpSocket,
+        io: &dyn Readiness,
         port: u16,
         mut report: impl FnMut(&IcmpError<'_>),
     ) {
-        _ = io.try_io(Interest::ERROR, || {
-            self.was_signalled = true;
-            if self.drain(io).is_empty { Err(io::ErrorKind::WouldBlock.into()) } else { Ok(()) }
+        _ = io.try_io(Interest::Error, &mut || {
+            let is_empty = self.drain(&SockRef::from(&io)).is_empty;
+            if is_empty { Err(io::ErrorKind::WouldBlock.into()) } else { Ok(()) }
         });
         while let Some(Icmp { local_ip, remote, error, quoted, len }) = self.icmp.pop_front() {
             let route = Route { local: SocketAddr::new(local_ip, port), remote };
             report(&IcmpError::new(route, error, &quoted[..len]));
         }
-    }
-}
-
-fn readiness(io: &Arc<UdpSocket>) -> Pin<Box<dyn Future<Output = ()> + Send>> {
-    let io = io.clone();
-    Box::pin(async move { _ = io.ready(Interest::ERROR).await })
-}
-
-impl fmt::Debug for ErrorQueue {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ErrorQueue").finish_non_exhaustive()
     }
 }

@@ -8,7 +8,7 @@ use eddy_core::{DeliveryError, Unreachable};
 use nix::libc;
 use nix::sys::socket::{ControlMessageOwned, MsgFlags, SockaddrStorage, setsockopt, sockopt};
 use quinn_udp::{Transmit, UdpSocketState};
-use socket2::{MsgHdr, SockAddr, SockRef};
+use socket2::{MsgHdr, SockAddr};
 
 use super::canonical;
 use super::errors::{Icmp, QUOTED_BYTES, QueuedError};
@@ -79,7 +79,7 @@ impl Control {
 /// quinn-udp's own call stops marking ECN for all peers after any EINVAL or EIO, which one peer's
 /// blackhole route is enough to cause.
 pub(super) fn send(
-    socket: &tokio::net::UdpSocket,
+    socket: &socket2::Socket,
     _: &UdpSocketState,
     transmit: &Transmit<'_>,
 ) -> io::Result<()> {
@@ -106,11 +106,11 @@ pub(super) fn send(
     }
     let (address, data) = (SockAddr::from(transmit.destination), [IoSlice::new(transmit.contents)]);
     let message = MsgHdr::new().with_addr(&address).with_buffers(&data);
-    SockRef::from(socket).sendmsg(&message.with_control(&control.bytes[..control.len]), 0).map(drop)
+    socket.sendmsg(&message.with_control(&control.bytes[..control.len]), 0).map(drop)
 }
 
 /// Takes an entry off the socket's error queue (`IP_RECVERR` in ip(7)), unless that is empty.
-pub(super) fn next_error(socket: &tokio::net::UdpSocket) -> Option<QueuedError> {
+pub(super) fn next_error(socket: &socket2::Socket) -> Option<QueuedError> {
     #[repr(align(8))]
     struct Aligned([u8; 512]);
 

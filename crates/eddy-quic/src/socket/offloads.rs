@@ -78,8 +78,8 @@ impl Offloads {
     /// with, and why some of those were not sent, if the connection should know.
     pub(super) fn send(
         &mut self,
-        burst: Burst<&[u8]>,
-        mut call: impl FnMut(Burst<&[u8]>) -> Result<(), SendError>,
+        burst: Burst<'_>,
+        mut call: impl FnMut(Burst<'_>) -> Result<(), SendError>,
     ) -> (usize, Option<DeliveryError>) {
         let (Burst { data, segment_size, .. }, peer) = (burst, burst.route.remote.ip());
         // An empty map answers without hashing.
@@ -126,10 +126,10 @@ impl Offloads {
 /// Sends the first datagram of a `piece` that has failed: alone, and then without its ECN mark.
 /// A bad route gives the same errors, so an offload is blamed only if a call works without it.
 fn fall_back(
-    piece: Burst<&[u8]>,
+    piece: Burst<'_>,
     mut error: SendError,
     support: Support,
-    call: &mut impl FnMut(Burst<&[u8]>) -> Result<(), SendError>,
+    call: &mut impl FnMut(Burst<'_>) -> Result<(), SendError>,
 ) -> Result<Option<Support>, SendError> {
     let first = Burst { data: &piece.data[..piece.data.len().min(piece.segment_size)], ..piece };
     // Linux states the interface's MTU only when it refuses a single datagram.

@@ -22,13 +22,13 @@ pub(super) fn dropped(_: &socket2::Socket) -> Option<u64> {
 }
 
 pub(super) fn send(
-    socket: &tokio::net::UdpSocket,
+    socket: &socket2::Socket,
     state: &UdpSocketState,
     transmit: &Transmit<'_>,
 ) -> io::Result<()> {
     state.try_send(socket.into(), transmit)
 }
 
-pub(super) fn next_error(_: &tokio::net::UdpSocket) -> Option<QueuedError> {
+pub(super) fn next_error(_: &socket2::Socket) -> Option<QueuedError> {
     None
 }

@@ -3,28 +3,54 @@
 use std::future::poll_fn;
 use std::task::{Poll, Waker};
 
-use eddy_core::Unreachable;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
+use eddy_core::{Ecn, Route, Unreachable};
+
+use super::binding::can_answer;
+use super::errors::Drained;
+use super::system::own_result;
 use super::*;
+use crate::runtime::{Interest, Readiness, TokioRuntime};
+
+fn runtime() -> TokioRuntime {
+    TokioRuntime(tokio::runtime::Handle::current())
+}
+
+fn cx() -> Context<'static> {
+    Context::from_waker(Waker::noop())
+}
+
+fn readiness(socket: &mut Socket) -> &mut dyn Readiness {
+    let Io::System(socket) = &mut socket.io else { unreachable!() };
+    &mut *socket.io
+}
+
+async fn ready(socket: &mut Socket, interest: Interest) {
+    poll_fn(|cx| readiness(socket).poll_ready(cx, interest)).await;
+}
 
 fn socket(address: &str) -> Socket {
-    let member = crate::steering::bind(address.parse().unwrap(), true, 1, None).unwrap().remove(0);
+    let member =
+        crate::steering::bind(address.parse().unwrap(), crate::steering::Ipv4::Required, 1, None)
+            .unwrap()
+            .remove(0);
     let options = SocketOptions {
         gso: true,
         batched_receive: true,
         buffer_size: 1 << 17,
         kernel_steering: true,
     };
-    Socket::new(member, options).unwrap()
+    Socket::system(member, options, None, &runtime()).unwrap()
 }
 
 async fn writable(address: &str) -> Socket {
-    let socket = socket(address);
-    socket.io.writable().await.unwrap();
+    let mut socket = socket(address);
+    ready(&mut socket, Interest::Writable).await;
     socket
 }
 
-fn burst<'a>(from: &Socket, remote: SocketAddr, data: &'a [u8]) -> Burst<&'a [u8]> {
+fn burst<'a>(from: &Socket, remote: SocketAddr, data: &'a [u8]) -> Burst<'a> {
     let route = Route { local: from.binding.address, remote };
     Burst { route, ecn: Some(Ecn::Ect0), segment_size: 1200, data }
 }
@@ -38,17 +64,20 @@ fn closed_port(address: &str) -> std::net::UdpSocket {
 
 /// The size and the mark of the next batch.
 async fn next_batch(socket: &mut Socket) -> (usize, Option<Ecn>) {
-    socket.io.readable().await.unwrap();
-    socket.receive(&mut ReceiveBuffer::new()).map(|it| (it.data.len(), it.ecn)).next().unwrap()
+    ready(socket, Interest::Readable).await;
+    let mut batches = Vec::new();
+    let deliver = |_, batch: Batch<'_>| batches.push((batch.data.len(), batch.ecn));
+    socket.receive(&mut cx(), &mut ReceiveBuffer::new(), &runtime(), deliver);
+    batches[0]
 }
 
 #[tokio::test]
 async fn one_peers_einval_leaves_gso_and_ecn_on() {
     let (mut sender, mut peer) = (writable("127.0.0.1:0").await, socket("127.0.0.1:0"));
     // Port 0 gives EINVAL, as a blackhole route does.
-    let error = sender.send(burst(&sender, ([127, 0, 0, 1], 0).into(), &[0; 3600]));
+    let error = sender.send(&mut cx(), burst(&sender, ([127, 0, 0, 1], 0).into(), &[0; 3600]));
     assert_eq!(error, Some(DeliveryError::Unreachable(Unreachable::Network)));
-    assert_eq!(sender.send(burst(&sender, peer.binding.address, &[0; 3600])), None);
+    assert_eq!(sender.send(&mut cx(), burst(&sender, peer.binding.address, &[0; 3600])), None);
     assert_eq!(next_batch(&mut peer).await, (3600, Some(Ecn::Ect0)));
 }
 
@@ -62,11 +91,11 @@ async fn icmp_for_one_peer_is_reported_and_fails_no_call_for_another() {
         let (dead, local) =
             (closed.local_addr().unwrap(), SocketAddr::new(peer.binding.address.ip(), port));
         for _ in 0..3 {
-            assert_eq!(ours.send(burst(&ours, dead, b"quoted")), None);
-            assert_eq!(ours.send(burst(&ours, peer.binding.address, b"out")), None);
+            assert_eq!(ours.send(&mut cx(), burst(&ours, dead, b"quoted")), None);
+            assert_eq!(ours.send(&mut cx(), burst(&ours, peer.binding.address, b"out")), None);
             assert_eq!(next_batch(&mut peer).await.0, 3);
-            assert_eq!(ours.send(burst(&ours, dead, b"quoted")), None);
-            assert_eq!(peer.send(burst(&peer, local, b"in")), None);
+            assert_eq!(ours.send(&mut cx(), burst(&ours, dead, b"quoted")), None);
+            assert_eq!(peer.send(&mut cx(), burst(&peer, local, b"in")), None);
             assert_eq!(next_batch(&mut ours).await.0, 2);
         }
         let mut reports = Vec::new();
@@ -85,21 +114,20 @@ async fn a_datagram_above_the_interfaces_mtu_is_refused_with_the_limit() {
     let limit = mtu.trim().parse::<usize>().unwrap() - 48;
     let (mut sender, data) = (writable("[::1]:0").await, vec![0; limit + 1]);
     let burst = Burst { segment_size: data.len(), ..burst(&sender, sender.binding.address, &data) };
-    assert_eq!(sender.send(burst), Some(DeliveryError::TooBig(Some(limit))));
+    assert_eq!(sender.send(&mut cx(), burst), Some(DeliveryError::TooBig(Some(limit))));
 }
 
 #[tokio::test]
 async fn after_an_icmp_error_a_socket_can_wait_for_room_again() {
     let (mut socket, closed) = (writable("127.0.0.1:0").await, closed_port("127.0.0.1:0"));
-    socket.send(burst(&socket, closed.local_addr().unwrap(), b"lost"));
-    socket.io.ready(Interest::ERROR).await.unwrap();
+    socket.send(&mut cx(), burst(&socket, closed.local_addr().unwrap(), b"lost"));
+    ready(&mut socket, Interest::Error).await;
     socket.take_icmp_errors(|_| {});
-    assert!(socket.errors.was_signalled);
-    socket.register_again().unwrap();
-    socket.io.writable().await.unwrap();
+    ready(&mut socket, Interest::Writable).await;
     // Loopback never fills a socket, so this pretends that it has.
-    _ = socket.io.try_io(Interest::WRITABLE, || Err::<(), _>(io::ErrorKind::WouldBlock.into()));
-    assert!(socket.io.poll_send_ready(&mut Context::from_waker(Waker::noop())).is_pending());
+    let io = readiness(&mut socket);
+    _ = io.try_io(Interest::Writable, &mut || Err(io::ErrorKind::WouldBlock.into()));
+    assert!(io.poll_ready(&mut cx(), Interest::Writable).is_pending());
 }
 
 #[test]
@@ -120,7 +148,7 @@ async fn the_kernel_is_asked_for_a_source_that_the_peer_can_answer() {
     let (socket, ip) = (socket("[::]:0"), |text: &str| text.parse::<IpAddr>().unwrap());
     let source = |local, remote| {
         let [local, remote] = [local, remote].map(|text| SocketAddr::new(ip(text), 1));
-        socket.source_for(Route { local, remote })
+        socket.binding.source_for(Route { local, remote })
     };
     assert_eq!(source("::", "127.0.0.9"), Some(ip("127.0.0.1")));
     assert_eq!(source("::", "::1"), Some(ip("::1")));

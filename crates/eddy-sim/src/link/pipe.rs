@@ -64,14 +64,14 @@ impl Pipe {
     pub(crate) fn carry(
         &mut self,
         now: Duration,
-        cargo: &mut UdpPayload,
+        udp: &mut UdpPayload,
         overhead: usize,
     ) -> Option<Exit> {
         self.stats.datagrams += 1;
-        let size = (cargo.payload.len() + overhead) as u64;
+        let size = (udp.payload.len() + overhead) as u64;
         self.carry_cross_traffic(now);
         let backlog = self.transmitter.backlog(&self.link, now);
-        if !self.admits(now, size, backlog) || !self.passes_codel(now, backlog, &mut cargo.ecn) {
+        if !self.admits(now, size, backlog) || !self.passes_codel(now, backlog, &mut udp.ecn) {
             return None;
         }
         let wait = backlog.wait;
@@ -80,12 +80,12 @@ impl Pipe {
         self.stats.max_queue_delay = self.stats.max_queue_delay.max(wait);
         self.in_burst &= now < self.transmitter.busy_until() + BURST_MEMORY;
         self.transmitter.send(&self.link, now, size);
-        if self.loses() || !self.treat_mark(&mut cargo.ecn, wait) {
+        if self.loses() || !self.treat_mark(&mut udp.ecn, wait) {
             self.stats.lost += 1;
             return None;
         }
         if self.chance(self.link.corrupt) {
-            self.corrupt(&mut cargo.payload);
+            self.corrupt(&mut udp.payload);
         }
         let twice = self.chance(self.link.duplicate);
         self.stats.duplicated += u64::from(twice);

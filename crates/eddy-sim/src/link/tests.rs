@@ -6,14 +6,14 @@ use super::*;
 const MS: Duration = Duration::from_millis(1);
 const COUNT: u32 = 100_000;
 
-fn cargo() -> UdpPayload {
+fn udp() -> UdpPayload {
     UdpPayload { payload: vec![0; 972], ecn: Some(Ecn::Ect0) }
 }
 
 /// When each of `count` packets of 1000 bytes leaves, if they enter one `gap` apart.
 fn exits(link: Link, count: u32, gap: Duration) -> (Vec<Option<Duration>>, LinkStats) {
     let mut pipe = Pipe::new(link, Rng::with_seed(1));
-    let carry = |index| pipe.carry(gap * index, &mut cargo(), 28).map(|exit| exit.at);
+    let carry = |index| pipe.carry(gap * index, &mut udp(), 28).map(|exit| exit.at);
     ((0..count).map(carry).collect(), pipe.stats)
 }
 
@@ -73,9 +73,9 @@ fn the_mtu_counts_the_headers_and_an_outage_has_an_end() {
 #[test]
 fn corruption_flips_one_bit() {
     let mut pipe = Pipe::new(Link { corrupt: 1.0, ..Link::default() }, Rng::with_seed(1));
-    for mut cargo in vec![cargo(); 100] {
-        pipe.carry(MS, &mut cargo, 28);
-        assert_eq!(cargo.payload.iter().map(|byte| byte.count_ones()).sum::<u32>(), 1);
+    for mut udp in vec![udp(); 100] {
+        pipe.carry(MS, &mut udp, 28);
+        assert_eq!(udp.payload.iter().map(|byte| byte.count_ones()).sum::<u32>(), 1);
     }
 }
 
@@ -141,7 +141,7 @@ fn codel_spares_a_slow_link_with_one_packet_waiting() {
     let link = Link { codel: Some(CoDel::dropping()), ..Link::new(80_000, MS) };
     let mut pipe = Pipe::new(link, Rng::with_seed(1));
     for index in [0].into_iter().chain(0..100) {
-        assert!(pipe.carry(100 * MS * index, &mut cargo(), 28).is_some());
+        assert!(pipe.carry(100 * MS * index, &mut udp(), 28).is_some());
     }
     assert_eq!(pipe.stats.max_queue_delay, 100 * MS);
 }

@@ -1,14 +1,12 @@
 //! Datagrams that are copied out of the receive buffer, to wait for another shard or for their turn.
 
 use std::collections::VecDeque;
-use std::time::{Duration, Instant};
 
-use eddy_core::{Batch, Ecn, Route};
+use crate::io::Batch;
+use crate::types::{Ecn, Route};
 
 /// The memory that one queue may hold. Beyond it datagrams are dropped, as a full socket would.
 const MAX_BYTES: usize = 4 << 20;
-/// How long a driver begins handshakes before it looks at its connections again.
-const SLICE: Duration = Duration::from_micros(500);
 
 #[derive(Debug)]
 pub(crate) struct OwnedBatch {
@@ -62,23 +60,6 @@ impl BatchQueue {
     }
 }
 
-/// Leaves established connections half of a driver's time, if they have use for it.
-#[derive(Debug, Default)]
-pub(crate) struct HandshakeBudget {
-    paused_until: Option<Instant>,
-}
-
-impl HandshakeBudget {
-    /// Until when new clients may be served, if it is their turn.
-    pub(crate) fn begin(&self, now: Instant, is_busy: bool) -> Option<Instant> {
-        (!is_busy || self.paused_until.is_none_or(|until| until <= now)).then(|| now + SLICE)
-    }
-
-    pub(crate) fn end(&mut self, began: Instant, now: Instant) {
-        self.paused_until = Some(now + (now - began));
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -93,15 +74,5 @@ mod tests {
         assert_eq!(batch_queue.push(&batch), 3);
         assert_eq!(batch_queue.pop().unwrap().batch().data.len(), 2500);
         assert_eq!(batch_queue.push(&batch), 0);
-    }
-
-    #[test]
-    fn handshakes_pause_for_as_long_as_they_took_unless_nothing_else_waits() {
-        let (mut share, start) = (HandshakeBudget::default(), Instant::now());
-        let at = |millis| start + Duration::from_millis(millis);
-        assert_eq!(share.begin(start, true), Some(start + SLICE));
-        share.end(start, at(3));
-        assert!(share.begin(at(5), true).is_none());
-        assert!(share.begin(at(5), false).is_some() && share.begin(at(6), true).is_some());
     }
 }

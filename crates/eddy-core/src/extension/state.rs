@@ -18,6 +18,8 @@ pub(crate) struct ExtensionState {
     pub(crate) turn: usize,
     /// Whether the extension has ended the burst that is being made.
     pub(crate) halted: bool,
+    /// Whether the application has called it since the last poll, and may have changed its deadline.
+    pub(crate) needs_poll: bool,
     /// See [`View::occasions`].
     occasions: u64,
     /// Whether its own timer has caused the next poll.
@@ -33,6 +35,7 @@ impl ExtensionState {
             interest: None,
             turn: 0,
             halted: false,
+            needs_poll: false,
             occasions: 0,
             woken: false,
             last_passive: None,
@@ -74,7 +77,7 @@ impl ExtensionState {
     /// The connection is asked for a burst.
     pub(crate) fn on_poll(&mut self) {
         self.occasions += u64::from(!std::mem::take(&mut self.woken));
-        self.halted = false;
+        (self.halted, self.needs_poll) = (false, false);
     }
 
     /// A packet has been sent or has arrived.

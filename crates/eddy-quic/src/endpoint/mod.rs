@@ -1,23 +1,24 @@
 //! Sockets, and the connections that begin on them.
 
+mod sockets;
+
 use std::future::poll_fn;
 use std::io;
-use std::net::{SocketAddr, UdpSocket};
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::task::Poll;
+use std::time::Instant;
 
 use eddy_core::{
     ClientConfig, ConnectError, EndpointStats, MemoryBudget, Route, ServerConfig, VarInt,
 };
 
-use crate::clock;
 use crate::connecting::Connecting;
-use crate::driver::shard::{ShardShared, ShardState};
-use crate::driver::{Driver, Peers};
+use crate::driver::Driver;
 use crate::incoming::Incoming;
-use crate::socket::{Binding, Socket, canonical};
-use crate::steering::{self, ReusePortSocket};
+use crate::shard_state::{ShardShared, ShardState};
+use crate::socket::{Bindings, canonical};
 use crate::workers::Workers;
 
 /// One or more UDP addresses that carry any number of connections, as client and as server.
@@ -57,18 +58,22 @@ struct Handle {
     shards: Arc<[Arc<ShardShared>]>,
     /// Which shard `accept` asks first.
     turn: AtomicUsize,
+    /// Gives the counts of all shards without a lock.
+    memory: MemoryBudget,
 }
 
 impl Handle {
-    fn each(&self, action: impl Fn(&mut ShardState)) {
-        self.shards.iter().for_each(|shard| shard.update_and_wake(&action));
+    fn each(&self, action: impl Fn(&mut ShardState, Instant)) {
+        self.shards
+            .iter()
+            .for_each(|shard| shard.update_and_wake(|state| action(state, shard.now())));
     }
 }
 
 impl Drop for Handle {
     fn drop(&mut self) {
-        self.each(|shard| {
-            shard.stop_accepting();
+        self.each(|shard, now| {
+            shard.core.stop_accepting(now);
             shard.abandoned = true;
         });
     }
@@ -89,8 +94,13 @@ impl Shard {
     }
 
     /// Where it runs.
+    ///
+    /// # Panics
+    ///
+    /// If the endpoint was built for [another runtime](crate::EndpointBuilder::runtime), and
+    /// outside of tokio.
     pub fn runtime(&self) -> &tokio::runtime::Handle {
-        &self.shard().runtime
+        self.shard().tokio.as_ref().expect("the endpoint was built outside of a tokio runtime")
     }
 
     /// Like [`Endpoint::accept`], for the clients of this shard.
@@ -104,131 +114,25 @@ async fn next_client(shard: &Arc<ShardShared>) -> Option<Incoming> {
 }
 
 impl Endpoint {
-    pub(crate) fn start(
-        shards: Arc<[Arc<ShardShared>]>,
-        sockets: &[Arc<UdpSocket>],
-        addresses: &[SocketAddr],
-        dual_stack: bool,
-        workers: Option<Workers>,
-    ) -> io::Result<Self> {
-        let endpoint = Self(Arc::new(Handle { shards: shards.clone(), turn: 0.into() }));
-        for socket in sockets {
-            endpoint.register(steering::share(socket.try_clone()?.into(), shards.len())?, None)?;
-        }
-        for &address in addresses {
-            endpoint.add_sockets(address, dual_stack, None)?;
-        }
-        let peers = Arc::new(Peers::default());
-        for shard in shards.iter() {
-            let _context = shard.runtime.enter();
-            let driver = Driver::new(shard.clone(), shards.clone(), peers.clone(), workers.clone());
-            shard.runtime.spawn(driver.run());
-        }
-        Ok(endpoint)
+    pub(crate) fn new(shards: Arc<[Arc<ShardShared>]>) -> Self {
+        let memory = shards[0].lock().core.endpoint().memory();
+        Self(Arc::new(Handle { shards, turn: 0.into(), memory }))
     }
 
-    /// The first shard's, which makes the outgoing connections.
+    pub(crate) fn start(&self, workers: Option<Workers>) {
+        for shard in self.0.shards.iter() {
+            let driver = Driver::new(shard.clone(), self.0.shards.clone(), workers.clone());
+            shard.environment.runtime.spawn(Box::pin(driver));
+        }
+    }
+
+    fn bindings(&self) -> &Bindings {
+        &self.shard().environment.bindings
+    }
+
+    /// The first shard, which makes the outgoing connections.
     fn shard(&self) -> &ShardShared {
         &self.0.shards[0]
-    }
-
-    /// Adds a socket, for [another path](crate::Connection::open_path) or to
-    /// [migrate](crate::Connection::migrate) to, and returns its address.
-    ///
-    /// # Errors
-    ///
-    /// If the address cannot be bound.
-    pub fn bind(&self, address: SocketAddr) -> io::Result<SocketAddr> {
-        self.add_sockets(address, true, None)
-    }
-
-    /// Like [`bind`](Self::bind), but on Linux the socket uses only the named `interface`.
-    /// Otherwise the routing table chooses one by the destination, whatever the source is.
-    ///
-    /// # Errors
-    ///
-    /// If the address cannot be bound, or Linux refuses the interface.
-    pub fn bind_to_interface(
-        &self,
-        address: SocketAddr,
-        interface: &str,
-    ) -> io::Result<SocketAddr> {
-        self.add_sockets(address, true, Some(interface))
-    }
-
-    /// Closes the socket on `address`, for example because its interface has gone. Paths that use
-    /// it fall silent. Returns false if there is no such socket, or if it is the only one.
-    pub fn unbind(&self, address: SocketAddr) -> bool {
-        let (address, mut is_found) = (canonical(address), false);
-        for shard in self.0.shards.iter() {
-            let mut bindings = shard.bindings.lock();
-            let index = bindings.iter().position(|binding| binding.address == address);
-            let Some(index) = index.filter(|_| bindings.len() > 1) else { continue };
-            bindings.remove(index);
-            drop(bindings);
-            shard.update_and_wake(|state| {
-                state.new_sockets.retain(|socket| socket.binding.address != address);
-                state.unbound.push(address);
-            });
-            is_found = true;
-        }
-        is_found
-    }
-
-    /// Replaces all sockets with this one, and [migrates](crate::Connection::migrate) the client
-    /// connections to it. An old socket is closed a few seconds after its last connection has moved
-    /// or ended, so one that cannot migrate goes on. It takes no new clients meanwhile.
-    ///
-    /// # Errors
-    ///
-    /// If the socket is not bound or cannot be configured, or if the endpoint has several workers.
-    pub fn rebind(&self, socket: UdpSocket) -> io::Result<()> {
-        if self.0.shards.len() > 1 {
-            let reason = "an endpoint with several workers cannot rebind";
-            return Err(io::Error::new(io::ErrorKind::Unsupported, reason));
-        }
-        let new = self.register(steering::share(socket.into(), 1)?, None)?;
-        let mut old = std::mem::replace(&mut *self.shard().bindings.lock(), vec![new]);
-        old.retain(|binding| binding.address != new.address);
-        self.shard().tell_driver(|shard| shard.replaced.append(&mut old));
-        Ok(())
-    }
-
-    /// Gives each shard a socket on `address`.
-    fn add_sockets(
-        &self,
-        address: SocketAddr,
-        dual_stack: bool,
-        interface: Option<&str>,
-    ) -> io::Result<SocketAddr> {
-        let (address, shards, options) = (canonical(address), &self.0.shards, self.shard().options);
-        let explain = |error: io::Error| {
-            io::Error::new(error.kind(), format!("cannot bind {address}: {error}"))
-        };
-        let id_len = options.kernel_steering.then(|| self.shard().lock().core.id_len());
-        let members = steering::bind(address, dual_stack, shards.len(), id_len).map_err(explain)?;
-        Ok(self.register(members, interface).map_err(explain)?.address)
-    }
-
-    /// Hands one socket to each shard.
-    fn register(
-        &self,
-        members: Vec<ReusePortSocket>,
-        interface: Option<&str>,
-    ) -> io::Result<Binding> {
-        let (shards, mut sockets) = (&self.0.shards, Vec::new());
-        for (shard, member) in shards.iter().zip(members) {
-            let _context = shard.runtime.enter();
-            let mut socket = Socket::new(member, shard.options)?;
-            interface.map_or(Ok(()), |name| socket.keep_to_interface(name))?;
-            sockets.push(socket);
-        }
-        let binding = sockets[0].binding;
-        for (shard, socket) in shards.iter().zip(sockets) {
-            shard.update_and_wake(|state| state.new_sockets.push(socket));
-            shard.bindings.lock().push(binding);
-        }
-        Ok(binding)
     }
 
     /// Sets what [`connect`](Self::connect) uses.
@@ -238,9 +142,9 @@ impl Endpoint {
 
     /// Changes how new connections are accepted. With `None` they are ignored.
     pub fn set_server_config(&self, config: Option<ServerConfig>) {
-        self.0.each(|shard| {
-            if !shard.closed {
-                shard.core.set_server_config(config.clone());
+        self.0.each(|shard, _| {
+            if !shard.core.is_stopped() {
+                shard.core.endpoint().set_server_config(config.clone());
             }
         });
     }
@@ -273,7 +177,7 @@ impl Endpoint {
         server_name: &str,
     ) -> Result<Connecting, ConnectError> {
         let remote = canonical(address);
-        let local = self.shard().bindings.first_reaching(remote);
+        let local = self.bindings().first_reaching(remote);
         // Without one, no local address will do.
         self.connect_from(config, local.unwrap_or(remote), address, server_name)
     }
@@ -291,17 +195,15 @@ impl Endpoint {
         server_name: &str,
     ) -> Result<Connecting, ConnectError> {
         let route = Route { local: canonical(local), remote: canonical(address) };
-        self.shard().update_and_wake(|shard| {
-            if shard.closed {
-                return Err(ConnectError::EndpointClosed);
-            } else if !self.shard().bindings.serve(route) {
-                return Err(ConnectError::InvalidRemoteAddress(address));
-            }
-            let core = shard.core.connect(clock::now(), config, route, server_name)?;
-            let shared = self.shard().share(core);
-            shard.add_connection(shared.clone());
-            Ok(Connecting::new(shared))
-        })
+        let mut shard = self.shard().lock();
+        if shard.core.is_stopped() {
+            return Err(ConnectError::EndpointClosed);
+        } else if !self.bindings().serve(route) {
+            return Err(ConnectError::InvalidRemoteAddress(address));
+        }
+        let core = shard.core.endpoint().connect(self.shard().now(), config, route, server_name)?;
+        drop(shard);
+        Ok(Connecting::new(self.shard().insert(core)))
     }
 
     /// The next client that asks for a connection, on any shard. Its handshake waits until it is
@@ -329,23 +231,21 @@ impl Endpoint {
     /// Refuses every new client from now on, before its handshake. Connections go on, and those
     /// that wait to be accepted still can be.
     pub fn drain(&self) {
-        self.0.each(|shard| {
+        self.0.each(|shard, _| {
             shard.draining = true;
-            shard.core.drain();
+            shard.core.endpoint().drain();
         });
     }
 
     /// The load on all shards together.
     #[doc(alias("open_connections"))]
     pub fn stats(&self) -> EndpointStats {
-        let mut stats = self.shard().lock().core.stats();
-        stats.dropped_datagrams = self.0.shards.iter().map(|shard| shard.dropped()).sum();
-        stats
+        self.0.memory.endpoint_stats()
     }
 
     /// The memory limit, against which an application can count what it holds for clients.
     pub fn memory(&self) -> MemoryBudget {
-        self.shard().lock().core.memory()
+        self.0.memory.clone()
     }
 
     /// The first socket's address. It does not fail, since an endpoint has at least one.
@@ -355,22 +255,19 @@ impl Endpoint {
 
     /// Every socket's address, in the order in which they were bound.
     pub fn local_addrs(&self) -> Vec<SocketAddr> {
-        self.shard().bindings.lock().iter().map(|binding| binding.address).collect()
+        self.bindings().lock().iter().map(|binding| binding.address).collect()
     }
 
     /// Closes every connection at once, and takes no new ones.
     pub fn close(&self, code: VarInt, reason: &[u8]) {
-        self.0.each(|shard| {
-            shard.stop_accepting();
-            (shard.close, shard.shut_down) = (Some((code, reason.to_vec())), true);
-        });
+        self.0.each(|shard, now| shard.core.close(now, code, reason));
     }
 
     /// Waits until every connection has ended and its peer has had the chance to learn that.
     /// A program calls this before it exits, after closing or dropping its connections.
     pub async fn wait_idle(&self) {
         for shard in self.0.shards.iter() {
-            shard.wait(|shard| (shard.active == 0).then_some(())).await;
+            shard.wait(|shard| (shard.finished || shard.core.is_idle()).then_some(())).await;
         }
     }
 }
