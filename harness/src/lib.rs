@@ -1,6 +1,7 @@
 //! What the interop tests and the benchmark share: one way to drive every stack, test data, and
 //! the external programs.
 
+pub mod adapters;
 pub mod credentials;
 pub mod data;
 pub mod emulated;

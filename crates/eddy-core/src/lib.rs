@@ -127,7 +127,7 @@ pub use rustls;
 pub use secrets::Secrets;
 pub use shard::{ConnectionOwner, Shard};
 pub use stats::{PacketCounts, PathStats, Stats, ZeroRtt};
-pub use stream::handles::{RecvStream, SendStream};
+pub use stream::handles::{Chunk, RecvStream, SendStream};
 pub use stream::{ReadError, WriteError};
 pub use types::{
     ConnectionHandle, ConnectionId, Dir, Ecn, PacketKind, Route, Side, StreamId, VarInt,

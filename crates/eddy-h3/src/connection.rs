@@ -167,8 +167,9 @@ impl Connection {
     ) -> Result<(), Error> {
         let mut max_size = u64::MAX;
         if let Some(peer) = &self.control.settings {
-            self.encoder.set_peer_limits(peer.qpack_table_capacity, peer.qpack_blocked_streams);
-            max_size = peer.max_field_section_size;
+            let [capacity, blocked_streams] = peer.qpack_limits();
+            self.encoder.set_peer_limits(capacity, blocked_streams);
+            max_size = peer.max_field_section_size();
         }
         self.encoder.encode(stream, fields, max_size, out)
     }

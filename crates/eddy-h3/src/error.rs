@@ -24,6 +24,7 @@ macro_rules! codes {
 }
 
 codes! {
+    H3_DATAGRAM_ERROR = 0x33, "A malformed HTTP datagram, or one that its request does not allow.";
     H3_NO_ERROR = 0x100, "Nothing went wrong.";
     H3_GENERAL_PROTOCOL_ERROR = 0x101, "A violation that has no code of its own.";
     H3_INTERNAL_ERROR = 0x102, "The sender failed.";

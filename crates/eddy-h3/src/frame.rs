@@ -79,6 +79,10 @@ impl FrameReader {
         (self.remaining == 0).then(|| std::mem::take(&mut self.collected).into())
     }
 
+    pub(crate) fn collected_len(&self) -> usize {
+        self.collected.len()
+    }
+
     pub(crate) fn remaining(&self) -> u64 {
         self.remaining
     }

@@ -1,4 +1,7 @@
-//! HTTP/3 (RFC 9114) and QPACK (RFC 9204) without I/O, for any QUIC implementation.
+//! HTTP/3 (RFC 9114) and QPACK (RFC 9204) without I/O.
+//!
+//! A [`session::Session`] is all of HTTP/3 on a connection of `eddy-core`. The rest of this crate is
+//! what it is made of, and suits any QUIC implementation.
 //!
 //! A [`Connection`] holds what the streams share. Each stream has a small state machine of its
 //! own, which the caller keeps beside the QUIC stream:
@@ -29,6 +32,7 @@
 //! ```
 
 #![forbid(unsafe_code)]
+#![cfg_attr(not(feature = "session"), allow(dead_code))]
 
 mod connection;
 mod control;
@@ -41,6 +45,8 @@ mod message;
 mod priority;
 pub mod qpack;
 mod reader;
+#[cfg(feature = "session")]
+pub mod session;
 mod settings;
 mod uni;
 mod varint;
@@ -49,6 +55,7 @@ mod writer;
 pub use connection::{Connection, CriticalStream, Event};
 pub use control::Role;
 pub use error::{Code, Error};
+pub use message::allows_content;
 pub use priority::Priority;
 pub use reader::{MessageReader, Part};
 pub use settings::Config;

@@ -73,12 +73,35 @@ impl MessageReader {
         input: &mut Bytes,
         connection: &mut Connection,
     ) -> Result<Option<Part>, Error> {
+        let part = self.read_until_data(input, connection)?;
+        let has_data = self.data_left() > 0 && !input.is_empty();
+        Ok(part.or_else(|| has_data.then(|| Part::Data(self.frames.slice(input)))))
+    }
+
+    /// How much of the present DATA frame is still to be read.
+    pub(crate) fn data_left(&self) -> u64 {
+        if let Payload::Data = self.payload { self.frames.remaining() } else { 0 }
+    }
+
+    /// Whether it has given the request, or the final response.
+    pub(crate) fn has_head(&self) -> bool {
+        matches!(self.phase, Phase::Content(_) | Phase::Done)
+    }
+
+    /// The size of the incomplete field section that it holds.
+    pub(crate) fn buffered(&self) -> usize {
+        self.frames.collected_len()
+    }
+
+    /// Like [`read`](Self::read), but it leaves content in `input`.
+    pub(crate) fn read_until_data(
+        &mut self,
+        input: &mut Bytes,
+        connection: &mut Connection,
+    ) -> Result<Option<Part>, Error> {
         loop {
             match &mut self.payload {
-                Payload::Data if input.is_empty() => return Ok(None),
-                Payload::Data if !self.frames.is_between_frames() => {
-                    return Ok(Some(Part::Data(self.frames.slice(input))));
-                }
+                Payload::Data if !self.frames.is_between_frames() => return Ok(None),
                 Payload::Data => self.payload = Payload::Skipped,
                 Payload::Skipped => {
                     let Some((kind, length)) = self.frames.next_header(input) else {
@@ -105,9 +128,8 @@ impl MessageReader {
 
     /// How many bytes of content are still to come, if the head says so.
     pub fn remaining_content(&self) -> Option<u64> {
-        let in_frame = if let Payload::Data = self.payload { self.frames.remaining() } else { 0 };
         match &self.phase {
-            Phase::Content(content) => Some(content.remaining()? + in_frame),
+            Phase::Content(content) => Some(content.remaining()? + self.data_left()),
             Phase::Done => Some(0),
             Phase::Request | Phase::Response(_) => None,
         }

@@ -7,6 +7,8 @@ use crate::{Code, Error, varint};
 const QPACK_MAX_TABLE_CAPACITY: u64 = 0x01;
 const MAX_FIELD_SECTION_SIZE: u64 = 0x06;
 const QPACK_BLOCKED_STREAMS: u64 = 0x07;
+/// RFC 9297 §2.1.1.
+pub(crate) const H3_DATAGRAM: u64 = 0x33;
 
 /// What this end accepts from its peer.
 #[derive(Clone, Debug)]
@@ -21,6 +23,9 @@ pub struct Config {
     /// the peer then refers only to entries that have arrived, so no message waits for another
     /// stream. curl 8.14 sometimes never sends its entries, and such a wait would not end.
     pub qpack_blocked_streams: u16,
+    /// Whether to offer HTTP datagrams (RFC 9297), which a [`Session`](crate::session::Session)
+    /// sends and receives. The default is false.
+    pub datagrams: bool,
 }
 
 impl Default for Config {
@@ -29,6 +34,7 @@ impl Default for Config {
             max_field_section_size: 64 * 1024,
             qpack_table_capacity: 4096,
             qpack_blocked_streams: 0,
+            datagrams: false,
         }
     }
 }
@@ -44,7 +50,10 @@ impl Config {
             (MAX_FIELD_SECTION_SIZE, self.max_field_section_size.into()),
             (QPACK_BLOCKED_STREAMS, self.qpack_blocked_streams.into()),
             (0x1f * (random & 0xffff) + 0x21, random >> 48),
-        ] {
+        ]
+        .into_iter()
+        .chain(self.datagrams.then_some((H3_DATAGRAM, 1)))
+        {
             varint::put(&mut payload, id);
             varint::put(&mut payload, value);
         }
@@ -52,39 +61,40 @@ impl Config {
     }
 }
 
-/// Those of the peer's settings that bind this end.
+/// The settings in the peer's SETTINGS frame, each with its ID.
 #[derive(Debug)]
-pub(crate) struct PeerSettings {
-    pub(crate) max_field_section_size: u64,
-    pub(crate) qpack_table_capacity: u64,
-    pub(crate) qpack_blocked_streams: u64,
-}
-
-impl Default for PeerSettings {
-    fn default() -> Self {
-        Self { max_field_section_size: u64::MAX, qpack_table_capacity: 0, qpack_blocked_streams: 0 }
-    }
-}
+pub(crate) struct PeerSettings(Box<[(u64, u64)]>);
 
 impl PeerSettings {
+    pub(crate) fn get(&self, id: u64) -> Option<u64> {
+        self.0.iter().find(|setting| setting.0 == id).map(|setting| setting.1)
+    }
+
+    pub(crate) fn max_field_section_size(&self) -> u64 {
+        self.get(MAX_FIELD_SECTION_SIZE).unwrap_or(u64::MAX)
+    }
+
+    /// The capacity of QPACK's table, and how many streams may wait for it.
+    pub(crate) fn qpack_limits(&self) -> [u64; 2] {
+        [QPACK_MAX_TABLE_CAPACITY, QPACK_BLOCKED_STREAMS].map(|id| self.get(id).unwrap_or(0))
+    }
+
     pub(crate) fn decode(mut payload: &[u8]) -> Result<Self, Error> {
         let invalid = |reason| Err(Error::connection(Code::H3_SETTINGS_ERROR, reason));
-        let mut settings = Self::default();
-        let mut seen = Vec::new();
+        let mut settings: Vec<(u64, u64)> = Vec::new();
         while !payload.is_empty() {
             let (id, value) = varint::get(&mut payload)
                 .zip(varint::get(&mut payload))
                 .ok_or(Error::connection(Code::H3_FRAME_ERROR, "a setting is cut off"))?;
             match id {
-                _ if seen.contains(&id) => return invalid("a setting is repeated"),
+                _ if settings.iter().any(|setting| setting.0 == id) => {
+                    return invalid("a setting is repeated");
+                }
                 0x00 | 0x02..=0x05 => return invalid("a setting belongs to HTTP/2"),
-                MAX_FIELD_SECTION_SIZE => settings.max_field_section_size = value,
-                QPACK_MAX_TABLE_CAPACITY => settings.qpack_table_capacity = value,
-                QPACK_BLOCKED_STREAMS => settings.qpack_blocked_streams = value,
-                _ => {}
+                H3_DATAGRAM if value > 1 => return invalid("H3_DATAGRAM is neither 0 nor 1"),
+                _ => settings.push((id, value)),
             }
-            seen.push(id);
         }
-        Ok(settings)
+        Ok(Self(settings.into()))
     }
 }

@@ -5,7 +5,7 @@ use http::{HeaderMap, Method, request, response};
 
 use crate::message::{self, Content};
 use crate::qpack::FieldRef;
-use crate::{Connection, Error, frame};
+use crate::{Connection, Error, frame, varint};
 
 const OUT_OF_ORDER: Error = Error::malformed("the parts of the message are out of order");
 
@@ -26,12 +26,14 @@ enum Phase {
 pub struct MessageWriter {
     stream: u64,
     phase: Phase,
+    /// Whether a DATA frame for all of the content has begun.
+    is_in_frame: bool,
 }
 
 impl MessageWriter {
     /// Writes the message on `stream`.
     pub fn new(stream: u64) -> Self {
-        Self { stream, phase: Phase::Head }
+        Self { stream, phase: Phase::Head, is_in_frame: false }
     }
 
     /// Encodes the head of a request. A `host` field takes the place of the URI's authority.
@@ -72,6 +74,17 @@ impl MessageWriter {
         let Phase::Content(content) = &mut self.phase else { return Err(OUT_OF_ORDER) };
         content.add(data.len() as u64)?;
         let (header, length) = frame::header(frame::DATA, data.len() as u64);
+        Ok([Bytes::copy_from_slice(&header[..length]), data])
+    }
+
+    /// Like [`data`](Self::data), but content of a known length is all one frame. It then lies in
+    /// one piece in the stream, and the receiver can take any length of it without a copy.
+    pub(crate) fn data_in_one_frame(&mut self, data: Bytes) -> Result<[Bytes; 2], Error> {
+        let Phase::Content(content) = &mut self.phase else { return Err(OUT_OF_ORDER) };
+        let Content::Remaining(total) = *content else { return self.data(data) };
+        content.add(data.len() as u64)?;
+        let (header, length) = frame::header(frame::DATA, total.min(varint::MAX));
+        let length = if std::mem::replace(&mut self.is_in_frame, true) { 0 } else { length };
         Ok([Bytes::copy_from_slice(&header[..length]), data])
     }
 

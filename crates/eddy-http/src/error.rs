@@ -1,8 +1,10 @@
 //! Why a request or a body failed.
 
 use std::sync::Arc;
+use std::task::Poll;
 
 use eddy_h3::Code;
+use eddy_h3::session::RequestError;
 use eddy_quic::{ConnectionError, VarInt};
 
 /// Any error of a service or of a body.
@@ -27,6 +29,9 @@ pub enum Error {
     /// The message given to this end is malformed, or too large for the peer.
     #[error("the message cannot be sent: {}", .0.reason)]
     Unsendable(eddy_h3::Error),
+    /// The body ended this many bytes into a `read_contiguous`. They can still be read.
+    #[error("the body ended after {0} more bytes")]
+    FinishedEarly(usize),
     /// The body or service given to this end failed.
     #[error("the message could not be produced: {0}")]
     Application(Arc<dyn std::error::Error + Send + Sync>),
@@ -37,8 +42,23 @@ impl Error {
         Self::Application(error.into().into())
     }
 
-    pub(crate) fn aborted(code: VarInt) -> Self {
-        Self::Aborted(Code(code.into_inner()))
+    /// A result of the session, as that of a poll.
+    pub(crate) fn unless_blocked<T>(result: Result<T, RequestError>) -> Poll<Result<T, Self>> {
+        match result {
+            Err(RequestError::Blocked) => Poll::Pending,
+            result => Poll::Ready(result.map_err(Self::of_session)),
+        }
+    }
+
+    pub(crate) fn of_session(error: RequestError) -> Self {
+        match error {
+            RequestError::Rejected => Self::Rejected,
+            RequestError::Aborted(code) => Self::Aborted(code),
+            RequestError::ConnectionLost(reason) => Self::Connection(reason),
+            RequestError::Protocol(error) => Self::Protocol(error),
+            RequestError::Unsendable(error) => Self::Unsendable(error),
+            other => Self::application(other),
+        }
     }
 }
 

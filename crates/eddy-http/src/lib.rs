@@ -17,7 +17,7 @@ mod blocking;
 #[cfg_attr(not(all(feature = "files", feature = "proxy")), allow(dead_code, unused_imports))]
 mod budget;
 mod client;
-mod driver;
+mod contiguous;
 mod error;
 #[cfg(feature = "files")]
 mod files;
@@ -38,7 +38,7 @@ mod sync;
 pub use client::{
     AltSvcCache, Client, ClientConnection, ClientError, ClientOptions, ConnectError, Connector,
     ExtraPath, InvalidExtraPath, Link, PathChange, PathFailure, PathOptions, PathReport,
-    PathReports, Protocols, ProxyRules, Redirected, ResponseBody, TcpLink, parse_url,
+    PathReports, Protocols, ProxyRules, Redirected, Resolver, ResponseBody, TcpLink, parse_url,
 };
 pub use eddy_h3::{Code, Config, Error as Violation};
 pub use eddy_quic::{self as quic, tls};

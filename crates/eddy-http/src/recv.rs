@@ -1,17 +1,19 @@
 //! Receives one request or response.
 
+use std::future::poll_fn;
 use std::pin::Pin;
-use std::task::{Context, Poll, Waker, ready};
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
-use eddy_h3::{Code, MessageReader, Part, Role};
-use eddy_quic::{ReadError, RecvStream};
+use eddy_h3::{Code, Part};
+use eddy_quic::Side;
 use http_body::{Body, Frame, SizeHint};
-use tokio::sync::oneshot;
 
-use crate::error::{Error, wire};
-use crate::session::Handle;
+use crate::contiguous::{Polled, ReadAhead};
+use crate::error::Error;
+use crate::session::RequestStream;
 
 /// The body of a received request or response.
 ///
@@ -20,54 +22,66 @@ use crate::session::Handle;
 /// tells the peer to stop.
 #[derive(Debug)]
 pub struct RecvBody {
-    stream: RecvStream,
-    reader: MessageReader,
-    input: Bytes,
-    bytes_read: usize,
-    outcome: Option<Result<(), Error>>,
-    /// Makes the sending half of the stream reset itself.
-    abort_sender: Option<oneshot::Sender<Code>>,
-    abort_code: Option<Code>,
-    /// Brings the failure of the request's body to whoever reads the response.
-    upload_failure: Option<oneshot::Receiver<Error>>,
-    handle: Handle,
+    source: Receiver,
+    ahead: ReadAhead,
 }
 
 impl RecvBody {
-    pub(crate) fn new(handle: Handle, stream: RecvStream, reader: MessageReader) -> Self {
-        Self {
-            stream,
-            reader,
-            input: Bytes::new(),
-            bytes_read: 0,
-            outcome: None,
-            abort_sender: None,
-            abort_code: None,
-            upload_failure: None,
-            handle,
+    pub(crate) fn new(source: Receiver) -> Self {
+        Self { source, ahead: ReadAhead::default() }
+    }
+
+    /// Takes the next `len` bytes of content in one piece. Cancel-safe.
+    ///
+    /// Over HTTP/3 those that arrive after the call are decrypted where they lie, if they are in
+    /// one DATA frame. Eddy sends all content of a known length as one. Others are copied. This
+    /// may allocate `len` bytes at once, so check a length that came from the peer.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::FinishedEarly`] if the body ends first, beside those of any read.
+    pub async fn read_contiguous(&mut self, len: usize) -> Result<Bytes, Error> {
+        let read = self.ahead.read(len, |cx, len| self.source.poll_frame(cx, len));
+        read.await?.map_err(Error::FinishedEarly)
+    }
+}
+
+impl Body for RecvBody {
+    type Data = Bytes;
+    type Error = Error;
+
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Polled<Error> {
+        match self.ahead.take() {
+            Some(frame) => Poll::Ready(Some(Ok(frame))),
+            None => self.source.poll_frame(cx, 0),
         }
     }
 
-    /// Where the sending half learns that it must reset the stream, unless the message is whole.
-    pub(crate) fn watch_abort(&mut self) -> Option<oneshot::Receiver<Code>> {
-        let (sender, aborted) = (!self.is_end_stream()).then(oneshot::channel)?;
-        self.abort_sender = Some(sender);
-        self.report_abort();
-        Some(aborted)
+    fn is_end_stream(&self) -> bool {
+        self.ahead.is_empty() && self.source.is_end_stream()
     }
 
-    fn report_abort(&mut self) {
-        if let Some(code) = self.abort_code.filter(|&code| code != Code::H3_NO_ERROR)
-            && let Some(sender) = self.abort_sender.take()
-        {
-            _ = sender.send(code);
-        }
+    fn size_hint(&self) -> SizeHint {
+        self.ahead.size_hint(self.source.size_hint())
     }
+}
 
-    pub(crate) fn watch_upload(&mut self) -> oneshot::Sender<Error> {
-        let (sender, receiver) = oneshot::channel();
-        self.upload_failure = Some(receiver);
-        sender
+/// The receiving half of a request stream.
+#[derive(Debug)]
+pub(crate) struct Receiver {
+    stream: Arc<RequestStream>,
+    outcome: Option<Result<(), Error>>,
+    /// How much content is still to come, if that is known.
+    remaining: Option<u64>,
+    /// How much of a piece that is being gathered had arrived at the last poll, and whether that
+    /// was more than before.
+    gathered: u64,
+    has_progressed: bool,
+}
+
+impl Receiver {
+    pub(crate) fn new(stream: Arc<RequestStream>) -> Self {
+        Self { stream, outcome: None, remaining: None, gathered: 0, has_progressed: false }
     }
 
     /// Waits for the part that `pick` takes, and skips those before it.
@@ -77,164 +91,108 @@ impl RecvBody {
         pick: impl Fn(Part) -> Option<T>,
     ) -> Poll<Result<T, Error>> {
         loop {
-            // A reader reports an error, not the end, until it has seen a head.
-            if let Some(head) = ready!(self.poll_part(cx))?.and_then(&pick) {
-                self.look_for_end();
+            // A read gives an error, not the end, until it has given a head.
+            if let Some(head) = ready!(self.poll_part(cx, 0))?.and_then(&pick) {
                 return Poll::Ready(Ok(head));
             }
         }
     }
 
-    /// How much of the stream has been taken from QUIC.
-    pub(crate) fn bytes_read(&self) -> usize {
-        self.bytes_read
-    }
-
-    /// Notices an end that has already arrived, so that an unread empty body cancels nothing.
-    fn look_for_end(&mut self) {
-        if self.outcome.is_none()
-            && self.input.is_empty()
-            && !self.reader.is_blocked()
-            && let Poll::Ready(Err(error)) =
-                self.poll_input(&mut Context::from_waker(Waker::noop()))
-        {
-            self.fail(error);
-        }
-    }
-
-    /// Like dropping it, but discards what arrives for a while before it stops the peer.
-    pub(crate) fn linger(mut self, limit: Duration) {
-        self.look_for_end();
-        if self.outcome.is_none() {
-            tokio::spawn(async move {
-                let discard =
-                    async { while let Ok(Some(_)) = self.stream.read_chunk(usize::MAX).await {} };
-                _ = tokio::time::timeout(limit, discard).await;
-                self.abort(Code::H3_NO_ERROR);
-            });
-        }
-    }
-
-    fn poll_part(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Part>, Error>> {
-        loop {
-            if let Some(outcome) = &self.outcome {
-                return Poll::Ready(outcome.clone().map(|()| None));
-            }
-            match ready!(self.poll_step(cx)) {
-                Ok(None) => {}
-                Ok(part) => return Poll::Ready(Ok(part)),
-                Err(error) => self.fail(error),
-            }
-        }
-    }
-
-    /// Takes a part from the input, or else fetches more input.
-    fn poll_step(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Part>, Error>> {
-        if let Some(failure) = &mut self.upload_failure
-            && let Poll::Ready(result) = Pin::new(failure).poll(cx)
-        {
-            self.upload_failure = None;
-            result.map_or(Ok(()), Err)?;
-        }
-        if self.input.is_empty() && !self.reader.is_blocked() {
-            ready!(self.poll_input(cx))?;
-        }
-        self.handle.session.update(|state| {
-            let part = self.reader.read(&mut self.input, &mut state.h3).map_err(Error::Protocol)?;
-            if !self.reader.is_blocked() {
-                return Poll::Ready(Ok(part));
-            }
-            if let Some(error) = &state.ended {
-                return Poll::Ready(Err(error.clone()));
-            }
-            state.blocked.insert(self.stream.id().into(), cx.waker().clone());
-            Poll::Pending
-        })
-    }
-
-    fn poll_input(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
-        match ready!(self.stream.poll_read_chunk(cx, usize::MAX)) {
-            Ok(Some(chunk)) => {
-                self.bytes_read = self.bytes_read.saturating_add(chunk.len());
-                self.input = chunk;
-            }
-            Ok(None) => {
-                self.reader.finish().map_err(Error::Protocol)?;
-                self.outcome = Some(Ok(()));
-            }
-            Err(ReadError::Reset(code)) => Err(Error::aborted(code))?,
-            Err(ReadError::ConnectionLost(reason)) => Err(self.handle.session.lost(reason))?,
-            Err(other) => Err(Error::application(other))?,
-        }
-        Poll::Ready(Ok(()))
-    }
-
-    fn fail(&mut self, error: Error) {
-        match error {
-            Error::Protocol(error) if error.closes_connection => self.handle.session.fail(error),
-            Error::Protocol(error) => self.abort(error.code),
-            _ => self.abort(Code::H3_REQUEST_CANCELLED),
-        }
-        self.outcome = Some(Err(error));
-    }
-
-    /// Stops reading, and has the sending half reset unless `code` says that all is well.
-    pub(crate) fn abort(&mut self, code: Code) {
-        self.stream.stop(wire(code));
-        self.input = Bytes::new();
-        self.outcome = Some(Err(Error::Aborted(code)));
-        self.abort_code.get_or_insert(code);
-        self.report_abort();
-        let abandoned = self.handle.session.update(|state| {
-            state.blocked.remove(&self.stream.id().into());
-            self.reader.abandon(&mut state.h3)
-        });
-        if let Err(error) = abandoned {
-            self.handle.session.fail(error);
-        }
-    }
-}
-
-impl Body for RecvBody {
-    type Data = Bytes;
-    type Error = Error;
-
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
-        Poll::Ready(match ready!(self.poll_part(cx))? {
+    /// The next frame of the body. Content comes in a piece of `gathered` bytes where it can.
+    pub(crate) fn poll_frame(&mut self, cx: &mut Context<'_>, gathered: usize) -> Polled<Error> {
+        Poll::Ready(match ready!(self.poll_part(cx, gathered))? {
             Some(Part::Data(data)) => Some(Ok(Frame::data(data))),
-            Some(Part::Trailers(trailers)) => {
-                // Consumers take trailers for the end, and may not ask again.
-                self.look_for_end();
-                Some(Ok(Frame::trailers(trailers)))
-            }
+            Some(Part::Trailers(trailers)) => Some(Ok(Frame::trailers(trailers))),
             // No head follows the final one.
             _ => None,
         })
     }
 
-    fn is_end_stream(&self) -> bool {
+    fn poll_part(
+        &mut self,
+        cx: &mut Context<'_>,
+        gathered: usize,
+    ) -> Poll<Result<Option<Part>, Error>> {
+        if let Some(outcome) = &self.outcome {
+            return Poll::Ready(outcome.clone().map(|()| None));
+        }
+        let (id, now) = (self.stream.id, self.stream.handle.now());
+        let part = ready!(self.stream.with(|session, quic, waiters| {
+            if let Some(error) = waiters.upload_failure.take() {
+                session.abort(quic, now, id, Code::H3_REQUEST_CANCELLED);
+                return Poll::Ready(Err(*error));
+            }
+            let part = Error::unless_blocked(session.read_gathered(quic, now, id, gathered));
+            self.remaining = session.remaining_content(id);
+            if part.is_pending() {
+                waiters.reader = Some(cx.waker().clone());
+                let arrived = if gathered > 0 { quic.recv_stream(id).available() } else { 0 };
+                self.has_progressed = arrived > std::mem::replace(&mut self.gathered, arrived);
+            } else if matches!(part, Poll::Ready(Ok(Some(_)))) && session.is_at_end(quic, id) {
+                // Consumers take trailers or the last byte for the end, and may not ask again.
+                self.outcome =
+                    Some(session.read(quic, now, id).map(drop).map_err(Error::of_session));
+            }
+            part
+        }));
+        if !matches!(part, Ok(Some(_))) {
+            self.outcome = Some(part.as_ref().map(drop).map_err(Error::clone));
+        }
+        Poll::Ready(part)
+    }
+
+    /// Whether bytes arrived before the last poll, although it gave none.
+    pub(crate) fn has_progressed(&self) -> bool {
+        self.has_progressed
+    }
+
+    /// How much of an incomplete head is held.
+    pub(crate) fn buffered(&self) -> usize {
+        self.stream.with(|session, _, _| session.buffered(self.stream.id))
+    }
+
+    pub(crate) fn is_end_stream(&self) -> bool {
         matches!(self.outcome, Some(Ok(())))
     }
 
-    fn size_hint(&self) -> SizeHint {
-        let remaining =
-            if self.is_end_stream() { Some(0) } else { self.reader.remaining_content() };
+    pub(crate) fn size_hint(&self) -> SizeHint {
+        let remaining = if self.is_end_stream() { Some(0) } else { self.remaining };
         remaining.map(SizeHint::with_exact).unwrap_or_default()
+    }
+
+    /// Ends both directions of the request.
+    pub(crate) fn abort(&mut self, code: Code) {
+        let RequestStream { handle, id } = &*self.stream;
+        self.stream.with(|session, quic, _| session.abort(quic, handle.now(), *id, code));
+        self.outcome = Some(Err(Error::Aborted(code)));
+    }
+
+    /// Like dropping it, but discards what arrives for a while before it stops the peer.
+    pub(crate) fn linger(self, limit: Duration) {
+        let discard = |this: &Self, cx: Option<&Context<'_>>| {
+            this.stream.with(|session, quic, waiters| {
+                waiters.reader = cx.map(|cx| cx.waker().clone());
+                if session.discard(quic, this.stream.id) { Poll::Ready(()) } else { Poll::Pending }
+            })
+        };
+        if self.outcome.is_none() && discard(&self, None).is_pending() {
+            tokio::spawn(tokio::time::timeout(limit, poll_fn(move |cx| discard(&self, Some(cx)))));
+        }
     }
 }
 
-impl Drop for RecvBody {
+impl Drop for Receiver {
     fn drop(&mut self) {
-        self.look_for_end();
-        if self.outcome.is_none() {
-            // RFC 9114 §4.1: a server may answer without reading the whole request.
-            self.abort(match self.handle.session.role {
-                Role::Server => Code::H3_NO_ERROR,
-                Role::Client => Code::H3_REQUEST_CANCELLED,
-            });
+        if self.outcome.is_some() {
+            return;
         }
+        let (id, now) = (self.stream.id, self.stream.handle.now());
+        self.stream.with(|session, quic, _| match quic.side() {
+            // RFC 9114 §4.1: a server may answer without reading the whole request.
+            Side::Server => session.stop(quic, now, id, Code::H3_NO_ERROR),
+            // A response that is whole cancels nothing, read or not.
+            Side::Client if session.is_at_end(quic, id) => _ = session.read(quic, now, id),
+            Side::Client => session.abort(quic, now, id, Code::H3_REQUEST_CANCELLED),
+        });
     }
 }

@@ -1,127 +1,130 @@
 //! Sends one request or response.
 
 use std::future::poll_fn;
-use std::mem::take;
 use std::pin::Pin;
-use std::task::{Context, Poll, ready};
+use std::sync::Arc;
+use std::task::{Context, Poll};
 
 use bytes::{Buf, Bytes};
-use eddy_h3::{Code, MessageWriter};
-use eddy_quic::{SendStream, WriteError};
-use http::{HeaderMap, header};
+use eddy_h3::Code;
+use eddy_h3::session::{RequestError, Session};
+use eddy_quic::proto::Connection as Quic;
+use http::{HeaderMap, header, response};
 use http_body::{Body, Frame};
-use tokio::sync::oneshot;
 
-use crate::error::{BoxError, Error, wire};
-use crate::session::Handle;
-
-type Encoded = Result<Bytes, eddy_h3::Error>;
+use crate::error::{BoxError, Error};
+use crate::session::{RequestStream, Waiters};
 
 /// The sending half of a request stream. Unless the whole message is sent, the stream is reset.
 #[derive(Debug)]
 pub(crate) struct Sender {
-    stream: SendStream,
-    writer: MessageWriter,
-    /// The code for the reset on drop; `None` once the stream is finished.
+    stream: Arc<RequestStream>,
+    /// The code for the reset on drop; `None` once QUIC has the whole message.
     reset_code: Option<Code>,
-    handle: Handle,
 }
 
 impl Sender {
-    pub(crate) fn new(handle: Handle, stream: SendStream, reset_code: Code) -> Self {
-        let writer = MessageWriter::new(stream.id().into());
-        Self { stream, writer, reset_code: Some(reset_code), handle }
+    pub(crate) fn new(stream: Arc<RequestStream>, reset_code: Code) -> Self {
+        Self { stream, reset_code: Some(reset_code) }
     }
 
-    /// Sends the HEADERS frame that `encode` makes.
-    pub(crate) async fn fields(
-        &mut self,
-        encode: impl FnOnce(&mut MessageWriter, &mut eddy_h3::Connection) -> Encoded,
-    ) -> Result<(), Error> {
-        let frame = self.encode(encode).await?;
-        self.write(&mut [frame]).await
+    /// Sends the head of an interim response.
+    pub(crate) async fn interim(&mut self, head: &response::Parts) -> Result<(), Error> {
+        let id = self.stream.id;
+        self.send(|session, quic| session.send_response(quic, id, head)).await
     }
 
-    /// Gives the HEADERS frame that `encode` makes, once that may be written.
-    pub(crate) async fn encode(
+    /// Sends a response's `head` if there is one, the content and trailers, and ends the stream.
+    /// What is ready together is written under one lock, and so leaves in one packet if it fits.
+    pub(crate) async fn message(
         &mut self,
-        encode: impl FnOnce(&mut MessageWriter, &mut eddy_h3::Connection) -> Encoded,
-    ) -> Result<Bytes, Error> {
-        let session = &self.handle.session;
-        let (frame, instructions) = session.update(|state| {
-            (encode(&mut self.writer, &mut state.h3), state.unwritten_instructions())
-        });
-        // RFC 9204 §2.1.3: the peer may not read this stream until it has the table entries, so
-        // they must get their flow-control credit first.
-        if let Some(batch) = instructions {
-            session.instructions_written(batch).await;
-        }
-        frame.map_err(Error::Unsendable)
-    }
-
-    /// Sends what is left of the `head`, the content and trailers, and ends the stream. A message
-    /// that is ready in one piece takes one write.
-    pub(crate) async fn body(
-        &mut self,
-        mut head: Bytes,
+        mut head: Option<response::Parts>,
         mut body: Pin<&mut impl Body<Error: Into<BoxError>>>,
+        allows_content: bool,
     ) -> Result<(), Error> {
-        while self.writer.allows_content() && !body.is_end_stream() {
-            let next = poll_fn(|cx| self.poll_frame(cx, &mut head, body.as_mut())).await?;
-            let Some(frame) = next else { break };
-            let [first, second] = match frame.into_data().map_err(Frame::into_trailers) {
-                Ok(data) if !data.is_empty() => {
-                    self.writer.data(data).map_err(Error::Unsendable)?
+        while self.reset_code.is_some() {
+            let is_over = !allows_content || body.is_end_stream();
+            let next = poll_fn(|cx| match is_over {
+                true => Poll::Ready(Ok(Some(None))),
+                false => self.poll_frame(cx, body.as_mut(), head.is_some()),
+            });
+            let next = next.await?;
+            let is_last = next.as_ref().is_some_and(|frame| {
+                frame.as_ref().is_none_or(|frame| frame.is_trailers() || body.is_end_stream())
+            });
+            let (id, head) = (self.stream.id, head.take());
+            self.send(move |session, quic| {
+                head.map_or(Ok(()), |head| session.send_response(quic, id, &head))?;
+                match next.flatten().map(|frame| frame.into_data().map_err(Frame::into_trailers)) {
+                    Some(Ok(data)) => session.send_data(quic, id, data)?,
+                    Some(Err(Ok(trailers))) => session.send_trailers(quic, id, &trailers)?,
+                    _ => {}
                 }
-                Err(Ok(trailers)) => {
-                    [self.encode(|writer, h3| writer.trailers(&trailers, h3)).await?, Bytes::new()]
-                }
-                _ => Default::default(),
-            };
-            let mut chunks = [take(&mut head), first, second];
-            if body.is_end_stream() {
-                return self.finish_with(&mut chunks).await;
+                if is_last { session.finish(quic, id) } else { Ok(()) }
+            })
+            .await?;
+            match is_last {
+                true => self.reset_code = None,
+                // A body that is always ready must not starve the other tasks.
+                false => tokio::task::consume_budget().await,
             }
-            self.write(&mut chunks).await?;
-            // A body that is always ready must not starve the other tasks.
-            tokio::task::consume_budget().await;
         }
-        if head.is_empty() { self.finish() } else { self.finish_with(&mut [head]).await }
+        Ok(())
     }
 
-    /// The body's next frame. The `head` does not wait for one that is late.
+    /// The body's next frame, or its end. A head does not wait for a late frame: this then gives
+    /// `None`.
     fn poll_frame(
         &mut self,
         cx: &mut Context<'_>,
-        head: &mut Bytes,
         body: Pin<&mut impl Body<Error: Into<BoxError>>>,
-    ) -> Poll<Result<Option<Frame<Bytes>>, Error>> {
-        if let Poll::Ready(frame) = body.poll_frame(cx).map_err(Error::application)? {
+        has_head: bool,
+    ) -> Poll<Result<Option<Option<Frame<Bytes>>>, Error>> {
+        match body.poll_frame(cx).map_err(Error::application)? {
             // This takes a `Bytes` as it is.
-            let frame =
-                frame.map(|it| it.map_data(|mut data| data.copy_to_bytes(data.remaining())));
-            return Poll::Ready(Ok(frame));
+            Poll::Ready(frame) => Poll::Ready(Ok(Some(
+                frame.map(|it| it.map_data(|mut data| data.copy_to_bytes(data.remaining()))),
+            ))),
+            Poll::Pending if has_head => Poll::Ready(Ok(None)),
+            Poll::Pending => self.poll_stopped(cx).map(Err),
         }
-        while !head.is_empty() {
-            ready!(self.stream.poll_write_chunks(cx, std::slice::from_mut(head)))
-                .map_err(|error| self.explain(error))?;
-        }
-        self.poll_stopped(cx).map(Err)
     }
 
-    async fn finish_with(&mut self, chunks: &mut [Bytes]) -> Result<(), Error> {
-        self.writer.finish().map_err(Error::Unsendable)?;
-        self.stream.finish_with(chunks).await.map_err(|error| self.explain(error))?;
-        self.reset_code = None;
-        Ok(())
-    }
-
+    /// Ends a message that has no content.
     pub(crate) fn finish(&mut self) -> Result<(), Error> {
-        self.writer.finish().map_err(Error::Unsendable)?;
-        // If this fails the stream is already gone, and the peer knows it.
-        _ = self.stream.finish();
+        let finished = self.stream.with(|session, quic, _| session.finish(quic, self.stream.id));
+        if let Err(RequestError::Unsendable(error)) = finished {
+            return Err(Error::Unsendable(error));
+        }
+        // After any other failure the stream is already gone, and the peer knows it.
         self.reset_code = None;
         Ok(())
+    }
+
+    /// Runs `write`, and waits until QUIC has taken all that it wrote.
+    fn send(
+        &mut self,
+        write: impl FnOnce(&mut Session, &mut Quic) -> Result<(), RequestError>,
+    ) -> impl Future<Output = Result<(), Error>> {
+        let mut write = Some(write);
+        poll_fn(move |cx| {
+            self.stream.with(|session, quic, waiters| {
+                if let Some(error) = end_of_sending(session, quic, waiters) {
+                    // A message that was blocked may have been taken, and acknowledged, since.
+                    let is_taken = write.is_none() && waiters.was_writable;
+                    return Poll::Ready(if is_taken { Ok(()) } else { Err(error) });
+                }
+                write
+                    .take()
+                    .map_or(Ok(()), |write| write(session, quic))
+                    .map_err(Error::of_session)?;
+                if !session.is_blocked(self.stream.id) {
+                    return Poll::Ready(Ok(()));
+                }
+                (waiters.sender, waiters.was_writable) = (Some(cx.waker().clone()), false);
+                Poll::Pending
+            })
+        })
     }
 
     /// Waits for `work`, but drops it when the peer no longer wants the message.
@@ -135,53 +138,37 @@ impl Sender {
         })
     }
 
-    fn poll_stopped(&mut self, cx: &mut Context<'_>) -> Poll<Error> {
-        self.stream.poll_stopped(cx).map(|stopped| match stopped {
-            Ok(code) => Error::aborted(code.unwrap_or(wire(Code::H3_NO_ERROR))),
-            Err(reason) => self.handle.session.lost(reason),
+    /// Ready once the message is stopped, aborted or acknowledged. The last counts as `H3_NO_ERROR`.
+    pub(crate) fn poll_stopped(&mut self, cx: &mut Context<'_>) -> Poll<Error> {
+        self.stream.with(|session, quic, waiters| {
+            waiters.sender = Some(cx.waker().clone());
+            end_of_sending(session, quic, waiters).map_or(Poll::Pending, Poll::Ready)
         })
+    }
+
+    /// Has whoever reads the response fail with `error`.
+    pub(crate) fn fail_response(&self, error: Error) {
+        let reader = self.stream.with(|_, _, waiters| {
+            waiters.upload_failure = Some(Box::new(error));
+            waiters.reader.take()
+        });
+        reader.into_iter().for_each(std::task::Waker::wake);
     }
 
     pub(crate) fn reset(mut self, code: Code) {
         self.reset_code = self.reset_code.and(Some(code));
     }
+}
 
-    async fn write(&mut self, chunks: &mut [Bytes]) -> Result<(), Error> {
-        self.stream.write_all_chunks(chunks).await.map_err(|error| self.explain(error))
-    }
-
-    fn explain(&self, error: WriteError) -> Error {
-        match error {
-            WriteError::Stopped(code) => Error::aborted(code),
-            WriteError::ConnectionLost(reason) => self.handle.session.lost(reason),
-            other => Error::application(other),
-        }
-    }
+fn end_of_sending(session: &Session, quic: &Quic, waiters: &Waiters) -> Option<Error> {
+    waiters.send_end.map(Error::Aborted).or_else(|| session.error(quic).map(Error::of_session))
 }
 
 impl Drop for Sender {
     fn drop(&mut self) {
         if let Some(code) = self.reset_code {
-            self.stream.reset(wire(code));
+            self.stream.with(|session, quic, _| session.reset(quic, self.stream.id, code));
         }
-    }
-}
-
-/// Waits for `work`, unless the receiving half of the stream asks for a reset with some code.
-pub(crate) async fn unless_aborted(
-    aborted: Option<oneshot::Receiver<Code>>,
-    work: Pin<&mut impl Future<Output = Result<(), Error>>>,
-) -> Result<Result<(), Error>, Code> {
-    let Some(mut aborted) = aborted else { return Ok(work.await) };
-    let result = tokio::select! {
-        biased;
-        Ok(code) = &mut aborted => return Err(code),
-        result = work => result,
-    };
-    // The work may have failed because of what the receiving half found.
-    match aborted.try_recv() {
-        Ok(code) if result.is_err() => Err(code),
-        _ => Ok(result),
     }
 }
 

@@ -1,203 +1,221 @@
-//! What the tasks of one HTTP/3 connection share.
+//! Runs `eddy_h3`'s session on a QUIC connection, and wakes the tasks that wait for it.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::collections::VecDeque;
+use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
+use std::time::Instant;
 
-use bytes::Bytes;
-use eddy_h3::{Config, CriticalStream, Event, Role};
-use eddy_quic::{Connection, ConnectionError, VarInt};
+use eddy_h3::session::{Event, Session};
+use eddy_h3::{Code, Config};
+use eddy_quic::proto::{self, Connection as Quic};
+use eddy_quic::{Attached, Connection, Protocol, StreamId};
+use rustc_hash::FxHashMap;
 use tokio::sync::Notify;
 
 use crate::error::{Error, wire};
-use crate::sync::lock;
 
+/// The session, and who waits for it. It lives under the QUIC connection's lock.
 #[derive(Debug)]
-pub(crate) struct Session {
-    pub(crate) quic: Connection,
-    pub(crate) role: Role,
-    state: Mutex<State>,
-    /// Wakes the senders that wait for a write to the encoder stream.
-    encoder_progress: Notify,
-    /// Wakes the requests that a GOAWAY may exclude.
-    goaway_received: Notify,
+pub(crate) struct Http3 {
+    pub(crate) session: Session,
+    /// There is an entry while a request's [`RequestStream`] lives, or is in `requests`.
+    pub(crate) waiters: FxHashMap<StreamId, Waiters>,
+    /// The requests that a server has yet to take.
+    requests: VecDeque<StreamId>,
+    acceptor: Option<Waker>,
+    /// Wakes a client's requests that wait for a stream.
+    openable: Option<Arc<Notify>>,
 }
 
-#[derive(Debug)]
-pub(crate) struct State {
-    pub(crate) h3: eddy_h3::Connection,
-    /// The readers that wait for QPACK table entries, by stream ID.
-    pub(crate) blocked: HashMap<u64, Waker>,
-    /// Set once no more table entries can arrive.
-    pub(crate) ended: Option<Error>,
-    /// Why this end closed the connection, if the peer was at fault.
-    violation: Option<eddy_h3::Error>,
-    /// How many batches of bytes the writer of the encoder stream has taken, and has written.
-    batches_taken: u64,
-    batches_written: u64,
-    /// The task that writes the [`CriticalStream`]s, while it waits.
-    writer: Option<Waker>,
-    /// The ID in the peer's GOAWAY.
-    goaway: Option<u64>,
-    /// Whether the last [`Handle`] has gone.
-    released: bool,
+/// The tasks of one request, and what has happened while they were not looking.
+#[derive(Debug, Default)]
+pub(crate) struct Waiters {
+    pub(crate) reader: Option<Waker>,
+    pub(crate) sender: Option<Waker>,
+    /// Whether QUIC has taken all that the sender last waited for.
+    pub(crate) was_writable: bool,
+    /// Set once this end's message has been stopped or acknowledged.
+    pub(crate) send_end: Option<Code>,
+    /// The failure of a request's body, for whoever reads the response.
+    pub(crate) upload_failure: Option<Box<Error>>,
 }
 
-impl State {
-    fn keep_writer_waiting<T>(&mut self, cx: &Context<'_>) -> Poll<T> {
-        self.writer.get_or_insert_with(|| cx.waker().clone()).clone_from(cx.waker());
-        Poll::Pending
+impl Protocol for Http3 {
+    fn handle_event(&mut self, quic: &mut Quic, now: Instant, event: proto::Event) {
+        self.session.handle_event(quic, now, event);
     }
 
-    /// The last batch of QPACK instructions so far, unless QUIC has it already.
-    pub(crate) fn unwritten_instructions(&self) -> Option<u64> {
-        let last = self.batches_taken + u64::from(self.h3.wants_transmit(CriticalStream::Encoder));
-        // The first has the stream's type, which nothing needs to wait for.
-        (last > self.batches_written && self.h3.uses_table()).then_some(last)
+    fn resume(&mut self, quic: &mut Quic, now: Instant, wakers: &mut Vec<Waker>) -> bool {
+        let has_more = self.session.resume(quic, now);
+        self.collect_wakers(quic, wakers);
+        has_more
     }
-}
 
-/// A session in use. The connection closes when the last handle is dropped.
-#[derive(Clone, Debug)]
-pub(crate) struct Handle {
-    pub(crate) session: Arc<Session>,
-    _use: Arc<ReleaseGuard>,
-}
-
-#[derive(Debug)]
-struct ReleaseGuard(Arc<Session>);
-
-impl Drop for ReleaseGuard {
-    fn drop(&mut self) {
-        self.0.update(|state| state.released = true);
+    fn shrink_to_fit(&mut self) {
+        self.session.shrink_to_fit();
+        self.waiters.shrink_to_fit();
+        self.requests.shrink_to_fit();
     }
 }
 
-impl Handle {
-    pub(crate) fn new(quic: Connection, role: Role, config: &Config) -> Self {
-        let h3 = eddy_h3::Connection::new(role, config);
-        let state = Mutex::new(State {
-            h3,
-            blocked: HashMap::new(),
-            ended: None,
-            violation: None,
-            batches_taken: 0,
-            batches_written: 0,
-            writer: None,
-            goaway: None,
-            released: false,
-        });
-        let (encoder_progress, goaway_received) = Default::default();
-        let session = Arc::new(Session { quic, role, state, encoder_progress, goaway_received });
-        Self { _use: Arc::new(ReleaseGuard(session.clone())), session }
-    }
-}
-
-impl Session {
-    /// Runs `change` under the lock, then wakes the writer if that made work.
-    pub(crate) fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
-        let mut state = self.lock();
-        let result = change(&mut state);
-        let has_work = state.released
-            || CriticalStream::ALL.into_iter().any(|stream| state.h3.wants_transmit(stream));
-        let writer = state.writer.take_if(|_| has_work);
-        drop(state);
-        writer.into_iter().for_each(Waker::wake);
-        result
-    }
-
-    /// The next bytes of one of this end's critical streams. The earlier ones must have been
-    /// written. One task polls this and [`poll_released`](Self::poll_released).
-    pub(crate) fn poll_transmit(&self, stream: CriticalStream, cx: &Context<'_>) -> Poll<Bytes> {
-        let mut state = self.lock();
-        let bytes = state.h3.poll_transmit(stream);
-        if stream == CriticalStream::Encoder {
-            if state.batches_written < state.batches_taken {
-                state.batches_written = state.batches_taken;
-                self.encoder_progress.notify_waiters();
-            }
-            state.batches_taken += u64::from(bytes.is_some());
-        }
-        bytes.map_or_else(|| state.keep_writer_waiting(cx), Poll::Ready)
-    }
-
-    /// Waits until a batch from [`State::unwritten_instructions`] is written, or never will be.
-    pub(crate) async fn instructions_written(&self, batch: u64) {
-        loop {
-            let progress = self.encoder_progress.notified();
-            if self.lock().batches_written >= batch {
-                return;
-            }
-            progress.await;
-        }
-    }
-
-    /// Passes on what the peer's control and encoder streams have brought.
-    pub(crate) fn dispatch_events(&self) {
-        let mut state = self.lock();
-        while let Some(event) = state.h3.poll_event() {
+impl Http3 {
+    fn collect_wakers(&mut self, quic: &mut Quic, wakers: &mut Vec<Waker>) {
+        while let Some(event) = self.session.poll_event() {
             match event {
-                Event::Unblocked(id) => state.blocked.remove(&id).into_iter().for_each(Waker::wake),
-                Event::GoAway(id) => {
-                    state.goaway = Some(id);
-                    self.goaway_received.notify_waiters();
+                Event::Request(id) => {
+                    self.waiters.insert(id, Waiters::default());
+                    self.requests.push_back(id);
+                    wakers.extend(self.acceptor.take());
                 }
-                Event::Reprioritized(id, priority) => {
-                    let stream = VarInt::from_u64(id).unwrap_or_default().into();
-                    self.quic.set_stream_priority(stream, priority.rank(id));
+                Event::Readable(id) => {
+                    wakers.extend(self.waiters.get_mut(&id).and_then(|it| it.reader.take()))
+                }
+                Event::Writable(id) => wakers.extend(self.waiters.get_mut(&id).and_then(|it| {
+                    it.was_writable = true;
+                    it.sender.take()
+                })),
+                Event::Finished(id) => wakers.extend(self.end_sending(id, Code::H3_NO_ERROR)),
+                Event::Stopped(id, code) => wakers.extend(self.end_sending(id, code)),
+                Event::UnknownStream(id, _) => {
+                    quic.recv_stream(id).stop(wire(Code::H3_STREAM_CREATION_ERROR))
+                }
+                Event::Openable | Event::GoAway(_) => {
+                    self.openable.iter().for_each(|it| it.notify_waiters())
+                }
+                Event::Closed => {
+                    let all = self
+                        .waiters
+                        .values_mut()
+                        .flat_map(|it| [it.reader.take(), it.sender.take()]);
+                    wakers.extend(all.chain([self.acceptor.take()]).flatten());
+                    self.openable.iter().for_each(|it| it.notify_waiters());
                 }
                 _ => {}
             }
         }
     }
 
-    /// The ID in the peer's last GOAWAY.
-    pub(crate) fn goaway(&self) -> Option<u64> {
-        self.lock().goaway
+    fn end_sending(&mut self, id: StreamId, code: Code) -> Option<Waker> {
+        let waiters = self.waiters.get_mut(&id)?;
+        waiters.send_end.get_or_insert(code);
+        waiters.sender.take()
+    }
+}
+
+/// A session in use. The connection closes when the last clone and the last request are gone.
+#[derive(Clone, Debug)]
+pub(crate) struct Handle(Arc<CloseOnDrop>);
+
+#[derive(Debug)]
+struct CloseOnDrop(Attached<Http3>);
+
+impl Drop for CloseOnDrop {
+    fn drop(&mut self) {
+        self.0.with(|http3, quic| http3.session.close(quic));
+    }
+}
+
+impl Handle {
+    /// Starts HTTP/3 on an established connection.
+    pub(crate) fn new(connection: Connection, config: &Config) -> Self {
+        // Nothing here would read them, and QUIC's own stay the application's.
+        let mut config = config.clone();
+        config.datagrams = false;
+        Self(Arc::new(CloseOnDrop(connection.attach(|quic, now| Http3 {
+            session: Session::new(quic, now, &config),
+            waiters: FxHashMap::default(),
+            requests: VecDeque::new(),
+            acceptor: None,
+            openable: None,
+        }))))
     }
 
-    /// Waits until a GOAWAY excludes the request on stream `id`.
-    pub(crate) async fn excluded(&self, id: u64) {
-        loop {
-            let received = self.goaway_received.notified();
-            if self.goaway().is_some_and(|limit| id >= limit) {
-                return;
+    pub(crate) fn quic(&self) -> &Connection {
+        self.0.0.connection()
+    }
+
+    pub(crate) fn now(&self) -> Instant {
+        self.0.0.now()
+    }
+
+    /// Runs `action` under the connection's lock, and then wakes the tasks that can go on.
+    pub(crate) fn with<T>(&self, action: impl FnOnce(&mut Http3, &mut Quic) -> T) -> T {
+        let mut wakers = Vec::new();
+        let result = self.0.0.with(|http3, quic| {
+            let result = action(http3, quic);
+            http3.collect_wakers(quic, &mut wakers);
+            result
+        });
+        wakers.into_iter().for_each(Waker::wake);
+        result
+    }
+
+    /// A server's next request, and whether it came as early data. `None` once the connection has
+    /// ended.
+    pub(crate) fn poll_request(
+        &self,
+        cx: &Context<'_>,
+    ) -> Poll<Option<(Arc<RequestStream>, bool)>> {
+        let next = self.with(|http3, quic| match http3.requests.pop_front() {
+            None if quic.error().is_none() => {
+                http3.acceptor = Some(cx.waker().clone());
+                Poll::Pending
             }
-            received.await;
+            next => Poll::Ready(next.map(|id| (id, quic.recv_stream(id).is_early_data()))),
+        });
+        next.map(|next| next.map(|(id, is_early)| (self.stream(id), is_early)))
+    }
+
+    /// Whether [`poll_request`](Self::poll_request) has a request.
+    pub(crate) fn has_requests(&self) -> bool {
+        self.with(|http3, _| !http3.requests.is_empty())
+    }
+
+    /// Sends the head of a request, once the server allows another stream.
+    pub(crate) async fn send_request(
+        &self,
+        head: &http::request::Parts,
+    ) -> Result<Arc<RequestStream>, Error> {
+        let openable = self.with(|http3, _| http3.openable.get_or_insert_default().clone());
+        loop {
+            let changed = openable.notified();
+            let sent = self.with(|http3, quic| {
+                let sent = http3.session.send_request(quic, head);
+                sent.inspect(|&id| _ = http3.waiters.insert(id, Waiters::default()))
+            });
+            match Error::unless_blocked(sent) {
+                Poll::Ready(id) => return id.map(|id| self.stream(id)),
+                Poll::Pending => changed.await,
+            }
         }
     }
 
-    /// Ready when no [`Handle`] is left.
-    pub(crate) fn poll_released(&self, cx: &Context<'_>) -> Poll<()> {
-        let mut state = self.lock();
-        if state.released { Poll::Ready(()) } else { state.keep_writer_waiting(cx) }
+    fn stream(&self, id: StreamId) -> Arc<RequestStream> {
+        Arc::new(RequestStream { handle: self.clone(), id })
     }
+}
 
-    /// Closes the connection because of the peer's violation.
-    pub(crate) fn fail(&self, error: eddy_h3::Error) {
-        tracing::debug!(peer = %self.quic.remote_address(), %error, "closing the connection");
-        self.lock().violation.get_or_insert(error);
-        self.quic.close(wire(error.code), error.reason.as_bytes());
+/// What the sending and the receiving half of a request share.
+#[derive(Debug)]
+pub(crate) struct RequestStream {
+    pub(crate) handle: Handle,
+    pub(crate) id: StreamId,
+}
+
+impl RequestStream {
+    pub(crate) fn with<T>(
+        &self,
+        action: impl FnOnce(&mut Session, &mut Quic, &mut Waiters) -> T,
+    ) -> T {
+        self.handle.with(|http3, quic| {
+            action(&mut http3.session, quic, http3.waiters.entry(self.id).or_default())
+        })
     }
+}
 
-    pub(crate) fn end(&self, reason: ConnectionError) {
-        let error = self.lost(reason);
-        let mut state = self.lock();
-        state.ended = Some(error);
-        state.batches_written = u64::MAX;
-        self.encoder_progress.notify_waiters();
-        state.blocked.drain().for_each(|(_, reader)| reader.wake());
-    }
-
-    /// Explains a lost connection by the violation that made this end close it, if there is one.
-    pub(crate) fn lost(&self, reason: ConnectionError) -> Error {
-        match (&reason, self.lock().violation) {
-            (ConnectionError::LocallyClosed, Some(violation)) => Error::Protocol(violation),
-            _ => Error::Connection(reason),
-        }
-    }
-
-    fn lock(&self) -> MutexGuard<'_, State> {
-        lock(&self.state)
+impl Drop for RequestStream {
+    fn drop(&mut self) {
+        // Its wakers are dropped outside of the lock.
+        drop(self.handle.with(|http3, _| http3.waiters.remove(&self.id)));
     }
 }

@@ -151,6 +151,12 @@ impl Connection {
         self.0.update_and_wake(|state| state.core.set_receive_window(window));
     }
 
+    /// Replaces [`stream_window`](crate::TransportConfig::stream_window), for open streams too.
+    /// A new stream begins with the credit that the handshake has announced.
+    pub fn set_stream_receive_window(&self, window: Window) {
+        self.0.update_and_wake(|state| state.core.set_stream_receive_window(window));
+    }
+
     /// Replaces [`send_buffer`](crate::TransportConfig::send_buffer).
     pub fn set_send_window(&self, bytes: u64) {
         self.0.update_and_wake(|state| state.core.set_send_window(bytes));

@@ -45,7 +45,7 @@ pub use connecting::Connecting;
 pub use connection::{Connection, SendDatagramError};
 pub use eddy_core as proto;
 pub use eddy_core::{
-    AckPolicy, AddressCounts, Arm, Batch, ClientConfig, ConnectError, ConnectionError,
+    AckPolicy, AddressCounts, Arm, Batch, Chunk, ClientConfig, ConnectError, ConnectionError,
     ConnectionId, Dir, Ecn, EndpointConfig, EndpointStats, ErrorCode, Experiment,
     ExportKeyingMaterialError, Horizon, InvalidQuicLb, MemoryBudget, MemoryKind, MemoryUsage,
     MigrateError, PacketCounts, PacketKind, PathStats, QuicLb, RangeOrder, ReceivedDatagram, Route,

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use bytes::{Buf, Bytes, BytesMut};
-use eddy_core::{ConnectionError, StreamId, VarInt};
+use eddy_core::{Chunk, ConnectionError, StreamId, VarInt};
 use tokio::io::{AsyncBufRead, AsyncRead, ReadBuf};
 
 use crate::shared::ConnectionRef;
@@ -34,6 +34,9 @@ pub enum ReadError {
     /// The system has no memory for so many bytes in one piece. The stream can still be read.
     #[error("cannot allocate {0} bytes in one piece")]
     OutOfMemory(usize),
+    /// The stream has been read out of order, and can only go on that way.
+    #[error("an ordered read after an unordered one")]
+    IllegalOrderedRead,
 }
 
 impl From<ReadError> for io::Error {
@@ -45,6 +48,7 @@ impl From<ReadError> for io::Error {
             ReadError::FinishedEarly(_) => io::ErrorKind::UnexpectedEof,
             ReadError::TooLong(_) => io::ErrorKind::InvalidData,
             ReadError::OutOfMemory(_) => io::ErrorKind::OutOfMemory,
+            ReadError::IllegalOrderedRead => io::ErrorKind::InvalidInput,
         };
         Self::new(kind, error)
     }
@@ -129,6 +133,9 @@ impl RecvStream {
                 Err(eddy_core::ReadError::OutOfMemory(len)) => {
                     Poll::Ready(Err(ReadError::OutOfMemory(len)))
                 }
+                Err(eddy_core::ReadError::IllegalOrderedRead) => {
+                    Poll::Ready(Err(ReadError::IllegalOrderedRead))
+                }
                 Err(_) => Poll::Ready(Err(ReadError::ClosedStream)),
             }
         }));
@@ -171,6 +178,13 @@ impl RecvStream {
             Ok(Some(count))
         };
         poll_fn(|cx| self.attempt(cx, &mut read)).await
+    }
+
+    /// Takes up to `max` bytes from anywhere in the stream, so that a lost packet does not hold up
+    /// later ones. Each byte is given once, and those beyond a gap are copied. `None` when all
+    /// have been given. Any other read then fails with [`ReadError::IllegalOrderedRead`].
+    pub async fn read_unordered(&mut self, max: usize) -> Result<Option<Chunk>, ReadError> {
+        poll_fn(|cx| self.attempt(cx, |mut stream| stream.read_unordered(max))).await
     }
 
     /// Copies bytes to `out` and returns how many. `None` at the end of the stream.

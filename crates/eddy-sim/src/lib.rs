@@ -74,6 +74,7 @@
 mod application;
 mod failure;
 mod host;
+pub mod http3;
 mod link;
 mod network;
 mod node;
@@ -89,6 +90,7 @@ pub mod transfer;
 
 pub use application::{Application, Context};
 pub use eddy_core as quic;
+pub use eddy_h3 as h3;
 pub use failure::{Cause, Failure};
 pub use link::{CoDel, CrossTraffic, EcnPolicy, Link, LinkStats, Policer, Trace};
 pub use network::{Access, Datagram, Fate, HostId, LinkId, Network};

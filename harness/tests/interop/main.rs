@@ -1,5 +1,6 @@
 //! Eddy against other implementations, in both roles, over loopback sockets.
 
+mod adapters;
 mod browser;
 mod cases;
 mod changing_links;

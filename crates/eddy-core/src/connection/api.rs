@@ -214,6 +214,12 @@ impl Connection {
         self.state.streams.set_receive_window(window);
     }
 
+    /// Replaces [`stream_window`](crate::TransportConfig::stream_window), for open streams too.
+    /// A new stream begins with the credit that the handshake has announced.
+    pub fn set_stream_receive_window(&mut self, window: Window) {
+        self.state.streams.set_stream_receive_window(window);
+    }
+
     /// Replaces [`send_buffer`](crate::TransportConfig::send_buffer).
     pub fn set_send_window(&mut self, bytes: u64) {
         self.state.set_send_buffer(bytes);

@@ -9,6 +9,16 @@ use crate::buffer::pool::Allocator;
 use crate::buffer::recv::RecvBuffer;
 use crate::types::{StreamId, VarInt};
 
+/// A piece of a stream that is read out of order.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Chunk {
+    /// Where it belongs in the stream.
+    pub offset: u64,
+    /// Its data.
+    pub bytes: Bytes,
+}
+
 /// The receiving half of a stream, borrowed from its connection.
 ///
 /// The same calls work under every version. Under VReverso the bytes that they give have been
@@ -29,7 +39,19 @@ pub struct RecvStream<'a> {
 }
 
 impl RecvStream<'_> {
+    /// Lets an ordered read at the buffer.
+    #[inline]
     fn access<T>(
+        &mut self,
+        access: impl FnOnce(&mut RecvBuffer, &mut Allocator, bool) -> Result<Option<T>, ReadError>,
+    ) -> Result<Option<T>, ReadError> {
+        self.access_any(|buffer, allocator, complete| match buffer.is_unordered() {
+            true => Err(ReadError::IllegalOrderedRead),
+            false => access(buffer, allocator, complete),
+        })
+    }
+
+    fn access_any<T>(
         &mut self,
         access: impl FnOnce(&mut RecvBuffer, &mut Allocator, bool) -> Result<Option<T>, ReadError>,
     ) -> Result<Option<T>, ReadError> {
@@ -73,6 +95,20 @@ impl RecvStream<'_> {
     /// The bytes keep their block of up to 256 KiB alive: copy small pieces that are kept long.
     pub fn read(&mut self, max: usize) -> Result<Option<Bytes>, ReadError> {
         self.take(|buffer, allocator| buffer.read(max, allocator))
+    }
+
+    /// Takes up to `max` bytes from anywhere in the stream, so that a lost packet does not hold up
+    /// later ones. Each byte is given once, and those beyond a gap are copied. `None` when all
+    /// have been given. Any other read then fails with [`ReadError::IllegalOrderedRead`].
+    pub fn read_unordered(&mut self, max: usize) -> Result<Option<Chunk>, ReadError> {
+        self.access_any(|buffer, allocator, complete| {
+            buffer.await_any();
+            match buffer.read_unordered(max, allocator) {
+                Some((offset, bytes)) => Ok(Some(Chunk { offset, bytes })),
+                None if complete => Ok(None),
+                None => Err(ReadError::Blocked),
+            }
+        })
     }
 
     /// Copies bytes to `out` and returns how many. `None` at the end of the stream.
@@ -153,8 +189,13 @@ impl RecvStream<'_> {
 
     /// Whether a read would give at least one byte.
     pub fn has_data(&self) -> bool {
+        self.available() > 0
+    }
+
+    /// How many bytes have arrived in order, and are not consumed.
+    pub fn available(&self) -> u64 {
         let half = self.streams.recv_streams.halves.get(self.id);
-        half.is_some_and(|half| half.buffer.position() < half.buffer.prefix())
+        half.map_or(0, |half| half.buffer.prefix() - half.buffer.position())
     }
 
     /// The code with which the peer has reset the stream. `None` once it cannot any more: the

@@ -22,6 +22,9 @@ pub enum ReadError {
     /// The system has no memory for so many bytes in one piece. The stream is unchanged.
     #[error("cannot allocate {0} bytes in one piece")]
     OutOfMemory(usize),
+    /// The stream has been read out of order, and can only go on that way.
+    #[error("an ordered read after an unordered one")]
+    IllegalOrderedRead,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -115,7 +118,7 @@ impl RecvHalf {
     #[inline]
     pub(super) fn is_readable(&self) -> bool {
         let wanted = self.buffer.awaited().max(self.buffer.position() + 1);
-        self.buffer.prefix() >= wanted || self.is_complete()
+        self.buffer.prefix() >= wanted || self.is_complete() || self.buffer.has_unordered_data()
     }
 
     /// Tells both windows how far the stream has no gap.

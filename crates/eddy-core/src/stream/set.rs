@@ -155,6 +155,10 @@ impl Streams {
         self.recv_streams.set_window(window, &mut self.queues);
     }
 
+    pub(crate) fn set_stream_receive_window(&mut self, window: Window) {
+        self.recv_streams.set_stream_window(window, &mut self.queues);
+    }
+
     fn update_stream_limit(&mut self, dir: Dir) {
         if self.ids.take_update(dir) {
             self.queues.push_frame(StreamControl::MaxStreams(dir));

@@ -26,6 +26,7 @@ const FIELDS: [(&str, &str); 14] = [
 
 pub(super) fn config(input: &mut Input<'_>) -> Config {
     Config {
+        datagrams: false,
         max_field_section_size: input.pick(&[64 << 10, 300]),
         qpack_table_capacity: input.pick(&[4096, 220, 0]),
         qpack_blocked_streams: input.pick(&[2, 0, 100]),

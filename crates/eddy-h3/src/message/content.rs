@@ -1,6 +1,6 @@
 //! Holds the DATA frames of a message to what its head announced (RFC 9114 §4.1.2).
 
-use http::{HeaderMap, Method, header, request, response};
+use http::{HeaderMap, Method, StatusCode, header, request, response};
 
 use crate::Error;
 
@@ -23,8 +23,7 @@ impl Content {
             return Ok(Self::Unsized);
         }
         let announced = announced(&head.headers)?;
-        let forbidden = method == Method::HEAD || matches!(head.status.as_u16(), 204 | 304);
-        Ok(if forbidden { Self::Forbidden } else { announced })
+        Ok(if allows_content(method, head.status) { announced } else { Self::Forbidden })
     }
 
     pub(crate) fn remaining(&self) -> Option<u64> {
@@ -58,6 +57,13 @@ impl Content {
             _ => Ok(()),
         }
     }
+}
+
+/// Whether a final response with this `status` may have content. It may not after HEAD, or with a
+/// 204 or a 304 (RFC 9110 §6.4.1).
+pub fn allows_content(method: &Method, status: StatusCode) -> bool {
+    (method == Method::CONNECT && status.is_success())
+        || !(method == Method::HEAD || matches!(status.as_u16(), 204 | 304))
 }
 
 /// RFC 9110 §8.6: only digits, and the same number if the field is repeated.

@@ -10,6 +10,7 @@ use crate::Error;
 
 pub(crate) use compose::{regular_fields, request_fields, response_fields};
 pub(crate) use content::Content;
+pub use content::allows_content;
 pub(crate) use parse::{parse_request, parse_response, parse_trailers};
 
 /// §4.2. The one exception, `te: trailers` in a request, is left to the callers.

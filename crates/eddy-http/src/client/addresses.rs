@@ -1,7 +1,7 @@
 //! Finds a server by name, racing its IPv6 and IPv4 addresses (RFC 8305).
 
 use std::io;
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use eddy_quic::{ConnectionError, Unreachable};
@@ -9,7 +9,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
 use super::error::ConnectError;
-use super::origin::resolver_name;
+use super::resolver::Resolver;
 
 /// The head start of each address over the next (§5).
 pub(super) const STAGGER: Duration = Duration::from_millis(250);
@@ -17,8 +17,9 @@ pub(super) const STAGGER: Duration = Duration::from_millis(250);
 pub(super) const SECOND_CHANCE: Duration = Duration::from_secs(1);
 const MAX_ADDRESSES: usize = 8;
 
-/// The first success of an `attempt` on each address of `host`.
+/// The first success of an `attempt` on each address of `host` that `local_ip` can reach.
 pub(super) async fn race<T, F>(
+    (resolver, local_ip): (&Resolver, Option<IpAddr>),
     host: &str,
     port: u16,
     attempt: impl Fn(SocketAddr) -> F,
@@ -27,10 +28,16 @@ where
     T: Send + 'static,
     F: Future<Output = Result<T, ConnectError>> + Send + 'static,
 {
-    let addresses = resolve(host, port).await.map_err(ConnectError::Resolve)?;
+    let mut addresses = resolver.resolve(host, port).await.map_err(ConnectError::Resolve)?;
+    let reason = if addresses.is_empty() {
+        "it has no address"
+    } else {
+        "it has no address in the family of the local one"
+    };
+    addresses.retain(|it| local_ip.is_none_or(|ip| ip.is_ipv4() == it.is_ipv4()));
     let mut waiting = interleave(addresses).into_iter().take(MAX_ADDRESSES);
     let mut attempts = JoinSet::new();
-    let mut failure = ConnectError::Resolve(io::Error::other("it has no address"));
+    let mut failure = ConnectError::Resolve(io::Error::other(reason));
     let mut give_up = None;
     loop {
         // The next address starts when an attempt fails, or has had its head start.
@@ -75,28 +82,6 @@ pub(super) fn says_more(error: &ConnectError, than: &ConnectError) -> bool {
         _ => 0,
     };
     rank(error) >= rank(than)
-}
-
-pub(super) async fn resolve(host: &str, port: u16) -> io::Result<Vec<SocketAddr>> {
-    let name = resolver_name(host);
-    // RFC 6761 §6.3. Many hosts files list only one of the two.
-    if name
-        .trim_end_matches('.')
-        .rsplit('.')
-        .next()
-        .is_some_and(|it| it.eq_ignore_ascii_case("localhost"))
-    {
-        return Ok(vec![(Ipv6Addr::LOCALHOST, port).into(), (Ipv4Addr::LOCALHOST, port).into()]);
-    }
-    Ok(tokio::net::lookup_host((name, port)).await?.map(without_needless_zone).collect())
-}
-
-/// The system reports a zone only for a link-local sender, so any other's answers would not match.
-fn without_needless_zone(address: SocketAddr) -> SocketAddr {
-    match address {
-        SocketAddr::V6(v6) if v6.ip().is_unicast_link_local() => address,
-        _ => SocketAddr::new(address.ip(), address.port()),
-    }
 }
 
 /// Alternates the address families, and otherwise keeps the resolver's order (§4).

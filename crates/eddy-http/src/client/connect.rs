@@ -1,6 +1,7 @@
 //! Makes HTTP/3 connections.
 
-use std::net::SocketAddr;
+use std::io;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,6 +12,7 @@ use super::connection::ClientConnection;
 use super::error::ConnectError;
 use super::multipath::{self, PathOptions, unspecified};
 use super::origin::server_name;
+use super::resolver::Resolver;
 use crate::Config;
 
 /// A client that only receives would not notice by itself that a link has failed.
@@ -30,12 +32,24 @@ pub struct Connector {
     /// More paths for each connection. With any, a transport that has no keep-alive gets one of a
     /// second, and no request goes out in 0-RTT. Default: none.
     pub paths: PathOptions,
+    /// How names are looked up, those of proxies too.
+    pub resolver: Resolver,
+    /// The address that connections leave from, on QUIC and on TCP. It excludes `paths`, which name
+    /// their own. Default: the system chooses.
+    pub local_ip: Option<IpAddr>,
 }
 
 impl Connector {
     /// A connector with the default HTTP/3 limits.
     pub fn new(quic: ClientConfig) -> Self {
-        Self { quic, http: Config::default(), gso: true, paths: PathOptions::default() }
+        Self {
+            quic,
+            http: Config::default(),
+            gso: true,
+            paths: PathOptions::default(),
+            resolver: Resolver::default(),
+            local_ip: None,
+        }
     }
 
     /// Connects to the first address of `host` that answers. `host` is written as in a URL.
@@ -54,7 +68,7 @@ impl Connector {
         via: &str,
         port: u16,
     ) -> Result<ClientConnection, ConnectError> {
-        addresses::race(via, port, |address| {
+        addresses::race((&self.resolver, self.local_ip), via, port, |address| {
             let (this, name) = (self.clone(), server_name(host).to_owned());
             async move {
                 if this.paths.is_enabled() {
@@ -100,8 +114,12 @@ impl Connector {
     }
 
     fn endpoint(&self, remote: SocketAddr) -> Result<Endpoint, ConnectError> {
-        let any = SocketAddr::new(unspecified(remote), 0);
-        Endpoint::builder().bind(any).gso(self.gso).build().map_err(ConnectError::Socket)
+        if self.local_ip.is_some() && self.paths.is_enabled() {
+            let reason = "a local address and more paths exclude each other";
+            return Err(ConnectError::Socket(io::Error::new(io::ErrorKind::InvalidInput, reason)));
+        }
+        let local = SocketAddr::new(self.local_ip.unwrap_or(unspecified(remote)), 0);
+        Endpoint::builder().bind(local).gso(self.gso).build().map_err(ConnectError::Socket)
     }
 
     fn start(

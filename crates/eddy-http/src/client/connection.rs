@@ -1,23 +1,22 @@
 //! The client's end of one HTTP/3 connection.
 
-use std::future::{pending, poll_fn};
+use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll};
 
-use bytes::Bytes;
-use eddy_h3::{Code, Config, MessageReader, Part, Role};
-use eddy_quic::{Connection, Endpoint, RecvStream, SendStream};
-use http::{Method, Request, Response};
+use eddy_h3::{Code, Config, Part};
+use eddy_quic::{Connection, Endpoint};
+use http::{Request, Response};
 use http_body::Body;
-use tokio::sync::oneshot;
 
 use super::multipath::PathReports;
 use super::origin::remove_zone;
 use super::upload::Upload;
 use crate::error::wire;
-use crate::send::{Sender, announce_length, unless_aborted};
+use crate::recv::Receiver;
+use crate::send::{Sender, announce_length};
 use crate::session::Handle;
-use crate::{BoxError, Error, RecvBody, driver};
+use crate::{BoxError, Error, RecvBody};
 
 /// An HTTP/3 connection to one server. It is also a tower service.
 ///
@@ -32,21 +31,13 @@ pub struct ClientConnection {
 
 impl ClientConnection {
     /// Starts HTTP/3 on a connection that has negotiated [`ALPN`](crate::ALPN).
-    ///
-    /// # Panics
-    ///
-    /// Outside a tokio runtime.
     pub fn new(quic: Connection, config: &Config) -> Self {
-        Self {
-            handle: driver::start(quic, Role::Client, config),
-            endpoint: None,
-            path_reports: None,
-        }
+        Self { handle: Handle::new(quic, config), endpoint: None, path_reports: None }
     }
 
     /// The connection underneath, for its addresses, version and statistics.
     pub fn quic(&self) -> &Connection {
-        &self.handle.session.quic
+        self.handle.quic()
     }
 
     /// The endpoint, if a [`Connector`](crate::Connector) made it. More paths need sockets on it.
@@ -62,7 +53,8 @@ impl ClientConnection {
 
     /// Whether new requests can start: the connection is alive and the server has sent no GOAWAY.
     pub fn is_open(&self) -> bool {
-        self.handle.session.goaway().is_none() && self.quic().close_reason().is_none()
+        self.handle.with(|http3, _| http3.session.goaway().is_none())
+            && self.quic().close_reason().is_none()
     }
 
     /// Ends the connection at once, with any requests in flight. If a [`Connector`](crate::Connector)
@@ -89,7 +81,7 @@ impl ClientConnection {
     where
         B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
     {
-        Ok(self.exchange(request, || ()).await?.map(|(body, _)| body))
+        Ok(self.exchange(request, || ()).await?.map(|(body, _)| RecvBody::new(body)))
     }
 
     /// Calls `on_open` when the request has its stream, and also gives the upload's outcome.
@@ -97,7 +89,7 @@ impl ClientConnection {
         &self,
         request: Request<B>,
         on_open: impl FnOnce(),
-    ) -> Result<Response<(RecvBody, Upload)>, Error>
+    ) -> Result<Response<(Receiver, Upload)>, Error>
     where
         B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
     {
@@ -106,97 +98,40 @@ impl ClientConnection {
         if !(body.is_end_stream() && head.method.is_safe()) {
             announce_length(&mut head.headers, &body);
         }
-        let (send, recv) = self.open(&head.method).await?;
+        // RFC 8470 §4: early data can be replayed. A failed handshake shows in the next call.
+        if !head.method.is_safe() {
+            _ = self.quic().handshake().await;
+        }
+        let stream = self.handle.send_request(&head).await?;
         on_open();
-        let id = send.id().into();
-        let mut sender = Sender::new(self.handle.clone(), send, Code::H3_REQUEST_CANCELLED);
-        let reader = MessageReader::response(id, head.method.clone());
-        let mut response = RecvBody::new(self.handle.clone(), recv, reader);
-        let exchange = async {
-            let upload = match sender.fields(|writer, h3| writer.request(&head, h3)).await {
-                Ok(()) => start_upload(sender, body, &mut response)?,
-                // RFC 9114 §4.1: a server that stops reading may still answer.
-                Err(Error::Aborted(_)) => {
-                    drop(sender);
-                    Upload::Empty
-                }
-                Err(error) => return Err(error),
-            };
-            let pick = |part| if let Part::Response(head) = part { Some(head) } else { None };
-            Ok((poll_fn(|cx| response.poll_head(cx, pick)).await?, upload))
+        let mut response = Receiver::new(stream.clone());
+        let mut sender = Sender::new(stream, Code::H3_REQUEST_CANCELLED);
+        let upload = match body.is_end_stream() {
+            true => sender.finish().map(|()| Upload::Empty)?,
+            false => Upload::Http3(tokio::spawn(upload(sender, body))),
         };
-        let (answer, upload) = match self.unless_excluded(id, exchange).await {
-            Err(Error::Aborted(Code::H3_REQUEST_REJECTED)) => return Err(Error::Rejected),
-            outcome => outcome?,
-        };
+        let pick = |part| if let Part::Response(head) = part { Some(head) } else { None };
+        let answer = poll_fn(|cx| response.poll_head(cx, pick)).await?;
         let (method, path, status) = (&head.method, head.uri.path(), answer.status.as_u16());
         tracing::debug!(%method, ?path, status, "got a response");
         Ok(Response::from_parts(answer, (response, upload)))
     }
-
-    /// A stream for a request with this `method`, once that may be sent.
-    async fn open(&self, method: &Method) -> Result<(SendStream, RecvStream), Error> {
-        let lost = |reason| self.handle.session.lost(reason);
-        // RFC 8470 §4: early data can be replayed.
-        if !method.is_safe() {
-            self.quic().handshake().await.map_err(lost)?;
-        }
-        // RFC 9114 §5.2: after any GOAWAY no request starts, and those from its ID on are void.
-        self.unless_excluded(u64::MAX, async { self.quic().open_bi().await.map_err(lost) }).await
-    }
-
-    /// Waits for `work`, unless a GOAWAY excludes the request on stream `id`.
-    async fn unless_excluded<T>(
-        &self,
-        id: u64,
-        work: impl Future<Output = Result<T, Error>>,
-    ) -> Result<T, Error> {
-        tokio::select! {
-            biased;
-            () = self.handle.session.excluded(id) => Err(Error::Rejected),
-            result = work => result,
-        }
-    }
-}
-
-/// Ends a request that has no body, and sends any other's in the background.
-fn start_upload<B>(mut sender: Sender, body: B, response: &mut RecvBody) -> Result<Upload, Error>
-where
-    B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
-{
-    if body.is_end_stream() {
-        return sender.finish().map(|()| Upload::Empty);
-    }
-    let task = upload(sender, body, response.watch_abort(), response.watch_upload());
-    Ok(Upload::Http3(tokio::spawn(task)))
 }
 
 /// Ends when the server has acknowledged the whole body, or has declined the rest.
-async fn upload(
-    mut sender: Sender,
-    body: impl Body<Error: Into<BoxError>>,
-    aborted: Option<oneshot::Receiver<Code>>,
-    failure: oneshot::Sender<Error>,
-) -> Result<(), Error> {
-    let delivery = async {
-        sender.body(Bytes::new(), pin!(body)).await?;
-        sender.unless_stopped(pending::<()>()).await
+async fn upload(mut sender: Sender, body: impl Body<Error: Into<BoxError>>) -> Result<(), Error> {
+    let end = match sender.message(None, pin!(body), true).await {
+        Ok(()) => poll_fn(|cx| sender.poll_stopped(cx)).await,
+        Err(error) => error,
     };
-    let outcome = unless_aborted(aborted, pin!(delivery)).await;
-    match outcome {
-        Err(code) => {
-            sender.reset(code);
-            Err(Error::Aborted(code))
-        }
+    match end {
         // RFC 9114 §4.1. Some servers leave the code at zero.
-        Ok(Err(Error::Aborted(Code::H3_NO_ERROR | Code(0)))) => Ok(()),
-        Ok(Err(error @ (Error::Application(_) | Error::Unsendable(_)))) => {
-            _ = failure.send(error.clone());
-            Err(error)
-        }
+        Error::Aborted(Code::H3_NO_ERROR | Code(0)) => return Ok(()),
+        Error::Application(_) | Error::Unsendable(_) => sender.fail_response(end.clone()),
         // What the server or the network did need not spoil the response.
-        Ok(result) => result,
+        _ => {}
     }
+    Err(end)
 }
 
 impl<B> tower_service::Service<Request<B>> for ClientConnection

@@ -129,6 +129,9 @@ pub enum ClientError {
     /// [`ResponseBody::bytes`](crate::ResponseBody::bytes).
     #[error("the response's body is longer than {0} bytes")]
     TooLong(usize),
+    /// The body ended this many bytes into a `read_contiguous`. They can still be read.
+    #[error("the body ended after {0} more bytes")]
+    FinishedEarly(usize),
     /// A redirect cannot be followed.
     #[error("the redirect to {location:?} {problem}")]
     #[non_exhaustive]

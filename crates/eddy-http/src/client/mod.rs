@@ -29,6 +29,7 @@ mod pool;
 mod proxy_rules;
 mod redirect;
 mod request_body;
+mod resolver;
 mod response_body;
 mod response_timeout;
 mod socket;
@@ -51,6 +52,7 @@ pub use multipath::{
 pub use options::{ClientOptions, Protocols};
 pub use proxy_rules::ProxyRules;
 pub use redirect::Redirected;
+pub use resolver::Resolver;
 pub use response_body::ResponseBody;
 pub use tcp_link::TcpLink;
 pub use url::parse_url;

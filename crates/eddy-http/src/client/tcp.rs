@@ -1,6 +1,7 @@
 //! HTTP/2 and HTTP/1.1 on TLS and TCP. HTTP/1.1 is hyper's.
 
 use std::io;
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use eddy_quic::TransportConfig;
@@ -20,6 +21,7 @@ use super::http2::{Http2Failure, Http2Sender};
 use super::origin::{Origin, remove_zone, server_name};
 use super::proxy_rules::ProxyServer;
 use super::request_body::RequestBody;
+use super::resolver::Resolver;
 use super::socket::{LINGER, Socket, Watched};
 use super::tcp_body::TcpBody;
 use super::tcp_link::{TcpLink, open};
@@ -39,6 +41,8 @@ pub(super) struct TcpConnector {
     budget: WindowBudget,
     max_field_section_size: u32,
     lingering: watch::Sender<()>,
+    resolver: Resolver,
+    local_ip: Option<IpAddr>,
 }
 
 impl TcpConnector {
@@ -56,6 +60,8 @@ impl TcpConnector {
             budget: WindowBudget::within(BUFFER_MEMORY),
             max_field_section_size: connector.http.max_field_section_size,
             lingering: watch::Sender::new(()),
+            resolver: connector.resolver.clone(),
+            local_ip: connector.local_ip,
         }
     }
 
@@ -66,10 +72,10 @@ impl TcpConnector {
 
     pub(super) async fn connect(&self, origin: &Origin) -> Result<TcpConnection, ConnectError> {
         let name = tls_name(origin)?;
-        addresses::race(&origin.host, origin.port, |address| {
+        addresses::race((&self.resolver, self.local_ip), &origin.host, origin.port, |address| {
             let (this, name) = (self.clone(), name.clone());
             let attempt = async move {
-                let (stream, link) = open(address).await?;
+                let (stream, link) = open(this.local_ip, address).await?;
                 this.start(Box::new(stream), link, name).await
             };
             self.in_time(attempt)
@@ -84,10 +90,13 @@ impl TcpConnector {
         origin: &Origin,
     ) -> Result<TcpConnection, ConnectError> {
         let (name, Origin { host, port }) = (tls_name(origin)?, &proxy.place);
-        let opened = addresses::race(host, *port, |address| self.in_time(open(address))).await;
+        let opened = addresses::race((&self.resolver, self.local_ip), host, *port, |address| {
+            self.in_time(open(self.local_ip, address))
+        })
+        .await;
         let (stream, link) =
             opened.map_err(|error| proxy.failed(format_args!("cannot be reached: {error}")))?;
-        let tunnel = tunnel::open(Box::new(stream), proxy, origin);
+        let tunnel = tunnel::open(Box::new(stream), proxy, origin, &self.resolver);
         let tunnel = timeout(self.transport.handshake_timeout, tunnel).await;
         let stream = tunnel.map_err(|_| proxy.failed("does not answer"))??;
         self.in_time(self.clone().start(stream, link, name)).await

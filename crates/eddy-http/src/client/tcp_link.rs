@@ -1,7 +1,7 @@
 //! Opens a TCP connection, and keeps facts about it.
 
 use std::io;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use http::Version;
 use tokio::io::{AsyncRead, ReadBuf};
-use tokio::net::TcpStream;
+use tokio::net::{TcpSocket, TcpStream};
 
 use crate::intercept::{Intercept, Intercepted, Polled};
 
@@ -37,9 +37,14 @@ impl TcpLink {
 }
 
 /// The link's version is HTTP/1.1 until TLS has negotiated one.
-pub(super) async fn open(remote: SocketAddr) -> io::Result<(Intercepted<Counted>, TcpLink)> {
+pub(super) async fn open(
+    local_ip: Option<IpAddr>,
+    remote: SocketAddr,
+) -> io::Result<(Intercepted<Counted>, TcpLink)> {
     let start = Instant::now();
-    let stream = TcpStream::connect(remote).await?;
+    let socket = if remote.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    local_ip.map_or(Ok(()), |ip| socket.bind((ip, 0).into()))?;
+    let stream = socket.connect(remote).await?;
     let (local, rtt, received) = (stream.local_addr()?, start.elapsed(), Arc::default());
     stream.set_nodelay(true)?;
     let stream = Intercepted(Counted { stream, received: Arc::clone(&received) });

@@ -12,10 +12,10 @@ use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tower_service::Service;
 
-use super::addresses;
 use super::error::ConnectError;
 use super::origin::{Origin, remove_zone, server_name};
 use super::proxy_rules::ProxyServer;
+use super::resolver::Resolver;
 use crate::BoxError;
 
 pub(super) trait ByteStream: AsyncRead + AsyncWrite + Unpin + Send {}
@@ -29,10 +29,11 @@ pub(super) async fn open(
     stream: Stream,
     proxy: &ProxyServer,
     origin: &Origin,
+    resolver: &Resolver,
 ) -> Result<Stream, ConnectError> {
     let scheme = proxy.settings.uri().scheme_str().unwrap_or_default();
     let place = match scheme {
-        "socks4" | "socks5" => local_look_up(origin, scheme == "socks4").await?,
+        "socks4" | "socks5" => local_look_up(resolver, origin, scheme == "socks4").await?,
         _ => origin.to_string(),
     };
     let tunnel = async {
@@ -45,9 +46,12 @@ pub(super) async fn open(
 }
 
 /// With `socks4` and `socks5` the client resolves the name. hyper-util would block the thread.
-async fn local_look_up(origin: &Origin, needs_ipv4: bool) -> Result<String, ConnectError> {
-    let found =
-        addresses::resolve(&origin.host, origin.port).await.map_err(ConnectError::Resolve)?;
+async fn local_look_up(
+    resolver: &Resolver,
+    origin: &Origin,
+    needs_ipv4: bool,
+) -> Result<String, ConnectError> {
+    let found = resolver.resolve(&origin.host, origin.port).await.map_err(ConnectError::Resolve)?;
     let address = found.iter().find(|it| it.is_ipv4()).or(found.first().filter(|_| !needs_ipv4));
     let none = || ConnectError::Resolve(io::Error::other("it has no address that the proxy takes"));
     address.map(ToString::to_string).ok_or_else(none)

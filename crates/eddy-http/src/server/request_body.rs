@@ -6,13 +6,14 @@ use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
 use http::{HeaderMap, StatusCode};
-use http_body::{Body, Frame, SizeHint};
+use http_body::{Body, SizeHint};
 use hyper::body::Incoming;
 
 use super::interim::Interim;
 use super::limits::{Limits, ProgressTimeout};
-use crate::RecvBody;
+use crate::contiguous::{self, ReadAhead};
 use crate::http2::Http2Body;
+use crate::recv::Receiver;
 use crate::sync::lock;
 
 /// The body of a request that a [`Server`](super::Server) has received.
@@ -21,6 +22,12 @@ use crate::sync::lock;
 /// an error only if the request is whole. Dropping it early tells the client to stop.
 #[derive(Debug)]
 pub struct RequestBody {
+    limited: LimitedSource,
+    ahead: ReadAhead,
+}
+
+#[derive(Debug)]
+struct LimitedSource {
     source: Source,
     /// How many more bytes the limit allows.
     allowance: u64,
@@ -40,6 +47,9 @@ pub enum RequestBodyError {
     /// Nothing came for [`Limits::body_timeout`].
     #[error("the request's body took too long")]
     TimedOut,
+    /// The body ended this many bytes into a `read_contiguous`. They can still be read.
+    #[error("the body ended after {0} more bytes")]
+    FinishedEarly(usize),
     /// An HTTP/3 client cancelled the request, broke a rule or was lost.
     #[error(transparent)]
     Http3(crate::Error),
@@ -73,7 +83,7 @@ impl Failure {
     }
 }
 
-type Polled = Poll<Option<Result<Frame<Bytes>, RequestBodyError>>>;
+type Polled = contiguous::Polled<RequestBodyError>;
 
 impl RequestBody {
     pub(super) fn new(
@@ -87,12 +97,51 @@ impl RequestBody {
         if source.size_hint().lower() > allowance {
             failure.set(&RequestBodyError::TooLarge);
         }
-        (Self { source, allowance, progress_timeout, go_ahead, failure: failure.clone() }, failure)
+        let limited = LimitedSource {
+            source,
+            allowance,
+            progress_timeout,
+            go_ahead,
+            failure: failure.clone(),
+        };
+        (Self { limited, ahead: ReadAhead::default() }, failure)
     }
 
-    fn poll_within_limits(&mut self, cx: &mut Context<'_>) -> Polled {
-        let Some(polled) = ready!(self.progress_timeout.check(self.source.poll_frame(cx), cx))
-        else {
+    /// Takes the next `len` bytes of content in one piece. Cancel-safe.
+    ///
+    /// Over HTTP/3 those that arrive after the call are decrypted where they lie, if they are in
+    /// one DATA frame. Eddy sends all content of a known length as one. Others are copied. This
+    /// may allocate `len` bytes at once, so check a length that came from the peer.
+    ///
+    /// # Errors
+    ///
+    /// [`RequestBodyError::FinishedEarly`] if the body ends first, beside those of any read.
+    pub async fn read_contiguous(&mut self, len: usize) -> Result<Bytes, RequestBodyError> {
+        let read = self.ahead.read(len, |cx, len| self.limited.poll_frame(cx, len));
+        read.await?.map_err(RequestBodyError::FinishedEarly)
+    }
+}
+
+impl LimitedSource {
+    fn poll_frame(&mut self, cx: &mut Context<'_>, gathered: usize) -> Polled {
+        if let Some(error) = self.failure.get() {
+            return Poll::Ready(Some(Err(error.clone())));
+        }
+        if let Some(interim) = self.go_ahead.take() {
+            interim.send(StatusCode::CONTINUE, HeaderMap::new());
+        }
+        let frame = ready!(self.poll_within_limits(cx, gathered));
+        Poll::Ready(frame.map(|frame| frame.inspect_err(|error| self.failure.set(error))))
+    }
+
+    fn poll_within_limits(&mut self, cx: &mut Context<'_>, gathered: usize) -> Polled {
+        let gathered = if gathered as u64 <= self.allowance { gathered } else { 0 };
+        let polled = self.source.poll_frame(cx, gathered);
+        if matches!(&self.source, Source::Http3(body) if gathered > 0 && lock(body).has_progressed())
+        {
+            self.progress_timeout.renew();
+        }
+        let Some(polled) = ready!(self.progress_timeout.check(polled, cx)) else {
             return Poll::Ready(Some(Err(RequestBodyError::TimedOut)));
         };
         Poll::Ready(polled.map(|frame| {
@@ -110,22 +159,20 @@ impl Body for RequestBody {
     type Error = RequestBodyError;
 
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Polled {
-        if let Some(error) = self.failure.get() {
-            return Poll::Ready(Some(Err(error.clone())));
+        match self.ahead.take() {
+            Some(frame) => Poll::Ready(Some(Ok(frame))),
+            None => self.limited.poll_frame(cx, 0),
         }
-        if let Some(interim) = self.go_ahead.take() {
-            interim.send(StatusCode::CONTINUE, HeaderMap::new());
-        }
-        let frame = ready!(self.poll_within_limits(cx));
-        Poll::Ready(frame.map(|frame| frame.inspect_err(|error| self.failure.set(error))))
     }
 
     fn is_end_stream(&self) -> bool {
-        self.failure.get().is_none() && self.source.is_end_stream()
+        self.ahead.is_empty()
+            && self.limited.failure.get().is_none()
+            && self.limited.source.is_end_stream()
     }
 
     fn size_hint(&self) -> SizeHint {
-        self.source.size_hint()
+        self.ahead.size_hint(self.limited.source.size_hint())
     }
 }
 
@@ -134,17 +181,17 @@ pub(super) enum Source {
     /// The request ended with its head.
     Empty,
     /// Shared, so that the stream is not stopped as soon as the service drops it.
-    Http3(Arc<Mutex<RecvBody>>),
+    Http3(Arc<Mutex<Receiver>>),
     Http2(Http2Body),
     Http1(Http1Body),
 }
 
 impl Source {
-    fn poll_frame(&mut self, cx: &mut Context<'_>) -> Polled {
+    fn poll_frame(&mut self, cx: &mut Context<'_>, gathered: usize) -> Polled {
         match self {
             Self::Empty => Poll::Ready(None),
             Self::Http3(body) => {
-                Pin::new(&mut *lock(body)).poll_frame(cx).map_err(RequestBodyError::Http3)
+                lock(body).poll_frame(cx, gathered).map_err(RequestBodyError::Http3)
             }
             Self::Http1(body) => body.poll_frame(cx),
             Self::Http2(body) => Pin::new(body).poll_frame(cx).map_err(tcp_error),

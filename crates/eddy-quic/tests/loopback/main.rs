@@ -4,6 +4,7 @@ mod admission;
 mod allocations;
 mod certificates;
 mod connections;
+mod custom_sockets;
 mod key_exchange;
 #[cfg(target_os = "linux")]
 mod network_errors;

@@ -76,7 +76,11 @@ async fn two_endpoints_share_a_port_by_address_family() {
     let v4 = Endpoint::client(address("0.0.0.0:0")).unwrap();
     let same_port = address(&format!("[::]:{}", v4.local_addr().unwrap().port()));
     if UdpSocket::bind("[::]:0").is_ok() {
-        Endpoint::builder().bind(same_port).only_v6(true).build().unwrap();
+        assert!(Endpoint::builder().bind(same_port).only_v6(false).build().is_err());
+        let _v6 = Endpoint::client(same_port).unwrap();
+        assert!(Endpoint::client(same_port).is_err());
+        let v6_first = Endpoint::builder().bind(address("[::]:0")).only_v6(true).build().unwrap();
+        Endpoint::client(([0; 4], v6_first.local_addr().unwrap().port()).into()).unwrap();
     }
 }
 

@@ -1,6 +1,7 @@
 //! The transport on simulated networks, and the simulator itself.
 
 mod default_controller;
+mod http3;
 mod interop_cases;
 mod latency;
 mod links;

@@ -8,6 +8,7 @@ mod blocks;
 mod place;
 #[cfg(test)]
 mod tests;
+mod unordered;
 
 use std::ops::Range;
 
@@ -41,6 +42,8 @@ pub(crate) struct RecvBuffer {
     charged: usize,
     /// What the allocator counts for `ahead`.
     charged_for_gaps: usize,
+    /// Set once the application reads out of order.
+    unordered: Option<Box<unordered::Unordered>>,
 }
 
 impl RecvBuffer {
@@ -199,7 +202,10 @@ impl RecvBuffer {
         self.recent += received.end - received.start;
         match received.start <= self.prefix {
             true => self.prefix = self.ahead.extend_run(self.prefix.max(received.end)),
-            false => self.ahead.insert(received),
+            false => {
+                self.unordered.iter_mut().for_each(|it| it.fresh.insert(received.clone()));
+                self.ahead.insert(received);
+            }
         }
     }
 

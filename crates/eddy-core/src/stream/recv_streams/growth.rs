@@ -12,7 +12,9 @@ use crate::types::StreamId;
 
 #[derive(Debug)]
 pub(super) struct Growth {
-    pub(super) stream: Window,
+    /// The range of a stream's window whose initial size the transport parameters state.
+    announced: Window,
+    stream: Window,
     connection: Window,
     /// The sum of [`RecvHalf::earned`].
     earned: u64,
@@ -24,7 +26,13 @@ impl Growth {
     pub(super) fn new(config: &TransportConfig) -> Self {
         let (stream, connection) = (config.stream_window, config.connection_window);
         let (stream, connection) = (stream.clamped(), connection.clamped());
-        Self { stream, connection, earned: 0, queued: Vec::new() }
+        Self { announced: stream, stream, connection, earned: 0, queued: Vec::new() }
+    }
+
+    pub(super) fn new_half(&self, early: bool) -> RecvHalf {
+        let mut half = RecvHalf::new(self.announced, early);
+        half.window.set_range(self.stream);
+        half
     }
 
     pub(super) fn queue(&mut self, id: StreamId) {
@@ -70,6 +78,25 @@ impl RecvStreams {
         self.window.set_range(self.growth.connection);
         self.allocator.budget = self.growth.block_budget(&self.window);
         self.update_window(true, queues);
+    }
+
+    /// Replaces the range of every stream's window.
+    pub(in crate::stream) fn set_stream_window(
+        &mut self,
+        window: Window,
+        queues: &mut PendingQueues,
+    ) {
+        self.growth.stream = window.clamped();
+        for id in self.halves.ids() {
+            let Some(half) = self.halves.get_mut(id).filter(|half| half.expects_credit()) else {
+                continue;
+            };
+            self.growth.forget(half);
+            half.window.set_range(self.growth.stream);
+            if half.window.take_update(true) {
+                queues.push_frame(StreamControl::MaxStreamData(id));
+            }
+        }
     }
 
     /// Whether [`tune`](Self::tune) must be called now.

@@ -66,7 +66,7 @@ impl RecvStreams {
     }
 
     pub(super) fn open(&mut self, id: StreamId, early: bool) {
-        self.halves.insert(id, RecvHalf::new(self.growth.stream, early));
+        self.halves.insert(id, self.growth.new_half(early));
     }
 
     /// Where to decrypt a packet whose unauthenticated header names this stream and offset.

@@ -3,11 +3,12 @@
 mod reply;
 mod requests;
 
+use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use eddy_h3::{Code, Role};
+use eddy_h3::Code;
 use eddy_quic::{Connection, Endpoint, Incoming, Shard};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout, timeout_at};
@@ -17,9 +18,8 @@ use super::limits::GRACE;
 use super::peer::Peer;
 use super::settings::Context;
 use crate::budget::{Account, Resource};
-use crate::driver;
 use crate::error::wire;
-use crate::session::Session;
+use crate::session::Handle;
 use requests::Requests;
 
 /// About what a connection takes in memory beside its buffers: during its handshake, and after it.
@@ -70,23 +70,25 @@ async fn serve_connection(incoming: Incoming, context: Context, service: impl Ht
     state.set(CONNECTION_STATE);
     let _registration = context.connections.add(account.clone(), Some(Connection::clone(&quic)));
     let (settings, peer) = (&context.settings, Peer::of_quic(&quic, account));
-    let handle = driver::start(Connection::clone(&quic), Role::Server, &settings.config);
-    let session = handle.session.clone();
+    let handle = Handle::new(Connection::clone(&quic), &settings.config);
     let mut draining = pin!(context.draining());
     // Boxed when it begins, so that an idle connection has no room for it.
-    let mut going_away = pin!(async { Box::pin(go_away(&session)).await });
+    let mut going_away = pin!({
+        let handle = handle.clone();
+        async { Box::pin(go_away(handle)).await }
+    });
     let (mut leaving, mut gone) = (false, false);
-    let mut requests = Requests::new(handle, settings.clone(), peer, service);
-    while !(gone && requests.is_empty()) {
+    let mut requests = Requests::new(handle.clone(), settings.clone(), peer, service);
+    while !(gone && requests.is_empty() && !handle.has_requests()) {
         let is_idle = !leaving && requests.is_empty();
         tokio::select! {
             biased;
             () = requests.advance() => {}
             () = &mut draining, if !leaving => leaving = true,
             () = &mut going_away, if leaving && !gone => gone = true,
-            streams = quic.accept_bi() => {
-                let Ok(streams) = streams else { return };
-                requests.start(streams);
+            request = poll_fn(|cx| handle.poll_request(cx)) => {
+                let Some(request) = request else { return };
+                requests.start(request);
             }
             () = async { sleep(settings.limits.idle_timeout).await }, if is_idle => leaving = true,
         }
@@ -94,7 +96,7 @@ async fn serve_connection(incoming: Incoming, context: Context, service: impl Ht
     // An ACK does not mean that the client's application has read the data, and OpenSSL discards
     // unread data on CONNECTION_CLOSE. So a slow reader gets time to finish.
     _ = timeout_at(requests.read_by(), quic.closed()).await;
-    drop(requests);
+    drop((requests, handle));
     // Every response has been acknowledged, so a client that has vanished need not be waited for.
     if timeout(GRACE + quic.rtt() * 6, quic.closed()).await.is_err() {
         quic.close(wire(Code::H3_NO_ERROR), b"");
@@ -103,9 +105,9 @@ async fn serve_connection(incoming: Incoming, context: Context, service: impl Ht
 
 /// RFC 9114 §5.2: the first GOAWAY stops the client, and the second follows when the requests
 /// that crossed the first have arrived.
-async fn go_away(session: &Session) {
-    session.update(|state| state.h3.announce_shutdown());
+async fn go_away(handle: Handle) {
+    handle.with(|http3, quic| http3.session.announce_shutdown(quic));
     // Long enough for a loss in each direction.
-    sleep(session.quic.rtt() * 6 + Duration::from_millis(100)).await;
-    session.update(|state| state.h3.go_away());
+    sleep(handle.quic().rtt() * 6 + Duration::from_millis(100)).await;
+    handle.with(|http3, quic| http3.session.go_away(quic));
 }

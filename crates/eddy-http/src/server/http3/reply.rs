@@ -7,63 +7,50 @@ use std::sync::{Arc, Mutex};
 use std::task::{self, Poll};
 
 use bytes::Buf;
-use eddy_h3::{Code, MessageReader, Part, Priority};
-use eddy_quic::{Connection, RecvStream, SendStream, StreamId};
-use http::{HeaderMap, Method, Response, StatusCode, Version, request};
+use eddy_h3::{Code, Part};
+use eddy_quic::Connection;
+use http::{Method, Response, StatusCode, Version, request};
 use http_body::{Body, Frame};
 
 use crate::budget::Account;
-use crate::send::{Sender, unless_aborted};
+use crate::recv::Receiver;
+use crate::send::Sender;
 use crate::server::exchange::{Exchange, HttpService, REQUEST_STATE, complete, refusal};
 use crate::server::interim::{Interim, Next};
 use crate::server::limits::{GRACE, ProgressTimeout};
 use crate::server::peer::{EarlyData, Peer};
 use crate::server::request_body::Source;
 use crate::server::settings::Settings;
-use crate::session::{Handle, Session};
-use crate::{BoxError, Error, RecvBody};
+use crate::session::RequestStream;
+use crate::{BoxError, Error};
 
 /// Returns the length of the content, if the whole response has been handed to QUIC.
 pub(super) async fn respond(
-    handle: Handle,
-    (send, recv): (SendStream, RecvStream),
-    admitted: Result<(), eddy_h3::Error>,
+    stream: Arc<RequestStream>,
+    is_early: bool,
     settings: Arc<Settings>,
     peer: Peer,
     service: impl HttpService,
 ) -> Option<u64> {
-    let (id, is_early, session) = (recv.id(), recv.is_early_data(), handle.session.clone());
-    let sender = Sender::new(handle.clone(), send, Code::H3_INTERNAL_ERROR);
-    let mut reply = Reply { sender, id, session: &session, settings: &settings, sent: None };
-    let mut body = RecvBody::new(handle, recv, MessageReader::request(id.into()));
-    let head = match admitted {
-        Ok(()) => {
-            let head = reply.read_head(&mut body, peer.account()).await;
-            if matches!(head, Ok(Err(_)) | Err(Error::Protocol(_))) {
-                peer.meter().on_bad_head(peer.arm(), Version::HTTP_3);
-            }
-            head
-        }
-        Err(error) => {
-            body.abort(error.code);
-            Err(Error::Protocol(error))
-        }
-    };
+    let sender = Sender::new(stream.clone(), Code::H3_INTERNAL_ERROR);
+    let mut reply = Reply { sender, quic: stream.handle.quic(), settings: &settings, sent: None };
+    let mut body = Receiver::new(stream.clone());
+    let head = reply.read_head(&mut body, peer.account()).await;
+    if matches!(head, Ok(Err(_)) | Err(Error::Protocol(_))) {
+        peer.meter().on_bad_head(peer.arm(), Version::HTTP_3);
+    }
     let result = match head {
         Ok(Ok(mut head)) => {
             if is_early {
                 head.extensions.insert(EarlyData);
             }
-            let aborted = body.watch_abort();
-            unless_aborted(aborted, pin!(reply.answer(head, body, peer, service))).await
+            reply.answer(head, body, peer, service).await
         }
-        Ok(Err(status)) => Ok(reply.refuse(status, body).await),
-        Err(error) => Ok(Err(error)),
+        Ok(Err(status)) => reply.refuse(status, body).await,
+        Err(error) => Err(error),
     };
-    match result {
-        Ok(Ok(())) => {}
-        Ok(Err(error)) => reply.sender.reset(reset_code(error)),
-        Err(code) => reply.sender.reset(code),
+    if let Err(error) = result {
+        reply.sender.reset(reset_code(error));
     }
     reply.sent
 }
@@ -83,8 +70,7 @@ fn reset_code(error: Error) -> Code {
 /// The sending half of a request stream.
 struct Reply<'a> {
     sender: Sender,
-    id: StreamId,
-    session: &'a Session,
+    quic: &'a Connection,
     settings: &'a Settings,
     sent: Option<u64>,
 }
@@ -93,7 +79,7 @@ impl Reply<'_> {
     /// The request's head, or the status with which to refuse it.
     async fn read_head(
         &mut self,
-        body: &mut RecvBody,
+        body: &mut Receiver,
         account: &Arc<Account>,
     ) -> Result<Result<request::Parts, StatusCode>, Error> {
         let pick = |part| if let Part::Request(head) = part { Some(head) } else { None };
@@ -105,9 +91,8 @@ impl Reply<'_> {
             let mut is_rejected = account.budget.is_overrun(0);
             if polled.is_pending() {
                 // The buffer for the part that has come grows by doubling.
-                _waiting = Some(
-                    account.begin_request(REQUEST_STATE + 2 * body.bytes_read().min(max_head)),
-                );
+                _waiting =
+                    Some(account.begin_request(REQUEST_STATE + 2 * body.buffered().min(max_head)));
                 is_rejected |= account.may_grow() == Some(false);
             }
             if is_rejected {
@@ -130,13 +115,11 @@ impl Reply<'_> {
     async fn answer(
         &mut self,
         head: request::Parts,
-        body: RecvBody,
+        body: Receiver,
         peer: Peer,
         service: impl HttpService,
     ) -> Result<(), Error> {
-        let (method, asked) =
-            (head.method.clone(), Priority::default().merge_headers(&head.headers));
-        self.prioritize(asked, &HeaderMap::new());
+        let method = head.method.clone();
         let body = (!body.is_end_stream()).then(|| Arc::new(Mutex::new(body)));
         let (source, interim) =
             (body.clone().map_or(Source::Empty, Source::Http3), Interim::new(true));
@@ -145,7 +128,7 @@ impl Reply<'_> {
             let (mut answer, mut done) = (pin!(exchange.answer(service, self.settings)), None);
             loop {
                 match self.sender.unless_stopped(interim.next(answer.as_mut(), &mut done)).await? {
-                    Next::Interim(early) => self.send_interim(early, &method).await?,
+                    Next::Interim(early) => self.send_interim(early).await?,
                     Next::Final(response) => break response.map_err(Error::application)?,
                 }
             }
@@ -154,34 +137,19 @@ impl Reply<'_> {
         if let Some(Ok(unread)) = body.and_then(Arc::into_inner).map(Mutex::into_inner) {
             unread.linger(GRACE);
         }
-        if Priority::default().merge_headers(response.headers()).is_some() {
-            self.prioritize(asked, response.headers());
-        }
         self.send(response, &method).await
     }
 
-    async fn refuse(&mut self, status: StatusCode, unread: RecvBody) -> Result<(), Error> {
+    async fn refuse(&mut self, status: StatusCode, unread: Receiver) -> Result<(), Error> {
         drop(unread);
         let response = complete(refusal::<String>(status), &Method::GET, Version::HTTP_3);
         self.send(response, &Method::GET).await
     }
 
-    /// RFC 9218 §7, §8. Without any signal a response keeps rank 0 and takes turns, so that a
-    /// client that knows no priorities gets a small one while a large one is under way.
-    fn prioritize(&self, asked: Option<Priority>, response: &HeaderMap) {
-        // Under the lock, so that this cannot undo a newer update.
-        self.session.update(|state| {
-            let asked = state.h3.priority_update(self.id.into()).or(asked);
-            if let Some(priority) = asked.unwrap_or_default().merge_headers(response).or(asked) {
-                self.session.quic.set_stream_priority(self.id, priority.rank(self.id.into()));
-            }
-        });
-    }
-
-    async fn send_interim(&mut self, response: Response<()>, method: &Method) -> Result<(), Error> {
+    async fn send_interim(&mut self, response: Response<()>) -> Result<(), Error> {
         let (head, ()) = response.into_parts();
-        let work = pin!(self.sender.fields(|writer, h3| writer.response(&head, method, h3)));
-        unless_stalled(work, self.settings, &self.session.quic, &AtomicBool::new(false)).await
+        let work = pin!(self.sender.interim(&head));
+        unless_stalled(work, self.settings, self.quic, &AtomicBool::new(false)).await
     }
 
     async fn send(
@@ -192,14 +160,13 @@ impl Reply<'_> {
         let (head, body) = response.into_parts();
         let (body, is_late) = (pin!(body), AtomicBool::new(false));
         let work = pin!(async {
-            let head = self.sender.encode(move |writer, h3| writer.response(&head, method, h3));
-            let (head, mut length) = (head.await?, 0);
+            let (mut length, allows_content) = (0, eddy_h3::allows_content(method, head.status));
             let body = Watched { body, is_late: &is_late, length: &mut length };
-            self.sender.body(head, pin!(body)).await?;
+            self.sender.message(Some(head), pin!(body), allows_content).await?;
             self.sent = Some(length);
             Ok(())
         });
-        unless_stalled(work, self.settings, &self.session.quic, &is_late).await
+        unless_stalled(work, self.settings, self.quic, &is_late).await
     }
 }
 

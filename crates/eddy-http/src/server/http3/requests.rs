@@ -9,7 +9,7 @@ use std::sync::atomic::AtomicBool;
 use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
-use eddy_quic::{Connection, RecvStream, SendStream};
+use eddy_quic::Connection;
 use tokio::runtime::{self, RuntimeFlavor};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
@@ -19,7 +19,7 @@ use crate::Error;
 use crate::server::exchange::HttpService;
 use crate::server::peer::Peer;
 use crate::server::settings::Settings;
-use crate::session::Handle;
+use crate::session::{Handle, RequestStream};
 
 /// A client that reads this many bytes a second finishes a response before the server closes.
 const SLOW_READER: f64 = 100_000.0;
@@ -73,17 +73,17 @@ impl<S: HttpService> Requests<S> {
         self.read_by
     }
 
-    /// Takes up the request on `first`, and those that wait behind it. One that can be answered on
+    /// Takes up the `first` request, and those that wait behind it. One that can be answered on
     /// the spot needs no task, and leaves its memory to the next.
-    pub(super) fn start(&mut self, first: (SendStream, RecvStream)) {
-        let session = self.handle.session.clone();
-        let (address, mut spare) = (session.quic.remote_address(), None);
-        let waiting = iter::from_fn(|| session.quic.try_accept_bi());
-        for streams in iter::once(first).chain(waiting).take(BATCH) {
-            let admitted = session.update(|state| state.h3.accept_request(streams.0.id().into()));
-            let (handle, settings) = (self.handle.clone(), self.settings.clone());
+    pub(super) fn start(&mut self, first: (Arc<RequestStream>, bool)) {
+        let (handle, cx) = (self.handle.clone(), Context::from_waker(Waker::noop()));
+        let (address, mut spare) = (handle.quic().remote_address(), None);
+        let waiting = iter::from_fn(|| {
+            if let Poll::Ready(next) = handle.poll_request(&cx) { next } else { None }
+        });
+        for (stream, is_early) in iter::once(first).chain(waiting).take(BATCH) {
             let (peer, service) = (self.peer.at(address), self.service.clone());
-            let reply = respond(handle, streams, admitted, settings, peer, service);
+            let reply = respond(stream, is_early, self.settings.clone(), peer, service);
             let mut reply = match spare.take() {
                 Some(mut memory) => {
                     Pin::set(&mut memory, reply);
@@ -116,7 +116,7 @@ impl<S: HttpService> Requests<S> {
     fn on_answered(&mut self, sent: Option<u64>) {
         let Some(length) = sent else { return };
         let delivery = self.delivery.get_or_insert_with(|| {
-            let outcome = deliver(self.handle.session.quic.clone(), self.settings.clone());
+            let outcome = deliver(self.handle.quic().clone(), self.settings.clone());
             Delivery { longest: 0, outcome: Box::pin(outcome) }
         });
         delivery.longest = delivery.longest.max(length);

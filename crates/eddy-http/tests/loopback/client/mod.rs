@@ -1,5 +1,7 @@
 //! The pooled client.
 
+mod addressing;
+mod contiguous;
 mod discovery;
 mod firewall;
 mod long_path;
@@ -34,7 +36,10 @@ struct Web {
 
 impl Web {
     fn new() -> Self {
-        Self { identity: Identity::self_signed(&["127.0.0.1"]).unwrap(), links: Arc::default() }
+        Self {
+            identity: Identity::self_signed(&["127.0.0.1", "eddy.test"]).unwrap(),
+            links: Arc::default(),
+        }
     }
 
     fn server(&self, quic: bool, tcp: bool) -> Server {
@@ -53,13 +58,23 @@ impl Web {
 
     /// QUIC wins every race that it can finish, however loaded the machine is.
     fn client(&self, configure: impl FnOnce(&mut ClientOptions)) -> Client {
+        self.client_with(|_| {}, configure)
+    }
+
+    fn client_with(
+        &self,
+        connect: impl FnOnce(&mut Connector),
+        configure: impl FnOnce(&mut ClientOptions),
+    ) -> Client {
         let (mut options, links) = (ClientOptions::default(), self.links.clone());
         options.head_start = Duration::from_secs(30);
         options.on_connect(move |link| links.lock().unwrap().push(link.clone()));
         configure(&mut options);
         let trust = Trust::Certificates(self.identity.certificates().to_vec());
         let config = ClientConfig::new(tls::client(trust, ALPN).unwrap());
-        Client::with_options(Connector::new(config), options)
+        let mut connector = Connector::new(config);
+        connect(&mut connector);
+        Client::with_options(connector, options)
     }
 
     fn take_links(&self) -> Vec<Link> {

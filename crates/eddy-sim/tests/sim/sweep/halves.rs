@@ -1,5 +1,6 @@
 //! A writer and a reader that use every call of a stream, at random, and check each answer.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
@@ -91,6 +92,7 @@ impl Writer {
 enum Way {
     Read(usize),
     Slice(usize),
+    Unordered(usize),
     Peek,
     Gather(usize),
     Fill(usize),
@@ -108,13 +110,28 @@ pub(super) struct Reader {
     begun: Option<Way>,
     /// Bytes are checked again later: what has been lent must never change.
     kept: Option<(u64, Bytes)>,
+    /// From this position on it reads out of order.
+    unordered_from: Option<u64>,
+    /// The ends of the chunks that it has been given beyond `position`, by their offsets.
+    chunks: BTreeMap<u64, u64>,
 }
 
 impl Reader {
     pub(super) fn new(lane: Lane, max_size: u64, dice: &mut Dice) -> Self {
         let stop_at = dice.one_in(8).then(|| dice.scale(0, max_size));
         let max_piece = dice.scale(max_size / 50 + 1, 400_000);
-        Self { lane, position: 0, max_piece, stop_at, begun: None, kept: None }
+        let unordered_from = dice.one_in(5).then(|| dice.scale(0, max_size));
+        let chunks = BTreeMap::new();
+        Self {
+            lane,
+            position: 0,
+            max_piece,
+            stop_at,
+            begun: None,
+            kept: None,
+            unordered_from,
+            chunks,
+        }
     }
 
     pub(super) fn work(
@@ -147,6 +164,9 @@ impl Reader {
 
     fn choose(&self, dice: &mut Dice) -> Way {
         let len = dice.scale(1, self.max_piece) as usize;
+        if self.unordered_from.is_some_and(|from| self.position >= from) {
+            return Way::Unordered(len);
+        }
         let whole = Way::Read(usize::MAX);
         dice.pick(&[
             whole,
@@ -165,12 +185,27 @@ impl Reader {
         record: &Record,
         dice: &mut Dice,
     ) -> Result<Option<Bytes>, ReadError> {
-        let whole = |len: usize| len.min((record.written - self.position) as usize);
+        let unread = (record.written - self.position) as usize;
+        let whole = |len: usize| len.min(unread);
         match way {
             Way::Read(max) => Ok(stream.read(max)?.inspect(|data| assert!(data.len() <= max))),
             Way::Slice(len) => {
                 let mut buffer = vec![0; len];
                 Ok(stream.read_slice(&mut buffer)?.map(|len| Bytes::from(buffer).slice(..len)))
+            }
+            Way::Unordered(max) => {
+                let Some(chunk) = stream.read_unordered(max)? else { return Ok(None) };
+                assert_eq!(stream.read(1), Err(ReadError::IllegalOrderedRead));
+                assert!((1..=max).contains(&chunk.bytes.len()));
+                assert!(self.lane.content().matches(chunk.offset, &chunk.bytes), "{:?}", self.lane);
+                let end = chunk.offset + chunk.bytes.len() as u64;
+                let before = self.chunks.range(..end).next_back().map_or(self.position, |it| *it.1);
+                assert!(before <= chunk.offset, "{:?} gave bytes twice", self.lane);
+                self.chunks.insert(chunk.offset, end);
+                while let Some(end) = self.chunks.remove(&self.position) {
+                    self.position = end;
+                }
+                Ok(Some(Bytes::new()))
             }
             Way::Peek => Ok(stream.peek()?.map(|shown| {
                 let len = dice.0.usize(1..=shown.len());

@@ -5,6 +5,7 @@
 mod chaos;
 mod dice;
 mod halves;
+mod http3;
 mod ledger;
 mod run;
 mod world;

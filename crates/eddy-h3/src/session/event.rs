@@ -1,0 +1,63 @@
+//! What a session tells its application.
+
+use eddy_core::{ConnectionError, StreamId};
+
+use crate::{Code, Error};
+
+/// Something that the application may be waiting for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Event {
+    /// The peer's [settings](super::Session::peer_setting) have arrived.
+    Settings,
+    /// The client has begun a request on this stream, which is to be read.
+    Request(StreamId),
+    /// A read of this request or response may give something new.
+    Readable(StreamId),
+    /// QUIC has taken all that was [waiting](super::Session::is_blocked) on this stream.
+    Writable(StreamId),
+    /// The peer has acknowledged all of this end's message, or its reset.
+    Finished(StreamId),
+    /// This end's message has been reset with this code, since the peer wants no more of it or the
+    /// request has been aborted.
+    Stopped(StreamId, Code),
+    /// A client can start more requests.
+    Openable,
+    /// The peer has opened a unidirectional stream of this type, which HTTP/3 does not define. The
+    /// application reads the rest from QUIC, or stops it there (RFC 9114 §6.2).
+    UnknownStream(StreamId, u64),
+    /// HTTP datagrams may have arrived. They are to be [taken](super::Session::recv_datagram) until
+    /// there is none.
+    Datagram,
+    /// The peer is shutting down. A server processes no request with this stream ID or a higher one.
+    GoAway(u64),
+    /// The connection has [ended](super::Session::error). What had arrived can still be read.
+    Closed,
+}
+
+/// Why a call for a request has failed.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum RequestError {
+    /// It may work after an event: `Readable` for a read, and `Openable` for a new request.
+    #[error("not possible for now")]
+    Blocked,
+    /// The server has not processed the request, so it is safe to send on a new connection.
+    #[error("the server did not process the request")]
+    Rejected,
+    /// The peer has aborted the stream.
+    #[error("the peer aborted the stream ({0})")]
+    Aborted(Code),
+    /// The QUIC connection has ended.
+    #[error(transparent)]
+    ConnectionLost(ConnectionError),
+    /// The peer has broken a rule of HTTP/3 or exceeded a limit.
+    #[error("the peer broke the rules of HTTP/3: {0}")]
+    Protocol(Error),
+    /// What this end was to send is malformed, or too large for the peer.
+    #[error("the message cannot be sent: {}", .0.reason)]
+    Unsendable(Error),
+    /// That direction of the stream has ended.
+    #[error("the stream is closed")]
+    ClosedStream,
+}
