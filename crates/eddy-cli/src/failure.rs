@@ -42,6 +42,12 @@ impl Display for Failure {
     }
 }
 
+impl From<eddy_transfer::FileError> for Failure {
+    fn from(error: eddy_transfer::FileError) -> Self {
+        Exit::Local.with(error)
+    }
+}
+
 impl Failure {
     /// "cannot `verb` `path`: `cause`".
     pub(crate) fn file(verb: &str, path: &Path, cause: impl Display) -> Self {

@@ -1,12 +1,10 @@
 //! Small files that are read or written in one piece, and standard output.
 
-pub(crate) mod attributes;
-pub(crate) mod durable;
-
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::Path;
 
+use eddy_transfer::fs::durable;
 use serde::Serialize;
 
 use crate::failure::{Exit, Failure};

@@ -9,9 +9,10 @@ use eddy_quic::{ConnectionError, ReadError, RecvStream, SendStream, VarInt, Writ
 use h3::quic::{self, ConnectionErrorIncoming, StreamErrorIncoming, StreamId, WriteBuf};
 
 type StreamResult<T> = Result<T, StreamErrorIncoming>;
+type BoxFuture<T> = Pin<Box<dyn Future<Output = Result<T, ConnectionError>> + Send + Sync>>;
 
 /// A future of the connection that has begun, kept between polls.
-struct Pending<T>(Option<Pin<Box<dyn Future<Output = Result<T, ConnectionError>> + Send + Sync>>>);
+struct Pending<T>(Option<BoxFuture<T>>);
 
 impl<T> Pending<T> {
     fn poll<F>(

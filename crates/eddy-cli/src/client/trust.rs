@@ -6,10 +6,10 @@ use std::sync::Arc;
 use eddy_http::ALPN;
 use eddy_quic::rustls::{self, KeyLogFile};
 use eddy_quic::tls::{self, Identity, Trust};
+use eddy_transfer::fs::durable::{self, Access};
 
 use super::explain::GIVE_IT;
 use crate::failure::{Exit, Failure};
-use crate::files::durable::{self, Access};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct TrustArgs {

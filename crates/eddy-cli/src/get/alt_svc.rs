@@ -5,9 +5,9 @@ use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
 use eddy_http::AltSvcCache;
+use eddy_transfer::fs::durable::{self, Access};
 
 use crate::failure::{Failure, note};
-use crate::files::durable::{self, Access};
 
 /// More than a full cache with the longest names takes.
 const MAX_SIZE: u64 = 64 << 20;

@@ -3,10 +3,8 @@
 use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
-use bytes::Bytes;
 use eddy_http::{ClientError, ClientOptions, Protocols, ResponseBody};
 use http::{HeaderMap, Response, Version};
-use http_body_util::BodyExt;
 use tokio::time::{sleep, timeout};
 
 use super::alt_svc::AltSvcFile;
@@ -124,14 +122,4 @@ impl Client {
         let logged = self.head_log.into_inner().map_or(Ok(()), HeadLog::close);
         logged.and(self.alt_svc.map_or(Ok(()), AltSvcFile::save))
     }
-}
-
-/// The next content of a response, or `None` at its end.
-pub(super) async fn read(body: &mut ResponseBody) -> Result<Option<Bytes>, ClientError> {
-    while let Some(frame) = body.frame().await.transpose()? {
-        if let Ok(data) = frame.into_data() {
-            return Ok(Some(data));
-        }
-    }
-    Ok(None)
 }

@@ -4,7 +4,8 @@ use std::fs::{File, Metadata};
 use std::io::{self, BufReader, Read, Seek};
 use std::path::PathBuf;
 
-use super::record::Checkpoint;
+use eddy_transfer::Checkpoint;
+
 use crate::os;
 
 /// Gives the length that the file had when the request was made.

@@ -68,10 +68,10 @@ impl Folder<'_> {
         let url = &transfer.url;
         let open = |name: &str| {
             warn_if_renamed(url, &names::of_url(url), name);
-            Output::in_folder(self.path.join(name))
+            Output::in_folder(&self.path.join(name))
         };
         let (mut output, response) = match place {
-            Place::Chosen(path) => (Output::open(Some(path))?, None),
+            Place::Chosen(path) => (Output::open(path)?, None),
             Place::InFolder(name) if !self.header_names => (open(&name)?, None),
             Place::InFolder(name) => {
                 let response = self.download.fetch(transfer).await?;
@@ -81,7 +81,7 @@ impl Folder<'_> {
                 (open(&name)?, Some(response))
             }
         };
-        self.changed.borrow_mut().extend(output.folder());
+        self.changed.borrow_mut().extend(output.file.folder());
         let result = match response {
             Some(response) => self.save(transfer, response, &mut output).await,
             None => self.download.all(slice::from_ref(transfer), &mut output).await,
@@ -114,8 +114,8 @@ impl Folder<'_> {
             self.taken.borrow_mut().release(&name);
             name = claim();
         }
-        let mut output = Output::in_folder(self.path.join(&name))?;
-        self.changed.borrow_mut().extend(output.folder());
+        let mut output = Output::in_folder(&self.path.join(&name))?;
+        self.changed.borrow_mut().extend(output.file.folder());
         let result = self.save(transfer, response, &mut output).await;
         // A file may have appeared meanwhile.
         let other_name = || {

@@ -5,10 +5,10 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use eddy_http::Redirected;
+use eddy_transfer::fs::durable;
 use http::{HeaderMap, Response, StatusCode, Version};
 
 use crate::failure::Failure;
-use crate::files::durable;
 use crate::{files, os};
 
 /// The heads of any redirects, then the response's own. A field holds no control character but

@@ -11,20 +11,14 @@ mod links;
 mod names;
 mod ordered;
 mod output;
-mod part_file;
-mod partial;
 mod paths;
 mod progress;
-mod record;
 mod request;
 mod settings;
-mod source;
-mod spot_check;
 mod stats;
 mod targets;
 mod terminal;
 mod upload;
-mod writer;
 
 use std::collections::HashSet;
 use std::io::{self, IsTerminal};
@@ -143,10 +137,10 @@ impl Args {
 
     fn open(&self, targets: Targets, taken: Taken) -> Result<Target, Failure> {
         let output = match targets {
-            Targets::Joined(file) => Output::open(Some(&file))?,
+            Targets::Joined(file) => Output::open(&file)?,
             Targets::Each(destinations) => return Ok(Target::Each(destinations, taken)),
         };
-        if self.resume && !output.is_regular_file() {
+        if self.resume && !output.file.is_regular_file() {
             return Err(Exit::Usage.with("--continue needs a regular file; name one with -o"));
         }
         Ok(Target::One(output.into()))
@@ -203,7 +197,7 @@ pub(crate) fn run(args: Args) -> Result<(), Failure> {
     let client = args.client(room)?;
     let mut target = args.open(targets, taken)?;
     let shares_terminal = match &target {
-        Target::One(output) => output.is_terminal(),
+        Target::One(output) => output.file.is_terminal(),
         Target::Each(all, _) => {
             io::stdout().is_terminal() && all.contains(&Destination::File("-".into()))
         }
@@ -224,7 +218,7 @@ pub(crate) fn run(args: Args) -> Result<(), Failure> {
         let stats = Stats::new(&client, progress.bytes(), start.elapsed());
         let closed = client.close().await;
         if let Target::One(output) = target {
-            let folder = output.folder();
+            let folder = output.file.folder();
             result = output.close(result).await;
             result = result.and_then(|()| folder.as_deref().map_or(Ok(()), output::sync_folder));
         }

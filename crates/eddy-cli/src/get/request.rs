@@ -8,7 +8,6 @@ use http::{HeaderMap, HeaderName, Method, Request, Response, StatusCode, header}
 
 use super::data::DataArgs;
 use super::ordered::Ordered;
-use super::source::Source;
 use super::upload::Content;
 use crate::client::headers::{HeaderOverrides, USER_AGENT, basic_credentials, value};
 use crate::client::url::Url;
@@ -189,17 +188,11 @@ impl Transfer {
     }
 
     /// The URL as the server understands it, to which a `host` field gives another host.
-    pub(super) fn resource(&self) -> Url {
-        let (mut url, mut parts) = (self.url.clone(), self.url.uri.clone().into_parts());
+    pub(super) fn resource(&self) -> http::Uri {
+        let mut parts = self.url.uri.clone().into_parts();
         let host = self.template.headers.get(header::HOST);
         parts.authority = host.and_then(|it| it.as_bytes().try_into().ok()).or(parts.authority);
-        url.uri = http::Uri::from_parts(parts).unwrap_or(url.uri);
-        url
-    }
-
-    /// The version of the resource in `response`, if ranges can get it again.
-    pub(super) fn source<B>(&self, response: &Response<B>) -> Option<Source> {
-        Source::of(&self.resource(), response).filter(|_| self.template.is_plain_get())
+        http::Uri::from_parts(parts).unwrap_or_else(|_| self.url.uri.clone())
     }
 
     /// A server gives up on an upload whose input stalls, so that is the likely cause of a failure.

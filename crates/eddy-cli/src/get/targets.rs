@@ -3,11 +3,12 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+use eddy_transfer::fs::durable::{self, Access, folder_of};
+
 use super::names::Taken;
 use super::ordered::Ordered;
 use super::terminal::warn;
 use crate::failure::{Exit, Failure};
-use crate::files::durable::{self, Access, folder_of};
 use crate::files::is_standard;
 
 #[derive(Debug, clap::Args)]

@@ -15,9 +15,9 @@ use eddy_quic::rustls::client::danger::ServerCertVerifier;
 use eddy_quic::rustls::crypto::aws_lc_rs;
 use eddy_quic::rustls::pki_types::{ServerName, UnixTime};
 use eddy_quic::tls::Identity;
+use eddy_transfer::fs::durable::{self, Access};
 
 use crate::failure::{Exit, Failure, note};
-use crate::files::durable::{self, Access};
 use crate::os;
 
 const ADVICE: &str = "set XDG_DATA_HOME to a folder that you can write, or give --cert and --key";
@@ -96,7 +96,7 @@ impl Store {
     /// Servers that start together must end up with the same pair.
     fn lock(&self) -> io::Result<File> {
         os::create_private_folder(&self.0)?;
-        let attempt = || os::open_exclusive(&self.0.join("lock"));
+        let attempt = || eddy_transfer::fs::open_exclusive(&self.0.join("lock"), Access::All);
         for _ in 0..500 {
             match attempt() {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {

@@ -28,10 +28,10 @@ use eddy_http::{Code, Server, ServerBuilder};
 use eddy_quic::rustls::KeyLogFile;
 use eddy_quic::rustls::crypto::aws_lc_rs::Ticketer;
 use eddy_quic::{Endpoint, EndpointConfig, Secrets, ServerConfig, VarInt};
+use eddy_transfer::fs::durable::{self, Access};
 use tokio::time::timeout;
 
 use crate::failure::{Exit, Failure, note};
-use crate::files::durable::{self, Access};
 use crate::{log, network, os};
 use access_log::AccessLog;
 pub(crate) use args::Args;

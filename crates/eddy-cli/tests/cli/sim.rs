@@ -23,7 +23,8 @@ fn a_run_gives_a_summary_json_and_a_plot() {
     let samples = results["flows"][1]["samples"].as_array().unwrap();
     assert_eq!(samples.last().unwrap()["bytes"], 200_000);
     let plot = String::from_utf8(home.read("run.svg")).unwrap();
-    assert_eq!(plot.matches("<polyline").count(), 2 * 3);
+    // Each flow's colour is in the legend and in three panels.
+    assert_eq!(["#0072B2", "#D55E00"].map(|colour| plot.matches(colour).count()), [4, 4]);
 }
 
 #[test]

@@ -1,21 +1,19 @@
 //! Line charts that share an x axis, one above the other, as SVG.
 
-use std::fmt::{self, Display, Formatter, Write};
+use std::ops::Range;
 
-use super::axis::Axis;
+use plotters::coord::Shift;
+use plotters::coord::ranged1d::{AsRangedCoord, ValueFormatter};
+use plotters::prelude::*;
 
-const WIDTH: f64 = 900.0;
-const LEFT: f64 = 64.0;
-const PLOT_WIDTH: f64 = WIDTH - LEFT - 28.0;
-/// Shared among the panels, but each gets at least a third.
-const PLOTS_HEIGHT: f64 = 480.0;
-/// Between two plots: the ticks of one and the title of the next.
-const GAP: f64 = 56.0;
-const LEGEND_COLUMNS: usize = 4;
-const LEGEND_ROW: f64 = 20.0;
-/// Okabe and Ito's colours, which stay apart under colour blindness.
-const COLOURS: [&str; 7] =
-    ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000"];
+const WIDTH: u32 = 900;
+const FONT: (&str, u32) = ("sans-serif", 16);
+const LEGEND_ROW: i32 = 20;
+/// Okabe and Ito's colours, which stay apart under colour blindness. Further lines are thinner.
+const COLOURS: [u32; 7] = [0x0072b2, 0xd55e00, 0x009e73, 0xcc79a7, 0xe69f00, 0x56b4e9, 0];
+
+type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
+type Drawn = Result<(), DrawingAreaErrorKind<std::io::Error>>;
 
 /// An x and a y.
 pub type Point = (f64, f64);
@@ -32,49 +30,39 @@ pub(super) struct Chart<'a> {
     pub(super) title: &'a str,
     pub(super) labels: &'a [String],
     pub(super) x_title: &'static str,
-    pub(super) x: Axis,
+    /// The scale is logarithmic if its ends are far apart.
+    pub(super) x: Range<f64>,
     pub(super) panels: Vec<Panel>,
 }
 
-impl Display for Chart<'_> {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let first_top = 76.0 + LEGEND_ROW * self.labels.len().div_ceil(LEGEND_COLUMNS) as f64;
-        let plot_height = PLOTS_HEIGHT / (self.panels.len() as f64).clamp(1.5, 3.0);
-        let top = |index: usize| first_top + index as f64 * (plot_height + GAP);
-        let height = top(self.panels.len());
-        writeln!(
-            f,
-            "<svg xmlns='http://www.w3.org/2000/svg' width='{WIDTH}' height='{height}' \
-             viewBox='0 0 {WIDTH} {height}' font-family='sans-serif' font-size='12' fill='#333'>\n\
-             <title>{title}</title>\n<rect width='100%' height='100%' fill='#fff'/>\n\
-             <text x='{LEFT}' y='28' font-size='15' font-weight='bold'>{title}</text>",
-            title = Escaped(self.title),
-        )?;
-        self.legend(f)?;
-        for (index, panel) in self.panels.iter().enumerate() {
-            writeln!(f, "<g transform='translate({LEFT} {})'>", top(index))?;
-            panel.draw(f, &self.x, plot_height)?;
-            writeln!(f, "</g>")?;
-        }
-        let (middle, bottom) = (LEFT + PLOT_WIDTH / 2.0, height - 16.0);
-        writeln!(
-            f,
-            "<text x='{middle}' y='{bottom}' text-anchor='middle'>{}</text>",
-            self.x_title
-        )?;
-        writeln!(f, "</svg>")
-    }
-}
-
 impl Chart<'_> {
-    fn legend(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        for (index, label) in self.labels.iter().enumerate() {
-            let x = LEFT + (index % LEGEND_COLUMNS) as f64 * PLOT_WIDTH / LEGEND_COLUMNS as f64;
-            let y = 50.0 + (index / LEGEND_COLUMNS) as f64 * LEGEND_ROW;
-            writeln!(f, "<path d='M{x} {y}h18' {} stroke-width='3'/>", stroke(index))?;
-            writeln!(f, "<text x='{}' y='{}'>{}</text>", x + 24.0, y + 4.0, Escaped(label))?;
+    pub(super) fn to_svg(&self) -> String {
+        let heading = 44 + LEGEND_ROW as u32 * self.labels.len().div_ceil(2) as u32;
+        let (height, mut svg) =
+            (heading + (220 * self.panels.len() as u32).max(400), String::new());
+        let (top, plots) = SVGBackend::with_string(&mut svg, (WIDTH, height))
+            .into_drawing_area()
+            .split_vertically(heading);
+        self.draw(top, plots).expect("a string takes any text");
+        svg
+    }
+
+    fn draw(&self, top: Area<'_>, plots: Area<'_>) -> Drawn {
+        top.fill(&WHITE).and(plots.fill(&WHITE))?;
+        top.draw(&Text::new(printable(self.title), (70, 12), (FONT.0, 20, FontStyle::Bold)))?;
+        for (index, label) in (0..).zip(self.labels) {
+            let (x, y) = (70 + index % 2 * 410, 50 + index / 2 * LEGEND_ROW);
+            top.draw(&PathElement::new([(x, y), (x + 18, y)], style(index as usize)))?;
+            top.draw(&Text::new(printable(label), (x + 24, y - 6), FONT))?;
         }
-        Ok(())
+        let Range { start, end } = self.x;
+        for (panel, area) in self.panels.iter().zip(plots.split_evenly((self.panels.len(), 1))) {
+            match start > 0.0 && end > 8.0 * start {
+                true => panel.draw(&area, self.x_title, (start..end).log_scale())?,
+                false => panel.draw(&area, self.x_title, start..end.max(start + 1e-3))?,
+            }
+        }
+        plots.present()
     }
 }
 
@@ -89,67 +77,57 @@ impl Panel {
         Self { title, lines: series, joined: false }
     }
 
-    fn draw(&self, f: &mut Formatter<'_>, x: &Axis, height: f64) -> fmt::Result {
-        let y = Axis::covering(self.lines.iter().flatten().map(|it| it.1).fold(0.0, f64::max), 6);
-        writeln!(f, "<text y='-10' font-weight='bold'>{}</text>", self.title)?;
-        for (position, label) in y.ticks() {
-            let at = height * (1.0 - position);
-            writeln!(f, "<path d='M0 {at:.1}h{PLOT_WIDTH}' stroke='#ddd'/>")?;
-            writeln!(f, "<text x='-8' y='{:.1}' text-anchor='end'>{label}</text>", at + 4.0)?;
-        }
-        for (position, label) in x.ticks() {
-            let (at, below) = (PLOT_WIDTH * position, height + 18.0);
-            writeln!(f, "<path d='M{at:.1} {height}v5' stroke='#999'/>")?;
-            writeln!(f, "<text x='{at:.1}' y='{below}' text-anchor='middle'>{label}</text>")?;
-        }
+    fn draw<X>(&self, area: &Area<'_>, x_title: &str, x: X) -> Drawn
+    where
+        X: AsRangedCoord<Value = f64, CoordDescType: ValueFormatter<f64>>,
+    {
+        let max = self
+            .lines
+            .iter()
+            .flatten()
+            .map(|it| it.1)
+            .filter(|y| y.is_finite())
+            .fold(1e-3, f64::max);
+        let mut builder = ChartBuilder::on(area);
+        builder.margin(10).x_label_area_size(36).y_label_area_size(60);
+        let mut chart = builder.build_cartesian_2d(x, 0.0..1.04 * max)?;
+        let number = |value: &f64| ((value * 1e6).round() / 1e6).to_string();
+        let mut mesh = chart.configure_mesh();
+        mesh.max_light_lines(0).label_style(FONT).x_desc(x_title).y_desc(self.title).y_labels(6);
+        mesh.x_label_formatter(&number).y_label_formatter(&number).draw()?;
         for (index, line) in self.lines.iter().enumerate() {
-            let place =
-                |it: &Point| (PLOT_WIDTH * x.position(it.0), height * (1.0 - y.position(it.1)));
-            let points = visible(line.iter().map(place).collect());
-            if self.joined {
-                write!(f, "<polyline fill='none' {} stroke-width='1.5' ", stroke(index))?;
-                write!(f, "stroke-linejoin='round' points='")?;
-                points.iter().try_for_each(|(x, y)| write!(f, "{x:.1},{y:.1} "))?;
-            } else {
-                write!(f, "<path {} stroke-width='3' stroke-linecap='round' d='", stroke(index))?;
-                points.iter().try_for_each(|(x, y)| write!(f, "M{x:.0} {y:.0}h0"))?;
-            }
-            writeln!(f, "'/>")?;
+            // Of the points in one column of pixels, only the highest and the lowest show.
+            let columns =
+                line.chunk_by(|a, b| chart.backend_coord(a).0 == chart.backend_coord(b).0);
+            let points: Vec<_> = columns.flat_map(extremes).collect();
+            match self.joined {
+                true => chart.draw_series(LineSeries::new(points, style(index)))?,
+                false => chart.draw_series(
+                    points.into_iter().map(|it| Circle::new(it, 2, style(index).color.filled())),
+                )?,
+            };
         }
         Ok(())
     }
 }
 
-/// When the colours have run out, lines are dashed.
-fn stroke(index: usize) -> String {
-    let dashes = if index < COLOURS.len() { "" } else { " stroke-dasharray='5 3'" };
-    format!("stroke='{}'{dashes}", COLOURS[index % COLOURS.len()])
+fn style(index: usize) -> ShapeStyle {
+    let [_, red, green, blue] = COLOURS[index % COLOURS.len()].to_be_bytes();
+    RGBColor(red, green, blue).stroke_width(if index < COLOURS.len() { 2 } else { 1 })
 }
 
-/// Keeps the highest and the lowest point of each column of pixels, in their order.
-fn visible(points: Vec<Point>) -> Vec<Point> {
-    let mut kept = Vec::new();
-    for column in points.chunk_by(|a, b| a.0.floor() == b.0.floor()) {
-        let by_height = |a: &&Point, b: &&Point| a.1.total_cmp(&b.1);
-        kept.extend(column.iter().min_by(by_height));
-        kept.extend(column.iter().max_by(by_height));
-    }
-    kept.sort_by(|a: &Point, b| a.0.total_cmp(&b.0));
+/// The highest and the lowest of some points, in their order.
+fn extremes(points: &[Point]) -> Vec<Point> {
+    let by_height = |a: &Point, b: &Point| a.1.total_cmp(&b.1);
+    let all = || points.iter().copied();
+    let mut kept: Vec<_> =
+        all().min_by(by_height).into_iter().chain(all().max_by(by_height)).collect();
+    kept.sort_by(|a, b| a.0.total_cmp(&b.0));
     kept.dedup();
     kept
 }
 
-/// A user's text, which stays text in XML.
-struct Escaped<'a>(&'a str);
-
-impl Display for Escaped<'_> {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        self.0.chars().try_for_each(|character| match character {
-            '<' => f.write_str("&lt;"),
-            '>' => f.write_str("&gt;"),
-            '&' => f.write_str("&amp;"),
-            '\0'..' ' | '\u{fffe}' | '\u{ffff}' => f.write_char(char::REPLACEMENT_CHARACTER),
-            _ => f.write_char(character),
-        })
-    }
+/// plotters escapes markup, but XML has no way to write these characters.
+fn printable(text: &str) -> String {
+    text.replace(|it| matches!(it, '\0'..' ' | '\u{fffe}' | '\u{ffff}'), "\u{fffd}")
 }

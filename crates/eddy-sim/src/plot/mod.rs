@@ -2,13 +2,11 @@
 //!
 //! The module is not part of the API. It is public for the plugin bridge's tests, which draw with it.
 
-mod axis;
 mod chart;
 
 use std::time::Duration;
 
 use crate::scenario::{FlowReport, Report, Sample};
-use axis::Axis;
 use chart::Chart;
 pub use chart::{Panel, Point};
 
@@ -30,30 +28,30 @@ impl Report {
             Panel::lines("Congestion window (kB)", sampled(|it| it.window as f64 / 1e3)),
             Panel::lines("Smoothed RTT (ms)", sampled(|it| it.rtt.as_secs_f64() * 1e3)),
         ];
-        let x = Axis::covering(self.elapsed.as_secs_f64(), 12);
-        Chart { title, labels, x_title: "Virtual time (s)", x, panels }.to_string()
+        let x = 0.0..self.elapsed.as_secs_f64();
+        Chart { title, labels, x_title: "Virtual time (s)", x, panels }.to_svg()
     }
 }
 
 /// An SVG picture of `panels`, one above the other, whose x is virtual time in seconds.
 pub fn over_time(title: &str, labels: &[String], panels: Vec<Panel>) -> String {
     let points = panels.iter().flat_map(|panel| panel.lines.iter().flatten());
-    let x = Axis::covering(points.map(|point| point.0).fold(0.0, f64::max), 12);
-    Chart { title, labels, x_title: "Virtual time (s)", x, panels }.to_string()
+    let x = 0.0..points.map(|point| point.0).fold(0.0, f64::max);
+    Chart { title, labels, x_title: "Virtual time (s)", x, panels }.to_svg()
 }
 
 /// An SVG plot of the cumulative distribution of each labelled list of values.
 pub(crate) fn cdf(title: &str, x_title: &'static str, series: Vec<(String, Vec<f64>)>) -> String {
     let (labels, series): (Vec<_>, Vec<_>) = series.into_iter().unzip();
     let values = || series.iter().flatten().copied();
-    let x = Axis::spanning(values().fold(f64::MAX, f64::min), values().fold(0.0, f64::max), 12);
+    let x = values().fold(f64::MAX, f64::min)..values().fold(0.0, f64::max);
     let line = |mut values: Vec<f64>| {
         values.sort_by(f64::total_cmp);
         let step = 100.0 / values.len() as f64;
         values.into_iter().zip(1..).map(|(value, rank)| (value, f64::from(rank) * step)).collect()
     };
     let panel = Panel::lines("Share of networks (%)", series.into_iter().map(line).collect());
-    Chart { title, labels: &labels, x_title, x, panels: vec![panel] }.to_string()
+    Chart { title, labels: &labels, x_title, x, panels: vec![panel] }.to_svg()
 }
 
 /// The rate at which stream bytes arrived in the `bin` before each sample. A bin is at least a

@@ -100,14 +100,8 @@ impl Description {
 
 /// What is not valid text becomes U+FFFD: harmless in a comment, and refused anywhere else.
 pub(super) fn decode(file: &[u8]) -> String {
-    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
-    };
-    match file {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8_lossy(rest).into_owned(),
-    }
+    // This heeds a byte-order mark, one of UTF-16 too.
+    encoding_rs::UTF_8.decode(file).0.into_owned()
 }
 
 fn syntax_fault(text: &str, error: &toml::de::Error) -> Fault {

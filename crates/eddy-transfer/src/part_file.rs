@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::record::{Checkpoint, Mark};
-use super::source::Source;
+use crate::record::{Checkpoint, Mark};
+use crate::source::Source;
 
 /// A kill loses what has been written since the last checkpoint.
 const CHECKPOINT_BYTES: u64 = 1 << 20;
@@ -16,19 +16,19 @@ const CHECKPOINT_INTERVAL: Duration = Duration::from_millis(100);
 const WRITE_BACK_BYTES: u64 = 8 << 20;
 
 #[derive(Debug)]
-pub(super) struct PartFile {
-    pub(super) data: File,
+pub(crate) struct PartFile {
+    pub(crate) data: File,
     /// Locked during a sync. The system reports a failed write-back only once, so it is kept here.
     failure: Mutex<Option<io::Error>>,
 }
 
 impl PartFile {
-    pub(super) fn new(data: File) -> Arc<Self> {
+    pub(crate) fn new(data: File) -> Arc<Self> {
         Arc::new(Self { data, failure: Mutex::new(None) })
     }
 
     /// Waits until all that has been written is on the disk.
-    pub(super) fn sync(&self) -> io::Result<()> {
+    pub(crate) fn sync(&self) -> io::Result<()> {
         let mut failure = self.failure.lock().unwrap_or_else(PoisonError::into_inner);
         failure.take().map_or_else(|| self.data.sync_all(), Err)
     }
@@ -49,7 +49,7 @@ impl PartFile {
 
 /// Appends checkpoints to `FILE.eddy-source`.
 #[derive(Debug)]
-pub(super) struct Recorder {
+pub(crate) struct Recorder {
     file: Arc<File>,
     source: Source,
     written: Checkpoint,
@@ -58,7 +58,7 @@ pub(super) struct Recorder {
 }
 
 impl Recorder {
-    pub(super) fn new(file: File, source: Source, written: Checkpoint) -> Self {
+    pub(crate) fn new(file: File, source: Source, written: Checkpoint) -> Self {
         Self { file: file.into(), source, written, last: None }
     }
 
@@ -87,7 +87,7 @@ impl Recorder {
 }
 
 #[derive(Debug)]
-pub(super) struct PartWriter {
+pub(crate) struct PartWriter {
     part: Arc<PartFile>,
     /// `None` for a download that cannot be resumed.
     recorder: Option<Recorder>,
@@ -95,7 +95,7 @@ pub(super) struct PartWriter {
 }
 
 impl PartWriter {
-    pub(super) fn new(part: Arc<PartFile>, recorder: Option<Recorder>) -> Self {
+    pub(crate) fn new(part: Arc<PartFile>, recorder: Option<Recorder>) -> Self {
         Self { part, recorder, since_write_back: 0 }
     }
 }

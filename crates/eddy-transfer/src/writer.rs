@@ -11,12 +11,12 @@ use tokio::sync::{mpsc, oneshot};
 /// How many chunks may wait, and how many one system call writes. Each pins up to 256 KB.
 const QUEUE: usize = 16;
 
-pub(super) trait Sink: Write + Debug + Send + 'static {}
+pub(crate) trait Sink: Write + Debug + Send + Sync + 'static {}
 
-impl<T: Write + Debug + Send + 'static> Sink for T {}
+impl<T: Write + Debug + Send + Sync + 'static> Sink for T {}
 
 #[derive(Debug)]
-pub(super) enum Writer {
+pub(crate) enum Writer {
     /// Where a write is quick, it saves a hand-off and finds the chunk still in the core's cache.
     Direct(Box<dyn Sink>),
     /// A stalled reader holds up the transfer through flow control, and the connection stays alive.
@@ -25,7 +25,7 @@ pub(super) enum Writer {
 }
 
 impl Writer {
-    pub(super) fn new(file: impl Sink, has_thread: bool) -> io::Result<Self> {
+    pub(crate) fn new(file: impl Sink, has_thread: bool) -> io::Result<Self> {
         if !has_thread {
             return Ok(Self::Direct(Box::new(file)));
         }
@@ -35,7 +35,7 @@ impl Writer {
         Ok(Self::Thread(queue, result))
     }
 
-    pub(super) async fn write(&mut self, data: Bytes) -> io::Result<()> {
+    pub(crate) async fn write(&mut self, data: Bytes) -> io::Result<()> {
         let taken = match self {
             Self::Direct(file) => return file.write_all(&data),
             Self::Thread(queue, _) => queue.send(data).await.is_ok(),
@@ -45,7 +45,7 @@ impl Writer {
         if taken { Ok(()) } else { self.finish().await.and(Err(ErrorKind::BrokenPipe.into())) }
     }
 
-    pub(super) async fn finish(&mut self) -> io::Result<()> {
+    pub(crate) async fn finish(&mut self) -> io::Result<()> {
         let Self::Thread(queue, result) = std::mem::replace(self, Self::Closed) else {
             return Ok(());
         };

@@ -4,10 +4,8 @@ use std::time::{Duration, SystemTime};
 
 use aws_lc_rs::digest::{SHA256, digest};
 use eddy_http::Redirected;
-use http::{HeaderMap, HeaderName, Response, StatusCode, header};
+use http::{HeaderMap, HeaderName, Response, StatusCode, Uri, header};
 use serde::{Deserialize, Serialize};
-
-use crate::client::url::Url;
 
 /// Reproducible builds give every version of a file one date: Nix 1970, ZIP 1980 and npm 1985. This
 /// is 1991, before the web.
@@ -21,12 +19,12 @@ const SIGNING_NAMES: [&str; 4] = ["se", "st", "ske", "skt"];
 /// The version of a resource that a download began with. It has a strong validator, which changes
 /// whenever a byte does (RFC 9110 §8.8.1).
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Source {
+pub(crate) struct Source {
     /// A URL can hold a credential, so only its digest is kept.
     url_sha256: String,
     /// That of the URL which answered after any redirects, if it was recorded.
     location_sha256: Option<String>,
-    pub(super) length: u64,
+    pub(crate) length: u64,
     etag: Option<String>,
     last_modified: Option<String>,
     content_encoding: Option<String>,
@@ -34,7 +32,7 @@ pub(super) struct Source {
 
 impl Source {
     /// The version that `response` holds all or a range of. `None` if it does not identify one.
-    pub(super) fn of<B>(url: &Url, response: &Response<B>) -> Option<Self> {
+    pub(crate) fn of<B>(url: &Uri, response: &Response<B>) -> Option<Self> {
         let headers = response.headers();
         let length = match response.status() {
             StatusCode::OK => content_length(headers)?,
@@ -55,8 +53,8 @@ impl Source {
     }
 
     /// A version of which only the URL, the length and one validator were recorded.
-    pub(super) fn with_validator(
-        url: &Url,
+    pub(crate) fn with_validator(
+        url: &Uri,
         length: u64,
         etag: Option<String>,
         last_modified: Option<String>,
@@ -73,12 +71,12 @@ impl Source {
     }
 
     /// A validator holds for one URL only, and any part of a query may choose the content.
-    pub(super) fn is_at(&self, url: &Url) -> bool {
+    pub(crate) fn is_at(&self, url: &Uri) -> bool {
         self.url_sha256 == sha256(&url.to_string())
     }
 
     /// Whether only a date and a length tell this version from others. Tools can set a date.
-    pub(super) fn rests_on_date(&self) -> bool {
+    pub(crate) fn rests_on_date(&self) -> bool {
         let date = self.last_modified.as_deref().and_then(since_1970);
         self.etag
             .as_ref()
@@ -86,7 +84,7 @@ impl Source {
     }
 
     /// Asks for this version from `offset` on, or else for all of the current one.
-    pub(super) fn request_from(&self, offset: u64) -> HeaderMap {
+    pub(crate) fn request_from(&self, offset: u64) -> HeaderMap {
         let validator = self.etag.as_ref().or(self.last_modified.as_ref());
         let fields =
             [(header::RANGE, Some(&format!("bytes={offset}-"))), (header::IF_RANGE, validator)];
@@ -94,9 +92,9 @@ impl Source {
     }
 
     /// Whether `response` holds all the rest of this version from `offset` on.
-    pub(super) fn is_continued_by<B>(
+    pub(crate) fn is_continued_by<B>(
         &self,
-        url: &Url,
+        url: &Uri,
         response: &Response<B>,
         offset: u64,
     ) -> bool {
@@ -148,13 +146,13 @@ fn repeats_date(etag: &str, date: Duration, length: u64) -> bool {
         || etag == format!("\"{length:x}-{:x}\"", date.as_micros())
 }
 
-fn location_digest<B>(url: &Url, response: &Response<B>) -> String {
+fn location_digest<B>(url: &Uri, response: &Response<B>) -> String {
     let is_signing = |parameter: &&str| {
         let name = parameter.split('=').next().unwrap_or_default().to_ascii_lowercase();
         SIGNING_WORDS.iter().any(|word| name.contains(word)) || SIGNING_NAMES.contains(&&*name)
     };
     let Some(redirected) = response.extensions().get::<Redirected>() else {
-        return sha256(&url.uri.to_string());
+        return sha256(&url.to_string());
     };
     let target = redirected.uri.to_string();
     let (place, query) = target.split_once('?').unwrap_or((&target, ""));
@@ -162,11 +160,11 @@ fn location_digest<B>(url: &Url, response: &Response<B>) -> String {
     sha256(&format!("{place}?{}", kept.join("&")))
 }
 
-pub(super) fn sha256(text: &str) -> String {
+pub(crate) fn sha256(text: &str) -> String {
     hex::encode(digest(&SHA256, text.as_bytes()))
 }
 
-pub(super) fn content_length(headers: &HeaderMap) -> Option<u64> {
+pub(crate) fn content_length(headers: &HeaderMap) -> Option<u64> {
     text(headers, header::CONTENT_LENGTH)?.parse().ok()
 }
 
@@ -193,7 +191,7 @@ mod tests {
 
     #[test]
     fn only_a_strong_validator_allows_resuming() {
-        let url = "a.test/f".parse().unwrap();
+        let url = "https://a.test/f".parse().unwrap();
         let resumes = |fields: Fields<'_>| Source::of(&url, &response(200, "10", fields)).is_some();
         assert!(
             [&[ETAG][..], &[OLD], &[ETAG, FIXED], &[("etag", "\"65920080-a\""), OLD]].map(resumes)
@@ -214,7 +212,7 @@ mod tests {
 
     #[test]
     fn any_sign_of_another_version_forbids_a_splice() {
-        let url = "a.test/f".parse().unwrap();
+        let url = "https://a.test/f".parse().unwrap();
         let continues = |first: Fields<'_>, rest: Fields<'_>| {
             let source = Source::of(&url, &response(200, "10", first)).unwrap();
             source.is_continued_by(&url, &response(206, "6", rest), 4)

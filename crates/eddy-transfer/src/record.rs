@@ -11,8 +11,8 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::source::{Source, sha256};
-use crate::files::attributes;
+use crate::fs::attributes;
+use crate::source::{Source, sha256};
 
 const FORMAT: u32 = 2;
 const MAX_LINE: u64 = 1 << 20;
@@ -20,22 +20,24 @@ const READ_BUFFER: usize = 256 << 10;
 /// The extended attribute of a finished download.
 const MARK: &str = "user.eddy.source";
 
-/// The length and the CRC-32 of the start of a download.
+/// The length and the CRC-32 of the start of a file.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) struct Checkpoint {
-    pub(super) length: u64,
+pub struct Checkpoint {
+    /// How many bytes it covers.
+    pub length: u64,
     crc: u32,
 }
 
 impl Checkpoint {
-    pub(super) fn extend(&mut self, data: &[u8]) {
+    /// Goes on over `data`.
+    pub fn extend(&mut self, data: &[u8]) {
         let mut hasher = crc32fast::Hasher::new_with_initial(self.crc);
         hasher.update(data);
         *self = Self { length: self.length + data.len() as u64, crc: hasher.finalize() };
     }
 
     /// Goes on over `data` until it has `length` bytes, or `data` ends.
-    pub(super) fn read_to(mut self, length: u64, data: &mut impl BufRead) -> io::Result<Self> {
+    pub fn read_to(mut self, length: u64, data: &mut impl BufRead) -> io::Result<Self> {
         let mut rest = data.take(length.saturating_sub(self.length));
         while let chunk @ [_, ..] = rest.fill_buf()? {
             self.extend(chunk);
@@ -80,20 +82,20 @@ struct Format1Validator {
 }
 
 /// The start of a new record.
-pub(super) fn heading(source: &Source) -> io::Result<String> {
+pub(crate) fn heading(source: &Source) -> io::Result<String> {
     Ok(serde_json::to_string(&Heading { format: FORMAT, source: source.clone() })? + "\n")
 }
 
 /// A `FILE.eddy-source` whose heading has been read.
-pub(super) struct Record {
-    pub(super) source: Source,
+pub(crate) struct Record {
+    pub(crate) source: Source,
     /// `None` in the first format.
     checkpoints: Option<BufReader<File>>,
 }
 
 impl Record {
     /// `None` if the file is damaged, or of a later format.
-    pub(super) fn read(file: File) -> Option<Self> {
+    pub(crate) fn read(file: File) -> Option<Self> {
         let mut lines = BufReader::new(file);
         let first = next_line(&mut lines)?;
         if let Ok(Heading { format: FORMAT, source }) = serde_json::from_str(&first) {
@@ -101,12 +103,13 @@ impl Record {
         }
         let Format1 { url, length, validator } = serde_json::from_str(&first).ok()?;
         let Format1Validator { etag, last_modified } = validator;
-        let source = Source::with_validator(&url.parse().ok()?, length, etag, last_modified);
+        let source =
+            Source::with_validator(&eddy_http::parse_url(&url).ok()?, length, etag, last_modified);
         Some(Self { source, checkpoints: None })
     }
 
     /// The longest start of `data` that is known to be right.
-    pub(super) fn verify(&mut self, data: impl Read) -> io::Result<Checkpoint> {
+    pub(crate) fn verify(&mut self, data: impl Read) -> io::Result<Checkpoint> {
         let mut data = BufReader::with_capacity(READ_BUFFER, data.take(self.source.length));
         let Some(lines) = &mut self.checkpoints else { return before_zeros(&mut data) };
         let mut verified = Checkpoint::default();
@@ -141,25 +144,25 @@ fn before_zeros(data: &mut impl BufRead) -> io::Result<Checkpoint> {
 
 /// Ties a finished download's content to its version, and shows neither.
 #[derive(Debug)]
-pub(super) struct Mark {
+pub(crate) struct Mark {
     stored: Vec<u8>,
     content: Checkpoint,
 }
 
 impl Mark {
-    pub(super) fn set(file: &File, source: &Source, content: Checkpoint) {
+    pub(crate) fn set(file: &File, source: &Source, content: Checkpoint) {
         attributes::set_extended(file, MARK, &mark(source, content));
     }
 
     /// Reads all of the file, if it has a mark.
-    pub(super) fn read(path: &Path) -> Option<Self> {
+    pub(crate) fn read(path: &Path) -> Option<Self> {
         let stored = attributes::extended(path, MARK)?;
         let mut data = BufReader::with_capacity(READ_BUFFER, File::open(path).ok()?);
         Some(Self { stored, content: Checkpoint::default().read_to(u64::MAX, &mut data).ok()? })
     }
 
     /// Whether the file is all of this version, and unchanged.
-    pub(super) fn vouches_for(&self, source: &Source) -> bool {
+    pub(crate) fn vouches_for(&self, source: &Source) -> bool {
         self.stored == mark(source, self.content)
     }
 }

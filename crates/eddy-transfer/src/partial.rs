@@ -6,20 +6,20 @@ use std::io::{self, ErrorKind, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::part_file::{PartFile, PartWriter, Recorder};
-use super::record::{self, Checkpoint, Mark, Record};
-use super::source::Source;
-use crate::client::url::Url;
-use crate::files::attributes;
-use crate::files::durable::{self, Access, folder_of};
-use crate::os;
+use http::Uri;
+
+use crate::fs::attributes;
+use crate::fs::durable::{self, Access, folder_of};
+use crate::part_file::{PartFile, PartWriter, Recorder};
+use crate::record::{self, Checkpoint, Mark, Record};
+use crate::source::Source;
 
 /// The longest name that leaves room for the suffixes within the usual 255 bytes.
 const MAX_NAME: usize = 230;
 
 /// What earlier runs have left.
 #[derive(Debug)]
-pub(super) enum Held {
+pub(crate) enum Held {
     Nothing,
     /// Bytes that are not known to be right, and why.
     Unproven(&'static str),
@@ -29,9 +29,9 @@ pub(super) enum Held {
     Whole(Mark),
 }
 
-/// `FILE.eddy-part`, with its [record](super::record) in `FILE.eddy-source`.
+/// `FILE.eddy-part`, with its [record](crate::record) in `FILE.eddy-source`.
 #[derive(Clone, Debug)]
-pub(super) struct Partial {
+pub(crate) struct Partial {
     part: Arc<PartFile>,
     path: PathBuf,
     record: PathBuf,
@@ -39,14 +39,15 @@ pub(super) struct Partial {
 }
 
 impl Partial {
-    pub(super) fn open(target: PathBuf) -> io::Result<Self> {
+    pub(crate) fn open(target: PathBuf) -> io::Result<Self> {
         let (path, record) = (sibling(&target, ".eddy-part"), sibling(&target, ".eddy-source"));
         // The file to be replaced may be private.
         let access = if attributes::check_writable(&target)? { Access::Owner } else { Access::All };
-        let file = os::open_exclusive_for(&path, access).map_err(|error| match error.kind() {
-            ErrorKind::WouldBlock => io::Error::other("another eddy get is downloading to it"),
-            _ => error,
-        })?;
+        let file =
+            crate::fs::open_exclusive(&path, access).map_err(|error| match error.kind() {
+                ErrorKind::WouldBlock => io::Error::other("another eddy get is downloading to it"),
+                _ => error,
+            })?;
         if !file.metadata()?.is_file() || attributes::is_planted(&file, folder_of(&path)) {
             let problem = format!("{} is not a regular file of this user", path.display());
             return Err(io::Error::other(problem));
@@ -54,21 +55,21 @@ impl Partial {
         Ok(Self { part: PartFile::new(file), path, record, target })
     }
 
-    pub(super) fn folder(&self) -> &Path {
+    pub(crate) fn folder(&self) -> &Path {
         folder_of(&self.target)
     }
 
-    pub(super) fn length(&self) -> u64 {
+    pub(crate) fn length(&self) -> u64 {
         self.part.data.metadata().map_or(0, |metadata| metadata.len())
     }
 
     /// The unfinished download, or else the file that it would replace.
-    pub(super) fn open_held(&self) -> io::Result<File> {
+    pub(crate) fn open_held(&self) -> io::Result<File> {
         File::open(if self.length() > 0 { &self.path } else { &self.target })
     }
 
     /// Reads all that there is of `url`, to check it.
-    pub(super) fn examine(&self, url: &Url) -> io::Result<Held> {
+    pub(crate) fn examine(&self, url: &Uri) -> io::Result<Held> {
         const NO_RECORD: &str = "nothing records which version its bytes are from";
         if self.length() == 0 {
             let has_bytes = self.target.metadata().is_ok_and(|metadata| metadata.len() > 0);
@@ -96,7 +97,7 @@ impl Partial {
 
     /// Drops what lies beyond `kept`, and writes from there. Without a `source` that cannot be
     /// resumed later.
-    pub(super) fn writer(
+    pub(crate) fn writer(
         &self,
         source: Option<Source>,
         kept: Checkpoint,
@@ -135,21 +136,21 @@ impl Partial {
     }
 
     /// Puts the whole download in the target's place. The folder is left to be synced.
-    pub(super) fn commit(&self) -> io::Result<()> {
+    pub(crate) fn commit(&self) -> io::Result<()> {
         attributes::inherit(&self.part.data, &self.target);
         self.sync()?;
         fs::rename(&self.path, &self.target)
     }
 
     /// Waits for the disk. The download can no longer be resumed.
-    pub(super) fn sync(&self) -> io::Result<()> {
+    pub(crate) fn sync(&self) -> io::Result<()> {
         self.part.sync().inspect_err(|_| self.discard())?;
         _ = self.remove_record();
         Ok(())
     }
 
     /// Gives a synced download the name `target`, and fails with `AlreadyExists` if a file has it.
-    pub(super) fn rename_to_new(&self, target: &Path) -> io::Result<()> {
+    pub(crate) fn rename_to_new(&self, target: &Path) -> io::Result<()> {
         let renamed = tempfile::TempPath::try_from_path(&self.path)?.persist_noclobber(target);
         let Err(mut failure) = renamed else { return Ok(()) };
         failure.path.disable_cleanup(true);
@@ -161,7 +162,7 @@ impl Partial {
     }
 
     /// Keeps the files only if they can be resumed, and says whether it did.
-    pub(super) fn abandon(self) -> bool {
+    pub(crate) fn abandon(self) -> bool {
         let keep = self.length() > 0 && self.record.exists();
         if !keep {
             self.discard();
@@ -169,7 +170,7 @@ impl Partial {
         keep
     }
 
-    pub(super) fn discard(&self) {
+    pub(crate) fn discard(&self) {
         _ = (fs::remove_file(&self.record), fs::remove_file(&self.path));
     }
 }

@@ -8,9 +8,12 @@ use super::attributes;
 
 /// Who may read a new file or folder, within the umask.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Access {
+pub enum Access {
+    /// Only the user.
     Owner,
+    /// The group too.
     Group,
+    /// Everybody.
     All,
 }
 
@@ -31,7 +34,7 @@ impl Access {
 }
 
 /// Makes `bytes` the content of `path`. An existing file keeps its owner and its permissions.
-pub(crate) fn replace(path: &Path, bytes: &[u8], access: Access) -> io::Result<()> {
+pub fn replace(path: &Path, bytes: &[u8], access: Access) -> io::Result<()> {
     use ErrorKind::{PermissionDenied, ReadOnlyFilesystem, ResourceBusy};
 
     let Some(target) = file_to_replace(path)? else {
@@ -60,7 +63,8 @@ pub(crate) fn temporary(target: &Path, access: Access) -> io::Result<tempfile::N
     tempfile::Builder::new().prefix(".eddy-").make_in(folder_of(target), create)
 }
 
-pub(crate) fn create_new(path: &Path, _access: Access) -> io::Result<File> {
+/// Creates a file for writing, unless there is one.
+pub fn create_new(path: &Path, _access: Access) -> io::Result<File> {
     let mut options = File::options();
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, _access.file_mode());
@@ -72,13 +76,13 @@ fn write_synced(mut file: &File, bytes: &[u8]) -> io::Result<()> {
     sync_if_regular(file)
 }
 
-/// A pipe or a device has nothing to sync.
-pub(crate) fn sync_if_regular(file: &File) -> io::Result<()> {
+/// Syncs a regular file. A pipe or a device has nothing to sync.
+pub fn sync_if_regular(file: &File) -> io::Result<()> {
     if file.metadata().is_ok_and(|metadata| metadata.is_file()) { file.sync_all() } else { Ok(()) }
 }
 
 /// Makes the names in `folder` durable, where the system offers a way.
-pub(crate) fn sync_folder(folder: &Path) -> io::Result<()> {
+pub fn sync_folder(folder: &Path) -> io::Result<()> {
     use ErrorKind::{InvalidInput, PermissionDenied, Unsupported};
 
     match File::open(folder).and_then(|folder| folder.sync_all()) {
@@ -91,7 +95,7 @@ pub(crate) fn sync_folder(folder: &Path) -> io::Result<()> {
 }
 
 /// Creates `folder` and those above it that are missing.
-pub(crate) fn create_folders(folder: &Path, _access: Access) -> io::Result<()> {
+pub fn create_folders(folder: &Path, _access: Access) -> io::Result<()> {
     let is_missing = |folder: &&Path| !folder.as_os_str().is_empty() && !folder.exists();
     let missing: Vec<_> = folder.ancestors().take_while(is_missing).collect();
     let mut builder = DirBuilder::new();
@@ -101,13 +105,14 @@ pub(crate) fn create_folders(folder: &Path, _access: Access) -> io::Result<()> {
     missing.into_iter().try_for_each(|created| sync_folder(folder_of(created)))
 }
 
-pub(crate) fn folder_of(path: &Path) -> &Path {
+/// The folder that `path` is in, which is `.` for a bare name.
+pub fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
 /// Follows symbolic links to a regular file or a free name. Anything else cannot be replaced:
 /// a device, a pipe, or an open descriptor such as `/dev/stdout`.
-pub(crate) fn file_to_replace(path: &Path) -> io::Result<Option<PathBuf>> {
+pub fn file_to_replace(path: &Path) -> io::Result<Option<PathBuf>> {
     const MAX_LINKS: usize = 40;
     let mut path = path.to_owned();
     for _ in 0..MAX_LINKS {
