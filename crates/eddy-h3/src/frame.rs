@@ -91,7 +91,8 @@ impl FrameReader {
         self.remaining == 0 && self.kind.is_none() && self.integer.is_idle()
     }
 
-    fn claim(&mut self, input: &Bytes) -> usize {
+    /// Counts as much of `input` as belongs to the payload as read, and returns how much that is.
+    pub(crate) fn claim(&mut self, input: &Bytes) -> usize {
         let length = self.remaining.min(input.len() as u64);
         self.remaining -= length;
         length as usize

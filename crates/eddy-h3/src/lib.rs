@@ -1,7 +1,7 @@
 //! HTTP/3 (RFC 9114) and QPACK (RFC 9204) without I/O.
 //!
-//! A [`session::Session`] is all of HTTP/3 on a connection of `eddy-core`. The rest of this crate is
-//! what it is made of, and suits any QUIC implementation.
+//! With the feature `session`, `session::Session` is all of HTTP/3 on a connection of `eddy-core`.
+//! The rest of this crate is what it is made of, and suits any QUIC implementation.
 //!
 //! A [`Connection`] holds what the streams share. Each stream has a small state machine of its
 //! own, which the caller keeps beside the QUIC stream:

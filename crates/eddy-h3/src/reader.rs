@@ -83,6 +83,12 @@ impl MessageReader {
         if let Payload::Data = self.payload { self.frames.remaining() } else { 0 }
     }
 
+    /// Counts `data`, which is no more than is [left](Self::data_left), as read.
+    pub(crate) fn take_data(&mut self, data: Bytes) -> Part {
+        self.frames.claim(&data);
+        Part::Data(data)
+    }
+
     /// Whether it has given the request, or the final response.
     pub(crate) fn has_head(&self) -> bool {
         matches!(self.phase, Phase::Content(_) | Phase::Done)

@@ -198,6 +198,7 @@ impl SendStream {
     /// the stream's end or its reset, and gives `None`. Cancel-safe.
     ///
     /// The future does not borrow the stream, so it can wait beside a write, or outlive the handle.
+    /// If that is dropped unfinished, the stream counts as stopped with code 0.
     pub fn stopped(&self) -> impl Future<Output = Stopped> + Send + Sync + use<> {
         let state = &mut *self.connection.lock();
         let mut receiver = match stop_outcome(state, self.id) {
@@ -256,6 +257,7 @@ impl Drop for SendStream {
             state.senders.remove(&self.id);
             if !self.finished {
                 state.core.send_stream(self.id).reset(VarInt::default());
+                state.stop_watches.on_ended(self.id, Some(VarInt::default()));
             }
         });
     }

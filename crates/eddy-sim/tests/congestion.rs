@@ -77,9 +77,15 @@ fn every_controller_fills_nine_tenths_of_the_link() {
 
 #[test]
 fn two_cubic_flows_share_fairly() {
-    let report = run(&shared(Algorithm::Cubic, Algorithm::Cubic, secs(60)));
-    assert!(report.fairness() >= Some(0.95), "{:?}", report.fairness());
-    assert!(utilization(&report, RATE) >= 0.9);
+    // With larger windows a minute is too short for Cubic to converge, and the seed decides.
+    for seed in 0..4 {
+        let mut scenario = bottleneck(SLOW, Algorithm::Cubic, secs(60));
+        scenario.flows.push(scenario.flows[0].clone());
+        (scenario.flows[1].start, scenario.seed) = (secs(1), seed);
+        let report = run(&scenario);
+        assert!(report.fairness() >= Some(0.98), "{:?}", report.fairness());
+        assert!(utilization(&report, SLOW) >= 0.9);
+    }
 }
 
 #[test]
@@ -272,9 +278,13 @@ fn figures() {
             println!("  loss {loss}: {mean:.3}, from {shares:.3?}");
         }
         let indices = [ms(0), ms(100), secs(1), secs(5)].map(|start| {
-            let mut scenario = shared(algorithm, algorithm, time + start);
-            scenario.flows[1].start = start;
-            run(&scenario).fairness().unwrap()
+            let mut indices = [0, 1, 2, 3, 4].map(|seed| {
+                let mut scenario = shared(algorithm, algorithm, time);
+                (scenario.flows[1].start, scenario.seed) = (start, seed);
+                run(&scenario).fairness().unwrap()
+            });
+            indices.sort_by(f64::total_cmp);
+            indices[2]
         });
         println!("  Jain index, the second flow 0, 0.1, 1 and 5 s later: {indices:.3?}");
     }

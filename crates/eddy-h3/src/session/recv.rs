@@ -38,22 +38,38 @@ impl Session {
     ) -> Result<Option<Part>, RequestError> {
         let reader = self.requests.get_mut(&id).and_then(|request| request.reader.as_mut());
         let reader = reader.ok_or(RequestError::ClosedStream)?;
-        let (had_head, is_client) = (reader.has_head(), self.h3.role == Role::Client);
-        let may_be_rejected = is_client && !had_head;
-        let result = match self.h3.control.goaway {
+        let awaits_response = self.h3.role == Role::Client && !reader.has_head();
+        let awaits_request = self.h3.role == Role::Server && !reader.has_head();
+        let mut result = match self.h3.control.goaway {
             // §5.2
-            Some(limit) if may_be_rejected && u64::from(id) >= limit => Err(RequestError::Rejected),
+            Some(limit) if awaits_response && u64::from(id) >= limit => Err(RequestError::Rejected),
             _ => next_part(reader, quic.recv_stream(id), &mut self.h3, len),
         };
-        let result = result.map_err(|error| match error {
-            RequestError::Blocked => self.error(quic).unwrap_or(error),
-            RequestError::Aborted(Code::H3_REQUEST_REJECTED) if may_be_rejected => {
-                RequestError::Rejected
-            }
-            _ => error,
-        });
         match &result {
-            Ok(Some(Part::Data(_))) | Err(RequestError::Blocked) => return result,
+            Ok(Some(Part::Data(_))) => return result,
+            Err(RequestError::Blocked) => match self.error(quic) {
+                Some(error) => result = Err(error),
+                None => return result,
+            },
+            Err(RequestError::Aborted(Code::H3_REQUEST_REJECTED)) if awaits_response => {
+                result = Err(RequestError::Rejected)
+            }
+            _ => {}
+        }
+        self.after_read(quic, now, id, &result, awaits_request);
+        result
+    }
+
+    /// Acts on a head, on the end of a message, or on a failure.
+    fn after_read(
+        &mut self,
+        quic: &mut Quic,
+        now: Instant,
+        id: StreamId,
+        result: &Result<Option<Part>, RequestError>,
+        awaited_request: bool,
+    ) {
+        match result {
             Ok(Some(Part::Request(head))) => self.on_request_head(quic, id, head),
             Ok(Some(_)) => {}
             Ok(None) => _ = self.end(id, |request| request.reader.take()),
@@ -63,7 +79,7 @@ impl Session {
             }
             // §4.2.2
             Err(RequestError::Protocol(error))
-                if error.is_fields_too_large() && !is_client && !had_head =>
+                if error.is_fields_too_large() && awaited_request =>
             {
                 self.stop(quic, now, id, error.code);
             }
@@ -71,7 +87,6 @@ impl Session {
             Err(_) => self.abort(quic, now, id, Code::H3_REQUEST_CANCELLED),
         }
         self.flush_critical(quic);
-        result
     }
 
     fn on_request_head(&mut self, quic: &mut Quic, id: StreamId, head: &http::request::Parts) {
@@ -140,6 +155,7 @@ impl Session {
 }
 
 /// Takes from the `stream` only what the `reader` uses, so that content can still be gathered.
+#[inline]
 fn next_part(
     reader: &mut MessageReader,
     mut stream: RecvStream<'_>,
@@ -168,7 +184,7 @@ fn next_part(
             Err(_) => return Err(RequestError::ClosedStream),
         };
         if data_left > 0 {
-            return reader.read(&mut input, h3).map_err(RequestError::Protocol);
+            return Ok(Some(reader.take_data(input)));
         }
         let shown = input.len();
         let part = reader.read_until_data(&mut input, h3).map_err(RequestError::Protocol)?;

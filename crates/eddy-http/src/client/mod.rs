@@ -8,7 +8,7 @@
 //! | `http2`, `tcp_body` | HTTP/2's requests, and the body of a response over TCP |
 //! | `upload` | the outcome of sending a body |
 //! | `request_body`, `response_timeout`, `socket` | bodies that can be sent again, the time-out, and the state of a TCP stream |
-//! | `alt_svc`, `proxy_rules`, `url`, `origin`, `error` | what is known about servers, and how they are named and reached |
+//! | `alt_svc`, `proxy_rules`, `resolver`, `url`, `origin`, `error` | what is known about servers, and how they are named and reached |
 
 mod addresses;
 mod alt_svc;

@@ -192,6 +192,9 @@ async fn stopped_waits_beside_a_write_and_outlives_the_stream() {
     drop(send);
     assert_eq!(delivered.await, Ok(None));
 
+    let unfinished = client.open_uni().await.unwrap().stopped();
+    assert_eq!(unfinished.await, Ok(Some(0u32.into())));
+
     let send = client.open_uni().await.unwrap();
     let lost = send.stopped();
     client.close(0u32.into(), b"");

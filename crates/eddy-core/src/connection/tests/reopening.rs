@@ -243,3 +243,24 @@ fn a_failover_to_a_backup_is_announced_and_so_is_the_return() {
     pair.run(secs(2));
     assert_eq!(told(&mut pair, Side::Client), [Available; 2]);
 }
+
+#[test]
+fn a_server_keeps_validating_the_only_path_that_the_client_has_left_it() {
+    let mut pair = watchful().connect();
+    pair.settle();
+    // The client's challenge gets through. Its answers to the server's, which are padded too, do not.
+    let mut padded = 0;
+    pair.filter = Box::new(move |it| {
+        let is_padded = it.from == local(1) && it.data.len() >= 1200;
+        padded += usize::from(is_padded);
+        !is_padded || padded == 1
+    });
+    keep(&mut pair, 1);
+    pair.run(Duration::from_millis(100));
+    let now = pair.now;
+    pair.client().close_path(now, PathId::FIRST).unwrap();
+    pair.run(secs(10));
+    assert_eq!(pair.server().paths().last().unwrap().state, PathState::Opening);
+    only(&mut pair, &[1]);
+    pair.transfer(Side::Server, 20_000);
+}

@@ -67,10 +67,3 @@ fn the_same_seed_gives_the_same_events() {
         digests.push(digest);
     }
 }
-
-#[test]
-fn a_server_keeps_validating_the_only_path_that_the_client_has_left_it() {
-    for seed in [7242, 7865] {
-        run::run(seed);
-    }
-}

@@ -103,9 +103,14 @@ impl Http3 {
         while let Some(event) = session.poll_event() {
             let (Event::Request(id) | Event::Readable(id)) = event else { continue };
             loop {
-                match session.read(quic, now, id) {
+                let part = match session.read(quic, now, id) {
                     Err(RequestError::Blocked | RequestError::ClosedStream) => break,
-                    part => deliver(id.into(), part?),
+                    part => part?,
+                };
+                let is_end = part.is_none();
+                deliver(id.into(), part);
+                if is_end {
+                    break;
                 }
             }
         }
