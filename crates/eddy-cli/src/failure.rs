@@ -17,6 +17,8 @@ pub(crate) enum Exit {
     Untrusted = 4,
     HttpStatus = 5,
     Transfer = 6,
+    /// Some files of a copy have failed.
+    Partial = 7,
     Interrupted = 130,
 }
 

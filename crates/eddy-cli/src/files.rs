@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::Path;
 
+use eddy_transfer::copy::Token;
 use eddy_transfer::fs::durable;
 use serde::Serialize;
 
@@ -27,6 +28,12 @@ pub(crate) fn read_settings(path: &Path) -> Result<Vec<u8>, Failure> {
         return Err(Exit::Usage.with(format_args!("{} is over 1 MiB", path.display())));
     }
     Ok(bytes)
+}
+
+/// The upload token that is all of a file's text.
+pub(crate) fn read_token(path: &Path) -> Result<Token, Failure> {
+    let token = encoding_rs::UTF_8.decode(&read_settings(path)?).0.parse();
+    token.map_err(|cause| Exit::Usage.with(format_args!("{}: {cause}", path.display())))
 }
 
 /// Prints a command's result. It has failed if that does not arrive.

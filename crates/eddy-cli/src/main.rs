@@ -3,6 +3,7 @@
 mod bench;
 mod client;
 mod completions;
+mod copy;
 mod failure;
 mod files;
 mod get;
@@ -13,7 +14,9 @@ mod os;
 mod plugin;
 mod secret;
 mod serve;
+mod shell;
 mod sim;
+mod terminal;
 mod units;
 
 use std::process::ExitCode;
@@ -22,7 +25,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use failure::Failure;
 
-/// Serve and fetch files over HTTP/3.
+/// Copy, serve and fetch files over HTTP/3.
 #[derive(Debug, Parser)]
 #[command(name = "eddy", version, after_help = EXAMPLES)]
 struct Cli {
@@ -35,11 +38,20 @@ struct Cli {
 
 const EXAMPLES: &str = "\
 Examples:
+  eddy cp -r data/ user@host:backup/
+  eddy send report.pdf photos/
   eddy serve ./public
   eddy get -k https://localhost:4433/big.iso -o big.iso";
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    /// Copy files and folders to or from another machine, verified
+    Cp(copy::cp::Args),
+    /// Offer files and folders under a link, until somebody has copied them
+    Send(copy::send::Args),
+    /// Be the other end of an `eddy cp` over ssh
+    #[command(hide = true)]
+    FarEnd(copy::far_end::Args),
     /// Serve a folder or an application over HTTP/3, HTTP/2 and HTTP/1.1
     Serve(serve::Args),
     /// Download or upload over HTTP/3, or over TCP where QUIC is blocked
@@ -78,6 +90,9 @@ fn run() -> Result<(), Failure> {
     };
     log::start(verbose);
     match command {
+        Command::Cp(args) => copy::cp::run(args),
+        Command::Send(args) => copy::send::run(args),
+        Command::FarEnd(args) => copy::far_end::run(args),
         Command::Serve(args) => serve::run(args, config, hangups),
         Command::Get(args) => get::run(args),
         Command::Bench(args) => bench::run(args),

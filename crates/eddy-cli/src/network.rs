@@ -83,6 +83,18 @@ impl NetworkArgs {
             || std::env::var_os("QLOGDIR").is_some_and(|folder| !folder.is_empty())
     }
 
+    /// The flags that give the far end of a copy the same settings, apart from plugins.
+    pub(crate) fn for_far_end(&self) -> impl Iterator<Item = String> {
+        let flags = [
+            self.max_udp_payload.map(|bytes| format!("--max-udp-payload={bytes}")),
+            self.no_gso.then(|| "--no-gso".into()),
+            (self.cc != Algorithm::default()).then(|| format!("--cc={}", self.cc)),
+            (self.scheduler != Policy::default())
+                .then(|| format!("--scheduler={}", self.scheduler)),
+        ];
+        flags.into_iter().flatten()
+    }
+
     pub(crate) fn gso(&self) -> bool {
         !self.no_gso
     }

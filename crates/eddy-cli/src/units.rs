@@ -14,6 +14,15 @@ pub(crate) fn seconds(text: &str) -> Result<Duration, &'static str> {
     seconds.ok_or("expected a number of seconds from 0.1 to 86400, or a time such as 500ms or 2min")
 }
 
+/// The same, or 0.
+pub(crate) fn seconds_or_none(text: &str) -> Result<Duration, &'static str> {
+    if is_off(text) || time(text) == Some(Duration::ZERO) {
+        Ok(Duration::ZERO)
+    } else {
+        seconds(text)
+    }
+}
+
 /// A server's time-out, which 0 turns off.
 pub(crate) fn seconds_or_never(text: &str) -> Result<Duration, &'static str> {
     match time(text) {

@@ -44,7 +44,7 @@ pub use eddy_h3::{Code, Config, Error as Violation};
 pub use eddy_quic::{self as quic, tls};
 pub use error::{BoxError, Error};
 #[cfg(feature = "files")]
-pub use files::{FileBody, ServeFiles};
+pub use files::{FileBody, FolderView, ServeFiles};
 pub use http;
 pub use recv::RecvBody;
 pub use server::{

@@ -190,7 +190,7 @@ impl Drop for Receiver {
         self.stream.with(|session, quic, _| match quic.side() {
             // RFC 9114 §4.1: a server may answer without reading the whole request.
             Side::Server => session.stop(quic, now, id, Code::H3_NO_ERROR),
-            // A response that is whole cancels nothing, read or not.
+            // A response of which only the end is unread cancels nothing.
             Side::Client if session.is_at_end(quic, id) => _ = session.read(quic, now, id),
             Side::Client => session.abort(quic, now, id, Code::H3_REQUEST_CANCELLED),
         });

@@ -52,9 +52,11 @@ impl Sender {
             let is_last = next.as_ref().is_some_and(|frame| {
                 frame.as_ref().is_none_or(|frame| frame.is_trailers() || body.is_end_stream())
             });
-            let (id, head) = (self.stream.id, head.take());
+            // The head's extensions may use the connection when they are dropped, so not under its lock.
+            let (id, owned_head) = (self.stream.id, head.take());
+            let head = owned_head.as_ref();
             self.send(move |session, quic| {
-                head.map_or(Ok(()), |head| session.send_response(quic, id, &head))?;
+                head.map_or(Ok(()), |head| session.send_response(quic, id, head))?;
                 match next.flatten().map(|frame| frame.into_data().map_err(Frame::into_trailers)) {
                     Some(Ok(data)) => session.send_data(quic, id, data)?,
                     Some(Err(Ok(trailers))) => session.send_trailers(quic, id, &trailers)?,

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::path::Path;
-use std::pin::pin;
+use std::time::Duration;
 
 use bytes::Bytes;
 use eddy_http::{ClientError, ResponseBody};
@@ -14,6 +14,7 @@ use crate::output::Output;
 use crate::record::Checkpoint;
 use crate::resource::Resource;
 use crate::resume::Resumed;
+use crate::retry::{self, Backoff, DEFAULT_RETRY_TIME};
 use crate::source::{self, Source};
 
 pub(crate) type Answer = Response<ResponseBody>;
@@ -26,6 +27,8 @@ pub enum Event {
     Restarted(&'static str),
     /// So many of an earlier run's last bytes are not known to be right, and are fetched again.
     Refetching(u64),
+    /// The response has broken off at this offset, and the rest is asked for again.
+    Retrying(u64),
     /// Content is about to be written.
     Began {
         /// How much is there already.
@@ -45,17 +48,25 @@ pub enum Event {
 pub struct Download<R, F = fn(Event)> {
     pub(crate) resource: R,
     pub(crate) observer: F,
+    retry_for: Duration,
 }
 
 impl<R: Resource> Download<R> {
     /// A download that reports no events.
     pub fn new(resource: R) -> Self {
-        Self { resource, observer: drop }
+        Self { resource, observer: drop, retry_for: DEFAULT_RETRY_TIME }
+    }
+
+    /// For how long after its last byte a response that breaks off is asked for again. That takes a
+    /// strong validator. Default: 120 s.
+    #[must_use]
+    pub fn retry_for(self, retry_for: Duration) -> Self {
+        Self { retry_for, ..self }
     }
 
     /// Has `observer` called with each event.
     pub fn on_event<F: Fn(Event)>(self, observer: F) -> Download<R, F> {
-        Download { resource: self.resource, observer }
+        Download { resource: self.resource, observer, retry_for: self.retry_for }
     }
 }
 
@@ -94,8 +105,8 @@ impl<R: Resource, F: Fn(Event)> Download<R, F> {
         output.begin(self.source(response), Checkpoint::default())
     }
 
-    /// Appends the body of `response` to `output`. If QUIC is blocked midway, it asks for the rest
-    /// over TCP.
+    /// Appends the body of `response` to `output`. If that breaks off, or QUIC is blocked midway, it
+    /// asks for the rest.
     pub async fn copy(&self, response: Answer, output: &mut Output) -> Result<(), Error<R::Error>> {
         self.copy_from(self.source(&response), 0, response, output).await
     }
@@ -113,7 +124,7 @@ impl<R: Resource, F: Fn(Event)> Download<R, F> {
     /// `response` starts at `offset` of the `source`, if it has one.
     pub(crate) async fn copy_from(
         &self,
-        mut source: Option<Source>,
+        source: Option<Source>,
         offset: u64,
         response: Answer,
         output: &mut Output,
@@ -121,35 +132,84 @@ impl<R: Resource, F: Fn(Event)> Download<R, F> {
         let total = source::content_length(response.headers()).map(|it| it.saturating_add(offset));
         (self.observer)(Event::Began { offset, total });
         let (is_success, mut body) = (response.status().is_success(), response.into_body());
-        let mut quic_blocked = pin!(body.quic_blocked());
-        let mut position = offset;
+        let mut quic_blocked = source.is_some().then(|| Box::pin(body.quic_blocked()));
+        let (mut position, mut backoff) = (offset, Backoff::new(self.retry_for));
         loop {
             let data = tokio::select! {
                 biased;
                 data = next_data(&mut body) => data,
-                () = &mut quic_blocked, if source.is_some() => {
-                    body = self.rest(source.take(), position).await.unwrap_or(body);
+                Some(()) = async { quic_blocked.as_mut()?.await; Some(()) } => {
+                    quic_blocked = None;
+                    if let Rest::Body(rest) = self.rest(source.as_ref(), position).await {
+                        body = *rest;
+                    }
                     continue;
                 }
             };
-            let Some(data) = data.map_err(|cause| Error::CutOff { position, total, cause })? else {
-                break;
-            };
-            position += data.len() as u64;
-            (self.observer)(Event::Received(data.len() as u64));
-            output.write(data).await?;
+            match data {
+                Ok(Some(data)) => {
+                    position += data.len() as u64;
+                    (self.observer)(Event::Received(data.len() as u64));
+                    output.write(data).await?;
+                    backoff.on_progress();
+                }
+                Ok(None) => break,
+                Err(cause) => {
+                    let source = source.as_ref().filter(|_| retry::is_transient(&cause));
+                    let rest = self.retry(source, position, &mut backoff).await;
+                    body = rest.ok_or(Error::CutOff { position, total, cause })?;
+                    quic_blocked = Some(Box::pin(body.quic_blocked()));
+                }
+            }
         }
         if is_success { body.finish_upload().await.map_err(Error::Upload) } else { Ok(()) }
     }
 
-    /// The rest of the very same version, in a new response.
-    async fn rest(&self, source: Option<Source>, offset: u64) -> Option<ResponseBody> {
-        let source = source.filter(|source| offset < source.length)?;
-        let response = self.fetch(source.request_from(offset)).await.ok()?;
-        source
-            .is_continued_by(&self.resource.uri(), &response, offset)
-            .then(|| response.into_body())
+    /// Asks for the rest until it comes, the version is gone or the time is up.
+    async fn retry(
+        &self,
+        source: Option<&Source>,
+        offset: u64,
+        backoff: &mut Backoff,
+    ) -> Option<ResponseBody> {
+        while source.is_some() && backoff.allows_more() {
+            let is_first = backoff.is_fresh();
+            backoff.wait().await;
+            let rest = self.rest(source, offset).await;
+            if is_first && !matches!(rest, Rest::Gone) {
+                (self.observer)(Event::Retrying(offset));
+            }
+            match rest {
+                Rest::Body(body) => return Some(*body),
+                Rest::NotNow => {}
+                Rest::Gone => break,
+            }
+        }
+        None
     }
+
+    /// Asks for the rest of the very same version.
+    async fn rest(&self, source: Option<&Source>, offset: u64) -> Rest {
+        let Some(source) = source.filter(|source| offset < source.length) else {
+            return Rest::Gone;
+        };
+        match self.fetch(source.request_from(offset)).await {
+            Ok(response) if source.is_continued_by(&self.resource.uri(), &response, offset) => {
+                Rest::Body(response.into_body().into())
+            }
+            Ok(response) if !retry::is_transient_status(response.status()) => Rest::Gone,
+            _ => Rest::NotNow,
+        }
+    }
+}
+
+/// What has come of asking for the rest of a response.
+enum Rest {
+    Body(Box<ResponseBody>),
+    /// The server cannot be reached, or is busy.
+    NotNow,
+    /// It no longer has that version, or sends no ranges.
+    Gone,
 }
 
 impl<R: fmt::Debug, F> fmt::Debug for Download<R, F> {

@@ -1,4 +1,5 @@
-//! Downloads that resume safely, and replace a file only with a whole one. `eddy get` is made of it.
+//! Moves files so that each is replaced only by a whole one. [`copy`] has the verified copies of
+//! trees behind `eddy cp` and `eddy send`, and the rest is the downloads behind `eddy get`.
 //!
 //! ```no_run
 //! use eddy_http::tls::{self, Trust};
@@ -24,6 +25,8 @@
 
 #![forbid(unsafe_code)]
 
+mod block_list;
+pub mod copy;
 mod download;
 mod error;
 pub mod fs;
@@ -33,6 +36,8 @@ mod partial;
 mod record;
 mod resource;
 mod resume;
+mod retry;
+mod sha256;
 mod source;
 mod spot_check;
 mod writer;
@@ -43,3 +48,4 @@ pub use output::Output;
 pub use record::Checkpoint;
 pub use resource::{Get, Resource};
 pub use resume::Resumed;
+pub use retry::DEFAULT_RETRY_TIME;

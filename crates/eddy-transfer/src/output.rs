@@ -14,6 +14,7 @@ use crate::error::FileError;
 use crate::fs::{self, durable};
 use crate::partial::{Held, Partial};
 use crate::record::Checkpoint;
+use crate::sha256::Sha256;
 use crate::source::Source;
 use crate::writer::Writer;
 
@@ -27,6 +28,8 @@ pub struct Output {
     writer: Writer,
     /// Whether a regular file is written on a thread of its own.
     has_thread: bool,
+    /// The hash of all that it holds, if that is wanted and has all passed through here.
+    sha256: Option<Sha256>,
 }
 
 impl Output {
@@ -74,6 +77,7 @@ impl Output {
             stream: None,
             writer: Writer::Closed,
             has_thread,
+            sha256: None,
         };
         open(&mut output).map_err(|error| output.failed(error))?;
         Ok(output)
@@ -135,8 +139,37 @@ impl Output {
         held.map_err(|error| FileError::new("check", &self.name, error))
     }
 
+    /// Keeps those of its first `length` bytes that match a `list` of hashes.
+    pub(crate) async fn adopt(&self, length: u64, list: Bytes) -> Result<Checkpoint, FileError> {
+        let Some(partial) = self.partial.clone() else { return Ok(Checkpoint::default()) };
+        blocking(move || partial.adopt(length, &list)).await.map_err(|error| self.failed(error))
+    }
+
     /// Leaves the file as it is, because it is whole.
     pub(crate) fn keep_target(&mut self) {
+        self.discard();
+        self.sha256 = None;
+    }
+
+    /// Hashes what is written from here on, so that [`sha256`](Self::sha256) need not read it again.
+    /// A stream cannot be hashed without this.
+    pub fn hash_writes(&mut self) {
+        self.sha256 = Some(Sha256::default());
+    }
+
+    /// The SHA-256 hash of all its content. No write may follow.
+    pub async fn sha256(&mut self) -> Result<[u8; 32], FileError> {
+        self.flush().await?;
+        if let Some(hasher) = self.sha256.take() {
+            return Ok(hasher.finish());
+        }
+        let file = self.partial.as_ref().map_or_else(|| File::open(&self.name), Partial::open_held);
+        let hash = blocking(move || Sha256::of(file?)).await;
+        hash.map_err(|error| FileError::new("check", &self.name, error))
+    }
+
+    /// Leaves the file as it was, and drops what has arrived, since it is wrong.
+    pub fn discard(&mut self) {
         self.partial.take().iter().for_each(Partial::discard);
     }
 
@@ -153,6 +186,7 @@ impl Output {
         kept: Checkpoint,
     ) -> Result<(), FileError> {
         let Some(partial) = &self.partial else { return Ok(()) };
+        self.sha256.take_if(|_| kept.length > 0);
         let writer = partial.writer(source, kept).and_then(|it| Writer::new(it, self.has_thread));
         self.writer = writer.map_err(|error| self.failed(error))?;
         Ok(())
@@ -160,6 +194,7 @@ impl Output {
 
     /// Appends `data`.
     pub async fn write(&mut self, data: Bytes) -> Result<(), FileError> {
+        self.sha256.iter_mut().for_each(|hasher| hasher.update(&data));
         self.writer.write(data).await.map_err(|error| self.failed(error))
     }
 

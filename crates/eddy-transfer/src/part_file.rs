@@ -13,7 +13,7 @@ use crate::source::Source;
 const CHECKPOINT_BYTES: u64 = 1 << 20;
 const CHECKPOINT_INTERVAL: Duration = Duration::from_millis(100);
 /// How much is written between two starts of write-back, which leaves little for the last sync.
-const WRITE_BACK_BYTES: u64 = 8 << 20;
+pub(crate) const WRITE_BACK_BYTES: u64 = 8 << 20;
 
 #[derive(Debug)]
 pub(crate) struct PartFile {
@@ -34,7 +34,7 @@ impl PartFile {
     }
 
     /// Syncs on another thread, unless that is under way or no thread can be had.
-    fn start_write_back(self: &Arc<Self>, record: Option<Arc<File>>) {
+    pub(crate) fn start_write_back(self: &Arc<Self>, record: Option<Arc<File>>) {
         if self.failure.try_lock().is_err() {
             return;
         }

@@ -95,6 +95,15 @@ impl Partial {
         })
     }
 
+    /// Makes the unfinished download begin with what matches a `list` of hashes, of the first `length`
+    /// bytes that are [held](Self::open_held).
+    pub(crate) fn adopt(&self, length: u64, list: &[u8]) -> io::Result<Checkpoint> {
+        let (held, is_in_place) = (self.open_held()?, self.length() > 0);
+        let keep =
+            |block: &[u8]| if is_in_place { Ok(()) } else { (&self.part.data).write_all(block) };
+        crate::block_list::matching_start(held, length, list, keep)
+    }
+
     /// Drops what lies beyond `kept`, and writes from there. Without a `source` that cannot be
     /// resumed later.
     pub(crate) fn writer(

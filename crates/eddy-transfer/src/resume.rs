@@ -9,7 +9,9 @@ use crate::partial::Held;
 use crate::record::{Checkpoint, Mark};
 use crate::resource::Resource;
 use crate::source::Source;
-use crate::spot_check;
+use crate::{block_list, spot_check};
+
+const DIFFERS: &str = "its bytes differ from the server's";
 
 /// What has come of [`Download::resume`].
 #[derive(Debug)]
@@ -51,6 +53,10 @@ impl<R: Resource, F: Fn(Event)> Download<R, F> {
             Held::Start(source, kept) => self.append(source, kept, output).await?,
             Held::Whole(mark) => self.confirm(mark, output).await?,
         };
+        let attempt = match attempt {
+            Attempt::Restart(reason, None) => self.check_blocks(reason, output).await?,
+            attempt => attempt,
+        };
         let (reason, response) = match attempt {
             Attempt::Done => return Ok(Resumed::Complete),
             Attempt::Restart(reason, Some(response)) => (reason, response),
@@ -69,7 +75,7 @@ impl<R: Resource, F: Fn(Event)> Download<R, F> {
         output: &mut Output,
     ) -> Result<Attempt, Error<R::Error>> {
         if !self.agrees(&source, kept.length, output).await? {
-            return Ok(Attempt::Restart("its bytes differ from the server's", None));
+            return Ok(Attempt::Restart(DIFFERS, None));
         }
         // If nothing is missing, asking for the last byte still proves the version.
         let offset = kept.length.min(source.length - 1);
@@ -88,6 +94,30 @@ impl<R: Resource, F: Fn(Event)> Download<R, F> {
             self.copy_from(Some(source), offset, response, output).await?;
         }
         Ok(Attempt::Done)
+    }
+
+    /// Keeps as much as an Eddy server's hashes prove, whoever wrote it. Without those, the download
+    /// starts again for the `reason`.
+    async fn check_blocks(
+        &self,
+        reason: &'static str,
+        output: &mut Output,
+    ) -> Result<Attempt, Error<R::Error>> {
+        let length = output.existing().and_then(|it| it.metadata().ok()).map_or(0, |it| it.len());
+        let mut response = self.fetch(block_list::request(length)).await?;
+        if !block_list::is_list(&response) {
+            return Ok(Attempt::restart(reason, response));
+        }
+        let Some(source) = block_list::source(&self.resource.uri(), &mut response) else {
+            return Ok(Attempt::Restart(reason, None));
+        };
+        let length = length.min(source.length);
+        let list = response.into_body().bytes(block_list::size(length)).await;
+        let list = list.map_err(|cause| Error::CutOff { position: 0, total: None, cause })?;
+        match output.adopt(length, list).await? {
+            Checkpoint { length: 0, .. } => Ok(Attempt::Restart(DIFFERS, None)),
+            kept => self.append(source, kept, output).await,
+        }
     }
 
     /// Leaves a finished download alone if it is the server's current version.

@@ -4,6 +4,7 @@ mod adapters;
 mod browser;
 mod cases;
 mod changing_links;
+mod copy;
 mod extensions;
 mod external;
 mod fixture;

@@ -105,7 +105,12 @@ impl Args {
         Ok(Load {
             url: self.url.clone(),
             headers,
-            connector: quic::connector(&self.trust, &self.network, self.quic_version, timeout)?,
+            connector: quic::connector(
+                self.trust.tls(true)?,
+                &self.network,
+                self.quic_version,
+                timeout,
+            )?,
             connections: self.connections.into(),
             streams: self.streams.into(),
             threads: self.threads.map_or_else(cores, usize::from).min(self.connections.into()),

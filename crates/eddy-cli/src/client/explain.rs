@@ -83,7 +83,7 @@ pub(crate) fn cause(error: &ClientError) -> String {
     }
 }
 
-fn no_connection(origin: &str, error: &ConnectError) -> Failure {
+pub(crate) fn no_connection(origin: &str, error: &ConnectError) -> Failure {
     use ConnectError::{Both, Handshake, Proxy, Resolve, Tcp, Tls};
     use ConnectionError::{HandshakeTimedOut, TimedOut, VersionMismatch};
 

@@ -6,9 +6,8 @@ use std::time::Duration;
 use eddy_http::Connector;
 use eddy_quic::congestion::Algorithm;
 use eddy_quic::multipath::Policy;
-use eddy_quic::{ClientConfig, Version};
+use eddy_quic::{ClientConfig, Version, rustls};
 
-use super::trust::TrustArgs;
 use crate::failure::Failure;
 use crate::network::{NetworkArgs, Tuning};
 
@@ -25,7 +24,7 @@ pub(crate) enum VersionChoice {
 }
 
 pub(crate) fn connector(
-    trust: &TrustArgs,
+    tls: rustls::ClientConfig,
     network: &NetworkArgs,
     version: Option<VersionChoice>,
     timeout: Option<Duration>,
@@ -38,7 +37,7 @@ pub(crate) fn connector(
     // rebound, the server learns the new address only from a packet of ours.
     transport.keep_alive = Some((idle_timeout / 4).min(Duration::from_secs(1)));
 
-    let mut config = ClientConfig::new(trust.tls()?);
+    let mut config = ClientConfig::new(tls);
     config.transport = Arc::new(transport);
     match version.unwrap_or(VersionChoice::Auto) {
         VersionChoice::Auto => {}

@@ -28,8 +28,9 @@ pub(crate) struct TrustArgs {
 }
 
 impl TrustArgs {
-    pub(super) fn tls(&self) -> Result<rustls::ClientConfig, Failure> {
+    pub(crate) fn tls(&self, needs_trust: bool) -> Result<rustls::ClientConfig, Failure> {
         let trust = match &self.cacert {
+            _ if !needs_trust => Ok(Trust::Fingerprints(Vec::new())),
             _ if self.insecure => Ok(Trust::Insecure),
             Some(path) => Trust::from_file(path),
             None => Ok(Trust::Platform),

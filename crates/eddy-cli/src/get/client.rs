@@ -1,6 +1,7 @@
 //! Sends the request that the flags describe.
 
 use std::cell::{Cell, RefCell};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use eddy_http::{ClientError, ClientOptions, Protocols, ResponseBody};
@@ -9,12 +10,12 @@ use tokio::time::{sleep, timeout};
 
 use super::alt_svc::AltSvcFile;
 use super::heads::HeadLog;
-use super::links::Links;
 use super::request::Transfer;
-use super::settings::Settings;
-use super::terminal::warn;
+use crate::client::links::Links;
+use crate::client::settings::Settings;
 use crate::client::{explain, quic};
 use crate::failure::Failure;
+use crate::terminal::warn;
 
 /// Lets the other tasks of this thread send CONNECTION_CLOSE. Waiting for the answer would add a
 /// round trip to every run, and RFC 9000 §10.2 does not ask it of a program that closes its socket.
@@ -40,6 +41,7 @@ impl Client {
     pub(super) fn new(
         settings: &Settings,
         mut options: ClientOptions,
+        alt_svc: Option<PathBuf>,
         head_log: Option<HeadLog>,
     ) -> Result<Self, Failure> {
         let links = Links::default();
@@ -48,9 +50,9 @@ impl Client {
             move |link| links.add(link)
         });
         // curl takes an empty name for a cache that lasts one run, which is the default here.
-        let alt_svc = settings.alt_svc.clone().filter(|path| !path.as_os_str().is_empty());
+        let alt_svc = alt_svc.filter(|path| !path.as_os_str().is_empty());
         let alt_svc = alt_svc.map(|path| AltSvcFile::load(path, options.alt_svc.clone()));
-        let connector = settings.connector()?;
+        let connector = settings.connector(true)?;
         let (protects, may_fall_back) =
             (settings.network.plugins.protects_traffic()?, options.protocols == Protocols::Any);
         let tcp_warning = match protects {

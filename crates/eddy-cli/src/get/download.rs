@@ -1,5 +1,7 @@
 //! Decides what of each response is written, and tells the user how its download goes.
 
+use std::time::Duration;
+
 use eddy_http::ResponseBody;
 use eddy_transfer::{Error, Event, Resource, Resumed};
 use http::{HeaderMap, Response, StatusCode, Uri};
@@ -9,9 +11,9 @@ use super::heads;
 use super::output::Output;
 use super::progress::Progress;
 use super::request::Transfer;
-use super::terminal::warn;
 use crate::client::explain;
 use crate::failure::{Exit, Failure};
+use crate::terminal::warn;
 
 type Answer = Response<ResponseBody>;
 
@@ -19,6 +21,9 @@ type Answer = Response<ResponseBody>;
 pub(super) struct Download<'a> {
     pub(super) client: &'a Client,
     pub(super) progress: &'a Progress,
+    pub(super) retry_for: Duration,
+    /// The hash that the output must have.
+    pub(super) sha256: Option<&'a [u8; 32]>,
     pub(super) resume: bool,
     /// Whether each head goes to the output before its body.
     pub(super) show_heads: bool,
@@ -49,13 +54,39 @@ impl Resource for Requested<'_> {
 impl<'a> Download<'a> {
     /// Writes the bodies one after the other.
     pub(super) async fn all(self, all: &[Transfer], output: &mut Output) -> Result<(), Failure> {
+        self.prepare(output);
         let fetched = match all {
             [transfer] if self.resume => self.resumed(transfer, output).await,
             [transfer] => self.save(transfer, self.fetch(transfer).await?, output).await,
             _ => self.sparing(output).joined(all, output).await,
         };
-        // Also after a failure: a stream keeps what has arrived.
-        fetched.and(output.flush().await)
+        self.finish(fetched, output).await
+    }
+
+    pub(super) fn prepare(self, output: &mut Output) {
+        if self.sha256.is_some() {
+            output.file.hash_writes();
+        }
+    }
+
+    /// Writes the rest, also after a failure, since a stream keeps what has arrived. Then checks the hash.
+    pub(super) async fn finish(
+        self,
+        fetched: Result<(), Failure>,
+        output: &mut Output,
+    ) -> Result<(), Failure> {
+        fetched.and(output.flush().await)?;
+        let Some(expected) = self.sha256 else { return Ok(()) };
+        match output.file.sha256().await? {
+            found if found == *expected => Ok(()),
+            found => {
+                output.file.discard();
+                let (name, found) = (output.file.name().display(), hex::encode(found));
+                Err(Exit::Transfer.with(format_args!(
+                    "{name}: the download's SHA-256 is {found}, and not the one given"
+                )))
+            }
+        }
     }
 
     pub(super) async fn fetch(self, transfer: &Transfer) -> Result<Answer, Failure> {
@@ -89,11 +120,12 @@ impl<'a> Download<'a> {
         output: &Output,
     ) -> eddy_transfer::Download<Requested<'a>, impl Fn(Event) + use<'a>> {
         let name = output.file.name().display().to_string();
-        eddy_transfer::Download::new(Requested(self.client, transfer)).on_event(move |event| match event {
+        eddy_transfer::Download::new(Requested(self.client, transfer)).retry_for(self.retry_for).on_event(move |event| match event {
             Event::Restarted(reason) => warn(format_args!("{name}: {reason}, so the download starts again")),
             Event::Refetching(lost) => warn(format_args!(
                 "{name}: the last {lost} bytes are not known to be right, so they are fetched again"
             )),
+            Event::Retrying(offset) => warn(format_args!("{name}: cut off after {offset} bytes; trying again")),
             Event::Began { offset, total } => self.progress.begin(offset, total),
             Event::Received(bytes) => self.progress.advance(bytes),
             _ => {}

@@ -14,9 +14,9 @@ use super::names::{self, Taken};
 use super::output::{self, Output};
 use super::request::Transfer;
 use super::targets::Destination;
-use super::terminal::warn;
 use crate::client::url::Url;
 use crate::failure::Failure;
+use crate::terminal::warn;
 
 pub(super) struct Folder<'a> {
     pub(super) path: &'a Path,
@@ -95,7 +95,9 @@ impl Folder<'_> {
         response: Response<ResponseBody>,
         output: &mut Output,
     ) -> Result<(), Failure> {
-        self.download.save(transfer, response, output).await.and(output.flush().await)
+        self.download.prepare(output);
+        let fetched = self.download.save(transfer, response, output).await;
+        self.download.finish(fetched, output).await
     }
 
     /// Saves under the name that the server wants, in place of the `reserved` one. A server must

@@ -7,24 +7,24 @@ mod download;
 mod file_input;
 mod folder;
 mod heads;
-mod links;
 mod names;
 mod ordered;
 mod output;
-mod paths;
 mod progress;
 mod request;
-mod settings;
 mod stats;
 mod targets;
-mod terminal;
 mod upload;
+mod url_list;
 
 use std::collections::HashSet;
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use clap::builder::{OsStringValueParser, TypedValueParser};
+
+use crate::client::settings::Settings;
 use crate::client::url::Url;
 use crate::failure::{Exit, Failure};
 use crate::{files, network, os, units};
@@ -37,7 +37,6 @@ use ordered::Ordered;
 use output::Output;
 use progress::Progress;
 use request::{RequestArgs, Transfer};
-use settings::Settings;
 use stats::Stats;
 use targets::{Destination, TargetArgs, Targets};
 
@@ -63,8 +62,11 @@ Set SSLKEYLOGFILE to a file to log TLS secrets for Wireshark, and QLOGDIR to a f
 #[command(after_help = EXAMPLES, group = clap::ArgGroup::new("file").multiple(true))]
 pub(crate) struct Args {
     /// What to download; several bodies are written one after the other, or with -O at once
-    #[arg(value_name = "URL", required = true)]
+    #[arg(value_name = "URL", required_unless_present = "url_list")]
     urls: Vec<Url>,
+    /// Also download the URLs in FILE, one on each line, or with - those on standard input
+    #[arg(long = "urls", value_name = "FILE")]
+    url_list: Option<PathBuf>,
     #[command(flatten)]
     targets: Ordered<TargetArgs>,
     /// With -O, prefer the name in content-disposition, which never replaces a file
@@ -77,6 +79,10 @@ pub(crate) struct Args {
     /// Keep what an earlier run has fetched, if it is intact and the server has the same version
     #[arg(short = 'c', long = "continue", requires = "file", conflicts_with = "show_headers")]
     resume: bool,
+    /// Fail unless the download has this SHA-256 hash, and then replace no file
+    #[arg(long, value_name = "HEX", value_parser = sha256)]
+    #[arg(conflicts_with_all = ["show_headers", "head", "fail_with_body"])]
+    sha256: Option<[u8; 32]>,
     /// Write each response's headers before its body
     #[arg(short = 'i', long, alias = "include")]
     show_headers: bool,
@@ -95,6 +101,9 @@ pub(crate) struct Args {
     /// Write the statistics as JSON to FILE, or with - to standard output
     #[arg(long, value_name = "FILE")]
     stats_json: Option<PathBuf>,
+    /// Remember in FILE, in curl's format, where servers have HTTP/3 and where QUIC is blocked
+    #[arg(long, value_name = "FILE", value_parser = OsStringValueParser::new().map(PathBuf::from))]
+    alt_svc: Option<PathBuf>,
     /// curl's flags for what `eddy get` does anyway.
     #[arg(short = 'f', long, short_aliases = ['S', 'Z'], hide = true)]
     #[arg(aliases = ["show-error", "parallel"], action = clap::ArgAction::Count)]
@@ -103,6 +112,11 @@ pub(crate) struct Args {
     request: RequestArgs,
     #[command(flatten)]
     settings: Settings,
+}
+
+fn sha256(text: &str) -> Result<[u8; 32], &'static str> {
+    hex::FromHex::from_hex(text.trim().trim_start_matches("sha256:"))
+        .or(Err("expected 64 hexadecimal digits"))
 }
 
 /// Where the bodies go.
@@ -114,7 +128,11 @@ enum Target {
 
 impl Args {
     fn check(&self, transfers: &[Transfer], targets: &Targets) -> Result<(), Failure> {
-        let problem = if !self.resume {
+        let problem = if transfers.is_empty() {
+            "the file of --urls has no URL"
+        } else if self.sha256.is_some() && transfers.len() > 1 {
+            "--sha256 takes one URL"
+        } else if !self.resume {
             return Ok(());
         } else if transfers.len() > 1 && matches!(targets, Targets::Joined(_)) {
             "--continue takes one URL for each file; use --output-dir"
@@ -129,7 +147,7 @@ impl Args {
     /// Makes the folders, and checks that no output would replace another.
     fn prepare(&self, targets: &Targets) -> Result<Taken, Failure> {
         self.targets.create_folders(targets)?;
-        let others = [&self.stats_json, &self.dump_header, &self.settings.alt_svc];
+        let others = [&self.stats_json, &self.dump_header, &self.alt_svc];
         let mut files = targets.files();
         files.extend(others.into_iter().filter_map(Option::as_deref));
         targets::reserve(&files, self.targets.folder())
@@ -155,7 +173,7 @@ impl Args {
             options.pool_timeout = Duration::ZERO;
         }
         let head_log = self.dump_header.as_deref().map(HeadLog::create).transpose()?;
-        Client::new(&self.settings, options, head_log)
+        Client::new(&self.settings, options, self.alt_svc.clone(), head_log)
     }
 
     async fn download(
@@ -168,7 +186,17 @@ impl Args {
         let (resume, show_errors) = (self.resume, self.fail_with_body);
         let (show_heads, show_bodies) =
             (self.show_headers || self.request.head, !self.request.head);
-        let download = Download { client, progress, resume, show_heads, show_bodies, show_errors };
+        let (retry_for, sha256) = (self.settings.retry_for(), self.sha256.as_ref());
+        let download = Download {
+            client,
+            progress,
+            retry_for,
+            sha256,
+            resume,
+            show_heads,
+            show_bodies,
+            show_errors,
+        };
         let (destinations, taken) = match target {
             Target::One(output) => return download.all(transfers, output).await,
             Target::Each(destinations, taken) => (destinations, std::mem::take(taken).into()),
@@ -189,7 +217,8 @@ fn room_for_downloads() -> usize {
     room.max(1).try_into().unwrap_or(usize::MAX)
 }
 
-pub(crate) fn run(args: Args) -> Result<(), Failure> {
+pub(crate) fn run(mut args: Args) -> Result<(), Failure> {
+    args.urls.extend(args.url_list.as_deref().map(url_list::read).transpose()?.unwrap_or_default());
     let transfers = args.request.transfers(&args.urls)?;
     let targets = args.targets.targets(transfers.len());
     args.check(&transfers, &targets)?;

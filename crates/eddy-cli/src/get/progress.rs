@@ -8,8 +8,8 @@ use eddy_quic::multipath::PathState;
 use indicatif::{DecimalBytes, ProgressBar, ProgressDrawTarget};
 use indicatif::{ProgressState, ProgressStyle};
 
-use super::links::Links;
-use super::terminal::BAR;
+use crate::client::links::Links;
+use crate::terminal::BAR;
 
 const SIZED: &str =
     "{wide_bar} {decimal_bytes} of {decimal_total_bytes}, {decimal_bytes_per_sec}, {eta} left";

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::client::Client;
 use super::heads;
-use super::links::PathFigures;
+use crate::client::links::PathFigures;
 
 #[derive(Debug, Serialize)]
 pub(super) struct Stats {

@@ -7,9 +7,9 @@ use eddy_transfer::fs::durable::{self, Access, folder_of};
 
 use super::names::Taken;
 use super::ordered::Ordered;
-use super::terminal::warn;
 use crate::failure::{Exit, Failure};
 use crate::files::is_standard;
+use crate::terminal::warn;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct TargetArgs {

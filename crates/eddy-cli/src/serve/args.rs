@@ -11,6 +11,7 @@ use super::fleet::FleetArgs;
 use super::limits::LimitArgs;
 use super::listen::{Listen, Transports};
 use super::site::{Site, SiteArgs};
+use super::upload::UploadArgs;
 use crate::failure::Failure;
 use crate::network::NetworkArgs;
 
@@ -19,6 +20,7 @@ Examples:
   eddy serve                                 # this folder, on port 4433 of loopback
   eddy serve ./public --listen 0.0.0.0:4433  # for other machines too
   eddy serve ./public --listen '[::]:443' --cert fullchain.pem --key key.pem
+  eddy serve ./inbox --upload                # takes uploads from eddy cp
   eddy serve --proxy http://127.0.0.1:8080   # HTTP/3 for an existing application
   eddy serve --config eddy.toml              # SIGHUP reloads it
 
@@ -29,6 +31,8 @@ Set SSLKEYLOGFILE to a file to log TLS secrets for Wireshark, and QLOGDIR to a f
 pub(crate) struct Args {
     #[command(flatten)]
     pub(super) site: SiteArgs,
+    #[command(flatten)]
+    pub(super) upload: UploadArgs,
     /// Read settings from this TOML file, whose keys are these flags; a flag wins over its key
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -72,7 +76,8 @@ impl Args {
 
     /// The site, without the server's own files. This blocks.
     pub(super) fn open_site(&self, config: &Config) -> Result<Site, Failure> {
-        let site = self.site.open()?;
+        let site = self.site.open(self.upload.uploaders(self.credentials.has_client_ca())?)?;
+        site.keep_outside("--upload-token-file", self.upload.given_token_file())?;
         site.keep_outside("--access-log", self.access_log())?;
         site.keep_outside("--lb-key-file", self.fleet.balancer_key())?;
         let store = Store::in_data_directory().map(Store::into_folder);

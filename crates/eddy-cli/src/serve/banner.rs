@@ -1,9 +1,9 @@
 //! What the server prints when it starts: where it is, and commands that fetch from it.
 
 use std::collections::VecDeque;
+use std::fs;
 use std::net::SocketAddr;
 use std::path::Path;
-use std::{env, fs};
 
 use eddy_http::ServeFiles;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -11,6 +11,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use super::listen::{self, Transports};
 use super::site::Site;
 use crate::files::print;
+use crate::shell::{program, quote};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'/');
 
@@ -22,6 +23,8 @@ pub(super) struct Banner<'a> {
     pub(super) transports: Transports,
     /// The self-signed certificate, if that is in use.
     pub(super) cacert: Option<&'a Path>,
+    /// The file with the upload token, if uploads take one.
+    pub(super) token_file: Option<&'a Path>,
     pub(super) metrics: Option<SocketAddr>,
     /// The arms of the experiment with their shares.
     pub(super) arms: Option<String>,
@@ -52,13 +55,27 @@ impl Banner<'_> {
         if let (Some(cacert), Some(origin)) = (self.cacert, origins.first()) {
             text += &self.commands(cacert, origin);
         }
+        text.extend(
+            self.token_file.zip(origins.first()).map(|(file, origin)| self.upload(file, origin)),
+        );
         // The server is of use even if nobody reads this.
         _ = print(text);
     }
 
+    fn upload(&self, token_file: &Path, origin: &str) -> String {
+        let flag = |name, path: &Path| format!("--{name} {} ", quote(&path.to_string_lossy()));
+        let flags = self.cacert.map(|it| flag("cacert", it)).unwrap_or_default()
+            + &flag("token-file", token_file);
+        format!(
+            "\nAn upload needs a copy of the token's file:\n  {} cp -r {flags}FOLDER {}\n",
+            quote(&program()),
+            quote(origin)
+        )
+    }
+
     fn commands(&self, cacert: &Path, origin: &str) -> String {
         let (advice, target) = match self.site {
-            Site::Files(folder, files) => match example(folder, files) {
+            Site::Files(folder, files) => match example(folder, files.files()) {
                 Some(file) => ("Try", fetch_arguments(origin, folder, &file)),
                 None => ("Put an index.html into the folder, then try", quote(origin)),
             },
@@ -126,23 +143,4 @@ fn suits_a_terminal(file: &Path) -> bool {
     file.metadata()
         .ok()
         .is_none_or(|m| m.len() <= 16 * 1024 && fs::read_to_string(file).is_ok_and(is_text))
-}
-
-/// "eddy" if the shell would find this very program by that name, or else its path.
-fn program() -> String {
-    let Ok(this) = env::current_exe() else { return "eddy".into() };
-    let path = env::var_os("PATH").unwrap_or_default();
-    let name = format!("eddy{}", env::consts::EXE_SUFFIX);
-    let found = env::split_paths(&path).find_map(|folder| folder.join(&name).canonicalize().ok());
-    // Only Linux resolves the links in the program's own path.
-    let is_found = found.is_some() && found == this.canonicalize().ok();
-    if is_found { "eddy".into() } else { this.to_string_lossy().into() }
-}
-
-/// Makes `word` one argument in a POSIX shell.
-fn quote(word: &str) -> String {
-    if word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:".contains(c)) {
-        return word.into();
-    }
-    format!("'{}'", word.replace('\'', r"'\''"))
 }

@@ -38,6 +38,10 @@ impl CredentialArgs {
         !self.cert.is_empty()
     }
 
+    pub(super) fn has_client_ca(&self) -> bool {
+        self.client_ca.is_some()
+    }
+
     /// The files that hold keys. This blocks.
     pub(super) fn secrets(&self) -> impl Iterator<Item = &Path> {
         let certificates = self.cert.iter().chain(&self.client_ca);

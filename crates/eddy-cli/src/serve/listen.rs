@@ -10,8 +10,8 @@ use crate::failure::{Exit, Failure};
 
 const DEFAULT_PORT: u16 = 4433;
 
-#[derive(Clone, Copy, Debug, clap::Args)]
-pub(super) struct Transports {
+#[derive(Clone, Copy, Debug, Default, clap::Args)]
+pub(crate) struct Transports {
     /// Serve only HTTP/3, which browsers do not find by themselves
     #[arg(long, conflicts_with = "no_quic")]
     pub(super) no_tcp: bool,
@@ -25,7 +25,7 @@ pub(super) struct Transports {
 
 /// The addresses of one `--listen`.
 #[derive(Clone, Debug)]
-pub(super) struct Listen(Vec<SocketAddr>);
+pub(crate) struct Listen(Vec<SocketAddr>);
 
 impl Listen {
     /// Both loopback addresses, unless the machine has no IPv6.
@@ -55,7 +55,7 @@ impl FromStr for Listen {
 }
 
 /// `:443` as in Caddy, or `*:443` as in nginx. The IPv6 wildcard takes IPv4 too.
-pub(super) fn every_interface(text: &str) -> Option<SocketAddr> {
+pub(crate) fn every_interface(text: &str) -> Option<SocketAddr> {
     let port = text.strip_prefix('*').unwrap_or(text).strip_prefix(':')?.parse().ok()?;
     let has_ipv6 = UdpSocket::bind((Ipv6Addr::UNSPECIFIED, 0)).is_ok();
     Some(if has_ipv6 {
@@ -65,7 +65,7 @@ pub(super) fn every_interface(text: &str) -> Option<SocketAddr> {
     })
 }
 
-pub(super) fn addresses(listen: &[Listen]) -> Vec<SocketAddr> {
+pub(crate) fn addresses(listen: &[Listen]) -> Vec<SocketAddr> {
     if listen.is_empty() {
         return Listen::loopback(DEFAULT_PORT).0;
     }
@@ -79,7 +79,7 @@ pub(super) fn addresses(listen: &[Listen]) -> Vec<SocketAddr> {
 }
 
 /// The IP addresses at which a socket bound to `ip` is reached, loopback first.
-pub(super) fn reachable(ip: IpAddr) -> Vec<IpAddr> {
+pub(crate) fn reachable(ip: IpAddr) -> Vec<IpAddr> {
     if !ip.is_unspecified() {
         return vec![ip];
     }
@@ -105,7 +105,7 @@ pub(super) fn names(addresses: &[SocketAddr]) -> Vec<String> {
 }
 
 /// Says which address could not be bound, and what to do about it.
-pub(super) fn explain(
+pub(crate) fn explain(
     addresses: &[SocketAddr],
     transports: Transports,
     error: io::Error,

@@ -4,7 +4,8 @@ use std::convert::Infallible;
 use std::sync::{Arc, PoisonError, RwLock};
 use std::task::{Context, Poll};
 
-use eddy_http::{FileBody, HttpService, Proxy, RequestBody};
+use eddy_http::{HttpService, Proxy, RequestBody};
+use eddy_transfer::copy::ServeCopies;
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, TryFutureExt};
 use http::{Request, Response};
@@ -32,7 +33,8 @@ impl LiveSite {
 }
 
 impl Service<Request<RequestBody>> for LiveSite {
-    type Response = Response<Either<FileBody, <Proxy as HttpService>::Body>>;
+    type Response =
+        Response<Either<<ServeCopies as HttpService>::Body, <Proxy as HttpService>::Body>>;
     type Error = Infallible;
     type Future = BoxFuture<'static, Result<Self::Response, Infallible>>;
 

@@ -12,12 +12,13 @@ mod experiment;
 mod fleet;
 mod heap;
 mod limits;
-mod listen;
+pub(crate) mod listen;
 mod live_site;
 mod metrics;
 mod reload;
 mod service_manager;
 mod site;
+mod upload;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -68,6 +69,8 @@ fn start(args: &Args, config: &Arc<Config>, hangups: Option<Hangups>) -> Result<
     if !config.arms.is_empty() {
         settings.experiment.replace(experiment::arms(config, &args.network)?);
     }
+    args.upload.generate_token(args.credentials.has_client_ca())?;
+    let token_file = args.upload.token_file(args.credentials.has_client_ca())?;
     let site = LiveSite::new(args.open_site(config)?);
     let log = args.access_log().map(AccessLog::open).transpose()?;
     let metrics = args.metrics.map(metrics::start).transpose()?;
@@ -99,8 +102,15 @@ fn start(args: &Args, config: &Arc<Config>, hangups: Option<Hangups>) -> Result<
         let mut transports = args.transports;
         transports.no_tcp |= !serves_tcp;
         let interrupted = os::interrupted();
-        Banner { site: &site.current(), transports, cacert, metrics, arms }
-            .print(&server.local_addrs());
+        Banner {
+            site: &site.current(),
+            transports,
+            cacert,
+            token_file: token_file.as_deref(),
+            metrics,
+            arms,
+        }
+        .print(&server.local_addrs());
         service_manager::announce_ready();
         serve(server, site, interrupted).await;
         Ok(())

@@ -115,6 +115,7 @@ impl Reloader {
         check::files(&args, &config).map_err(|failure| config.locate(failure))?;
         let arms = experiment::arms(&config, &args.network)?;
         let secrets = args.fleet.secrets().map_err(|failure| config.locate(failure))?;
+        args.upload.generate_token(args.credentials.has_client_ca())?;
         let site = args.open_site(&config).map_err(|failure| config.locate(failure))?;
         // The log stays where it is until a restart.
         site.keep_outside("--access-log", self.log.as_ref().and_then(AccessLog::path))?;
@@ -124,6 +125,7 @@ impl Reloader {
         }
         let mut applied = config::arm_keys();
         applied.extend(SiteArgs::KEYS.map(String::from));
+        applied.extend(super::upload::UploadArgs::KEYS.map(String::from));
         // This is the last step that can fail, and the first with an effect.
         if self.credentials.cacert().is_none() && args.credentials.has_certificates() {
             self.credentials.replace(&args.credentials).map_err(|it| config.locate(it))?;

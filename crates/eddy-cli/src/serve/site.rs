@@ -5,6 +5,7 @@ use std::time::Duration;
 use std::{env, fs};
 
 use eddy_http::{Proxy, ServeFiles};
+use eddy_transfer::copy::{ServeCopies, Uploaders};
 
 use crate::failure::{Exit, Failure};
 use crate::units::{seconds_or_never, size_or_unlimited};
@@ -17,6 +18,9 @@ pub(super) struct SiteArgs {
     /// Show the names in a folder that has no index.html
     #[arg(long)]
     listing: bool,
+    /// Let anybody copy any folder with `eddy cp`, and so learn its names
+    #[arg(long, conflicts_with = "proxy")]
+    copy_folders: bool,
     /// Also serve files and folders whose names start with a dot
     #[arg(long)]
     dot_files: bool,
@@ -40,9 +44,10 @@ pub(super) struct SiteArgs {
 }
 
 impl SiteArgs {
-    pub(super) const KEYS: [&str; 8] = [
+    pub(super) const KEYS: [&str; 9] = [
         "dir",
         "listing",
+        "copy-folders",
         "dot-files",
         "owner-only-files",
         "proxy",
@@ -51,7 +56,7 @@ impl SiteArgs {
         "proxy-stream-uploads",
     ];
 
-    pub(super) fn open(&self) -> Result<Site, Failure> {
+    pub(super) fn open(&self, uploaders: Option<Uploaders>) -> Result<Site, Failure> {
         if let Some(proxy) = self.proxy.clone() {
             let proxy = self.proxy_timeout.into_iter().fold(proxy, Proxy::timeout);
             let spool =
@@ -62,13 +67,14 @@ impl SiteArgs {
             Failure::file("serve", &self.dir, error).advise("name a folder that you can read")
         })?;
         let files = files.dot_files(self.dot_files).owner_only_files(self.owner_only_files);
-        Ok(Site::Files(self.dir.clone(), files.listing(self.listing)))
+        let copies = ServeCopies::new(files.listing(self.listing)).copy_folders(self.copy_folders);
+        Ok(Site::Files(self.dir.clone(), uploaders.into_iter().fold(copies, ServeCopies::uploads)))
     }
 }
 
 #[derive(Clone, Debug)]
 pub(super) enum Site {
-    Files(PathBuf, ServeFiles),
+    Files(PathBuf, ServeCopies),
     Proxy(Box<Proxy>),
 }
 
@@ -101,7 +107,7 @@ impl Site {
         let logs = outputs.filter(|output| output.is_file()).chain(qlogs).chain(key_log);
         for secret in secrets.map(Path::to_owned).chain(logs) {
             // This fails only for a path in a folder that does not exist.
-            _ = files.hide(secret);
+            _ = files.files().hide(secret);
         }
     }
 }

@@ -6,7 +6,7 @@ use crate::setup::{Home, pattern, succeeds};
 /// The calls that `eddy` makes with these arguments, each with the paths of its descriptors.
 fn trace(home: &Home, arguments: &str) -> Vec<String> {
     let mut strace = home.command("strace");
-    strace.args(["-fy", "-o", "trace", "-e", "trace=/sync|rename", env!("CARGO_BIN_EXE_eddy")]);
+    strace.args(["-fyqq", "-o", "trace", "-e", "trace=/sync|rename", env!("CARGO_BIN_EXE_eddy")]);
     succeeds(strace.args(arguments.split(' ')).output().expect("this test needs strace"));
     String::from_utf8(home.read("trace")).unwrap().lines().map(String::from).collect()
 }
@@ -48,4 +48,22 @@ fn write_back_starts_during_a_download() {
     let server = home.serve("");
     let calls = trace(&home, &format!("get -k {}big -o out --http1.1", server.url));
     assert!(calls[0].contains("fdatasync(") && calls[0].contains("out.eddy-part>"), "{calls:#?}");
+}
+
+#[test]
+fn a_copy_syncs_each_file_or_all_at_once_before_it_gives_them_their_names() {
+    let home = Home::new();
+    let calls = trace(&home, "cp -r www/. one");
+    assert!(
+        calls[0].contains("fsync(")
+            && calls[0].contains("/.hello.txt.eddy-part>")
+            && calls[1].contains("rename"),
+        "{calls:#?}"
+    );
+    (0..100).for_each(|index| home.write(&format!("www/{index}"), "x"));
+    let calls = trace(&home, "cp -r www/. many");
+    let is_rename = |call: &String| call.contains("rename");
+    let (first, last) =
+        (calls.iter().position(is_rename).unwrap(), calls.iter().rposition(is_rename).unwrap());
+    assert!(calls[first - 1].contains("sync") && calls[last + 1].contains("/many>"), "{calls:#?}");
 }

@@ -4,6 +4,7 @@
 mod bench;
 mod certificate;
 mod config;
+mod copy;
 mod curl_flags;
 #[cfg(target_os = "linux")]
 mod durability;

@@ -2,6 +2,7 @@
 
 mod body;
 mod conditions;
+mod folder_view;
 mod listing;
 mod names;
 mod nowait;
@@ -27,6 +28,7 @@ use http::{Request, Response};
 use tower_service::Service;
 
 pub use body::FileBody;
+pub use folder_view::FolderView;
 use pool::Pool;
 use respond::Lookup;
 use root::{Audience, Root};
@@ -120,6 +122,12 @@ impl ServeFiles {
     pub fn serves(&self, path: impl AsRef<Path>) -> bool {
         let audience = if self.owner_only { Audience::Trusted } else { Audience::Anybody };
         self.root.view(audience).open(path.as_ref()).is_ok()
+    }
+
+    fn audience(&self, request: &http::Extensions) -> Audience {
+        let has_certificate =
+            request.get::<crate::Peer>().is_some_and(|it| !it.certificates().is_empty());
+        if self.owner_only || has_certificate { Audience::Trusted } else { Audience::Anybody }
     }
 }
 

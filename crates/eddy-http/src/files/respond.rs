@@ -18,7 +18,7 @@ use super::source::{Held, Source};
 use super::{FileBody, ServeFiles, small_files, version};
 use crate::blocking::Blocking;
 use crate::budget::{Account, MIN_PIECE, Resource, is_shortage};
-use crate::server::{Peer, account_of, unavailable};
+use crate::server::{account_of, unavailable};
 
 /// How many folders are read at a time, so that listings leave most threads to files.
 static LISTING_TURNS: Semaphore = Semaphore::const_new(2);
@@ -48,9 +48,7 @@ pub(super) struct Lookup {
 
 impl Lookup {
     pub(super) fn new(files: ServeFiles, request: request::Parts) -> Self {
-        let peer = request.extensions.get::<Peer>();
-        let is_trusted = files.owner_only || peer.is_some_and(|it| !it.certificates().is_empty());
-        let audience = if is_trusted { Audience::Trusted } else { Audience::Anybody };
+        let audience = files.audience(&request.extensions);
         Self { account: account_of(&request.extensions), files, request, audience }
     }
 

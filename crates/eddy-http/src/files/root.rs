@@ -18,7 +18,7 @@ const WELL_KNOWN: &str = ".well-known";
 #[derive(Clone, Debug)]
 pub(super) struct Root {
     /// Canonical.
-    folder: PathBuf,
+    pub(super) folder: PathBuf,
     hidden: Arc<RwLock<Hidden>>,
     pub(super) dot_files: bool,
     pub(super) opener: Opener,
@@ -176,9 +176,13 @@ impl View<'_> {
         if self.is_reachable(&target) { Ok(target) } else { Err(ErrorKind::NotFound.into()) }
     }
 
-    fn is_reachable(&self, target: &Path) -> bool {
+    pub(super) fn is_hidden(&self, target: &Path) -> bool {
+        self.hidden.iter().any(|hidden| target.starts_with(hidden))
+    }
+
+    pub(super) fn is_reachable(&self, target: &Path) -> bool {
         target.strip_prefix(&self.root.folder).is_ok_and(|relative| self.is_visible(relative))
-            && !self.hidden.iter().any(|hidden| target.starts_with(hidden))
+            && !self.is_hidden(target)
     }
 
     fn is_visible(&self, relative: &Path) -> bool {

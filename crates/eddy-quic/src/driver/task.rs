@@ -26,6 +26,8 @@ pub(crate) struct Driver {
     _workers: Option<Workers>,
     sockets: Vec<Socket>,
     old_sockets: OldSockets,
+    /// Whether the shard has been closed because all its sockets have failed.
+    has_failed: bool,
     timer: Box<dyn AsyncTimer>,
     /// The time that the `timer` is set to.
     wake_at: Option<Instant>,
@@ -70,6 +72,7 @@ impl Driver {
             _workers: workers,
             sockets: Vec::new(),
             old_sockets: OldSockets::default(),
+            has_failed: false,
             wake_at: None,
             suspend: SuspendWatch::new(),
             suspend_check_at: None,
@@ -121,6 +124,23 @@ impl Driver {
             socket.receive(cx, &mut self.receive_buffer, runtime, |now, batch| {
                 shard.lock().core.handle_batch(now, batch);
             });
+        }
+        if !self.has_failed
+            && !self.sockets.is_empty()
+            && self.sockets.iter().all(Socket::has_failed)
+        {
+            self.close_for_lack_of_sockets();
+        }
+    }
+
+    /// Nothing can arrive any more, which the application would otherwise wait for.
+    fn close_for_lack_of_sockets(&mut self) {
+        let mut shard = self.shard.lock();
+        self.has_failed = shard.socket_changes.is_empty();
+        if self.has_failed {
+            shard.core.close(self.shard.now(), VarInt::default(), b"the socket has failed");
+            drop(shard);
+            self.shard.changed.notify_waiters();
         }
     }
 

@@ -37,8 +37,9 @@ pub trait AsyncUdpSocket: Send + 'static {
     ///
     /// # Errors
     ///
-    /// `ConnectionReset`, `ConnectionRefused` and `Interrupted` are ignored. After any other error
-    /// this is not called again.
+    /// `ConnectionReset`, `ConnectionRefused`, `HostUnreachable`, `NetworkUnreachable`, `Interrupted` and
+    /// `TimedOut` are ignored. After any other error this is not called again, and an endpoint that
+    /// has no other socket is closed. So stay `Pending` while a relay is being reconnected.
     fn poll_recv(
         &mut self,
         cx: &mut Context<'_>,
@@ -72,14 +73,11 @@ impl CustomSocket {
     }
 
     pub(super) fn receive(&mut self, cx: &mut Context<'_>, deliver: &mut dyn FnMut(Batch<'_>)) {
-        use io::ErrorKind::{ConnectionRefused, ConnectionReset, Interrupted};
-        if self.has_more == Poll::Ready(false) {
+        if self.has_failed() {
             return;
         }
         self.has_more = self.socket.poll_recv(cx, deliver).map(|result| match result {
-            Err(error)
-                if !matches!(error.kind(), ConnectionReset | ConnectionRefused | Interrupted) =>
-            {
+            Err(error) if !is_transient(&error) => {
                 tracing::warn!(%error, "a custom socket has failed, and receives no more");
                 false
             }
@@ -87,7 +85,28 @@ impl CustomSocket {
         });
     }
 
+    pub(super) fn has_failed(&self) -> bool {
+        self.has_more == Poll::Ready(false)
+    }
+
     pub(super) fn is_ready(&self) -> bool {
         self.has_more == Poll::Ready(true)
     }
+}
+
+/// A connected UDP socket reports the ICMP errors of earlier datagrams in this way.
+fn is_transient(error: &io::Error) -> bool {
+    use io::ErrorKind::{
+        ConnectionRefused, ConnectionReset, HostUnreachable, Interrupted, NetworkUnreachable,
+        TimedOut,
+    };
+    matches!(
+        error.kind(),
+        ConnectionReset
+            | ConnectionRefused
+            | HostUnreachable
+            | NetworkUnreachable
+            | Interrupted
+            | TimedOut
+    )
 }

@@ -70,6 +70,10 @@ impl Socket {
         Self { binding, io, offloads, backlog: VecDeque::new() }
     }
 
+    pub(crate) fn has_failed(&self) -> bool {
+        matches!(&self.io, Io::Custom(socket) if socket.has_failed())
+    }
+
     pub(crate) fn is_system(&self) -> bool {
         matches!(self.io, Io::System(_))
     }

@@ -151,3 +151,15 @@ async fn a_custom_socket_serves_one_shard_of_one_endpoint() {
     assert!(first.clone().build().is_ok() && first.build().is_err());
     assert!(second.workers(Workers::new(2).unwrap()).build().is_err());
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_endpoint_whose_only_socket_fails_is_closed() {
+    let ([near, far], [_client, server]) = connect(channel(ADDRESSES), None).await;
+    let start = tokio::time::Instant::now();
+    // With its peer's end, the far one's socket is broken.
+    let [lost, _] = channel(ADDRESSES);
+    near.rebind_custom(lost).unwrap();
+    assert!(far.accept().await.is_none());
+    assert_eq!(server.closed().await, eddy_quic::ConnectionError::LocallyClosed);
+    assert!(start.elapsed() < Duration::from_secs(20));
+}

@@ -263,3 +263,16 @@ fn a_byte_at_every_other_offset_is_too_fragmented() {
     });
     assert_eq!(sent.count(), 1026);
 }
+
+#[test]
+fn a_slow_unordered_reader_keeps_no_record_of_gaps_that_have_been_filled() {
+    let Reader { mut buffer, mut allocator, .. } = Reader::new();
+    assert_eq!(buffer.read_unordered(1, &mut allocator), None);
+    for start in (0..2000).step_by(20) {
+        for data in [start + 10..start + 20, start..start + 10] {
+            buffer.insert(data.start, &content(data), &mut allocator);
+        }
+        assert!(buffer.read_unordered(1, &mut allocator).is_some());
+        assert!(!buffer.has_unordered_data());
+    }
+}

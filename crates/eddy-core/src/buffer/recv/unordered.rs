@@ -43,6 +43,10 @@ impl RecvBuffer {
             self.consume((given.end - self.position()) as usize, allocator);
             state.given.pop_lowest();
         }
+        // A reader that is slower than the network never looks beyond a gap.
+        while state.fresh.lowest().is_some_and(|it| it.end <= self.prefix) {
+            state.fresh.pop_lowest();
+        }
         let position = self.position();
         let chunk = if position < self.prefix {
             let until_given = state.given.lowest().map_or(u64::MAX, |it| it.start - position);

@@ -32,3 +32,22 @@ fn given_sockets_are_served_and_a_handler_reaches_its_quic_connection() {
         }
     });
 }
+
+#[test]
+fn the_extensions_of_a_response_may_use_the_connection_when_they_are_dropped() {
+    #[derive(Clone)]
+    struct Guard(Peer);
+    impl Drop for Guard {
+        fn drop(&mut self) {
+            _ = self.0.quic().map(|quic| quic.rtt());
+        }
+    }
+    run(async {
+        let (server, target) = bind(config());
+        tokio::spawn(server.serve(tower::service_fn(async |request: Request<RequestBody>| {
+            let guard = Guard(request.extensions().get::<Peer>().unwrap().clone());
+            Response::builder().extension(guard).body(String::from("done"))
+        })));
+        assert_eq!(text(target.send(Version::HTTP_3, get()).await).await.unwrap(), "done");
+    });
+}

@@ -1,4 +1,4 @@
-//! Standard error during a download. There is one terminal, and any task may have to print on it.
+//! Standard error during a transfer. There is one terminal, and any task may have to print on it.
 
 use std::fmt::Display;
 use std::sync::OnceLock;
@@ -8,10 +8,10 @@ use indicatif::ProgressBar;
 use crate::failure::note;
 
 /// It appears with the first response.
-pub(super) static BAR: OnceLock<ProgressBar> = OnceLock::new();
+pub(crate) static BAR: OnceLock<ProgressBar> = OnceLock::new();
 
 /// Prints a line above the bar, which would otherwise be drawn over it.
-pub(super) fn warn(message: impl Display) {
+pub(crate) fn warn(message: impl Display) {
     match BAR.get().filter(|bar| !bar.is_finished()) {
         Some(bar) => bar.suspend(|| note(message)),
         None => note(message),

@@ -4,10 +4,10 @@ use eddy_http::{ExtraPath, PathOptions, PathReports};
 use eddy_quic::multipath::{CloseReason, PathId, PathState};
 use eddy_quic::{Connection, PathStats};
 
-use super::terminal::warn;
+use crate::terminal::warn;
 
 #[derive(Clone, Debug, clap::Args)]
-pub(super) struct PathArgs {
+pub(crate) struct PathArgs {
     /// Add a path from this address, to the server or to its other IP or IP:PORT; can be repeated,
     /// and implies --http3-only
     #[arg(long = "path", value_name = "LOCAL_IP[=REMOTE_ADDR]", conflicts_with_all = ["http2", "http1"])]
@@ -19,11 +19,11 @@ pub(super) struct PathArgs {
 }
 
 impl PathArgs {
-    pub(super) fn are_wanted(&self) -> bool {
+    pub(crate) fn are_wanted(&self) -> bool {
         self.options().is_enabled()
     }
 
-    pub(super) fn options(&self) -> PathOptions {
+    pub(crate) fn options(&self) -> PathOptions {
         let mut options = PathOptions::default();
         (options.all_interfaces, options.extra) = (self.multipath, self.paths.clone());
         options
@@ -31,14 +31,14 @@ impl PathArgs {
 }
 
 /// Tells the user of links that fail and return, until the connection ends.
-pub(super) async fn show(reports: PathReports) {
+pub(crate) async fn show(reports: PathReports) {
     while let Some(report) = reports.next().await {
         warn(report);
     }
 }
 
 /// The paths on which the server has answered.
-pub(super) fn opened(quic: &Connection) -> impl Iterator<Item = PathStats> + use<> {
+pub(crate) fn opened(quic: &Connection) -> impl Iterator<Item = PathStats> + use<> {
     quic.paths().into_iter().filter(|path| match path.state {
         PathState::Opening | PathState::Closed(CloseReason::Unreachable) => false,
         _ => path.bytes_received > 0 || path.id == PathId::FIRST,

@@ -1,9 +1,7 @@
 //! The flags that say how to connect.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::builder::{OsStringValueParser, TypedValueParser};
 use eddy_http::{ClientOptions, Connector, Protocols};
 
 use super::paths::PathArgs;
@@ -16,7 +14,7 @@ use crate::units;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Connection")]
-pub(super) struct Settings {
+pub(crate) struct Settings {
     #[command(flatten)]
     trust: TrustArgs,
     /// Use HTTP/3 if QUIC gets through, and otherwise TCP; the default
@@ -40,9 +38,6 @@ pub(super) struct Settings {
     proxy: Option<String>,
     #[command(flatten)]
     no_proxy: NoProxyArgs,
-    /// Remember in FILE, in curl's format, where servers have HTTP/3 and where QUIC is blocked
-    #[arg(long, value_name = "FILE", value_parser = OsStringValueParser::new().map(PathBuf::from))]
-    pub(super) alt_svc: Option<PathBuf>,
     /// The QUIC version; implies --http3-only [default: as auto]
     #[arg(long, value_name = "VERSION", conflicts_with_all = ["http2", "http1"])]
     quic_version: Option<VersionChoice>,
@@ -50,21 +45,30 @@ pub(super) struct Settings {
     /// it keeps the connection alive]
     #[arg(long, value_name = "SECONDS", value_parser = units::seconds)]
     timeout: Option<Duration>,
+    /// Try a transfer that breaks off again, until it has got no further for this long; 0 never
+    /// does [default: 120, or --timeout]
+    #[arg(long, value_name = "SECONDS", value_parser = units::seconds_or_none)]
+    retry_for: Option<Duration>,
     #[command(flatten)]
-    pub(super) paths: PathArgs,
+    pub(crate) paths: PathArgs,
     #[command(flatten)]
-    pub(super) network: NetworkArgs,
+    pub(crate) network: NetworkArgs,
 }
 
 impl Settings {
-    pub(super) fn connector(&self) -> Result<Connector, Failure> {
-        let mut connector =
-            quic::connector(&self.trust, &self.network, self.quic_version, self.timeout)?;
+    pub(crate) fn retry_for(&self) -> Duration {
+        self.retry_for.or(self.timeout).unwrap_or(eddy_transfer::DEFAULT_RETRY_TIME)
+    }
+
+    /// It trusts no certificate unless it `needs_trust`, so a machine need not have any.
+    pub(crate) fn connector(&self, needs_trust: bool) -> Result<Connector, Failure> {
+        let tls = self.trust.tls(needs_trust)?;
+        let mut connector = quic::connector(tls, &self.network, self.quic_version, self.timeout)?;
         connector.paths = self.paths.options();
         Ok(connector)
     }
 
-    pub(super) fn options(&self) -> ClientOptions {
+    pub(crate) fn options(&self) -> ClientOptions {
         let mut options = ClientOptions::default();
         options.protocols = match self {
             Self { http1: true, .. } => Protocols::Http1,

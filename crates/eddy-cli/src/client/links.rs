@@ -14,17 +14,17 @@ use super::paths;
 
 /// What the statistics need of one connection.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Figures {
-    pub(super) http_version: Version,
-    pub(super) quic_version: Option<String>,
-    pub(super) zero_rtt: bool,
-    pub(super) stream_bytes_received: u64,
-    pub(super) stream_bytes_copied: u64,
-    pub(super) paths: Vec<PathFigures>,
+pub(crate) struct Figures {
+    pub(crate) http_version: Version,
+    pub(crate) quic_version: Option<String>,
+    pub(crate) zero_rtt: bool,
+    pub(crate) stream_bytes_received: u64,
+    pub(crate) stream_bytes_copied: u64,
+    pub(crate) paths: Vec<PathFigures>,
 }
 
 #[derive(Clone, Debug, Serialize)]
-pub(super) struct PathFigures {
+pub(crate) struct PathFigures {
     local: SocketAddr,
     remote: SocketAddr,
     bytes_received: u64,
@@ -77,14 +77,14 @@ impl Entry {
 
 /// The connections in the order in which they were made, and the tasks that tend them.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Links(Arc<Mutex<(Vec<Entry>, JoinSet<()>)>>);
+pub(crate) struct Links(Arc<Mutex<(Vec<Entry>, JoinSet<()>)>>);
 
 impl Links {
     fn lock(&self) -> MutexGuard<'_, (Vec<Entry>, JoinSet<()>)> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn add(&self, link: &Link) {
+    pub(crate) fn add(&self, link: &Link) {
         let (entries, tenders) = &mut *self.lock();
         while tenders.try_join_next().is_some() {}
         let connection = match link {
@@ -107,21 +107,21 @@ impl Links {
         });
     }
 
-    pub(super) fn figures(&self) -> Vec<Figures> {
+    pub(crate) fn figures(&self) -> Vec<Figures> {
         self.lock().0.iter().map(Entry::figures).collect()
     }
 
     /// The newest connection, if it is on QUIC and has not ended.
-    pub(super) fn newest(&self) -> Option<Connection> {
+    pub(crate) fn newest(&self) -> Option<Connection> {
         self.lock().0.last()?.quic().cloned()
     }
 
-    pub(super) fn has_tcp(&self) -> bool {
+    pub(crate) fn has_tcp(&self) -> bool {
         self.lock().0.iter().any(|entry| matches!(entry, Entry::Tcp(_)))
     }
 
     /// Tells the servers, so that they need not wait for a time-out.
-    pub(super) async fn close(&self) {
+    pub(crate) async fn close(&self) {
         let tenders = {
             let (entries, tenders) = &mut *self.lock();
             for quic in entries.iter().filter_map(Entry::quic) {
