@@ -9,4 +9,5 @@ pub mod links;
 pub mod programs;
 pub mod relay;
 pub mod setup;
+pub mod sshd;
 pub mod stacks;

@@ -175,7 +175,8 @@ impl<R: Resource, F: Fn(Event)> Download<R, F> {
         while source.is_some() && backoff.allows_more() {
             let is_first = backoff.is_fresh();
             backoff.wait().await;
-            let rest = self.rest(source, offset).await;
+            let rest = tokio::time::timeout(backoff.time_for_attempt(), self.rest(source, offset));
+            let rest = rest.await.unwrap_or(Rest::NotNow);
             if is_first && !matches!(rest, Rest::Gone) {
                 (self.observer)(Event::Retrying(offset));
             }

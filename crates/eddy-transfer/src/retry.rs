@@ -9,6 +9,7 @@ use tokio::time::{Instant, sleep};
 /// How long a transfer may go without progress, unless the user says otherwise.
 pub const DEFAULT_RETRY_TIME: Duration = Duration::from_secs(120);
 const FIRST_DELAY: Duration = Duration::from_millis(100);
+const MIN_ATTEMPT: Duration = Duration::from_secs(5);
 const MAX_DELAY: Duration = Duration::from_secs(2);
 
 /// The pauses between attempts, and their limit.
@@ -31,6 +32,11 @@ impl Backoff {
     /// Whether another attempt would begin within the limit.
     pub(crate) fn allows_more(&self) -> bool {
         self.progress_at.elapsed() + self.delay < self.limit
+    }
+
+    /// How long the next attempt may take.
+    pub(crate) fn time_for_attempt(&self) -> Duration {
+        self.limit.saturating_sub(self.progress_at.elapsed()).max(MIN_ATTEMPT)
     }
 
     /// Whether there has been no attempt since the last progress.

@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
+use aws_lc_rs::hmac;
 use eddy_http::ALPN;
-use eddy_quic::rustls;
 use eddy_quic::rustls::pki_types::CertificateDer;
 use eddy_quic::tls::{self, Certificates, ClientAuth, Identity};
+use eddy_quic::{Secrets, rustls};
 
 use super::certificate::Store;
 use super::listen;
@@ -94,6 +95,8 @@ pub(super) struct Credentials {
     files: Arc<Mutex<Files>>,
     /// The self-signed certificate, if that is in use.
     cacert: Option<PathBuf>,
+    /// It is derived from the first private key at the start.
+    lasting_key: hmac::Key,
 }
 
 /// The certificates in use, and where they came from.
@@ -125,7 +128,15 @@ impl Credentials {
             cacert = Some(store.certificate());
         }
         let certificates = Certificates::new(&identities).map_err(explain)?;
-        Ok(Self { certificates, files: Arc::new(Mutex::new(files)), cacert })
+        let lasting_key = hmac::Key::new(hmac::HMAC_SHA256, identities[0].key().secret_der());
+        Ok(Self { certificates, files: Arc::new(Mutex::new(files)), cacert, lasting_key })
+    }
+
+    /// The secret of the server with this unique `name`, if it has no secret file. It outlasts a restart, so
+    /// the server can reset its old connections, and their clients need not wait for a time-out.
+    pub(super) fn lasting_secrets(&self, name: &str) -> Secrets {
+        let tag = hmac::sign(&self.lasting_key, format!("eddy stateless reset {name}").as_bytes());
+        Secrets::new(tag.as_ref().try_into().expect("SHA-256 gives 32 bytes"), &[])
     }
 
     pub(super) fn tls(&self) -> Result<rustls::ServerConfig, Failure> {

@@ -64,7 +64,7 @@ fn start(args: &Args, config: &Arc<Config>, hangups: Option<Hangups>) -> Result<
     args.open_site(config)?;
     let addresses = listen::addresses(&args.listen);
     let credentials = Credentials::load(&args.credentials, &addresses)?;
-    let fleet = args.fleet.load(&addresses)?;
+    let mut fleet = args.fleet.load(&addresses)?;
     let settings = server_config(&credentials, fleet.secrets.as_ref(), args)?;
     if !config.arms.is_empty() {
         settings.experiment.replace(experiment::arms(config, &args.network)?);
@@ -84,6 +84,10 @@ fn start(args: &Args, config: &Arc<Config>, hangups: Option<Hangups>) -> Result<
         log: log.clone(),
         serves_tcp: experiment::may_serve_tcp(config, args)?,
     };
+    // Tickets do not use these, and so stay unreadable after the process has ended.
+    if fleet.quic_lb.is_none() && !fleet.name.is_empty() {
+        fleet.secrets.get_or_insert_with(|| credentials.lasting_secrets(&fleet.name));
+    }
     // The threads that a server cannot do without start before the workers.
     log::output::detach().map_err(no_thread)?;
     let (serves_tcp, (send_heap, heap)) = (reloader.serves_tcp, std::sync::mpsc::channel());

@@ -65,5 +65,9 @@ fn a_copy_syncs_each_file_or_all_at_once_before_it_gives_them_their_names() {
     let is_rename = |call: &String| call.contains("rename");
     let (first, last) =
         (calls.iter().position(is_rename).unwrap(), calls.iter().rposition(is_rename).unwrap());
-    assert!(calls[first - 1].contains("sync") && calls[last + 1].contains("/many>"), "{calls:#?}");
+    assert!(
+        calls[first - 1].contains("sync")
+            && calls[last + 1..].iter().any(|call| call.contains("/many>")),
+        "{calls:#?}"
+    );
 }

@@ -49,7 +49,10 @@ impl Script {
     }
 
     pub(crate) fn get(&self, flags: &str) -> Child {
-        self.home.eddy(&format!("get -k {} -o out {flags}", self.url)).spawn().unwrap()
+        self.home
+            .eddy(&format!("get -k {} -o out --retry-for 0 {flags}", self.url))
+            .spawn()
+            .unwrap()
     }
 
     /// Expects a request with this `range`, and starts to answer it. The body ends with the result.
@@ -244,4 +247,29 @@ fn eddy_serve_resumes_only_an_unchanged_file() {
         assert!(home.read("out") == new);
         assert_eq!(home.stats()["bytes"], new.len() - held);
     }
+}
+
+#[test]
+fn a_response_that_breaks_off_is_asked_for_again_while_the_version_lasts() {
+    let script = Script::new();
+    let (client, body) = script.stall("--retry-for 60");
+    drop(body);
+    script.answer(Some("bytes=4-"), 503, &[], "busy");
+    script.answer(Some("bytes=4-"), 206, &[V1, REST[0], REST[1]], "456789");
+    assert!(script.expect(client, "0123456789").contains("trying again"));
+
+    let (client, body) = script.stall("--retry-for 60");
+    drop(body);
+    script.answer(Some("bytes=4-"), 206, &[V2, REST[0], REST[1]], "efghij");
+    fails(client.wait_with_output().unwrap(), 6, &["cut off after 4 of 10"]);
+}
+
+#[test]
+fn without_a_servers_hashes_bytes_of_another_url_are_not_kept() {
+    let mut script = Script::new();
+    script.cut_off();
+    script.url += "?token=new";
+    let client = script.get("--continue");
+    script.answer(None, 200, &[V1], "abcdefghij");
+    assert!(script.expect(client, "abcdefghij").contains("another URL"));
 }

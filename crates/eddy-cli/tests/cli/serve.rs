@@ -145,7 +145,8 @@ fn the_drain_timeout_cuts_a_transfer_off() {
     let home = Home::new();
     File::create(home.path("www/big")).unwrap().set_len(200 << 20).unwrap();
     let mut server = home.serve("--drain-timeout 0.1");
-    let mut client = Process(home.eddy(&format!("get -k {}big", server.url)).spawn().unwrap());
+    let mut client =
+        Process(home.eddy(&format!("get -k --retry-for 0 {}big", server.url)).spawn().unwrap());
     client.0.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
     server.process.signal(Signal::TERM);
     assert!(server.process.0.wait().unwrap().success());

@@ -83,6 +83,16 @@ impl Home {
     }
 }
 
+/// A loopback address that was free a moment ago. A server resets its old connections only on a fixed port.
+pub(crate) fn free_address() -> std::net::SocketAddr {
+    loop {
+        let address = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        if std::net::UdpSocket::bind(address).is_ok() {
+            return address;
+        }
+    }
+}
+
 /// A child that is killed when this is dropped.
 pub(crate) struct Process(pub(crate) Child);
 

@@ -132,7 +132,7 @@ fn a_second_signal_cuts_a_transfer_off_and_the_client_says_why() {
     let home = Home::new();
     File::create(home.path("www/big")).unwrap().set_len(200 << 20).unwrap();
     let mut server = home.serve("");
-    let mut client = home.eddy(&format!("get -k {}big", server.url)).spawn().unwrap();
+    let mut client = home.eddy(&format!("get -k --retry-for 0 {}big", server.url)).spawn().unwrap();
     client.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
     server.process.signal(Signal::INT);
     let mut notes = BufReader::new(server.process.0.stderr.take().unwrap()).lines();

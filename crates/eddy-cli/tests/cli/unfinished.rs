@@ -47,7 +47,7 @@ impl Site {
 }
 
 #[test]
-fn bytes_that_another_program_has_left_are_fetched_again() {
+fn bytes_that_another_program_has_left_are_kept_only_up_to_the_first_wrong_block() {
     let site = Site::new();
     for length in [3 << 20, site.data.len()] {
         // A hole as from a download in segments, or another version with the same ends.
@@ -55,25 +55,22 @@ fn bytes_that_another_program_has_left_are_fetched_again() {
         foreign[1 << 20..2 << 20].fill(0);
         _ = fs::remove_file(site.home.path("out"));
         site.home.write("out", foreign);
-        let (kept, notes) = site.resume("big");
-        assert!(kept == 0 && notes.contains("nothing records which version"), "{notes}");
+        assert_eq!(site.resume("big").0, 1 << 20);
     }
 }
 
 #[test]
-fn a_finished_download_is_kept_only_while_both_ends_are_unchanged() {
+fn a_finished_download_is_kept_only_as_far_as_both_ends_are_unchanged() {
     let mut site = Site::new();
-    let flags = rustix::fs::XattrFlags::empty();
-    let has_marks = rustix::fs::setxattr(site.home.path("www"), "user.test", b"", flags).is_ok();
     assert_eq!(site.resume("big"), (0, String::new()));
-    assert_eq!(site.resume("big").0, if has_marks { 6 << 20 } else { 0 });
+    assert_eq!(site.resume("big").0, 6 << 20);
 
     site.open("out").write_all_at(b"changed", 3 << 20).unwrap();
-    assert_eq!(site.resume("big").0, 0);
+    assert_eq!(site.resume("big").0, 3 << 20);
 
     site.data[3 << 20] ^= 1;
     site.home.write("www/big", &site.data);
-    assert_eq!(site.resume("big").0, 0);
+    assert_eq!(site.resume("big").0, 3 << 20);
 }
 
 #[test]
@@ -90,14 +87,15 @@ fn what_a_power_cut_has_damaged_is_fetched_again() {
         assert!(kept > 0 && notes.contains("not known to be right"), "{kept}: {notes}");
     }
     for record in [&b""[..], &[0; 300], br#"{"format":3}"#] {
-        site.interrupt("big");
+        let held = site.interrupt("big");
         site.home.write("out.eddy-source", record);
-        assert_eq!(site.resume("big").0, 0);
+        zero(1 << 20);
+        assert_eq!(site.resume("big").0, held.min(1 << 20));
     }
 }
 
 #[test]
-fn a_token_is_not_stored_and_another_query_is_named_as_the_reason_to_start_again() {
+fn a_token_is_not_stored_and_hashes_prove_the_bytes_of_another_query() {
     let site = Site::new();
     let held = site.interrupt("big?token=hunter2");
     let record = site.home.path("out.eddy-source");
@@ -105,9 +103,8 @@ fn a_token_is_not_stored_and_another_query_is_named_as_the_reason_to_start_again
     assert!(!fs::read_to_string(record).unwrap().contains("hunter2"));
     assert_eq!(site.resume("big?token=hunter2"), (held, String::new()));
 
-    site.interrupt("big?token=old");
-    let (kept, notes) = site.resume("big?token=new");
-    assert!(kept == 0 && notes.contains("another URL"), "{notes}");
+    let held = site.interrupt("big?token=old");
+    assert_eq!(site.resume("big?token=new"), (held, String::new()));
 }
 
 #[test]

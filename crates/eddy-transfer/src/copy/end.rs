@@ -79,6 +79,8 @@ impl From<Error> for Ended {
 /// An end that is running. Dropping it stops its threads.
 pub(super) struct End {
     outbox: Outbox,
+    /// Keeps the threads from learning that the input has ended, until the other end has been told why.
+    feeder: Option<Feeder>,
     ended: oneshot::Receiver<Ended>,
     has_failed: Arc<Notify>,
 }
@@ -104,7 +106,11 @@ impl End {
         if let Err(error) = thread::Builder::new().name("copy".into()).spawn(work) {
             outbox.abort(&Error::Start(error));
         }
-        (Self { outbox: outbox.clone(), ended, has_failed }, outbox.body(), feeder)
+        (
+            Self { outbox: outbox.clone(), feeder: Some(feeder.clone()), ended, has_failed },
+            outbox.body(),
+            feeder,
+        )
     }
 
     /// Runs `feed`, which owns the [`Feeder`], until the end is done.
@@ -126,6 +132,7 @@ impl End {
         if let Err(error) = &fed {
             self.outbox.abort(error);
         }
+        self.feeder = None;
         (&mut self.ended).await.unwrap_or_else(|_| no_thread()).explained_by(fed)
     }
 }

@@ -25,7 +25,7 @@ pub(super) fn channel() -> (Feeder, Inbox) {
 }
 
 /// The task's side. An empty chunk stands for a pause.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Feeder(mpsc::Sender<Bytes>);
 
 impl Feeder {

@@ -102,6 +102,13 @@ pub(super) struct FileVersion {
 }
 
 impl FileVersion {
+    /// Whether it is the `earlier` version, apart from the time of change that a rename sets.
+    pub(super) fn is_renamed(self, earlier: Self) -> bool {
+        #[cfg(unix)]
+        let earlier = Self { inode: (earlier.inode.0, self.inode.1, self.inode.2), ..earlier };
+        self == earlier
+    }
+
     pub(super) fn of(metadata: &Metadata) -> Self {
         #[cfg(unix)]
         use std::os::unix::fs::MetadataExt;

@@ -1,6 +1,7 @@
 //! Prints Eddy's speed beside its peers'. docs/benchmarks.md describes the method.
 
 mod contender;
+mod copy;
 mod loopback;
 mod multipath;
 mod network;
@@ -74,6 +75,7 @@ fn measure(options: &Options) -> Result<()> {
             Part::Idle => servers::idle::run(options, credentials, report),
             Part::Multipath => multipath::run(options, report),
             Part::Simulated => simulated::run(options, report),
+            Part::Copy => copy::run(options, report),
             Part::Network => network::run(options, report),
         }
         .with_context(|| format!("the part `{}` failed", name_of(&part)))?;

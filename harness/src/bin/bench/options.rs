@@ -8,7 +8,7 @@ use crate::contender::{Contender, Server};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// The parts to run [default: all but multipath, simulated and network]
+    /// The parts to run [default: all but multipath, simulated, network and copy]
     #[arg(long, value_delimiter = ',')]
     parts: Vec<Part>,
     /// The contenders in the pipe and on loopback [default: all]
@@ -53,6 +53,8 @@ pub struct Options {
     pub drawn: u64,
     #[command(flatten, next_help_heading = "The part `network`")]
     pub network: crate::network::Selection,
+    #[command(flatten, next_help_heading = "The part `copy`")]
+    pub copy: crate::copy::Selection,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -87,12 +89,14 @@ pub enum Part {
     Simulated,
     /// Real programs across emulated links, beside Linux's TCP; needs root, and runs only if named
     Network,
+    /// `eddy cp` beside rsync and scp, through sshd; needs root, and runs only if named
+    Copy,
 }
 
 impl Options {
     pub fn parts(&self) -> Vec<Part> {
         let mut parts = chosen(Part::value_variants(), &self.parts);
-        let only_if_named = [Part::Multipath, Part::Simulated, Part::Network];
+        let only_if_named = [Part::Multipath, Part::Simulated, Part::Network, Part::Copy];
         parts.retain(|part| !only_if_named.contains(part) || !self.parts.is_empty());
         parts
     }

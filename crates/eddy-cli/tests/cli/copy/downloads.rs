@@ -3,7 +3,7 @@
 use std::io::Read;
 
 use super::tree::random;
-use crate::setup::{Home, Process, Server, fails, succeeds};
+use crate::setup::{Home, Process, Server, fails, free_address, succeeds};
 
 const HELLO: &str = "2cf24dba5fb0a30e26e83b2ac5b9e29e1b161e5c1fa7425e73043362938b9824";
 
@@ -69,12 +69,12 @@ fn a_download_outlasts_a_restart_unless_the_file_has_changed() {
     let (home, content) = (Home::new(), random(0, 40_000_000));
     home.write("www/big", &content);
     for (version, is_changed) in [("--http3-only", false), ("--http2", false), ("--http2", true)] {
-        let server = home.serve("");
+        let restart = format!("serve www --listen {}", free_address());
+        let server = Server::start(&mut home.eddy(&restart));
         let mut client =
             Process(home.eddy(&format!("get -k {version} {}big", server.url)).spawn().unwrap());
         let (mut output, mut received) = (client.0.stdout.take().unwrap(), vec![0; 1000]);
         output.read_exact(&mut received).unwrap();
-        let restart = format!("serve www --listen {}", server.address());
         drop(server);
         if is_changed {
             home.write("www/big", random(1, content.len()));

@@ -5,7 +5,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 
 use super::tree::{assert_same, describe, random};
 use super::{counts, leaves_out, wait_for_bytes, with_tree};
-use crate::setup::{Home, Process, Server, fails, succeeds};
+use crate::setup::{Home, Process, Server, fails, free_address, succeeds};
 
 const TOKEN: &str = "a-token-that-is-long-enough";
 const UPLOAD: &str = "--upload --upload-token-file token";
@@ -133,9 +133,9 @@ fn a_copy_gets_no_more_than_requests_would() {
 #[test]
 fn a_copy_outlasts_a_restart_and_a_rerun_takes_over_from_a_killed_client() {
     let home = with_token();
-    let server = home.serve(UPLOAD);
-    let (url, restart) =
-        (server.url.clone(), format!("serve www {UPLOAD} --listen {}", server.address()));
+    let restart = format!("serve www {UPLOAD} --listen {}", free_address());
+    let server = Server::start(&mut home.eddy(&restart));
+    let url = server.url.clone();
     let upload = |flags| home.eddy(&format!("cp -k --token-file token {flags} data/big {url}"));
     let mut client = Process(upload("--limit-rate 2MB").spawn().unwrap());
     wait_for_bytes(&home, "www/.big.eddy-part");

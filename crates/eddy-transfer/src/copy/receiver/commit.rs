@@ -161,7 +161,8 @@ impl<'a> Committer<'a> {
     ) -> Result<io::Result<Outcome>, Error> {
         let folder = self.cursor().and_then(|cursor| cursor.open(&path.parent()));
         let part = match folder.and_then(|folder| Part::reopen(folder, path.name(), version)) {
-            Ok(part) => part,
+            Ok(Some(part)) => part,
+            Ok(None) => return Ok(Ok(Outcome::Copied)),
             Err(error) => return Ok(Err(error)),
         };
         if let Err(error) = syncer.sync(part.file(), &part.metadata) {

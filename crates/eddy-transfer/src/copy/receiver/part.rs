@@ -11,8 +11,8 @@ use std::time::Duration;
 use cap_fs_ext::MetadataExt;
 use cap_std::fs::{Dir, OpenOptions};
 
-use super::attributes;
 use super::cursor::open_file;
+use super::{attributes, held};
 use crate::copy::blocks::{self, BlockFile};
 use crate::copy::digest::{BLOCK, ZEROS, block_length};
 use crate::copy::manifest::{Attributes, FileVersion};
@@ -21,6 +21,7 @@ use crate::part_file::{PartFile, WRITE_BACK_BYTES};
 
 /// The lock is tried so often, a pause apart. A copy whose peer has gone lets go of it within a second.
 const LOCK_ATTEMPTS: u32 = 100;
+const OPEN_ATTEMPTS: u32 = 3;
 const LOCK_PAUSE: Duration = Duration::from_millis(50);
 
 fn is_busy() -> io::Error {
@@ -42,22 +43,40 @@ pub(super) struct Part {
 impl Part {
     /// Opens or creates the part of the file called `name`.
     pub(super) fn open(folder: Arc<Dir>, name: &[u8]) -> io::Result<Self> {
-        let name = part_name(name);
-        let file = match open_file(&folder, &name, options().create_new(true)) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => open_existing(&folder, &name),
-            created => created,
-        }?;
-        Self::locked(folder, name, file)
+        let (name, mut attempts) = (part_name(name), 1..OPEN_ATTEMPTS);
+        loop {
+            let file = match open_file(&folder, &name, options().create_new(true)) {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                    open_existing(&folder, &name)
+                }
+                created => created,
+            };
+            match file.and_then(|file| Self::locked(folder.clone(), name.clone(), file)) {
+                // Another copy has just given it its name.
+                Err(error) if error.kind() == ErrorKind::NotFound && attempts.next().is_some() => {}
+                opened => return opened,
+            }
+        }
     }
 
-    /// Opens a [finished](Self::finish) part again, unless another copy has touched it.
-    pub(super) fn reopen(folder: Arc<Dir>, name: &[u8], version: FileVersion) -> io::Result<Self> {
-        let name = part_name(name);
-        let file = open_file(&folder, &name, &mut options());
-        let file = file
-            .map_err(|error| if error.kind() == ErrorKind::NotFound { is_busy() } else { error })?;
-        let part = Self::locked(folder, name, file)?;
-        if FileVersion::of(&part.metadata) == version { Ok(part) } else { Err(is_busy()) }
+    /// Opens a [finished](Self::finish) part again, unless another copy has touched it. `None` if
+    /// that copy has given this very part its name.
+    pub(super) fn reopen(
+        folder: Arc<Dir>,
+        name: &[u8],
+        version: FileVersion,
+    ) -> io::Result<Option<Self>> {
+        let file = open_file(&folder, &part_name(name), &mut options());
+        let is_named = || {
+            held::open(&folder, name)
+                .is_some_and(|it| FileVersion::of(&it.metadata).is_renamed(version))
+        };
+        match file.and_then(|file| Self::locked(folder.clone(), part_name(name), file)) {
+            Ok(part) if FileVersion::of(&part.metadata) == version => Ok(Some(part)),
+            Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
+            _ if is_named() => Ok(None),
+            _ => Err(is_busy()),
+        }
     }
 
     fn locked(folder: Arc<Dir>, name: Vec<u8>, file: File) -> io::Result<Self> {
@@ -194,7 +213,8 @@ fn is_planted(_: &cap_std::fs::Metadata, _: &cap_std::fs::Metadata) -> bool {
     false
 }
 
-/// Waits for the lock, and returns the file's metadata. The last holder may have renamed it.
+/// Waits for the lock, and returns the file's metadata. The error is `NotFound` if the last holder
+/// has renamed it.
 fn lock(folder: &Dir, name: &[u8], file: &File) -> io::Result<Metadata> {
     let mut attempts = 1..LOCK_ATTEMPTS;
     while !try_lock(file) {
@@ -203,7 +223,11 @@ fn lock(folder: &Dir, name: &[u8], file: &File) -> io::Result<Metadata> {
     }
     let (metadata, named) = (file.metadata()?, folder.symlink_metadata(os_name(name)?));
     let is_same = |named: cap_std::fs::Metadata| cfg!(windows) || named.ino() == metadata.ino();
-    if named.is_ok_and(is_same) { Ok(metadata) } else { Err(is_busy()) }
+    if named.is_ok_and(is_same) {
+        Ok(metadata)
+    } else {
+        Err(io::Error::new(ErrorKind::NotFound, is_busy()))
+    }
 }
 
 /// A file system without locks is still usable.

@@ -133,8 +133,10 @@ impl Incoming<'_> {
         if self.part.is_none() {
             let (folder, name) =
                 (self.cursor.open(&self.planned.path.parent())?, self.planned.path.name());
-            let old = self.planned.old.as_ref().and_then(|_| held::open(&folder, name));
-            self.held = Held { part: self.part.insert(Part::open(folder, name)?).held()?, old };
+            let part = self.part.insert(Part::open(folder.clone(), name)?).held()?;
+            // A part that the planner has seen may have been given its name since.
+            let has_old = self.planned.old.is_some() || self.planned.has_part;
+            self.held = Held { part, old: has_old.then(|| held::open(&folder, name)).flatten() };
             self.keep(0, self.offset)?;
         }
         let part = self.part.as_mut().ok_or(io::ErrorKind::NotFound)?;
