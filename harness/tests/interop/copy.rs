@@ -171,9 +171,9 @@ fn survives_kills(form: Form) -> Result<()> {
         sleep(Duration::from_millis(rng.u64(100..1100)));
         let survivor = match (round % 2 == 0, form) {
             (true, _) => {
- drop(client);
- None
- }
+                drop(client);
+                None
+            }
             (_, Form::SshUp | Form::SshDown) => {
                 setting.sshd.far_end().map(|pid| kill(pid, Signal::SIGKILL));
                 Some(client)

@@ -295,6 +295,7 @@ async fn copy_over(
 ) -> Ended {
     let ended = Target { client, uri, direction, headers }.copy(role, opening, progress).await;
     _ = timeout(CLOSE_WAIT, client.close()).await;
+    tokio::task::yield_now().await;
     ended
 }
 

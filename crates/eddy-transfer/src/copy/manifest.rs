@@ -9,10 +9,10 @@ use serde_bytes::ByteBuf;
 use super::path::TreePath;
 
 /// The most [`Entry::cost`] that may await its outcome. It bounds both ends' memory, and holds
-/// about 7,000 entries.
-pub(super) const WINDOW: usize = 2 << 20;
+/// about 25,000 entries.
+pub(super) const WINDOW: usize = 4 << 20;
 /// The cost of an entry apart from its text.
-pub(super) const ENTRY_COST: usize = 256;
+pub(super) const ENTRY_COST: usize = 128;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Entry {

@@ -16,6 +16,10 @@ use super::message::Message;
 
 /// A sender waits while so many bytes are queued, until half of them have gone.
 const MAX_QUEUED: usize = 1 << 20;
+/// Right after a chunk has gone, less than this gathers for `GATHER_TIME`. Otherwise each small
+/// message would cost a wake-up and a packet.
+const MIN_CHUNK: usize = 32 << 10;
+const GATHER_TIME: Duration = Duration::from_millis(1);
 /// An end that has nothing to say for this long sends an empty message, to show that it is alive.
 const HEARTBEAT: Duration = Duration::from_secs(5);
 
@@ -32,6 +36,8 @@ struct State {
     tail: Vec<u8>,
     queued: usize,
     is_closed: bool,
+    /// Whether the task will look again within `GATHER_TIME`.
+    is_gathering: bool,
     task: Option<Waker>,
 }
 
@@ -42,6 +48,10 @@ impl Shared {
 }
 
 impl State {
+    fn has_chunk(&self) -> bool {
+        self.queued >= if self.is_gathering && !self.is_closed { MIN_CHUNK } else { 1 }
+    }
+
     fn seal_tail(&mut self) {
         if !self.tail.is_empty() {
             self.chunks.push_back(std::mem::take(&mut self.tail).into_boxed_slice().into());
@@ -58,7 +68,7 @@ impl Outbox {
     pub(super) fn body(&self) -> Outgoing {
         Outgoing {
             outbox: self.clone(),
-            heartbeat: Box::pin(sleep(HEARTBEAT)),
+            timer: Box::pin(sleep(HEARTBEAT)),
             sent_at: Instant::now(),
         }
     }
@@ -129,7 +139,7 @@ impl Outbox {
         let mut state = self.lock(needs_room)?;
         write(&mut state);
         state.queued = state.tail.len() + state.chunks.iter().map(Bytes::len).sum::<usize>();
-        let task = state.task.take();
+        let task = state.has_chunk().then(|| state.task.take()).flatten();
         drop(state);
         task.into_iter().for_each(Waker::wake);
         Ok(())
@@ -140,39 +150,29 @@ impl Outbox {
 #[derive(Debug)]
 pub(super) struct Outgoing {
     outbox: Outbox,
-    heartbeat: Pin<Box<Sleep>>,
+    timer: Pin<Box<Sleep>>,
     sent_at: Instant,
 }
 
 impl Outgoing {
-    fn poll_chunk(&self, cx: &Context<'_>) -> Poll<Option<Bytes>> {
+    fn poll_chunk(&self, cx: &Context<'_>, is_gathering: bool) -> Poll<Option<Bytes>> {
         let shared = &self.outbox.0;
         let mut state = shared.lock();
+        state.is_gathering = is_gathering;
+        if !state.has_chunk() {
+            state.task = Some(cx.waker().clone());
+            return if state.is_closed { Poll::Ready(None) } else { Poll::Pending };
+        }
         if state.chunks.is_empty() {
             state.seal_tail();
         }
-        let Some(chunk) = state.chunks.pop_front() else {
-            state.task = Some(cx.waker().clone());
-            return if state.is_closed { Poll::Ready(None) } else { Poll::Pending };
-        };
-        let before = state.queued;
+        let (before, chunk) = (state.queued, state.chunks.pop_front().unwrap_or_default());
         state.queued -= chunk.len();
         if before > MAX_QUEUED / 2 && state.queued <= MAX_QUEUED / 2 {
             drop(state);
             shared.room.notify_all();
         }
         Poll::Ready(Some(chunk))
-    }
-
-    fn poll_heartbeat(&mut self, cx: &mut Context<'_>) -> Poll<Bytes> {
-        loop {
-            ready!(self.heartbeat.as_mut().poll(cx));
-            let due = self.sent_at + HEARTBEAT;
-            if due <= Instant::now() {
-                return Poll::Ready(Bytes::from_static(&[0; 4]));
-            }
-            self.heartbeat.as_mut().reset(due);
-        }
     }
 }
 
@@ -184,9 +184,17 @@ impl Body for Outgoing {
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
-        let chunk = match self.poll_chunk(cx) {
-            Poll::Ready(chunk) => chunk,
-            Poll::Pending => Some(ready!(self.poll_heartbeat(cx))),
+        let chunk = loop {
+            let idle = self.sent_at.elapsed();
+            let wait = match self.poll_chunk(cx, idle < GATHER_TIME) {
+                Poll::Ready(chunk) => break chunk,
+                Poll::Pending if idle >= HEARTBEAT => break Some(Bytes::from_static(&[0; 4])),
+                Poll::Pending if idle < GATHER_TIME => GATHER_TIME,
+                Poll::Pending => HEARTBEAT,
+            };
+            let due = self.sent_at + wait;
+            self.timer.as_mut().reset(due);
+            ready!(self.timer.as_mut().poll(cx));
         };
         self.sent_at = Instant::now();
         Poll::Ready(chunk.map(|chunk| Ok(Frame::data(chunk))))

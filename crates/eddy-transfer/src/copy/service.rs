@@ -23,7 +23,7 @@ use super::token::Token;
 use crate::block_list;
 
 /// What a copy counts against the server's limits, beside QUIC's buffers.
-const MEMORY: usize = 8 << 20;
+const MEMORY: usize = 12 << 20;
 const DESCRIPTORS: usize = 16;
 /// The limit is on the process's threads, so it is for all services together.
 static ADMISSION: LazyLock<Admission> = LazyLock::new(Admission::default);

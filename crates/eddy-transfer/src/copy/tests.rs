@@ -109,7 +109,7 @@ fn an_endless_manifest_ends_at_the_window() {
         matches!(result, Err(Error::Violation("more entries than its window allows"))),
         "{result:?}"
     );
-    assert!((7000..8192).contains(&counts.files), "{counts:?}");
+    assert!((30_000..32_768).contains(&counts.files), "{counts:?}");
 }
 
 #[test]

@@ -141,15 +141,17 @@ fn a_killed_copy_to_a_new_name_goes_on_under_that_name() {
 #[test]
 fn a_tree_of_more_than_one_window_arrives_even_beside_a_refused_one() {
     let home = Home::new();
+    // Long paths fill the window with fewer entries.
+    let long = vec!["n".repeat(250); 4].join("/");
     for folder in ["data/refused", "data/taken"] {
-        fs::create_dir_all(home.path(folder)).unwrap();
-        (0..9000).for_each(|index| home.write(&format!("{folder}/{index}"), ""));
+        fs::create_dir_all(home.path(&format!("{folder}/{long}"))).unwrap();
+        (0..4000).for_each(|index| home.write(&format!("{folder}/{long}/{index}"), ""));
     }
     home.write("www/refused", "a file");
     leaves_out(home.run("cp -r data/. www --stats-json stats.json"), 1, &[]);
     assert_eq!(
         (&home.stats()["files"], &home.stats()["files_copied"]),
-        (&18_000.into(), &9000.into())
+        (&8000.into(), &4000.into())
     );
     assert_same(&home.path("data/taken"), &home.path("www/taken"));
 }

@@ -23,7 +23,7 @@ use crate::copy::path::{TreePath, os_name};
 
 /// A batch is committed when it is this old, or holds this much of the window.
 const MAX_DELAY: Duration = Duration::from_millis(250);
-const MAX_COST: usize = WINDOW / 3;
+const MAX_COST: usize = WINDOW / 4;
 /// Folders are synced at the end, or when so many have changed.
 const MAX_UNSYNCED: usize = 4096;
 
@@ -74,7 +74,12 @@ impl<'a> Committer<'a> {
             let is_file = matches!(step.action, Action::AwaitFile(_));
             let written = is_file.then(|| self.receive(&written)).transpose()?;
             self.batch_cost += step.entry.cost();
+            let needs_sync = matches!(written, Some(Written::Rename(..)));
             self.batch.push((step, written));
+            if self.due.is_none() && !needs_sync {
+                self.commit()?;
+                continue;
+            }
             let due = *self.due.get_or_insert_with(|| Instant::now() + MAX_DELAY);
             if self.batch_cost >= MAX_COST || due <= Instant::now() {
                 self.commit()?;

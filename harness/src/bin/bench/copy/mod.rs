@@ -84,6 +84,11 @@ fn measure(tool: Tool, work: Work, folder: &Path) -> Result<Sample> {
         std::thread::sleep(std::time::Duration::from_secs(1));
         work.change(&source)?;
     }
+    // Every program finds the files in the page cache, whatever the system has dropped from it.
+    let mut read = Command::new("sh");
+    run::run(
+        read.args(["-c", "find . -type f -size -3G -exec cat {} + >/dev/null"]).current_dir(folder),
+    )?;
     let sample = tool.copy(work, &source, destination.path())?;
     let files = [&source, &copy].map(|it| it.join("file"));
     match work.is_sparse() {
