@@ -10,10 +10,15 @@ use crate::failure::note;
 /// It appears with the first response.
 pub(crate) static BAR: OnceLock<ProgressBar> = OnceLock::new();
 
-/// Prints a line above the bar, which would otherwise be drawn over it.
+/// Prints a line on standard error.
 pub(crate) fn warn(message: impl Display) {
+    above_bar(|| note(message));
+}
+
+/// The bar would otherwise be drawn over what `print` writes.
+pub(crate) fn above_bar<T>(print: impl FnOnce() -> T) -> T {
     match BAR.get().filter(|bar| !bar.is_finished()) {
-        Some(bar) => bar.suspend(|| note(message)),
-        None => note(message),
+        Some(bar) => bar.suspend(print),
+        None => print(),
     }
 }

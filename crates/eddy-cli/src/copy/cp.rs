@@ -19,7 +19,7 @@ use crate::client::explain;
 use crate::client::links::Links;
 use crate::client::settings::Settings;
 use crate::failure::{Exit, Failure, one_line};
-use crate::{files, network, os};
+use crate::{files, network, os, terminal};
 
 /// After a signal, the files that are whole get this long to be given their names.
 const LAST_COMMIT: Duration = Duration::from_millis(200);
@@ -50,6 +50,9 @@ pub(crate) struct Args {
     /// List what would be copied, and change nothing
     #[arg(short = 'n', long)]
     dry_run: bool,
+    /// Let a link that is copied to . replace files that differ
+    #[arg(long)]
+    overwrite: bool,
     /// Show the server the upload token that is in FILE
     #[arg(long, value_name = "FILE")]
     token_file: Option<PathBuf>,
@@ -73,12 +76,21 @@ impl Args {
         self.sources.iter().chain([&self.destination])
     }
 
+    /// Whether the other end chooses the names.
+    fn is_from_link(&self) -> bool {
+        self.sources.iter().any(|it| matches!(it, Location::Https(url) if url.is_pinned()))
+    }
+
     fn copier(&self, links: &Links) -> Result<Copier, Failure> {
         let needs_trust =
             self.locations().any(|it| matches!(it, Location::Https(url) if !url.is_pinned()));
         let mut copier = Copier::new(self.settings.connector(needs_trust)?);
         (copier.options, copier.retry_for) = (self.shared.options(), self.settings.retry_for());
         (copier.options.recursive, copier.options.dry_run) = (self.recursive, self.dry_run);
+        // Whoever pastes the line of an `eddy send` has chosen neither the names nor the folder.
+        copier.keep_existing = self.is_from_link()
+            && !self.overwrite
+            && self.destination == Location::Local(".".into());
         copier.client_options = self.settings.options();
         let links = links.clone();
         copier.client_options.on_connect(move |link| links.add(link));
@@ -121,12 +133,14 @@ struct Seen {
     could_not_list: AtomicBool,
 }
 
-fn progress(seen: Arc<Seen>, lists_names: bool) -> Progress {
+/// Lists what has been copied, up to so many names deep.
+fn progress(seen: Arc<Seen>, depth: usize) -> Progress {
     Progress::new(move |event| {
         report::show(&event);
         match event {
-            Event::Copied(path) if lists_names => {
-                seen.could_not_list.fetch_or(files::print(one_line(path) + "\n").is_err(), Relaxed);
+            Event::Copied(path) if path.split_terminator('/').count() <= depth => {
+                let printed = terminal::above_bar(|| files::print(one_line(path) + "\n"));
+                seen.could_not_list.fetch_or(printed.is_err(), Relaxed);
             }
             Event::ThroughSsh(_) => seen.went_through_ssh.store(true, Relaxed),
             Event::Retrying(_) => seen.went_through_ssh.store(false, Relaxed),
@@ -142,8 +156,12 @@ pub(crate) fn run(args: Args) -> Result<(), Failure> {
     os::allow_many_files();
     let (links, seen) = (Links::default(), Arc::new(Seen::default()));
     let has_stdout = !args.shared.stats_json.as_deref().is_some_and(files::is_standard);
-    let (copier, progress) =
-        (args.copier(&links)?, progress(seen.clone(), args.dry_run && has_stdout));
+    let depth = match has_stdout {
+        true if args.dry_run => usize::MAX,
+        true if args.is_from_link() && !args.shared.quiet => 1,
+        _ => 0,
+    };
+    let (copier, progress) = (args.copier(&links)?, progress(seen.clone(), depth));
     network::block_on(async {
         let start = Instant::now();
         let result = tokio::select! {
@@ -170,7 +188,8 @@ pub(crate) fn run(args: Args) -> Result<(), Failure> {
             _ if seen.went_through_ssh.load(Relaxed) => Some("ssh"),
             Some(Version::HTTP_3) => Some("quic"),
             Some(_) => Some("tcp"),
-            None => (!is_remote).then_some("local"),
+            None if !is_remote => Some("local"),
+            None => args.locations().any(|it| matches!(it, Location::Ssh(..))).then_some("ssh"),
         };
         stats.paths = figures.into_iter().flat_map(|link| link.paths).collect();
         let saved =

@@ -1,18 +1,23 @@
 //! Shows how a copy goes, and how it went.
 
+use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::io::{self, IsTerminal};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use eddy_transfer::copy::{Counts, Event, Progress};
-use indicatif::{DecimalBytes, HumanCount, ProgressBar, ProgressDrawTarget, ProgressStyle};
+use indicatif::{
+    DecimalBytes, HumanCount, HumanDuration, ProgressBar, ProgressDrawTarget, ProgressStyle,
+};
 use serde::Serialize;
 
 use crate::client::links::PathFigures;
 use crate::failure::{Exit, Failure};
 use crate::terminal::{BAR, warn};
 
-const TEMPLATE: &str = "{wide_bar} {decimal_bytes} of {decimal_total_bytes}, {msg}, {decimal_bytes_per_sec}, {eta} left";
+const TEMPLATE: &str = "{wide_bar} {msg}";
+/// The rate is that of so many of the last redraws.
+const RATE_SAMPLES: usize = 30;
 const REDRAW: Duration = Duration::from_millis(100);
 
 /// Tells the user of anything but a file that has been copied.
@@ -31,6 +36,7 @@ pub(super) fn show(event: &Event<'_>) {
 
 /// Keeps a bar on the terminal up to date, unless that is to be `quiet`.
 pub(super) async fn draw(progress: &Progress, quiet: bool) -> Infallible {
+    let mut samples = VecDeque::new();
     while !quiet && io::stderr().is_terminal() {
         tokio::time::sleep(REDRAW).await;
         let counts = progress.counts();
@@ -47,11 +53,37 @@ pub(super) async fn draw(progress: &Progress, quiet: bool) -> Infallible {
         if bar.is_finished() {
             bar.reset();
         }
-        bar.set_length(counts.bytes);
-        bar.set_position(counts.bytes_done);
-        bar.set_message(format!("{} of {}", HumanCount(counts.files_done), files(counts.files)));
+        samples.push_front((Instant::now(), counts));
+        samples.truncate(RATE_SAMPLES);
+        let (since, earlier) = samples[samples.len() - 1];
+        bar.set_message(status(counts, earlier, since.elapsed()));
+        bar.update(|state| {
+            state.set_len(counts.bytes);
+            state.set_pos(counts.bytes_done);
+        });
     }
     std::future::pending().await
+}
+
+/// Blocks that are kept do not count as speed, and foretell the time left only while nothing is sent.
+fn status(now: Counts, earlier: Counts, elapsed: Duration) -> String {
+    let per_second = |bytes: u64| bytes as f64 / elapsed.max(REDRAW).as_secs_f64();
+    let sent = per_second(now.bytes_sent.saturating_sub(earlier.bytes_sent));
+    let pace = if sent > 0.0 {
+        sent
+    } else {
+        per_second(now.bytes_done.saturating_sub(earlier.bytes_done))
+    };
+    let left = Duration::try_from_secs_f64(now.bytes.saturating_sub(now.bytes_done) as f64 / pace);
+    format!(
+        "{} of {}, {} of {}, {}/s{}",
+        DecimalBytes(now.bytes_done),
+        DecimalBytes(now.bytes),
+        HumanCount(now.files_done),
+        files(now.files),
+        DecimalBytes(sent as u64),
+        left.map(|left| format!(", {:#} left", HumanDuration(left))).unwrap_or_default(),
+    )
 }
 
 pub(super) fn clear_bar() {
@@ -110,5 +142,20 @@ impl Stats {
             transport: None,
             paths: Vec::new(),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn blocks_that_a_resumed_copy_keeps_are_no_speed() {
+        let (start, mut now) = (Counts::default(), Counts::default());
+        (now.files, now.bytes, now.bytes_done, now.bytes_sent) =
+            (1, 44_000_000, 24_000_000, 4_000_000);
+        let shown = status(now, start, Duration::from_secs(1));
+        assert_eq!(shown, "24.00 MB of 44.00 MB, 0 of 1 file, 4.00 MB/s, 5s left");
+        assert!(status(now, now, Duration::ZERO).ends_with(" 0 B/s"));
     }
 }

@@ -19,6 +19,7 @@ pub struct FolderView {
     root: Arc<Root>,
     audience: Audience,
     listing: bool,
+    is_writer: bool,
     _reservations: [Reservation; 3],
 }
 
@@ -41,15 +42,17 @@ impl ServeFiles {
             account.reserve(Resource::Buffers, bytes),
         ];
         let (root, audience) = (self.root.clone(), self.audience(extensions));
-        Some(FolderView { root, audience, listing: self.listing, _reservations })
+        Some(FolderView { root, audience, listing: self.listing, is_writer: false, _reservations })
     }
 }
 
 impl FolderView {
-    /// Also shows what only its owner may read, as to a client with a certificate.
+    /// For a client that may write to the folder. It also sees dot files and what only the owner may
+    /// read, and learns why a file is withheld.
     #[must_use]
-    pub fn trusted(self) -> Self {
-        Self { audience: Audience::Trusted, ..self }
+    pub fn for_writer(mut self) -> Self {
+        Arc::make_mut(&mut self.root).dot_files = true;
+        Self { audience: Audience::Trusted, is_writer: true, ..self }
     }
 
     /// The served folder, without links in its path.
@@ -100,9 +103,11 @@ impl FolderView {
     /// What may not be served is not found, so that the error does not reveal it.
     fn entry(&self, path: &Path) -> io::Result<Entry> {
         let relative = path.strip_prefix(self.folder()).or(Err(ErrorKind::NotFound))?;
-        self.rules().open(relative).map_err(|error| match crate::budget::is_shortage(&error) {
-            true => error,
-            false => ErrorKind::NotFound.into(),
+        self.rules().open(relative).map_err(|error| {
+            match self.is_writer || crate::budget::is_shortage(&error) {
+                true => error,
+                false => io::Error::new(ErrorKind::NotFound, "it is not found, or not served"),
+            }
         })
     }
 }

@@ -31,6 +31,9 @@ const CLOSE_WAIT: Duration = Duration::from_millis(2);
 pub struct Copier {
     /// What is copied, and how fast.
     pub options: Options,
+    /// Whether a file that differs stays as it is in a destination on this machine, and counts as
+    /// failed. It is for sources whose names the other end chooses. Default: no.
+    pub keep_existing: bool,
     /// For how long a copy that has begun is tried again without getting further. Default: 120 s.
     pub retry_for: Duration,
     /// The QUIC settings and the paths, and the trust for a URL without a fingerprint.
@@ -61,7 +64,15 @@ impl Copier {
     /// A copier with default settings.
     pub fn new(connector: Connector) -> Self {
         let (options, client_options, headers, ssh) = Default::default();
-        Self { options, retry_for: DEFAULT_RETRY_TIME, connector, client_options, headers, ssh }
+        Self {
+            options,
+            keep_existing: false,
+            retry_for: DEFAULT_RETRY_TIME,
+            connector,
+            client_options,
+            headers,
+            ssh,
+        }
     }
 
     /// Copies the `sources` into the `destination` if that is a folder or ends with `/`. Otherwise
@@ -103,9 +114,10 @@ impl Copier {
         };
         let send = || Role::Send(Source::local(local()));
         let receive = |to: &PathBuf| {
-            Role::Receive(
-                Destination::local(to.clone()).expecting(sources.iter().map(name_of).collect()),
-            )
+            let mut destination =
+                Destination::local(to.clone()).expecting(sources.iter().map(name_of).collect());
+            destination.keeps_existing = self.keep_existing;
+            Role::Receive(destination)
         };
         let mut options = self.options.clone();
         let (role, route) = match (&sources[0], destination) {
@@ -253,7 +265,8 @@ impl Copier {
         let reason =
             match remote.client(self.connector.clone(), self.client_options.clone()) {
                 _ if matches!(self.client_options.protocols, Protocols::Tcp | Protocols::Http1) => {
-                    "TCP was asked for".into()
+                    let (role, opening, progress) = start();
+                    return remote.copy(role, opening, progress).await;
                 }
                 Err(reason) if needs_quic => return Error::Ssh(reason).into(),
                 Ok(_) if avoids_quic && !needs_quic => "QUIC stopped after its handshake".into(),

@@ -67,12 +67,13 @@ pub(super) fn spawn<'scope>(
 #[derive(Debug)]
 pub(super) struct Ended {
     pub(super) result: Result<(), Error>,
-    pub(super) is_dry_run: bool,
+    /// Whether the client has asked for less than everything.
+    pub(super) is_partial: bool,
 }
 
 impl From<Error> for Ended {
     fn from(error: Error) -> Self {
-        Self { result: Err(error), is_dry_run: false }
+        Self { result: Err(error), is_partial: false }
     }
 }
 
@@ -165,7 +166,7 @@ impl Session {
             Ok(()) => self.outbox.close(),
             Err(error) => self.outbox.abort(error),
         }
-        Ended { result, is_dry_run: self.options.dry_run }
+        Ended { result, is_partial: self.options.dry_run || !self.options.excludes.is_empty() }
     }
 
     fn open(&mut self, opening: Opening, inbox: &mut Inbox) -> Result<Placement, Error> {

@@ -64,6 +64,9 @@ impl Location {
         }
         match end_of_host(bytes) {
             _ if bytes.is_empty() => invalid("the path is empty"),
+            Some(colon) if matches!(bytes[colon + 1..], [b'~', next, ..] if next != b'/') => {
+                invalid("~USER is not expanded; write the whole path, or ./~NAME for such a name")
+            }
             Some(colon) => {
                 let host = SshHost::parse(&String::from_utf8_lossy(&bytes[..colon]), None)?;
                 Ok(Self::Ssh(host, bytes[colon + 1..].into()))
@@ -185,9 +188,15 @@ mod tests {
         for text in ["./a:b", "/a:b", ":a", "a", "[a]b:c"] {
             assert_eq!(Location::parse(text), Ok(Location::Local(text.into())));
         }
-        for text in
-            ["", "-oProxyCommand=x:a", "-l@h:a", "http://h/a", "https://h/a#12", "scp://h:x/"]
-        {
+        for text in [
+            "",
+            "-oProxyCommand=x:a",
+            "-l@h:a",
+            "h:~user/",
+            "http://h/a",
+            "https://h/a#12",
+            "scp://h:x/",
+        ] {
             assert!(Location::parse(text).is_err(), "{text}");
         }
     }

@@ -23,9 +23,11 @@ pub(super) enum Message {
     /// Either end gives up, for this reason.
     Abort(String),
 
-    /// The sender's first. It says whether the user has named several things.
+    /// The sender's first. It says whether the user has named several things, and has a number that
+    /// tells them from other sources.
     Manifest {
         has_several: bool,
+        source_id: u32,
     },
     Entry(Entry),
     /// An estimate of the whole manifest, for the progress display.

@@ -74,11 +74,11 @@ impl Receivers {
 
 impl Receiver {
     /// Waits for the end. Returns whether the client has confirmed that all that could be read is
-    /// on its disk, which it has not after a dry run or a failure of its own.
+    /// on its disk, which it has not after a dry run, an exclude or a failure of its own.
     pub async fn confirmed(self) -> Result<bool, Error> {
         let ended = self.ended.await.map_err(|_| Error::closed())?;
         let counts = self.progress.counts();
-        ended.result.map(|()| !ended.is_dry_run && counts.failed == counts.unreadable)
+        ended.result.map(|()| !ended.is_partial && counts.failed == counts.unreadable)
     }
 }
 

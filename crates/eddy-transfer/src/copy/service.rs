@@ -40,7 +40,7 @@ pub struct ServeCopies {
 }
 
 /// Who may upload. They may replace any file in the folder that is not [hidden](ServeFiles::hide),
-/// and copy all folders and the files that only their owner may read.
+/// and copy all folders, with dot files and those that only their owner may read.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Uploaders {
@@ -86,17 +86,18 @@ impl ServeCopies {
         }
     }
 
-    fn refuse_upload(&self) -> Response<CopyBody> {
+    fn refuse_upload(&self, has_token: bool) -> Response<CopyBody> {
         match self.uploaders {
             None => refuse(StatusCode::FORBIDDEN, "the server takes no uploads; it needs --upload"),
             Some(Uploaders::Certificate) => {
                 refuse(StatusCode::FORBIDDEN, "an upload needs a client certificate")
             }
             Some(Uploaders::Token(_)) => {
-                let mut response = refuse(
-                    StatusCode::UNAUTHORIZED,
-                    "an upload needs the server's token; give it with --token-file",
-                );
+                let explanation = match has_token {
+                    true => "the token in --token-file is not the server's",
+                    false => "an upload needs the server's token; give it with --token-file",
+                };
+                let mut response = refuse(StatusCode::UNAUTHORIZED, explanation);
                 response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
                 response
             }
@@ -107,7 +108,7 @@ impl ServeCopies {
         let Some(direction) = Direction::of(&request) else { return refuse_version() };
         let is_uploader = self.is_uploader(&request);
         if direction == Direction::Upload && !is_uploader {
-            return self.refuse_upload();
+            return self.refuse_upload(request.headers().contains_key(AUTHORIZATION));
         }
         let (head, body) = request.into_parts();
         let Ok(path) = TreePath::from_url(head.uri.path()) else {
@@ -117,7 +118,7 @@ impl ServeCopies {
         let Some(view) = self.files.view(&head.extensions, MEMORY, DESCRIPTORS).await else {
             return busy();
         };
-        let view = Arc::new(if is_uploader { view.trusted() } else { view });
+        let view = Arc::new(if is_uploader { view.for_writer() } else { view });
         let role = if direction == Direction::Upload {
             Role::Receive(Destination::served(view, path))
         } else {

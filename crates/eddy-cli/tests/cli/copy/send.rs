@@ -17,6 +17,7 @@ fn the_line_works_as_pasted_and_the_sender_ends_once_all_is_confirmed() {
     assert_eq!(sender.banner, format!("eddy cp {} .\n", sender.url));
     fs::create_dir_all(home.path("blocked/hello.txt")).unwrap();
     succeeds(home.run(&format!("cp -n {} dry", sender.url)));
+    succeeds(home.run(&format!("cp --exclude data {} some", sender.url)));
     leaves_out(home.run(&format!("cp {} blocked", sender.url)), 1, &["hello.txt"]);
 
     let script = format!("eddy() {{ \"$0\" \"$@\"; }}; mkdir there; cd there; {}", sender.banner);
@@ -60,4 +61,25 @@ fn a_link_expires() {
     assert!(!String::from_utf8_lossy(&output.stderr).contains(&sender.url[30..50]));
     fails(output, 3, &["still running"]);
     fails(home.run("send missing"), 1, &["missing"]);
+}
+
+#[test]
+fn the_pasted_line_replaces_no_file_that_differs() {
+    let home = Home::new();
+    for (name, theirs, mine) in
+        [("same", "one", "one"), ("equal-size", "one", "two"), (".profile", "one", "mine")]
+    {
+        home.write(&format!("www/{name}"), theirs);
+        home.write(name, mine);
+    }
+    let mut sender = send(&home, "www/.");
+    let output = home.run(&format!("cp {} .", sender.url));
+    assert!(output.stdout.starts_with(b"hello.txt\nCopied 1 of 4"));
+    leaves_out(output, 2, &["--overwrite"]);
+    assert_eq!(
+        (home.read("equal-size"), home.read(".profile"), home.leftovers()),
+        (b"two".into(), b"mine".into(), 0)
+    );
+    succeeds(home.run(&format!("cp --overwrite {} .", sender.url)));
+    assert!(home.read(".profile") == b"one" && sender.process.0.wait().unwrap().success());
 }

@@ -20,6 +20,7 @@ fn with_token() -> Home {
 fn a_tree_goes_up_and_down_in_every_version_of_http() {
     let home = with_token();
     symlink("/nowhere", home.path("data/dangling")).unwrap();
+    home.write("data/.env", "x");
     let server = home.serve(UPLOAD);
     for version in ["--http3-only", "--http2", "--http1.1"] {
         let (url, flags) =

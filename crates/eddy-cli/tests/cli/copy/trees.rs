@@ -124,18 +124,45 @@ fn a_dry_run_lists_what_would_be_copied_and_changes_nothing() {
 }
 
 #[test]
-fn a_killed_copy_to_a_new_name_goes_on_under_that_name() {
-    let home = with_tree();
-    let first = Process(home.eddy("cp -r data new --limit-rate 500kB").spawn().unwrap());
-    wait_for_bytes(&home, ".new.eddy-part/.big.eddy-part");
-    drop(first);
-    assert!(!home.path("new").exists());
-    assert!(
-        counts(&home, &mut home.eddy("cp -r data new")).1
-            < counts(&home, &mut home.eddy("cp -r data other")).1
-    );
-    assert_same(&home.path("data"), &home.path("new"));
-    assert_eq!(home.leftovers(), 0);
+fn a_new_folder_is_private_and_nameless_until_a_copy_of_its_own_source_ends() {
+    for source in ["data", "data/."] {
+        let home = with_tree();
+        fs::set_permissions(home.path("data"), Permissions::from_mode(0o750)).unwrap();
+        let mode = |name: &str| home.path(name).metadata().unwrap().permissions().mode() & 0o777;
+        let first =
+            Process(home.eddy(&format!("cp -r {source} new --limit-rate 1MB")).spawn().unwrap());
+        let temporary = std::iter::repeat_with(|| fs::read_dir(home.path("")).unwrap())
+            .take(1_000_000)
+            .flatten();
+        let mut temporary =
+            temporary.map(|entry| entry.unwrap().file_name().into_string().unwrap());
+        let temporary = temporary.find(|name| name.starts_with(".new.")).unwrap();
+        wait_for_bytes(&home, &format!("{temporary}/.big.eddy-part"));
+        drop(first);
+        assert_eq!((home.path("new").exists(), mode(&temporary)), (false, 0o700));
+
+        succeeds(home.run(&format!("cp -r {} new", source.replace("data", "www"))));
+        assert_same(&home.path("www"), &home.path("new"));
+        fs::remove_dir_all(home.path("new")).unwrap();
+
+        let sent = |name| counts(&home, &mut home.eddy(&format!("cp -r {source} {name}"))).1;
+        assert!(sent("new") < sent("other"));
+        assert_same(&home.path("data"), &home.path("new"));
+        assert_eq!((home.leftovers(), mode("new")), (0, 0o750));
+    }
+}
+
+#[test]
+fn of_two_sources_with_one_name_the_first_is_copied_on_every_run() {
+    let home = Home::new();
+    fs::create_dir(home.path("other")).unwrap();
+    home.write("other/hello.txt", "other");
+    for _ in 0..2 {
+        leaves_out(home.run("cp -r www/. other/. out"), 1, &["the same name"]);
+        assert_eq!(home.read("out/hello.txt"), b"hello");
+    }
+    #[cfg(target_os = "linux")]
+    leaves_out(home.run("cp /proc/version out"), 1, &["its size is 0"]);
 }
 
 #[test]

@@ -68,7 +68,7 @@ impl Peer {
     }
 
     pub(in crate::copy) fn begin(&self) -> Result<(), Error> {
-        self.send(Message::Manifest { has_several: false })
+        self.send(Message::Manifest { has_several: false, source_id: 0 })
     }
 
     pub(in crate::copy) fn announce(

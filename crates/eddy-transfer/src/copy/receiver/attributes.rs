@@ -74,3 +74,18 @@ pub(super) fn grant(
         }
     }
 }
+
+/// Only the user may enter a new folder until its end gives it its permissions.
+pub(super) fn create_private_folder(
+    parent: &cap_std::fs::Dir,
+    name: &std::ffi::OsStr,
+) -> io::Result<()> {
+    #[cfg_attr(not(unix), allow(unused_mut))]
+    let mut builder = cap_std::fs::DirBuilder::new();
+    #[cfg(unix)]
+    cap_std::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    match parent.create_dir_with(name, &builder) {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
+        created => created,
+    }
+}

@@ -219,7 +219,12 @@ impl<'a> Committer<'a> {
                 folder.rename(os_name(root.base.name())?, &folder, os_name(last.name())?)
             };
             let renamed = root.cursor().open(&last.parent()).and_then(rename);
-            renamed.map_err(|error| self.shared.fatal("create", last, error))?;
+            match renamed {
+                // Another copy of the same source has finished first.
+                Err(error)
+                    if error.kind() == ErrorKind::NotFound && root.cursor().open(last).is_ok() => {}
+                renamed => renamed.map_err(|error| self.shared.fatal("create", last, error))?,
+            }
         }
         let above = std::iter::successors(Some(root.base.parent()), |it| {
             (!it.is_root()).then(|| it.parent())

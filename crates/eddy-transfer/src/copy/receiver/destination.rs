@@ -8,10 +8,11 @@ use cap_std::ambient_authority;
 use cap_std::fs::Dir;
 use eddy_http::FolderView;
 
+use super::attributes;
 use super::cursor::Cursor;
 use crate::FileError;
 use crate::copy::error::Error;
-use crate::copy::manifest::{Entry, Kind};
+use crate::copy::manifest::{Attributes, Entry, Kind};
 use crate::copy::message::Placement;
 use crate::copy::path::{TreePath, is_part_name, os_name, part_name};
 use crate::copy::sender::is_meant;
@@ -22,6 +23,8 @@ pub(in crate::copy) struct Destination {
     place: Place,
     /// The names that the user has asked for, with any wildcards. An empty one allows all.
     expected: Vec<Vec<u8>>,
+    /// Whether a file or a link that differs stays as it is.
+    pub(in crate::copy) keeps_existing: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -34,11 +37,11 @@ enum Place {
 
 impl Destination {
     pub(in crate::copy) fn local(path: PathBuf) -> Self {
-        Self { place: Place::Local(path), expected: vec![Vec::new()] }
+        Self { place: Place::Local(path), expected: vec![Vec::new()], keeps_existing: false }
     }
 
     pub(in crate::copy) fn served(view: Arc<FolderView>, path: TreePath) -> Self {
-        Self { place: Place::Served(view, path), expected: vec![Vec::new()] }
+        Self { place: Place::Served(view, path), expected: vec![Vec::new()], keeps_existing: false }
     }
 
     /// Takes nothing but these names, so that a sender cannot replace a file beside them.
@@ -90,9 +93,16 @@ impl Destination {
         &self,
         first: &Entry,
         placement: Placement,
+        source_id: u32,
         is_dry_run: bool,
     ) -> Result<Root, Error> {
-        self.try_open(first, placement, is_dry_run).map_err(|error| {
+        let opened = self.find(first, placement).and_then(|mut root| {
+            if !is_dry_run {
+                root.prepare(first, source_id)?;
+            }
+            Ok(root)
+        });
+        opened.map_err(|error| {
             let path = match &self.place {
                 Place::Local(path) => path.clone(),
                 Place::Served(_, path) => path.to_string().into(),
@@ -101,30 +111,29 @@ impl Destination {
         })
     }
 
-    fn try_open(&self, first: &Entry, placement: Placement, is_dry_run: bool) -> io::Result<Root> {
+    fn find(&self, first: &Entry, placement: Placement) -> io::Result<Root> {
         let (anchor_path, base) = self.split()?;
         self.check_writable(&base, false)?;
         let anchor = Arc::new(Dir::open_ambient_dir(&anchor_path, ambient_authority())?);
         let mut cursor = Cursor::new(anchor.clone());
         let is_folder = cursor.open(&base).is_ok();
-        let mut root =
-            Root { anchor, anchor_path, base, renamed: None, last_name: None, is_new: !is_folder };
         let goes_into = match placement {
             Placement::Undecided => is_folder,
-            decided => decided == Placement::Into,
+            decided => decided == Placement::Into || base.is_root(),
         };
-        if goes_into || first.path.is_root() || root.base.is_root() {
-            return if is_dry_run { Ok(root) } else { cursor.create(&root.base).map(|()| root) };
+        let renamed = first.path.names().next().filter(|_| !goes_into).map(Vec::from);
+        if renamed.is_some() {
+            cursor.open(&base.parent())?;
         }
-        root.renamed = first.path.names().next().map(Vec::from);
-        let exists =
-            cursor.open(&root.base.parent())?.symlink_metadata(os_name(root.base.name())?).is_ok();
-        // If a rerun found the new folder, it would copy into it.
-        if first.kind == Kind::Folder && !exists && !is_dry_run {
-            let temporary = root.base.parent().join(&part_name(root.base.name()))?;
-            root.last_name = Some(std::mem::replace(&mut root.base, temporary));
-        }
-        Ok(root)
+        Ok(Root {
+            anchor,
+            anchor_path,
+            base,
+            renamed,
+            last_name: None,
+            is_new: !is_folder,
+            mirrors_source: false,
+        })
     }
 }
 
@@ -141,9 +150,53 @@ pub(super) struct Root {
     /// The destination's path, if it is a new folder that grows under the temporary name `base`.
     pub(super) last_name: Option<TreePath>,
     pub(super) is_new: bool,
+    /// Whether it gets the attributes of the folder whose content it gets. Otherwise it is the user's own.
+    pub(super) mirrors_source: bool,
 }
 
 impl Root {
+    /// Makes the folders that the `first` entry needs.
+    fn prepare(&mut self, first: &Entry, source_id: u32) -> io::Result<()> {
+        let (mut cursor, is_content) = (self.cursor(), first.path.is_root());
+        if self.is_new && first.kind == Kind::Folder && (is_content || self.renamed.is_some()) {
+            cursor.create(&self.base.parent())?;
+            self.take_temporary_name(&*cursor.open(&self.base.parent())?, source_id)?;
+        }
+        if is_content && self.last_name.is_some() {
+            attributes::create_private_folder(
+                &*cursor.open(&self.base.parent())?,
+                os_name(self.base.name())?,
+            )?;
+        } else if self.renamed.is_none() {
+            cursor.create(&self.base)?;
+        }
+        if is_content && let Ok(folder) = cursor.open_as_file(&self.base) {
+            let (metadata, wanted) = (folder.metadata()?, attributes::of_folder(first.attributes));
+            let present = Attributes::of(&metadata);
+            self.mirrors_source = self.last_name.is_some() || present.mode == wanted.mode;
+            if self.mirrors_source {
+                attributes::apply(
+                    &folder,
+                    &metadata,
+                    Attributes { mode: present.mode | 0o700, ..present },
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A new folder gets its name last. A rerun would otherwise take it for one that the user has made.
+    /// What a copy of another source has left is not mixed in.
+    fn take_temporary_name(&mut self, parent: &Dir, source_id: u32) -> io::Result<()> {
+        if parent.symlink_metadata(os_name(self.base.name())?).is_err() {
+            let name =
+                part_name(&[self.base.name(), format!(".{source_id:08x}").as_bytes()].concat());
+            let temporary = self.base.parent().join(&name)?;
+            self.last_name = Some(std::mem::replace(&mut self.base, temporary));
+        }
+        Ok(())
+    }
+
     pub(super) fn cursor(&self) -> Cursor {
         Cursor::new(self.anchor.clone())
     }

@@ -42,6 +42,7 @@ use write::{Writer, Written};
 struct Shared<'a> {
     session: &'a Session,
     destination: &'a Destination,
+    source_id: u32,
     /// It is set when the first entry has shown what is copied.
     root: OnceLock<Root>,
     /// The cost of the entries that await their outcome.
@@ -72,12 +73,17 @@ pub(super) fn run(
     placement: Placement,
     inbox: &mut Inbox,
 ) -> Result<(), Error> {
-    let Message::Manifest { has_several } = inbox.receive(&mut || {})? else {
+    let Message::Manifest { has_several, source_id } = inbox.receive(&mut || {})? else {
         return Err(Error::UNEXPECTED);
     };
     let placement = if has_several { Placement::Into } else { placement };
-    let shared =
-        &Shared { session, destination, root: OnceLock::new(), window: AtomicUsize::new(0) };
+    let shared = &Shared {
+        session,
+        destination,
+        source_id,
+        root: OnceLock::new(),
+        window: AtomicUsize::new(0),
+    };
     let ((announce, entries), (plan, planned)) = (mpsc::channel(), mpsc::channel());
     let ((step, steps), (write, written)) = (mpsc::channel(), mpsc::channel());
     let has_finished = &OnceLock::new();

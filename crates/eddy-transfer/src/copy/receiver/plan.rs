@@ -8,7 +8,7 @@ use std::sync::mpsc::{Receiver, Sender};
 use std::sync::{Arc, OnceLock};
 
 use cap_fs_ext::{DirExt, SystemTimeSpec};
-use cap_std::fs::{Dir, DirBuilder};
+use cap_std::fs::Dir;
 
 use super::commit::{Action, Step};
 use super::cursor::Cursor;
@@ -93,9 +93,8 @@ impl<'a> Planner<'a> {
         if self.failed_folder.as_ref().is_some_and(|folder| entry.path.is_within(folder)) {
             return Ok(Action::Report(Outcome::Skipped));
         }
-        // The folder that the content goes into is the user's, unless it has just been made.
         if entry.path.is_root() {
-            let is_ours = entry.kind == Kind::FolderEnd && root.is_new;
+            let is_ours = entry.kind == Kind::FolderEnd && root.mirrors_source;
             return Ok(if is_ours {
                 Action::EndFolder(root.base.clone())
             } else {
@@ -123,7 +122,12 @@ impl<'a> Planner<'a> {
         if let Some(root) = root.get() {
             return Ok(root);
         }
-        let opened = destination.open(first, self.placement, session.options.dry_run)?;
+        let opened = destination.open(
+            first,
+            self.placement,
+            self.shared.source_id,
+            session.options.dry_run,
+        )?;
         session.progress.on_placed(opened.placement());
         session.outbox.send(&Message::Placed(opened.placement()))?;
         Ok(root.get_or_init(|| opened))
@@ -167,15 +171,11 @@ impl<'a> Planner<'a> {
         self.shared.session.options.dry_run
     }
 
-    /// Only the user may enter a new folder until its end gives it its permissions.
     fn make_folder(&self, place: Place) -> io::Result<Action> {
         let name = os_name(place.path.name())?;
         match (place.folder.filter(|_| !self.is_dry_run()), &place.present) {
             (Some(folder), Some(present)) => attributes::grant(&folder, name, present, 0o700),
-            (Some(folder), None) => match folder.create_dir_with(name, &private_folder()) {
-                Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(error),
-                _ => {}
-            },
+            (Some(folder), None) => attributes::create_private_folder(&folder, name)?,
             (None, _) => {}
         }
         Ok(if place.present.is_some() {
@@ -189,6 +189,9 @@ impl<'a> Planner<'a> {
         let (name, target) = (os_name(place.path.name())?, os_text(target)?);
         let old = place.folder.as_ref().and_then(|folder| folder.read_link_contents(name).ok());
         let is_same = old.is_some_and(|old| old.as_os_str() == target);
+        if !is_same && place.present.is_some() && self.shared.destination.keeps_existing {
+            return Err(is_kept());
+        }
         if let Some(folder) = place.folder.filter(|_| !self.is_dry_run()) {
             if !is_same {
                 let part = part_name(place.path.name());
@@ -212,11 +215,16 @@ impl<'a> Planner<'a> {
         Place { path, folder, present }: Place,
         size: u64,
     ) -> Result<Action, Error> {
+        let is_kept_as_it_is = present.is_some() && self.shared.destination.keeps_existing;
         let held = folder.map_or_else(Held::default, |folder| Held {
-            part: held::open(&folder, &part_name(path.name())).filter(|_| !self.is_dry_run()),
+            part: held::open(&folder, &part_name(path.name()))
+                .filter(|_| !self.is_dry_run() && !is_kept_as_it_is),
             old: present.and_then(|_| held::open(&folder, path.name())),
         });
         let old = held.old.as_ref().map(|old| old.metadata.clone());
+        if is_kept_as_it_is && old.as_ref().is_none_or(|old| old.len() != size) {
+            return Ok(Action::Report(Outcome::failed(is_kept())));
+        }
         let file = Arc::new(PlannedFile {
             path: path.clone(),
             has_part: held.part.is_some(),
@@ -256,16 +264,10 @@ impl<'a> Planner<'a> {
     }
 }
 
-#[cfg(unix)]
-fn private_folder() -> DirBuilder {
-    let mut builder = DirBuilder::new();
-    cap_std::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    builder
-}
-
-#[cfg(not(unix))]
-fn private_folder() -> DirBuilder {
-    DirBuilder::new()
+pub(super) fn is_kept() -> io::Error {
+    io::Error::other(
+        "a different one is here already; add --overwrite, or name another folder than .",
+    )
 }
 
 #[cfg(unix)]

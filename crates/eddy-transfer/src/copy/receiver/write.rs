@@ -5,7 +5,7 @@ use std::io;
 use super::cursor::Cursor;
 use super::held::{self, Held};
 use super::part::Part;
-use super::plan::PlannedFile;
+use super::plan::{self, PlannedFile};
 use super::{Shared, attributes, next_message};
 use crate::copy::blocks;
 use crate::copy::digest::{BLOCK, Digest, Hash, block_length};
@@ -109,6 +109,11 @@ impl Incoming<'_> {
         self.part.iter_mut().for_each(Part::release);
     }
 
+    /// Whether the old file must stay as it is.
+    fn is_kept(&self) -> bool {
+        self.planned.old.is_some() && self.shared.destination.keeps_existing
+    }
+
     fn is_whole_blocks(&self, length: u64) -> bool {
         self.offset.is_multiple_of(BLOCK as u64)
             && (length.is_multiple_of(BLOCK as u64) || length == self.content.size - self.offset)
@@ -130,6 +135,9 @@ impl Incoming<'_> {
 
     /// The part, locked, and filled up to the offset.
     fn part(&mut self) -> io::Result<&mut Part> {
+        if self.is_kept() {
+            return Err(plan::is_kept());
+        }
         if self.part.is_none() {
             let (folder, name) =
                 (self.cursor.open(&self.planned.path.parent())?, self.planned.path.name());
@@ -179,6 +187,7 @@ impl Incoming<'_> {
                 Outcome::Unreadable(reason.chars().take(200).collect())
             }
             (_, Some(outcome)) => outcome,
+            (Ending::Differs, None) if self.is_kept() => Outcome::failed(plan::is_kept()),
             (Ending::Differs, None) if is_dry_run => Outcome::Copied,
             (Ending::Whole(digest), None) if self.offset == self.content.size => {
                 return self.verify(digest).or_else(|error| self.fail(error).map(Written::Report));
@@ -193,7 +202,7 @@ impl Incoming<'_> {
         let is_same = self.part.is_none() && self.planned.old_digest.get() == Some(&digest);
         let (old, is_dry_run) = (self.planned.old.as_ref(), self.shared.session.options.dry_run);
         match old.filter(|_| is_same) {
-            Some(old) if is_dry_run || Attributes::of(old) == wanted => {
+            Some(old) if is_dry_run || self.is_kept() || Attributes::of(old) == wanted => {
                 return Ok(Written::Report(Outcome::Unchanged));
             }
             Some(old) => return Ok(Written::SetAttributes(FileVersion::of(old), wanted)),

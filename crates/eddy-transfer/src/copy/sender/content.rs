@@ -100,6 +100,14 @@ impl<'a> ContentSender<'a> {
         let (size, version) = (file.metadata.len(), FileVersion::of(&file.metadata));
         let has_changed =
             |file: &File| !file.metadata().is_ok_and(|it| FileVersion::of(&it) == version);
+        if size == 0
+            && file.read(0, &mut [0]).is_ok_and(|has_data| has_data)
+            && !has_changed(&file.file)
+        {
+            return Ok(Ending::Unreadable(
+                "it has content although its size is 0, as in /proc".into(),
+            ));
+        }
         let mut digest = Digest::default();
         for offset in (0..size).step_by(BLOCK) {
             let length = block_length(size, offset);

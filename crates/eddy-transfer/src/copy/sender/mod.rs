@@ -123,7 +123,10 @@ impl Sender<'_> {
         answers: Receiver<Answer>,
     ) -> Result<(), Error> {
         let Session { outbox, options, .. } = self.session;
-        outbox.send(&Message::Manifest { has_several: self.source.roots.len() > 1 })?;
+        outbox.send(&Message::Manifest {
+            has_several: self.source.roots.len() > 1,
+            source_id: self.source.id(),
+        })?;
         let mut manifest = Manifest {
             walk: Walk::new(self.source, options).peekable(),
             found: Found::default(),

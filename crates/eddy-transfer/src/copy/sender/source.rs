@@ -107,6 +107,14 @@ impl Source {
         Ok(Self { roots: vec![root], served: Some(served), limits: Options::default() })
     }
 
+    /// It is the same whenever the same paths are sent.
+    pub(super) fn id(&self) -> u32 {
+        let paths = self.roots.iter().flat_map(|root| root.path.canonicalize());
+        crc32fast::hash(
+            &paths.flat_map(|path| path.into_os_string().into_encoded_bytes()).collect::<Vec<_>>(),
+        )
+    }
+
     /// What a root leads to. Unlike the links inside a tree, one that the user names is followed.
     pub(super) fn resolve(&self, path: &Path) -> io::Result<(PathBuf, Metadata)> {
         let target = match &self.served {

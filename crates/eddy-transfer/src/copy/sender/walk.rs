@@ -15,7 +15,8 @@ pub(in crate::copy) struct Walk<'a> {
     source: &'a Source,
     options: &'a Options,
     roots: slice::Iter<'a, Root>,
-    root_names: HashSet<&'a [u8]>,
+    /// With several sources, the names that have been given at the top.
+    top_names: HashSet<TreePath>,
     /// The folders that are being read, each with its `FolderEnd`. `None` after an error.
     open: Vec<(Entry, Option<ReadDir>)>,
 }
@@ -32,7 +33,7 @@ impl<'a> Walk<'a> {
             source,
             options,
             roots: source.roots.iter(),
-            root_names: HashSet::new(),
+            top_names: HashSet::new(),
             open: Vec::new(),
         }
     }
@@ -42,9 +43,6 @@ impl<'a> Walk<'a> {
             Ok(path) => path,
             Err(error) => return unreadable(TreePath::default(), error),
         };
-        if !path.is_root() && !self.root_names.insert(&root.name) {
-            return unreadable(path, "another source has the same name");
-        }
         match self.source.resolve(&root.path) {
             Ok((_, metadata)) if metadata.is_dir() && !self.options.recursive => {
                 unreadable(path, "it is a folder; add -r to copy it")
@@ -75,6 +73,12 @@ impl<'a> Walk<'a> {
     fn visit(&mut self, path: TreePath, local: PathBuf, metadata: &Metadata) -> Option<Located> {
         if self.is_excluded(&path, metadata.is_dir()) {
             return None;
+        }
+        if self.source.roots.len() > 1
+            && path.names().count() == 1
+            && !self.top_names.insert(path.clone())
+        {
+            return unreadable(path, "another source has the same name");
         }
         let attributes = Attributes::of(metadata);
         let kind = if metadata.is_file() {
