@@ -7,8 +7,9 @@ use std::net::{IpAddr, SocketAddr};
 use eddy_core::{DeliveryError, IcmpError, Route};
 use socket2::SockRef;
 
+use super::registered::Registered;
 use super::sys;
-use crate::runtime::{Interest, Readiness};
+use crate::runtime::Interest;
 
 /// Enough for a long header up to the end of its connection IDs.
 pub(super) const QUOTED_BYTES: usize = 47;
@@ -71,12 +72,12 @@ impl ErrorQueue {
     /// Passes on the errors that have come to the socket at `port`.
     pub(super) fn take(
         &mut self,
-        io: &dyn Readiness,
+        io: &Registered,
         port: u16,
         mut report: impl FnMut(&IcmpError<'_>),
     ) {
         _ = io.try_io(Interest::Error, &mut || {
-            let is_empty = self.drain(&SockRef::from(&io)).is_empty;
+            let is_empty = self.drain(&SockRef::from(io)).is_empty;
             if is_empty { Err(io::ErrorKind::WouldBlock.into()) } else { Ok(()) }
         });
         while let Some(Icmp { local_ip, remote, error, quoted, len }) = self.icmp.pop_front() {

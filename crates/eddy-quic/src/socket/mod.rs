@@ -5,6 +5,7 @@ mod buffers;
 mod custom;
 mod errors;
 mod offloads;
+mod registered;
 #[cfg_attr(any(target_os = "linux", target_os = "android"), path = "linux.rs")]
 #[cfg_attr(not(any(target_os = "linux", target_os = "android")), path = "portable.rs")]
 mod sys;

@@ -12,8 +12,9 @@ use socket2::SockRef;
 use super::buffers::{self, DropMonitor};
 use super::errors::{Drained, ErrorQueue};
 use super::offloads::SendError;
+use super::registered::Registered;
 use super::{Binding, Burst, canonical, sys};
-use crate::runtime::{Interest, Readiness, Runtime};
+use crate::runtime::{Interest, Runtime};
 use crate::steering::ReusePortSocket;
 
 /// What one GRO batch or one datagram can be.
@@ -54,7 +55,7 @@ impl ReceiveBuffer {
 }
 
 pub(super) struct SystemSocket {
-    pub(super) io: Box<dyn Readiness>,
+    pub(super) io: Registered,
     state: UdpSocketState,
     errors: ErrorQueue,
     drops: Option<DropMonitor>,
@@ -84,7 +85,7 @@ impl SystemSocket {
         sys::configure(&socket, &state);
         let max_batches =
             if options.batched_receive && HAS_RECVMMSG { BATCHES_PER_CALL } else { 1 };
-        let (io, errors) = (runtime.register(socket.into())?, ErrorQueue::default());
+        let (io, errors) = (Registered(runtime.register(socket.into())?), ErrorQueue::default());
         let binding = Binding { address, dual_stack, interface: interface.map(Into::into) };
         Ok((Self { io, state, errors, drops, receives, max_batches }, binding))
     }
@@ -102,7 +103,7 @@ impl SystemSocket {
     }
 
     pub(super) fn take_icmp_errors(&mut self, port: u16, report: impl FnMut(&IcmpError<'_>)) {
-        self.errors.take(&*self.io, port, report);
+        self.errors.take(&self.io, port, report);
     }
 
     pub(super) fn receive(

@@ -222,7 +222,12 @@ fn lock(folder: &Dir, name: &[u8], file: &File) -> io::Result<Metadata> {
         thread::sleep(LOCK_PAUSE);
     }
     let (metadata, named) = (file.metadata()?, folder.symlink_metadata(os_name(name)?));
-    let is_same = |named: cap_std::fs::Metadata| cfg!(windows) || named.ino() == metadata.ino();
+    #[cfg(unix)]
+    let is_same = |named: cap_std::fs::Metadata| {
+        named.ino() == std::os::unix::fs::MetadataExt::ino(&metadata)
+    };
+    #[cfg(not(unix))]
+    let is_same = |_| true;
     if named.is_ok_and(is_same) {
         Ok(metadata)
     } else {

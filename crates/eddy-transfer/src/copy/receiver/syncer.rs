@@ -19,9 +19,7 @@ impl Syncer {
     }
 
     pub(super) fn sync(&mut self, file: &File, metadata: &Metadata) -> io::Result<()> {
-        let device = cap_fs_ext::MetadataExt::dev(&cap_std::fs::Metadata::from_just_metadata(
-            metadata.clone(),
-        ));
+        let device = device(metadata);
         if self.synced.contains(&device) {
             return Ok(());
         }
@@ -45,4 +43,14 @@ fn sync_file_system(file: &File) -> Option<io::Result<()>> {
 #[cfg(not(target_os = "linux"))]
 fn sync_file_system(_: &File) -> Option<io::Result<()>> {
     None
+}
+
+#[cfg(unix)]
+fn device(metadata: &Metadata) -> u64 {
+    std::os::unix::fs::MetadataExt::dev(metadata)
+}
+
+#[cfg(not(unix))]
+fn device(_: &Metadata) -> u64 {
+    0
 }

@@ -34,10 +34,11 @@ pub struct Sample {
 }
 
 impl Tool {
-    /// scp and qcp send everything again and fill holes, and take round trips for each file.
+    /// scp and qcp send everything again and fill holes, and take round trips for each file. rsync reads holes.
     pub fn suits(self, work: Work) -> bool {
         match self {
-            Self::Eddy | Self::Rsync => true,
+            Self::Eddy => true,
+            Self::Rsync => work != Work::Huge,
             Self::Scp => matches!(work, Work::Big | Work::Loopback),
             Self::Qcp => work == Work::Big && Command::new("qcp").arg("--version").output().is_ok(),
         }
