@@ -80,7 +80,7 @@ impl Tool {
             false => network.client.enter(|| Sshd::start([127, 0, 0, 1].into()))?,
         };
         let mut command = self.command(&sshd, work)?;
-        command.arg(source).arg(remote(destination));
+        command.arg(source).arg(remote(destination) + "/");
         run(Command::new("sync").arg("-f").arg(destination))?;
         let (start, mut peak_memory) = (Instant::now(), [0; 2]);
         let mut client = network.client.enter(|| Process::start(&mut command))?;
