@@ -63,11 +63,9 @@ fn a_copy_syncs_each_file_or_all_at_once_before_it_gives_them_their_names() {
     (0..100).for_each(|index| home.write(&format!("www/{index}"), "x"));
     let calls = trace(&home, "cp -r www/. many");
     let is_rename = |call: &String| call.contains("rename");
-    let (first, last) =
+    let (first, folder) =
         (calls.iter().position(is_rename).unwrap(), calls.iter().rposition(is_rename).unwrap());
-    assert!(
-        calls[first - 1].contains("sync")
-            && calls[last + 1..].iter().any(|call| call.contains("/many>")),
-        "{calls:#?}"
-    );
+    assert!(calls[first - 1].contains("sync") && calls[folder].contains("\"many\""), "{calls:#?}");
+    // The new folder is synced before its own rename, and its parent after that.
+    assert!(calls[folder - 1].contains("sync") && calls[folder + 1].contains("sync"), "{calls:#?}");
 }

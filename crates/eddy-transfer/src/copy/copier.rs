@@ -1,18 +1,16 @@
 //! The end that the user runs: it finds the way to the other, and tries again after a break.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::Duration;
 
-use eddy_http::tls::{self, Trust};
-use eddy_http::{ALPN, Client, ClientError, ClientOptions, Connector, Protocols};
-use http::{HeaderMap, StatusCode, Uri};
-use tokio::time::timeout;
+use eddy_http::{ClientError, ClientOptions, Connector};
+use http::{HeaderMap, StatusCode};
 
-use super::end::{End, Ended, Opening, Role};
+use super::attempt::{Attempt, Route};
+use super::end::{Ended, Role};
 use super::error::Error;
-use super::http::{Direction, Target};
-use super::location::{Location, SshHost, Url, remote_path};
+use super::http::Direction;
+use super::location::{Location, remote_path};
 use super::message::{MAX_MESSAGE, Message, Placement};
 use super::options::Options;
 use super::path::TreePath;
@@ -21,9 +19,6 @@ use super::receiver::Destination;
 use super::sender::{Source, check_names, root_name};
 use super::ssh::{Job, Ssh};
 use crate::retry::{Backoff, DEFAULT_RETRY_TIME};
-
-/// Lets CONNECTION_CLOSE go out. Its answer is not worth a round trip.
-const CLOSE_WAIT: Duration = Duration::from_millis(2);
 
 /// Copies files and trees, to or from another machine.
 #[derive(Clone, Debug)]
@@ -51,13 +46,6 @@ struct Leg {
     role: Role,
     route: Route,
     options: Options,
-}
-
-enum Route {
-    /// The other end's part, in this process.
-    Local(Role),
-    Ssh(SshHost, Job),
-    Https(Url, Direction),
 }
 
 impl Copier {
@@ -179,11 +167,11 @@ impl Copier {
                 furthest = (furthest.0.max(files_done), furthest.1.max(bytes_done));
                 backoff.on_progress();
             }
-            // A firewall may pass the handshake, and drop what follows.
             let was_connected = match &error {
                 Error::Request(error) => !matches!(error, ClientError::Connect(..)),
                 error => matches!(error, Error::CutOff(_)),
             };
+            // A firewall may pass the handshake, and drop what follows.
             avoids_quic |= was_connected && !has_got_further;
             has_begun |= was_connected;
 
@@ -206,118 +194,17 @@ impl Copier {
         avoids_quic: bool,
         progress: &Progress,
     ) -> Ended {
-        let start = || {
-            (leg.role.clone(), Opening::Client(leg.options.clone(), placement), progress.clone())
-        };
-        match &leg.route {
-            Route::Local(other) => copy_locally(start(), other.clone()).await,
-            Route::Https(url, direction) => match self.client(url) {
-                Ok(client) => {
-                    copy_over(&client, (url.uri.clone(), *direction, self.headers.clone()), start())
-                        .await
-                }
-                Err(error) => error.into(),
-            },
-            Route::Ssh(host, job) => self.copy_over_ssh(host, job, avoids_quic, start).await,
+        let (Leg { role, options, route }, Self { connector, client_options, .. }) = (leg, self);
+        let attempt =
+            Attempt { role, options, placement, progress, connector, client_options, avoids_quic };
+        match route {
+            Route::Local(other) => attempt.locally(other).await,
+            Route::Https(url, direction) => {
+                attempt.over_https(url, *direction, self.headers.clone()).await
+            }
+            Route::Ssh(host, job) => attempt.over_ssh(&self.ssh, host, job).await,
         }
     }
-
-    fn client(&self, url: &Url) -> Result<Client, Error> {
-        let (mut connector, mut options) = (self.connector.clone(), self.client_options.clone());
-        options.max_redirects = None;
-        if let Some(fingerprint) = url.fingerprint {
-            let tls = tls::client(Trust::Fingerprints(vec![fingerprint]), ALPN);
-            let mut tls = tls.map_err(|error| Error::Start(std::io::Error::other(error)))?;
-            tls.key_log = connector.quic.tls.key_log.clone();
-            tls.client_auth_cert_resolver = connector.quic.tls.client_auth_cert_resolver.clone();
-            connector.quic.tls = Arc::new(tls);
-        }
-        Ok(Client::with_options(connector, options))
-    }
-
-    /// Whether the settings rule out TCP, and so ssh.
-    fn needs_quic(&self) -> bool {
-        let is_protected = self
-            .connector
-            .quic
-            .transport
-            .extension
-            .as_ref()
-            .is_some_and(|it| it.protects_traffic());
-        self.client_options.protocols == Protocols::Http3
-            || (is_protected && !self.client_options.unprotected_fallback)
-    }
-
-    async fn copy_over_ssh(
-        &self,
-        host: &SshHost,
-        job: &Job,
-        avoids_quic: bool,
-        start: impl Fn() -> Start,
-    ) -> Ended {
-        let mut remote = match self.ssh.start(host, job.clone()).await {
-            Ok(remote) => remote,
-            Err(error) => return error.into(),
-        };
-        let direction =
-            if matches!(job, Job::Send(_)) { Direction::Download } else { Direction::Upload };
-        let needs_quic = self.needs_quic();
-        let reason =
-            match remote.client(self.connector.clone(), self.client_options.clone()) {
-                _ if matches!(self.client_options.protocols, Protocols::Tcp | Protocols::Http1) => {
-                    let (role, opening, progress) = start();
-                    return remote.copy(role, opening, progress).await;
-                }
-                Err(reason) if needs_quic => return Error::Ssh(reason).into(),
-                Ok(_) if avoids_quic && !needs_quic => "QUIC stopped after its handshake".into(),
-                Ok(client) => match remote
-                    .beside(
-                        copy_over(
-                            &client,
-                            (Uri::from_static("https://eddy/"), direction, HeaderMap::new()),
-                            start(),
-                        ),
-                        &start().2,
-                    )
-                    .await
-                {
-                    Ended {
-                        result: Err(Error::Request(ClientError::Connect(_, cause))), ..
-                    } if !needs_quic => cause.to_string(),
-                    ended => {
-                        remote.close().await;
-                        return ended;
-                    }
-                },
-                Err(reason) => reason,
-            };
-        let (role, opening, progress) = start();
-        progress.begin_attempt();
-        progress.report(Event::ThroughSsh(&reason));
-        remote.copy(role, opening, progress).await
-    }
-}
-
-/// What this end starts with.
-type Start = (Role, Opening, Progress);
-
-async fn copy_over(
-    client: &Client,
-    (uri, direction, headers): (Uri, Direction, HeaderMap),
-    (role, opening, progress): Start,
-) -> Ended {
-    let ended = Target { client, uri, direction, headers }.copy(role, opening, progress).await;
-    _ = timeout(CLOSE_WAIT, client.close()).await;
-    tokio::task::yield_now().await;
-    ended
-}
-
-async fn copy_locally((role, opening, progress): Start, other: Role) -> Ended {
-    let (near, from_near, to_near) = End::start(role, opening, progress);
-    let (far, from_far, to_far) = End::start(other, Opening::Server, Progress::default());
-    let near = near.finish(async move { to_near.feed(from_far, |never| match never {}).await });
-    let far = far.finish(async move { to_far.feed(from_near, |never| match never {}).await });
-    tokio::join!(near, far).0
 }
 
 /// The name that a source has at the destination. It is empty if it may have any.

@@ -12,13 +12,14 @@
 //
 // | Modules | Job |
 // |---|---|
-// | `copier`, `service`, `offer`, `ssh` | the four programs at an end |
+// | `copier`, `attempt`, `service`, `offer`, `ssh` | the programs at an end |
 // | `http`, `pipe`, `location`, `admission`, `token`, `thread_body` | how they reach each other |
 // | `end`, `sender`, `receiver` | one end of one attempt, on its own threads |
 // | `inbox`, `outbox`, `progress`, `blocks` | what those threads read and write |
 // | `message`, `manifest`, `options`, `digest`, `path`, `error` | the protocol |
 
 pub(crate) mod admission;
+mod attempt;
 mod blocks;
 mod copier;
 pub(crate) mod digest;
