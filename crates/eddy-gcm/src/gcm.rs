@@ -3,7 +3,7 @@
 //! Every branch and address here depends on lengths alone.
 
 use crate::aes::{SHARED_ROUNDS, Schedule};
-use crate::ghash::{Hasher, ManyPowers};
+use crate::ghash::{Hasher, Powers};
 use crate::simd::{Isa, Job, MAX_LANES, Vector};
 use crate::text::{Piece, Text};
 use crate::{BLOCK_LEN, Block, Nonce, Tag};
@@ -61,7 +61,7 @@ impl<const SEALS: bool, const FITS: bool> Job for Crypt<'_, SEALS, FITS> {
 /// the last byte alone, and so needs no reversal.
 struct Counters<I: Isa, const FITS: bool>(I::Vector);
 
-const _: () = assert!(size_of::<ManyPowers>() / BLOCK_LEN < 256);
+const _: () = assert!(size_of::<Powers>() / BLOCK_LEN < 256);
 
 impl<I: Isa, const FITS: bool> Counters<I, FITS> {
     const ONE: u128 = if FITS { 1 << 120 } else { 1 };
@@ -128,11 +128,8 @@ impl<I: Isa, const SEALS: bool, const FITS: bool> Pass<'_, I, SEALS, FITS> {
     /// An AES round is slow to finish but cheap to start, so few large groups beat many small ones.
     #[inline(always)]
     fn whole_vectors(&mut self, piece: &mut Piece<'_>) -> I::Vector {
-        while self.hasher.can_take(8) && piece.out.len() >= 8 * I::WIDTH {
+        while piece.out.len() >= 8 * I::WIDTH {
             self.group::<8>(piece, 8);
-        }
-        while !self.hasher.can_take(8) && piece.out.len() >= 4 * I::WIDTH {
-            self.group::<4>(piece, 4);
         }
         match piece.out.len() / I::WIDTH {
             0 => self.group::<1>(piece, 0),

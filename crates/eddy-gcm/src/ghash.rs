@@ -16,23 +16,20 @@ const X_129: u128 = 0x46 << 120 | 3;
 /// Blocks that follow H¹, so that a whole vector can be loaded from any power.
 const PADDING: usize = MAX_LANES - 1;
 
+/// Enough for any packet in an Ethernet frame.
+const TABLE_LEN: usize = 96 + PADDING;
+
 /// Hⁿ down to H¹, and padding. They are wiped when dropped.
 #[repr(align(16))]
-pub(crate) struct Powers<const LEN: usize>(pub(crate) [Block; LEN]);
+pub(crate) struct Powers(pub(crate) [Block; TABLE_LEN]);
 
-/// Enough for four vectors at a time, or a packet of acknowledgements.
-pub(crate) type FewPowers = Powers<{ 4 * MAX_LANES + PADDING }>;
-
-/// Enough for any packet in an Ethernet frame.
-pub(crate) type ManyPowers = Powers<{ 96 + PADDING }>;
-
-impl<const LEN: usize> Default for Powers<LEN> {
+impl Default for Powers {
     fn default() -> Self {
-        Self([[0; BLOCK_LEN]; LEN])
+        Self([[0; BLOCK_LEN]; TABLE_LEN])
     }
 }
 
-impl<const LEN: usize> Drop for Powers<LEN> {
+impl Drop for Powers {
     fn drop(&mut self) {
         zeroize::zeroize_bytes(self.0.as_flattened_mut());
     }
@@ -118,12 +115,6 @@ impl<'a, I: Isa, const FITS: bool> Hasher<'a, I, FITS> {
         let sum = Product { low: zero, mixed: zero, high: zero };
         let unused = &table[top.saturating_sub(blocks)..];
         Self { isa, table, unused, owed: blocks.saturating_sub(top), sum }
-    }
-
-    /// Whether the powers for so many vectors can be taken at once.
-    #[inline(always)]
-    pub(crate) fn can_take(&self, vectors: usize) -> bool {
-        FITS || vectors * I::WIDTH <= highest_power(self.table) * BLOCK_LEN
     }
 
     /// Hashes a vector with its own of the powers that were taken.

@@ -1,20 +1,14 @@
-//! Sealing and opening, and when a key gets its long table.
+//! Sealing and opening.
 
 use std::fmt;
 use std::hint::black_box;
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU32, Ordering};
 
 use crate::aes::{Expand, Schedule};
 use crate::gcm::{Crypt, MAX_LEN, hashed_blocks};
-use crate::ghash::{FewPowers, ManyPowers, Tabulate, highest_power};
+use crate::ghash::{Powers, Tabulate, highest_power};
 use crate::simd::Kernel;
 use crate::text::Text;
-use crate::{Block, Nonce, Tag};
-
-/// How many long messages a key handles with its short table. It leaves room for session tickets and
-/// a search for the MTU, so that a connection which then idles does without the long one.
-const PATIENCE: u32 = 32;
+use crate::{Nonce, Tag};
 
 /// The message was not sealed with this key, nonce and associated data, or has been changed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,13 +28,12 @@ impl std::error::Error for BadTag {}
 /// fails.
 pub struct PacketKey(Box<State>);
 
-/// Boxed, so that moving a key leaves no copy of a secret.
+/// Boxed, so that moving a key leaves no copy of a secret. It never changes, so the time that a
+/// message takes says nothing of how much the key has been used (RFC 9001 §6.3).
 struct State {
     kernel: Kernel,
     schedule: Schedule,
-    few_powers: FewPowers,
-    many_powers: OnceLock<Box<ManyPowers>>,
-    long_messages: AtomicU32,
+    powers: Powers,
 }
 
 impl PacketKey {
@@ -55,22 +48,11 @@ impl PacketKey {
         if !Schedule::accepts(key) {
             return None;
         }
-        let mut state = Box::new(State {
-            kernel,
-            schedule: Schedule::default(),
-            few_powers: FewPowers::default(),
-            many_powers: OnceLock::new(),
-            long_messages: AtomicU32::new(0),
-        });
+        let mut state =
+            Box::new(State { kernel, schedule: Schedule::default(), powers: Powers::default() });
         kernel.run(Expand { key, into: &mut state.schedule });
-        kernel.run(Tabulate { schedule: &state.schedule, into: &mut state.few_powers.0 });
+        kernel.run(Tabulate { schedule: &state.schedule, into: &mut state.powers.0 });
         Some(Self(state))
-    }
-
-    /// The bytes that the key has allocated. They grow once, when it has seen many long messages.
-    #[doc(hidden)]
-    pub fn heap_size(&self) -> usize {
-        size_of::<State>() + self.0.many_powers.get().map_or(0, |_| size_of::<ManyPowers>())
     }
 
     /// Encrypts `in_out` in place.
@@ -170,30 +152,12 @@ impl State {
     #[inline(always)]
     fn crypt<const SEALS: bool>(&self, nonce: &Nonce, aad: &[u8], text: Text<'_>) -> Tag {
         let blocks = hashed_blocks(aad, &text);
-        let powers: &[Block] = match self.many_powers.get() {
-            Some(many) => &many.0,
-            None if blocks <= highest_power(&self.few_powers.0) => &self.few_powers.0,
-            None => self.powers_for_long_message(),
-        };
-        let schedule = &self.schedule;
+        let (schedule, powers) = (&self.schedule, &self.powers.0[..]);
         if blocks <= highest_power(powers) {
             self.kernel.run(Crypt::<SEALS, true> { schedule, powers, nonce, aad, text })
         } else {
             self.kernel.run(Crypt::<SEALS, false> { schedule, powers, nonce, aad, text })
         }
-    }
-
-    #[cold]
-    fn powers_for_long_message(&self) -> &[Block] {
-        if self.long_messages.fetch_add(1, Ordering::Relaxed) < PATIENCE {
-            return &self.few_powers.0;
-        }
-        let many = self.many_powers.get_or_init(|| {
-            let mut powers = Box::<ManyPowers>::default();
-            self.kernel.run(Tabulate { schedule: &self.schedule, into: &mut powers.0 });
-            powers
-        });
-        &many.0
     }
 }
 

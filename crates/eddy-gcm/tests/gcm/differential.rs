@@ -3,11 +3,11 @@
 use aws_lc_rs::cipher::{self, EncryptingKey, EncryptionContext, UnboundCipherKey};
 use eddy_gcm::{Kernel, MaskKey};
 
-use crate::support::{Case, KEY_LENS, busy_keys, fresh_keys, noise, writes_only};
+use crate::support::{Case, KEY_LENS, keys_for_each_kernel, noise, writes_only};
 
-/// Runs `check` with a key for each kernel and table.
+/// Runs `check` with a key for each kernel.
 fn with_all_keys(key: &[u8], check: impl Fn(&eddy_gcm::PacketKey)) {
-    fresh_keys(key).iter().chain(&busy_keys(key)).for_each(check);
+    keys_for_each_kernel(key).iter().for_each(check);
 }
 
 #[test]
@@ -24,7 +24,7 @@ fn every_length_up_to_a_jumbo_frame_agrees_in_every_way() {
 fn every_longer_datagram_agrees() {
     let bytes = noise(2, 65_535);
     for key in KEY_LENS.map(|len| noise(3, len)) {
-        let keys = busy_keys(&key);
+        let keys = keys_for_each_kernel(&key);
         for len in 9001..=bytes.len() {
             let case = Case::new(&key, &bytes[..len % 41], &bytes[..len]);
             for key in &keys {
@@ -64,9 +64,9 @@ fn every_split_agrees() {
     let bytes = noise(6, 1700);
     for len in (0..=330).chain([1200, 1350, 1452, 1700]) {
         let key = noise(len, KEY_LENS[len % 2]);
-        let (case, busy) = (Case::new(&key, b"header", &bytes[..len]), busy_keys(&key));
+        let (case, keys) = (Case::new(&key, b"header", &bytes[..len]), keys_for_each_kernel(&key));
         for split in 0..=len {
-            for key in fresh_keys(&key).iter().chain(&busy) {
+            for key in &keys {
                 case.check_trailer(key, split);
                 case.check_prefix(key, split);
             }

@@ -4,7 +4,7 @@ use std::panic::catch_unwind;
 
 use eddy_gcm::{BadTag, Kernel, MaskKey, PacketKey};
 
-use crate::support::{Case, KEY_LENS, busy_keys, fresh_keys, noise, writes_only};
+use crate::support::{Case, KEY_LENS, keys_for_each_kernel, noise, writes_only};
 
 #[test]
 fn the_kernels_are_those_that_the_processor_can_run() {
@@ -36,7 +36,7 @@ fn any_flipped_bit_is_rejected_and_the_output_wiped() {
     let (key, aad) = (noise(1, 16), noise(2, 21));
     for plain in [0, 1, 64, 333, 1350].map(|len| noise(3, len)) {
         let mut case = Case::new(&key, &aad, &plain);
-        for ours in fresh_keys(&key) {
+        for ours in keys_for_each_kernel(&key) {
             for bit in 0..8 * (16 + 12 + plain.len()) {
                 flip(&mut case, bit);
                 case.check_rejected(&ours);
@@ -55,7 +55,7 @@ fn any_flipped_bit_is_rejected_and_the_output_wiped() {
 #[test]
 fn opening_into_the_wrong_length_fails() {
     let case = Case::new(&[1; 16], b"header", &[2; 100]);
-    for key in fresh_keys(&[1; 16]) {
+    for key in keys_for_each_kernel(&[1; 16]) {
         for len in [0, 99, 101, 500] {
             assert!(writes_only(&vec![0; len], |out| {
                 let opened = key.open_into(&case.nonce, case.aad, &case.sealed, &case.tag, out);
@@ -67,36 +67,12 @@ fn opening_into_the_wrong_length_fails() {
 
 #[test]
 fn sealing_into_the_wrong_length_panics() {
-    for key in fresh_keys(&[1; 16]) {
+    for key in keys_for_each_kernel(&[1; 16]) {
         for len in [0, 11, 13] {
             let seal = || key.seal_from(&[0; 12], &[], &[0; 10], &[0; 2], &mut vec![0; len]);
             assert!(catch_unwind(seal).is_err());
         }
         assert!(catch_unwind(|| key.seal_with_suffix(&[0; 12], &[], &[0; 2], &mut [0])).is_err());
-    }
-}
-
-#[test]
-fn a_key_stays_small_until_it_is_busy() {
-    for key in fresh_keys(&[1; 32]) {
-        for len in [200; 1000].into_iter().chain([1350; 32]) {
-            _ = key.seal(&[0; 12], b"header", &mut vec![0; len]);
-        }
-        assert_eq!(key.heap_size(), 592);
-    }
-    assert!(busy_keys(&[1; 32]).iter().all(|key| key.heap_size() == 2176));
-}
-
-#[test]
-fn threads_share_a_key_while_its_table_grows() {
-    let plain = noise(1, 1350);
-    let case = Case::new(&[1; 16], b"header", &plain);
-    for key in fresh_keys(&[1; 16]) {
-        std::thread::scope(|scope| {
-            for _ in 0..4 {
-                scope.spawn(|| (0..20).for_each(|_| case.check(&key)));
-            }
-        });
     }
 }
 

@@ -15,22 +15,9 @@ pub(crate) fn noise(seed: usize, len: usize) -> Vec<u8> {
     (0..len + 2).map(next).skip(2).collect()
 }
 
-/// `key` for each kernel, with the short table.
-pub(crate) fn fresh_keys(key: &[u8]) -> Vec<PacketKey> {
+/// `key` for each kernel.
+pub(crate) fn keys_for_each_kernel(key: &[u8]) -> Vec<PacketKey> {
     Kernel::available().map(|kernel| PacketKey::with_kernel(kernel, key).unwrap()).collect()
-}
-
-/// `key` for each kernel, with the long table.
-pub(crate) fn busy_keys(key: &[u8]) -> Vec<PacketKey> {
-    let keys = fresh_keys(key);
-    for key in &keys {
-        let small = key.heap_size();
-        for _ in 0..40 {
-            _ = key.seal(&[0; 12], &[], &mut [0; 300]);
-        }
-        assert!(key.heap_size() > small);
-    }
-    keys
 }
 
 /// A message, and what sealing it must give.
