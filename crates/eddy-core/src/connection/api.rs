@@ -17,7 +17,7 @@ use super::state::State;
 use super::{extension, outbound, timers};
 use crate::config::{Arm, ClientConfig, ServerConfig, Window};
 use crate::crypto::exporter::ExportKeyingMaterialError;
-use crate::crypto::keys::Keys;
+use crate::crypto::keys::ReadKeys;
 use crate::error::{ConnectionError, ErrorCode};
 use crate::event::Event;
 use crate::extension::{Extension, ExtensionError, View};
@@ -67,7 +67,7 @@ impl Connection {
         registration: Registration,
         config: Arc<ServerConfig>,
         contact: InitialPacketInfo,
-        client_keys: Keys,
+        client_keys: ReadKeys,
         now: Instant,
     ) -> Self {
         Self {

@@ -9,7 +9,7 @@ use super::state::{HANDSHAKE_PATH, State};
 use super::{careful_resume, extension, path_manager};
 use crate::cid::{LocalCids, RemoteCids, RemoteId};
 use crate::config::{ClientConfig, ServerConfig};
-use crate::crypto::keys::{Keys, TAG_LEN};
+use crate::crypto::keys::{ReadKeys, TAG_LEN};
 use crate::crypto::retry;
 use crate::error::{ConnectionError, ErrorCode, TransportError};
 use crate::event::{Event, push_event};
@@ -78,7 +78,7 @@ pub(super) fn server(
     mut registration: Registration,
     config: Arc<ServerConfig>,
     contact: InitialPacketInfo,
-    client_keys: Keys,
+    client_keys: ReadKeys,
     now: Instant,
 ) -> State {
     let registry = registration.registry.clone();

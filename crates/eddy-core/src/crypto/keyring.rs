@@ -3,35 +3,36 @@
 use std::cell::OnceCell;
 use std::time::{Duration, Instant};
 
-use super::keys::{HeaderKey, Keys, PacketKey, Secret, TrafficSecrets};
+use super::keys::{HeaderKey, PacketKey, ReadKeys, Secret, TrafficSecrets, WriteKeys};
 use crate::error::{ErrorCode, TransportError};
 use crate::types::{Epoch, PacketKind, Side};
 use crate::version::Version;
 
 struct KeyPair {
-    read: Keys,
-    write: Keys,
+    read: ReadKeys,
+    write: WriteKeys,
 }
 
 #[derive(Default)]
 pub(crate) struct Keyring {
     initial: Option<Box<KeyPair>>,
     /// Reads Initials of the first version, once negotiation has chosen another (RFC 9369 §4.1).
-    superseded_initial: Option<(Version, Box<Keys>)>,
+    superseded_initial: Option<(Version, Box<ReadKeys>)>,
     handshake: Option<Box<KeyPair>>,
-    /// A client writes with these and a server reads with them.
-    zero_rtt: Option<Box<Keys>>,
+    /// Both are made of one secret. A client only writes, and a server only reads.
+    zero_rtt: Option<Box<KeyPair>>,
     pub(crate) one_rtt: Option<OneRttKeys>,
 }
 
 impl Keyring {
     pub(crate) fn install_initial(&mut self, version: Version, destination: &[u8], side: Side) {
-        let keys = |sender| Secret::initial(version, destination, sender).keys();
-        self.initial = Some(Box::new(KeyPair { read: keys(!side), write: keys(side) }));
+        let [read, write] =
+            [!side, side].map(|sender| Secret::initial(version, destination, sender));
+        self.initial = Some(Box::new(KeyPair { read: read.keys(), write: write.keys() }));
     }
 
     /// A server has derived the client's Initial keys already, to check its first packet.
-    pub(crate) fn accept_initial(&mut self, version: Version, destination: &[u8], read: Keys) {
+    pub(crate) fn accept_initial(&mut self, version: Version, destination: &[u8], read: ReadKeys) {
         let write = Secret::initial(version, destination, Side::Server).keys();
         self.initial = Some(Box::new(KeyPair { read, write }));
     }
@@ -55,7 +56,8 @@ impl Keyring {
     }
 
     pub(crate) fn set_zero_rtt(&mut self, secret: Option<&Secret>) {
-        self.zero_rtt = secret.map(|secret| Box::new(secret.keys()));
+        self.zero_rtt =
+            secret.map(|secret| Box::new(KeyPair { read: secret.keys(), write: secret.keys() }));
     }
 
     /// Forgets the keys of Initial or Handshake packets. Returns whether there were any.
@@ -66,12 +68,12 @@ impl Keyring {
     }
 
     /// The keys that open long-header packets of this kind and version.
-    pub(crate) fn long_reader(&self, kind: PacketKind, version: Version) -> Option<&Keys> {
+    pub(crate) fn long_reader(&self, kind: PacketKind, version: Version) -> Option<&ReadKeys> {
         match (kind, &self.superseded_initial) {
             (PacketKind::Initial, Some((old, keys))) if *old == version => Some(keys),
             (PacketKind::Initial, _) => self.initial.as_ref().map(|pair| &pair.read),
             (PacketKind::Handshake, _) => self.handshake.as_ref().map(|pair| &pair.read),
-            (PacketKind::ZeroRtt, _) => self.zero_rtt.as_deref(),
+            (PacketKind::ZeroRtt, _) => self.zero_rtt.as_ref().map(|pair| &pair.read),
             (PacketKind::OneRtt, _) => None,
         }
     }
@@ -87,11 +89,11 @@ impl Keyring {
 
     /// The kind of packet that `side` can send in `epoch`, with its keys.
     #[inline]
-    pub(crate) fn writer(&self, epoch: Epoch, side: Side) -> Option<(PacketKind, &Keys)> {
+    pub(crate) fn writer(&self, epoch: Epoch, side: Side) -> Option<(PacketKind, &WriteKeys)> {
         match (epoch, &self.one_rtt) {
             (Epoch::Data, Some(keys)) => Some((PacketKind::OneRtt, keys.writer())),
             (Epoch::Data, None) if side == Side::Server => None,
-            (Epoch::Data, None) => Some((PacketKind::ZeroRtt, self.zero_rtt.as_ref()?)),
+            (Epoch::Data, None) => Some((PacketKind::ZeroRtt, &self.zero_rtt.as_ref()?.write)),
             (Epoch::Handshake, _) => Some((PacketKind::Handshake, &self.handshake.as_ref()?.write)),
             (Epoch::Initial, _) => Some((PacketKind::Initial, &self.initial.as_ref()?.write)),
         }
@@ -118,8 +120,8 @@ pub(crate) struct OneRttKeys {
 }
 
 struct Ciphers {
-    read: Keys,
-    write: Keys,
+    read: ReadKeys,
+    write: WriteKeys,
     /// Always made with the others, so that timing does not reveal an update (RFC 9001 §6.3).
     next_read: PacketKey,
 }
@@ -192,7 +194,7 @@ impl OneRttKeys {
     }
 
     #[inline]
-    pub(crate) fn writer(&self) -> &Keys {
+    pub(crate) fn writer(&self) -> &WriteKeys {
         &self.ciphers().write
     }
 

@@ -10,8 +10,8 @@ use chacha20::variants::Ietf;
 use chacha20::{ChaChaCore, R20};
 use zeroize::Zeroizing;
 
-use super::aead::{Aead, NonceAndAad, SIZES_FIT};
 pub(crate) use super::aead::{BadTag, TAG_LEN};
+use super::aead::{Cipher, NonceAndAad, Opener, SIZES_FIT, Sealer};
 use crate::types::Side;
 use crate::version::Version;
 
@@ -95,16 +95,16 @@ impl Secret {
         Self::new(self.suite, self.version, self.expand(b"ku", self.bytes.len()))
     }
 
-    pub(crate) fn keys(&self) -> Keys {
+    pub(crate) fn keys<C: Cipher>(&self) -> Keys<C> {
         Keys {
             header: HeaderKey::new(self.suite, &self.header_secret()),
             packet: self.packet_key(),
         }
     }
 
-    pub(crate) fn packet_key(&self) -> PacketKey {
+    pub(crate) fn packet_key<C: Cipher>(&self) -> PacketKey<C> {
         let algorithm = self.suite.aead();
-        let key = Aead::new(algorithm, &self.expand(b"key", algorithm.key_len()));
+        let key = C::new(algorithm, &self.expand(b"key", algorithm.key_len()));
         let iv = self.expand(b"iv", 12).iter().fold(0, |iv, &byte| iv << 8 | u128::from(byte));
         PacketKey { key, iv: Zeroizing::new(iv) }
     }
@@ -125,7 +125,7 @@ impl TrafficSecrets {
         Self { header: first.header_secret(), current: first }
     }
 
-    pub(crate) fn keys(&self) -> Keys {
+    pub(crate) fn keys<C: Cipher>(&self) -> Keys<C> {
         let header = HeaderKey::new(self.current.suite, &self.header);
         Keys { header, packet: self.current.packet_key() }
     }
@@ -158,12 +158,15 @@ pub(super) fn expand_label_into(
 }
 
 /// The keys of one direction.
-pub(crate) struct Keys {
+pub(crate) struct Keys<C> {
     pub(crate) header: HeaderKey,
-    pub(crate) packet: PacketKey,
+    pub(crate) packet: PacketKey<C>,
 }
 
-impl fmt::Debug for Keys {
+pub(crate) type ReadKeys = Keys<Opener>;
+pub(crate) type WriteKeys = Keys<Sealer>;
+
+impl<C> fmt::Debug for Keys<C> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Keys(..)")
     }
@@ -248,18 +251,20 @@ impl PacketId {
     }
 }
 
-pub(crate) struct PacketKey {
-    key: Aead,
+pub(crate) struct PacketKey<C = Opener> {
+    key: C,
     iv: Zeroizing<u128>,
 }
 
-/// Each of these does what its namesake of [`Aead`] does.
-impl PacketKey {
+impl<C> PacketKey<C> {
     #[inline(always)]
     fn use_for<'a>(&self, id: PacketId, header: &'a [u8]) -> NonceAndAad<'a> {
         NonceAndAad { nonce: id.nonce(*self.iv), header }
     }
+}
 
+/// Each of these does what its namesake of [`Opener`] does.
+impl PacketKey<Opener> {
     #[inline]
     pub(crate) fn open(
         &self,
@@ -280,7 +285,10 @@ impl PacketKey {
     ) -> Result<(), BadTag> {
         self.key.open_into(self.use_for(id, header), sealed, out)
     }
+}
 
+/// Each of these does what its namesake of [`Sealer`] does.
+impl PacketKey<Sealer> {
     #[inline(always)]
     pub(crate) fn seal(&self, id: PacketId, header: &[u8], suffix: &[u8], out: &mut [u8]) {
         self.key.seal(self.use_for(id, header), suffix, out);

@@ -9,7 +9,7 @@ use super::stateless;
 use crate::config::ServerConfig;
 use crate::connection::Connection;
 use crate::connection::setup::{self, InitialPacketInfo};
-use crate::crypto::keys::Keys;
+use crate::crypto::keys::ReadKeys;
 use crate::error::ErrorCode;
 use crate::registry::{Address, Registration, Registry};
 use crate::types::{ConnectionHandle, ConnectionId, Route};
@@ -24,7 +24,7 @@ pub struct Incoming {
     registration: Registration,
     config: Arc<ServerConfig>,
     contact: InitialPacketInfo,
-    client_keys: Keys,
+    client_keys: ReadKeys,
     arrived: Instant,
 }
 
@@ -33,7 +33,7 @@ impl Incoming {
         registry: Arc<Registry>,
         config: Arc<ServerConfig>,
         contact: InitialPacketInfo,
-        client_keys: Keys,
+        client_keys: ReadKeys,
         arrived: Instant,
     ) -> Self {
         let mut registration = Registration::new(registry);

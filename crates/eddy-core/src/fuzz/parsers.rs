@@ -28,7 +28,7 @@ pub fn packets(data: &[u8]) {
         assert!(long.number_offset <= long.packet_len && long.packet_len <= data.len());
         open::authenticate_initial(&long, data, &long.destination, Side::Client);
     }
-    thread_local!(static KEYS: crypto::keys::Keys = Secret::initial(Version::V1, &[], Side::Client).keys());
+    thread_local!(static KEYS: crypto::keys::ReadKeys = Secret::initial(Version::V1, &[], Side::Client).keys());
     for extended in [false, true] {
         let (mut packet, at) = (data.to_vec(), 1 + data.len() % 21);
         let Some(header) = KEYS.with(|it| numbering::unmask(&it.header, &mut packet, at, extended))

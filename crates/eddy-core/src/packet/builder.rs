@@ -7,7 +7,7 @@
 use super::numbering::{self, Fields, Place};
 use super::record::SentFrame;
 use crate::buffer::send::SendBuffer;
-use crate::crypto::keys::{Keys, PacketId, TAG_LEN};
+use crate::crypto::keys::{PacketId, TAG_LEN, WriteKeys};
 use crate::observe::Packet;
 use crate::types::{PacketKind, PathId, StreamId};
 use crate::wire::cursor::{Append, Encode, Prepend};
@@ -244,7 +244,7 @@ impl<'a> PacketBuilder<'a> {
 
     /// Encrypts the packet, which has been [padded](Self::pad_to), and returns its size.
     #[inline]
-    pub(crate) fn seal(self, keys: &Keys, tail: Option<FinalStreamFrame<'_>>) -> usize {
+    pub(crate) fn seal(self, keys: &WriteKeys, tail: Option<FinalStreamFrame<'_>>) -> usize {
         let place = place_of(tail.map(|tail| tail.span));
         self.seal_naming(place, keys, tail)
     }
@@ -254,7 +254,7 @@ impl<'a> PacketBuilder<'a> {
     pub(crate) fn seal_naming(
         mut self,
         place: Place,
-        keys: &Keys,
+        keys: &WriteKeys,
         tail: Option<FinalStreamFrame<'_>>,
     ) -> usize {
         if let Some(tail) = tail {
@@ -281,7 +281,7 @@ impl<'a> PacketBuilder<'a> {
     #[inline]
     fn encrypt(
         &mut self,
-        keys: &Keys,
+        keys: &WriteKeys,
         header_len: usize,
         len: usize,
         tail: Option<FinalStreamFrame<'_>>,

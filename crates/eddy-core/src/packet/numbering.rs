@@ -248,7 +248,7 @@ mod tests {
             prefix in 0..1u64 << 50,
             headroom in 0..1u64 << 31,
         ) {
-            let key = Secret::initial(Version::V1, b"", Side::Client).keys().header;
+            let crate::crypto::keys::ReadKeys { header: key, .. } = Secret::initial(Version::V1, b"", Side::Client).keys();
             let (number, offset) = (acked + unacked, prefix + headroom);
             let len = number_len(number, Some(acked));
             let fields = Fields::extended(number, len, Place::new(StreamId(stream), offset));

@@ -2,7 +2,7 @@
 
 use super::numbering;
 use crate::buffer::recv::DecryptTarget;
-use crate::crypto::keys::{BadTag, Keys, PacketId, PacketKey, Secret, TAG_LEN};
+use crate::crypto::keys::{BadTag, PacketId, PacketKey, ReadKeys, Secret, TAG_LEN};
 use crate::types::{Side, StreamId};
 use crate::wire::cursor::{Backward, Forward, Reader};
 use crate::wire::frame::{Frame, StreamSpan};
@@ -135,7 +135,7 @@ fn skip_frame(plaintext: &[u8]) -> Option<&[u8]> {
 /// An Initial packet that has opened.
 pub(crate) struct AuthenticInitial {
     /// The sender's keys, for the packet's version.
-    pub(crate) keys: Keys,
+    pub(crate) keys: ReadKeys,
     /// Whether it has a CONNECTION_CLOSE frame.
     pub(crate) closes: bool,
 }

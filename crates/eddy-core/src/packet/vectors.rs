@@ -5,7 +5,7 @@ use hex_literal::hex;
 use super::builder::PacketBuilder;
 use super::numbering::{self, Place};
 use super::open::Sealed;
-use crate::crypto::keys::{Keys, PacketId, Secret, Suite};
+use crate::crypto::keys::{PacketId, ReadKeys, Secret, Suite};
 use crate::types::{PacketKind, Side};
 use crate::version::Version;
 use crate::wire::cursor::{Encode, Writer};
@@ -77,7 +77,7 @@ impl Encode for Raw<'_> {
 
 struct Vector<'a> {
     template: HeaderTemplate<'a>,
-    keys: Keys,
+    secret: Secret,
     number: u64,
     number_len: usize,
     place: Place,
@@ -92,8 +92,8 @@ impl<'a> Vector<'a> {
         };
         let template =
             HeaderTemplate { destination, source, ..template(Version::V1, PacketKind::Initial) };
-        let keys = Secret::initial(Version::V1, &DESTINATION, sender).keys();
-        Self { template, keys, number, number_len, place: Place::NONE, frames }
+        let secret = Secret::initial(Version::V1, &DESTINATION, sender);
+        Self { template, secret, number, number_len, place: Place::NONE, frames }
     }
 
     fn short(
@@ -104,9 +104,9 @@ impl<'a> Vector<'a> {
         frames: &'a [u8],
     ) -> Self {
         let secret = hex!("9ac312a7f877468ebe69422748ad00a15443f18203a07d6060f688f30f21632b");
-        let keys = Secret::new(suite, version, secret.to_vec().into()).keys();
+        let secret = Secret::new(suite, version, secret.to_vec().into());
         let template = template(version, PacketKind::OneRtt);
-        Self { template, keys, number, number_len, place: Place::NONE, frames }
+        Self { template, secret, number, number_len, place: Place::NONE, frames }
     }
 
     /// Sealing gives `packet`, and opening `packet` gives the frames.
@@ -116,23 +116,21 @@ impl<'a> Vector<'a> {
         let mut builder =
             PacketBuilder::new(&mut buf, &self.template, id, self.number_len, &mut records);
         assert!(builder.push_passive(&Raw(self.frames)));
-        let len = builder.seal_naming(self.place, &self.keys, None);
+        let len = builder.seal_naming(self.place, &self.secret.keys(), None);
         assert_eq!(buf[..len], *packet);
 
         let at = match self.template.kind {
             PacketKind::OneRtt => 1,
             _ => LongHeader::decode(packet).unwrap().number_offset,
         };
+        let keys: ReadKeys = self.secret.keys();
         let extended = self.template.version.extends_header(self.template.kind);
-        let unmasked = numbering::unmask(&self.keys.header, &mut buf[..len], at, extended).unwrap();
+        let unmasked = numbering::unmask(&keys.header, &mut buf[..len], at, extended).unwrap();
         assert_eq!(unmasked.number.expand(self.number - 1), self.number);
         let place = unmasked.hint.map_or((0, 0), |(stream, offset)| (stream.0, offset.expand(0)));
         assert_eq!(place, (self.place.stream, self.place.offset));
         let (header, payload) = buf[..len].split_at_mut(unmasked.header_len);
-        assert_eq!(
-            Sealed { id, header, payload }.open(&self.keys.packet).unwrap().frames,
-            self.frames
-        );
+        assert_eq!(Sealed { id, header, payload }.open(&keys.packet).unwrap().frames, self.frames);
     }
 }
 

@@ -1,7 +1,7 @@
 //! Encrypts a train straight out of the application's memory.
 
 use super::MASKS_AT_ONCE;
-use crate::crypto::keys::{Keys, Mask, PacketId, TAG_LEN};
+use crate::crypto::keys::{Mask, PacketId, TAG_LEN, WriteKeys};
 use crate::packet::numbering::{self, Fields, Place};
 use crate::types::{ConnectionId, StreamId};
 use crate::wire::cursor::{Append, Encode, Prepend, varint_len};
@@ -13,7 +13,7 @@ const MAX_FIELDS: usize = 16;
 
 /// What all packets of a train have in common.
 pub(crate) struct TrainSealer<'a> {
-    pub(crate) keys: &'a Keys,
+    pub(crate) keys: &'a WriteKeys,
     pub(crate) destination: &'a ConnectionId,
     pub(crate) reversed: bool,
     pub(crate) number_len: usize,
