@@ -1,6 +1,7 @@
 //! The content of a response: a range of a file, a listing, or what is in memory already.
 
 use std::io;
+use std::ops::Range;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
@@ -35,8 +36,15 @@ impl Default for FileBody {
 }
 
 impl FileBody {
-    /// `account` is asked for only if the content is large enough to count.
-    pub(super) fn in_memory(content: Vec<u8>, account: impl FnOnce() -> Arc<Account>) -> Self {
+    /// A `range` of `content`. `account` is asked for only if that is large enough to count.
+    pub(super) fn in_memory(
+        mut content: Vec<u8>,
+        range: Range<u64>,
+        account: impl FnOnce() -> Arc<Account>,
+    ) -> Self {
+        if range.end - range.start < content.len() as u64 {
+            content = content[range.start as usize..range.end as usize].to_vec();
+        }
         Self(Content::Memory(match content.capacity() {
             ..=NEGLIGIBLE => content.into(),
             size => account().reserve(Resource::Content, size).attach(content),

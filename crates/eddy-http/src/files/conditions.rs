@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use http::{HeaderMap, HeaderName, HeaderValue, Method, header, request};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Response, StatusCode, header, request};
 use http_range_header::{EndPosition, StartPosition, parse_range_header};
 use httpdate::HttpDate;
 
@@ -11,7 +11,7 @@ use crate::hop;
 
 /// What a request gets of a file.
 #[derive(Debug, PartialEq, Eq)]
-pub(super) enum Selection {
+enum Selection {
     Whole,
     Part(Range<u64>),
     NotModified,
@@ -19,10 +19,39 @@ pub(super) enum Selection {
     Unsatisfiable,
 }
 
+/// The response to a GET or HEAD for `file`. Its body is the range of the content that it carries.
+pub(super) fn respond(request: &request::Parts, file: &Representation) -> Response<Range<u64>> {
+    let length = file.length;
+    let (status, mut headers, range, content_range) = match select(request, file) {
+        Selection::Whole => (StatusCode::OK, file.headers(length), 0..length, None),
+        Selection::Part(range) => {
+            let text = format!("bytes {}-{}/{length}", range.start, range.end - 1);
+            (StatusCode::PARTIAL_CONTENT, file.headers(range.end - range.start), range, Some(text))
+        }
+        Selection::NotModified => (StatusCode::NOT_MODIFIED, file.validators(), 0..0, None),
+        Selection::PreconditionFailed => {
+            (StatusCode::PRECONDITION_FAILED, HeaderMap::new(), 0..0, None)
+        }
+        Selection::Unsatisfiable => {
+            let text = format!("bytes */{length}");
+            (StatusCode::RANGE_NOT_SATISFIABLE, HeaderMap::new(), 0..0, Some(text))
+        }
+    };
+    if let Some(text) = content_range {
+        headers.insert(header::CONTENT_RANGE, text.try_into().expect("it is printable ASCII"));
+    }
+    let mut response = Response::new(if request.method == Method::HEAD { 0..0 } else { range });
+    (*response.status_mut(), *response.headers_mut()) = (status, headers);
+    response
+}
+
 /// In the order of §13.2.2. A date is compared with the time of the last change, which no tool
 /// can set back.
-pub(super) fn select(request: &request::Parts, file: &Representation) -> Selection {
+fn select(request: &request::Parts, file: &Representation) -> Selection {
     let (fields, changed) = (&request.headers, file.changed);
+    if !fields.keys().any(|name| name == header::RANGE || name.as_str().starts_with("if-")) {
+        return Selection::Whole;
+    }
     let is_tag =
         |member: &[u8]| member == b"*" || file.tag.as_ref().is_some_and(|tag| tag == member);
     let is_expected = match fields.contains_key(header::IF_MATCH) {

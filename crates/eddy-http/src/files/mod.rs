@@ -3,16 +3,17 @@
 mod body;
 mod conditions;
 mod folder_view;
+mod holes;
 mod listing;
 mod names;
 mod nowait;
 mod open;
+mod open_files;
 mod pool;
 mod representation;
 mod respond;
 mod root;
 mod secrets;
-mod small_files;
 mod source;
 mod version;
 mod watch;
@@ -29,10 +30,10 @@ use tower_service::Service;
 
 pub use body::FileBody;
 pub use folder_view::FolderView;
+use open_files::OpenFiles;
 use pool::Pool;
 use respond::Lookup;
 use root::{Audience, Root};
-use small_files::SmallFileCache;
 
 /// Serves the files in a folder, with content types, `index.html`, HEAD, single ranges and
 /// conditional requests.
@@ -64,7 +65,7 @@ use small_files::SmallFileCache;
 pub struct ServeFiles {
     root: Arc<Root>,
     pool: Arc<Pool>,
-    small_files: Arc<SmallFileCache>,
+    open_files: Arc<OpenFiles>,
     recent: Arc<names::Recent>,
     listing: bool,
     owner_only: bool,
@@ -82,7 +83,7 @@ impl ServeFiles {
         Ok(Self {
             root: Arc::new(Root::new(folder.as_ref())?),
             pool: Arc::default(),
-            small_files: Arc::default(),
+            open_files: Arc::default(),
             recent: Arc::default(),
             listing: false,
             owner_only: false,
@@ -93,7 +94,7 @@ impl ServeFiles {
     #[must_use]
     pub fn dot_files(mut self, serve: bool) -> Self {
         Arc::make_mut(&mut self.root).dot_files = serve;
-        (self.small_files, self.recent) = Default::default();
+        (self.open_files, self.recent) = Default::default();
         self
     }
 
@@ -142,9 +143,7 @@ impl<B> Service<Request<B>> for ServeFiles {
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
         let (request, _) = request.into_parts();
-        if small_files::is_plain(&request)
-            && let Some(response) = self.small_files.answer(&request, &self.root)
-        {
+        if let Some(response) = respond::at_once(self, &request) {
             return Box::pin(std::future::ready(Ok(response)));
         }
         let response = Lookup::new(self.clone(), request).respond();

@@ -6,9 +6,8 @@ pub(super) use system::Reader;
 mod system {
     use std::fs::File;
     use std::io::IoSliceMut;
-    use std::path::Path;
 
-    use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, fstatfs, openat2};
+    use rustix::fs::fstatfs;
     use rustix::io::{ReadWriteFlags, preadv2};
 
     const TMPFS: u32 = 0x0102_1994;
@@ -32,16 +31,9 @@ mod system {
             Self { flags, is_local: kind.is_some_and(|kind| LOCAL.contains(&kind)) }
         }
 
-        /// Whether [`open`](Self::open) is safe. Elsewhere even a cached name can wait for a server.
+        /// Whether a cached name can be looked up at once. Elsewhere that may wait for a server.
         pub(crate) fn is_local(self) -> bool {
             self.is_local
-        }
-
-        /// Opens a path if it is cached and has no link in it. That needs Linux 5.12.
-        pub(crate) fn open(self, path: &Path) -> Option<File> {
-            let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
-            let resolve = ResolveFlags::CACHED | ResolveFlags::NO_SYMLINKS;
-            openat2(CWD, path, flags, Mode::empty(), resolve).ok().map(File::from)
         }
 
         /// Whether all of `buffer` could be filled without waiting.
@@ -55,17 +47,12 @@ mod system {
 #[cfg(not(target_os = "linux"))]
 mod system {
     use std::fs::File;
-    use std::path::Path;
 
     #[derive(Clone, Copy, Debug)]
     pub(crate) enum Reader {}
 
     impl Reader {
         pub(crate) fn is_local(self) -> bool {
-            match self {}
-        }
-
-        pub(crate) fn open(self, _: &Path) -> Option<File> {
             match self {}
         }
 

@@ -46,10 +46,11 @@ pub(super) struct Representation {
     content_type: HeaderValue,
     /// `None` for a file that is being written, whose next change might not show.
     pub(super) tag: Option<HeaderValue>,
-    /// For `last-modified`.
-    shown: SystemTime,
+    last_modified: HeaderValue,
     /// The content is known to have been the same only since then.
     pub(super) changed: HttpDate,
+    /// Whether all of this holds for as long as the file's version stays the same.
+    pub(super) is_lasting: bool,
 }
 
 impl Representation {
@@ -71,14 +72,21 @@ impl Representation {
             false => sample.version.is_settled(now).then(|| entity_tag(&sample.version.to_bytes())),
         };
         let content_type = content_type(name, &sample.bytes);
-        Self { length, content_type, tag, shown, changed: changed.into() }
+        let last_modified =
+            httpdate::fmt_http_date(shown).try_into().expect("it is printable ASCII");
+        let is_lasting = !is_recent && sample.version.is_settled(now);
+        Self { length, content_type, tag, last_modified, changed: changed.into(), is_lasting }
     }
 
     /// The fields that a 304 has too (RFC 9110 §15.4.5).
     pub(super) fn validators(&self) -> HeaderMap {
-        let date = httpdate::fmt_http_date(self.shown).try_into().ok();
-        let fields = [(header::ETAG, self.tag.clone()), (header::LAST_MODIFIED, date)];
-        fields.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
+        // There is room for those of a whole response, and for the server's `date` and `alt-svc`.
+        let mut headers = HeaderMap::with_capacity(7);
+        if let Some(tag) = &self.tag {
+            headers.insert(header::ETAG, tag.clone());
+        }
+        headers.insert(header::LAST_MODIFIED, self.last_modified.clone());
+        headers
     }
 
     /// The fields of a response with `length` bytes of the content.

@@ -1,7 +1,6 @@
 //! From a request's path to its response, on a blocking thread where the file system is asked.
 
 use std::io::{self, ErrorKind};
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -10,12 +9,11 @@ use http::{HeaderMap, HeaderValue, Method, Response, StatusCode, Uri, header, re
 use percent_encoding::percent_decode_str;
 use tokio::sync::Semaphore;
 
-use super::conditions::{self, Selection};
 use super::listing::Listing;
 use super::representation::{Representation, SAMPLE};
 use super::root::{Audience, Entry, Found, View, Withheld};
 use super::source::{Held, Source};
-use super::{FileBody, ServeFiles, small_files, version};
+use super::{FileBody, ServeFiles, conditions, version};
 use crate::blocking::Blocking;
 use crate::budget::{Account, MIN_PIECE, Resource, is_shortage};
 use crate::server::{account_of, unavailable};
@@ -35,7 +33,18 @@ enum Target {
 struct Described {
     found: Found,
     representation: Representation,
-    opened_at: SystemTime,
+}
+
+/// The response, if the request is for a small file that is still open.
+pub(super) fn at_once(files: &ServeFiles, request: &request::Parts) -> Option<Response<FileBody>> {
+    if !matches!(request.method, Method::GET | Method::HEAD) {
+        return None;
+    }
+    let account = || account_of(&request.extensions);
+    let has_room = |length| length <= MIN_PIECE || length <= account().budget.piece_size();
+    let (file, content) = files.open_files.read(request.uri.path(), &files.root, has_room)?;
+    let response = conditions::respond(request, &file.representation);
+    Some(response.map(|range| FileBody::in_memory(content, range, account)))
 }
 
 /// One request for a file or a folder.
@@ -103,43 +112,19 @@ impl Lookup {
     }
 
     fn send_file(&self, file: Described, held: Held) -> Response<FileBody> {
-        let Representation { length, .. } = file.representation;
-        let (status, range) = match conditions::select(&self.request, &file.representation) {
-            Selection::Whole => (StatusCode::OK, 0..length),
-            Selection::Part(range) => (StatusCode::PARTIAL_CONTENT, range),
-            Selection::NotModified => {
-                return empty(StatusCode::NOT_MODIFIED, file.representation.validators());
+        let Described { found, representation } = file;
+        conditions::respond(&self.request, &representation).map(|range| {
+            let ServeFiles { root, pool, open_files, .. } = &self.files;
+            if found.sample.is_whole {
+                let (content, path) = (found.sample.bytes.clone(), self.request.uri.path());
+                open_files.keep(path, found, representation, (root, &self.account.budget));
+                FileBody::in_memory(content, range, || self.account.clone())
+            } else if range.is_empty() {
+                FileBody::default()
+            } else {
+                FileBody::file(Source::new(found, range, pool.clone(), held))
             }
-            Selection::PreconditionFailed => {
-                return empty(StatusCode::PRECONDITION_FAILED, HeaderMap::new());
-            }
-            Selection::Unsatisfiable => {
-                let headers = content_range(format!("bytes */{length}")).collect();
-                return empty(StatusCode::RANGE_NOT_SATISFIABLE, headers);
-            }
-        };
-        let mut headers = file.representation.headers(range.end - range.start);
-        if status == StatusCode::PARTIAL_CONTENT {
-            headers.extend(content_range(format!(
-                "bytes {}-{}/{length}",
-                range.start,
-                range.end - 1
-            )));
-        } else if small_files::is_plain(&self.request) {
-            let path = self.request.uri.path();
-            self.files.small_files.remember(path, &file.found, file.opened_at, &headers);
-        }
-        empty(status, headers).map(|_| self.content(file.found, range, held))
-    }
-
-    fn content(&self, found: Found, range: Range<u64>, held: Held) -> FileBody {
-        if !found.sample.is_whole {
-            return FileBody::file(Source::new(found, range, self.files.pool.clone(), held));
-        }
-        let mut content = found.sample.bytes;
-        content.truncate(range.end as usize);
-        content.drain(..range.start as usize);
-        FileBody::in_memory(content, || self.account.clone())
+        })
     }
 
     /// A connection's listings are made one by one, so that each is counted before the next.
@@ -196,7 +181,7 @@ fn find(view: &View<'_>, path: &str) -> io::Result<Target> {
     let (relative, opened_at) = (Path::new(path.trim_start_matches('/')), SystemTime::now());
     let describe = |name: &Path, found: Found| {
         let representation = Representation::new(name, &found.sample, opened_at);
-        Target::File(Box::new(Described { found, representation, opened_at }))
+        Target::File(Box::new(Described { found, representation }))
     };
     match (view.open(relative)?, path.ends_with('/')) {
         (Entry::File(found), false) => Ok(describe(relative, found)),
@@ -225,10 +210,6 @@ fn redirect(uri: &Uri) -> Response<FileBody> {
         HeaderValue::try_from(format!("{}/{path}{slash}{query}", origin.unwrap_or_default()));
     let headers = location.into_iter().map(|value| (header::LOCATION, value)).collect();
     empty(StatusCode::TEMPORARY_REDIRECT, headers)
-}
-
-fn content_range(value: String) -> impl Iterator<Item = (header::HeaderName, HeaderValue)> {
-    HeaderValue::try_from(value).into_iter().map(|value| (header::CONTENT_RANGE, value))
 }
 
 fn empty(status: StatusCode, headers: HeaderMap) -> Response<FileBody> {

@@ -6,6 +6,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, PoisonError, RwLock};
 
+use super::holes::Extent;
 use super::open::{self, Opened, Opener};
 use super::representation::Sample;
 use super::secrets;
@@ -61,6 +62,7 @@ pub(super) struct Found {
     pub(super) opened: Opened,
     pub(super) sample: Sample,
     pub(super) watch: Option<Watch>,
+    pub(super) extent: Extent,
     /// Absolute, and without links.
     pub(super) target: PathBuf,
     /// Whether anybody may have it, and no link led to it.
@@ -115,6 +117,11 @@ impl Root {
         hidden.names.is_empty() && !hidden.targets.iter().any(may_cover)
     }
 
+    /// Whether `path` is a folder that anybody may enter, and no link.
+    pub(super) fn is_public_folder(path: &Path) -> bool {
+        path.symlink_metadata().is_ok_and(|it| it.is_dir() && !is_owner_only(&it))
+    }
+
     /// The folder as one request sees it. This blocks, as all that a view does.
     pub(super) fn view(&self, audience: Audience) -> View<'_> {
         let hidden = self.hidden.read().unwrap_or_else(PoisonError::into_inner);
@@ -150,7 +157,14 @@ impl View<'_> {
             .map_or(Ok(()), withhold)?;
         let is_private = is_private || is_owner_only(&metadata);
         let is_plain = !is_private && target == self.root.folder.join(requested);
-        Ok(Entry::File(Found { opened, sample, watch: None, target, is_plain }))
+        Ok(Entry::File(Found {
+            opened,
+            sample,
+            watch: None,
+            extent: Extent::first(&metadata),
+            target,
+            is_plain,
+        }))
     }
 
     /// What a listing may show of `path`, which is in a folder that has been [opened](Self::open).

@@ -8,13 +8,14 @@ use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
 
+use super::holes::{Extent, zeros};
 use super::open::Opened;
 use super::pool::{Buffer, Pool};
 use super::root::Found;
 use super::version::{TICK, Version};
 use super::watch::Watch;
 use crate::blocking::Blocking;
-use crate::budget::{Reservation, Resource};
+use crate::budget::{MAX_PIECE, Reservation, Resource};
 use crate::sync::lock;
 
 /// What a response holds of the server's resources, before it has read anything.
@@ -31,6 +32,9 @@ pub(super) struct Held {
 pub(super) struct Source {
     file: Arc<WatchedFile>,
     pub(super) range: Range<u64>,
+    /// The one at the start of `range`, unless that has passed its end.
+    extent: Extent,
+    seeking: Option<Blocking<Extent>>,
     reading: Option<(Blocking<Buffer>, Reservation)>,
     pool: Arc<Pool>,
     held: Held,
@@ -38,13 +42,30 @@ pub(super) struct Source {
 
 impl Source {
     pub(super) fn new(found: Found, range: Range<u64>, pool: Arc<Pool>, held: Held) -> Self {
-        let Found { opened, sample, watch, .. } = found;
+        let Found { opened, sample, watch, extent, .. } = found;
         let file = Arc::new(WatchedFile { opened, watch, version: Mutex::new(sample.version) });
-        Self { file, range, reading: None, pool, held }
+        Self { file, range, extent, seeking: None, reading: None, pool, held }
+    }
+
+    pub(super) fn poll_piece(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Bytes>> {
+        let Range { start, end } = self.range;
+        if start >= self.extent.end {
+            let file = self.file.clone();
+            let seek = || Blocking::spawn(move || Ok(Extent::at(&file.opened.file, start)));
+            let found = ready!(Pin::new(self.seeking.get_or_insert_with(seek)).poll(cx));
+            self.seeking = None;
+            self.extent = found?;
+        }
+        if self.extent.is_hole && self.reading.is_none() && self.file.is_unchanged() {
+            let length = (end.min(self.extent.end) - start).min(MAX_PIECE as u64);
+            self.range.start += length;
+            return Poll::Ready(Ok(zeros(length as usize)));
+        }
+        self.poll_read(cx)
     }
 
     /// What the page cache holds is read on the spot. Only a wait for the disk takes a thread.
-    pub(super) fn poll_piece(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Bytes>> {
+    fn poll_read(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Bytes>> {
         let (mut job, memory) = match self.reading.take() {
             Some(reading) => reading,
             None => {
@@ -87,9 +108,11 @@ impl WatchedFile {
     /// Whether `buffer` could be filled without waiting, from a file that is as it was.
     fn read_cached(&self, buffer: &mut [u8], offset: u64) -> bool {
         let Opened { file, cache } = &self.opened;
-        let is_same =
-            || file.metadata().is_ok_and(|now| Version::from(&now) == *lock(&self.version));
-        cache.is_some_and(|cache| cache.fill(file, buffer, offset)) && is_same()
+        cache.is_some_and(|cache| cache.fill(file, buffer, offset)) && self.is_unchanged()
+    }
+
+    fn is_unchanged(&self) -> bool {
+        self.opened.file.metadata().is_ok_and(|now| Version::from(&now) == *lock(&self.version))
     }
 
     /// This blocks.

@@ -1,6 +1,8 @@
 //! The file service, called directly.
 #![cfg(unix)]
 
+#[cfg(target_os = "linux")]
+mod kept_open;
 mod privacy;
 mod versions;
 

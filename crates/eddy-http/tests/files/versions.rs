@@ -107,3 +107,35 @@ async fn no_date_lies_in_the_future() {
     assert!(httpdate::parse_http_date(date).unwrap() <= SystemTime::now());
     assert_eq!(folder.summary("/digits.txt", &[("if-modified-since", date)]).await, "304 ");
 }
+
+#[tokio::test]
+async fn a_sparse_file_is_sent_as_it_reads_until_a_hole_is_filled() {
+    use std::os::unix::fs::FileExt;
+
+    let folder = Folder::new();
+    let path = folder.root.join("sparse");
+    let file = File::create(&path).unwrap();
+    file.set_len(9_000_001).unwrap();
+    for offset in [700_000, 800_000, 4_194_303, 4_456_448, 7_000_000] {
+        file.write_all_at(b"data", offset).unwrap();
+    }
+    let content = fs::read(&path).unwrap();
+    for (first, last) in
+        [(0, 9_000_000), (700_001, 4_194_304), (1_000_000, 2_000_000), (7_000_002, 9_000_000)]
+    {
+        let range = format!("bytes={first}-{last}");
+        assert!(
+            folder.get("/sparse", &[("range", &range)]).await.1 == content[first..=last],
+            "{range}"
+        );
+    }
+    for change in
+        [&(|| file.write_all_at(b"new", 8_900_000)) as &dyn Fn() -> _, &|| file.set_len(8_000_000)]
+    {
+        let mut body =
+            folder.call("GET", "/sparse", &[("range", "bytes=7500000-")]).await.into_body();
+        body.frame().await.unwrap().unwrap();
+        change().unwrap();
+        body.collect().await.unwrap_err();
+    }
+}

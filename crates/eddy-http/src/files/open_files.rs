@@ -1,0 +1,168 @@
+//! Keeps small files open while they are in demand, so that a request for one needs no thread.
+//!
+//! Nothing is taken on trust. Each request reads the file again, and checks its name and each
+//! folder on the way to it. If anything differs, the request opens the file as the first one did.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::hash::BuildHasher;
+use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, PoisonError, RwLock, RwLockWriteGuard, Weak};
+use std::time::Duration;
+
+use rustc_hash::FxBuildHasher;
+
+use super::nowait;
+use super::representation::Representation;
+use super::root::{Found, Root};
+use super::version::Version;
+use crate::budget::{Account, Budget, Reservation, Resource, part};
+
+/// A file is closed once nobody has asked for it during a whole such interval.
+const SWEEP_INTERVAL: Duration = Duration::from_secs(2);
+const MAX_FILES: usize = 8192;
+/// A longer path, such as one padded with `/.`, is not kept.
+const MAX_PATH: usize = 256;
+
+#[derive(Debug, Default)]
+pub(super) struct OpenFiles(RwLock<Table>);
+
+#[derive(Debug, Default)]
+struct Table {
+    /// By the path in their URL.
+    files: HashMap<Box<str>, Arc<OpenFile>>,
+    has_sweeper: bool,
+}
+
+#[derive(Debug)]
+pub(super) struct OpenFile {
+    pub(super) representation: Representation,
+    file: File,
+    reader: nowait::Reader,
+    /// Absolute, and without links.
+    target: PathBuf,
+    /// How many folders lie between the root and the file.
+    depth: usize,
+    version: Version,
+    /// A write through a memory mapping need not change the version.
+    checksum: u64,
+    is_in_demand: AtomicBool,
+    descriptor: Reservation,
+}
+
+impl OpenFiles {
+    /// The file at a URL's `path` with its content, if it is open and all is as it was.
+    /// `has_room` says whether so many bytes may be read at once.
+    pub(super) fn read(
+        &self,
+        path: &str,
+        root: &Root,
+        has_room: impl FnOnce(usize) -> bool,
+    ) -> Option<(Arc<OpenFile>, Vec<u8>)> {
+        let file = self.0.read().unwrap_or_else(PoisonError::into_inner).files.get(path)?.clone();
+        if !has_room(file.version.length as usize) {
+            return None;
+        }
+        let content = file.read(root);
+        if content.is_none() {
+            self.write().files.remove(path);
+        }
+        Some((file, content?))
+    }
+
+    /// Keeps a file that has just been opened for `path`, if it suits and descriptors are plentiful.
+    pub(super) fn keep(
+        self: &Arc<Self>,
+        path: &str,
+        found: Found,
+        representation: Representation,
+        (root, budget): (&Root, &Arc<Budget>),
+    ) {
+        let suits = found.is_plain && representation.is_lasting && path.len() <= MAX_PATH;
+        let reader = found.opened.cache.filter(|it| it.is_local() && suits);
+        let (Some(reader), Ok(runtime)) = (reader, tokio::runtime::Handle::try_current()) else {
+            return;
+        };
+        if !root.is_plainly_visible(&found.target) || uses_over(budget, 4) {
+            return;
+        }
+        let file = OpenFile {
+            representation,
+            file: found.opened.file,
+            reader,
+            depth: found.target.ancestors().skip(1).take_while(|&it| it != root.folder).count(),
+            target: found.target,
+            version: found.sample.version,
+            checksum: FxBuildHasher.hash_one(&found.sample.bytes),
+            is_in_demand: true.into(),
+            descriptor: Account::new(budget.clone(), false).reserve(Resource::Files, 1),
+        };
+        let mut table = self.write();
+        if table.files.len() < MAX_FILES {
+            table.files.insert(path.into(), Arc::new(file));
+        }
+        if !std::mem::replace(&mut table.has_sweeper, true) {
+            // A runtime that is shutting down drops the sweeper at once, which takes the lock.
+            drop(table);
+            runtime.spawn(Sweeper(Arc::downgrade(self)).run());
+        }
+    }
+
+    fn write(&self) -> RwLockWriteGuard<'_, Table> {
+        self.0.write().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Whether more than so many `sixteenths` of the server's descriptors are in use.
+fn uses_over(budget: &Budget, sixteenths: usize) -> bool {
+    budget.descriptors.used() > part(budget.descriptors.limit(), sixteenths)
+}
+
+impl OpenFile {
+    /// The version is checked last, so that also covers a change during the read. No call waits for
+    /// a disk, since the open descriptor holds the names on its path in the kernel's cache.
+    fn read(&self, root: &Root) -> Option<Vec<u8>> {
+        if !self.is_in_demand.load(Relaxed) {
+            self.is_in_demand.store(true, Relaxed);
+        }
+        let mut content = vec![0; self.version.length as usize];
+        let is_same = root.is_plainly_visible(&self.target)
+            && self.reader.fill(&self.file, &mut content, 0)
+            && FxBuildHasher.hash_one(&content) == self.checksum
+            && self.target.ancestors().skip(1).take(self.depth).all(Root::is_public_folder)
+            && self.target.symlink_metadata().is_ok_and(|now| Version::from(&now) == self.version);
+        is_same.then_some(content)
+    }
+
+    fn is_worth_keeping(&self) -> bool {
+        self.is_in_demand.swap(false, Relaxed) && !uses_over(&self.descriptor.account().budget, 8)
+    }
+}
+
+/// Closes the files that are no longer in demand, and all of them if its runtime ends.
+struct Sweeper(Weak<OpenFiles>);
+
+impl Sweeper {
+    async fn run(self) {
+        loop {
+            tokio::time::sleep(SWEEP_INTERVAL).await;
+            let Some(files) = self.0.upgrade() else { return };
+            let mut table = files.write();
+            let idle = Vec::from_iter(table.files.extract_if(|_, file| !file.is_worth_keeping()));
+            let is_empty = table.files.is_empty();
+            // No request waits for the lock while they are closed.
+            drop((table, idle));
+            if is_empty {
+                return;
+            }
+        }
+    }
+}
+
+impl Drop for Sweeper {
+    fn drop(&mut self) {
+        drop(self.0.upgrade().map(|files| std::mem::take(&mut *files.write())));
+    }
+}
