@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use nix::sys::socket::setsockopt;
 use nix::sys::socket::sockopt::{RcvBufForce, SndBufForce};
-use rustls::crypto::{CryptoProvider, aws_lc_rs};
+use rustls::crypto::{CryptoProvider, aws_lc_rs, ring};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use socket2::SockRef;
@@ -46,7 +46,7 @@ pub enum Purpose {
     /// As `Loopback`, but Eddy may have to do without guessing where v1 data belongs, or without
     /// system calls that take many datagrams.
     Ablation { speculate: bool, batched: bool },
-    /// As `Loopback`, without pacing, so that every batch is full.
+    /// As `Loopback`, with no pacing and a window that lets every batch be full.
     Pipe,
     /// As `Pipe`, with HTTP/3.
     Page,
@@ -139,8 +139,22 @@ impl Setup {
         if self.is_benchmark() || self.is_crowd() {
             provider.cipher_suites = vec![aws_lc_rs::cipher_suite::TLS13_AES_128_GCM_SHA256];
         }
+        // Eddy chooses its own ciphers. The others that use rustls get the faster of its two.
+        if self.is_benchmark() && is_ring_faster() {
+            provider.cipher_suites = vec![ring::cipher_suite::TLS13_AES_128_GCM_SHA256];
+        }
         Arc::new(provider)
     }
+}
+
+/// ring has AES-GCM for VAES with AVX2, and aws-lc only with AVX-512, unless that is masked.
+fn is_ring_faster() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return is_x86_feature_detected!("vaes")
+        && (!is_x86_feature_detected!("avx512vl")
+            || std::env::var_os("OPENSSL_ia32cap").is_some());
+    #[cfg(not(target_arch = "x86_64"))]
+    false
 }
 
 /// A socket on a free loopback port, with buffers of [`SOCKET_BUFFER`] bytes.

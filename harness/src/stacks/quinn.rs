@@ -8,8 +8,8 @@ use bytes::Bytes;
 use quinn::congestion::{BbrConfig, CubicConfig};
 use quinn::crypto::rustls::{QuicClientConfig, QuicServerConfig};
 use quinn::{
-    ClientConfig, Connection, ConnectionError, Endpoint, EndpointConfig, RecvStream, SendStream,
-    ServerConfig, TokioRuntime, TransportConfig,
+    AckFrequencyConfig, ClientConfig, Connection, ConnectionError, Endpoint, EndpointConfig,
+    RecvStream, SendStream, ServerConfig, TokioRuntime, TransportConfig,
 };
 
 use super::asynchronous::AsyncStack;
@@ -19,6 +19,8 @@ use crate::data::Sink;
 use crate::setup::{
     CONNECTION_WINDOW, DATAGRAM, NETWORK_WINDOW, Purpose, STREAM_WINDOW, Setup, udp_socket,
 };
+
+const ACK_THRESHOLD: u32 = 64;
 
 pub fn server_config(setup: &Setup) -> Result<ServerConfig> {
     let tls = QuicServerConfig::try_from(setup.rustls_server()?)?;
@@ -54,6 +56,15 @@ fn transport(setup: &Setup) -> Result<Arc<TransportConfig>> {
     Ok(Arc::new(config))
 }
 
+/// Asks the peer for an ACK only after so many packets. quinn leaves the extension off by default.
+pub fn with_ack_frequency(setup: &Setup) -> Result<Arc<TransportConfig>> {
+    let mut frequency = AckFrequencyConfig::default();
+    frequency.ack_eliciting_threshold(ACK_THRESHOLD.into());
+    let mut config = Arc::into_inner(transport(setup)?).context("it is shared")?;
+    config.ack_frequency_config(Some(frequency));
+    Ok(Arc::new(config))
+}
+
 pub fn endpoint(server: Option<ServerConfig>) -> Result<Endpoint> {
     endpoint_on(udp_socket()?, server)
 }
@@ -65,7 +76,10 @@ fn endpoint_on(socket: UdpSocket, server: Option<ServerConfig>) -> Result<Endpoi
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Quinn;
+pub(super) struct Quinn {
+    /// Whether the server asks for fewer ACKs.
+    pub ack_frequency: bool,
+}
 
 impl AsyncStack for Quinn {
     type Endpoint = Endpoint;
@@ -74,7 +88,11 @@ impl AsyncStack for Quinn {
     type Receiver = RecvStream;
 
     fn server(self, setup: &Setup) -> Result<(Endpoint, SocketAddr)> {
-        let endpoint = endpoint_on(setup.udp_socket()?, Some(server_config(setup)?))?;
+        let mut config = server_config(setup)?;
+        if self.ack_frequency {
+            config.transport_config(with_ack_frequency(setup)?);
+        }
+        let endpoint = endpoint_on(setup.udp_socket()?, Some(config))?;
         let address = endpoint.local_addr()?;
         Ok((endpoint, address))
     }

@@ -1,17 +1,21 @@
 //! The baseline: rustls over TCP, with blocking sockets.
 
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpStream};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
-use rustls::{ClientConnection, ServerConnection, StreamOwned};
+use rustls::client::UnbufferedClientConnection;
+use rustls::unbuffered::{ConnectionState as State, UnbufferedStatus};
+use rustls::{ServerConnection, StreamOwned};
 use socket2::{Domain, Socket, Type};
 
 use super::exchange::{Fetched, Service};
 use crate::credentials::SERVER_NAME;
 use crate::data::Sink;
 use crate::setup::{LOOPBACK, PATIENCE, SOCKET_BUFFER, Setup};
+
+const READ_SIZE: usize = 256 << 10;
 
 pub fn serve(setup: &Setup, service: Service) -> Result<()> {
     let listener = socket()?;
@@ -36,25 +40,49 @@ pub fn fetch<S: Sink>(setup: &Setup, server: SocketAddr, requests: &[Bytes]) -> 
     let [request] = requests else { bail!("TCP has only one stream") };
     let socket = socket()?;
     socket.connect(&server.into())?;
-    let tls = ClientConnection::new(setup.rustls_client()?, SERVER_NAME.try_into()?)?;
-    // rustls asks for a few kilobytes at a time, which would make system calls the bottleneck.
-    let socket = Buffered(BufReader::with_capacity(1 << 17, socket.into()));
-    let mut stream = StreamOwned::new(tls, socket);
-    stream.write_all(request)?;
-    stream.conn.send_close_notify();
-    stream.flush()?;
-
-    let mut reply = S::default();
+    let mut tls = UnbufferedClientConnection::new(setup.rustls_client()?, SERVER_NAME.try_into()?)?;
+    let (mut socket, mut reply, mut request) =
+        (TcpStream::from(socket), S::default(), Some(request));
+    // rustls decrypts in this buffer. Its other interface would first copy each record to its own.
+    let (mut incoming, mut unread) = (vec![0; READ_SIZE], 0..0);
+    let mut outgoing = vec![0; 1 << 16];
     loop {
-        let data = stream.fill_buf()?;
-        let len = data.len();
-        if len == 0 {
-            reply.end();
-            return Ok(Fetched { version: None, replies: vec![reply] });
+        let UnbufferedStatus { mut discard, state } =
+            tls.process_tls_records(&mut incoming[unread.clone()]);
+        let mut needs_more = false;
+        match state? {
+            State::ReadTraffic(mut records) => {
+                while let Some(record) = records.next_record().transpose()? {
+                    discard += record.discard;
+                    reply.put(record.payload);
+                }
+            }
+            State::EncodeTlsData(mut message) => {
+                let len = message.encode(&mut outgoing)?;
+                socket.write_all(&outgoing[..len])?;
+            }
+            State::TransmitTlsData(sent) => sent.done(),
+            State::WriteTraffic(mut writer) => {
+                if let Some(request) = request.take() {
+                    let mut len = writer.encrypt(request, &mut outgoing)?;
+                    len += writer.queue_close_notify(&mut outgoing[len..])?;
+                    socket.write_all(&outgoing[..len])?;
+                }
+                needs_more = true;
+            }
+            State::PeerClosed | State::Closed => break,
+            _ => needs_more = true,
         }
-        reply.put(data);
-        stream.consume(len);
+        unread.start += discard;
+        if needs_more {
+            incoming.copy_within(unread.clone(), 0);
+            let len = socket.read(&mut incoming[unread.len()..])?;
+            ensure!(len > 0, "the server left without closing");
+            unread = 0..unread.len() + len;
+        }
     }
+    reply.end();
+    Ok(Fetched { version: None, replies: vec![reply] })
 }
 
 /// Accepted sockets inherit these options.
@@ -67,23 +95,4 @@ fn socket() -> Result<Socket> {
     socket.set_read_timeout(Some(PATIENCE))?;
     socket.set_write_timeout(Some(PATIENCE))?;
     Ok(socket)
-}
-
-/// A socket whose reads are buffered.
-struct Buffered(BufReader<TcpStream>);
-
-impl Read for Buffered {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer)
-    }
-}
-
-impl Write for Buffered {
-    fn write(&mut self, data: &[u8]) -> io::Result<usize> {
-        self.0.get_mut().write(data)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
 }

@@ -25,6 +25,8 @@ pub struct Shape {
 /// What became of the packets in one direction.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Counts {
+    /// Of the direction's thread, which includes what the kernel does with each packet delivered.
+    pub processor_time: Duration,
     /// When the first packet entered.
     pub first_packet: Option<Instant>,
     /// All that entered.

@@ -15,6 +15,7 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, ppoll};
+use nix::time::ClockId;
 use tun_rs::{DeviceBuilder, SyncDevice};
 
 use crate::direction::Direction;
@@ -93,6 +94,7 @@ fn carry(
             wait(from, woke + TICK, direction.next_due())?;
         }
     }
+    direction.counts.processor_time = ClockId::CLOCK_THREAD_CPUTIME_ID.now()?.into();
     Ok(direction.counts)
 }
 

@@ -15,8 +15,12 @@ pub enum Contender {
     /// Eddy receiving what quiche sends (pipe only)
     EddyFromQuiche,
     Quinn,
-    /// quinn-proto handing out packet-sized chunks instead of contiguous bytes (pipe only)
-    QuinnChunks,
+    /// quinn with its ACK frequency extension on
+    QuinnAckFrequency,
+    /// quinn, and then a copy that makes its chunks contiguous as the others' are (pipe only)
+    QuinnContiguous,
+    /// s2n-quic (loopback only)
+    S2n,
     /// noq-proto (pipe only)
     Noq,
     Quiche,
@@ -37,9 +41,10 @@ impl Contender {
         name_of(&self)
     }
 
-    /// Whether it is another QUIC stack that does the same work as Eddy.
+    /// Whether it is another QUIC stack, with no work added.
     pub fn is_peer(self) -> bool {
-        matches!(self, Self::Quinn | Self::Noq | Self::Quiche | Self::Quiceh | Self::QuicehV1)
+        use Contender::*;
+        matches!(self, Quinn | QuinnAckFrequency | Noq | S2n | Quiche | Quiceh | QuicehV1)
     }
 
     /// The stack that stands for it on sockets.
@@ -48,11 +53,13 @@ impl Contender {
             Self::Eddy => Some(Stack::Eddy(Offer::Default)),
             Self::EddyV1 | Self::EddyV1Copy => Some(Stack::Eddy(Offer::OnlyV1)),
             Self::Quinn => Some(Stack::Quinn),
+            Self::QuinnAckFrequency => Some(Stack::QuinnAckFrequency),
+            Self::S2n => Some(Stack::S2n),
             Self::Quiche => Some(Stack::Quiche),
             Self::Quiceh => Some(Stack::Quiceh(Version::Reverso)),
             Self::QuicehV1 => Some(Stack::Quiceh(Version::V1)),
             Self::Tcp => Some(Stack::Tcp),
-            Self::EddyFromQuinn | Self::EddyFromQuiche | Self::QuinnChunks | Self::Noq => None,
+            Self::EddyFromQuinn | Self::EddyFromQuiche | Self::QuinnContiguous | Self::Noq => None,
         }
     }
 
@@ -73,9 +80,9 @@ pub enum Server {
     Eddy,
     /// quinn, with h3 for HTTP/3, answering from memory
     Quinn,
-    /// `eddy serve` on a file
+    /// `eddy serve` on 1,000 files
     EddyServe,
-    /// nginx on a file
+    /// nginx on the same files
     Nginx,
 }
 

@@ -21,7 +21,8 @@ use crate::processor::{self, Pinned};
 use crate::report::{self, Contest, Report, Target, Unit};
 use crate::sampling::{interleave, median};
 
-const CONTENDERS: [Contender; 7] = [Eddy, EddyV1, Quinn, Quiche, Quiceh, QuicehV1, Tcp];
+const CONTENDERS: [Contender; 9] =
+    [Eddy, EddyV1, Quinn, QuinnAckFrequency, S2n, Quiche, Quiceh, QuicehV1, Tcp];
 
 #[derive(Serialize)]
 struct Row {
@@ -36,7 +37,7 @@ struct Row {
 
 pub fn run(options: &Options, credentials: &Credentials, report: &mut Report) -> Result<()> {
     let (mut contenders, bytes) = (options.among(&CONTENDERS), options.bytes(2000));
-    let samples = interleave(&mut contenders, options.rounds(5), |&mut contender| {
+    let samples = interleave(&mut contenders, options.rounds(7), |&mut contender| {
         Ok(Bulk { contender, bytes, unbatched: false }.measure(credentials)?.gbit_per_s)
     })?;
     let mut speed = Contest::new(Unit::GbitASecond);
@@ -53,10 +54,8 @@ pub fn run(options: &Options, credentials: &Credentials, report: &mut Report) ->
         times_tcp: speed.speed_over(&contender.name(), "tcp"),
     };
     let rows: Vec<_> = contenders.iter().zip(&samples).map(row).collect();
-    let times_tcp = if report::PACKET_GCM { 1.0 } else { 0.9 };
-    report.score(speed.against("Loopback, beside quinn", "eddy", "quinn", Target::AtLeast(3.0)));
     report.score(speed.against_best_peer("Loopback", "eddy", Target::AtLeast(1.8)));
-    report.score(speed.against("Loopback, beside TCP", "eddy", "tcp", Target::AtLeast(times_tcp)));
+    report.score(speed.against("Loopback, beside TCP", "eddy", "tcp", Target::AtLeast(1.5)));
     report.add("loopback", &rows, table(&rows, bytes))
 }
 

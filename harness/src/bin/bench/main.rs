@@ -1,7 +1,9 @@
 //! Prints Eddy's speed beside its peers'. docs/benchmarks.md describes the method.
 
+mod ciphers;
 mod contender;
 mod copy;
+mod downloads;
 mod loopback;
 mod multipath;
 mod network;
@@ -60,12 +62,14 @@ fn measure(options: &Options) -> Result<()> {
     let credentials = &Credentials::generate(folder.path())?;
     let report = &mut Report::new(options.json, options.chart.as_deref())?;
     for part in options.parts() {
-        match part {
+        let run = |report: &mut Report| match part {
+            Part::Ciphers => ciphers::run(options, report),
             Part::Pipe => pipe::perfect::run(options, credentials, report),
             Part::Loss => pipe::impaired::LOSS.run(options, credentials, report),
             Part::Paths => pipe::impaired::TWO_PATHS.run(options, credentials, report),
             Part::Page => pipe::page::run(options, credentials, report),
             Part::Loopback => loopback::run(options, credentials, report),
+            Part::Downloads => downloads::run(options, credentials, report),
             Part::Transfer => transfer::run(options, credentials, report),
             Part::Requests => servers::rates::requests(options, credentials, report),
             Part::Handshakes => servers::rates::handshakes(options, credentials, report),
@@ -77,8 +81,10 @@ fn measure(options: &Options) -> Result<()> {
             Part::Simulated => simulated::run(options, report),
             Part::Copy => copy::run(options, report),
             Part::Network => network::run(options, report),
-        }
-        .with_context(|| format!("the part `{}` failed", name_of(&part)))?;
+        };
+        report
+            .until_steady(if options.quick { 1 } else { 3 }, run)
+            .with_context(|| format!("the part `{}` failed", name_of(&part)))?;
     }
     report.finish()
 }

@@ -59,6 +59,8 @@ pub struct Options {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Part {
+    /// AES-GCM on one packet, in each library that Eddy could use
+    Ciphers,
     /// Cost per packet in memory, beside the bare cipher
     Pipe,
     /// Receiving in memory with 1 % loss
@@ -69,7 +71,9 @@ pub enum Part {
     Page,
     /// Throughput of one stream between two pinned processes
     Loopback,
-    /// `eddy get` from `eddy serve`
+    /// `eddy get` from `eddy serve`, beside curl from nginx over TCP
+    Downloads,
+    /// The memory and the copies of `eddy get` and `eddy serve`
     Transfer,
     /// 1 KB requests for each second of a server's processor time
     Requests,

@@ -1,4 +1,4 @@
-//! The real `eddy get` from the real `eddy serve`, with one worker and default settings.
+//! The memory and the copies of `eddy get` and of `eddy serve` with one worker.
 
 use std::fs::{self, File};
 use std::io::{Read, Write};
@@ -13,10 +13,8 @@ use harness::data::{PatternCheck, Sink, pattern};
 use harness::programs::{GetStats, Process, eddy_get, eddy_serve_on_one_core};
 use serde::Serialize;
 
-use crate::contender::Contender;
-use crate::loopback::Bulk;
 use crate::options::Options;
-use crate::report::{self, Contest, Report, Target, Unit};
+use crate::report::{self, Report};
 use crate::sampling::{interleave, median};
 
 const TIME_LIMIT: Duration = Duration::from_secs(600);
@@ -61,26 +59,7 @@ pub fn run(options: &Options, credentials: &Credentials, report: &mut Report) ->
     };
     let case = |name, output| Case { name, file: PATTERN_FILE, bytes, output };
     let mut cases = [case("to a file", Output::File), case("to /dev/null", Output::Null)];
-    // The library's bulk transfer runs once in each round, beside the first case.
-    let (mut bulk, mut writes) = (Vec::new(), Vec::new());
-    let mut samples = interleave(&mut cases, options.rounds(5), |case| {
-        if let Output::File = case.output {
-            let library = Bulk { contender: Contender::Eddy, bytes, unbatched: false };
-            bulk.push(library.measure(credentials)?.gbit_per_s);
-            // On a virtual machine, memory that has long been free is slow to touch.
-            plain_write(folder.path(), bytes)?;
-            writes.push(plain_write(folder.path(), bytes)?);
-        }
-        run(case)
-    })?;
-    let mut speed = Contest::new(Unit::GbitASecond);
-    speed.add("loopback".into(), false, bulk);
-    for (Case { name, .. }, rows) in cases.iter().zip(&samples) {
-        speed.add(name.to_string(), false, rows.iter().map(|row| row.gbit_per_s).collect());
-        let work = format!("`eddy get` {name}");
-        report.score(speed.against(&work, name, "loopback", Target::AtLeast(0.7)));
-    }
-
+    let mut samples = interleave(&mut cases, options.rounds(3), run)?;
     if options.long {
         let name = "sparse, to /dev/null";
         let sparse = Case { name, file: "sparse", bytes: 10 * bytes, output: Output::Null };
@@ -89,18 +68,7 @@ pub fn run(options: &Options, credentials: &Credentials, report: &mut Report) ->
         samples.extend(interleave(&mut cases, 1, run)?);
     }
     let rows = samples.into_iter().map(summarize).collect::<Result<Vec<_>>>()?;
-    report.add("transfer", &rows, table(&rows))?;
-    let writing = median(writes);
-    let text = format!("Writing such a file with no network goes at {writing:.1} Gbit/s.\n");
-    report.add("plain_write_gbit_per_s", &[writing], text)
-}
-
-/// How fast one core fills a new file, in Gbit/s.
-fn plain_write(folder: &Path, bytes: u64) -> Result<f64> {
-    let (mut file, chunks) = (tempfile::tempfile_in(folder)?, pattern(bytes));
-    let start = Instant::now();
-    chunks.iter().try_for_each(|chunk| file.write_all(chunk))?;
-    Ok(bytes as f64 * 8e-9 / start.elapsed().as_secs_f64())
+    report.add("transfer", &rows, table(&rows))
 }
 
 fn table(rows: &[Row]) -> String {
@@ -195,7 +163,7 @@ fn transfer(
 }
 
 /// Reads `source` to its end, at no more than `pace` bytes a second.
-fn check(mut source: impl Read, pace: f64) -> Result<PatternCheck> {
+pub fn check(mut source: impl Read, pace: f64) -> Result<PatternCheck> {
     let mut check = PatternCheck::default();
     let mut buffer = vec![0; 1 << 16];
     let mut due = Instant::now();

@@ -36,6 +36,8 @@ pub struct Received {
     pub started: Instant,
     /// When the last byte was read and when the client ended, if it did.
     pub finished: Option<(Instant, Instant)>,
+    /// The processor time that it had used at the limit, if it ran until then.
+    pub processor: Option<Duration>,
     /// Why it ended before the download did.
     pub failure: Option<anyhow::Error>,
 }
@@ -70,7 +72,9 @@ impl Download {
         }
         let bytes = check.verified()?;
         ensure!(bytes > 0, "nothing arrived in {limit:?}:\n{}", self.client.log());
-        Ok(Received { bytes, started: self.started, finished, failure })
+        let is_running = finished.is_none() && failure.is_none();
+        let processor = is_running.then(|| crate::processor::time(self.client.id())).transpose()?;
+        Ok(Received { bytes, started: self.started, finished, processor, failure })
     }
 
     fn is_readable_within(&self, time: Duration) -> Result<bool> {

@@ -3,6 +3,7 @@
 mod download;
 mod link;
 mod peer;
+mod processor;
 mod program;
 mod schedule;
 mod selection;
@@ -27,6 +28,7 @@ pub fn run(options: &Options, report: &mut Report) -> Result<()> {
             Table::Throughput => throughput::run(options, &mut runner, report),
             Table::Times => times::run(options, &mut runner, report),
             Table::Shares => shares::run(options, &mut runner, report),
+            Table::Processor => processor::run(options, &mut runner, report),
         }?;
     }
     let failures = runner.failures();

@@ -20,6 +20,8 @@ pub enum Table {
     Times,
     /// How a download and a Linux Cubic flow divide a link
     Shares,
+    /// The processor time for each GB
+    Processor,
 }
 
 #[derive(clap::Args)]

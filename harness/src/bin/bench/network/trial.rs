@@ -33,6 +33,8 @@ pub struct Outcome {
     pub up: Counts,
     /// The servers' packets.
     pub down: Counts,
+    /// The processor time of the first program's server.
+    pub server_time: Duration,
 }
 
 impl Trial {
@@ -69,8 +71,9 @@ impl Trial {
         });
         let logs = || servers.iter().map(|(server, _)| server.log()).collect::<String>();
         let flows = flows.map_err(|error| anyhow!("{error:#}\nThe servers said:\n{}", logs()))?;
+        let server_time = crate::processor::time(servers[0].0.id())?;
         let [up, down] = network.finish()?;
-        Ok(Outcome { flows, up, down })
+        Ok(Outcome { flows, up, down, server_time })
     }
 
     /// quinn gives up on a stream with many gaps. It keeps what it has delivered until then.

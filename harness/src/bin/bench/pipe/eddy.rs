@@ -21,8 +21,8 @@ use super::link::Application;
 use super::pair::End;
 use super::wire::{Bursts, CLIENT, SERVER, Written, path_of};
 
-/// How long a batch takes on a steady sender's clock.
-const TICK: Duration = Duration::from_millis(1);
+/// How long a batch takes on a clock that counts batches. Batches of 10 then make about 1 Gbit/s.
+const TICK: Duration = Duration::from_micros(100);
 
 /// Changes the settings that [`Setup`] gives.
 pub type Tune<'a> = &'a dyn Fn(&mut TransportConfig);
@@ -59,14 +59,19 @@ impl Eddy {
         Ok(client)
     }
 
-    /// A client that fills every batch whatever the network does. It has no congestion control, and
-    /// its clock counts batches, so that another contender's turn does not look like loss.
+    /// A client that fills every batch whatever the network does. It has no congestion control.
     pub fn steady_client(setup: &Setup, wanted: Version, tune: Tune) -> Result<Self> {
         let client = Self::client(setup, wanted, &|transport| {
             transport.congestion = Arc::new(Unlimited);
             tune(transport);
         })?;
-        Ok(Self { clock: Some(Instant::now()), ..client })
+        Ok(client.counting_batches())
+    }
+
+    /// Its clock then counts batches, so that another contender's turn looks like neither loss nor
+    /// a long round trip.
+    pub fn counting_batches(self) -> Self {
+        Self { clock: Some(Instant::now()), ..self }
     }
 
     fn new(endpoint: Endpoint, client: Option<ClientConfig>) -> Self {
@@ -180,6 +185,9 @@ impl End for Eddy {
     fn write(&mut self, limit: usize) -> Result<usize> {
         let now = self.now();
         let connection = self.connections.get_mut(self.current).context("no connection")?;
+        if self.clock.is_some() && connection.poll_timeout().is_some_and(|due| due <= now) {
+            connection.handle_timeout(now);
+        }
         self.written.fill(limit, |buffer, most| {
             Ok(connection.poll_transmit(now, most, buffer).map(|transmit| {
                 let path = path_of(transmit.route.local).max(path_of(transmit.route.remote));

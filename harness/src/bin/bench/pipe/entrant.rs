@@ -9,6 +9,8 @@ use crate::sampling::{interleave, median};
 
 /// The most bytes of a datagram that may be anything but new stream data, on average.
 const MAX_OVERHEAD: usize = 60;
+/// How full batches must be on average.
+const MIN_FILL: f64 = 0.8;
 /// How many batches may wait behind a lost or late datagram.
 const MAX_HELD_BATCHES: usize = 8;
 
@@ -48,6 +50,9 @@ pub struct Entrant {
     /// Datagrams so far.
     sent: usize,
     arrived: usize,
+    /// In the samples.
+    timed_datagrams: usize,
+    timed_batches: usize,
     samples: Vec<Sample>,
 }
 
@@ -59,7 +64,11 @@ pub fn race(entrants: &mut [Entrant], schedule: Schedule) -> Result<()> {
     let samples = interleave(entrants, schedule.rounds, |entrant| {
         entrant.sample(schedule).with_context(|| entrant.name.clone())
     })?;
-    entrants.iter_mut().zip(samples).for_each(|(entrant, samples)| entrant.samples = samples);
+    for (entrant, samples) in entrants.iter_mut().zip(samples) {
+        let (name, mean) = (&entrant.name, entrant.mean_batch());
+        ensure!(mean >= MIN_FILL * schedule.batch as f64, "{name} sent batches of {mean:.1}");
+        entrant.samples = samples;
+    }
     Ok(())
 }
 
@@ -74,11 +83,27 @@ pub fn contest(entrants: &[Entrant], value: fn(&Sample) -> f64) -> Contest {
 impl Entrant {
     pub fn new(name: String, is_peer: bool, link: Box<dyn Link>, streams: usize) -> Self {
         let application = Application::new(streams);
-        Self { name, is_peer, link, application, sent: 0, arrived: 0, samples: Vec::new() }
+        let (sent, arrived, timed_datagrams, timed_batches, samples) = Default::default();
+        Self {
+            name,
+            is_peer,
+            link,
+            application,
+            sent,
+            arrived,
+            timed_datagrams,
+            timed_batches,
+            samples,
+        }
     }
 
     pub fn median(&self, value: fn(&Sample) -> f64) -> f64 {
         median(self.samples.iter().map(value)).max(0.0)
+    }
+
+    /// A pacer leaves some batches short, which makes their packets dearer.
+    pub fn mean_batch(&self) -> f64 {
+        self.timed_datagrams as f64 / self.timed_batches as f64
     }
 
     /// The share of datagrams that the network has lost or delayed.
@@ -93,8 +118,8 @@ impl Entrant {
         self.run(batch, lead_in)?;
         let before = self.sent;
         let sample = self.run(batch, packets)?;
-        let (batches, sent) = (packets / batch, self.sent - before);
-        ensure!(sent == batch * batches, "{batches} batches of {batch} held {sent} datagrams");
+        self.timed_datagrams += self.sent - before;
+        self.timed_batches += packets / batch;
 
         let held = if self.link.disturbed() > 0 { MAX_HELD_BATCHES * batch } else { 0 };
         let least = (self.arrived - held) * (DATAGRAM - MAX_OVERHEAD);

@@ -35,7 +35,7 @@ pub struct Network {
 pub const LOSS: Network = Network {
     key: "loss",
     name: "1 % loss",
-    contenders: &[Eddy, EddyV1, Quinn, QuinnChunks, Noq, Quiche, Quiceh, QuicehV1],
+    contenders: &[Eddy, EddyV1, Quinn, Noq, Quiche, Quiceh, QuicehV1],
     loss: 0.01,
     second_path: None,
 };
@@ -116,7 +116,8 @@ impl Network {
             ensure!(sender.connection()?.routes().count() == 2, "the second path did not open");
         }
         let lane = Lane::new(self.loss, [0, self.second_path.unwrap_or(0)]);
-        Ok(Pair { sender: Box::new(sender), receiver, source: Source::ahead_by(LEAD), lane })
+        let (sender, source) = (Box::new(sender), Source::ahead_by(LEAD));
+        Ok(Pair { sender, receiver, source, lane, way_back: Lane::new(0.0, [0, 0]) })
     }
 
     fn table(&self, rows: &[Row], batch: usize) -> String {

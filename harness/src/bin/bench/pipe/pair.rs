@@ -7,8 +7,8 @@ use harness::stacks::Version;
 use super::link::{Application, Link, Source};
 use super::wire::{Bursts, Lane};
 
-/// More than enough round trips for a handshake and whatever follows it.
-const SETTLING_ROUNDS: usize = 10;
+/// More than enough round trips for a handshake, its pacing and whatever follows it.
+const SETTLING_ROUNDS: usize = 400;
 
 /// One stack's end of a connection.
 pub trait End {
@@ -52,8 +52,9 @@ pub struct Pair {
     pub sender: Box<dyn End>,
     pub receiver: Box<dyn End>,
     pub source: Source,
-    /// Towards the receiver. The way back is perfect.
+    /// Towards the receiver.
     pub lane: Lane,
+    pub way_back: Lane,
 }
 
 impl Link for Pair {
@@ -78,6 +79,7 @@ impl Link for Pair {
     }
 
     fn carry_back(&mut self) -> Result<()> {
+        self.way_back.carry(self.receiver.written());
         self.sender.prepare(self.receiver.written())
     }
 

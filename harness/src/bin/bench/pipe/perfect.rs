@@ -1,4 +1,4 @@
-//! The perfect pipe: nothing is lost or late, and each stack talks to itself unless its name says
+//! The perfect pipe: nothing is lost or overtaken, and each stack talks to itself unless its name says
 //! otherwise.
 
 use anyhow::{Context, Result};
@@ -17,31 +17,34 @@ use crate::options::Options;
 use crate::report::Target::{AtLeast, AtMost};
 use crate::report::{self, Contest, PACKET_GCM, Report};
 
-const CONTENDERS: [Contender; 10] = [
+const CONTENDERS: [Contender; 11] = [
     Eddy,
     EddyV1,
     EddyFromQuinn,
     EddyFromQuiche,
     Quinn,
-    QuinnChunks,
+    QuinnAckFrequency,
+    QuinnContiguous,
     Noq,
     Quiche,
     Quiceh,
     QuicehV1,
 ];
 const FLOOR: &str = "floor";
+/// How many datagrams are sent before the ACK of the first is back.
+const IN_FLIGHT: usize = 640;
 
 /// Times are nanoseconds per data packet.
 #[derive(Serialize)]
 struct Row {
     contender: String,
     batch: usize,
+    datagrams_a_batch: f64,
     receive_ns: f64,
     receive_times_floor: Option<f64>,
     percent_copied: Option<f64>,
     acknowledge_ns: f64,
     send_ns: f64,
-    send_times_floor: Option<f64>,
 }
 
 pub struct Outcome {
@@ -56,17 +59,11 @@ pub fn run(options: &Options, credentials: &Credentials, report: &mut Report) ->
             measure(credentials, &options.among(&CONTENDERS), batch, options.rounds(600))?;
         report.add("pipe", &rows, table(&rows, batch))?;
 
-        let reverso = AtLeast(if PACKET_GCM { 3.0 } else { 1.8 });
+        let target = AtLeast(if PACKET_GCM { 3.0 } else { 2.0 });
         report.score(receive.against("Receive beside decryption", "eddy", FLOOR, AtMost(1.4)));
-        for (what, own, target) in [
-            ("Receive VReverso", Eddy, reverso),
-            ("Receive v1", EddyV1, AtLeast(1.6)),
-            ("Receive v1 from quinn", EddyFromQuinn, AtLeast(1.6)),
-            ("Receive v1 from quiche", EddyFromQuiche, AtLeast(1.6)),
-        ] {
-            report.score(receive.against_best_peer(what, &own.name(), target));
-        }
-        report.score(send.against_best_peer("Send", "eddy", AtLeast(2.0)));
+        report.score(receive.against_best_peer("Receive VReverso", "eddy", target));
+        report.score(receive.against_best_peer("Receive v1", "eddy-v1", target));
+        report.score(send.against_best_peer("Send", "eddy", target));
     }
     Ok(())
 }
@@ -80,7 +77,7 @@ pub fn measure(
     let setup = Setup { credentials: credentials.clone(), purpose: Purpose::Pipe };
     let mut entrants = vec![Entrant::new(FLOOR.into(), false, Box::new(Floor::new(batch)?), 1)];
     for &contender in contenders {
-        let pair = connect(contender, &setup).with_context(|| contender.name())?;
+        let pair = connect(contender, &setup, batch).with_context(|| contender.name())?;
         entrants.push(Entrant::new(contender.name(), contender.is_peer(), Box::new(pair), 1));
     }
     race(&mut entrants, Schedule::new(batch, rounds))?;
@@ -89,22 +86,23 @@ pub fn measure(
     let send = contest(&entrants, |sample| sample.send).in_batches_of(batch);
     let row = |mut entrant: Entrant| Row {
         batch,
+        datagrams_a_batch: entrant.mean_batch(),
         receive_ns: entrant.median(|sample| sample.receive),
         receive_times_floor: receive.speed_over(FLOOR, &entrant.name),
         percent_copied: entrant.link.percent_copied(),
         acknowledge_ns: entrant.median(|sample| sample.acknowledge),
         send_ns: entrant.median(|sample| sample.send),
-        send_times_floor: send.speed_over(FLOOR, &entrant.name),
         contender: entrant.name,
     };
     Ok(Outcome { rows: entrants.into_iter().map(row).collect(), receive, send })
 }
 
-fn connect(contender: Contender, setup: &Setup) -> Result<Pair> {
+fn connect(contender: Contender, setup: &Setup, batch: usize) -> Result<Pair> {
     let mut sender = stacks::sender(contender, setup)?;
     let mut receiver = stacks::receiver(contender, setup, 1)?;
     establish(&mut *sender, &mut *receiver, stacks::version(contender)?)?;
-    Ok(Pair { sender, receiver, source: Source::ahead_by(1), lane: Lane::new(0.0, [0, 0]) })
+    let [lane, way_back] = [0, IN_FLIGHT / batch].map(|delay| Lane::new(0.0, [delay; 2]));
+    Ok(Pair { sender, receiver, source: Source::ahead_by(1), lane, way_back })
 }
 
 fn table(rows: &[Row], batch: usize) -> String {
@@ -117,7 +115,7 @@ fn table(rows: &[Row], batch: usize) -> String {
             "Copied",
             "Write ACKs",
             "Send, handle ACKs",
-            "Times floor",
+            "Mean batch",
         ],
         rows.iter().map(|row| {
             [
@@ -127,7 +125,7 @@ fn table(rows: &[Row], batch: usize) -> String {
                 report::percent(row.percent_copied),
                 format!("{:.0}", row.acknowledge_ns),
                 format!("{:.0}", row.send_ns),
-                report::figure(row.send_times_floor, 2),
+                format!("{:.1}", row.datagrams_a_batch),
             ]
         }),
     )

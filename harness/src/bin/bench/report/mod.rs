@@ -17,7 +17,7 @@ pub use self::table::{figure, percent, table, verdict};
 
 /// Whether Eddy is built with its own AES-GCM kernel, for which some targets are higher.
 pub const PACKET_GCM: bool = cfg!(feature = "packet-gcm");
-const CIPHER: &str = if PACKET_GCM { "packet-gcm" } else { "aws-lc-rs" };
+const CIPHER: &str = if PACKET_GCM { "packet-gcm" } else { "the default ciphers" };
 
 pub struct Report {
     as_json: bool,
@@ -53,6 +53,27 @@ impl Report {
     /// Adds a line to the summary, unless one of its contenders was left out.
     pub fn score(&mut self, score: Option<Score>) {
         self.scores.extend(score);
+    }
+
+    /// Runs a part, and again in place of that while a ratio is unsteady, up to so many `attempts`.
+    pub fn until_steady(
+        &mut self,
+        attempts: usize,
+        part: impl Fn(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        let (rows, first_score) = (self.rows.clone(), self.scores.len());
+        for attempt in 1..=attempts {
+            part(self)?;
+            let unsteady = self.scores[first_score..].iter().find(|score| !score.is_steady);
+            let Some(score) = unsteady.filter(|_| attempt < attempts) else { break };
+            self.show(&format!(
+                "{}: the figures do not support the ratio. Running again.\n",
+                score.work
+            ));
+            self.rows.clone_from(&rows);
+            self.scores.truncate(first_score);
+        }
+        Ok(())
     }
 
     pub fn finish(&mut self) -> Result<()> {

@@ -3,7 +3,10 @@
 use serde::Serialize;
 
 use super::table::table;
-use crate::sampling::{median, median_ratio};
+use crate::sampling::{median, median_ratio, percentile};
+
+/// How far the ratio within rounds may lie from the ratio of the two medians.
+const MAX_DISAGREEMENT: f64 = 1.1;
 
 #[derive(Clone, Copy, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -11,6 +14,8 @@ pub enum Unit {
     NanosecondsAPacket,
     MicrosecondsAPage,
     KilobytesAConnection,
+    Milliseconds,
+    ProcessorSecondsAGigabyte,
     GbitASecond,
     /// For each second of processor time.
     PerCoreSecond,
@@ -22,6 +27,8 @@ impl Unit {
             Self::NanosecondsAPacket => format!("{value:.0} ns"),
             Self::MicrosecondsAPage => format!("{value:.0} µs"),
             Self::KilobytesAConnection => format!("{value:.1} KB"),
+            Self::Milliseconds => format!("{value:.1} ms"),
+            Self::ProcessorSecondsAGigabyte => format!("{value:.2} s/GB"),
             Self::GbitASecond => format!("{value:.1} Gbit/s"),
             Self::PerCoreSecond => format!("{value:.0}/s"),
         }
@@ -56,6 +63,10 @@ pub struct Score {
     pub against_figure: f64,
     /// Of speeds or of costs, as the target is.
     pub ratio: f64,
+    /// The first and third quartile of the ratios within rounds.
+    pub spread: [f64; 2],
+    /// Whether the two figures support the ratio. If not, the machine's speed changed within rounds.
+    pub is_steady: bool,
     pub met: bool,
 }
 
@@ -107,10 +118,17 @@ impl Contest {
     }
 
     pub fn against(&self, work: &str, own: &str, other: &str, target: Target) -> Option<Score> {
-        let speed = self.speed_over(own, other)?;
-        let (ratio, met) = match target {
-            Target::AtLeast(least) => (speed, speed >= least),
-            Target::AtMost(most) => (speed.recip(), speed.recip() <= most),
+        let ratio_of = |own: f64, other: f64| match target {
+            Target::AtLeast(_) => self.unit.merit(own) / self.unit.merit(other),
+            Target::AtMost(_) => self.unit.merit(other) / self.unit.merit(own),
+        };
+        let rounds = self.find(own)?.values.iter().zip(&self.find(other)?.values);
+        let ratios = || rounds.clone().map(|(&own, &other)| ratio_of(own, other));
+        let ratio = median(ratios());
+        let agreement = ratio / ratio_of(self.median(own)?, self.median(other)?);
+        let met = match target {
+            Target::AtLeast(least) => ratio >= least,
+            Target::AtMost(most) => ratio <= most,
         };
         Some(Score {
             work: work.into(),
@@ -122,6 +140,8 @@ impl Contest {
             against_is_best_peer: false,
             against_figure: self.median(other)?,
             ratio,
+            spread: [25, 75].map(|percent| percentile(ratios(), percent)),
+            is_steady: agreement.max(agreement.recip()) <= MAX_DISAGREEMENT,
             met,
         })
     }
@@ -145,7 +165,7 @@ impl Contest {
 pub(super) fn summary(title: &str, scores: &[Score]) -> String {
     table(
         title,
-        ["Work", "Eddy", "Against", "Its figure", "Ratio", "Target", "Met"],
+        ["Work", "Eddy", "Against", "Its figure", "Ratio", "Quartiles", "Target", "Met"],
         scores.iter().map(|score| {
             [
                 match score.batch {
@@ -156,11 +176,17 @@ pub(super) fn summary(title: &str, scores: &[Score]) -> String {
                 score.against.clone(),
                 score.unit.show(score.against_figure),
                 format!("{:.2}", score.ratio),
+                format!("{:.2} to {:.2}", score.spread[0], score.spread[1]),
                 match score.target {
                     Target::AtLeast(least) => format!("speed ≥ {least:.1}"),
                     Target::AtMost(most) => format!("cost ≤ {most:.1}"),
                 },
-                if score.met { "yes" } else { "no" }.into(),
+                match (score.is_steady, score.met) {
+                    (false, _) => "unsteady",
+                    (true, true) => "yes",
+                    (true, false) => "no",
+                }
+                .into(),
             ]
         }),
     )

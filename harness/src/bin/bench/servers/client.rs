@@ -2,6 +2,7 @@
 //! for HTTP/3. They check every byte.
 
 use std::net::SocketAddr;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -17,7 +18,7 @@ use tokio::runtime::Runtime;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use super::work::{self, FILE, Protocol};
+use super::work::{self, FILES, Protocol};
 
 /// How many handshakes are under way at once. No server asks for a Retry with so few.
 const HANDSHAKES_AT_ONCE: usize = 32;
@@ -68,12 +69,12 @@ impl Client {
     pub fn request(&self, connections: &[Connection], streams: usize, each: usize) -> Result<()> {
         let _entered = self.runtime.enter();
         let mut tasks = JoinSet::new();
-        for connection in connections.iter().cycle().take(connections.len() * streams) {
+        let askers = connections.len() * streams;
+        for (asker, connection) in connections.iter().cycle().take(askers).enumerate() {
             let connection = connection.clone();
             tasks.spawn(async move {
-                let uri = uri()?;
-                for _ in 0..each {
-                    connection.fetch(uri.clone()).await?;
+                for turn in 0..each {
+                    connection.fetch(uri(asker + turn * askers)).await?;
                 }
                 Ok(Vec::new())
             });
@@ -125,8 +126,12 @@ impl Client {
     }
 }
 
-fn uri() -> Result<Uri> {
-    Ok(format!("https://{SERVER_NAME}/{FILE}").parse()?)
+fn uri(index: usize) -> Uri {
+    static URIS: LazyLock<Vec<Uri>> = LazyLock::new(|| {
+        let text = |index| format!("https://{SERVER_NAME}/{}", work::file_name(index));
+        (0..FILES).map(|index| text(index).parse().expect("it is a URL")).collect()
+    });
+    URIS[index % FILES].clone()
 }
 
 impl Endpoint {
@@ -157,7 +162,7 @@ impl Endpoint {
                 let quic = endpoint.connect(server, SERVER_NAME)?.await?;
                 let connection =
                     Connection::Http3(ClientConnection::new(quic, &Default::default()));
-                connection.fetch(uri()?).await?;
+                connection.fetch(uri(0)).await?;
                 Ok(connection)
             }
         }

@@ -30,7 +30,7 @@ pub fn run(options: &Options, credentials: &Credentials, report: &mut Report) ->
     let (count, bytes) = (options.connections(50_000), options.bytes(200));
     let [idling, leaving] = RESTS.map(|full| Duration::from_millis(options.amount(full) as u64));
     let folder = tempfile::tempdir()?;
-    work::write_file(folder.path())?;
+    work::write_files(folder.path())?;
     transfer::write_pattern(folder.path(), bytes)?;
     let mut command = eddy_serve_on_one_core(folder.path(), credentials)?;
     let mut server = Process::start(command.args(["--idle-timeout", "0"]))?;

@@ -15,7 +15,7 @@ use crate::contender::Server::{Eddy, EddyServe, Nginx, Quinn};
 use crate::options::Options;
 use crate::processor::{self, Pinned};
 use crate::report::{self, Contest, Report, Target, Unit};
-use crate::sampling::{interleave, median};
+use crate::sampling::{interleave, median, percentile};
 
 const CONNECTIONS: usize = 8;
 const STREAMS: usize = 16;
@@ -26,7 +26,8 @@ const AFTERMATH: Duration = Duration::from_millis(150);
 struct Row {
     server: String,
     per_core_second: f64,
-    speed_over_best_peer: Option<f64>,
+    /// The first and the third.
+    quartiles: [f64; 2],
     per_wall_second: f64,
 }
 
@@ -46,11 +47,9 @@ pub fn requests(options: &Options, credentials: &Credentials, report: &mut Repor
         client.request(&connections[index], STREAMS, each)?;
         Ok(CONNECTIONS * STREAMS * each)
     })?;
-    for (work, own) in
-        [("1 KB requests a core, library", Eddy), ("1 KB requests a core, eddy serve", EddyServe)]
-    {
-        report.score(rate.against_best_peer(work, &own.name(), Target::AtLeast(1.5)));
-    }
+    let target = Target::AtLeast(1.5);
+    report.score(rate.against_best_peer("1 KB requests a core, library", "eddy", target));
+    report.score(rate.against("1 KB requests a core, `eddy serve`", "eddy-serve", "nginx", target));
     let title =
         format!("Requests for 1 KB, {STREAMS} at once on each of {CONNECTIONS} connections");
     report.add("requests", &rows, table(&title, &rows))
@@ -64,7 +63,7 @@ pub fn handshakes(options: &Options, credentials: &Credentials, report: &mut Rep
         client.connect_and_close(servers[index].address, count)?;
         Ok(count)
     })?;
-    report.score(rate.against_best_peer("Handshakes a core", "eddy", Target::AtLeast(1.1)));
+    report.score(rate.against_best_peer("Handshakes a core", "eddy", Target::AtLeast(1.5)));
     report.add("handshakes", &rows, table("Full handshakes with X25519 and ECDSA P-256", &rows))
 }
 
@@ -98,7 +97,8 @@ fn measure(
     let row = |(Running { server, .. }, own): (&Running, &Vec<Sample>)| Row {
         server: server.name(),
         per_core_second: median(own.iter().map(|sample| sample.per_core_second)),
-        speed_over_best_peer: rate.speed_over_best_peer(&server.name()),
+        quartiles: [25, 75]
+            .map(|it| percentile(own.iter().map(|sample| sample.per_core_second), it)),
         per_wall_second: median(own.iter().map(|sample| sample.per_wall_second)),
     };
     Ok((servers.iter().zip(&samples).map(row).collect(), rate))
@@ -107,12 +107,12 @@ fn measure(
 fn table(title: &str, rows: &[Row]) -> String {
     report::table(
         title,
-        ["Server", "A second of processor time", "Times the best peer", "A second on the wall"],
+        ["Server", "A second of processor time", "Quartiles", "A second on the wall"],
         rows.iter().map(|row| {
             [
                 row.server.clone(),
                 format!("{:.0}", row.per_core_second),
-                report::figure(row.speed_over_best_peer, 2),
+                format!("{:.0} to {:.0}", row.quartiles[0], row.quartiles[1]),
                 format!("{:.0}", row.per_wall_second),
             ]
         }),

@@ -33,7 +33,7 @@ impl Running {
 
     fn start(server: Server, protocol: Protocol, credentials: &Credentials) -> Result<Self> {
         let folder = tempfile::tempdir()?;
-        work::write_file(folder.path())?;
+        work::write_files(folder.path())?;
         let mut process = match server {
             Server::Eddy | Server::Quinn => {
                 let mut command = Command::new(std::env::current_exe()?);
@@ -47,9 +47,10 @@ impl Running {
                 let directives = format!(
                     "listen 127.0.0.1:{} quic rcvbuf={SOCKET_BUFFER} sndbuf={SOCKET_BUFFER};
                     root {:?}; default_type application/octet-stream; quic_gso on;
-                    open_file_cache max=16; keepalive_requests 1000000000; keepalive_timeout 600;",
+                    open_file_cache max={}; keepalive_requests 1000000000; keepalive_timeout 600;",
                     free_port()?,
                     folder.path(),
+                    2 * work::FILES,
                 );
                 programs::nginx(folder.path(), credentials, &directives)
             }

@@ -10,8 +10,13 @@ use harness::data::pattern_period;
 use harness::setup::{Purpose, Setup};
 use tokio::runtime::Runtime;
 
-/// The one resource.
-pub const FILE: &str = "small.bin";
+/// How many files there are. All have the same content.
+pub const FILES: usize = 1000;
+
+/// They lie in ten folders.
+pub fn file_name(index: usize) -> String {
+    format!("{}/{}.bin", index % 10, index % FILES)
+}
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Protocol {
@@ -30,8 +35,12 @@ pub fn content() -> Bytes {
     pattern_period().slice(..1024)
 }
 
-pub fn write_file(folder: &Path) -> Result<()> {
-    Ok(fs::write(folder.join(FILE), content())?)
+pub fn write_files(folder: &Path) -> Result<()> {
+    for file in (0..FILES).map(|index| folder.join(file_name(index))) {
+        file.parent().map(fs::create_dir_all).transpose()?;
+        fs::write(file, content())?;
+    }
+    Ok(())
 }
 
 /// Clients and the libraries' servers each have one thread.

@@ -22,9 +22,11 @@ pub struct Pair {
 }
 
 impl Pair {
-    pub fn new(setup: &Setup, version: Version) -> Result<Self> {
-        let (mut client, mut server) =
-            (Eddy::client(setup, version, &|_| {})?, Eddy::server(setup, &|_| {})?);
+    pub fn new(setup: &Setup, version: Version, speculate: bool) -> Result<Self> {
+        let (mut client, mut server) = (
+            Eddy::client(setup, version, &|it| it.speculate = speculate)?,
+            Eddy::server(setup, &|_| {})?,
+        );
         establish(&mut client, &mut server, version)?;
         let (client, server) = (Http3::new(client)?, Http3::new(server)?);
         Ok(Self { client, server, unanswered: Vec::new() })

@@ -12,13 +12,13 @@ use serde::Serialize;
 
 use self::site::{BATCH, Browser, RESOURCES, Resource, Site};
 use super::link::Stopwatch;
-use crate::contender::Contender::{self, Eddy, EddyV1};
+use crate::contender::Contender::{self, Eddy, EddyV1, EddyV1Copy};
 use crate::options::Options;
 use crate::report::{self, Contest, Report, Target, Unit};
 use crate::sampling::{interleave, median};
 
-const CONTENDERS: [Contender; 5] =
-    [Eddy, EddyV1, Contender::Quiche, Contender::Quiceh, Contender::QuicehV1];
+const CONTENDERS: [Contender; 6] =
+    [Eddy, EddyV1, EddyV1Copy, Contender::Quiche, Contender::Quiceh, Contender::QuicehV1];
 /// The fewest batches that hold a page, and one for what a stack sends late.
 const MAX_BATCHES: usize = 14;
 const WARM_UP_PAGES: usize = 20;
@@ -91,7 +91,9 @@ fn connect(contender: Contender, setup: &Setup) -> Result<Box<dyn Site>> {
     use quiche_like::Pair;
     let version = contender.version().context("it does not speak QUIC")?;
     Ok(match contender {
-        Eddy | EddyV1 => Box::new(eddy::Pair::new(setup, version)?),
+        Eddy | EddyV1 | EddyV1Copy => {
+            Box::new(eddy::Pair::new(setup, version, contender != EddyV1Copy)?)
+        }
         Contender::Quiche => Box::new(Pair::<Quiche>::new(setup, version)?),
         _ => Box::new(Pair::<Quiceh>::new(setup, version)?),
     })
