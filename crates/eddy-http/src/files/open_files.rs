@@ -1,7 +1,7 @@
 //! Keeps small files open while they are in demand, so that a request for one needs no thread.
 //!
-//! Nothing is taken on trust. Each request reads the file again, and checks its name and each
-//! folder on the way to it. If anything differs, the request opens the file as the first one did.
+//! Nothing is taken on trust. Each request reads the file again, and checks that nothing on its
+//! path has changed. If anything differs, the request opens the file as the first one did.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -15,6 +15,7 @@ use std::time::Duration;
 use rustc_hash::FxBuildHasher;
 
 use super::nowait;
+use super::path_watch::PathWatch;
 use super::representation::Representation;
 use super::root::{Found, Root};
 use super::version::Version;
@@ -22,7 +23,7 @@ use crate::budget::{Account, Budget, Reservation, Resource, part};
 
 /// A file is closed once nobody has asked for it during a whole such interval.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(2);
-const MAX_FILES: usize = 8192;
+const MAX_FILES: usize = 4096;
 /// A longer path, such as one padded with `/.`, is not kept.
 const MAX_PATH: usize = 256;
 
@@ -46,6 +47,8 @@ pub(super) struct OpenFile {
     /// How many folders lie between the root and the file.
     depth: usize,
     version: Version,
+    /// Without it, each request looks at the file's name and at those folders.
+    watch: Option<PathWatch>,
     /// A write through a memory mapping need not change the version.
     checksum: u64,
     is_in_demand: AtomicBool,
@@ -85,7 +88,10 @@ impl OpenFiles {
         let (Some(reader), Ok(runtime)) = (reader, tokio::runtime::Handle::try_current()) else {
             return;
         };
-        if !root.is_plainly_visible(&found.target) || uses_over(budget, 4) {
+        if !root.is_plainly_visible(&found.target)
+            || uses_over(budget, 4)
+            || self.len() >= MAX_FILES
+        {
             return;
         }
         let file = OpenFile {
@@ -93,21 +99,28 @@ impl OpenFiles {
             file: found.opened.file,
             reader,
             depth: found.target.ancestors().skip(1).take_while(|&it| it != root.folder).count(),
+            watch: PathWatch::new(&found.target),
             target: found.target,
             version: found.sample.version,
             checksum: FxBuildHasher.hash_one(&found.sample.bytes),
             is_in_demand: true.into(),
             descriptor: Account::new(budget.clone(), false).reserve(Resource::Files, 1),
         };
-        let mut table = self.write();
-        if table.files.len() < MAX_FILES {
-            table.files.insert(path.into(), Arc::new(file));
+        // It may have changed before the watch began.
+        if !file.is_at_its_path() {
+            return;
         }
+        let mut table = self.write();
+        table.files.insert(path.into(), Arc::new(file));
         if !std::mem::replace(&mut table.has_sweeper, true) {
             // A runtime that is shutting down drops the sweeper at once, which takes the lock.
             drop(table);
             runtime.spawn(Sweeper(Arc::downgrade(self)).run());
         }
+    }
+
+    fn len(&self) -> usize {
+        self.0.read().unwrap_or_else(PoisonError::into_inner).files.len()
     }
 
     fn write(&self) -> RwLockWriteGuard<'_, Table> {
@@ -121,8 +134,7 @@ fn uses_over(budget: &Budget, sixteenths: usize) -> bool {
 }
 
 impl OpenFile {
-    /// The version is checked last, so that also covers a change during the read. No call waits for
-    /// a disk, since the open descriptor holds the names on its path in the kernel's cache.
+    /// The path is checked last, so that also covers a change during the read.
     fn read(&self, root: &Root) -> Option<Vec<u8>> {
         if !self.is_in_demand.load(Relaxed) {
             self.is_in_demand.store(true, Relaxed);
@@ -131,9 +143,14 @@ impl OpenFile {
         let is_same = root.is_plainly_visible(&self.target)
             && self.reader.fill(&self.file, &mut content, 0)
             && FxBuildHasher.hash_one(&content) == self.checksum
-            && self.target.ancestors().skip(1).take(self.depth).all(Root::is_public_folder)
-            && self.target.symlink_metadata().is_ok_and(|now| Version::from(&now) == self.version);
+            && self.watch.as_ref().map_or_else(|| self.is_at_its_path(), PathWatch::is_unchanged);
         is_same.then_some(content)
+    }
+
+    /// No call waits for a disk, since the open descriptor holds these names in the kernel's cache.
+    fn is_at_its_path(&self) -> bool {
+        self.target.ancestors().skip(1).take(self.depth).all(Root::is_public_folder)
+            && self.target.symlink_metadata().is_ok_and(|now| Version::from(&now) == self.version)
     }
 
     fn is_worth_keeping(&self) -> bool {

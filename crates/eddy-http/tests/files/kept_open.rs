@@ -46,7 +46,9 @@ fn swap_in(folder: &Path, page: &str) {
 #[tokio::test]
 async fn every_change_shows_in_the_next_response() {
     type Change = fn(root: &Path, file: &Path);
-    let changes: [(Change, &str); 9] = [
+    let changes: [(Change, &str); 11] = [
+        (|root, _| swap_in(root.parent().unwrap(), "root/sub/index.html"), "200 new"),
+        (|root, file| fs::rename(root.join("digits.txt"), file).unwrap(), "200 0123456789"),
         (|_, file| fs::write(file, "<q>").unwrap(), "200 <q>"),
         (|_, file| fs::write(file, "<").unwrap(), "200 <"),
         (|_, file| fs::write(file, "<p>more").unwrap(), "200 <p>more"),
@@ -70,6 +72,7 @@ async fn every_change_shows_in_the_next_response() {
         }
         change(&folder.root, &folder.root.join(&PATH[1..]));
         assert_eq!(folder.summary(PATH, &[]).await, answer, "change {index}");
+        _ = fs::remove_dir_all(folder.root.parent().unwrap().with_extension("old"));
     }
 }
 
