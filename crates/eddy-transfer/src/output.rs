@@ -87,7 +87,8 @@ impl Output {
         let is_file = stream.metadata().is_ok_and(|metadata| metadata.is_file());
         let is_quick = fs::is_null(&stream) || (is_file && !self.has_thread);
         fs::widen_pipe(&stream);
-        self.writer = Writer::new(stream.try_clone()?, !is_quick)?;
+        let own = stream.try_clone()?;
+        self.writer = if is_quick { Writer::new(own, false) } else { Writer::for_stream(own) }?;
         self.stream = Some(stream);
         Ok(())
     }

@@ -68,3 +68,25 @@ pub(crate) fn widen_pipe(_output: &File) {
     #[cfg(target_os = "linux")]
     let _ = rustix::pipe::fcntl_setpipe_size(_output, 1 << 20);
 }
+
+pub(crate) fn is_pipe(_output: &File) -> bool {
+    #[cfg(unix)]
+    return _output
+        .metadata()
+        .is_ok_and(|it| std::os::unix::fs::FileTypeExt::is_fifo(&it.file_type()));
+    #[cfg(not(unix))]
+    false
+}
+
+/// Writes as much as a pipe has room for. It leaves the mode alone, which other processes share.
+/// This needs Linux 6.4.
+pub(crate) fn write_nowait(_pipe: &File, _data: &[u8]) -> std::io::Result<usize> {
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::io::{ReadWriteFlags, pwritev2};
+        const NO_OFFSET: u64 = u64::MAX;
+        Ok(pwritev2(_pipe, &[std::io::IoSlice::new(_data)], NO_OFFSET, ReadWriteFlags::NOWAIT)?)
+    }
+    #[cfg(not(target_os = "linux"))]
+    Err(std::io::ErrorKind::Unsupported.into())
+}
