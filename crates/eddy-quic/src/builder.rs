@@ -59,6 +59,7 @@ impl Endpoint {
             options: SocketOptions {
                 gso: true,
                 batched_receive: true,
+                coalesce_wakeups: true,
                 buffer_size: 4 << 20,
                 kernel_steering: true,
             },
@@ -122,6 +123,14 @@ impl EndpointBuilder {
     /// Without it, sockets are read as on other systems. Default: true.
     pub fn batched_receive(mut self, enabled: bool) -> Self {
         self.options.batched_receive = enabled;
+        self
+    }
+
+    /// Whether, with tokio on Linux, a socket is read once a millisecond during a bulk transfer of
+    /// up to 1.3 Gbit/s, unless an active connection has a round trip below 10 ms.
+    /// That saves most wake-ups, and delays a datagram by up to a millisecond. Default: true.
+    pub fn coalesce_wakeups(mut self, enabled: bool) -> Self {
+        self.options.coalesce_wakeups = enabled;
         self
     }
 

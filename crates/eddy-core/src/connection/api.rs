@@ -338,6 +338,11 @@ impl Connection {
         self.state.paths.primary().recovery.rtt.smoothed()
     }
 
+    /// The least RTT that any path has had.
+    pub(crate) fn min_rtt(&self) -> Duration {
+        self.state.paths.iter().map(|path| path.recovery.rtt.min()).min().unwrap_or_default()
+    }
+
     /// Whether the handshake has been completed.
     pub fn is_connected(&self) -> bool {
         self.state.stage() > Stage::Running

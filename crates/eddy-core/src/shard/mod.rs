@@ -40,7 +40,7 @@ pub trait ConnectionOwner {
 
     /// Takes all the connection's events. It is called before and after each turn at sending.
     ///
-    /// Returns whether the application is about to write, as after a new request. The turn is then
+    /// Returns whether the application is about to write, as after a handshake or a new request. The turn is then
     /// put off for one round, so that the answer and the acknowledgement share a burst.
     fn dispatch_events(&mut self, now: Instant) -> bool;
 
@@ -119,6 +119,7 @@ pub struct Shard<C> {
     /// Whether all connections have been closed, so that any new one is refused.
     is_closed: bool,
     release_at: Option<Instant>,
+    shortest_rtt: Duration,
 }
 
 /// Driving it.
@@ -139,6 +140,7 @@ impl<C: ConnectionOwner> Shard<C> {
             has_received: false,
             is_closed: false,
             release_at: None,
+            shortest_rtt: Duration::MAX,
         }
     }
 
@@ -180,11 +182,18 @@ impl<C: ConnectionOwner> Shard<C> {
             || self.endpoint.registry.work.has_work(waker)
     }
 
+    /// The least RTT of the connections that have had work since the last call. A driver can judge by
+    /// it how long datagrams may wait. It is zero if one was forwarded to another shard.
+    pub fn take_shortest_rtt(&mut self) -> Duration {
+        std::mem::replace(&mut self.shortest_rtt, Duration::MAX)
+    }
+
     #[inline]
     fn dispatch(&mut self, now: Instant, route: Route, dispatch: Dispatch<'_>) {
         let dropped = match dispatch {
             Dispatch::Deliver(handle, datagrams) => self.deliver(now, handle, datagrams),
             Dispatch::Forward(shard, datagrams) => {
+                self.shortest_rtt = Duration::ZERO;
                 self.endpoint.registries[shard].work.forward(&datagrams)
             }
             Dispatch::Postpone(datagram) => self.new_clients.postpone(&datagram),

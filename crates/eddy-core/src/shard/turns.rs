@@ -124,6 +124,7 @@ impl<C: ConnectionOwner> Shard<C> {
         };
         // Under the same lock as the poll, so that a write after it schedules another turn.
         connection.is_scheduled = false;
+        self.shortest_rtt = self.shortest_rtt.min(connection.min_rtt());
         drop(connection);
         self.end_turn(turn.handle, end, now);
         None

@@ -33,9 +33,10 @@ impl ConnectionOwner for Driven {
 
     fn dispatch_events(&mut self, now: Instant) -> bool {
         let has_work = self.inner.lock().collect_wakeups(now, &mut self.wakeups);
-        let has_requests = self.wakeups.has(Signal::IncomingBi);
+        let will_write =
+            self.wakeups.has(Signal::IncomingBi) || self.wakeups.has(Signal::Handshake);
         self.inner.wake(&mut self.wakeups);
-        has_work || has_requests
+        has_work || will_write
     }
 
     fn handle_batch(&mut self, now: Instant, batch: Batch<'_>) {

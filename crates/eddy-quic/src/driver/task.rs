@@ -172,11 +172,13 @@ impl Driver {
                 shard.core.poll_transmit(now, MAX_SEGMENTS, buffer, has_room)
             else {
                 while shard.core.poll_drained().is_some() {}
-                if shard.core.has_incoming() || shard.core.is_idle() {
-                    drop(shard);
+                let has_changed = shard.core.has_incoming() || shard.core.is_idle();
+                let shortest_rtt = shard.core.take_shortest_rtt();
+                drop(shard);
+                if has_changed {
                     self.shard.changed.notify_waiters();
                 }
-                return;
+                return self.sockets.iter_mut().for_each(|it| it.end_round(now, shortest_rtt));
             };
             let has_new_sockets = !shard.socket_changes.is_empty();
             drop(shard);

@@ -65,4 +65,9 @@ pub trait Readiness: AsOsSocket + Send {
     fn try_io(&self, _: Interest, call: &mut dyn FnMut() -> io::Result<()>) -> io::Result<()> {
         call()
     }
+
+    /// While this is enabled, the socket may be reported as readable once a millisecond, in place
+    /// of a wake-up for each arrival. See
+    /// [`EndpointBuilder::coalesce_wakeups`](crate::EndpointBuilder::coalesce_wakeups).
+    fn set_coalescing(&mut self, _enabled: bool) {}
 }

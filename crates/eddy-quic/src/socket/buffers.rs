@@ -28,7 +28,7 @@ pub(super) fn resize(socket: &socket2::Socket, size: usize) -> Option<DropMonito
 #[derive(Debug)]
 pub(super) struct DropMonitor {
     wanted: usize,
-    granted: usize,
+    pub(super) granted: usize,
     period: u64,
     /// The datagrams or GRO batches of this period, which is also how the kernel counts drops.
     received: u64,

@@ -2,6 +2,7 @@
 
 mod binding;
 mod buffers;
+mod coalescing;
 mod custom;
 mod errors;
 mod offloads;
@@ -15,7 +16,7 @@ mod tests;
 
 use std::collections::VecDeque;
 use std::task::{Context, Poll};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use std::{fmt, io};
 
 use eddy_core::{Batch, DeliveryError, IcmpError};
@@ -35,7 +36,7 @@ pub(crate) const MAX_SEGMENTS: usize = 64;
 const MAX_BACKLOG: usize = 64;
 
 enum Io {
-    System(SystemSocket),
+    System(Box<SystemSocket>),
     Custom(CustomSocket),
 }
 
@@ -56,7 +57,7 @@ impl Socket {
     ) -> io::Result<Self> {
         let (socket, binding) = SystemSocket::new(member, options, interface, runtime)?;
         let max_segments = if options.gso { socket.max_segments() } else { 1 };
-        Ok(Self::new(binding, Io::System(socket), max_segments))
+        Ok(Self::new(binding, Io::System(Box::new(socket)), max_segments))
     }
 
     pub(crate) fn custom(socket: Box<dyn AsyncUdpSocket>) -> Self {
@@ -89,6 +90,13 @@ impl Socket {
         match &mut self.io {
             Io::System(socket) => socket.is_ready(cx, !self.backlog.is_empty()),
             Io::Custom(socket) => socket.is_ready(),
+        }
+    }
+
+    /// No connection with less than `shortest_rtt` has had work in the round.
+    pub(crate) fn end_round(&mut self, now: Instant, shortest_rtt: Duration) {
+        if let Io::System(socket) = &mut self.io {
+            socket.end_round(now, shortest_rtt);
         }
     }
 

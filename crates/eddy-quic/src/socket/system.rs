@@ -3,13 +3,14 @@
 use std::io::{self, IoSliceMut};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::task::Context;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use eddy_core::{Batch, DeliveryError, Ecn, IcmpError, Route};
 use quinn_udp::{EcnCodepoint, RecvMeta, UdpSocketState};
 use socket2::SockRef;
 
 use super::buffers::{self, DropMonitor};
+use super::coalescing::Coalescing;
 use super::errors::{Drained, ErrorQueue};
 use super::offloads::SendError;
 use super::registered::Registered;
@@ -38,6 +39,7 @@ const ATTEMPTS: usize = 4;
 pub(crate) struct SocketOptions {
     pub(crate) gso: bool,
     pub(crate) batched_receive: bool,
+    pub(crate) coalesce_wakeups: bool,
     pub(crate) buffer_size: usize,
     pub(crate) kernel_steering: bool,
 }
@@ -59,6 +61,7 @@ pub(super) struct SystemSocket {
     state: UdpSocketState,
     errors: ErrorQueue,
     drops: Option<DropMonitor>,
+    coalescing: Option<Coalescing>,
     /// If not, another shard receives for this one.
     receives: bool,
     /// How many batches come in one call.
@@ -81,13 +84,15 @@ impl SystemSocket {
             })?;
         }
         let drops = buffers::resize(&socket, options.buffer_size);
+        let granted = drops.as_ref().map_or(options.buffer_size, |drops| drops.granted);
+        let coalescing = options.coalesce_wakeups.then(|| Coalescing::new(granted));
         let state = UdpSocketState::new((&socket).into())?;
         sys::configure(&socket, &state);
         let max_batches =
             if options.batched_receive && HAS_RECVMMSG { BATCHES_PER_CALL } else { 1 };
         let (io, errors) = (Registered(runtime.register(socket.into())?), ErrorQueue::default());
         let binding = Binding { address, dual_stack, interface: interface.map(Into::into) };
-        Ok((Self { io, state, errors, drops, receives, max_batches }, binding))
+        Ok((Self { io, state, errors, drops, coalescing, receives, max_batches }, binding))
     }
 
     pub(super) fn max_segments(&self) -> usize {
@@ -100,6 +105,13 @@ impl SystemSocket {
             || (self.receives && self.io.poll_ready(cx, Interest::Readable).is_ready())
             || self.io.poll_ready(cx, Interest::Error).is_ready()
             || !self.errors.is_empty()
+    }
+
+    pub(super) fn end_round(&mut self, now: Instant, shortest_rtt: Duration) {
+        if let Some(enabled) = self.coalescing.as_mut().and_then(|it| it.update(now, shortest_rtt))
+        {
+            self.io.set_coalescing(enabled);
+        }
     }
 
     pub(super) fn take_icmp_errors(&mut self, port: u16, report: impl FnMut(&IcmpError<'_>)) {
@@ -119,6 +131,9 @@ impl SystemSocket {
             let (mut batches, mut read_at) = (0, None);
             for batch in self.receive_once(bound, buffer) {
                 (batches, bytes) = (batches + 1, bytes + batch.data.len());
+                self.coalescing
+                    .iter_mut()
+                    .for_each(|it| it.on_received(batch.data.len(), batch.segment_size));
                 deliver(*read_at.get_or_insert_with(|| runtime.now()), batch);
             }
             if batches < BATCHES_PER_CALL || bytes >= LIGHT_ROUND {
@@ -176,6 +191,7 @@ impl SystemSocket {
     }
 
     pub(super) fn send(&mut self, binding: &Binding, burst: Burst<'_>) -> Result<(), SendError> {
+        self.coalescing.iter_mut().for_each(|it| it.on_sent(burst.data.len(), burst.segment_size));
         let (Self { io, state, errors, .. }, transmit) = (self, transmit(binding, burst));
         let socket = SockRef::from(&*io);
         let call = || io.try_io(Interest::Writable, &mut || sys::send(&socket, state, &transmit));

@@ -38,6 +38,7 @@ fn socket(address: &str) -> Socket {
     let options = SocketOptions {
         gso: true,
         batched_receive: true,
+        coalesce_wakeups: true,
         buffer_size: 1 << 17,
         kernel_steering: true,
     };
@@ -157,4 +158,24 @@ async fn the_kernel_is_asked_for_a_source_that_the_peer_can_answer() {
     assert!(
         can_answer(ip("fe80::1"), ip("fe80::2")) && !can_answer(ip("2001:db8::1"), ip("fe80::2"))
     );
+}
+
+#[tokio::test]
+async fn datagrams_and_icmp_errors_arrive_with_and_without_coalescing() {
+    let (mut from, mut to) = (writable("127.0.0.1:0").await, socket("127.0.0.1:0"));
+    let (address, closed) = (to.binding.address, closed_port("127.0.0.1:0"));
+    for enabled in [true, false, true, true, false] {
+        // One datagram comes before the change, and one after it.
+        from.send(&mut cx(), burst(&from, address, b"before"));
+        readiness(&mut to).set_coalescing(enabled);
+        assert_eq!(next_batch(&mut to).await.0, 6);
+        from.send(&mut cx(), burst(&from, address, b"after"));
+        assert_eq!(next_batch(&mut to).await.0, 5);
+
+        to.send(&mut cx(), burst(&to, closed.local_addr().unwrap(), b"lost"));
+        ready(&mut to, Interest::Error).await;
+        let mut errors = 0;
+        to.take_icmp_errors(|_| errors += 1);
+        assert_eq!(errors, 1);
+    }
 }
