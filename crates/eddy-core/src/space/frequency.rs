@@ -10,7 +10,7 @@ use crate::wire::frame::{AckFrequency, Frame};
 
 /// At least this many acknowledgements come in each window, to keep the controller well informed.
 const ACKS_PER_WINDOW: u64 = 32;
-const MAX_PACKETS_PER_ACK: u64 = 16;
+const MAX_PACKETS_PER_ACK: u64 = 32;
 
 /// What a path's recovery needs of the peer's acknowledgements.
 #[derive(Clone, Copy)]

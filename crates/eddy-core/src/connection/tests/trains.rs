@@ -20,7 +20,7 @@ fn copied_share(configs: Configs) -> f64 {
 #[test]
 fn vreverso_spares_the_copy_and_guessing_spares_most_of_it() {
     assert!(copied_share(Configs::only(Version::Reverso)) < 0.0005);
-    assert!(copied_share(Configs::only(Version::V1)) < 0.03);
+    assert!(copied_share(Configs::only(Version::V1)) < 0.035);
     assert_eq!(copied_share(Configs::only(Version::V1).transport(|t| t.speculate = false)), 1.0);
 }
 

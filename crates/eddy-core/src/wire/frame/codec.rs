@@ -130,11 +130,18 @@ fn not_empty(bytes: &[u8]) -> Result<&[u8], Malformed> {
 }
 
 fn skip_zeros<'a, R: Reader<'a>>(r: &mut R) -> Result<usize, Malformed> {
+    // Most of a client's first datagram is padding, so whole words go first.
+    let is_zero = |word: &&[u8]| **word == [0; 8];
+    let words = match R::REVERSED {
+        true => r.rest().rchunks_exact(8).take_while(is_zero).count(),
+        false => r.rest().chunks_exact(8).take_while(is_zero).count(),
+    };
+    let skipped = r.bytes(8 * words)?.len();
     let zeros = match R::REVERSED {
         true => r.rest().iter().rev().take_while(|&&byte| byte == 0).count(),
         false => r.rest().iter().take_while(|&&byte| byte == 0).count(),
     };
-    Ok(r.bytes(zeros)?.len())
+    Ok(skipped + r.bytes(zeros)?.len())
 }
 
 impl Encode for Frame<'_> {
