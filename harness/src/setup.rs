@@ -165,7 +165,15 @@ pub fn udp_socket() -> Result<UdpSocket> {
 /// The same on another address than 127.0.0.1.
 pub fn udp_socket_on(ip: IpAddr) -> Result<UdpSocket> {
     let socket = UdpSocket::bind((ip, 0))?;
-    SockRef::from(&socket).set_recv_buffer_size(SOCKET_BUFFER)?;
-    SockRef::from(&socket).set_send_buffer_size(SOCKET_BUFFER)?;
+    set_buffers(&SockRef::from(&socket))?;
     Ok(socket)
+}
+
+/// As Eddy does, it passes the machine's limits if it has the privilege.
+pub fn set_buffers(socket: &socket2::Socket) -> Result<()> {
+    socket.set_recv_buffer_size(SOCKET_BUFFER)?;
+    socket.set_send_buffer_size(SOCKET_BUFFER)?;
+    _ = setsockopt(socket, RcvBufForce, &SOCKET_BUFFER);
+    _ = setsockopt(socket, SndBufForce, &SOCKET_BUFFER);
+    Ok(())
 }

@@ -128,7 +128,7 @@ impl EndpointBuilder {
 
     /// Whether, with tokio on Linux, a socket is read once a millisecond during a bulk transfer of
     /// up to 1.3 Gbit/s, unless an active connection has a round trip below 10 ms.
-    /// That saves most wake-ups, and delays a datagram by up to a millisecond. Default: true.
+    /// That saves most wake-ups, and delays a datagram by up to about a millisecond. Default: true.
     pub fn coalesce_wakeups(mut self, enabled: bool) -> Self {
         self.options.coalesce_wakeups = enabled;
         self

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use noq::congestion::CubicConfig;
 use noq::crypto::rustls::{QuicClientConfig, QuicServerConfig};
-use noq::{ClientConfig, ServerConfig, TransportConfig};
+use noq::{AckFrequencyConfig, ClientConfig, ServerConfig, TransportConfig};
 
 use crate::setup::{CONNECTION_WINDOW, DATAGRAM, STREAM_WINDOW, Setup};
 
@@ -21,7 +21,10 @@ pub fn server_config(setup: &Setup, paths: u32) -> Result<ServerConfig> {
 
 pub fn client_config(setup: &Setup) -> Result<ClientConfig> {
     let tls = Arc::new(QuicClientConfig::try_from(setup.rustls_client()?)?);
-    Ok(ClientConfig::new(tls).transport_config(transport().into()).clone())
+    let (mut transport, mut frequency) = (transport(), AckFrequencyConfig::default());
+    frequency.ack_eliciting_threshold(super::quinn::ACK_THRESHOLD.into());
+    transport.ack_frequency_config(Some(frequency));
+    Ok(ClientConfig::new(tls).transport_config(transport.into()).clone())
 }
 
 fn transport() -> TransportConfig {

@@ -20,7 +20,7 @@ use crate::setup::{
     CONNECTION_WINDOW, DATAGRAM, NETWORK_WINDOW, Purpose, STREAM_WINDOW, Setup, udp_socket,
 };
 
-const ACK_THRESHOLD: u32 = 64;
+pub(super) const ACK_THRESHOLD: u32 = 64;
 
 pub fn server_config(setup: &Setup) -> Result<ServerConfig> {
     let tls = QuicServerConfig::try_from(setup.rustls_server()?)?;

@@ -13,7 +13,7 @@ use socket2::{Domain, Socket, Type};
 use super::exchange::{Fetched, Service};
 use crate::credentials::SERVER_NAME;
 use crate::data::Sink;
-use crate::setup::{LOOPBACK, PATIENCE, SOCKET_BUFFER, Setup};
+use crate::setup::{LOOPBACK, PATIENCE, Setup, set_buffers};
 
 const READ_SIZE: usize = 256 << 10;
 
@@ -90,8 +90,7 @@ fn socket() -> Result<Socket> {
     let socket = Socket::new(Domain::IPV4, Type::STREAM, None)?;
     socket.set_tcp_congestion(b"cubic").context("cannot set TCP's congestion control to cubic")?;
     socket.set_tcp_nodelay(true)?;
-    socket.set_recv_buffer_size(SOCKET_BUFFER)?;
-    socket.set_send_buffer_size(SOCKET_BUFFER)?;
+    set_buffers(&socket)?;
     socket.set_read_timeout(Some(PATIENCE))?;
     socket.set_write_timeout(Some(PATIENCE))?;
     Ok(socket)

@@ -175,7 +175,7 @@ impl<C> fmt::Debug for Keys<C> {
 pub(crate) enum HeaderKey {
     Aes(Box<EncryptingKey>),
     #[cfg(feature = "packet-gcm")]
-    Kernel(eddy_gcm::MaskKey),
+    PacketGcm(eddy_gcm::MaskKey),
     ChaCha20(Zeroizing<[u8; 32]>),
 }
 
@@ -184,7 +184,7 @@ impl HeaderKey {
         let aes = |algorithm| {
             #[cfg(feature = "packet-gcm")]
             if let Some(key) = eddy_gcm::MaskKey::new(bytes) {
-                return Self::Kernel(key);
+                return Self::PacketGcm(key);
             }
             let key = UnboundCipherKey::new(algorithm, bytes).and_then(EncryptingKey::ecb);
             Self::Aes(Box::new(key.expect(SIZES_FIT)))
@@ -214,7 +214,7 @@ impl HeaderKey {
                 key.less_safe_encrypt(blocks, EncryptionContext::None).expect(SIZES_FIT);
             }
             #[cfg(feature = "packet-gcm")]
-            Self::Kernel(key) => key.encrypt(samples),
+            Self::PacketGcm(key) => key.encrypt(samples),
             Self::ChaCha20(key) => samples.iter_mut().for_each(|it| *it = chacha20_mask(key, *it)),
         }
     }

@@ -183,7 +183,7 @@ impl<C: ConnectionOwner> Shard<C> {
     }
 
     /// The least RTT of the connections that have had work since the last call. A driver can judge by
-    /// it how long datagrams may wait. It is zero if one was forwarded to another shard.
+    /// it how long datagrams may wait. It is zero if a datagram was forwarded to another shard.
     pub fn take_shortest_rtt(&mut self) -> Duration {
         std::mem::replace(&mut self.shortest_rtt, Duration::MAX)
     }

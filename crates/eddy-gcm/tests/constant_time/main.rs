@@ -12,8 +12,11 @@ mod work;
 fn main() {
     let subjects = work::subjects();
     if std::env::var_os(tracer::CHILD).is_some() {
-        nix::sys::ptrace::traceme().unwrap();
+        nix::sys::ptrace::traceme().expect("this test needs ptrace, which some containers forbid");
         return subjects.iter().for_each(work::Subject::run_for_tracer);
+    }
+    if eddy_gcm::Kernel::available().next().is_none() {
+        println!("This processor has no kernel to check.");
     }
     let mut child = tracer::Child::start();
     for subject in subjects {

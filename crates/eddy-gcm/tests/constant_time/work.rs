@@ -84,9 +84,12 @@ fn every_operation(kernel: Kernel, key: &[u8], secret: &Secret) {
         let (data, trailer) = text.split_at(len.saturating_sub(9));
         let tag = key.seal_from(nonce, header, data, trailer, sealed);
         key.open_into(nonce, header, sealed, &tag, opened).unwrap();
-        black_box(key.seal_with_suffix(nonce, header, data, opened));
+        black_box(key.seal_with_suffix(nonce, header, &text[len.min(9)..], opened));
+        key.open_in_place(nonce, header, opened, &tag).unwrap();
+        black_box(key.seal(nonce, header, opened));
         let forged = (u128::from_le_bytes(tag) ^ secret.wrong_bit).to_le_bytes();
-        key.open_in_place(nonce, header, sealed, &forged).unwrap_err();
         masks.encrypt(opened.as_chunks_mut().0);
+        key.open_into(nonce, header, sealed, &forged, opened).unwrap_err();
+        key.open_in_place(nonce, header, sealed, &forged).unwrap_err();
     }
 }

@@ -13,6 +13,7 @@ use std::sync::{Arc, PoisonError, RwLock, RwLockWriteGuard, Weak};
 use std::time::Duration;
 
 use rustc_hash::FxBuildHasher;
+use tokio::runtime::Handle;
 
 use super::nowait;
 use super::path_watch::PathWatch;
@@ -24,6 +25,12 @@ use crate::budget::{Account, Budget, Reservation, Resource, part};
 /// A file is closed once nobody has asked for it during a whole such interval.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(2);
 const MAX_FILES: usize = 4096;
+/// In sixteenths of the server's descriptors: files are added below the first, and all are closed
+/// above the second.
+const ADD_BELOW: usize = 4;
+const KEEP_BELOW: usize = 8;
+/// A server with fewer has none to spare.
+const MIN_DESCRIPTORS: usize = 128;
 /// A longer path, such as one padded with `/.`, is not kept.
 const MAX_PATH: usize = 256;
 
@@ -76,32 +83,32 @@ impl OpenFiles {
     }
 
     /// Keeps a file that has just been opened for `path`, if it suits and descriptors are plentiful.
+    /// This blocks.
     pub(super) fn keep(
         self: &Arc<Self>,
         path: &str,
-        found: Found,
-        representation: Representation,
-        (root, budget): (&Root, &Arc<Budget>),
+        (found, representation): (&Found, &Representation),
+        root: &Root,
+        (budget, runtime): (&Arc<Budget>, &Handle),
     ) {
-        let suits = found.is_plain && representation.is_lasting && path.len() <= MAX_PATH;
-        let reader = found.opened.cache.filter(|it| it.is_local() && suits);
-        let (Some(reader), Ok(runtime)) = (reader, tokio::runtime::Handle::try_current()) else {
+        let suits = found.is_plain
+            && found.sample.is_whole
+            && representation.is_lasting
+            && path.len() <= MAX_PATH
+            && root.is_plainly_visible(&found.target);
+        let has_room = || self.len() < MAX_FILES && is_below(budget, ADD_BELOW);
+        let reader = found.opened.cache.filter(|it| it.is_local() && suits && has_room());
+        let Some((reader, Ok(file))) = reader.map(|it| (it, found.opened.file.try_clone())) else {
             return;
         };
-        if !root.is_plainly_visible(&found.target)
-            || uses_over(budget, 4)
-            || self.len() >= MAX_FILES
-        {
-            return;
-        }
         let file = OpenFile {
-            representation,
-            file: found.opened.file,
+            representation: representation.clone(),
+            file,
             reader,
+            target: found.target.clone(),
             depth: found.target.ancestors().skip(1).take_while(|&it| it != root.folder).count(),
-            watch: PathWatch::new(&found.target),
-            target: found.target,
             version: found.sample.version,
+            watch: PathWatch::new(&found.target),
             checksum: FxBuildHasher.hash_one(&found.sample.bytes),
             is_in_demand: true.into(),
             descriptor: Account::new(budget.clone(), false).reserve(Resource::Files, 1),
@@ -128,9 +135,10 @@ impl OpenFiles {
     }
 }
 
-/// Whether more than so many `sixteenths` of the server's descriptors are in use.
-fn uses_over(budget: &Budget, sixteenths: usize) -> bool {
-    budget.descriptors.used() > part(budget.descriptors.limit(), sixteenths)
+/// Whether less than so many `sixteenths` of the server's descriptors are in use.
+fn is_below(budget: &Budget, sixteenths: usize) -> bool {
+    let (used, limit) = (budget.descriptors.used(), budget.descriptors.limit());
+    limit >= MIN_DESCRIPTORS && used < part(limit, sixteenths)
 }
 
 impl OpenFile {
@@ -154,7 +162,8 @@ impl OpenFile {
     }
 
     fn is_worth_keeping(&self) -> bool {
-        self.is_in_demand.swap(false, Relaxed) && !uses_over(&self.descriptor.account().budget, 8)
+        self.is_in_demand.swap(false, Relaxed)
+            && is_below(&self.descriptor.account().budget, KEEP_BELOW)
     }
 }
 

@@ -1,7 +1,8 @@
 //! Tells with one system call that nothing on the path to a file has changed, however long the path.
 //!
 //! The kernel queues an inotify event before the call that causes it returns. So a request sees
-//! every change that was complete when it arrived.
+//! every change that was complete when it arrived. Only a mount can go unseen, for the instant in
+//! which another thread has taken that event and not yet counted it.
 
 pub(super) use system::{PathWatch, prepare};
 
@@ -25,8 +26,8 @@ mod system {
     static EVENTS: LazyLock<Option<Events>> = LazyLock::new(|| {
         let inotify = inotify::init(CreateFlags::NONBLOCK | CreateFlags::CLOEXEC).ok()?;
         let mounts = File::open("/proc/self/mountinfo").ok()?;
-        let (inodes, everywhere, is_reading) = Default::default();
-        Some(Events { inotify, mounts, inodes, everywhere, is_reading })
+        let (inodes, registering, everywhere, is_reading) = Default::default();
+        Some(Events { inotify, mounts, inodes, registering, everywhere, is_reading })
     });
 
     #[derive(Debug)]
@@ -36,6 +37,9 @@ mod system {
         mounts: File,
         /// By the kernel's number for the watch.
         inodes: Mutex<HashMap<i32, Weak<Inode>>>,
+        /// Held while a watch is added or removed. Adding one visits every cached name in a folder,
+        /// which can take long, so no request waits for this.
+        registering: Mutex<()>,
         /// How many changes there have been that may concern any path.
         everywhere: AtomicU64,
         /// Whether a thread has taken events from the kernel and not yet counted them.
@@ -81,16 +85,17 @@ mod system {
             }
             changed.iter().for_each(|inode| _ = inode.changes.fetch_add(1, SeqCst));
             self.is_reading.store(false, SeqCst);
-            // The last handle of an inode takes the lock.
+            // Dropping the last handle of an inode may take the lock.
             drop(inodes);
         }
 
         /// With the inode comes its count of changes so far.
         fn watch(&self, path: &Path, kinds: WatchFlags) -> Option<(Arc<Inode>, u64)> {
-            let mut inodes = lock(&self.inodes);
+            let _registering = lock(&self.registering);
             let kinds =
                 kinds | WatchFlags::ATTRIB | WatchFlags::MOVE_SELF | WatchFlags::DONT_FOLLOW;
             let number = inotify::add_watch(&self.inotify, path, kinds).ok()?;
+            let mut inodes = lock(&self.inodes);
             let known = inodes.get(&number).and_then(Weak::upgrade);
             let inode = known.unwrap_or_else(|| Arc::new(Inode { number, changes: 0.into() }));
             inodes.insert(number, Arc::downgrade(&inode));
@@ -101,13 +106,16 @@ mod system {
 
     impl Drop for Inode {
         fn drop(&mut self) {
-            let Some(events) = EVENTS.as_ref() else { return };
-            let mut inodes = lock(&events.inodes);
-            // Another thread may have begun to watch the same inode meanwhile.
-            if inodes.get(&self.number).is_some_and(|it| it.strong_count() == 0) {
-                inodes.remove(&self.number);
-                _ = inotify::remove_watch(&events.inotify, self.number);
-            }
+            let (number, Some(events)) = (self.number, EVENTS.as_ref()) else { return };
+            crate::blocking::detach(move || {
+                let (_registering, mut inodes) = (lock(&events.registering), lock(&events.inodes));
+                // Another thread may have begun to watch the same inode meanwhile.
+                if inodes.get(&number).is_some_and(|it| it.strong_count() == 0) {
+                    inodes.remove(&number);
+                    drop(inodes);
+                    _ = inotify::remove_watch(&events.inotify, number);
+                }
+            });
         }
     }
 
@@ -124,7 +132,7 @@ mod system {
 
     impl PathWatch {
         /// Watches a `file` and each folder above it. `None` if one may not be read, or the system
-        /// has no more watches.
+        /// has no more watches. This blocks.
         pub(crate) fn new(file: &Path) -> Option<Self> {
             let events = EVENTS.as_ref().filter(|events| events.catch_up())?;
             let everywhere = events.everywhere.load(SeqCst);

@@ -40,7 +40,7 @@ impl Sample {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Representation {
     pub(super) length: u64,
     content_type: HeaderValue,

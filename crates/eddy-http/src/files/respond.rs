@@ -97,15 +97,17 @@ impl Lookup {
     }
 
     fn find(&self, path: Arc<str>) -> Blocking<Target> {
-        let (root, audience, account) =
-            (self.files.root.clone(), self.audience, self.account.clone());
+        let (files, audience, account) = (self.files.clone(), self.audience, self.account.clone());
+        let (uri, runtime) = (self.request.uri.clone(), tokio::runtime::Handle::try_current());
         Blocking::spawn(move || {
-            let mut target = find(&root.view(audience), &path)?;
+            let mut target = find(&files.root.view(audience), &path)?;
+            let Target::File(file) = &mut target else { return Ok(target) };
             // The result may wait for a busy worker, so it keeps only what is going to be sent.
-            if let Target::File(file) = &mut target
-                && file.representation.length > SAMPLE.min(account.budget.piece_size() as u64)
-            {
+            if file.representation.length > SAMPLE.min(account.budget.piece_size() as u64) {
                 file.found.stream();
+            } else if let Ok(runtime) = &runtime {
+                let file = (&file.found, &file.representation);
+                files.open_files.keep(uri.path(), file, &files.root, (&account.budget, runtime));
             }
             Ok(target)
         })
@@ -114,15 +116,12 @@ impl Lookup {
     fn send_file(&self, file: Described, held: Held) -> Response<FileBody> {
         let Described { found, representation } = file;
         conditions::respond(&self.request, &representation).map(|range| {
-            let ServeFiles { root, pool, open_files, .. } = &self.files;
             if found.sample.is_whole {
-                let (content, path) = (found.sample.bytes.clone(), self.request.uri.path());
-                open_files.keep(path, found, representation, (root, &self.account.budget));
-                FileBody::in_memory(content, range, || self.account.clone())
+                FileBody::in_memory(found.sample.bytes, range, || self.account.clone())
             } else if range.is_empty() {
                 FileBody::default()
             } else {
-                FileBody::file(Source::new(found, range, pool.clone(), held))
+                FileBody::file(Source::new(found, range, self.files.pool.clone(), held))
             }
         })
     }

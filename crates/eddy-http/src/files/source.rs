@@ -32,7 +32,7 @@ pub(super) struct Held {
 pub(super) struct Source {
     file: Arc<WatchedFile>,
     pub(super) range: Range<u64>,
-    /// The one at the start of `range`, unless that has passed its end.
+    /// The hole or the data that was found last. At its end the next is sought.
     extent: Extent,
     seeking: Option<Blocking<Extent>>,
     reading: Option<(Blocking<Buffer>, Reservation)>,

@@ -85,7 +85,7 @@ impl SystemSocket {
         }
         let drops = buffers::resize(&socket, options.buffer_size);
         let granted = drops.as_ref().map_or(options.buffer_size, |drops| drops.granted);
-        let coalescing = options.coalesce_wakeups.then(|| Coalescing::new(granted));
+        let coalescing = (options.coalesce_wakeups && receives).then(|| Coalescing::new(granted));
         let state = UdpSocketState::new((&socket).into())?;
         sys::configure(&socket, &state);
         let max_batches =

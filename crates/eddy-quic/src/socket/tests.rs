@@ -179,3 +179,36 @@ async fn datagrams_and_icmp_errors_arrive_with_and_without_coalescing() {
         assert_eq!(errors, 1);
     }
 }
+
+/// The events that this process's reactors watch `socket` for (proc_pid_fdinfo(5)).
+fn watched_events(socket: &mut Socket) -> Option<i32> {
+    let file = std::fs::File::from(readiness(socket).as_fd().try_clone_to_owned().unwrap());
+    let inode = std::os::unix::fs::MetadataExt::ino(&file.metadata().unwrap());
+    let all = std::fs::read_dir("/proc/self/fdinfo").unwrap().flatten();
+    let all: String = all.filter_map(|it| std::fs::read_to_string(it.path()).ok()).collect();
+    let line = all
+        .lines()
+        .find(|it| it.starts_with("tfd:") && it.contains(&format!(" ino:{inode:x} ")))?;
+    let events = i64::from_str_radix(line.split_whitespace().nth(3).unwrap(), 16).unwrap();
+    Some(events as i32 & (nix::libc::EPOLLIN | nix::libc::EPOLLOUT | nix::libc::EPOLLPRI))
+}
+
+#[tokio::test]
+async fn no_event_is_watched_that_the_driver_does_not_wait_for() {
+    use nix::libc::{EPOLLIN, EPOLLOUT};
+
+    let mut socket = socket("127.0.0.1:0");
+    for (coalescing, for_reading) in [(false, Some(EPOLLIN)), (true, None)] {
+        readiness(&mut socket).set_coalescing(coalescing);
+        assert_eq!(watched_events(&mut socket), for_reading);
+        _ = readiness(&mut socket)
+            .try_io(Interest::Writable, &mut || Err(io::ErrorKind::WouldBlock.into()));
+        _ = readiness(&mut socket).poll_ready(&mut cx(), Interest::Writable);
+        _ = readiness(&mut socket).poll_ready(&mut cx(), Interest::Readable);
+        assert_eq!(watched_events(&mut socket), Some(for_reading.unwrap_or(0) | EPOLLOUT));
+        // The backlog has left before the reactor reported room.
+        readiness(&mut socket).try_io(Interest::Writable, &mut || Ok(())).unwrap();
+        _ = readiness(&mut socket).poll_ready(&mut cx(), Interest::Readable);
+        assert_eq!(watched_events(&mut socket), for_reading);
+    }
+}

@@ -16,7 +16,7 @@ use socket2::SockRef;
 
 use crate::options::Options;
 use crate::report::{Contest, Report, Target, Unit};
-use crate::sampling::interleave;
+use crate::sampling::{interleave, median};
 use crate::transfer::{check, write_pattern_to};
 
 const SMALL: u64 = 1000;
@@ -24,6 +24,7 @@ const SMALL: u64 = 1000;
 /// A server, and how its client is started.
 struct Pair {
     name: &'static str,
+    /// The program and its arguments, of which the last is for downloading.
     client: Vec<std::ffi::OsString>,
     address: SocketAddr,
     _server: Process,
@@ -52,31 +53,49 @@ pub fn run(options: &Options, credentials: &Credentials, report: &mut Report) ->
         pairs.iter().zip(samples).for_each(|(pair, own)| contest.add(pair.name.into(), false, own));
         report.score(contest.against(work, pairs[0].name, pairs[1].name, target));
     }
-    Ok(())
+    let starts = interleave(&mut pairs, options.rounds(41), |pair| pair.start_only())?;
+    let starts = Vec::from_iter(starts.into_iter().map(median));
+    let text = format!(
+        "Printing the version alone takes eddy {:.1} ms and curl {:.1}.\n",
+        starts[0], starts[1]
+    );
+    report.add("start_ms", &starts, text)
 }
 
 impl Pair {
     /// The installed curl starts through a shell script, so Eddy starts through a shell too.
     fn eddy(folder: &Path, credentials: &Credentials) -> Result<Self> {
         let mut server = Process::start(&mut programs::eddy_serve(folder, credentials)?)?;
-        let mut client = Vec::from(["env", "bash", "-c", r#"exec "$0" get "$@""#].map(Into::into));
-        client.push(programs::eddy()?.into());
+        let mut client = Vec::from(["env", "bash", "-c", r#"exec "$0" "$@""#].map(Into::into));
+        client.extend([programs::eddy()?.into(), "get".into()]);
         Ok(Self { name: "eddy", client, address: server.udp_address()?, _server: server })
     }
 
     /// nginx inherits a socket with Cubic, since BBR as the machine's default would slow it down.
+    /// It also gets larger buffers than by default, and the faster cipher.
     fn nginx(folder: &Path, credentials: &Credentials) -> Result<Self> {
         let listener = TcpListener::bind(LOOPBACK)?;
         SockRef::from(&listener).set_tcp_congestion(b"cubic")?;
         SockRef::from(&listener).set_cloexec(false)?;
         listener.set_nonblocking(true)?;
         let address = listener.local_addr()?;
-        let directives = format!("listen {address} ssl; root {folder:?};");
+        let directives = format!(
+            "listen {address} ssl; root {folder:?}; ssl_buffer_size 256k; output_buffers 2 256k;
+            ssl_conf_command Ciphersuites TLS_AES_128_GCM_SHA256;"
+        );
         let mut command = programs::nginx_command(folder, credentials, &directives)?;
         let server =
             programs::start_nginx(command.env("NGINX", format!("{};", listener.as_raw_fd())))?;
         let client = vec![programs::peer("curl")?.into(), "--fail".into()];
         Ok(Self { name: "curl, nginx", client, address, _server: server })
+    }
+
+    /// The milliseconds that the client takes to load and end.
+    fn start_only(&self) -> Result<f64> {
+        let (start, without_get) = (Instant::now(), &self.client[1..self.client.len() - 1]);
+        let output = Command::new(&self.client[0]).args(without_get).arg("--version").output()?;
+        ensure!(output.status.success(), "{} has no version", self.name);
+        Ok(start.elapsed().as_secs_f64() * 1e3)
     }
 
     /// The seconds until the client has ended and `file` is on disk. Both clients fail on a short

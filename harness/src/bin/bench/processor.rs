@@ -37,3 +37,15 @@ impl Drop for Pinned {
 pub fn time(process: u32) -> Result<Duration> {
     Ok(clock_getcpuclockid(Pid::from_raw(process.try_into()?))?.now()?.into())
 }
+
+/// Its name, and the instructions that decide which cipher is fastest.
+pub fn describe() -> String {
+    let all = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+    let field = |name| all.lines().find(|line| line.starts_with(name))?.split(": ").nth(1);
+    let has = |flag| field("flags").is_some_and(|flags| flags.split(' ').any(|it| it == flag));
+    let [vaes, avx512] =
+        ["vaes", "avx512vl"].map(|flag| if has(flag) { "with" } else { "without" });
+    let masked = std::env::var("OPENSSL_ia32cap").map(|mask| format!(", masked by {mask}"));
+    let name = field("model name").unwrap_or("a processor");
+    format!("{name} {vaes} VAES and {avx512} AVX-512{}", masked.unwrap_or_default())
+}

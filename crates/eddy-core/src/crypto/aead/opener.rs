@@ -1,5 +1,5 @@
-//! Decryption. Of the general libraries only aws-lc writes to another buffer than it reads from,
-//! which receiving without a copy needs.
+//! Decryption. Receiving without a copy needs a library that writes to another buffer than it reads
+//! from, and aws-lc is the fastest of those.
 
 use aws_lc_rs::aead::{Algorithm, LessSafeKey};
 
@@ -8,7 +8,7 @@ use super::{BadTag, Cipher, NonceAndAad, TAG_LEN, aws_lc_key};
 pub(crate) enum Opener {
     AwsLc(LessSafeKey),
     #[cfg(feature = "packet-gcm")]
-    Kernel(eddy_gcm::PacketKey),
+    PacketGcm(eddy_gcm::PacketKey),
 }
 
 impl Cipher for Opener {
@@ -17,7 +17,7 @@ impl Cipher for Opener {
         if super::is_aes_gcm(algorithm)
             && let Some(key) = eddy_gcm::PacketKey::new(key)
         {
-            return Self::Kernel(key);
+            return Self::PacketGcm(key);
         }
         Self::AwsLc(aws_lc_key(algorithm, key))
     }
@@ -37,7 +37,7 @@ impl Opener {
                 key.open_in_place(nonce, aad, sealed).map(drop).map_err(|_| BadTag)
             }
             #[cfg(feature = "packet-gcm")]
-            Self::Kernel(key) => {
+            Self::PacketGcm(key) => {
                 let (text, tag) = sealed.split_last_chunk_mut().ok_or(BadTag)?;
                 key.open_in_place(&this.nonce, this.header, text, tag).map_err(|_| BadTag)
             }
@@ -59,7 +59,7 @@ impl Opener {
                 key.open_separate_gather(nonce, aad, text, tag, out).map_err(|_| BadTag)
             }
             #[cfg(feature = "packet-gcm")]
-            Self::Kernel(key) => {
+            Self::PacketGcm(key) => {
                 key.open_into(&this.nonce, this.header, text, tag, out).map_err(|_| BadTag)
             }
         }

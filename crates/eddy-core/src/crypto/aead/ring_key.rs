@@ -1,6 +1,6 @@
 //! ring's AES-GCM, which has 256-bit VAES code where aws-lc has only AES-NI.
 //!
-//! It works only in place. The copy that this takes costs a seventh of what the cipher saves.
+//! It works only in place. The copy that this takes costs much less than the cipher saves.
 
 use std::hint::black_box;
 use std::sync::LazyLock;
@@ -16,7 +16,7 @@ impl RingKey {
     /// With AVX-512, aws-lc has VAES code too, and that is faster.
     pub(super) fn is_fastest() -> bool {
         static ANSWER: LazyLock<bool> = LazyLock::new(|| {
-            // This variable hides instructions from aws-lc, to stand in for an older processor.
+            // Whoever sets this variable is taken to hide AVX-512 from aws-lc with it.
             let aws_lc_has_vaes = is_x86_feature_detected!("avx512vl")
                 && std::env::var_os("OPENSSL_ia32cap").is_none();
             is_x86_feature_detected!("vaes")

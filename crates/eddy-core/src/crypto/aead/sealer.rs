@@ -11,7 +11,7 @@ pub(crate) enum Sealer {
     #[cfg(target_arch = "x86_64")]
     Ring(RingKey),
     #[cfg(feature = "packet-gcm")]
-    Kernel(eddy_gcm::PacketKey),
+    PacketGcm(eddy_gcm::PacketKey),
 }
 
 impl Cipher for Sealer {
@@ -20,7 +20,7 @@ impl Cipher for Sealer {
         if super::is_aes_gcm(algorithm)
             && let Some(key) = eddy_gcm::PacketKey::new(key)
         {
-            return Self::Kernel(key);
+            return Self::PacketGcm(key);
         }
         #[cfg(target_arch = "x86_64")]
         if super::is_aes_gcm(algorithm) && RingKey::is_fastest() {
@@ -43,7 +43,7 @@ impl Sealer {
             #[cfg(target_arch = "x86_64")]
             Self::Ring(key) => key.seal(this, [&[], suffix], out),
             #[cfg(feature = "packet-gcm")]
-            Self::Kernel(key) => {
+            Self::PacketGcm(key) => {
                 let (text, tag) = out.split_last_chunk_mut().expect(SIZES_FIT);
                 *tag = key.seal_with_suffix(&this.nonce, this.header, suffix, text);
             }
@@ -68,7 +68,7 @@ impl Sealer {
             #[cfg(target_arch = "x86_64")]
             Self::Ring(key) => key.seal(this, [data, trailer], out),
             #[cfg(feature = "packet-gcm")]
-            Self::Kernel(key) => {
+            Self::PacketGcm(key) => {
                 let (text, tag) = out.split_last_chunk_mut().expect(SIZES_FIT);
                 *tag = key.seal_from(&this.nonce, this.header, data, trailer, text);
             }

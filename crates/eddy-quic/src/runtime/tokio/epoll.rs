@@ -22,10 +22,12 @@ use crate::runtime::{Interest, Readiness};
 pub(super) struct TokioSocket {
     socket: Arc<UdpSocket>,
     runtime: Handle,
-    /// `None` if the kernel has refused a change. The `tick` then stands for every event.
+    /// `None` while no event is wanted, or if the kernel has refused. The `tick` then stands for all.
     registration: Option<Registration>,
     is_coalescing: bool,
     wants_room: bool,
+    /// Whether the last datagram found no room.
+    is_full: Cell<bool>,
     /// The next millisecond of tokio's timer.
     tick: Pin<Box<Sleep>>,
     /// Whether the socket has been found empty since the `tick`.
@@ -68,20 +70,22 @@ impl TokioSocket {
             runtime: Handle::current(),
             is_coalescing: false,
             wants_room: false,
+            is_full: false.into(),
             tick: Box::pin(tokio::time::sleep(Duration::ZERO)),
             is_tick_used: false.into(),
             may_have_error: false.into(),
         })
     }
 
-    /// Errors are always reported. Some event must be named, and UDP never has urgent data.
+    /// Errors are reported with any event.
     fn register_again(&mut self) {
-        let events = if self.is_coalescing { Events::PRIORITY } else { Events::READABLE };
-        let events = if self.wants_room { events | Events::WRITABLE } else { events };
+        let wanted = [(!self.is_coalescing, Events::READABLE), (self.wants_room, Events::WRITABLE)];
+        let events =
+            wanted.into_iter().filter_map(|(is, event)| is.then_some(event)).reduce(Events::add);
         let _context = self.runtime.enter();
         // epoll takes a descriptor only once.
         self.registration = None;
-        self.registration = Registration::new(&self.socket, events).ok();
+        self.registration = events.and_then(|it| Registration::new(&self.socket, it).ok());
         self.may_have_error.set(true);
     }
 
@@ -106,8 +110,12 @@ impl TokioSocket {
         Poll::Ready(())
     }
 
+    fn is_tick_due(&self) -> bool {
+        self.tick.is_elapsed() && !self.is_tick_used.get()
+    }
+
     fn read_on_tick(&self, call: &mut dyn FnMut() -> io::Result<()>) -> io::Result<()> {
-        if !self.tick.is_elapsed() || self.is_tick_used.get() {
+        if !self.is_tick_due() {
             return Err(ErrorKind::WouldBlock.into());
         }
         call().inspect_err(|error| self.is_tick_used.set(error.kind() == ErrorKind::WouldBlock))
@@ -116,6 +124,10 @@ impl TokioSocket {
 
 impl Readiness for TokioSocket {
     fn poll_ready(&mut self, cx: &mut Context<'_>, interest: Interest) -> Poll<()> {
+        if interest != Interest::Writable && self.wants_room && !self.is_full.get() {
+            self.wants_room = false;
+            self.register_again();
+        }
         match (interest, &mut self.registration) {
             (Interest::Readable, Some(it)) if !self.is_coalescing => {
                 it.io.poll_read_ready(cx).map(drop)
@@ -123,7 +135,7 @@ impl Readiness for TokioSocket {
             (Interest::Readable, _) => self.poll_tick(cx),
             (Interest::Writable, _) => self.poll_room(cx),
             (Interest::Error, Some(it)) => it.poll_error(cx),
-            (Interest::Error, None) => Poll::Pending,
+            (Interest::Error, None) => self.poll_tick(cx),
         }
     }
 
@@ -140,7 +152,14 @@ impl Readiness for TokioSocket {
             (Interest::Error, Some(it)) if !self.may_have_error.take() => {
                 it.io.try_io(Events::ERROR, |_| call())
             }
-            (Interest::Error | Interest::Writable, _) => call(),
+            (Interest::Error, None) if !self.is_tick_due() => Err(ErrorKind::WouldBlock.into()),
+            (Interest::Error, _) => call(),
+            (Interest::Writable, _) => {
+                let result = call();
+                self.is_full
+                    .set(result.as_ref().is_err_and(|it| it.kind() == ErrorKind::WouldBlock));
+                result
+            }
         }
     }
 

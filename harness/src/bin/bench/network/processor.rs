@@ -52,7 +52,7 @@ pub fn run(options: &Options, runner: &mut Runner, report: &mut Report) -> Resul
         for (who, contest) in
             [("sender", &sender), ("receiver", &receiver), ("both and the kernel", &all)]
         {
-            let work = format!("Processor time at {} Mbit/s, {who}", link.mbit_per_s);
+            let work = format!("Processor time at {link}: {who}");
             let score = contest.against_best_peer(&work, "eddy", Target::AtMost(1.0));
             report.score(score.map(|score| report::Score { against_is_best_peer: false, ..score }));
         }

@@ -78,10 +78,13 @@ impl Report {
 
     pub fn finish(&mut self) -> Result<()> {
         if !self.scores.is_empty() {
-            self.show(&score::summary(&format!("Targets, with {CIPHER} in Eddy"), &self.scores));
+            let title =
+                format!("Targets, with {CIPHER} in Eddy, on {}", crate::processor::describe());
+            self.show(&score::summary(&title, &self.scores));
         }
         if self.as_json {
             self.rows.insert("cipher".into(), CIPHER.into());
+            self.rows.insert("processor".into(), crate::processor::describe().into());
             self.rows.insert("targets".into(), serde_json::to_value(&self.scores)?);
             println!("{}", serde_json::to_string_pretty(&self.rows)?);
         }
