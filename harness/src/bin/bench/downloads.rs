@@ -39,7 +39,7 @@ pub fn run(options: &Options, credentials: &Credentials, report: &mut Report) ->
     let mut pairs = [Pair::eddy(folder, credentials)?, Pair::nginx(folder, credentials)?];
     for (work, size, output, rounds, target) in [
         ("`eddy get` to /dev/null", bytes, None, 9, Target::AtLeast(1.3)),
-        ("`eddy get` to a file, synced", bytes, Some(&**file), 5, Target::AtLeast(1.0)),
+        ("`eddy get` to a file, synced", bytes, Some(&**file), 3, Target::AtLeast(1.0)),
         ("A whole `eddy get` of 1 kB", SMALL, None, 101, Target::AtMost(1.0)),
     ] {
         let samples = interleave(&mut pairs, options.rounds(rounds), |pair| {

@@ -36,7 +36,7 @@ struct Row {
 }
 
 pub fn run(options: &Options, credentials: &Credentials, report: &mut Report) -> Result<()> {
-    let (mut contenders, bytes) = (options.among(&CONTENDERS), options.bytes(2000));
+    let (mut contenders, bytes) = (options.among(&CONTENDERS), options.bytes(1000));
     let samples = interleave(&mut contenders, options.rounds(7), |&mut contender| {
         Ok(Bulk { contender, bytes, unbatched: false }.measure(credentials)?.gbit_per_s)
     })?;

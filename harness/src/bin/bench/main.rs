@@ -61,7 +61,7 @@ fn measure(options: &Options) -> Result<()> {
     let folder = tempfile::tempdir()?;
     let credentials = &Credentials::generate(folder.path())?;
     let report = &mut Report::new(options.json, options.chart.as_deref())?;
-    for part in options.parts() {
+    let measured = options.parts().into_iter().try_for_each(|part| {
         let run = |report: &mut Report| match part {
             Part::Ciphers => ciphers::run(options, report),
             Part::Pipe => pipe::perfect::run(options, credentials, report),
@@ -84,7 +84,9 @@ fn measure(options: &Options) -> Result<()> {
         };
         report
             .until_steady(if options.quick { 1 } else { 3 }, run)
-            .with_context(|| format!("the part `{}` failed", name_of(&part)))?;
-    }
-    report.finish()
+            .with_context(|| format!("the part `{}` failed", name_of(&part)))
+    });
+    // The parts before a failure still get their summary.
+    let finished = report.finish();
+    measured.and(finished)
 }

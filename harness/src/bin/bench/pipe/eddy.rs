@@ -40,6 +40,8 @@ pub struct Eddy {
     written: Bursts,
     /// The time, if it is not the real one.
     clock: Option<Instant>,
+    /// Whether timers expire. Pacing and delayed ACKs need that.
+    has_timers: bool,
 }
 
 impl Eddy {
@@ -65,13 +67,13 @@ impl Eddy {
             transport.congestion = Arc::new(Unlimited);
             tune(transport);
         })?;
-        Ok(client.counting_batches())
+        Ok(Self { has_timers: false, ..client.counting_batches() })
     }
 
     /// Its clock then counts batches, so that another contender's turn looks like neither loss nor
     /// a long round trip.
     pub fn counting_batches(self) -> Self {
-        Self { clock: Some(Instant::now()), ..self }
+        Self { clock: Some(Instant::now()), has_timers: true, ..self }
     }
 
     fn new(endpoint: Endpoint, client: Option<ClientConfig>) -> Self {
@@ -85,6 +87,7 @@ impl Eddy {
             stream: None,
             written,
             clock: None,
+            has_timers: false,
         }
     }
 
@@ -185,7 +188,7 @@ impl End for Eddy {
     fn write(&mut self, limit: usize) -> Result<usize> {
         let now = self.now();
         let connection = self.connections.get_mut(self.current).context("no connection")?;
-        if self.clock.is_some() && connection.poll_timeout().is_some_and(|due| due <= now) {
+        if self.has_timers && connection.poll_timeout().is_some_and(|due| due <= now) {
             connection.handle_timeout(now);
         }
         self.written.fill(limit, |buffer, most| {
