@@ -11,6 +11,8 @@ use crate::sampling::{interleave, median};
 const MAX_OVERHEAD: usize = 60;
 /// How full batches must be on average.
 const MIN_FILL: f64 = 0.8;
+/// Fewer rounds can fall wholly into a phase in which the controller drains its queue.
+const MIN_ROUNDS: usize = 100;
 /// How many batches may wait behind a lost or late datagram.
 const MAX_HELD_BATCHES: usize = 8;
 
@@ -66,7 +68,9 @@ pub fn race(entrants: &mut [Entrant], schedule: Schedule) -> Result<()> {
     })?;
     for (entrant, samples) in entrants.iter_mut().zip(samples) {
         let (name, mean) = (&entrant.name, entrant.mean_batch());
-        ensure!(mean >= MIN_FILL * schedule.batch as f64, "{name} sent batches of {mean:.1}");
+        let least =
+            if schedule.rounds < MIN_ROUNDS { 0.0 } else { MIN_FILL * schedule.batch as f64 };
+        ensure!(mean > least, "{name} sent batches of {mean:.1}");
         entrant.samples = samples;
     }
     Ok(())
