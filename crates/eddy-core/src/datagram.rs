@@ -65,6 +65,10 @@ pub(crate) struct Datagrams {
     incoming: Queue,
     outgoing: Queue,
     sender_waits: bool,
+    /// The memory of received ones that a protocol on top has taken, and holds for the application.
+    pub(crate) held_above: usize,
+    pub(crate) bytes_received: u64,
+    pub(crate) bytes_sent: u64,
 }
 
 impl Datagrams {
@@ -74,6 +78,9 @@ impl Datagrams {
             incoming: Queue::default(),
             outgoing: Queue::default(),
             sender_waits: false,
+            held_above: 0,
+            bytes_received: 0,
+            bytes_sent: 0,
         }
     }
 
@@ -96,19 +103,20 @@ impl Datagrams {
             self.incoming.pop();
         }
         self.incoming.push(Bytes::copy_from_slice(data), is_early_data);
+        self.bytes_received += data.len() as u64;
         Ok(was_empty)
     }
 
-    /// The memory in the queue of received ones.
+    /// The memory of those that have been received and not read.
     #[inline]
     pub(crate) fn unread(&self) -> usize {
-        self.incoming.memory
+        self.incoming.memory + self.held_above
     }
 
     /// The memory in both queues.
     #[inline]
     pub(crate) fn buffer_memory(&self) -> usize {
-        self.incoming.memory + self.outgoing.memory
+        self.unread() + self.outgoing.memory
     }
 
     pub(crate) fn receive(&mut self) -> Option<ReceivedDatagram> {
@@ -159,8 +167,11 @@ impl Datagrams {
     /// Drops those above `max_len`, which falls when the path's MTU does.
     pub(crate) fn write_frames(&mut self, packet: &mut PacketBuilder<'_>, max_len: Option<usize>) {
         while let Some((next, _)) = self.outgoing.items.front() {
-            if Some(next.len()) <= max_len && !packet.push(Frame::Datagram(next)) {
-                break;
+            if Some(next.len()) <= max_len {
+                if !packet.push(Frame::Datagram(next)) {
+                    break;
+                }
+                self.bytes_sent += next.len() as u64;
             }
             self.outgoing.pop();
         }

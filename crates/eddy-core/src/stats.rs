@@ -33,6 +33,10 @@ pub struct Stats {
     pub stream_bytes_sent: u64,
     /// Stream bytes sent more than once.
     pub stream_bytes_resent: u64,
+    /// Bytes in the unreliable datagrams received.
+    pub datagram_bytes_received: u64,
+    /// Bytes in the unreliable datagrams sent.
+    pub datagram_bytes_sent: u64,
     /// The memory that streams hold for receiving.
     pub receive_memory: usize,
     /// What the connection counts towards its endpoint's memory limit, `receive_memory` included.

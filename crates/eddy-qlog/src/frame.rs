@@ -92,6 +92,11 @@ fn put_stream_control<M: SerializeMap>(map: &mut M, frame: Frame<'_>) -> Result<
             put!(map, frame_type: "reset_stream", stream_id: u64::from(id), final_size: final_size);
             put!(map, error: UNKNOWN, error_code: u64::from(code));
         }
+        Frame::ResetStreamAt { id, code, final_size, reliable_size } => {
+            put!(map, frame_type: "reset_stream_at", stream_id: u64::from(id));
+            put!(map, final_size: final_size, reliable_size: reliable_size);
+            put!(map, error: UNKNOWN, error_code: u64::from(code));
+        }
         Frame::StopSending { id, code } => {
             put!(map, frame_type: "stop_sending", stream_id: u64::from(id));
             put!(map, error: UNKNOWN, error_code: u64::from(code));

@@ -147,9 +147,25 @@ impl SendBuffer {
         self.lost.shrink_to_fit();
     }
 
-    /// Drops all data. The stream's size is then what had been sent.
-    pub(crate) fn abandon(&mut self) {
-        *self = Self { end: self.sent, sent: self.sent, acked: self.sent, ..Self::default() };
+    /// Gives up all but the first `kept` bytes. The stream's size is then what had been sent, or
+    /// `kept` if that is more.
+    pub(crate) fn abandon(&mut self, kept: u64) {
+        let end = self.sent.max(kept);
+        if kept <= self.acked {
+            *self = Self { end, sent: end, acked: end, ..Self::default() };
+            return;
+        }
+        // Sent bytes stay until the kept ones are acknowledged, since a path may have pinned them.
+        self.chunks.retain_mut(|(at, chunk)| {
+            chunk.truncate(end.saturating_sub(*at) as usize);
+            !chunk.is_empty()
+        });
+        self.lost.retain_mut(|lost| {
+            lost.end = lost.end.min(kept);
+            !lost.is_empty()
+        });
+        self.end = end;
+        self.on_acked(kept..end);
     }
 
     #[inline(always)]

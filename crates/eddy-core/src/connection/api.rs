@@ -26,8 +26,7 @@ use crate::io::{Batch, Transmit};
 use crate::observe::Observation;
 use crate::registry::{Registration, Registry};
 use crate::stats::{Stats, ZeroRtt};
-use crate::stream::handles::{RecvStream, SendStream};
-use crate::types::{ConnectionHandle, Dir, PacketKind, Route, Side, StreamId, VarInt};
+use crate::types::{ConnectionHandle, PacketKind, Route, Side, VarInt};
 use crate::version::Version;
 
 /// One QUIC connection, without I/O. An [`Endpoint`](crate::Endpoint) makes it.
@@ -181,33 +180,6 @@ impl Connection {
 
 /// Using it.
 impl Connection {
-    /// Opens a stream. `None` if the peer allows no more for now, or has not been heard yet:
-    /// [`Event::Openable`] will follow.
-    pub fn open(&mut self, dir: Dir) -> Option<StreamId> {
-        self.state.streams.open(dir)
-    }
-
-    /// Takes the next stream that the peer has opened.
-    pub fn accept(&mut self, dir: Dir) -> Option<StreamId> {
-        self.state.streams.accept(dir)
-    }
-
-    /// The sending half of a stream.
-    pub fn send_stream(&mut self, id: StreamId) -> SendStream<'_> {
-        SendStream { streams: &mut self.state.streams, id }
-    }
-
-    /// The receiving half of a stream. What has arrived can be read after the connection's end.
-    pub fn recv_stream(&mut self, id: StreamId) -> RecvStream<'_> {
-        RecvStream { streams: &mut self.state.streams, id }
-    }
-
-    /// Sets how many streams the peer may have open. A lower number takes effect as streams close,
-    /// since credit cannot be taken back (RFC 9000 §4.6).
-    pub fn set_max_concurrent_streams(&mut self, dir: Dir, count: u32) {
-        self.state.streams.set_concurrency(dir, count);
-    }
-
     /// Replaces [`connection_window`](crate::TransportConfig::connection_window). A smaller one
     /// takes effect as the peer uses up its credit.
     pub fn set_receive_window(&mut self, window: Window) {
@@ -419,6 +391,8 @@ impl Connection {
             zero_rtt: handshake.zero_rtt,
             paths: self.paths(),
             buffer_memory: state.registration.buffer_memory(),
+            datagram_bytes_received: state.datagrams.bytes_received,
+            datagram_bytes_sent: state.datagrams.bytes_sent,
             ..state.streams.stats()
         }
     }

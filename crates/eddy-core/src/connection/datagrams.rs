@@ -39,6 +39,17 @@ impl Connection {
         self.state.datagrams.receive()
     }
 
+    /// For a protocol that sorts received datagrams into queues of its own: says how much `memory`
+    /// those hold, which then counts towards the endpoint's limit.
+    pub fn set_held_datagram_memory(&mut self, memory: u32) {
+        self.state.datagrams.held_above = memory as usize;
+    }
+
+    /// The connection's [`datagram_buffer`](crate::TransportConfig::datagram_buffer).
+    pub fn datagram_buffer(&self) -> usize {
+        self.state.config.datagram_buffer
+    }
+
     /// The largest datagram that can be sent now. It follows the smallest MTU of the open paths.
     /// `None` unless both ends are known to take datagrams.
     pub fn max_datagram_size(&self) -> Option<usize> {

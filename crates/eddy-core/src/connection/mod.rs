@@ -29,6 +29,7 @@ mod scheduling;
 mod sent_frames;
 pub(crate) mod setup;
 mod state;
+mod stream_api;
 mod system;
 #[cfg(test)]
 mod tests;

@@ -228,7 +228,37 @@ impl<'a> Outbound<'a> {
         let size = size.min(room);
         let count = allowed.clamp(1, max_datagrams).min(room / size);
         let len = self.fill(contents, &mut buf[..count * size], size);
+        if (size / 2..size).contains(&len) && allowed > 1 && self.has_more_datagrams() {
+            let total = len + self.fill_with_datagrams(&mut buf[len..count * len], len);
+            return self.describe(route, total, len);
+        }
         self.describe(route, len, size)
+    }
+
+    /// Whether unreliable datagrams wait, and may go in packets that are smaller than the MTU.
+    #[inline]
+    fn has_more_datagrams(&self) -> bool {
+        let state = self.state();
+        state.datagrams.has_frames()
+            && self.packer.context.scope == FrameScope::Connection
+            && state.stage() == Stage::Confirmed
+            && state.extension.is_none()
+            && !state.streams.needs_quiceh_compat()
+    }
+
+    /// A DATAGRAM frame cannot be cut to fill a packet, and GSO needs packets of one size. So a burst
+    /// of them goes on at the `size` that its first packet happens to have.
+    #[inline(never)]
+    fn fill_with_datagrams(&mut self, buf: &mut [u8], size: usize) -> usize {
+        let mut len = 0;
+        for packet in buf.chunks_exact_mut(size) {
+            let written = self.packet(Epoch::Data, Contents::Anything, Padding::Optional, packet);
+            len += written;
+            if written < size || !self.state().datagrams.has_frames() {
+                break;
+            }
+        }
+        len
     }
 
     /// Fills `buf` with datagrams of `size` bytes, as far as there is something to say.

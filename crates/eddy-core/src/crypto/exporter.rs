@@ -18,8 +18,9 @@ pub enum ExportKeyingMaterialError {
     /// The handshake is not complete.
     #[error("the handshake is not complete")]
     NotConnected,
-    /// The output must have 1 to 8160 bytes, and the label at most 249.
-    #[error("the output must have 1 to {MAX_OUTPUT} bytes, and the label at most {MAX_LABEL}")]
+    /// The output must have 1 to 8160 bytes, and the label at most 249. WebTransport takes a label
+    /// and a context of up to 255 each.
+    #[error("the output must have 1 to {MAX_OUTPUT} bytes, or the label or context is too long")]
     InvalidLength,
 }
 

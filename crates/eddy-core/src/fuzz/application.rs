@@ -78,6 +78,7 @@ impl Application {
             0 => _ = connection.send_stream(id).finish(),
             1 => connection.send_stream(id).reset(VarInt(7)),
             2 => connection.send_stream(id).set_priority(input.below(3) as i32),
+            3 => connection.send_stream(id).set_reliable_boundary(),
             _ => self.write(connection, id, input.below(MAX_LEN)),
         }
     }

@@ -9,7 +9,7 @@ const HEADER_RESERVE: usize = 8;
 
 /// Each type of frame and its fields: a `n`umber, a `s`tream, a `p`ath, a `d`elay, counted
 /// `b`ytes, `8` bytes, or a connection `i`D and its token. ACK and STREAM have their own code.
-const LAYOUTS: [(u64, &str); 35] = [
+const LAYOUTS: [(u64, &str); 36] = [
     (0x00, ""),
     (0x01, ""),
     (0x02, "nnnnnn"),
@@ -34,6 +34,7 @@ const LAYOUTS: [(u64, &str); 35] = [
     (0x1d, "nb"),
     (0x1e, ""),
     (0x1f, ""),
+    (0x24, "snnn"),
     (0x31, "b"),
     (0x3e, "pnnnnnn"),
     (0xaf, "nndn"),

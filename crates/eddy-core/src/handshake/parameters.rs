@@ -77,6 +77,7 @@ pub(crate) fn local(
         max_path_id: config.multipath.max_path_id(),
         shared_numbers: config.multipath.shares_numbers(),
         grease_quic_bit: config.grease,
+        reset_stream_at: true,
         reverso_conforming: true,
         grease: config.grease.then_some(random),
         ..TransportParameters::default()

@@ -3,7 +3,7 @@
 use bytes::{Bytes, BytesMut};
 
 use super::recv_half::{ReadError, State};
-use super::send_half::WriteError;
+use super::send_half::{SendHalf, State as SendState, WriteError};
 use super::set::Streams;
 use crate::buffer::pool::Allocator;
 use crate::buffer::recv::RecvBuffer;
@@ -198,18 +198,19 @@ impl RecvStream<'_> {
         half.map_or(0, |half| half.buffer.prefix() - half.buffer.position())
     }
 
+    /// How many bytes have been consumed.
+    pub fn position(&self) -> u64 {
+        self.streams.recv_streams.halves.get(self.id).map_or(0, |half| half.buffer.position())
+    }
+
     /// The code with which the peer has reset the stream. `None` once it cannot any more: the
     /// stream has arrived whole, or is freed. Until either, this is `Blocked`.
     pub fn received_reset(&self) -> Result<Option<VarInt>, ReadError> {
-        match self
-            .streams
-            .recv_streams
-            .halves
-            .get(self.id)
-            .map(|half| (half.state, half.is_complete()))
-        {
-            Some((State::Reset(code), _)) => Ok(Some(code)),
-            Some((State::Open, false)) => Err(ReadError::Blocked),
+        let Some(half) = self.streams.recv_streams.halves.get(self.id) else { return Ok(None) };
+        match (half.state, &half.pending_reset) {
+            (State::Reset(code), _) => Ok(Some(code)),
+            (State::Open, Some(reset)) => Ok(Some(reset.code)),
+            (State::Open, None) if !half.is_complete() => Err(ReadError::Blocked),
             _ => Ok(None),
         }
     }
@@ -274,7 +275,18 @@ impl SendStream<'_> {
         self.settled(result)
     }
 
-    /// Abandons the stream, also after [`finish`](Self::finish). Data not yet delivered is lost.
+    /// Has all that is written so far delivered even if the stream is reset later, provided that
+    /// the peer [takes such resets](crate::Connection::can_reset_reliably). Its reads give that
+    /// data, and then the reset.
+    pub fn set_reliable_boundary(&mut self) {
+        let half = self.streams.send_streams.halves.get_mut(self.id);
+        if let Some(half) = half.filter(|half| !matches!(half.state, SendState::Reset { .. })) {
+            half.reliable_size = half.buffer.end();
+        }
+    }
+
+    /// Abandons the stream, also after [`finish`](Self::finish). Data not yet delivered is lost,
+    /// unless it lies before the [reliable boundary](Self::set_reliable_boundary).
     pub fn reset(&mut self, code: VarInt) {
         self.streams.send_streams.reset(self.id, code, &mut self.streams.queues);
         if let Some(half) = self.streams.send_streams.halves.get_mut(self.id) {
@@ -291,6 +303,11 @@ impl SendStream<'_> {
     /// The stream's priority, until it is freed.
     pub fn priority(&self) -> Option<i32> {
         self.streams.send_streams.halves.get(self.id).map(|half| half.priority)
+    }
+
+    /// Whether the stream has been finished, and the peer has yet to acknowledge or stop it.
+    pub fn is_delivering(&self) -> bool {
+        self.streams.send_streams.halves.get(self.id).is_some_and(SendHalf::is_delivering)
     }
 
     /// The code with which the peer has asked for no more of the stream, if it has.

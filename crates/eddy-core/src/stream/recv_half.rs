@@ -1,10 +1,12 @@
 //! The receiving half of one stream (RFC 9000 §3.2).
 
+use super::queues::PendingQueues;
 use super::window::RecvWindow;
 use crate::buffer::recv::RecvBuffer;
 use crate::config::Window;
 use crate::error::{ErrorCode, TransportError};
-use crate::types::VarInt;
+use crate::event::Event;
+use crate::types::{StreamId, VarInt};
 
 /// Why a read gave nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -36,6 +38,13 @@ pub(super) enum State {
     Released,
 }
 
+/// What a RESET_STREAM or RESET_STREAM_AT frame says beside the final size.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Reset {
+    pub(super) code: VarInt,
+    pub(super) reliable_size: u64,
+}
+
 #[derive(Debug)]
 pub(super) struct RecvHalf {
     pub(super) buffer: RecvBuffer,
@@ -43,6 +52,8 @@ pub(super) struct RecvHalf {
     pub(super) window: RecvWindow,
     pub(super) state: State,
     pub(super) final_size: Option<u64>,
+    /// A reset that takes effect when its reliable size has been read. Boxed, since it is rare.
+    pub(super) pending_reset: Option<Box<Reset>>,
     /// How much of the connection's window has been given back for this stream.
     credited: u64,
     /// What the connection's window keeps for this stream's: its commitment, if that has grown.
@@ -62,6 +73,7 @@ impl RecvHalf {
             window: RecvWindow::new(window),
             state: State::Open,
             final_size: None,
+            pending_reset: None,
             credited: 0,
             earned: 0,
             announced: false,
@@ -108,17 +120,35 @@ impl RecvHalf {
         self.final_size.is_none_or(|size| offset < size)
     }
 
-    /// Whether every byte has arrived.
+    /// Whether every byte has arrived, and the stream ends cleanly.
     #[inline]
     pub(super) fn is_complete(&self) -> bool {
-        self.final_size == Some(self.buffer.prefix())
+        self.final_size == Some(self.buffer.prefix()) && self.pending_reset.is_none()
+    }
+
+    /// The code of a pending reset, once no more data is sure to come.
+    #[inline]
+    pub(super) fn due_reset(&self) -> Option<VarInt> {
+        let reset = self.pending_reset.as_ref()?;
+        (self.buffer.prefix() >= reset.reliable_size).then_some(reset.code)
+    }
+
+    /// Queues a `Readable` event, unless there is one.
+    #[inline]
+    pub(super) fn announce(&mut self, id: StreamId, queues: &mut PendingQueues) {
+        if !std::mem::replace(&mut self.announced, true) {
+            queues.push_event(Event::Readable(id));
+        }
     }
 
     /// Whether a read, of the awaited length if there is one, would not block.
     #[inline]
     pub(super) fn is_readable(&self) -> bool {
         let wanted = self.buffer.awaited().max(self.buffer.position() + 1);
-        self.buffer.prefix() >= wanted || self.is_complete() || self.buffer.has_unordered_data()
+        self.buffer.prefix() >= wanted
+            || self.is_complete()
+            || self.buffer.has_unordered_data()
+            || self.due_reset().is_some()
     }
 
     /// Tells both windows how far the stream has no gap.

@@ -57,6 +57,8 @@ pub(super) struct SendHalf {
     /// Whether the application has let go, so that the half can be freed when the peer is done.
     pub(super) released: bool,
     pub(super) stopped: Option<VarInt>,
+    /// How many bytes are delivered even after a reset (draft-ietf-quic-reliable-stream-reset §5).
+    pub(super) reliable_size: u64,
     pub(super) priority: i32,
     pub(super) scheduled: bool,
     pub(super) wait: Option<Wait>,
@@ -73,6 +75,7 @@ impl SendHalf {
             state: State::Open,
             released: false,
             stopped: None,
+            reliable_size: 0,
             priority: 0,
             scheduled: false,
             wait: None,
@@ -136,12 +139,19 @@ impl SendHalf {
     }
 
     pub(super) fn on_lost(&mut self, span: StreamSpan, merge: bool) {
-        if !matches!(self.state, State::Reset { .. }) {
-            self.buffer.on_lost(span.offset..span.end(), merge);
+        let is_reset = matches!(self.state, State::Reset { .. });
+        let end = if is_reset { span.end().min(self.reliable_size) } else { span.end() };
+        if span.offset < end {
+            self.buffer.on_lost(span.offset..end, merge);
         }
         if span.fin && self.state == State::Finished(Fin::Sent) {
             self.state = State::Finished(Fin::Due);
         }
+    }
+
+    /// Whether it is finished, and has yet to be acknowledged.
+    pub(super) fn is_delivering(&self) -> bool {
+        matches!(self.state, State::Finished(_)) && !self.is_delivered()
     }
 
     /// Whether the peer has acknowledged how the stream ends, and all data before that.
@@ -150,7 +160,7 @@ impl SendHalf {
         match self.state {
             State::Open => false,
             State::Finished(fin) => fin == Fin::Acked && self.buffer.held() == 0,
-            State::Reset { acked, .. } => acked,
+            State::Reset { acked, .. } => acked && self.buffer.held() == 0,
         }
     }
 }

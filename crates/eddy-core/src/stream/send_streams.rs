@@ -25,6 +25,8 @@ pub(crate) struct SendStreams {
     pub(super) room: SendBudget,
     /// One STREAM frame a packet, always resent as it was: what quiceh needs.
     pub(super) quiceh_compat: bool,
+    /// Whether the peer takes RESET_STREAM_AT frames.
+    pub(crate) can_reset_reliably: bool,
     pub(super) bytes_sent: u64,
     pub(super) bytes_resent: u64,
 }
@@ -76,8 +78,7 @@ impl SendStreams {
 
     /// Whether a finished stream has yet to be acknowledged.
     pub(crate) fn is_delivering(&self) -> bool {
-        let is_finished = |half: &&SendHalf| matches!(half.state, State::Finished(_));
-        self.halves.values().filter(is_finished).any(|half| !half.is_delivered())
+        self.halves.values().any(SendHalf::is_delivering)
     }
 
     /// Whether some stream has used up its own limit.
@@ -163,18 +164,23 @@ impl SendStreams {
         Ok(())
     }
 
-    /// Abandons the stream unless it has been reset already.
+    /// Abandons the stream beyond its reliable size, unless it has been reset already.
     pub(super) fn reset(&mut self, id: StreamId, code: VarInt, queues: &mut PendingQueues) {
         let Some(half) = self.halves.get_mut(id) else { return };
         if matches!(half.state, State::Reset { .. }) {
             return;
         }
-        // The peer will not count the bytes that were never sent.
-        self.room.credit.used -= half.buffer.unsent();
-        self.room.held -= half.buffer.held();
-        half.buffer.abandon();
+        // A peer that has stopped the stream would discard those bytes too.
+        if !self.can_reset_reliably || half.stopped.is_some() {
+            half.reliable_size = 0;
+        }
+        let (written, held) = (half.buffer.end(), half.buffer.held());
+        half.buffer.abandon(half.reliable_size);
+        // The peer will not count the bytes that are never sent.
+        self.room.credit.used -= written - half.buffer.end();
+        self.room.held -= held - half.buffer.held();
         half.state = State::Reset { code, acked: false };
-        if std::mem::take(&mut half.scheduled) {
+        if !half.has_pending() && std::mem::take(&mut half.scheduled) {
             self.schedule.remove(half.priority, id);
         }
         if half.wait.take().is_some() {
@@ -261,7 +267,12 @@ impl SendStreams {
     pub(super) fn reset_frame(&self, id: StreamId) -> Option<Frame<'static>> {
         let half = self.halves.get(id)?;
         let State::Reset { code, acked: false } = half.state else { return None };
-        Some(Frame::ResetStream { id, code, final_size: half.buffer.end() })
+        let (final_size, reliable_size) = (half.buffer.end(), half.reliable_size);
+        // The parameters that early data relied on may have been replaced since the reset.
+        Some(match reliable_size > 0 && self.can_reset_reliably {
+            true => Frame::ResetStreamAt { id, code, final_size, reliable_size },
+            false => Frame::ResetStream { id, code, final_size },
+        })
     }
 
     #[inline]

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::ids::StreamIds;
 use super::queues::PendingQueues;
+use super::recv_half::Reset;
 use super::recv_streams::{Outcome, RecvStreams};
 use super::send_half::SendHalf;
 use super::send_streams::SendStreams;
@@ -16,13 +17,13 @@ use crate::event::Event;
 use crate::packet::builder::PacketBuilder;
 use crate::packet::record::{SentFrame, StreamControl};
 use crate::stats::Stats;
-use crate::types::{Dir, Side, StreamId};
+use crate::types::{Dir, Side, StreamId, VarInt};
 use crate::version::Version;
 use crate::wire::frame::{Frame, StreamSpan};
 use crate::wire::params::{Limits, TransportParameters};
 
-/// The longest frame that a [`StreamControl`] can become: a type and three 8-byte integers.
-const MAX_CONTROL_FRAME: usize = 25;
+/// The longest frame that a [`StreamControl`] can become: a type and four 8-byte integers.
+const MAX_CONTROL_FRAME: usize = 33;
 
 #[derive(Debug)]
 pub(crate) struct Streams {
@@ -67,6 +68,7 @@ impl Streams {
         (self.ids.reserves_zero, self.ids.quiceh_compat, self.send_streams.quiceh_compat) =
             (version.is_reversed(), quiceh_compat, quiceh_compat);
         self.peer = limits;
+        self.send_streams.can_reset_reliably = params.reset_stream_at;
         self.send_streams.room.credit.raise(limits.max_data);
         self.on_max_streams(Dir::Bi, limits.max_streams_bidi);
         self.on_max_streams(Dir::Uni, limits.max_streams_uni);
@@ -240,9 +242,10 @@ impl Streams {
     ) -> Result<(), TransportError> {
         match frame {
             Frame::ResetStream { id, code, final_size } => {
-                self.admit(id, Half::Receiving, early)?;
-                let outcome = self.recv_streams.on_reset(id, code, final_size, &mut self.queues)?;
-                self.after_receiving(id, outcome);
+                self.on_reset(id, Reset { code, reliable_size: 0 }, final_size, early)?;
+            }
+            Frame::ResetStreamAt { id, code, final_size, reliable_size } => {
+                self.on_reset(id, Reset { code, reliable_size }, final_size, early)?;
             }
             Frame::StopSending { id, code } => {
                 self.admit(id, Half::Sending, early)?;
@@ -259,6 +262,25 @@ impl Streams {
             _ => {}
         }
         Ok(())
+    }
+
+    fn on_reset(
+        &mut self,
+        id: StreamId,
+        reset: Reset,
+        final_size: u64,
+        early: bool,
+    ) -> Result<(), TransportError> {
+        self.admit(id, Half::Receiving, early)?;
+        let outcome = self.recv_streams.on_reset(id, reset, final_size, &mut self.queues)?;
+        self.after_receiving(id, outcome);
+        Ok(())
+    }
+
+    /// Ends both halves as if the peer had, and tells the peer.
+    pub(crate) fn abort(&mut self, id: StreamId, code: VarInt) {
+        self.send_streams.on_stop_sending(id, code, &mut self.queues);
+        self.recv_streams.abort(id, code, &mut self.queues);
     }
 
     fn on_max_streams(&mut self, dir: Dir, limit: u64) {

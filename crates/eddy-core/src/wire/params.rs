@@ -15,6 +15,8 @@ const PREFERRED_ADDRESS: u64 = 0x0d;
 const INITIAL_SOURCE_ID: u64 = 0x0f;
 const RETRY_SOURCE_ID: u64 = 0x10;
 const VERSION_INFORMATION: u64 = 0x11;
+/// draft-ietf-quic-reliable-stream-reset §3.
+const RESET_STREAM_AT: u64 = 0x1d;
 const INITIAL_MAX_PATH_ID: u64 = 0x3e;
 const GREASE_QUIC_BIT: u64 = 0x2ab2;
 const MIN_ACK_DELAY: u64 = 0xff04_de1b;
@@ -168,6 +170,7 @@ pub(crate) struct TransportParameters {
     pub(crate) shared_numbers: bool,
     pub(crate) disable_active_migration: bool,
     pub(crate) grease_quic_bit: bool,
+    pub(crate) reset_stream_at: bool,
     pub(crate) reverso_conforming: bool,
     /// Picks a reserved parameter to send (RFC 9000 §18.1).
     pub(crate) grease: Option<u16>,
@@ -203,6 +206,7 @@ impl TransportParameters {
         optional(VERSION_INFORMATION, self.versions.as_ref().map(|v| v.encode()).as_deref());
         optional(DISABLE_ACTIVE_MIGRATION, self.disable_active_migration.then_some(&[]));
         optional(GREASE_QUIC_BIT, self.grease_quic_bit.then_some(&[]));
+        optional(RESET_STREAM_AT, self.reset_stream_at.then_some(&[]));
         optional(REVERSO_CONFORMING, self.reverso_conforming.then_some(&[]));
         optional(SHARED_NUMBERS, self.shared_numbers.then_some(&[]));
         w
@@ -252,6 +256,7 @@ impl TransportParameters {
             SHARED_NUMBERS => self.shared_numbers = true,
             DISABLE_ACTIVE_MIGRATION => self.disable_active_migration = true,
             GREASE_QUIC_BIT => self.grease_quic_bit = true,
+            RESET_STREAM_AT => self.reset_stream_at = true,
             REVERSO_CONFORMING => self.reverso_conforming = true,
             _ => self.limits.decode(id, r)?,
         }
@@ -286,6 +291,7 @@ mod tests {
             min_ack_delay: Some(0),
             disable_active_migration: true,
             grease_quic_bit: true,
+            reset_stream_at: true,
             reverso_conforming: true,
             grease: None,
         };
@@ -295,7 +301,7 @@ mod tests {
 
     #[test]
     fn invalid_parameters_from_a_client_are_refused() {
-        let cases: [(&str, &[u8]); 14] = [
+        let cases: [(&str, &[u8]); 15] = [
             ("original_destination_connection_id", &hex!("00 00")),
             ("stateless_reset_token", &hex!("02 10 00000000000000000000000000000000")),
             ("retry_source_connection_id", &hex!("10 00")),
@@ -307,6 +313,7 @@ mod tests {
             ("a repeat", &hex!("04 01 01 04 01 01")),
             ("bytes after an integer", &hex!("04 02 0101")),
             ("a flag with a value", &hex!("0c 01 00")),
+            ("reset_stream_at with a value", &hex!("1d 01 00")),
             ("a cut-off value", &hex!("04 04 80")),
             ("a chosen version that is not available", &hex!("11 08 00000001 00000002")),
             ("min_ack_delay above max_ack_delay", &hex!("c0000000ff04de1b 04 80010000")),

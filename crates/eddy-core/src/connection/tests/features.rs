@@ -165,3 +165,21 @@ fn the_fixed_bit_varies_only_if_both_ends_grease() {
     assert!(cleared(true) > 0);
     assert_eq!(cleared(false), 0);
 }
+
+#[test]
+fn datagrams_that_do_not_fill_their_packets_leave_in_one_burst() {
+    for (version, len) in VERSIONS.into_iter().zip([700, 1000, 300]) {
+        let mut pair = Configs::only(version).transport(|t| t.pacing = false).connect();
+        let sent = (0..8).map(|index| content(len + 8).slice(index..index + len));
+        sent.clone().for_each(|datagram| pair.client().send_datagram(datagram).unwrap());
+        let (now, mut buf) = (pair.now, vec![0; 1 << 16]);
+        let burst = pair.client().poll_transmit(now, 64, &mut buf).unwrap();
+        assert!(!pair.client().has_unsent_datagrams());
+        let route = Route { local: burst.route.remote, remote: burst.route.local };
+        let batch = Batch::new(route, None, &mut buf[..burst.len], burst.segment_size);
+        pair.server().handle_batch(now, batch);
+        assert!(std::iter::from_fn(|| pair.server().recv_datagram()).eq(sent));
+        assert_eq!(pair.server().stats().datagram_bytes_received, 8 * len as u64);
+        assert_eq!(pair.client().stats().datagram_bytes_sent, 8 * len as u64);
+    }
+}

@@ -10,6 +10,7 @@ mod handshakes;
 mod hostile;
 mod moving;
 mod multipath;
+mod reliable_reset;
 mod reopening;
 mod resting;
 mod resumption;

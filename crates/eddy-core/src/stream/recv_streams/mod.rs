@@ -1,6 +1,7 @@
 //! The receiving halves of all streams, and what they share.
 
 mod growth;
+mod reset;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -13,10 +14,9 @@ use crate::buffer::pool::{Allocator, Pool};
 use crate::buffer::recv::{DecryptTarget, FreeRegion, RecvBuffer};
 use crate::config::TransportConfig;
 use crate::error::{ErrorCode, TransportError};
-use crate::event::Event;
 use crate::packet::numbering::Truncated;
 use crate::packet::record::StreamControl;
-use crate::types::{Dir, StreamId, VarInt};
+use crate::types::{Dir, StreamId};
 use crate::wire::frame::{Frame, StreamSpan};
 use growth::Growth;
 
@@ -137,35 +137,13 @@ impl RecvStreams {
             self.growth.queue(span.id);
         }
         if !half.announced && half.is_readable() {
-            half.announced = true;
-            queues.push_event(Event::Readable(span.id));
+            half.announce(span.id, queues);
         }
         if half.buffer.awaited() > span.offset || self.window.remaining() == 0 {
             half.release(&mut self.window);
             self.update_window(true, queues);
         }
         Ok(Outcome::Handled)
-    }
-
-    pub(super) fn on_reset(
-        &mut self,
-        id: StreamId,
-        code: VarInt,
-        final_size: u64,
-        queues: &mut PendingQueues,
-    ) -> Result<Outcome, TransportError> {
-        let Some(half) = self.halves.get_mut(id) else { return Ok(Outcome::Unknown) };
-        // RFC 9000 §3.2: a stream that has arrived whole may still be delivered.
-        let was_complete = half.is_complete();
-        half.admit(final_size, true, &mut self.window)?;
-        if half.state == State::Open && !was_complete {
-            half.state = State::Reset(code);
-            half.buffer.discard(&mut self.allocator);
-            if !std::mem::replace(&mut half.announced, true) {
-                queues.push_event(Event::Readable(id));
-            }
-        }
-        Ok(self.settle(id, queues))
     }
 
     pub(super) fn update_window(&mut self, starving: bool, queues: &mut PendingQueues) {
@@ -214,7 +192,12 @@ impl RecvStreams {
         };
         let complete = half.is_complete();
         let result = match half.state {
-            State::Open => access(&mut half.buffer, &mut self.allocator, complete),
+            State::Open => match access(&mut half.buffer, &mut self.allocator, complete) {
+                Err(ReadError::Blocked) => {
+                    Err(half.due_reset().map_or(ReadError::Blocked, ReadError::Reset))
+                }
+                result => result,
+            },
             State::Reset(code) => Err(ReadError::Reset(code)),
             State::Released => Err(ReadError::ClosedStream),
         };
@@ -223,24 +206,6 @@ impl RecvStreams {
             half.buffer.discard(&mut self.allocator);
         }
         (result, self.settle(id, queues))
-    }
-
-    pub(super) fn stop(
-        &mut self,
-        id: StreamId,
-        code: VarInt,
-        queues: &mut PendingQueues,
-    ) -> Outcome {
-        let Some(half) = self.halves.get_mut(id).filter(|half| half.state != State::Released)
-        else {
-            return Outcome::Unknown;
-        };
-        if half.state == State::Open && !half.is_complete() {
-            queues.push_frame(StreamControl::StopSending(id, code));
-        }
-        half.state = State::Released;
-        half.buffer.discard(&mut self.allocator);
-        self.settle(id, queues)
     }
 
     pub(super) fn max_data_frame(&mut self) -> Frame<'static> {

@@ -30,6 +30,7 @@ const TRANSPORT_CLOSE: u64 = 0x1c;
 const APPLICATION_CLOSE: u64 = 0x1d;
 const HANDSHAKE_DONE: u64 = 0x1e;
 const IMMEDIATE_ACK: u64 = 0x1f;
+const RESET_STREAM_AT: u64 = 0x24;
 const DATAGRAM: u64 = 0x30;
 const DATAGRAM_LEN: u64 = 0x31;
 const ACK_FREQUENCY: u64 = 0xaf;
@@ -75,6 +76,11 @@ impl<'a> Frame<'a> {
             ACK | ACK_ECN => Self::Ack(Ack::decode(r, ty == ACK_ECN)?),
             RESET_STREAM => {
                 Self::ResetStream { id: stream(r)?, code: code(r)?, final_size: r.varint()? }
+            }
+            RESET_STREAM_AT => {
+                let (id, code, final_size) = (stream(r)?, code(r)?, r.varint()?);
+                let reliable_size = at_most(r.varint()?, final_size)?;
+                Self::ResetStreamAt { id, code, final_size, reliable_size }
             }
             STOP_SENDING => Self::StopSending { id: stream(r)?, code: code(r)? },
             CRYPTO => {
@@ -155,6 +161,9 @@ impl Encode for Frame<'_> {
             }
             Self::ResetStream { id, code, final_size } => {
                 w.varints([RESET_STREAM, id.0, code.0, final_size]);
+            }
+            Self::ResetStreamAt { id, code, final_size, reliable_size } => {
+                w.varints([RESET_STREAM_AT, id.0, code.0, final_size, reliable_size]);
             }
             Self::StopSending { id, code } => w.varints([STOP_SENDING, id.0, code.0]),
             Self::Crypto { offset, data } => {

@@ -1,4 +1,5 @@
-//! Frames (RFC 9000 §19, RFC 9221 and the ACK frequency draft), for both directions.
+//! Frames (RFC 9000 §19, RFC 9221, and the drafts for ACK frequency and reliable stream resets), for
+//! both directions.
 
 mod codec;
 mod stream;
@@ -34,6 +35,17 @@ pub enum Frame<'a> {
         code: VarInt,
         /// How many bytes were sent on it.
         final_size: u64,
+    },
+    /// The sender abandons a stream, but still delivers its start.
+    ResetStreamAt {
+        /// The stream.
+        id: StreamId,
+        /// The application's error code.
+        code: VarInt,
+        /// How many bytes are sent on it.
+        final_size: u64,
+        /// How many of them are delivered.
+        reliable_size: u64,
     },
     /// The sender wants no more of a stream.
     StopSending {
