@@ -54,6 +54,7 @@ pub struct Connection {
     pub(crate) control: ControlReader,
     pub(crate) encoder: Encoder,
     pub(crate) decoder: Decoder,
+    pub(crate) takes_extended_connect: bool,
     /// Unsent bytes, indexed by [`CriticalStream`].
     outgoing: [BytesMut; 3],
     opened_by_peer: [bool; 3],
@@ -71,9 +72,10 @@ impl Connection {
         frame::put(control, frame::SETTINGS, &config.to_settings());
         Self {
             role,
-            control: ControlReader::new(role),
+            control: ControlReader::new(role, config.webtransport),
             encoder: Encoder::new(config),
             decoder: Decoder::new(config),
+            takes_extended_connect: config.offers_extended_connect(),
             outgoing,
             opened_by_peer: [false; 3],
             goaway_reported: None,
@@ -146,6 +148,16 @@ impl Connection {
     /// Sends a GOAWAY that excludes every request not yet accepted.
     pub fn go_away(&mut self) {
         self.send_goaway(self.next_request.min(varint::MAX - 3));
+    }
+
+    /// Whether either end has sent a GOAWAY.
+    pub(crate) fn is_shutting_down(&self) -> bool {
+        self.goaway_sent.or(self.control.goaway).is_some()
+    }
+
+    /// The stream ID after that of the last request accepted.
+    pub(crate) fn next_request(&self) -> u64 {
+        self.next_request
     }
 
     fn send_goaway(&mut self, id: u64) {

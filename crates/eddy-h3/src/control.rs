@@ -26,6 +26,8 @@ pub enum Role {
 #[derive(Debug)]
 pub(crate) struct ControlReader {
     role: Role,
+    /// Whether this end has offered WebTransport.
+    pub(crate) webtransport: bool,
     frames: FrameReader,
     /// The type of the frame whose payload is being collected.
     collecting: Option<u64>,
@@ -36,10 +38,11 @@ pub(crate) struct ControlReader {
 }
 
 impl ControlReader {
-    pub(crate) fn new(role: Role) -> Self {
+    pub(crate) fn new(role: Role, webtransport: bool) -> Self {
         let (frames, priorities) = Default::default();
         Self {
             role,
+            webtransport,
             frames,
             collecting: None,
             max_push_id: 0,
@@ -90,6 +93,7 @@ impl ControlReader {
             (frame::PUSH_PRIORITY_UPDATE, _) if self.role == Role::Server => {
                 Err(Error::connection(Code::H3_ID_ERROR, "PRIORITY_UPDATE names no promised push"))
             }
+            (frame::WT_STREAM, _) if self.webtransport => Err(frame::MISPLACED_WT_STREAM),
             _ if frame::is_known(kind) => {
                 Err(Error::unexpected("a frame that the control stream cannot carry"))
             }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-/// An HTTP/3 or QPACK error code (RFC 9114 §8.1, RFC 9204 §6).
+/// An error code of HTTP/3 (RFC 9114 §8.1), QPACK (RFC 9204 §6) or WebTransport.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Code(pub u64);
 
@@ -45,6 +45,10 @@ codes! {
     QPACK_DECOMPRESSION_FAILED = 0x200, "A field section could not be decoded.";
     QPACK_ENCODER_STREAM_ERROR = 0x201, "A bad instruction on the encoder stream.";
     QPACK_DECODER_STREAM_ERROR = 0x202, "A bad instruction on the decoder stream.";
+    WT_BUFFERED_STREAM_REJECTED = 0x3994bd84, "Too many streams wait for their WebTransport session.";
+    WT_SESSION_GONE = 0x170d7b68, "The stream's WebTransport session has ended.";
+    WT_ALPN_ERROR = 0x0817b3dd, "The server chose a protocol that the client did not offer.";
+    WT_REQUIREMENTS_NOT_MET = 0x212c0d48, "The peer lacks something that WebTransport needs.";
 }
 
 impl fmt::Debug for Code {

@@ -2,7 +2,7 @@
 
 use bytes::{Buf, BufMut, Bytes};
 
-use crate::varint;
+use crate::{Code, Error, varint};
 
 pub(crate) const DATA: u64 = 0x00;
 pub(crate) const HEADERS: u64 = 0x01;
@@ -14,6 +14,11 @@ pub(crate) const MAX_PUSH_ID: u64 = 0x0d;
 /// RFC 9218 §7.2.
 pub(crate) const PRIORITY_UPDATE: u64 = 0xf0700;
 pub(crate) const PUSH_PRIORITY_UPDATE: u64 = 0xf0701;
+/// No frame, but what a bidirectional stream of WebTransport begins with.
+pub(crate) const WT_STREAM: u64 = 0x41;
+
+pub(crate) const MISPLACED_WT_STREAM: Error =
+    Error::connection(Code::H3_FRAME_ERROR, "WT_STREAM is not at the start of a stream");
 
 /// The most bytes that a type which we send and a length take.
 pub(crate) const MAX_HEADER: usize = 9;

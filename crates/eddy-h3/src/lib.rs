@@ -34,6 +34,8 @@
 #![forbid(unsafe_code)]
 #![cfg_attr(not(feature = "session"), allow(dead_code))]
 
+mod capsule;
+pub mod connect_udp;
 mod connection;
 mod control;
 mod error;
@@ -50,12 +52,13 @@ pub mod session;
 mod settings;
 mod uni;
 mod varint;
+pub mod webtransport;
 mod writer;
 
 pub use connection::{Connection, CriticalStream, Event};
 pub use control::Role;
 pub use error::{Code, Error};
-pub use message::allows_content;
+pub use message::{ConnectProtocol, allows_content};
 pub use priority::Priority;
 pub use reader::{MessageReader, Part};
 pub use settings::Config;

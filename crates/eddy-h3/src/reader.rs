@@ -183,6 +183,9 @@ impl MessageReader {
             (frame::PUSH_PROMISE, _) if connection.role == Role::Client => {
                 Err(Error::connection(Code::H3_ID_ERROR, "push is not allowed"))
             }
+            (frame::WT_STREAM, _) if connection.control.webtransport => {
+                Err(frame::MISPLACED_WT_STREAM)
+            }
             _ if frame::is_known(kind) => {
                 Err(Error::unexpected("a frame that a request stream cannot carry"))
             }
@@ -200,13 +203,13 @@ impl MessageReader {
             return Ok(None);
         };
         self.payload = Payload::Skipped;
-        self.interpret(fields).map(Some)
+        self.interpret(fields, connection).map(Some)
     }
 
-    fn interpret(&mut self, fields: Vec<Field>) -> Result<Part, Error> {
+    fn interpret(&mut self, fields: Vec<Field>, connection: &Connection) -> Result<Part, Error> {
         match &self.phase {
             Phase::Request => {
-                let head = message::parse_request(fields)?;
+                let head = message::parse_request(fields, connection.takes_extended_connect)?;
                 self.phase = Phase::Content(Content::of_request(&head)?);
                 Ok(Part::Request(head))
             }

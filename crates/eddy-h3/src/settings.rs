@@ -2,13 +2,19 @@
 
 use std::hash::{BuildHasher, RandomState};
 
+use crate::webtransport::Draft;
 use crate::{Code, Error, varint};
 
 const QPACK_MAX_TABLE_CAPACITY: u64 = 0x01;
 const MAX_FIELD_SECTION_SIZE: u64 = 0x06;
 const QPACK_BLOCKED_STREAMS: u64 = 0x07;
+/// RFC 9220 §3.
+pub(crate) const ENABLE_CONNECT_PROTOCOL: u64 = 0x08;
 /// RFC 9297 §2.1.1.
 pub(crate) const H3_DATAGRAM: u64 = 0x33;
+
+/// The settings that can only be 0 or 1.
+const FLAGS: [u64; 3] = [ENABLE_CONNECT_PROTOCOL, H3_DATAGRAM, Draft::Current.setting()];
 
 /// What this end accepts from its peer.
 #[derive(Clone, Debug)]
@@ -23,9 +29,14 @@ pub struct Config {
     /// the peer then refers only to entries that have arrived, so no message waits for another
     /// stream. curl 8.14 sometimes never sends its entries, and such a wait would not end.
     pub qpack_blocked_streams: u16,
-    /// Whether to offer HTTP datagrams (RFC 9297), which a [`Session`](crate::session::Session)
-    /// sends and receives. The default is false.
+    /// Whether to offer HTTP datagrams (RFC 9297), which CONNECT-UDP uses. QUIC's datagrams are
+    /// then no longer the application's. The default is false.
     pub datagrams: bool,
+    /// Whether a server takes CONNECT requests with a [`ConnectProtocol`](crate::ConnectProtocol)
+    /// (RFC 9220). The default is false.
+    pub extended_connect: bool,
+    /// Whether to offer WebTransport, which implies both of the above. The default is false.
+    pub webtransport: bool,
 }
 
 impl Default for Config {
@@ -35,11 +46,21 @@ impl Default for Config {
             qpack_table_capacity: 4096,
             qpack_blocked_streams: 0,
             datagrams: false,
+            extended_connect: false,
+            webtransport: false,
         }
     }
 }
 
 impl Config {
+    pub(crate) fn offers_datagrams(&self) -> bool {
+        self.datagrams || self.webtransport
+    }
+
+    pub(crate) fn offers_extended_connect(&self) -> bool {
+        self.extended_connect || self.webtransport
+    }
+
     /// The payload of a SETTINGS frame, with a random reserved setting that keeps peers tolerant
     /// of unknown ones (§7.2.4.1).
     pub(crate) fn to_settings(&self) -> Vec<u8> {
@@ -52,7 +73,9 @@ impl Config {
             (0x1f * (random & 0xffff) + 0x21, random >> 48),
         ]
         .into_iter()
-        .chain(self.datagrams.then_some((H3_DATAGRAM, 1)))
+        .chain(self.offers_datagrams().then_some((H3_DATAGRAM, 1)))
+        .chain(self.offers_extended_connect().then_some((ENABLE_CONNECT_PROTOCOL, 1)))
+        .chain(Draft::ALL.into_iter().filter(|_| self.webtransport).map(|it| (it.setting(), 1)))
         {
             varint::put(&mut payload, id);
             varint::put(&mut payload, value);
@@ -91,7 +114,9 @@ impl PeerSettings {
                     return invalid("a setting is repeated");
                 }
                 0x00 | 0x02..=0x05 => return invalid("a setting belongs to HTTP/2"),
-                H3_DATAGRAM if value > 1 => return invalid("H3_DATAGRAM is neither 0 nor 1"),
+                _ if value > 1 && FLAGS.contains(&id) => {
+                    return invalid("a setting that is a flag is neither 0 nor 1");
+                }
                 _ => settings.push((id, value)),
             }
         }

@@ -14,6 +14,16 @@ pub(crate) fn put(out: &mut impl BufMut, value: u64) {
     }
 }
 
+/// How many bytes [`put`] writes.
+pub(crate) fn len(value: u64) -> usize {
+    match value {
+        0..0x40 => 1,
+        0x40..0x4000 => 2,
+        0x4000..0x4000_0000 => 4,
+        _ => 8,
+    }
+}
+
 /// Reads an integer that must lie wholly in `input`.
 pub(crate) fn get(input: &mut impl Buf) -> Option<u64> {
     Reader::default().read(input)

@@ -2,7 +2,8 @@
 //!
 //! A [`Server`] runs any tower service, such as an axum router. A [`Client`] sends requests over a
 //! pool of connections. Both also speak HTTP/2 and HTTP/1.1, for networks that block QUIC. Bodies
-//! stream both ways at once, without a copy. [`tls`] has the certificates and [`quic`] the
+//! stream both ways at once, without a copy. [`webtransport`] and [`connect_udp`] run on HTTP/3.
+//! [`tls`] has the certificates and [`quic`] the
 //! transport's settings, so a program names `eddy-quic` itself only to turn on its features.
 //!
 //! ```
@@ -17,6 +18,7 @@ mod blocking;
 #[cfg_attr(not(all(feature = "files", feature = "proxy")), allow(dead_code, unused_imports))]
 mod budget;
 mod client;
+pub mod connect_udp;
 mod contiguous;
 mod error;
 #[cfg(feature = "files")]
@@ -34,13 +36,18 @@ mod send;
 mod server;
 mod session;
 mod sync;
+mod tunnel;
+mod waiters;
+pub mod webtransport;
 
 pub use client::{
     AltSvcCache, Client, ClientConnection, ClientError, ClientOptions, ConnectError, Connector,
     ExtraPath, InvalidExtraPath, Link, PathChange, PathFailure, PathOptions, PathReport,
-    PathReports, Protocols, ProxyRules, Redirected, Resolver, ResponseBody, TcpLink, parse_url,
+    PathReports, Protocols, ProxyRules, Redirected, Resolver, ResponseBody, TcpLink, TunnelError,
+    parse_url,
 };
-pub use eddy_h3::{Code, Config, Error as Violation};
+pub use eddy_h3::session::{RequestError, TunnelEnd};
+pub use eddy_h3::{Code, Config, ConnectProtocol, Error as Violation};
 pub use eddy_quic::{self as quic, tls};
 pub use error::{BoxError, Error};
 #[cfg(feature = "files")]

@@ -167,6 +167,11 @@ impl Receiver {
         self.outcome = Some(Err(Error::Aborted(code)));
     }
 
+    /// Leaves the stream to its tunnel.
+    pub(crate) fn release(mut self) {
+        self.outcome = Some(Ok(()));
+    }
+
     /// Like dropping it, but discards what arrives for a while before it stops the peer.
     pub(crate) fn linger(self, limit: Duration) {
         let discard = |this: &Self, cx: Option<&Context<'_>>| {

@@ -13,7 +13,8 @@ use http::{HeaderMap, header, response};
 use http_body::{Body, Frame};
 
 use crate::error::{BoxError, Error};
-use crate::session::{RequestStream, Waiters};
+use crate::session::RequestStream;
+use crate::waiters::Waiters;
 
 /// The sending half of a request stream. Unless the whole message is sent, the stream is reset.
 #[derive(Debug)]
@@ -155,6 +156,11 @@ impl Sender {
             waiters.reader.take()
         });
         reader.into_iter().for_each(std::task::Waker::wake);
+    }
+
+    /// Leaves the stream to its tunnel.
+    pub(crate) fn release(&mut self) {
+        self.reset_code = None;
     }
 
     pub(crate) fn reset(mut self, code: Code) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::Instant;
 
-use eddy_h3::session::{Event, Session};
+use eddy_h3::session::{Event, RequestError, Session};
 use eddy_h3::{Code, Config};
 use eddy_quic::proto::{self, Connection as Quic};
 use eddy_quic::{Attached, Connection, Protocol, StreamId};
@@ -13,6 +13,7 @@ use rustc_hash::FxHashMap;
 use tokio::sync::Notify;
 
 use crate::error::{Error, wire};
+use crate::waiters::Waiters;
 
 /// The session, and who waits for it. It lives under the QUIC connection's lock.
 #[derive(Debug)]
@@ -23,21 +24,9 @@ pub(crate) struct Http3 {
     /// The requests that a server has yet to take.
     requests: VecDeque<StreamId>,
     acceptor: Option<Waker>,
-    /// Wakes a client's requests that wait for a stream.
+    /// Wakes those that wait for a new stream, or for the peer's settings.
     openable: Option<Arc<Notify>>,
-}
-
-/// The tasks of one request, and what has happened while they were not looking.
-#[derive(Debug, Default)]
-pub(crate) struct Waiters {
-    pub(crate) reader: Option<Waker>,
-    pub(crate) sender: Option<Waker>,
-    /// Whether QUIC has taken all that the sender last waited for.
-    pub(crate) was_writable: bool,
-    /// Set once this end's message has been stopped or acknowledged.
-    pub(crate) send_end: Option<Code>,
-    /// The failure of a request's body, for whoever reads the response.
-    pub(crate) upload_failure: Option<Box<Error>>,
+    pub(crate) has_had_tunnel: bool,
 }
 
 impl Protocol for Http3 {
@@ -61,6 +50,9 @@ impl Protocol for Http3 {
 impl Http3 {
     fn collect_wakers(&mut self, quic: &mut Quic, wakers: &mut Vec<Waker>) {
         while let Some(event) = self.session.poll_event() {
+            if self.has_had_tunnel {
+                self.wake_tunnels(event, wakers);
+            }
             match event {
                 Event::Request(id) => {
                     self.waiters.insert(id, Waiters::default());
@@ -79,7 +71,7 @@ impl Http3 {
                 Event::UnknownStream(id, _) => {
                     quic.recv_stream(id).stop(wire(Code::H3_STREAM_CREATION_ERROR))
                 }
-                Event::Openable | Event::GoAway(_) => {
+                Event::Openable | Event::Settings | Event::GoAway(_) => {
                     self.openable.iter().for_each(|it| it.notify_waiters())
                 }
                 Event::Closed => {
@@ -92,6 +84,27 @@ impl Http3 {
                 }
                 _ => {}
             }
+        }
+    }
+
+    fn wake_tunnels(&mut self, event: Event, wakers: &mut Vec<Waker>) {
+        let id = match event {
+            Event::Datagram(id)
+            | Event::IncomingStream(id)
+            | Event::Draining(id)
+            | Event::TunnelClosed(id)
+            | Event::Writable(id) => Some(id),
+            Event::Finished(id) | Event::Stopped(id, _) if self.waiters.contains_key(&id) => {
+                Some(id)
+            }
+            Event::Openable | Event::Finished(_) => self.session.webtransport_session(),
+            Event::DatagramSpace | Event::Closed => {
+                return self.waiters.values_mut().for_each(|it| it.wake_tunnel(event, wakers));
+            }
+            _ => None,
+        };
+        if let Some(waiters) = id.and_then(|id| self.waiters.get_mut(&id)) {
+            waiters.wake_tunnel(event, wakers);
         }
     }
 
@@ -118,20 +131,22 @@ impl Drop for CloseOnDrop {
 impl Handle {
     /// Starts HTTP/3 on an established connection.
     pub(crate) fn new(connection: Connection, config: &Config) -> Self {
-        // Nothing here would read them, and QUIC's own stay the application's.
-        let mut config = config.clone();
-        config.datagrams = false;
         Self(Arc::new(CloseOnDrop(connection.attach(|quic, now| Http3 {
-            session: Session::new(quic, now, &config),
+            session: Session::new(quic, now, config),
             waiters: FxHashMap::default(),
             requests: VecDeque::new(),
             acceptor: None,
             openable: None,
+            has_had_tunnel: false,
         }))))
     }
 
     pub(crate) fn quic(&self) -> &Connection {
         self.0.0.connection()
+    }
+
+    pub(crate) fn attached(&self) -> &Attached<Http3> {
+        &self.0.0
     }
 
     pub(crate) fn now(&self) -> Instant {
@@ -176,15 +191,23 @@ impl Handle {
         &self,
         head: &http::request::Parts,
     ) -> Result<Arc<RequestStream>, Error> {
+        let sent = self.unless_blocked(|http3, quic| {
+            let sent = http3.session.send_request(quic, head);
+            sent.inspect(|&id| _ = http3.waiters.insert(id, Waiters::default()))
+        });
+        sent.await.map(|id| self.stream(id))
+    }
+
+    /// Repeats an `attempt` while it is blocked by the peer's limit on streams, or by its settings.
+    pub(crate) async fn unless_blocked<T>(
+        &self,
+        mut attempt: impl FnMut(&mut Http3, &mut Quic) -> Result<T, RequestError>,
+    ) -> Result<T, Error> {
         let openable = self.with(|http3, _| http3.openable.get_or_insert_default().clone());
         loop {
             let changed = openable.notified();
-            let sent = self.with(|http3, quic| {
-                let sent = http3.session.send_request(quic, head);
-                sent.inspect(|&id| _ = http3.waiters.insert(id, Waiters::default()))
-            });
-            match Error::unless_blocked(sent) {
-                Poll::Ready(id) => return id.map(|id| self.stream(id)),
+            match Error::unless_blocked(self.with(&mut attempt)) {
+                Poll::Ready(result) => return result,
                 Poll::Pending => changed.await,
             }
         }

@@ -15,6 +15,7 @@ use crate::recv_stream::RecvStream;
 use crate::send_stream::SendStream;
 use crate::shared::{ConnectionInner, ConnectionRef, Signal, State};
 use crate::socket::canonical;
+use crate::stream_context::StreamContext;
 
 /// A QUIC connection. Clones are the same connection.
 ///
@@ -99,7 +100,15 @@ impl Connection {
     }
 
     fn both_halves(&self, id: StreamId) -> (SendStream, RecvStream) {
-        (SendStream::new(self.0.clone(), id), RecvStream::new(self.0.clone(), id))
+        (self.send_half(id, StreamContext::PLAIN), self.recv_half(id, StreamContext::PLAIN))
+    }
+
+    pub(crate) fn send_half(&self, id: StreamId, context: StreamContext) -> SendStream {
+        SendStream::new(self.0.clone(), id, context)
+    }
+
+    pub(crate) fn recv_half(&self, id: StreamId, context: StreamContext) -> RecvStream {
+        RecvStream::new(self.0.clone(), id, context)
     }
 
     /// Opens a stream both ways, once the peer allows one. The peer learns of it with the first write.
@@ -109,7 +118,7 @@ impl Connection {
 
     /// Opens a stream to the peer, once it allows one.
     pub async fn open_uni(&self) -> Result<SendStream, ConnectionError> {
-        Ok(SendStream::new(self.0.clone(), self.open(Dir::Uni).await?))
+        Ok(self.send_half(self.open(Dir::Uni).await?, StreamContext::PLAIN))
     }
 
     /// The next stream that the peer opens both ways.
@@ -125,13 +134,19 @@ impl Connection {
 
     /// The next stream that the peer opens towards us.
     pub async fn accept_uni(&self) -> Result<RecvStream, ConnectionError> {
-        Ok(RecvStream::new(self.0.clone(), self.accept(Dir::Uni).await?))
+        Ok(self.recv_half(self.accept(Dir::Uni).await?, StreamContext::PLAIN))
     }
 
     /// Like [`SendStream::set_priority`], for a stream whose handle is elsewhere. It does nothing
     /// unless the stream is open.
     pub fn set_stream_priority(&self, stream: StreamId, priority: i32) {
         self.0.lock().core.send_stream(stream).set_priority(priority);
+    }
+
+    /// Whether the peer takes RESET_STREAM_AT frames, so that a
+    /// [reliable boundary](SendStream::set_reliable_boundary) holds.
+    pub fn can_reset_reliably(&self) -> bool {
+        self.0.lock().core.can_reset_reliably()
     }
 
     /// Sets how many bidirectional streams the peer may have open. A lower number takes effect as

@@ -6,10 +6,13 @@ use std::marker::PhantomData;
 use std::task::Waker;
 use std::time::Instant;
 
-use eddy_core::Event;
+use eddy_core::{Event, StreamId};
 
 use crate::connection::Connection;
+use crate::recv_stream::RecvStream;
+use crate::send_stream::SendStream;
 use crate::shared::State;
+use crate::stream_context::StreamContext;
 
 /// A state machine on top of a [core connection](eddy_core::Connection).
 ///
@@ -73,6 +76,17 @@ impl<P: Protocol> Attached<P> {
     /// The time, for the core's methods that take one.
     pub fn now(&self) -> Instant {
         self.connection.shared().now()
+    }
+
+    /// A handle for the application, of a stream that the protocol has opened or accepted. Make at
+    /// most one for each stream.
+    pub fn send_stream(&self, id: StreamId, context: StreamContext) -> SendStream {
+        self.connection.send_half(id, context)
+    }
+
+    /// Like [`send_stream`](Self::send_stream), for the receiving half.
+    pub fn recv_stream(&self, id: StreamId, context: StreamContext) -> RecvStream {
+        self.connection.recv_half(id, context)
     }
 
     /// Runs `action` under the connection's lock, and has what it writes sent.

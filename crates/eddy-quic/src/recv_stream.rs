@@ -11,6 +11,7 @@ use eddy_core::{Chunk, ConnectionError, StreamId, VarInt};
 use tokio::io::{AsyncBufRead, AsyncRead, ReadBuf};
 
 use crate::shared::ConnectionRef;
+use crate::stream_context::StreamContext;
 
 /// Why a read failed.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -19,6 +20,10 @@ pub enum ReadError {
     /// The peer has abandoned the stream.
     #[error("the peer reset the stream with code {0}")]
     Reset(VarInt),
+    /// A protocol that carries the stream has ended it with this code of its own, as WebTransport
+    /// does when the session closes.
+    #[error("the stream was aborted with the protocol's code {:#x}", .0.into_inner())]
+    Aborted(VarInt),
     /// The connection ended before the stream did.
     #[error(transparent)]
     ConnectionLost(#[from] ConnectionError),
@@ -42,7 +47,7 @@ pub enum ReadError {
 impl From<ReadError> for io::Error {
     fn from(error: ReadError) -> Self {
         let kind = match error {
-            ReadError::Reset(_) => io::ErrorKind::ConnectionReset,
+            ReadError::Reset(_) | ReadError::Aborted(_) => io::ErrorKind::ConnectionReset,
             ReadError::ConnectionLost(_) => io::ErrorKind::ConnectionAborted,
             ReadError::ClosedStream => io::ErrorKind::NotConnected,
             ReadError::FinishedEarly(_) => io::ErrorKind::UnexpectedEof,
@@ -84,18 +89,28 @@ pub struct RecvStream {
     connection: Arc<ConnectionRef>,
     id: StreamId,
     early: bool,
+    /// Where the application's data begins, after a protocol's header.
+    start: u64,
     /// What `peek` has shown and is not consumed. The core has it too.
     peeked: Bytes,
     /// How the stream ended, once the core has said so and forgotten it.
     end: Option<Result<(), ReadError>>,
+    context: StreamContext,
 }
 
 type CoreResult<T> = Result<Option<T>, eddy_core::ReadError>;
 
 impl RecvStream {
-    pub(crate) fn new(connection: Arc<ConnectionRef>, id: StreamId) -> Self {
-        let early = connection.lock().core.recv_stream(id).is_early_data();
-        Self { connection, id, early, peeked: Bytes::new(), end: None }
+    pub(crate) fn new(
+        connection: Arc<ConnectionRef>,
+        id: StreamId,
+        context: StreamContext,
+    ) -> Self {
+        let (early, start) = {
+            let core = &mut connection.lock().core;
+            (core.recv_stream(id).is_early_data(), core.recv_stream(id).position())
+        };
+        Self { connection, id, early, start, peeked: Bytes::new(), end: None, context }
     }
 
     /// The stream's ID.
@@ -129,7 +144,10 @@ impl RecvStream {
                         Poll::Pending
                     }
                 },
-                Err(eddy_core::ReadError::Reset(code)) => Poll::Ready(Err(ReadError::Reset(code))),
+                Err(eddy_core::ReadError::Reset(code)) => {
+                    let own = (self.context.codes.from_wire)(code);
+                    Poll::Ready(Err(own.map_or(ReadError::Aborted(code), ReadError::Reset)))
+                }
                 Err(eddy_core::ReadError::OutOfMemory(len)) => {
                     Poll::Ready(Err(ReadError::OutOfMemory(len)))
                 }
@@ -141,7 +159,9 @@ impl RecvStream {
         }));
         match &result {
             Ok(None) => self.end = Some(Ok(())),
-            Err(error @ ReadError::Reset(_)) => self.end = Some(Err(error.clone())),
+            Err(error @ (ReadError::Reset(_) | ReadError::Aborted(_))) => {
+                self.end = Some(Err(error.clone()))
+            }
             _ => {}
         }
         Poll::Ready(result)
@@ -184,7 +204,9 @@ impl RecvStream {
     /// later ones. Each byte is given once, and those beyond a gap are copied. `None` when all
     /// have been given. Any other read then fails with [`ReadError::IllegalOrderedRead`].
     pub async fn read_unordered(&mut self, max: usize) -> Result<Option<Chunk>, ReadError> {
-        poll_fn(|cx| self.attempt(cx, |mut stream| stream.read_unordered(max))).await
+        let mut chunk = poll_fn(|cx| self.attempt(cx, |mut it| it.read_unordered(max))).await?;
+        chunk.iter_mut().for_each(|chunk| chunk.offset -= self.start);
+        Ok(chunk)
     }
 
     /// Copies bytes to `out` and returns how many. `None` at the end of the stream.
@@ -293,13 +315,17 @@ impl RecvStream {
     /// Waits until the peer resets the stream, and gives its code, without reading anything. It
     /// gives `None` once the stream has arrived whole, or has been stopped.
     pub async fn received_reset(&mut self) -> Result<Option<VarInt>, ConnectionError> {
-        if let Some(Err(ReadError::Reset(code))) = self.end {
-            return Ok(Some(code));
+        match self.end {
+            Some(Err(ReadError::Reset(code))) => return Ok(Some(code)),
+            Some(Err(ReadError::Aborted(_))) => return Ok(Some(VarInt::default())),
+            _ => {}
         }
         poll_fn(|cx| {
             let state = &mut *self.connection.lock();
             match (state.core.recv_stream(self.id).received_reset(), state.core.error()) {
-                (Ok(code), _) => Poll::Ready(Ok(code)),
+                (Ok(code), _) => {
+                    Poll::Ready(Ok(code.map(|it| self.context.codes.code_or_zero(it))))
+                }
                 (_, Some(error)) => Poll::Ready(Err(error.clone())),
                 _ => {
                     state.readers.insert(self.id, cx.waker().clone());
@@ -315,7 +341,7 @@ impl RecvStream {
         self.peeked = Bytes::new();
         self.connection.update_and_wake(|state| {
             state.readers.remove(&self.id);
-            state.core.recv_stream(self.id).stop(code);
+            state.core.recv_stream(self.id).stop(self.context.wire_code(code));
         });
     }
 }

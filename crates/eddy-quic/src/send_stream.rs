@@ -13,6 +13,7 @@ use tokio::sync::watch;
 
 use crate::shared::{ConnectionRef, State};
 use crate::stop_watches::Stopped;
+use crate::stream_context::{ErrorCodes, StreamContext};
 
 /// Why a stream takes no more data.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -21,6 +22,10 @@ pub enum WriteError {
     /// The peer wants no more, and the stream has been reset.
     #[error("the peer stopped the stream with code {0}")]
     Stopped(VarInt),
+    /// A protocol that carries the stream has ended it with this code of its own, as WebTransport
+    /// does when the session closes.
+    #[error("the stream was aborted with the protocol's code {:#x}", .0.into_inner())]
+    Aborted(VarInt),
     /// The connection has ended.
     #[error(transparent)]
     ConnectionLost(#[from] ConnectionError),
@@ -32,7 +37,7 @@ pub enum WriteError {
 impl From<WriteError> for io::Error {
     fn from(error: WriteError) -> Self {
         let kind = match error {
-            WriteError::Stopped(_) => io::ErrorKind::ConnectionReset,
+            WriteError::Stopped(_) | WriteError::Aborted(_) => io::ErrorKind::ConnectionReset,
             WriteError::ConnectionLost(_) => io::ErrorKind::ConnectionAborted,
             WriteError::ClosedStream => io::ErrorKind::BrokenPipe,
         };
@@ -61,13 +66,18 @@ pub struct SendStream {
     connection: Arc<ConnectionRef>,
     id: StreamId,
     finished: bool,
+    context: StreamContext,
 }
 
 type CoreResult<T> = Result<T, eddy_core::WriteError>;
 
 impl SendStream {
-    pub(crate) fn new(connection: Arc<ConnectionRef>, id: StreamId) -> Self {
-        Self { connection, id, finished: false }
+    pub(crate) fn new(
+        connection: Arc<ConnectionRef>,
+        id: StreamId,
+        context: StreamContext,
+    ) -> Self {
+        Self { connection, id, finished: false, context }
     }
 
     /// The stream's ID.
@@ -81,6 +91,10 @@ impl SendStream {
         cx: Option<&mut Context<'_>>,
         operation: impl FnOnce(eddy_core::SendStream<'_>) -> CoreResult<T>,
     ) -> Poll<Result<T, WriteError>> {
+        let stopped = |code| {
+            (self.context.codes.from_wire)(code)
+                .map_or(WriteError::Aborted(code), WriteError::Stopped)
+        };
         self.connection.update_and_wake(|State { core, senders, .. }| {
             let sender = senders.entry(self.id).or_default();
             if let Some(error) = core.error().filter(|_| sender.stopped.is_none()) {
@@ -93,9 +107,9 @@ impl SendStream {
                     return Poll::Pending;
                 }
                 Err(eddy_core::WriteError::Stopped(code)) => {
-                    Err(WriteError::Stopped(*sender.stopped.insert(code)))
+                    Err(stopped(*sender.stopped.insert(code)))
                 }
-                Err(_) => Err(sender.stopped.map_or(WriteError::ClosedStream, WriteError::Stopped)),
+                Err(_) => Err(sender.stopped.map_or(WriteError::ClosedStream, stopped)),
             })
         })
     }
@@ -175,8 +189,17 @@ impl SendStream {
         Ok(())
     }
 
-    /// Abandons the stream, also after [`finish`](Self::finish). Data not yet delivered is lost.
+    /// Has all that is written so far delivered even if the stream is reset or dropped later. The
+    /// peer reads that data, and then the reset. It takes a peer that
+    /// [supports this](crate::Connection::can_reset_reliably).
+    pub fn set_reliable_boundary(&mut self) {
+        self.connection.lock().core.send_stream(self.id).set_reliable_boundary();
+    }
+
+    /// Abandons the stream, also after [`finish`](Self::finish). Data not yet delivered is lost,
+    /// unless it lies before the [reliable boundary](Self::set_reliable_boundary).
     pub fn reset(&mut self, code: VarInt) {
+        let code = self.context.wire_code(code);
         self.connection.update_and_wake(|state| state.core.send_stream(self.id).reset(code));
     }
 
@@ -205,9 +228,10 @@ impl SendStream {
             None => state.stop_watches.subscribe(self.id),
             known => watch::channel(known).1,
         };
+        let codes = self.context.codes;
         async move {
             let outcome = receiver.wait_for(Option::is_some).await.ok().and_then(|it| it.clone());
-            outcome.unwrap_or(Err(ConnectionError::LocallyClosed))
+            translate(outcome.unwrap_or(Err(ConnectionError::LocallyClosed)), codes)
         }
     }
 
@@ -219,8 +243,12 @@ impl SendStream {
         if outcome.is_none() {
             sender.waker = Some(cx.waker().clone());
         }
-        outcome.map_or(Poll::Pending, Poll::Ready)
+        outcome.map_or(Poll::Pending, |outcome| Poll::Ready(translate(outcome, self.context.codes)))
     }
+}
+
+fn translate(outcome: Stopped, codes: &ErrorCodes) -> Stopped {
+    Ok(outcome?.map(|code| codes.code_or_zero(code)))
 }
 
 fn stop_outcome(State { core, senders, .. }: &mut State, id: StreamId) -> Option<Stopped> {
@@ -256,8 +284,9 @@ impl Drop for SendStream {
         self.connection.update_and_wake(|state| {
             state.senders.remove(&self.id);
             if !self.finished {
-                state.core.send_stream(self.id).reset(VarInt::default());
-                state.stop_watches.on_ended(self.id, Some(VarInt::default()));
+                let code = self.context.wire_code(VarInt::default());
+                state.core.send_stream(self.id).reset(code);
+                state.stop_watches.on_ended(self.id, Some(code));
             }
         });
     }

@@ -7,13 +7,14 @@ use crate::Config;
 use crate::qpack::{Decoder, Encoder, FieldRef};
 
 /// Names and values that have a meaning, or a place in the static table.
-const FIELDS: [(&str, &str); 14] = [
+const FIELDS: [(&str, &str); 15] = [
     (":method", "GET"),
     (":method", "CONNECT"),
     (":method", "OPTIONS"),
     (":scheme", "https"),
     (":authority", "a.test:443"),
     (":path", "/"),
+    (":protocol", "webtransport"),
     (":status", "200"),
     (":status", "103"),
     ("content-length", "5"),
@@ -26,10 +27,11 @@ const FIELDS: [(&str, &str); 14] = [
 
 pub(super) fn config(input: &mut Input<'_>) -> Config {
     Config {
-        datagrams: false,
         max_field_section_size: input.pick(&[64 << 10, 300]),
         qpack_table_capacity: input.pick(&[4096, 220, 0]),
         qpack_blocked_streams: input.pick(&[2, 0, 100]),
+        webtransport: input.flag(),
+        ..Config::default()
     }
 }
 

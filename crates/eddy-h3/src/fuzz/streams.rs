@@ -10,7 +10,7 @@ use super::input::Input;
 use crate::qpack::Encoder;
 use crate::*;
 
-const FRAME_TYPES: [u64; 10] = [0, 0, 1, 3, 4, 5, 7, 0x0d, frame::PRIORITY_UPDATE, 0x21];
+const FRAME_TYPES: [u64; 11] = [0, 0, 1, 3, 4, 5, 7, 0x0d, frame::PRIORITY_UPDATE, 0x21, 0x41];
 
 /// Nothing may panic, and it makes no difference where the bytes of a stream are cut.
 pub fn http3(data: &[u8]) {

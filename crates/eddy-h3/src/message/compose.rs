@@ -2,7 +2,7 @@
 
 use http::{HeaderMap, HeaderName, HeaderValue, Method, header, request, response};
 
-use super::{check_status, is_connection_specific, is_te_trailers};
+use super::{ConnectProtocol, check_status, is_connection_specific, is_te_trailers};
 use crate::Error;
 use crate::qpack::FieldRef;
 
@@ -21,14 +21,21 @@ pub(crate) fn request_fields<'a>(
         *scratch = format!("/{path}");
         path = scratch;
     }
+    let protocol = ConnectProtocol::of(head).map(ConnectProtocol::as_str);
     let pseudo = [
         pseudo(":method", head.method.as_str().as_bytes()),
         pseudo(":authority", authority),
         pseudo(":scheme", head.uri.scheme_str().unwrap_or("https").as_bytes()),
         pseudo(":path", path.as_bytes()),
+        pseudo(":protocol", protocol.unwrap_or_default().as_bytes()),
     ];
-    // §4.4
-    let count = if head.method == Method::CONNECT { 2 } else { 4 };
+    let count = match protocol {
+        // RFC 9220 §3
+        Some(_) => 5,
+        // §4.4
+        None if head.method == Method::CONNECT => 2,
+        None => 4,
+    };
     let regular = head.headers.iter().filter(|(name, value)| {
         *name != header::HOST && (!is_connection_specific(name) || is_te_trailers(name, value))
     });

@@ -3,6 +3,7 @@
 mod compose;
 mod content;
 mod parse;
+mod protocol;
 
 use http::{HeaderName, HeaderValue, StatusCode, header};
 
@@ -12,6 +13,7 @@ pub(crate) use compose::{regular_fields, request_fields, response_fields};
 pub(crate) use content::Content;
 pub use content::allows_content;
 pub(crate) use parse::{parse_request, parse_response, parse_trailers};
+pub use protocol::ConnectProtocol;
 
 /// §4.2. The one exception, `te: trailers` in a request, is left to the callers.
 fn is_connection_specific(name: &HeaderName) -> bool {

@@ -6,7 +6,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, Status
 use http::{Version, header, request, response};
 use percent_encoding::{AsciiSet, percent_encode};
 
-use super::{check_status, is_connection_specific, is_te_trailers};
+use super::{ConnectProtocol, check_status, is_connection_specific, is_te_trailers};
 use crate::Error;
 use crate::qpack::Field;
 
@@ -15,15 +15,23 @@ const BAD_TARGET: Error = Error::malformed("the scheme, authority or path is inv
 /// in every such set.
 const SENT_UNESCAPED: &AsciiSet = &AsciiSet::EMPTY.add(b'"').add(b'<').add(b'>').add(b'`');
 
-/// §4.3.1.
-pub(crate) fn parse_request(fields: Vec<Field>) -> Result<request::Parts, Error> {
-    let names = [":method", ":scheme", ":authority", ":path"];
-    let ([method, scheme, authority, path], headers) = split(fields, names, true)?;
+/// §4.3.1, and RFC 9220 §3 if this end has offered `extended_connect`.
+pub(crate) fn parse_request(
+    fields: Vec<Field>,
+    extended_connect: bool,
+) -> Result<request::Parts, Error> {
+    let names = [":method", ":scheme", ":authority", ":path", ":protocol"];
+    let ([method, scheme, authority, path, protocol], headers) = split(fields, names, true)?;
     let method = method.ok_or(Error::malformed(":method is missing"))?;
     let method = Method::from_bytes(&method).or(Err(Error::malformed(":method is invalid")))?;
+    let is_allowed = extended_connect && method == Method::CONNECT;
+    let protocol = protocol.map(|token| {
+        let protocol = ConnectProtocol::parse(&token).filter(|_| is_allowed);
+        protocol.ok_or(Error::malformed(":protocol is invalid, or does not belong here"))
+    });
 
     let mut target = uri::Parts::default();
-    match (method == Method::CONNECT, scheme, path) {
+    match (method == Method::CONNECT && protocol.is_none(), scheme, path) {
         // §4.4
         (true, None, None) => {
             let authority = parse_authority(authority, &headers)?;
@@ -47,6 +55,9 @@ pub(crate) fn parse_request(fields: Vec<Field>) -> Result<request::Parts, Error>
     let (mut head, ()) = Request::new(()).into_parts();
     head.uri = Uri::from_parts(target).or(Err(BAD_TARGET))?;
     (head.method, head.headers, head.version) = (method, headers, Version::HTTP_3);
+    if let Some(protocol) = protocol {
+        head.extensions.insert(protocol?);
+    }
     Ok(head)
 }
 

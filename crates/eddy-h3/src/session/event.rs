@@ -16,23 +16,52 @@ pub enum Event {
     Readable(StreamId),
     /// QUIC has taken all that was [waiting](super::Session::is_blocked) on this stream.
     Writable(StreamId),
-    /// The peer has acknowledged all of this end's message, or its reset.
+    /// The peer has acknowledged all of this end's message or WebTransport stream, or its reset.
     Finished(StreamId),
     /// This end's message has been reset with this code, since the peer wants no more of it or the
     /// request has been aborted.
     Stopped(StreamId, Code),
-    /// A client can start more requests.
+    /// A client can start more requests, or a WebTransport session can open more streams.
     Openable,
     /// The peer has opened a unidirectional stream of this type, which HTTP/3 does not define. The
     /// application reads the rest from QUIC, or stops it there (RFC 9114 §6.2).
     UnknownStream(StreamId, u64),
-    /// HTTP datagrams may have arrived. They are to be [taken](super::Session::recv_datagram) until
-    /// there is none.
-    Datagram,
+    /// This tunnel has datagrams, which are to be [taken](super::Session::recv_datagram) until there
+    /// is none.
+    Datagram(StreamId),
+    /// The queue of datagrams to send, which was full, has room.
+    DatagramSpace,
+    /// This WebTransport session has streams, which are to be
+    /// [accepted](super::Session::accept_stream) until there is none.
+    IncomingStream(StreamId),
+    /// This tunnel [is to end soon](super::Session::is_draining).
+    Draining(StreamId),
+    /// This tunnel has [ended](super::Session::tunnel_end).
+    TunnelClosed(StreamId),
     /// The peer is shutting down. A server processes no request with this stream ID or a higher one.
     GoAway(u64),
     /// The connection has [ended](super::Session::error). What had arrived can still be read.
     Closed,
+}
+
+/// Why a tunnel, such as a WebTransport session, has ended.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum TunnelEnd {
+    /// The peer has closed it. Only WebTransport carries a code and a reason.
+    #[error("the peer closed the session with code {code} and the reason {reason:?}")]
+    PeerClosed {
+        /// The application's error code, or 0.
+        code: u32,
+        /// The application's message, which may be empty.
+        reason: String,
+    },
+    /// This end has closed it.
+    #[error("the session was closed")]
+    LocallyClosed,
+    /// Its request was aborted, broke a rule or lost its connection.
+    #[error(transparent)]
+    Failed(RequestError),
 }
 
 /// Why a call for a request has failed.

@@ -5,14 +5,24 @@
 //! session's own [`Event`]s. Requests are named by their stream IDs. The session answers every
 //! violation itself, by aborting the request or by closing the connection.
 //!
+//! An extended CONNECT request that succeeds can become a [tunnel](Session::accept_tunnel), with
+//! datagrams and, for WebTransport, streams.
+//!
 //! `eddy_sim::http3` has a whole client and a whole server.
 
+mod connect;
 mod critical;
 mod datagrams;
 mod event;
 mod peer_streams;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod raw_peer;
 mod recv;
 mod send;
+#[cfg(test)]
+mod tests;
+mod tunnel;
+mod webtransport;
 
 use std::collections::VecDeque;
 use std::time::Instant;
@@ -24,10 +34,14 @@ use http::Method;
 use rustc_hash::FxHashMap;
 
 use crate::{Code, Config, Connection, CriticalStream, Error, MessageReader, Priority, Role};
+use connect::Upgrade;
 use critical::CriticalStreams;
-pub use event::{Event, RequestError};
+use datagrams::Datagrams;
+pub use event::{Event, RequestError, TunnelEnd};
 use peer_streams::PeerStream;
 use send::Sending;
+use tunnel::Tunnel;
+use webtransport::WebTransport;
 
 /// One end of an HTTP/3 connection.
 ///
@@ -46,7 +60,9 @@ pub struct Session {
     events: VecDeque<Event>,
     /// Why this end closed the connection, if the peer was at fault.
     violation: Option<Error>,
-    offers_datagrams: bool,
+    tunnels: FxHashMap<StreamId, Tunnel>,
+    datagrams: Datagrams,
+    webtransport: WebTransport,
 }
 
 /// The state of a request stream. Each direction is `None` once it has ended.
@@ -57,6 +73,8 @@ struct Request {
     /// On a server, what the request's head has said.
     method: Method,
     priority: Option<Priority>,
+    /// What an extended CONNECT asks for, on either end.
+    upgrade: Option<Upgrade>,
 }
 
 /// The form in which QUIC carries a code. Of a value that is too large it carries the low bits.
@@ -70,15 +88,21 @@ impl Session {
     /// that the connection has given earlier need not be passed on.
     pub fn new(quic: &mut Quic, now: Instant, config: &Config) -> Self {
         let role = if quic.side() == Side::Client { Role::Client } else { Role::Server };
+        let mut config = config.clone();
+        if quic.datagram_buffer() == 0 {
+            (config.datagrams, config.webtransport) = (false, false);
+        }
         let mut session = Self {
-            h3: Connection::new(role, config),
+            h3: Connection::new(role, &config),
             critical: CriticalStreams::default(),
             peer_streams: Vec::with_capacity(CriticalStream::ALL.len()),
             requests: FxHashMap::default(),
             awaiting_encoder: Vec::new(),
             events: VecDeque::new(),
             violation: None,
-            offers_datagrams: config.datagrams,
+            tunnels: FxHashMap::default(),
+            datagrams: Datagrams::new(config.offers_datagrams()),
+            webtransport: WebTransport::default(),
         };
         for event in [
             QuicEvent::Incoming(Dir::Uni),
@@ -93,6 +117,9 @@ impl Session {
 
     /// Acts on one of the connection's events.
     pub fn handle_event(&mut self, quic: &mut Quic, now: Instant, event: QuicEvent) {
+        if self.offers_webtransport() && self.handle_webtransport_event(quic, now, event) {
+            return;
+        }
         match event {
             QuicEvent::Incoming(Dir::Bi) => {
                 while let Some(id) = quic.accept(Dir::Bi) {
@@ -106,31 +133,40 @@ impl Session {
             QuicEvent::Openable(Dir::Bi) => self.events.push_back(Event::Openable),
             QuicEvent::Readable(id) if id.dir() == Dir::Uni => self.on_peer_stream_readable(id),
             QuicEvent::Readable(id) if self.requests.contains_key(&id) => {
-                self.events.push_back(Event::Readable(id));
+                match self.tunnels.get_mut(&id) {
+                    Some(tunnel) => tunnel.is_readable = true,
+                    None => self.events.push_back(Event::Readable(id)),
+                }
             }
             QuicEvent::Writable(id) => self.continue_sending(quic, id),
             QuicEvent::Stopped(id, _) if self.critical.contains(id) => {
                 self.fail(quic, now, CriticalStream::CLOSED);
             }
             QuicEvent::Stopped(id, code) if id.dir() == Dir::Bi => {
-                self.reset(quic, id, Code(code.into_inner()));
-                self.events.push_back(Event::Stopped(id, Code(code.into_inner())));
+                let code = Code(code.into_inner());
+                self.reset(quic, id, code);
+                self.events.push_back(Event::Stopped(id, code));
+                self.on_tunnel_stopped(quic, now, id, code);
             }
             QuicEvent::Finished(id) if id.dir() == Dir::Bi => {
                 self.events.push_back(Event::Finished(id))
             }
-            QuicEvent::DatagramReceived if self.offers_datagrams => {
-                self.events.push_back(Event::Datagram)
+            QuicEvent::DatagramReceived => self.sort_datagrams(quic, now),
+            QuicEvent::DatagramSpace => self.events.push_back(Event::DatagramSpace),
+            QuicEvent::Closed => {
+                self.tunnels.values_mut().for_each(|tunnel| tunnel.is_readable = true);
+                self.events.push_back(Event::Closed);
             }
-            QuicEvent::Closed => self.events.push_back(Event::Closed),
             _ => {}
         }
     }
 
-    /// Reads and writes the control and QPACK streams. Returns whether there is more to read: the
-    /// work is bounded, so that a flood on one of them does not hold up anything else.
+    /// Reads and writes the control and QPACK streams, and reads the tunnels' capsules. Returns
+    /// whether there is more to read: the work is bounded, so that a flood on one of those streams
+    /// does not hold up anything else.
     pub fn resume(&mut self, quic: &mut Quic, now: Instant) -> bool {
-        let has_more = self.read_peer_streams(quic, now);
+        let has_more = self.read_peer_streams(quic, now) | self.read_tunnels(quic, now);
+        self.reject_orphaned_streams(quic, now);
         self.flush_critical(quic);
         has_more
     }
@@ -145,6 +181,8 @@ impl Session {
         self.requests.shrink_to_fit();
         self.awaiting_encoder.shrink_to_fit();
         self.events.shrink_to_fit();
+        self.tunnels.values_mut().for_each(Tunnel::shrink_to_fit);
+        self.webtransport.shrink_to_fit();
     }
 
     fn accept_request(&mut self, quic: &mut Quic, now: Instant, id: StreamId) {
@@ -158,8 +196,9 @@ impl Session {
 
     fn insert(&mut self, id: StreamId, reader: MessageReader) {
         let (reader, sending) = (Some(reader), Some(Sending::new(id)));
-        self.requests
-            .insert(id, Box::new(Request { reader, sending, method: Method::GET, priority: None }));
+        let request =
+            Request { reader, sending, method: Method::GET, priority: None, upgrade: None };
+        self.requests.insert(id, Box::new(request));
     }
 
     /// Takes a direction out of a request, and forgets the request if that was the last.
@@ -205,12 +244,15 @@ impl Session {
     /// [`go_away`](Self::go_away) should follow after at least a round trip (RFC 9114 §5.2).
     pub fn announce_shutdown(&mut self, quic: &mut Quic) {
         self.h3.announce_shutdown();
+        self.drain_tunnels();
         self.flush_critical(quic);
     }
 
     /// Sends a GOAWAY, and rejects every request that has not had its [`Event::Request`].
-    pub fn go_away(&mut self, quic: &mut Quic) {
+    pub fn go_away(&mut self, quic: &mut Quic, now: Instant) {
+        self.accept_unidentified_as_requests(quic, now);
         self.h3.go_away();
+        self.drain_tunnels();
         self.flush_critical(quic);
     }
 

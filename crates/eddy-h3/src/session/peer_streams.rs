@@ -5,10 +5,11 @@ use std::time::Instant;
 use eddy_core::{Connection as Quic, ReadError, StreamId, VarInt};
 
 use super::{Event, Session};
+use crate::webtransport::UNI_STREAM;
 use crate::{Connection, Error, Role, UniReader};
 
 /// How many bytes of one stream are read in one call.
-const READ_BUDGET: usize = 16 << 10;
+pub(super) const READ_BUDGET: usize = 16 << 10;
 
 #[derive(Debug)]
 pub(super) struct PeerStream {
@@ -72,10 +73,14 @@ impl Session {
         let is_blocked =
             || self.requests.values().flat_map(|it| &it.reader).any(|it| it.is_blocked());
         let budget = if quic.error().is_some() && is_blocked() { usize::MAX } else { READ_BUDGET };
+        let (offers_webtransport, mut of_webtransport) = (self.offers_webtransport(), Vec::new());
         self.peer_streams.retain_mut(|stream| {
             match stream.read(quic, &mut self.h3, budget) {
                 Ok(Progress::Open) => return true,
                 Ok(Progress::Ended) => {}
+                Ok(Progress::UnknownType(UNI_STREAM)) if offers_webtransport => {
+                    of_webtransport.push(stream.id)
+                }
                 Ok(Progress::UnknownType(kind)) => {
                     self.events.push_back(Event::UnknownStream(stream.id, kind))
                 }
@@ -83,6 +88,7 @@ impl Session {
             }
             false
         });
+        of_webtransport.into_iter().for_each(|id| self.identify(quic, now, id, true));
         if !had_settings && self.h3.control.settings.is_some() {
             self.events.push_back(Event::Settings);
         }
@@ -102,6 +108,7 @@ impl Session {
             }
             crate::Event::GoAway(limit) => {
                 self.events.push_back(Event::GoAway(limit));
+                self.drain_tunnels();
                 // Reading tells the client that these are rejected.
                 let excluded = self.requests.keys().filter(|&&id| u64::from(id) >= limit);
                 let excluded = excluded.filter(|_| self.h3.role == Role::Client);

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use eddy_core::{Connection as Quic, ReadError, RecvStream, StreamId};
 use http::HeaderMap;
 
-use super::{Event, RequestError, Session, wire};
+use super::{Event, RequestError, Session, Upgrade, wire};
 use crate::{Code, Connection, MessageReader, Part, Priority, Role};
 
 /// Receiving.
@@ -92,6 +92,7 @@ impl Session {
     fn on_request_head(&mut self, quic: &mut Quic, id: StreamId, head: &http::request::Parts) {
         if let Some(request) = self.requests.get_mut(&id) {
             request.method = head.method.clone();
+            request.upgrade = Upgrade::of(head);
             request.priority = Priority::default().merge_headers(&head.headers);
         }
         self.prioritize(quic, id, &HeaderMap::new());
@@ -113,6 +114,11 @@ impl Session {
     /// How many bytes of an incomplete head or trailer section the session holds.
     pub fn buffered(&self, id: StreamId) -> usize {
         self.reader(id).map_or(0, MessageReader::buffered)
+    }
+
+    /// Whether the peer's message has yet to be read to its end, or stopped.
+    pub fn is_receiving(&self, id: StreamId) -> bool {
+        self.reader(id).is_some()
     }
 
     fn reader(&self, id: StreamId) -> Option<&MessageReader> {

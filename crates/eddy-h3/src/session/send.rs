@@ -4,7 +4,7 @@ use bytes::Bytes;
 use eddy_core::{Connection as Quic, Dir, StreamId, WriteError};
 use http::{HeaderMap, Method, request, response};
 
-use super::{Event, RequestError, Session, wire};
+use super::{Event, RequestError, Session, Upgrade, wire};
 use crate::{Code, Connection, Error, MessageReader, MessageWriter, Role};
 
 /// This end's message on a request stream.
@@ -46,6 +46,8 @@ impl Session {
     /// # Errors
     ///
     /// `Blocked` while the server allows no more streams, and `Rejected` after its GOAWAY (§5.2).
+    /// An extended CONNECT is also `Blocked` until [`Event::Settings`], and `Unsendable` unless
+    /// those allow it.
     pub fn send_request(
         &mut self,
         quic: &mut Quic,
@@ -57,8 +59,11 @@ impl Session {
             return Err(RequestError::Rejected);
         }
         self.error(quic).map_or(Ok(()), Err)?;
+        let upgrade = Upgrade::of(head);
+        upgrade.map_or(Ok(()), |upgrade| self.check_upgrade(quic, upgrade))?;
         let id = quic.open(Dir::Bi).ok_or(RequestError::Blocked)?;
         self.insert(id, MessageReader::response(id.into(), head.method.clone()));
+        upgrade.into_iter().for_each(|upgrade| self.begin_upgrade(id, upgrade));
         let sent = self.send_fields(quic, id, |writer, _, h3| writer.request(head, h3));
         if sent.is_err() {
             self.requests.remove(&id);
@@ -130,6 +135,11 @@ impl Session {
     /// follow.
     pub fn is_blocked(&self, id: StreamId) -> bool {
         self.message(id).is_some_and(|sending| !sending.backlog.is_empty())
+    }
+
+    /// Whether QUIC has yet to get this end's message whole, and it has not been reset.
+    pub fn is_sending(&self, id: StreamId) -> bool {
+        self.message(id).is_some()
     }
 
     fn message(&self, id: StreamId) -> Option<&Sending> {

@@ -13,8 +13,10 @@ use super::error::ConnectError;
 use super::multipath::{self, PathOptions, unspecified};
 use super::origin::server_name;
 use super::resolver::Resolver;
-use crate::Config;
+use crate::{ALPN, Config};
 
+/// Without one, QUIC would end a connection whose server takes long over a response.
+const KEEP_ALIVE: Duration = Duration::from_secs(5);
 /// A client that only receives would not notice by itself that a link has failed.
 const MULTIPATH_KEEP_ALIVE: Duration = Duration::from_secs(1);
 
@@ -49,6 +51,15 @@ impl Connector {
             paths: PathOptions::default(),
             resolver: Resolver::default(),
             local_ip: None,
+        }
+    }
+
+    /// Sets the ALPN list, and a keep-alive unless there is one.
+    pub(crate) fn prepare_for_long_requests(&mut self) {
+        Arc::make_mut(&mut self.quic.tls).alpn_protocols =
+            ALPN.iter().map(|&it| it.into()).collect();
+        if !self.paths.is_enabled() {
+            Arc::make_mut(&mut self.quic.transport).keep_alive.get_or_insert(KEEP_ALIVE);
         }
     }
 

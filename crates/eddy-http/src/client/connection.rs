@@ -23,7 +23,7 @@ use crate::{BoxError, Error, RecvBody};
 /// Clones share the connection, which closes when they and all bodies have been dropped.
 #[derive(Clone, Debug)]
 pub struct ClientConnection {
-    handle: Handle,
+    pub(crate) handle: Handle,
     /// Set if the endpoint was made for this connection alone.
     pub(super) endpoint: Option<Endpoint>,
     pub(super) path_reports: Option<PathReports>,

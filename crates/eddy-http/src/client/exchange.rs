@@ -3,7 +3,6 @@
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
-use std::time::Duration;
 
 use eddy_quic::{ClientConfig, rustls};
 use http::{Request, Response, StatusCode, Uri, request};
@@ -19,10 +18,7 @@ use super::pool::Pool;
 use super::redirect::{self, Redirected};
 use super::request_body::{BodySource, RequestBody};
 use super::response_body::ResponseBody;
-use crate::{ALPN, BoxError};
-
-/// Without one, QUIC would end a connection whose server takes long over a response.
-const KEEP_ALIVE: Duration = Duration::from_secs(5);
+use crate::BoxError;
 
 type Outcome = Result<Response<ResponseBody>, ClientError>;
 
@@ -68,11 +64,7 @@ impl Client {
     /// A client whose TCP connections, too, take their trust and limits from `connector`. If its
     /// transport has no keep-alive, it gets one of 5 seconds, or of 1 with [`Connector::paths`].
     pub fn with_options(mut connector: Connector, options: ClientOptions) -> Self {
-        Arc::make_mut(&mut connector.quic.tls).alpn_protocols =
-            ALPN.iter().map(|&name| name.into()).collect();
-        if !connector.paths.is_enabled() {
-            Arc::make_mut(&mut connector.quic.transport).keep_alive.get_or_insert(KEEP_ALIVE);
-        }
+        connector.prepare_for_long_requests();
         Self { pool: Pool::new(Dialer::new(connector, options)) }
     }
 

@@ -3,6 +3,7 @@
 //! | Modules | Job |
 //! |---|---|
 //! | `exchange`, `attempt`, `redirect` | [`Client`]: one request, with its retries and redirects |
+//! | `extended_connect` | requests for WebTransport and CONNECT-UDP |
 //! | `response_body`, `pool`, `dial`, `origin_pool`, `blackhole` | the use of each origin's connections, and the choice between QUIC and TCP |
 //! | `options`, `link`, `tcp`, `connect`, `connection`, `multipath`, `tunnel`, `tcp_link`, `addresses` | settings, and one connection with its paths |
 //! | `http2`, `tcp_body` | HTTP/2's requests, and the body of a response over TCP |
@@ -19,6 +20,7 @@ mod connection;
 mod dial;
 mod error;
 mod exchange;
+mod extended_connect;
 mod http2;
 mod link;
 mod multipath;
@@ -45,6 +47,7 @@ pub use connect::Connector;
 pub use connection::ClientConnection;
 pub use error::{ClientError, ConnectError};
 pub use exchange::Client;
+pub use extended_connect::TunnelError;
 pub use link::Link;
 pub use multipath::{
     ExtraPath, InvalidExtraPath, PathChange, PathFailure, PathOptions, PathReport, PathReports,

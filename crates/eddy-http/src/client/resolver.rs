@@ -30,7 +30,7 @@ impl Resolver {
         Self(Some(Arc::new(move |name, port| Box::pin(lookup(name, port)))))
     }
 
-    pub(super) async fn resolve(&self, host: &str, port: u16) -> io::Result<Vec<SocketAddr>> {
+    pub(crate) async fn resolve(&self, host: &str, port: u16) -> io::Result<Vec<SocketAddr>> {
         let name = resolver_name(host);
         let is_address = name.contains(':') || name.parse::<IpAddr>().is_ok();
         let last_label = name.trim_end_matches('.').rsplit('.').next().unwrap_or_default();

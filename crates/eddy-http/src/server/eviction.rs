@@ -87,7 +87,8 @@ impl Entry {
         let (traffic, in_quic) = match self.quic.as_ref().map(Connection::stats) {
             Some(it) => {
                 let sent = it.stream_bytes_sent - it.stream_bytes_resent;
-                (sent + it.stream_bytes_received, it.buffer_memory)
+                let datagrams = it.datagram_bytes_sent + it.datagram_bytes_received;
+                (sent + it.stream_bytes_received + datagrams, it.buffer_memory)
             }
             None => (self.account.traffic.load(Relaxed), 0),
         };

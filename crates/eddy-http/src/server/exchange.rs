@@ -15,9 +15,10 @@ use super::peer::{EarlyData, Peer};
 use super::request_body::{RequestBody, Source};
 use super::response_body::ResponseBody;
 use super::settings::Settings;
+use super::upgrade::OnUpgrade;
 use crate::budget::InFlight;
 use crate::send::announce_length;
-use crate::{BoxError, http1};
+use crate::{BoxError, ConnectProtocol, http1};
 
 /// About what a request takes in memory beside its head: its task, timers and extensions.
 pub(super) const REQUEST_STATE: usize = 6 << 10;
@@ -82,6 +83,8 @@ impl Exchange {
             tracing::warn!("short of memory: answering with 503");
             return Ok(notes.finish(unavailable(None), settings));
         }
+        let upgrade =
+            ConnectProtocol::of(&head).and_then(|_| head.extensions.get::<OnUpgrade>().cloned());
         #[cfg(feature = "axum")]
         head.extensions.insert(axum::extract::ConnectInfo(peer.address()));
         head.extensions.insert(peer);
@@ -95,7 +98,11 @@ impl Exchange {
             Err(error) => Err(error),
         };
         let answer = failure.status().map_or(answer, |status| Ok(refusal(status)));
-        let response = answer.inspect_err(|_| notes.metrics_guard.on_failure())?;
+        let mut response = answer.inspect_err(|_| notes.metrics_guard.on_failure())?;
+        if response.status().is_success() && upgrade.is_some_and(|it| !it.is_accepted()) {
+            // A route that takes any method knows nothing of tunnels.
+            response = refusal(StatusCode::METHOD_NOT_ALLOWED);
+        }
         Ok(notes.finish(response, settings))
     }
 }
@@ -177,6 +184,11 @@ fn reject_status(head: &request::Parts, has_host: bool, settings: &Settings) -> 
     }
     if http1::unknown_transfer_coding(&head.headers).is_some() {
         // RFC 9112 §6.1: the service would take coded bytes for the content.
+        return Some(StatusCode::NOT_IMPLEMENTED);
+    }
+    let is_served = |it| settings.config.extended_connect || settings.runs_tunnels_of(it);
+    if !ConnectProtocol::of(head).is_none_or(is_served) {
+        // RFC 9220 §3
         return Some(StatusCode::NOT_IMPLEMENTED);
     }
     // RFC 9112 §3.2, RFC 9113 §8.3.1

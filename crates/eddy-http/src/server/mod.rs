@@ -25,17 +25,16 @@ mod signal;
 mod socket;
 mod tcp;
 mod tcp_connection;
+mod upgrade;
 
 pub use access_log::AccessRecord;
 pub use bind::ServerBuilder;
 pub use exchange::HttpService;
 #[cfg(all(any(test, fuzzing), feature = "files", feature = "proxy"))]
 pub(crate) use exchange::complete;
-#[cfg(feature = "files")]
 pub(crate) use exchange::unavailable;
 pub use interim::Interim;
 pub use limits::Limits;
-#[cfg(feature = "files")]
 pub(crate) use peer::account_of;
 pub use peer::{EarlyData, Peer};
 #[cfg(feature = "proxy")]
@@ -43,3 +42,4 @@ pub use proxy::{InvalidUpstream, Proxy, ProxyBody};
 pub use request_body::{RequestBody, RequestBodyError};
 pub use serve::Server;
 pub use signal::shutdown_signal;
+pub(crate) use upgrade::OnUpgrade;

@@ -104,7 +104,6 @@ impl Peer {
 }
 
 /// The account of the connection that a request with these `extensions` came on.
-#[cfg(any(feature = "files", feature = "proxy"))]
 pub(crate) fn account_of(extensions: &http::Extensions) -> Arc<Account> {
     let peer = extensions.get::<Peer>();
     peer.map_or_else(Account::without_memory_limit, |peer| peer.account().clone())

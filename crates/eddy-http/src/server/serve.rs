@@ -96,6 +96,20 @@ impl Server {
         self
     }
 
+    /// Whether clients may ask for [WebTransport](crate::webtransport) sessions. Default: false.
+    #[must_use]
+    pub fn webtransport(mut self, enabled: bool) -> Self {
+        self.settings.webtransport = enabled;
+        self
+    }
+
+    /// Whether clients may ask for [UDP tunnels](crate::connect_udp). Default: false.
+    #[must_use]
+    pub fn connect_udp(mut self, enabled: bool) -> Self {
+        self.settings.connect_udp = enabled;
+        self
+    }
+
     /// Whether requests on TCP reach the service. Otherwise they get status 505, whose `alt-svc`
     /// leads to HTTP/3. The default is true, unless the transport has an extension that
     /// [protects the traffic](eddy_quic::extension::ExtensionFactory::protects_traffic).

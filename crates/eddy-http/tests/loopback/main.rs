@@ -2,8 +2,10 @@
 
 mod bodies;
 mod client;
+mod connect_udp;
 mod early_data;
 mod lifecycle;
 mod server;
 mod setup;
+mod webtransport;
 mod wire;

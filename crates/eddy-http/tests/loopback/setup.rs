@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use eddy_http::{
-    ALPN, ClientConnection, Config, Error, HttpService, RecvBody, RequestBody, Server,
+    ALPN, ClientConnection, Config, Connector, Error, HttpService, RecvBody, RequestBody, Server,
 };
 use eddy_quic::tls::{self, Identity, Trust};
 use eddy_quic::{ClientConfig, Connection, ConnectionError, Endpoint, ServerConfig};
@@ -46,6 +46,14 @@ impl Site {
         let site = Self::new();
         tokio::spawn(Server::new(site.endpoint.clone()).with_config(limits()).serve(service));
         site
+    }
+
+    pub(crate) fn connector(&self) -> Connector {
+        Connector::new(self.config.clone())
+    }
+
+    pub(crate) fn url(&self, path: &str) -> String {
+        format!("https://localhost:{}{path}", self.address.port())
     }
 
     /// A connection on which the test speaks HTTP/3 itself.

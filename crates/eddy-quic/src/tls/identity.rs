@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::RangeInclusive;
 use std::path::Path;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use rcgen::DnType;
 use rustls::InconsistentKeys;
@@ -70,10 +70,29 @@ impl Identity {
 
     /// Makes an ECDSA P-256 key and a certificate for `names`, which are DNS names or IP addresses.
     pub fn self_signed(names: &[&str]) -> Result<Self, Error> {
+        Self::generate(names, |_| {})
+    }
+
+    /// Like [`self_signed`](Self::self_signed), but valid only from a day ago and for twelve more
+    /// days. A browser takes such a certificate for WebTransport by its
+    /// [fingerprint](Self::fingerprint), in `serverCertificateHashes`.
+    pub fn short_lived(names: &[&str]) -> Result<Self, Error> {
+        const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+        Self::generate(names, |params| {
+            let now = SystemTime::now();
+            (params.not_before, params.not_after) = ((now - DAY).into(), (now + 12 * DAY).into());
+        })
+    }
+
+    fn generate(
+        names: &[&str],
+        adjust: impl FnOnce(&mut rcgen::CertificateParams),
+    ) -> Result<Self, Error> {
         let names: Vec<String> = names.iter().map(|&name| name.into()).collect();
         // rcgen's own choice is P-384, which makes every handshake slower.
         let made = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).and_then(|key| {
             let mut params = rcgen::CertificateParams::new(names)?;
+            adjust(&mut params);
             // OpenSSL finds a trusted certificate by its subject, so each needs one of its own.
             let unique = key.public_key_raw().iter().take(9).map(|byte| format!("{byte:02x}"));
             params
@@ -100,8 +119,7 @@ impl Identity {
     pub fn validity(&self) -> RangeInclusive<SystemTime> {
         let own = self.certificates.first().and_then(|der| X509::parse(der).ok());
         let seconds = own.map(|own| own.validity()).unwrap_or_default();
-        let [start, end] =
-            seconds.map(|it| SystemTime::UNIX_EPOCH + std::time::Duration::from_secs(it));
+        let [start, end] = seconds.map(|it| SystemTime::UNIX_EPOCH + Duration::from_secs(it));
         start..=end
     }
 

@@ -4,15 +4,15 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use eddy_sim::h3::session::{Event, RequestError, Session};
-use eddy_sim::h3::{Code, Config};
+use eddy_sim::h3::{Config, ConnectProtocol, Part};
 use eddy_sim::http3::{Handler, Http3};
-use eddy_sim::quic::{ConnectionError, Dir, SendDatagramError, Version};
+use eddy_sim::quic::{Dir, SendDatagramError, Version};
 use eddy_sim::{Context, Link, NodeId};
 
 use crate::pair::{MBIT, Pair, ms};
 
-/// Opens one request, on which it sends a datagram once the settings are known. Echoes datagrams
-/// on a server, and notes all that happens.
+/// Opens one tunnel once the settings are known. The server sends a datagram in it, and the client
+/// answers. Both note all that happens.
 #[derive(Default)]
 struct Probe {
     is_client: bool,
@@ -33,18 +33,30 @@ impl Handler for Probe {
         match event {
             Event::Settings if self.is_client => {
                 self.table_capacity = session.peer_setting(0x01);
-                let head = http::Request::post("https://a/").body(()).unwrap().into_parts().0;
-                session.send_request(quic, &head)?;
+                let request =
+                    http::Request::connect("https://a/").extension(ConnectProtocol::CONNECT_UDP);
+                session.send_request(quic, &request.body(()).unwrap().into_parts().0)?;
                 let id = quic.open(Dir::Uni).unwrap();
                 quic.send_stream(id).write(b"\x40\x54rest").unwrap();
             }
-            Event::Request(id) => self.sent = Some(session.send_datagram(quic, id, b"ping")),
-            Event::Datagram => {
-                while let Some((id, datagram)) = session.recv_datagram(quic, now) {
-                    if self.is_client {
-                        self.sent = Some(session.send_datagram(quic, id, b"pong"));
-                    }
-                    self.datagrams.push(datagram);
+            Event::Request(id) | Event::Readable(id) => match session.read(quic, now, id)? {
+                Some(Part::Request(head)) => {
+                    session.admit_tunnel(quic, now, id, &head)?;
+                    session.accept_tunnel(
+                        quic,
+                        now,
+                        id,
+                        &http::Response::new(()).into_parts().0,
+                    )?;
+                    self.sent = Some(session.send_datagram(quic, id, b"ping"));
+                }
+                Some(Part::Response(head)) => session.establish_tunnel(quic, now, id, &head)?,
+                other => panic!("{other:?}"),
+            },
+            Event::Datagram(id) => {
+                self.datagrams.extend(std::iter::from_fn(|| session.recv_datagram(quic, id)));
+                if self.is_client {
+                    self.sent = Some(session.send_datagram(quic, id, b"pong"));
                 }
             }
             Event::UnknownStream(id, kind) => {
@@ -61,6 +73,7 @@ fn connect(datagrams: [bool; 2]) -> (Pair, [NodeId; 2]) {
     let end = move |is_client: bool| {
         let mut config = Config::default();
         config.datagrams = datagrams[usize::from(!is_client)];
+        config.extended_connect = true;
         Http3::new(Probe { is_client, ..Probe::default() }, config)
     };
     pair.sim.listen(pair.server_host, pair.server.clone(), move || end(false));
@@ -92,20 +105,5 @@ fn datagrams_need_the_setting_at_both_ends() {
     for offers in [[true, false], [false, true]] {
         let (pair, [_, server]) = connect(offers);
         assert_eq!(probe(&pair, server).sent, Some(Err(SendDatagramError::Unsupported)));
-    }
-}
-
-#[test]
-fn a_datagram_for_no_request_is_dropped_and_a_malformed_one_closes_the_connection() {
-    for (datagram, is_malformed) in [(&b"\x09late"[..], false), (b"", true), (&[0xff; 8], true)] {
-        let (mut pair, [client, server]) = connect([true, true]);
-        pair.sim.act(client, |cx| cx.connection.send_datagram(datagram.into()).unwrap());
-        pair.sim.run_for(ms(100)).unwrap();
-        let code = match pair.sim.connection(client).error() {
-            Some(ConnectionError::PeerApplication { code, .. }) => Some(Code(code.into_inner())),
-            _ => None,
-        };
-        assert_eq!(code, is_malformed.then_some(Code::H3_DATAGRAM_ERROR));
-        assert_eq!(probe(&pair, server).datagrams.len(), 1);
     }
 }

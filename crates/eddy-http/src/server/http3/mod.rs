@@ -70,7 +70,7 @@ async fn serve_connection(incoming: Incoming, context: Context, service: impl Ht
     state.set(CONNECTION_STATE);
     let _registration = context.connections.add(account.clone(), Some(Connection::clone(&quic)));
     let (settings, peer) = (&context.settings, Peer::of_quic(&quic, account));
-    let handle = Handle::new(Connection::clone(&quic), &settings.config);
+    let handle = Handle::new(Connection::clone(&quic), &settings.http3());
     let mut draining = pin!(context.draining());
     // Boxed when it begins, so that an idle connection has no room for it.
     let mut going_away = pin!({
@@ -109,5 +109,5 @@ async fn go_away(handle: Handle) {
     handle.with(|http3, quic| http3.session.announce_shutdown(quic));
     // Long enough for a loss in each direction.
     sleep(handle.quic().rtt() * 6 + Duration::from_millis(100)).await;
-    handle.with(|http3, quic| http3.session.go_away(quic));
+    handle.with(|http3, quic| http3.session.go_away(quic, handle.now()));
 }

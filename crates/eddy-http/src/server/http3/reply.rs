@@ -9,8 +9,10 @@ use std::task::{self, Poll};
 use bytes::Buf;
 use eddy_h3::{Code, Part};
 use eddy_quic::Connection;
+use http::header::CONTENT_TYPE;
 use http::{Method, Response, StatusCode, Version, request};
 use http_body::{Body, Frame};
+use tokio::time::timeout;
 
 use crate::budget::Account;
 use crate::recv::Receiver;
@@ -20,9 +22,12 @@ use crate::server::interim::{Interim, Next};
 use crate::server::limits::{GRACE, ProgressTimeout};
 use crate::server::peer::{EarlyData, Peer};
 use crate::server::request_body::Source;
+use crate::server::response_body::ResponseBody;
 use crate::server::settings::Settings;
+use crate::server::upgrade::OnUpgrade;
 use crate::session::RequestStream;
-use crate::{BoxError, Error};
+use crate::tunnel::Tunnel;
+use crate::{BoxError, ConnectProtocol, Error, hop};
 
 /// Returns the length of the content, if the whole response has been handed to QUIC.
 pub(super) async fn respond(
@@ -44,7 +49,11 @@ pub(super) async fn respond(
             if is_early {
                 head.extensions.insert(EarlyData);
             }
-            reply.answer(head, body, peer, service).await
+            match ConnectProtocol::of(&head).is_some_and(|it| settings.runs_tunnels_of(it)) {
+                // Boxed, so that other requests have no room for it.
+                true => Box::pin(reply.answer_tunnel(&stream, head, body, peer, service)).await,
+                false => reply.answer(head, body, peer, service).await,
+            }
         }
         Ok(Err(status)) => reply.refuse(status, body).await,
         Err(error) => Err(error),
@@ -121,23 +130,70 @@ impl Reply<'_> {
     ) -> Result<(), Error> {
         let method = head.method.clone();
         let body = (!body.is_end_stream()).then(|| Arc::new(Mutex::new(body)));
-        let (source, interim) =
-            (body.clone().map_or(Source::Empty, Source::Http3), Interim::new(true));
-        let exchange = Exchange { head, source, peer, interim: interim.clone() };
-        let response = {
-            let (mut answer, mut done) = (pin!(exchange.answer(service, self.settings)), None);
-            loop {
-                match self.sender.unless_stopped(interim.next(answer.as_mut(), &mut done)).await? {
-                    Next::Interim(early) => self.send_interim(early).await?,
-                    Next::Final(response) => break response.map_err(Error::application)?,
-                }
-            }
-        };
+        let source = body.clone().map_or(Source::Empty, Source::Http3);
+        let response = self.ask_service(head, source, peer, service).await?;
         // RFC 9114 §4.1 lets a server stop an upload at once, but curl then misses the response.
         if let Some(Ok(unread)) = body.and_then(Arc::into_inner).map(Mutex::into_inner) {
             unread.linger(GRACE);
         }
         self.send(response, &method).await
+    }
+
+    /// The final response, after any interim ones have been sent.
+    async fn ask_service<S: HttpService>(
+        &mut self,
+        head: request::Parts,
+        source: Source,
+        peer: Peer,
+        service: S,
+    ) -> Result<Response<ResponseBody<S::Body>>, Error> {
+        let interim = Interim::new(true);
+        let exchange = Exchange { head, source, peer, interim: interim.clone() };
+        let (mut answer, mut done) = (pin!(exchange.answer(service, self.settings)), None);
+        loop {
+            match self.sender.unless_stopped(interim.next(answer.as_mut(), &mut done)).await? {
+                Next::Interim(early) => self.send_interim(early).await?,
+                Next::Final(response) => return response.map_err(Error::application),
+            }
+        }
+    }
+
+    /// Serves a request for WebTransport or CONNECT-UDP. It is in flight until its tunnel has ended.
+    async fn answer_tunnel(
+        &mut self,
+        stream: &Arc<RequestStream>,
+        mut head: request::Parts,
+        capsules: Receiver,
+        peer: Peer,
+        service: impl HttpService,
+    ) -> Result<(), Error> {
+        let (handle, id, upgrade) = (&stream.handle, stream.id, OnUpgrade::default());
+        let admitted = handle
+            .unless_blocked(|it, quic| it.session.admit_tunnel(quic, handle.now(), id, &head));
+        match timeout(self.settings.limits.head_timeout, admitted).await {
+            Ok(admitted) => admitted?,
+            Err(_) => return self.refuse(StatusCode::REQUEST_TIMEOUT, capsules).await,
+        }
+        head.extensions.insert(upgrade.clone());
+        let response = self.ask_service(head, Source::Empty, peer, service).await?;
+        if !response.status().is_success() {
+            capsules.linger(GRACE);
+            return self.send(response, &Method::CONNECT).await;
+        }
+        // The request is logged and counted when its body is dropped.
+        let (mut head, _body) = response.into_parts();
+        hop::remove_framing(&mut head.headers);
+        head.headers.remove(CONTENT_TYPE);
+        let tunnel = Tunnel::new(stream.clone(), |it, quic| {
+            it.accept_tunnel(quic, handle.now(), id, &head)
+        })?;
+        capsules.release();
+        self.sender.release();
+        let closed = tunnel.closed();
+        upgrade.start(tunnel);
+        closed.await;
+        self.sent = Some(0);
+        Ok(())
     }
 
     async fn refuse(&mut self, status: StatusCode, unread: Receiver) -> Result<(), Error> {

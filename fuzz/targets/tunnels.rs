@@ -1,0 +1,3 @@
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|data| eddy_h3::fuzz::tunnels(data));
