@@ -2,6 +2,7 @@
 //! the external programs.
 
 pub mod adapters;
+pub mod c_library;
 pub mod credentials;
 pub mod data;
 pub mod emulated;

@@ -41,6 +41,8 @@ pub enum Purpose {
     Streams,
     /// HTTP/3 with each stack's defaults. A request is a path, and a reply is a body.
     Http3,
+    /// WebTransport's streams, with each stack's defaults or as in `Loopback`.
+    WebTransport { benchmark: bool },
     /// Raw streams with AES-128-GCM, [`DATAGRAM`]-byte datagrams and equal, fixed windows.
     Loopback,
     /// As `Loopback`, but Eddy may have to do without guessing where v1 data belongs, or without
@@ -65,7 +67,12 @@ pub struct Setup {
 
 impl Setup {
     pub fn is_benchmark(&self) -> bool {
-        matches!(self.purpose, Purpose::Loopback | Purpose::Ablation { .. }) || self.is_in_memory()
+        matches!(
+            self.purpose,
+            Purpose::Loopback
+                | Purpose::Ablation { .. }
+                | Purpose::WebTransport { benchmark: true }
+        ) || self.is_in_memory()
     }
 
     pub fn is_in_memory(&self) -> bool {
@@ -102,7 +109,10 @@ impl Setup {
 
     pub fn alpn(&self) -> &'static [u8] {
         match self.purpose {
-            Purpose::Http3 | Purpose::Page | Purpose::Crowd { http3: true } => b"h3",
+            Purpose::Http3
+            | Purpose::Page
+            | Purpose::Crowd { http3: true }
+            | Purpose::WebTransport { .. } => b"h3",
             _ => b"harness",
         }
     }

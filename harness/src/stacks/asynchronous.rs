@@ -86,7 +86,7 @@ pub fn fetch<A: AsyncStack, S: Sink>(
     })
 }
 
-fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+pub(super) fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(async { timeout(TIME_LIMIT, work).await.context("the exchange stalled")? })
 }

@@ -138,12 +138,16 @@ impl AsyncStack for Quinn {
     }
 
     async fn receive<S: Sink>(mut stream: RecvStream) -> Result<S> {
-        let mut sink = S::default();
-        let mut chunks = [const { Bytes::new() }; 64];
-        while let Some(count) = stream.read_chunks(&mut chunks).await? {
-            chunks[..count].iter().for_each(|chunk| sink.put(chunk));
-        }
-        sink.end();
-        Ok(sink)
+        receive(&mut stream).await
     }
+}
+
+pub(super) async fn receive<S: Sink>(stream: &mut RecvStream) -> Result<S> {
+    let mut sink = S::default();
+    let mut chunks = [const { Bytes::new() }; 64];
+    while let Some(count) = stream.read_chunks(&mut chunks).await? {
+        chunks[..count].iter().for_each(|chunk| sink.put(chunk));
+    }
+    sink.end();
+    Ok(sink)
 }

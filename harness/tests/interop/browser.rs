@@ -25,7 +25,8 @@ fn reports(forced_port: impl FnOnce(u16) -> u16) -> Result<Vec<String>> {
     let mut server = Process::start(&mut gallery)?;
     let address = server.udp_address()?;
 
-    let mut command = chromium(folder.path(), &credentials)?;
+    let mut command = chromium(folder.path());
+    trust(&mut command, &fs::read_to_string(&credentials.key)?)?;
     let forced = SocketAddr::new(address.ip(), forced_port(address.port()));
     command.arg(format!("--origin-to-force-quic-on={forced}")).arg(format!("https://{address}/"));
     let mut browser = Process::start(&mut command).context("install Debian's package chromium")?;
@@ -37,10 +38,16 @@ fn reports(forced_port: impl FnOnce(u16) -> u16) -> Result<Vec<String>> {
     Ok(log.split('"').filter(|text| text.starts_with("page over ")).map(String::from).collect())
 }
 
-/// A browser with a new profile that trusts `credentials`, and can reach nothing but 127.0.0.1.
-fn chromium(home: &Path, credentials: &Credentials) -> Result<Command> {
-    let key = KeyPair::from_pem(&fs::read_to_string(&credentials.key)?)?;
-    let pin = BASE64_STANDARD.encode(digest(&SHA256, &key.subject_public_key_info()));
+/// Has the browser take, for its pages, the certificate of the key in this PEM text.
+pub fn trust(browser: &mut Command, key: &str) -> Result<()> {
+    let pin =
+        BASE64_STANDARD.encode(digest(&SHA256, &KeyPair::from_pem(key)?.subject_public_key_info()));
+    browser.arg(format!("--ignore-certificate-errors-spki-list={pin}"));
+    Ok(())
+}
+
+/// A browser with a new profile, which can reach nothing but 127.0.0.1.
+pub fn chromium(home: &Path) -> Command {
     let mut command = Command::new("chromium");
     command
         .env_clear()
@@ -51,9 +58,8 @@ fn chromium(home: &Path, credentials: &Credentials) -> Result<Command> {
         .args(["--headless", "--no-sandbox", "--disable-gpu", "--enable-logging=stderr"])
         .args(["--no-first-run", "--disable-background-networking", "--disable-component-update"])
         .args(["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"])
-        .arg(format!("--ignore-certificate-errors-spki-list={pin}"))
         .arg(format!("--user-data-dir={}", home.join("profile").display()));
-    Ok(command)
+    command
 }
 
 #[test]

@@ -2,8 +2,10 @@
 
 mod adapters;
 mod browser;
+mod c;
 mod cases;
 mod changing_links;
+mod connect_udp;
 mod copy;
 mod extensions;
 mod external;
@@ -18,3 +20,4 @@ mod qlog;
 mod qpack;
 mod serve;
 mod streams;
+mod webtransport;

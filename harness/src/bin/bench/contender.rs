@@ -29,6 +29,13 @@ pub enum Contender {
     QuicehV1,
     /// rustls over TCP (loopback only)
     Tcp,
+    /// A stream or datagrams of Eddy's WebTransport (apis only)
+    EddyWebtransport,
+    /// The `wtransport` crate (apis only)
+    Wtransport,
+    WtransportAckFrequency,
+    /// A program in C on Eddy's C library (apis only)
+    EddyC,
 }
 
 /// What a choice is called on the command line and in results.
@@ -44,7 +51,18 @@ impl Contender {
     /// Whether it is another QUIC stack, with no work added.
     pub fn is_peer(self) -> bool {
         use Contender::*;
-        matches!(self, Quinn | QuinnAckFrequency | Noq | S2n | Quiche | Quiceh | QuicehV1)
+        matches!(
+            self,
+            Quinn
+                | QuinnAckFrequency
+                | Noq
+                | S2n
+                | Quiche
+                | Quiceh
+                | QuicehV1
+                | Wtransport
+                | WtransportAckFrequency
+        )
     }
 
     /// The stack that stands for it on sockets.
@@ -59,14 +77,21 @@ impl Contender {
             Self::Quiceh => Some(Stack::Quiceh(Version::Reverso)),
             Self::QuicehV1 => Some(Stack::Quiceh(Version::V1)),
             Self::Tcp => Some(Stack::Tcp),
-            Self::EddyFromQuinn | Self::EddyFromQuiche | Self::QuinnContiguous | Self::Noq => None,
+            Self::EddyWebtransport => Some(Stack::EddyWebTransport),
+            Self::Wtransport => Some(Stack::Wtransport { ack_frequency: false }),
+            Self::WtransportAckFrequency => Some(Stack::Wtransport { ack_frequency: true }),
+            Self::EddyC
+            | Self::EddyFromQuinn
+            | Self::EddyFromQuiche
+            | Self::QuinnContiguous
+            | Self::Noq => None,
         }
     }
 
     /// The QUIC version that it must turn out to use.
     pub fn version(self) -> Option<Version> {
         match self {
-            Self::Eddy | Self::Quiceh => Some(Version::Reverso),
+            Self::Eddy | Self::EddyWebtransport | Self::Quiceh => Some(Version::Reverso),
             Self::Tcp => None,
             _ => Some(Version::V1),
         }

@@ -13,6 +13,7 @@ use harness::data::{PatternCheck, Sink, pattern};
 use harness::programs::Process;
 use harness::setup::{Purpose, Setup, TIME_LIMIT};
 use harness::stacks::Service;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::contender::Contender::{self, *};
@@ -94,27 +95,40 @@ pub struct Sample {
 
 impl Bulk {
     pub fn measure(self, credentials: &Credentials) -> Result<Sample> {
-        let side = |server: Option<&str>| {
+        between_two_cores(|server| {
             let mut command = Command::new(std::env::current_exe()?);
             command.args(["side", &self.contender.name(), &self.bytes.to_string()]);
             command.args(self.unbatched.then_some("--unbatched"));
-            Process::start(command.arg(credentials.folder()).args(server))
-        };
-        let mut sender = side(None)?;
-        let address = sender.line(|line| line.parse::<SocketAddr>().is_ok())?;
-        let mut receiver = side(Some(&address))?;
-        receiver
-            .wait(TIME_LIMIT)
-            .with_context(|| format!("the sender said: {:?}", sender.log()))?;
-        Ok(serde_json::from_str(&receiver.log())?)
+            command.arg(credentials.folder()).args(server.map(|it| it.to_string()));
+            Ok(command)
+        })
     }
 
     fn purpose(self) -> Purpose {
+        if matches!(self.contender, EddyWebtransport | Wtransport | WtransportAckFrequency) {
+            return Purpose::WebTransport { benchmark: true };
+        }
         match (self.contender != EddyV1Copy, !self.unbatched) {
             (true, true) => Purpose::Loopback,
             (speculate, batched) => Purpose::Ablation { speculate, batched },
         }
     }
+}
+
+/// Runs a sender, which prints its address, and then a receiver for that, which prints the result.
+/// Each `side` inherits a core of its own.
+pub fn between_two_cores<T: DeserializeOwned>(
+    side: impl Fn(Option<SocketAddr>) -> Result<Command>,
+) -> Result<T> {
+    let start = |server: Option<SocketAddr>| {
+        let _pinned = Pinned::to(usize::from(server.is_some()))?;
+        Process::start(&mut side(server)?)
+    };
+    let mut sender = start(None)?;
+    let address = sender.line(|line| line.parse::<SocketAddr>().is_ok())?;
+    let mut receiver = start(Some(address.parse()?))?;
+    receiver.wait(TIME_LIMIT).with_context(|| format!("the sender said: {:?}", sender.log()))?;
+    Ok(serde_json::from_str(&receiver.log())?)
 }
 
 /// One of the two processes. The sender prints its address, and the receiver a [`Sample`].
@@ -129,7 +143,6 @@ pub struct Side {
 
 impl Side {
     pub fn run(&self) -> Result<()> {
-        let _pinned = Pinned::to(usize::from(self.server.is_some()))?;
         let Bulk { contender, bytes, .. } = self.bulk;
         let stack = contender.stack().context("this contender has no sockets")?;
         let credentials = Credentials::in_folder(&self.folder);

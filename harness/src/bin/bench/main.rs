@@ -1,5 +1,6 @@
 //! Prints Eddy's speed beside its peers'. docs/benchmarks.md describes the method.
 
+mod apis;
 mod ciphers;
 mod contender;
 mod copy;
@@ -41,6 +42,8 @@ enum Child {
     #[command(hide = true)]
     Side(loopback::Side),
     #[command(hide = true)]
+    Flood(apis::FloodSide),
+    #[command(hide = true)]
     Library(servers::Library),
     #[command(hide = true)]
     Peer(network::Peer),
@@ -50,6 +53,7 @@ fn main() -> Result<()> {
     let Arguments { options, child } = Arguments::parse();
     match child {
         Some(Child::Side(side)) => side.run(),
+        Some(Child::Flood(side)) => side.run(),
         Some(Child::Library(library)) => library.run(),
         Some(Child::Peer(peer)) => peer.run(),
         None => measure(&options),
@@ -69,6 +73,7 @@ fn measure(options: &Options) -> Result<()> {
             Part::Paths => pipe::impaired::TWO_PATHS.run(options, credentials, report),
             Part::Page => pipe::page::run(options, credentials, report),
             Part::Loopback => loopback::run(options, credentials, report),
+            Part::Apis => apis::run(options, credentials, report),
             Part::Downloads => downloads::run(options, credentials, report),
             Part::Transfer => transfer::run(options, credentials, report),
             Part::Requests => servers::rates::requests(options, credentials, report),

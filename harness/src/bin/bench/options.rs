@@ -71,6 +71,8 @@ pub enum Part {
     Page,
     /// Throughput of one stream between two pinned processes
     Loopback,
+    /// WebTransport and the C API on loopback, beside a bare stream and `wtransport`
+    Apis,
     /// `eddy get` from `eddy serve`, beside curl from nginx over TCP
     Downloads,
     /// The memory and the copies of `eddy get` and `eddy serve`

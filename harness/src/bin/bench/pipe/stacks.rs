@@ -41,7 +41,12 @@ pub fn sender(contender: C, setup: &Setup) -> Result<Box<dyn End>> {
         C::Noq => Box::new(Noq::client(noq::client_config(setup)?)?),
         C::Quiche | C::EddyFromQuiche => Box::new(QuicheLike::<Quiche>::client(setup, version)?),
         C::Quiceh | C::QuicehV1 => Box::new(QuicheLike::<Quiceh>::client(setup, version)?),
-        C::S2n | C::Tcp => bail!("it needs sockets"),
+        C::S2n
+        | C::Tcp
+        | C::EddyC
+        | C::EddyWebtransport
+        | C::Wtransport
+        | C::WtransportAckFrequency => bail!("it needs sockets"),
     })
 }
 
@@ -68,6 +73,11 @@ pub fn receiver(contender: C, setup: &Setup, paths: u32) -> Result<Box<dyn End>>
         C::Noq => Box::new(Noq::server(noq::server_config(setup, paths)?, Delivery::Chunks)),
         C::Quiche => Box::new(QuicheLike::<Quiche>::server(setup, version)?),
         C::Quiceh | C::QuicehV1 => Box::new(QuicheLike::<Quiceh>::server(setup, version)?),
-        C::S2n | C::Tcp => bail!("it needs sockets"),
+        C::S2n
+        | C::Tcp
+        | C::EddyC
+        | C::EddyWebtransport
+        | C::Wtransport
+        | C::WtransportAckFrequency => bail!("it needs sockets"),
     })
 }

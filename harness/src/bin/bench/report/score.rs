@@ -17,6 +17,7 @@ pub enum Unit {
     Milliseconds,
     ProcessorSecondsAGigabyte,
     GbitASecond,
+    DatagramsASecond,
     /// For each second of processor time.
     PerCoreSecond,
 }
@@ -30,13 +31,17 @@ impl Unit {
             Self::Milliseconds => format!("{value:.1} ms"),
             Self::ProcessorSecondsAGigabyte => format!("{value:.2} s/GB"),
             Self::GbitASecond => format!("{value:.1} Gbit/s"),
-            Self::PerCoreSecond => format!("{value:.0}/s"),
+            Self::PerCoreSecond | Self::DatagramsASecond => format!("{value:.0}/s"),
         }
     }
 
     /// A figure that is larger when `value` is better.
     fn merit(self, value: f64) -> f64 {
-        if matches!(self, Self::GbitASecond | Self::PerCoreSecond) { value } else { value.recip() }
+        if matches!(self, Self::GbitASecond | Self::DatagramsASecond | Self::PerCoreSecond) {
+            value
+        } else {
+            value.recip()
+        }
     }
 }
 
