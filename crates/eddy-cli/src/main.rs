@@ -12,6 +12,7 @@ mod network;
 mod os;
 #[cfg_attr(not(feature = "plugins"), path = "plugin/absent.rs")]
 mod plugin;
+mod qlog;
 mod secret;
 mod serve;
 mod shell;
@@ -62,6 +63,8 @@ enum Command {
     Secret(secret::Args),
     /// Run downloads over a simulated network
     Sim(sim::Args),
+    /// Turn qlog files into the form that qvis opens
+    Qlog(qlog::Args),
     /// Look at Core QUIC plugins
     #[cfg(feature = "plugins")]
     #[command(subcommand, after_help = plugin::EXAMPLES)]
@@ -98,6 +101,7 @@ fn run() -> Result<(), Failure> {
         Command::Bench(args) => bench::run(args),
         Command::Secret(args) => secret::run(args),
         Command::Sim(args) => sim::run(args),
+        Command::Qlog(args) => qlog::run(args),
         #[cfg(feature = "plugins")]
         Command::Plugin(command) => plugin::run(command),
         Command::Completions(args) => completions::run(args, Cli::command()),

@@ -8,6 +8,9 @@ use crate::error::{ErrorCode, TransportError};
 use crate::packet::builder::PacketBuilder;
 use crate::wire::frame::Frame;
 
+/// While stream data waits too, datagrams go first in so many packets, and then leave one to it.
+const PACKETS_AHEAD: u8 = 3;
+
 /// Why a datagram was not queued.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -64,7 +67,10 @@ pub(crate) struct Datagrams {
     capacity: usize,
     incoming: Queue,
     outgoing: Queue,
-    sender_waits: bool,
+    /// A blocked sender waits for less than this memory in the queue. With 0 there is none.
+    awaited_level: usize,
+    /// In how many packets in a row they have gone ahead of waiting stream data.
+    packets_ahead: u8,
     /// The memory of received ones that a protocol on top has taken, and holds for the application.
     pub(crate) held_above: usize,
     pub(crate) bytes_received: u64,
@@ -77,7 +83,8 @@ impl Datagrams {
             capacity,
             incoming: Queue::default(),
             outgoing: Queue::default(),
-            sender_waits: false,
+            awaited_level: 0,
+            packets_ahead: 0,
             held_above: 0,
             bytes_received: 0,
             bytes_sent: 0,
@@ -123,14 +130,17 @@ impl Datagrams {
         self.incoming.pop().map(|(data, is_early_data)| ReceivedDatagram { data, is_early_data })
     }
 
+    /// The queue counts as full from `limit` bytes on, if that is less than its capacity.
     pub(crate) fn send(
         &mut self,
         data: Bytes,
         max_len: Option<usize>,
+        limit: usize,
     ) -> Result<(), SendDatagramError> {
         check_size(&data, max_len)?;
-        if self.outgoing.memory >= self.capacity {
-            self.sender_waits = true;
+        let limit = limit.min(self.capacity);
+        if self.outgoing.memory >= limit {
+            self.awaited_level = self.awaited_level.max(limit);
             return Err(SendDatagramError::Blocked);
         }
         self.outgoing.push(data, false);
@@ -155,9 +165,18 @@ impl Datagrams {
 
     /// Whether a blocked sender should try again. True once for each time that it was blocked.
     pub(crate) fn take_space_signal(&mut self) -> bool {
-        let ready = self.sender_waits && self.outgoing.memory < self.capacity;
-        self.sender_waits &= !ready;
+        let ready = self.outgoing.memory < self.awaited_level;
+        if ready {
+            self.awaited_level = 0;
+        }
         ready
+    }
+
+    /// Whether the next packet is left to stream data, which a steady sender would otherwise starve.
+    pub(crate) fn yields_packet(&mut self, has_stream_data: bool) -> bool {
+        let yields = has_stream_data && self.packets_ahead == PACKETS_AHEAD;
+        self.packets_ahead = if has_stream_data && !yields { self.packets_ahead + 1 } else { 0 };
+        yields
     }
 
     pub(crate) fn has_frames(&self) -> bool {

@@ -193,6 +193,9 @@ pub enum ConnectionError {
     /// The handshake's first datagrams could not be sent, or an ICMP error came back for them.
     #[error(transparent)]
     Unreachable(Unreachable),
+    /// Nothing can arrive any more, as when the tunnel that was the endpoint's socket has ended.
+    #[error("the endpoint's socket has failed")]
+    SocketFailed,
     /// The server refused early data, and now has another protocol or lower limits than those
     /// under which it was written, so it cannot be sent again. A new connection will work.
     #[error("the server refused early data that cannot be sent again")]

@@ -81,6 +81,8 @@ pub struct PathStats {
     pub min_rtt: Duration,
     /// The congestion window, in bytes.
     pub window: u64,
+    /// What its controller [calls the state](crate::congestion::Controller::state) that it is in.
+    pub congestion_state: &'static str,
     /// Bytes sent and neither acknowledged nor lost.
     pub in_flight: u64,
     /// The largest UDP payload in use.

@@ -61,21 +61,25 @@ impl Config {
         self.extended_connect || self.webtransport
     }
 
-    /// The payload of a SETTINGS frame, with a random reserved setting that keeps peers tolerant
-    /// of unknown ones (§7.2.4.1).
-    pub(crate) fn to_settings(&self) -> Vec<u8> {
-        let random = RandomState::new().hash_one(());
-        let mut payload = Vec::new();
-        for (id, value) in [
+    /// The IDs and values of the settings to send.
+    pub(crate) fn settings(&self) -> impl Iterator<Item = (u64, u64)> {
+        [
             (QPACK_MAX_TABLE_CAPACITY, self.qpack_table_capacity.into()),
             (MAX_FIELD_SECTION_SIZE, self.max_field_section_size.into()),
             (QPACK_BLOCKED_STREAMS, self.qpack_blocked_streams.into()),
-            (0x1f * (random & 0xffff) + 0x21, random >> 48),
         ]
         .into_iter()
         .chain(self.offers_datagrams().then_some((H3_DATAGRAM, 1)))
         .chain(self.offers_extended_connect().then_some((ENABLE_CONNECT_PROTOCOL, 1)))
         .chain(Draft::ALL.into_iter().filter(|_| self.webtransport).map(|it| (it.setting(), 1)))
+    }
+
+    /// The payload of a SETTINGS frame, with a random reserved setting that keeps peers tolerant
+    /// of unknown ones (§7.2.4.1).
+    pub(crate) fn to_settings(&self) -> Vec<u8> {
+        let random = RandomState::new().hash_one(());
+        let mut payload = Vec::new();
+        for (id, value) in self.settings().chain([(0x1f * (random & 0xffff) + 0x21, random >> 48)])
         {
             varint::put(&mut payload, id);
             varint::put(&mut payload, value);
@@ -86,7 +90,7 @@ impl Config {
 
 /// The settings in the peer's SETTINGS frame, each with its ID.
 #[derive(Debug)]
-pub(crate) struct PeerSettings(Box<[(u64, u64)]>);
+pub(crate) struct PeerSettings(pub(crate) Box<[(u64, u64)]>);
 
 impl PeerSettings {
     pub(crate) fn get(&self, id: u64) -> Option<u64> {

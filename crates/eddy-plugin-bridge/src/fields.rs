@@ -48,7 +48,11 @@ impl Stack for Fields<'_, '_> {
                 true
             }
             (Field::Recovery(CongestionWindow), Value::Usize(size)) => self.view.set_window(size),
-            (Field::Recovery(Ssthresh), Value::Usize(size)) => self.view.set_threshold(size),
+            // A controller without a threshold has no slow start for it to end.
+            (Field::Recovery(Ssthresh), Value::Usize(size)) => {
+                self.view.set_threshold(size);
+                true
+            }
             (Field::Recovery(field), Value::Duration(time)) => {
                 let part = match field {
                     LatestRtt => RttPart::Latest,
@@ -164,7 +168,7 @@ fn kind_of(space: Space) -> PacketKind {
 }
 
 /// A plugin would cut a larger size down to its low 32 bits. `None` is unlimited.
-fn size(bytes: Option<u64>) -> Value {
+pub(crate) fn size(bytes: Option<u64>) -> Value {
     Value::Usize(bytes.unwrap_or(u64::MAX).min(u32::MAX.into()))
 }
 

@@ -17,6 +17,7 @@
 
 #![forbid(unsafe_code)]
 
+mod algorithms;
 mod attached;
 mod clock;
 mod control;

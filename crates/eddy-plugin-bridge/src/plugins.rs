@@ -5,10 +5,13 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
+use eddy_core::congestion::Controller;
 use eddy_core::extension::{Extension, ExtensionFactory};
+use eddy_core::multipath::Scheduler;
 use eddy_plugin::abi::{Timestamp, Value};
 use eddy_plugin::{Plugin, PluginSet};
 
+use crate::algorithms::{PluginController, PluginScheduler, Roles};
 use crate::attached::{Attached, Setup};
 use crate::fields::Printer;
 
@@ -16,7 +19,7 @@ use crate::fields::Printer;
 ///
 /// It goes in [`TransportConfig::extension`](eddy_core::TransportConfig::extension).
 pub struct Plugins {
-    set: RwLock<PluginSet>,
+    roles: RwLock<Roles>,
     controls: Vec<(u64, Vec<Value>)>,
     printer: Printer,
     /// The first connection's time of day, and how many have begun.
@@ -27,7 +30,7 @@ impl Plugins {
     /// What the plugins print goes to `tracing`, at the info level.
     pub fn new(set: PluginSet) -> Self {
         let printer = Arc::new(|plugin: &str, text: &str| tracing::info!(plugin, "{text}"));
-        Self { set: RwLock::new(set), controls: Vec::new(), printer, simulated: None }
+        Self { roles: RwLock::new(Roles::of(set)), controls: Vec::new(), printer, simulated: None }
     }
 
     /// Has each connection call `plugin_control_<id>` once, as soon as its plugin is enabled.
@@ -48,19 +51,27 @@ impl Plugins {
         Self { simulated: Some((origin, AtomicU32::new(0))), ..self }
     }
 
-    fn current(&self) -> PluginSet {
-        self.set.read().unwrap_or_else(PoisonError::into_inner).clone()
+    /// The plugins of one role, if there are any.
+    fn current(&self, role: fn(&Roles) -> &PluginSet) -> Option<PluginSet> {
+        let roles = self.roles.read().unwrap_or_else(PoisonError::into_inner);
+        Some(role(&roles)).filter(|set| !set.plugins().is_empty()).cloned()
+    }
+
+    /// The time of day at which a controller or a scheduler starts, and where it prints.
+    fn surroundings(&self) -> (Timestamp, Printer) {
+        let now = self.simulated.as_ref().map_or_else(Timestamp::now, |(first, _)| *first);
+        (now, self.printer.clone())
     }
 
     /// Changes what new connections get. The others keep their plugins.
     pub fn replace(&self, set: PluginSet) {
-        *self.set.write().unwrap_or_else(PoisonError::into_inner) = set;
+        *self.roles.write().unwrap_or_else(PoisonError::into_inner) = Roles::of(set);
     }
 }
 
 impl ExtensionFactory for Plugins {
     fn extension(&self) -> Option<Box<dyn Extension>> {
-        let set = Some(self.current()).filter(|set| !set.plugins().is_empty())?;
+        let set = self.current(|it| &it.extension)?;
         let origin = self.simulated.as_ref().map(|(first, count)| {
             let later = Duration::from_secs(count.fetch_add(1, Ordering::Relaxed).into());
             Timestamp(first.0.saturating_add(later))
@@ -69,13 +80,30 @@ impl ExtensionFactory for Plugins {
         Some(Box::new(Attached::new(Setup { set, controls, printer, origin })))
     }
 
+    fn controller(
+        &self,
+        configured: Box<dyn Controller>,
+        datagram_size: u64,
+    ) -> Box<dyn Controller> {
+        let Some(plugin) = self.current(|it| &it.controller) else { return configured };
+        Box::new(PluginController::new(plugin, configured, datagram_size, self.surroundings()))
+    }
+
+    fn scheduler(&self, configured: Box<dyn Scheduler>) -> Box<dyn Scheduler> {
+        let Some(plugin) = self.current(|it| &it.scheduler) else { return configured };
+        Box::new(PluginScheduler::new(plugin, configured, self.surroundings()))
+    }
+
     fn protects_traffic(&self) -> bool {
-        self.current().plugins().iter().any(Plugin::protects_traffic)
+        self.current(|it| &it.all)
+            .is_some_and(|set| set.plugins().iter().any(Plugin::protects_traffic))
     }
 }
 
 impl fmt::Debug for Plugins {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Plugins").field(&self.current().plugins()).finish()
+        f.debug_tuple("Plugins")
+            .field(&self.current(|it| &it.all).as_ref().map(PluginSet::plugins))
+            .finish()
     }
 }

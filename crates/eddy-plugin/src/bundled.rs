@@ -7,8 +7,15 @@ macro_rules! bundle {
 }
 
 /// The name and the code of each bundled plugin.
-pub static BUNDLED: &[(&str, &[u8])] =
-    bundle!["ack-logger", "bdp-frame", "dummy-frame", "privacy-padding", "probe-path",];
+pub static BUNDLED: &[(&str, &[u8])] = bundle![
+    "ack-logger",
+    "bdp-frame",
+    "dummy-frame",
+    "newreno",
+    "privacy-padding",
+    "probe-path",
+    "round-robin",
+];
 
 pub(crate) fn names() -> String {
     BUNDLED.iter().map(|&(name, _)| name).collect::<Vec<_>>().join(", ")

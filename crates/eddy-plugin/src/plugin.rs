@@ -71,6 +71,11 @@ impl Plugin {
         &self.code.entry_points
     }
 
+    /// Whether it defines `routine`.
+    pub fn defines(&self, routine: Routine) -> bool {
+        self.entry_points().iter().any(|it| (it.anchor, it.routine) == (Anchor::Define, routine))
+    }
+
     /// Whether traffic should not go round it: it sends PADDING frames, or says so by exporting a
     /// routine named `protects_traffic`, which is never called.
     pub fn protects_traffic(&self) -> bool {

@@ -44,6 +44,12 @@ impl PluginSet {
         &self.plugins
     }
 
+    /// Those of the plugins that are `wanted`, under the same limits.
+    pub fn subset(&self, wanted: impl Fn(&Plugin) -> bool) -> Self {
+        let plugins = self.plugins.iter().filter(|it| wanted(it)).cloned();
+        Self::new(plugins, self.roster.limits.clone()).expect("a part of a set fits together too")
+    }
+
     /// Instantiates the plugins for a connection, and runs their `init`. Do that before the
     /// connection's transport parameters are encoded.
     ///

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use eddy_core::multipath::PathId;
 use eddy_core::observe::Packet;
-use eddy_core::{ConnectionError, ErrorCode, PacketKind, PathStats};
+use eddy_core::{ConnectionError, ErrorCode, PacketKind, PathStats, Side};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
@@ -14,6 +14,17 @@ use crate::frame::{Hex, LoggedFrame, Raw, UNKNOWN, error_name};
 /// To the microsecond.
 pub(crate) fn millis(time: Duration) -> f64 {
     time.as_micros() as f64 / 1000.0
+}
+
+pub(crate) fn side_name(side: Side) -> &'static str {
+    match side {
+        Side::Client => "client",
+        Side::Server => "server",
+    }
+}
+
+pub(crate) fn initiator(is_local: bool) -> &'static str {
+    if is_local { "local" } else { "remote" }
 }
 
 /// qlog has no field for it, so it is left out where there may be only one path.
@@ -57,7 +68,16 @@ impl<'a> LoggedPacket<'a> {
 }
 
 fn frames<S: Serializer>(packet: &Packet<'_>, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_seq(packet.frames().map(LoggedFrame))
+    serializer.collect_seq(packet.all_frames().map(LoggedFrame))
+}
+
+#[derive(Serialize)]
+pub(crate) struct StateChange {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) path_id: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) old: Option<&'static str>,
+    pub(crate) new: &'static str,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 
 use eddy_core::multipath::PathStatus;
-use eddy_core::observe::{Ack, Frame, PathFrame, StreamSpan};
+use eddy_core::observe::{Ack, AnyFrame, Frame, PathFrame, StreamSpan};
 use eddy_core::{Dir, ErrorCode};
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
@@ -21,12 +21,19 @@ macro_rules! put {
     }};
 }
 
-pub(crate) struct LoggedFrame<'a>(pub(crate) Frame<'a>);
+pub(crate) struct LoggedFrame<'a>(pub(crate) AnyFrame<'a>);
 
 impl Serialize for LoggedFrame<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut map = serializer.serialize_map(None)?;
-        match self.0 {
+        let frame = match self.0 {
+            AnyFrame::Known(frame) => frame,
+            AnyFrame::Extension { ty, body } => {
+                put!(map, frame_type: UNKNOWN, frame_type_bytes: ty, raw: Raw::payload(body.len()));
+                return map.end();
+            }
+        };
+        match frame {
             Frame::Ack(ack) => put_ack(&mut map, &ack)?,
             Frame::Stream(StreamSpan { id, offset, len, fin }, _) => {
                 put!(map, frame_type: "stream", stream_id: u64::from(id), offset: offset, fin: fin);
@@ -195,7 +202,7 @@ impl Raw {
         Self { length: Some(len), payload_length: None }
     }
 
-    fn payload(len: usize) -> Self {
+    pub(crate) fn payload(len: usize) -> Self {
         Self { length: None, payload_length: Some(len) }
     }
 }
@@ -242,7 +249,7 @@ mod tests {
             (close(ErrorCode::from_tls_alert(42), b""), "error_code: Some(298)"),
             (close(ErrorCode::NO_ERROR, b"\xff\x1e"), r#"reason_bytes: Some("ff1e")"#),
         ] {
-            let json = serde_json::to_string(&LoggedFrame(frame)).unwrap();
+            let json = serde_json::to_string(&LoggedFrame(AnyFrame::Known(frame))).unwrap();
             let read = format!("{:?}", serde_json::from_str::<QuicFrame>(&json).unwrap());
             assert!(read.contains(expected), "{json} was read as {read}");
         }

@@ -13,19 +13,24 @@
 //! # Format
 //!
 //! Files are JSON text sequences (RFC 7464) in the schema that version 0.18 of Cloudflare's `qlog`
-//! crate reads; tools that know only qlog 0.3 will not. Times are milliseconds since the connection
+//! crate reads. [`Qvis`] turns them into qlog 0.3, which qvis reads. Times are milliseconds since the connection
 //! began.
 //!
 //! | Event, after `quic:` | When |
 //! |---|---|
 //! | `connection_started`, `tuple_assigned` | the first addresses, and each move to others |
 //! | `version_information`, `alpn_information` | the handshake is complete |
+//! | `parameters_set` | each end's transport parameters |
 //! | `packet_sent`, `packet_received` | each packet, with its frames |
 //! | `packet_lost`, `packet_dropped` | a packet is declared lost, or is discarded on arrival |
 //! | `recovery_metrics_updated` | the round-trip time, the window or the bytes in flight change |
+//! | `congestion_state_updated` | the controller enters another state |
 //! | `mtu_updated` | the largest datagram changes |
 //! | `key_updated` | each key update, once for each direction |
 //! | `connection_closed` | the connection ends |
+//!
+//! HTTP/3 adds `http3:parameters_set`, and `frame_created` and `frame_parsed` for heads, trailers and
+//! each piece of content. A plugin's frame appears as `unknown`, with its type and length.
 //!
 //! Three things go beyond the schema:
 //!
@@ -34,8 +39,9 @@
 //!   their type and `name`, and ACK_FREQUENCY with its fields.
 //! - What belongs to one of several paths has a `path_id`.
 //!
-//! Keys, tokens and the contents of streams and datagrams are never written. Addresses,
-//! connection IDs and the reason for closing are.
+//! Keys, tokens and the contents of streams and datagrams are never written, and nor are a
+//! request's path and the values of header fields, but for a few such as the method, the status and
+//! the length. Addresses, connection IDs and the reason for closing are.
 //!
 //! # Files
 //!
@@ -57,6 +63,9 @@
 mod event;
 mod file;
 mod frame;
+mod http3;
+mod parameters;
+mod qvis;
 mod trace;
 
 use std::io;
@@ -68,6 +77,7 @@ use eddy_core::observe::{Observer, ObserverFactory};
 use eddy_core::{ConnectionId, Side};
 
 use file::{Folder, Limits, MIN_SIZE};
+pub use qvis::Qvis;
 use trace::Trace;
 
 /// One file is enough for a download of over 20 GB.
@@ -122,11 +132,7 @@ impl Qlog {
 
 impl ObserverFactory for Qlog {
     fn observer(&self, side: Side, id: ConnectionId, now: Instant) -> Option<Box<dyn Observer>> {
-        let side = match side {
-            Side::Client => "client",
-            Side::Server => "server",
-        };
-        let file = self.folder.new_file(side, self.limits)?;
+        let file = self.folder.new_file(event::side_name(side), self.limits)?;
         Some(Box::new(Trace::new(file, side, id, now)))
     }
 }

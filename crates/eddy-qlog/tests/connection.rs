@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 
 use eddy_core::observe::ObserverFactory;
 use eddy_core::{ConnectionId, Side, Stats, TransportConfig, VarInt, Version};
-use eddy_qlog::Qlog;
+use eddy_qlog::{Qlog, Qvis};
+use eddy_sim::http3::{Answer, Get, Http3};
 use eddy_sim::transfer::{Download, Serve};
 use eddy_sim::{Link, Simulation};
 use qlog::events::quic::QuicFrame;
@@ -152,6 +153,111 @@ impl Log {
     }
 }
 
+/// Each end logs what the other does, and no token.
+fn check_parameters(logs: [&Log; 2]) {
+    let [client, server] = logs.map(|log| {
+        let sets = log.events.iter().filter_map(|event| match &event.data {
+            EventData::QuicParametersSet(it) => Some(serde_json::to_value(it).unwrap()),
+            _ => None,
+        });
+        let split =
+            |mut set: Value| (set.as_object_mut().unwrap().remove("initiator").unwrap(), set);
+        sets.map(split).unzip::<_, _, Vec<_>, Vec<_>>()
+    });
+    assert_eq!([client.0, server.0], [["local", "remote"], ["remote", "local"]]);
+    assert_eq!(client.1, server.1);
+    assert_eq!(client.1[1]["initial_max_data"], 8 << 20);
+    assert!(client.1[1]["stateless_reset_token"].is_null());
+}
+
+fn check_old_form(dir: &Path, logs: [&Log; 2]) {
+    use qlog_03::events::quic::QuicFrame::Stream;
+    use qlog_03::events::{Event, EventData::*};
+    let (mut output, mut paths) = (Vec::new(), files(dir));
+    paths.sort_by_key(|path| path.to_string_lossy().ends_with("server.sqlog"));
+    let mut qvis = Qvis::new(&mut output);
+    paths.iter().for_each(|path| qvis.add("\"", &fs::read(path).unwrap()[..]).unwrap());
+    qvis.finish().unwrap();
+    let file: Value = serde_json::from_slice(&output).unwrap();
+    assert_eq!(file["qlog_version"], "0.3");
+    for (index, log) in logs.into_iter().enumerate() {
+        let (events, mut bytes) = (file["traces"][index]["events"].as_array().unwrap(), [0; 2]);
+        assert_eq!(events.len(), log.events.len());
+        let is_shown = |it: &&Value| {
+            ["transport:pa", "recovery:"]
+                .iter()
+                .any(|name| it["name"].as_str().unwrap().starts_with(name))
+                && it["name"] != "transport:packet_dropped"
+        };
+        for event in events.iter().filter(is_shown) {
+            let read: Event =
+                serde_json::from_value(event.clone()).unwrap_or_else(|e| panic!("{e}: {event}"));
+            let (total, frames) = match read.data {
+                PacketSent(packet) => (&mut bytes[0], packet.frames.unwrap().to_vec()),
+                PacketReceived(packet) => (&mut bytes[1], packet.frames.unwrap()),
+                _ => continue,
+            };
+            *total += frames
+                .iter()
+                .map(|it| if let Stream { length, .. } = it { *length } else { 0 })
+                .sum::<u64>();
+        }
+        assert_eq!(bytes, log.stream_bytes());
+    }
+}
+
+#[test]
+fn only_a_log_is_turned_into_the_old_form_and_its_last_record_may_be_cut() {
+    let add =
+        |log: &str| Qvis::new(Vec::new()).add("", log.as_bytes()).map_err(|it| it.to_string());
+    let start = "\x1e{\"file_schema\":\"\"}\n";
+    assert_eq!(add(&format!("{start}\x1e{{\"time\":")), Ok(()));
+    for wrong in ["", "{}\n", "\x1e[]\n", "text\n"] {
+        assert!(add(wrong).unwrap_err().starts_with("line 1 "), "{wrong}");
+    }
+    for wrong in ["7", "{}", r#"{"name":"a:b","data":{"frames":[1]}}"#] {
+        assert!(
+            add(&format!("{start}\x1e{wrong}\n")).unwrap_err().starts_with("line 2 "),
+            "{wrong}"
+        );
+    }
+}
+
+#[test]
+fn http3_is_logged_without_the_paths_of_its_requests() {
+    let (dir, mut sim) = (tempfile::tempdir().unwrap(), Simulation::new(1));
+    let [from, to] = ["192.0.2.1:1024", "192.0.2.2:443"].map(|text| text.parse().unwrap());
+    let [_, host] = [from, to].map(|address| sim.add_host(address, Default::default()));
+    let (mut client, mut server) = (sim.tls().client(), sim.tls().server());
+    Arc::make_mut(&mut client.transport).observer = Some(Arc::new(Qlog::new(&dir).unwrap()));
+    server.transport = client.transport.clone();
+    sim.listen(host, server, || Http3::new(Answer::default(), Default::default()));
+    let node = sim.connect(from, to, client, Http3::new(Get::new([123_456]), Default::default()));
+    let is_done = |sim: &Simulation| sim.application::<Http3<Get>>(node).handler.is_done();
+    sim.run_until(Duration::from_secs(9), is_done).unwrap();
+    drop(sim);
+    for (side, request, response) in
+        [("client", "created", "parsed"), ("server", "parsed", "created")]
+    {
+        let log = Log::read(dir.path(), side);
+        let frames = |verb: &str| -> Vec<Value> {
+            let events = log.events.iter().map(|it| serde_json::to_value(it).unwrap());
+            events
+                .filter(|it| it["name"] == format!("http3:frame_{verb}"))
+                .map(|it| it["data"]["frame"].clone())
+                .collect()
+        };
+        let (request, response) = (&frames(request)[0]["headers"], frames(response));
+        assert_eq!(
+            [&request[0]["value"], &request[3]["name"], &request[3]["value"]],
+            ["GET", ":path", "[redacted]"]
+        );
+        assert_eq!(response[0]["headers"][0]["value"], "200");
+        let content = response[1..].iter().map(|it| it["raw"]["payload_length"].as_u64().unwrap());
+        assert_eq!((content.sum::<u64>(), log.count("http3:parameters_set")), (123_456, 2));
+    }
+}
+
 fn check_logs(version: Version) {
     let dir = tempfile::tempdir().unwrap();
     let stats = download(Qlog::new(dir.path()).unwrap(), version, || {});
@@ -173,6 +279,13 @@ fn check_logs(version: Version) {
         assert_eq!(u32::from_str_radix(&chosen.unwrap(), 16), Ok(version.number()));
     }
     assert!(client.count("packet_dropped") > 0);
+    check_parameters([&client, &server]);
+    let states = server.events.iter().filter_map(|event| match &event.data {
+        EventData::QuicCongestionStateUpdated(it) => Some(&*it.new),
+        _ => None,
+    });
+    assert_eq!(states.take(2).collect::<Vec<_>>(), ["startup", "drain"]);
+    check_old_form(dir.path(), [&client, &server]);
     for name in
         ["packet_lost", "recovery_metrics_updated", "mtu_updated", "key_updated", "tuple_assigned"]
     {

@@ -81,12 +81,14 @@ mod node;
 #[doc(hidden)]
 pub mod plot;
 mod scenario;
+pub mod series;
 mod simulation;
 pub mod study;
 pub mod text;
 mod timers;
 mod tls;
 pub mod transfer;
+pub mod workload;
 
 pub use application::{Application, Context};
 pub use eddy_core as quic;
@@ -95,6 +97,6 @@ pub use failure::{Cause, Failure};
 pub use link::{CoDel, CrossTraffic, EcnPolicy, Link, LinkStats, Policer, Trace};
 pub use network::{Access, Datagram, Fate, HostId, LinkId, Network};
 pub use node::NodeId;
-pub use scenario::{Flow, FlowReport, Rebind, Report, Sample, Scenario};
+pub use scenario::{Flow, FlowReport, Path, Rebind, Report, Sample, Scenario};
 pub use simulation::Simulation;
 pub use tls::Tls;

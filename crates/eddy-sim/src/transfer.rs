@@ -74,6 +74,7 @@ pub struct Download {
     /// What flow control has kept back of the requests.
     unsent: BTreeMap<StreamId, Bytes>,
     finished: usize,
+    received: u64,
     /// The paths that have yet to be opened.
     routes: Vec<Route>,
 }
@@ -83,12 +84,19 @@ impl Download {
     pub fn new(sizes: impl IntoIterator<Item = u64>) -> Self {
         let responses = sizes.into_iter().map(|size| Response { size, ..Response::default() });
         let (streams, unsent, routes) = Default::default();
-        Self { responses: responses.collect(), streams, unsent, finished: 0, routes }
+        Self { responses: responses.collect(), streams, unsent, finished: 0, received: 0, routes }
     }
 
     /// Also opens a path over each of these `routes` as early as it can, if the server allows.
     pub fn with_paths(self, routes: Vec<Route>) -> Self {
         Self { routes, ..self }
+    }
+
+    /// Asks for more.
+    pub(crate) fn request(&mut self, cx: &mut Context<'_>, sizes: Vec<u64>) {
+        self.responses
+            .extend(sizes.into_iter().map(|size| Response { size, ..Response::default() }));
+        self.open(cx);
     }
 
     /// One for each size.
@@ -98,7 +106,7 @@ impl Download {
 
     /// The bytes read so far, of all responses.
     pub fn received(&self) -> u64 {
-        self.responses.iter().map(|response| response.received).sum()
+        self.received
     }
 
     /// Whether every response has ended.
@@ -144,6 +152,7 @@ impl Download {
                 Ok(Some(data)) if content.matches(offset, &data) => {
                     response.first_byte.get_or_insert(cx.elapsed());
                     response.received += data.len() as u64;
+                    self.received += data.len() as u64;
                 }
                 Ok(None) if offset == response.size => {
                     response.finished = Some(cx.elapsed());

@@ -1,10 +1,11 @@
 //! Stands in for this module in a build without plugins, which has none of their flags.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use eddy_quic::extension::ExtensionFactory;
 
-use crate::failure::Failure;
+use crate::failure::{Exit, Failure};
 
 type Factory = Option<Arc<dyn ExtensionFactory>>;
 
@@ -24,12 +25,28 @@ impl PluginArgs {
         Ok(false)
     }
 
-    pub(crate) fn simulated(&self, _seed: u64) -> Result<Factory, Failure> {
-        Ok(None)
+    pub(crate) fn for_simulation(&self, others: &[&PathBuf]) -> Result<Simulated, Failure> {
+        others
+            .is_empty()
+            .then_some(Simulated)
+            .ok_or_else(|| Exit::Usage.with("this build has no plugins"))
     }
 
     pub(crate) fn check(&self) -> Result<(), Failure> {
         Ok(())
+    }
+}
+
+pub(crate) struct Simulated;
+
+impl Simulated {
+    pub(crate) fn factory(
+        &self,
+        _own: &[PathBuf],
+        _seed: u64,
+        _number: u64,
+    ) -> Result<Factory, Failure> {
+        Ok(None)
     }
 }
 

@@ -1,11 +1,12 @@
 //! `--plugin` and the flags that go with it.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use clap::ValueEnum;
 use eddy_quic::extension::ExtensionFactory;
-use eddy_quic::plugin::abi::{Anchor, Routine, Timestamp, Value};
+use eddy_quic::plugin::abi::{Routine, Timestamp, Value};
 use eddy_quic::plugin::{Limits, Plugin, PluginSet, Plugins};
 
 use crate::failure::{Exit, Failure, note};
@@ -15,7 +16,7 @@ use crate::units;
 #[command(next_help_heading = "Plugins")]
 pub(crate) struct PluginArgs {
     /// Run a Core QUIC plugin on each connection: a .wasm file, or ack-logger, bdp-frame,
-    /// dummy-frame, privacy-padding or probe-path. Repeatable
+    /// dummy-frame, newreno, privacy-padding, probe-path or round-robin. Repeatable
     #[arg(long = "plugin", value_name = "PLUGIN")]
     plugins: Vec<PathBuf>,
     /// Let plugins create and replace files in this folder
@@ -100,11 +101,17 @@ impl PluginArgs {
         }
     }
 
-    /// Like [`factory`](Self::factory), with a time of day that depends only on `seed`.
-    pub(crate) fn simulated(&self, seed: u64) -> Result<Factory, Failure> {
-        let origin = std::time::Duration::new(1_700_000_000, (seed % 1_000_000_000) as u32);
-        let plugins = self.is_used().then(|| self.load()).transpose()?;
-        Ok(plugins.map(|it| Arc::new(it.with_simulated_clock(Timestamp(origin))) as _))
+    /// Compiles the plugins for simulations: those of the flags, and the `others` that a scenario names.
+    pub(crate) fn for_simulation(&self, others: &[&PathBuf]) -> Result<Simulated, Failure> {
+        let mut compiled = BTreeMap::new();
+        for name in self.plugins.iter().chain(others.iter().copied()) {
+            if !compiled.contains_key(name) {
+                compiled.insert(name.clone(), self.plugin(name)?);
+            }
+        }
+        self.check_names(&compiled.iter().collect::<Vec<_>>())?;
+        self.create_folder()?;
+        Ok(Simulated { args: self.clone(), compiled })
     }
 
     /// Whether the plugins can be loaded. Their folder is not created for this.
@@ -116,34 +123,49 @@ impl PluginArgs {
         }
     }
 
+    fn create_folder(&self) -> Result<(), Failure> {
+        let create = |folder| {
+            std::fs::create_dir_all(folder).map_err(|e| Failure::file("create", folder, e))
+        };
+        self.plugin_dir.as_deref().map_or(Ok(()), create)
+    }
+
     fn load(&self) -> Result<Plugins, Failure> {
-        if let Some(folder) = &self.plugin_dir {
-            std::fs::create_dir_all(folder).map_err(|e| Failure::file("create", folder, e))?;
-        }
-        let plugins = Plugins::new(self.compile()?)
-            .with_printer(|plugin, text| note(format_args!("{plugin}: {text}")));
-        Ok(self
-            .plugin_control
+        self.create_folder()?;
+        Ok(self.with_controls(self.compile()?))
+    }
+
+    fn with_controls(&self, set: PluginSet) -> Plugins {
+        let plugins =
+            Plugins::new(set).with_printer(|plugin, text| note(format_args!("{plugin}: {text}")));
+        self.plugin_control
             .iter()
-            .fold(plugins, |it, (id, inputs)| it.with_control(*id, &inputs[..])))
+            .fold(plugins, |it, (id, inputs)| it.with_control(*id, &inputs[..]))
     }
 
     fn compile(&self) -> Result<PluginSet, Failure> {
+        let plugins: Vec<_> =
+            self.plugins.iter().map(|it| self.plugin(it)).collect::<Result<_, _>>()?;
+        self.check_names(&self.plugins.iter().zip(&plugins).collect::<Vec<_>>())?;
+        self.set_of(plugins)
+    }
+
+    /// Whether the denials and the controls are meant for some of these `plugins`.
+    fn check_names(&self, plugins: &[(&PathBuf, &Plugin)]) -> Result<(), Failure> {
         let mut named = self.plugin_deny.iter().filter_map(|denial| denial.plugin.as_ref());
-        if let Some(stranger) = named.find(|it| !self.plugins.contains(it)) {
+        if let Some(stranger) = named.find(|name| plugins.iter().all(|it| it.0 != *name)) {
             let message =
                 format!("--plugin-deny names {}, but no --plugin does", stranger.display());
             return Err(Exit::Usage.with(message));
         }
-        let plugins: Vec<_> =
-            self.plugins.iter().map(|it| self.plugin(it)).collect::<Result<_, _>>()?;
-        for (id, _) in &self.plugin_control {
-            let (routine, mut entry_points) =
-                (Routine::Control(*id), plugins.iter().flat_map(Plugin::entry_points));
-            if !entry_points.any(|it| (it.anchor, it.routine) == (Anchor::Define, routine)) {
-                return Err(Exit::Usage.with(format_args!("no plugin defines {routine}")));
-            }
+        let mut controls = self.plugin_control.iter().map(|(id, _)| Routine::Control(*id));
+        match controls.find(|&routine| !plugins.iter().any(|it| it.1.defines(routine))) {
+            Some(routine) => Err(Exit::Usage.with(format_args!("no plugin defines {routine}"))),
+            None => Ok(()),
         }
+    }
+
+    fn set_of(&self, plugins: Vec<Plugin>) -> Result<PluginSet, Failure> {
         let mut limits = Limits::default();
         limits.window = self.plugin_max_window.unwrap_or(limits.window);
         Ok(PluginSet::new(plugins, limits)?)
@@ -165,5 +187,33 @@ impl PluginArgs {
             }
         }
         Ok(plugin)
+    }
+}
+
+/// Plugins that have been compiled once for any number of simulations.
+pub(crate) struct Simulated {
+    args: PluginArgs,
+    compiled: BTreeMap<PathBuf, Plugin>,
+}
+
+impl Simulated {
+    /// For an end that has its `own` plugins after those of the flags. Its time of day depends only on
+    /// the run's `seed` and the end's `number`.
+    pub(crate) fn factory(
+        &self,
+        own: &[PathBuf],
+        seed: u64,
+        number: u64,
+    ) -> Result<Factory, Failure> {
+        let names =
+            self.args.plugins.iter().chain(own.iter().filter(|it| !self.args.plugins.contains(it)));
+        let plugins: Vec<_> = names.filter_map(|name| self.compiled.get(name).cloned()).collect();
+        if plugins.is_empty() {
+            return Ok(None);
+        }
+        let origin =
+            std::time::Duration::new(1_700_000_000 + 10 * number, (seed % 1_000_000_000) as u32);
+        let plugins = self.args.with_controls(self.args.set_of(plugins)?);
+        Ok(Some(Arc::new(plugins.with_simulated_clock(Timestamp(origin)))))
     }
 }

@@ -9,7 +9,7 @@ use eddy_quic::plugin::{BUNDLED, LoadError, Plugin};
 
 use crate::failure::{Exit, Failure};
 use crate::files;
-pub(crate) use flags::PluginArgs;
+pub(crate) use flags::{PluginArgs, Simulated};
 
 pub(crate) const EXAMPLES: &str = "\
 Examples:

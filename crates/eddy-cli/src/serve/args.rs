@@ -56,6 +56,10 @@ pub(crate) struct Args {
     /// Answer a returning client's GET and other safe requests in 0-RTT, a round trip sooner
     #[arg(long)]
     pub(super) early_data: bool,
+    /// Keep the tickets for 0-RTT in this folder, so that it works after a restart, and on every
+    /// server that shares the folder
+    #[arg(long, value_name = "DIR", requires = "early_data", conflicts_with = "client_ca")]
+    pub(super) ticket_dir: Option<PathBuf>,
     #[command(flatten)]
     pub(super) credentials: CredentialArgs,
     #[command(flatten)]
@@ -81,7 +85,9 @@ impl Args {
         site.keep_outside("--access-log", self.access_log())?;
         site.keep_outside("--lb-key-file", self.fleet.balancer_key())?;
         let store = Store::in_data_directory().map(Store::into_folder);
-        site.hide(self.credentials.secrets().chain(store.as_deref()).chain(config.path()));
+        let secrets =
+            self.credentials.secrets().chain(store.as_deref()).chain(self.ticket_dir.as_deref());
+        site.hide(secrets.chain(config.path()));
         Ok(site)
     }
 }

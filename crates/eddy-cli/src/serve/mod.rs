@@ -28,6 +28,7 @@ use std::{env, thread};
 use eddy_http::{Code, Server, ServerBuilder};
 use eddy_quic::rustls::KeyLogFile;
 use eddy_quic::rustls::crypto::aws_lc_rs::Ticketer;
+use eddy_quic::tls::TicketFolder;
 use eddy_quic::{Endpoint, EndpointConfig, Secrets, ServerConfig, VarInt};
 use eddy_transfer::fs::durable::{self, Access};
 use tokio::time::timeout;
@@ -134,6 +135,11 @@ fn server_config(
     tls.key_log = Arc::new(KeyLogFile::new());
     if args.early_data {
         tls.max_early_data_size = u32::MAX;
+    }
+    if let Some(path) = &args.ticket_dir {
+        let folder =
+            TicketFolder::open(path).map_err(|e| Failure::file("keep tickets in", path, e))?;
+        tls.session_storage = Arc::new(folder);
     }
     if tls.session_storage.can_cache() && !args.early_data {
         // Clients keep these tickets. Stored ones would pin the pages of connections that have left.

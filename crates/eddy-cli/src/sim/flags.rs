@@ -19,13 +19,18 @@ impl Flags {
     }
 }
 
+/// `--plugin` comes with the other commands' flags for plugins.
+fn settings() -> impl Iterator<Item = &'static Setting> {
+    SETTINGS.iter().filter(|setting| setting.name != "plugin")
+}
+
 fn long(name: &str) -> String {
     name.replace('_', "-")
 }
 
 fn flag(setting: &Setting) -> Arg {
     let heading = match setting.scope {
-        Scope::Link => "Link, in both directions",
+        Scope::Link => "Link, in both directions of the first path",
         Scope::Flow => "Flows",
         _ => "Run",
     };
@@ -55,7 +60,7 @@ fn flag(setting: &Setting) -> Arg {
 
 impl clap::Args for Flags {
     fn augment_args(command: Command) -> Command {
-        command.args(SETTINGS.iter().map(flag))
+        command.args(settings().map(flag))
     }
 
     fn augment_args_for_update(command: Command) -> Command {
@@ -72,7 +77,7 @@ impl clap::FromArgMatches for Flags {
             };
             values.into_iter().map(|value| (setting.name, value))
         };
-        Ok(Self(SETTINGS.iter().flat_map(given).collect()))
+        Ok(Self(settings().flat_map(given).collect()))
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use eddy_sim::quic::ZeroRtt;
 use eddy_sim::quic::congestion::Algorithm;
+use eddy_sim::quic::{PathStats, ZeroRtt};
 use eddy_sim::{FlowReport, LinkStats, Sample};
 use serde_json::{Value, json};
 
@@ -17,7 +17,12 @@ pub(super) fn render(Outcome { algorithms, report, .. }: &Outcome) -> Value {
         "flows": report.flows.iter().zip(algorithms).map(flow).collect::<Value>(),
         "down": link(&report.down),
         "up": link(&report.up),
+        "more_paths": report.more_paths.iter().map(path).collect::<Value>(),
     })
+}
+
+fn path([down, up]: &[LinkStats; 2]) -> Value {
+    json!({ "down": link(down), "up": link(up) })
 }
 
 fn millis(time: Duration) -> f64 {
@@ -26,7 +31,7 @@ fn millis(time: Duration) -> f64 {
 
 fn flow((flow, algorithm): (&FlowReport, &Algorithm)) -> Value {
     let path = flow.server.paths.first();
-    let packets = path.map(|path| path.packets).unwrap_or_default();
+    let packets = |count: fn(&PathStats) -> u64| flow.server.paths.iter().map(count).sum::<u64>();
     json!({
         "cc": algorithm.to_string(),
         "quic_version": flow.version.to_string(),
@@ -37,16 +42,18 @@ fn flow((flow, algorithm): (&FlowReport, &Algorithm)) -> Value {
         "seconds": (flow.end - flow.start).as_secs_f64(),
         "bytes_per_second": flow.goodput() / 8.0,
         "first_byte_ms": flow.first_byte.map(millis),
+        "latency_ms": flow.latency.map(millis),
+        "rebuffer_rate": flow.rebuffer_rate,
         "mean_rtt_ms": flow.mean_rtt().map(millis),
         "min_rtt_ms": path.map(|path| millis(path.min_rtt)),
         "max_udp_payload": path.map(|path| path.mtu),
         "migrations": path.map(|path| path.migrations),
         "zero_rtt": flow.client.zero_rtt == ZeroRtt::Accepted,
         "retried": flow.client.retried,
-        "packets_sent": packets.sent,
-        "packets_lost": packets.lost,
-        "packets_spuriously_lost": packets.spuriously_lost,
-        "packets_ce_marked": packets.ce_marked,
+        "packets_sent": packets(|it| it.packets.sent),
+        "packets_lost": packets(|it| it.packets.lost),
+        "packets_spuriously_lost": packets(|it| it.packets.spuriously_lost),
+        "packets_ce_marked": packets(|it| it.packets.ce_marked),
         "stream_bytes_received": flow.client.stream_bytes_received,
         "stream_bytes_copied": flow.client.stream_bytes_copied,
         "samples": flow.samples.iter().map(sample).collect::<Value>(),

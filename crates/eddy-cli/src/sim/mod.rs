@@ -2,11 +2,14 @@
 
 mod flags;
 mod json;
+mod runner;
+mod series;
 mod study;
 mod summary;
 
 use std::path::{Path, PathBuf};
 
+use clap::builder::Resettable;
 use eddy_sim::quic::congestion::Algorithm;
 use eddy_sim::text::Description;
 use eddy_sim::{Report, Scenario};
@@ -14,16 +17,19 @@ use eddy_sim::{Report, Scenario};
 use crate::failure::{Exit, Failure};
 use crate::files;
 use crate::plugin::PluginArgs;
+use runner::Runner;
 
 const EXAMPLES: &str = "\
 Examples:
   eddy sim --rate 20Mbit --rtt 80ms --loss 1% --cc bbr --plot run.svg
   eddy sim --preset india --size 1MB --seed 7 --stats-json stats.json
   eddy sim --duration 20s --rate-change '10Mbit at 5s' --aqm codel --cross-traffic 2Mbit
+  eddy sim --preset wifi-mobile --workload video --scheduler round-robin
+  eddy sim --preset usa --workload page --seeds 100 --sweep loss=0%,1%,5% --csv runs.csv --plot loss.svg
   eddy sim study multipath --only defaults --points 2 --size 1MB";
 
 #[derive(Debug, clap::Args)]
-#[command(after_help = EXAMPLES, args_conflicts_with_subcommands = true)]
+#[command(after_help = EXAMPLES, args_conflicts_with_subcommands = true, mut_args(without_plugin))]
 pub(crate) struct Args {
     #[command(subcommand)]
     command: Option<Command>,
@@ -36,13 +42,20 @@ pub(crate) struct Args {
     /// Short for --stats-json -
     #[arg(long, conflicts_with = "stats_json")]
     json: bool,
-    /// Write an SVG plot of throughput, window and RTT
+    /// Write an SVG plot of throughput, window and RTT, or of the runs of --seeds or --sweep
     #[arg(long, value_name = "FILE")]
     plot: Option<PathBuf>,
+    #[command(flatten)]
+    series: series::Args,
     #[command(flatten)]
     flags: flags::Flags,
     #[command(flatten)]
     plugins: PluginArgs,
+}
+
+/// The flags that go with `--plugin` need none here, since a scenario can name plugins too.
+fn without_plugin(arg: clap::Arg) -> clap::Arg {
+    if arg.get_id().as_str().starts_with("plugin_") { arg.requires(Resettable::Reset) } else { arg }
 }
 
 #[derive(Debug, clap::Subcommand)]
@@ -65,12 +78,11 @@ pub(crate) fn run(args: Args) -> Result<(), Failure> {
     }
     let mut description = args.scenario.as_deref().map(load).transpose()?.unwrap_or_default();
     args.flags.apply(&mut description)?;
-    let mut scenario = description.scenario();
-    let plugins = args.plugins.simulated(scenario.seed)?;
-    scenario.flows.iter_mut().for_each(|flow| flow.transport.extension = plugins.clone());
-    let report = scenario.run().map_err(|failure| Exit::Transfer.with(failure))?;
-    let outcome = Outcome { scenario, algorithms: description.algorithms(), report };
     let stats_json = args.stats_json.as_deref().or(args.json.then_some(Path::new("-")));
+    if args.series.is_wanted() {
+        return args.series.run(&description, &args.plugins, stats_json, args.plot.as_deref());
+    }
+    let outcome = Runner::new(&args.plugins, [&description])?.run(&description, 0)?;
     let reported = files::report(&summary::render(&outcome), stats_json, json::render(&outcome));
     if let Some(path) = &args.plot {
         let title = summary::headline(&outcome.scenario);

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use eddy_sim::study::{Experiment, Study};
+use eddy_sim::study::{Design, Experiment, Study};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::failure::{Exit, Failure, note};
@@ -33,6 +33,9 @@ pub(super) struct Args {
     #[arg(long, value_name = "N", default_value_t = 95)]
     #[arg(value_parser = clap::value_parser!(u16).range(1..=1000))]
     points: u16,
+    /// Take the paper's own 95 networks from its authors' file wsp_20_col
+    #[arg(long, value_name = "FILE")]
+    design: Option<PathBuf>,
     /// The size of each download
     #[arg(long, default_value = "50MB", value_parser = download_size)]
     size: u64,
@@ -47,6 +50,14 @@ fn download_size(text: &str) -> Result<u64, &'static str> {
 pub(super) fn run(Paper::Multipath(args): Paper) -> Result<(), Failure> {
     let mut study = Study::default();
     (study.points, study.size) = (args.points.into(), args.size);
+    if let Some(path) = &args.design {
+        let design = Design::of_paper(&files::read_settings(path)?);
+        study.design = design
+            .map_err(|error| Exit::Usage.with(format_args!("{}: {error}", path.display())))?;
+        if study.points > study.design.max_points() {
+            return Err(Exit::Usage.with("--points: the paper's design has 95"));
+        }
+    }
     if !args.only.is_empty() {
         study.experiments = args.only;
     }

@@ -11,12 +11,24 @@ const COLUMNS: [&str; 9] =
 
 pub(super) fn render(outcome: &Outcome) -> String {
     let Outcome { scenario, report, .. } = outcome;
-    let mut rows = vec![COLUMNS.map(String::from)];
+    let mut rows = vec![COLUMNS.map(String::from).into()];
     rows.extend(
-        labels(outcome).into_iter().zip(&report.flows).map(|(label, flow)| row(label, flow)),
+        labels(outcome).into_iter().zip(&report.flows).map(|(label, flow)| row(label, flow).into()),
     );
-    let mut text = format!("{}\n\n{}\n", headline(scenario), table(&rows));
+    let mut text = format!("{}\n\n{}\n", headline(scenario), table(&rows, true));
+    for (number, flow) in (1..).zip(&report.flows) {
+        if let (Some(latency), Some(rate)) = (flow.latency.map(time), flow.rebuffer_rate) {
+            let stalled = short(100.0 * rate);
+            text += &format!(
+                "video {number} began after {latency}, and stood still for {stalled} % of the time\n"
+            );
+        }
+    }
     text += &format!("down: {}\nup:   {}\n", fates(&report.down), fates(&report.up));
+    for (number, [down, up]) in (2..).zip(&report.more_paths) {
+        text +=
+            &format!("path {number} down: {}\npath {number} up:   {}\n", fates(down), fates(up));
+    }
     if let Some(index) = report.fairness().filter(|_| report.flows.len() > 1) {
         text += &format!("fairness (Jain) while all flows ran: {index:.3}\n");
     }
@@ -24,6 +36,10 @@ pub(super) fn render(outcome: &Outcome) -> String {
 }
 
 pub(super) fn headline(scenario: &Scenario) -> String {
+    format!("{}, seed {}", network(scenario), scenario.seed)
+}
+
+pub(super) fn network(scenario: &Scenario) -> String {
     let Link { rate, delay, queue, loss, .. } = scenario.down;
     let (rate, queue) = (scaled(rate.unwrap_or(0) as f64, "bit/s"), scaled(queue as f64, "B"));
     let (rtt, loss) = (time(delay + scenario.up.delay), short(100.0 * loss));
@@ -32,10 +48,18 @@ pub(super) fn headline(scenario: &Scenario) -> String {
         Link { rate_changes, .. } if !rate_changes.is_empty() => " at first",
         _ => "",
     };
-    format!(
-        "{rate}{course}, RTT {rtt}, queue {queue}, random loss {loss} %, seed {}",
-        scenario.seed
-    )
+    let more = match scenario.more_paths.len() {
+        0 => String::new(),
+        count => format!(", first of {} paths", count + 1),
+    };
+    format!("{rate}{course}, RTT {rtt}, queue {queue}, random loss {loss} %{more}")
+}
+
+/// The share of the server's packets that it has declared lost.
+pub(super) fn lost_percent(flow: &FlowReport) -> f64 {
+    let packets = || flow.server.paths.iter().map(|path| path.packets);
+    100.0 * packets().map(|it| it.lost).sum::<u64>() as f64
+        / packets().map(|it| it.sent).sum::<u64>().max(1) as f64
 }
 
 pub(super) fn labels(outcome: &Outcome) -> Vec<String> {
@@ -44,7 +68,6 @@ pub(super) fn labels(outcome: &Outcome) -> Vec<String> {
 }
 
 fn row(label: String, flow: &FlowReport) -> [String; COLUMNS.len()] {
-    let packets = flow.server.paths.first().map(|path| path.packets).unwrap_or_default();
     let ending = match (flow.complete, &flow.error) {
         (true, _) => "complete",
         (false, None) => "time was up",
@@ -57,20 +80,21 @@ fn row(label: String, flow: &FlowReport) -> [String; COLUMNS.len()] {
         scaled(flow.goodput(), "bit/s"),
         flow.first_byte.map_or("-".into(), time),
         flow.mean_rtt().map_or("-".into(), time),
-        percent(packets.lost, packets.sent),
+        format!("{:.2} %", lost_percent(flow)),
         percent(flow.client.stream_bytes_copied, flow.client.stream_bytes_received),
         ending.into(),
     ]
 }
 
-fn table(rows: &[[String; COLUMNS.len()]]) -> String {
+/// The first column is aligned to the left, and so is the last if it `ends_with_text`.
+pub(super) fn table(rows: &[Vec<String>], ends_with_text: bool) -> String {
     let width = |column: usize| rows.iter().map(|row| row[column].len()).max().unwrap_or(0);
     let cell = |(column, text): (usize, &String)| match column {
         0 => format!("{text:<0$}", width(0)),
-        _ if column == COLUMNS.len() - 1 => format!("  {text}\n"),
+        _ if ends_with_text && column == rows[0].len() - 1 => format!("  {text}"),
         _ => format!("  {text:>0$}", width(column)),
     };
-    rows.iter().flat_map(|row| row.iter().enumerate().map(cell)).collect()
+    rows.iter().map(|row| row.iter().enumerate().map(cell).collect::<String>() + "\n").collect()
 }
 
 /// What a link did, leaving out what it never did.
@@ -99,7 +123,7 @@ fn fates(link: &LinkStats) -> String {
 }
 
 /// Three significant digits or the whole part, without trailing zeros.
-fn short(number: f64) -> String {
+pub(super) fn short(number: f64) -> String {
     let decimals = (2.0 - number.log10().floor()).clamp(0.0, 6.0) as i32;
     let scale = 10f64.powi(decimals);
     ((number * scale).round() / scale).to_string()

@@ -89,3 +89,58 @@ fn a_server_logs_to_its_folder_and_reloads_its_plugins() {
     assert_eq!(succeeds(get("")), b"hello");
     expect("mine.wasm: second");
 }
+
+#[test]
+fn a_scenario_gives_each_flow_and_end_its_own_plugins() {
+    let home = Home::new();
+    let body = "(call $print <'here>) (i64.const 0)";
+    ["a", "b"]
+        .iter()
+        .for_each(|name| home.write(&format!("www/{name}.wasm"), assemble(&[("init", body)])));
+    let flows =
+        "[[flow]]\nplugin = 'a.wasm'\n[[flow]]\nserver_plugin = ['b.wasm', 'newreno']\n[[flow]]";
+    home.write("www/net.toml", flows);
+    let run = home.run("sim www/net.toml --size 9kB --plugin-max-window 1MB");
+    let printed = text(run.stderr.clone());
+    assert_eq!(
+        ["a.wasm: here", "b.wasm: here"].map(|it| printed.matches(it).count()),
+        [2, 1],
+        "{printed}"
+    );
+    succeeds(run);
+}
+
+#[test]
+fn a_simulations_qlog_has_the_plugins_frames_and_those_after_them() {
+    for version in ["v1", "reverso"] {
+        let home = Home::new();
+        let mut sim =
+            home.eddy(&format!("sim --size 300kB --plugin dummy-frame --quic-version {version}"));
+        succeeds(sim.env("QLOGDIR", home.path("logs")).output().unwrap());
+        let logs = std::fs::read_dir(home.path("logs")).unwrap().map(|it| it.unwrap().path());
+        let file = succeeds(home.eddy("qlog").args(logs).output().unwrap());
+        let file: serde_json::Value = serde_json::from_slice(&file).unwrap();
+        let frames = |side: &str, name: &str| -> Vec<_> {
+            let mut traces = file["traces"].as_array().unwrap().iter();
+            let events = &traces.find(|it| it["vantage_point"]["type"] == side).unwrap()["events"];
+            let packets = events.as_array().unwrap().iter().filter(|it| it["name"] == name);
+            packets.flat_map(|it| it["data"]["frames"].as_array().unwrap()).collect()
+        };
+        for frames in [
+            frames("server", "transport:packet_sent"),
+            frames("client", "transport:packet_received"),
+        ] {
+            assert!(
+                frames.iter().filter(|it| it["raw_frame_type"] == 0xd0d0).count() >= 3,
+                "{version}"
+            );
+            let data = frames.iter().filter(|it| it["frame_type"] == "stream");
+            assert_eq!(
+                data.map(|it| it["length"].as_u64().unwrap()).sum::<u64>(),
+                300_000,
+                "{version}"
+            );
+        }
+    }
+    fails(Home::new().run("qlog www/hello.txt"), 1, &["hello.txt", "line 1 is no record"]);
+}

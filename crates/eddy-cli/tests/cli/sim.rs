@@ -76,3 +76,38 @@ fn a_dead_connection_fails_the_command_and_names_the_seed() {
     assert!(message.contains("flow 1 failed") && message.contains("--seed 9 replays"), "{message}");
     assert!(String::from_utf8_lossy(&output.stdout).contains("lost in outages"));
 }
+
+#[test]
+fn seeds_give_percentiles_of_the_runs_that_each_seed_gives_alone() {
+    let (home, flags) = (Home::new(), "--preset india --workload search");
+    let mut alone = [5, 6].map(|seed| {
+        json(&home, &format!("{flags} --seed {seed}"))["flows"][0]["latency_ms"].as_f64().unwrap()
+    });
+    alone.sort_by(f64::total_cmp);
+    let latency = &json(&home, &format!("{flags} --seed 5 --seeds 2 --plot cdf.svg"))["series"][0]
+        ["latency_ms"];
+    assert!(
+        alone[0] < alone[1]
+            && (latency["p50"].as_f64().unwrap() - alone[0].midpoint(alone[1])).abs() < 1e-6
+    );
+    assert!(String::from_utf8(home.read("cdf.svg")).unwrap().contains("Share of runs"));
+}
+
+#[test]
+fn a_sweep_gives_a_table_a_line_for_each_run_and_a_plot() {
+    let home = Home::new();
+    let run =
+        "sim --size 5kB --flows 2 --seeds 3 --sweep rtt=20ms,200ms --csv runs.csv --plot rtt.svg";
+    let text = String::from_utf8(succeeds(home.run(run))).unwrap();
+    assert!(text.starts_with("By rtt, seeds 0 to 2\n") && text.contains("200ms, flow 2"), "{text}");
+    let csv = String::from_utf8(home.read("runs.csv")).unwrap();
+    let lines: Vec<Vec<_>> = csv.lines().map(|line| line.split(',').collect()).collect();
+    assert_eq!(
+        (lines.len(), lines[0][6], &lines[12][..6]),
+        (13, "latency_ms", &["1", "rtt", "200ms", "2", "2", "true"][..])
+    );
+    assert!((400.0..500.0).contains(&lines[12][6].parse::<f64>().unwrap()), "{csv}");
+    assert!(String::from_utf8(home.read("rtt.svg")).unwrap().contains("200ms"));
+    fails(home.run("sim --sweep rtt=20ms,7"), 2, &["--sweep: expected a time"]);
+    fails(home.run("sim --sweep speed=1"), 2, &["the name of a setting"]);
+}

@@ -124,3 +124,20 @@ fn verbose_shows_connections_and_requests() {
         assert!(log.contains("connected") && log.contains(r#""/hello.txt" status=200"#), "{log}");
     }
 }
+
+#[tokio::test]
+async fn a_ticket_in_a_shared_folder_brings_early_data_to_a_later_server() {
+    let home = Home::new();
+    let mut tls = tls::client(Trust::Insecure, ALPN).unwrap();
+    tls.enable_early_data = true;
+    let connector = Connector::new(ClientConfig::new(tls));
+    for (folder, zero_rtt) in
+        [("a", ZeroRtt::Unused), ("a", ZeroRtt::Accepted), ("b", ZeroRtt::Rejected)]
+    {
+        let server = home.serve(&format!("--early-data --ticket-dir {folder}"));
+        let client = visit(&connector, &server).await;
+        client.quic().handshake().await.unwrap();
+        assert_eq!(client.quic().stats().zero_rtt, zero_rtt);
+    }
+    fails(home.run("serve www --early-data --ticket-dir www"), 1, &["www", "chmod 700"]);
+}

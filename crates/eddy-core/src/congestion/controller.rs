@@ -76,6 +76,15 @@ pub trait Controller: Send + Debug {
         None
     }
 
+    /// The name of the state that it is in, for logs. The default tells `slow_start` from
+    /// `congestion_avoidance` by the threshold.
+    fn state(&self) -> &'static str {
+        match self.threshold() {
+            Some(threshold) if self.window() < threshold => "slow_start",
+            _ => "congestion_avoidance",
+        }
+    }
+
     /// Careful Resume or an extension sets the window. Returns whether that is allowed.
     fn set_window(&mut self, bytes: u64) -> bool {
         false

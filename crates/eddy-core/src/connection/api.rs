@@ -246,6 +246,11 @@ impl Connection {
         );
     }
 
+    pub(crate) fn handle_socket_failure(&mut self, now: Instant) {
+        let frame = CloseFrame::application(VarInt::default(), b"the socket has failed");
+        self.state.close(ConnectionError::SocketFailed, Some(frame), now);
+    }
+
     /// Ends the connection once it is [flushed](Self::is_flushed) and has sent its datagrams.
     pub fn close_when_flushed(&mut self, code: VarInt, reason: &[u8]) {
         self.state.lifecycle.defer_close().frame = CloseFrame::application(code, reason);

@@ -5,9 +5,13 @@ use bytes::Bytes;
 use super::api::Connection;
 use crate::datagram::{ReceivedDatagram, SendDatagramError};
 
+/// The least that a queue for relayed datagrams holds.
+const MIN_RELAY_QUEUE: u64 = 32 << 10;
+
 /// Unreliable datagrams.
 impl Connection {
-    /// Queues an unreliable datagram (RFC 9221). Datagrams are sent ahead of stream data.
+    /// Queues an unreliable datagram (RFC 9221). Datagrams go ahead of stream data, which is sure of
+    /// every fourth packet.
     ///
     /// # Errors
     ///
@@ -15,7 +19,17 @@ impl Connection {
     /// or the queue is full.
     pub fn send_datagram(&mut self, data: Bytes) -> Result<(), SendDatagramError> {
         let max_len = self.max_datagram_size();
-        self.state.datagrams.send(data, max_len)
+        self.state.datagrams.send(data, max_len, usize::MAX)
+    }
+
+    /// Like [`send_datagram`](Self::send_datagram), for traffic that has a congestion controller of its
+    /// own. The queue is full with one congestion window, or 32 KiB, so it adds about a round trip at most.
+    pub fn relay_datagram(&mut self, data: Bytes) -> Result<(), SendDatagramError> {
+        let open = self.state.paths.iter().filter(|path| path.is_open());
+        let window = open.fold(0u64, |sum, it| sum.saturating_add(it.recovery.send_gate.window()));
+        let limit = window.max(MIN_RELAY_QUEUE).try_into().unwrap_or(usize::MAX);
+        let max_len = self.max_datagram_size();
+        self.state.datagrams.send(data, max_len, limit)
     }
 
     /// Like [`send_datagram`](Self::send_datagram), but a full queue drops its oldest datagrams.

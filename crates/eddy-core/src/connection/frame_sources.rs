@@ -138,6 +138,7 @@ impl FrameSource {
             Self::PathIds => state.path_ids.write_frames(packet, &state.registration),
             Self::AckFrequency => state.ack_requests.write_frames(packet),
             Self::StreamControl => state.streams.write_control(packet),
+            Self::Datagrams if state.datagrams.yields_packet(state.streams.has_data()) => {}
             Self::Datagrams => {
                 let max_len = state.max_datagram_len();
                 state.datagrams.write_frames(packet, max_len);

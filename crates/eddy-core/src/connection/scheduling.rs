@@ -2,7 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use crate::multipath::{Candidate, MultipathConfig, PathState, Repeat, Scheduler};
+use crate::config::TransportConfig;
+use crate::multipath::{Candidate, PathState, Repeat, Scheduler};
 use crate::path::{Path, PathIds, Paths};
 use crate::stream::Streams;
 
@@ -19,8 +20,11 @@ pub(super) struct PathScheduler {
 }
 
 impl PathScheduler {
-    pub(super) fn new(config: &MultipathConfig) -> Box<Self> {
-        let scheduler = config.scheduler.scheduler();
+    pub(super) fn new(config: &TransportConfig) -> Box<Self> {
+        let mut scheduler = config.multipath.scheduler.scheduler();
+        if let Some(extension) = &config.extension {
+            scheduler = extension.scheduler(scheduler);
+        }
         let (repeats, candidates, offers) = (scheduler.repeats(), Vec::new(), Vec::new());
         Box::new(Self { scheduler, repeats, candidates, offers })
     }

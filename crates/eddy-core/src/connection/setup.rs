@@ -15,7 +15,7 @@ use crate::error::{ConnectionError, ErrorCode, TransportError};
 use crate::event::{Event, push_event};
 use crate::handshake::parameters::{self, HandshakeIds};
 use crate::handshake::{Client, Handshake, Role, Stage};
-use crate::observe::Observation;
+use crate::observe::{Observation, Parameters};
 use crate::path::Path;
 use crate::path::validation::AmplificationLimit;
 use crate::registry::{Registration, Registry};
@@ -130,6 +130,7 @@ fn handshake(
 
 /// Queues a client's first flight, and opens the way for early data if there can be any.
 fn start(state: &mut State, now: Instant) -> Result<(), rustls::Error> {
+    observe_parameters(state, Side::Client, now);
     if let Some(remembered) = state.handshake.start(&mut state.keyring)? {
         // RFC 9000 §7.4.1: only these may be used from memory.
         let TransportParameters { limits, reverso_conforming, .. } = remembered;
@@ -211,12 +212,28 @@ pub(super) fn on_crypto(
         state.close_no_error(ConnectionError::EarlyDataRejected, now);
     }
     if let Some(params) = progress.peer_params {
+        if state.side() == Side::Server {
+            observe_parameters(state, Side::Client, now);
+        }
+        observe_parameters(state, Side::Server, now);
         on_peer_params(state, params, now)?;
     }
     if progress.completed && state.lifecycle.is_open() {
         on_complete(state, now);
     }
     Ok(progress.new_keys)
+}
+
+fn observe_parameters(state: &mut State, sender: Side, now: Instant) {
+    let State { hook, handshake, .. } = state;
+    let encoded = match hook.is_set() {
+        false => None,
+        true if sender == handshake.side() => handshake.own_params_encoded(),
+        true => handshake.peer_params_encoded().map(Vec::from),
+    };
+    if let Some(encoded) = &encoded {
+        hook.emit(now, || Observation::Parameters(Parameters { sender, encoded }));
+    }
 }
 
 fn on_peer_params(

@@ -110,7 +110,7 @@ impl State {
             .observer
             .as_ref()
             .and_then(|factory| factory.observer(side, ids.original_destination, now));
-        let mut hook = Hook(observer);
+        let mut hook = Hook::new(observer);
         hook.emit(now, || Observation::RouteChosen(path.id, path.route()));
         Self {
             spaces: Spaces::new(config.acks, registry.random::<1>()[0]),

@@ -40,6 +40,13 @@ impl Connection {
         self.state.streams.abort(id, code);
     }
 
+    /// For a protocol on these streams: shows a record to the connection's
+    /// [observer](crate::observe::Observer::observe_application). Without one, `make` is not called.
+    #[inline]
+    pub fn observe<T: std::any::Any>(&mut self, make: impl FnOnce() -> T) {
+        self.state.hook.emit_application(make);
+    }
+
     /// Whether the peer takes RESET_STREAM_AT frames, so that a
     /// [reliable boundary](SendStream::set_reliable_boundary) holds.
     pub fn can_reset_reliably(&self) -> bool {

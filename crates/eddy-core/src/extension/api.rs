@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 
 use super::outgoing::Outgoing;
 use super::view::View;
+use crate::congestion::Controller;
 use crate::error::ExtensionError;
+use crate::multipath::Scheduler;
 use crate::types::{PacketKind, Route};
 use crate::wire::frame::Frame;
 
@@ -17,6 +19,20 @@ pub trait ExtensionFactory: Send + Sync + Debug {
     /// Should be cheap: a server calls it before it knows that the first packet is authentic. With
     /// `None`, the connection is not extended.
     fn extension(&self) -> Option<Box<dyn Extension>>;
+
+    /// The congestion controller for a new path, given the `configured` one. It should be cheap too.
+    fn controller(
+        &self,
+        configured: Box<dyn Controller>,
+        _datagram_size: u64,
+    ) -> Box<dyn Controller> {
+        configured
+    }
+
+    /// The scheduler for a connection that gets its second path, given the `configured` one.
+    fn scheduler(&self, configured: Box<dyn Scheduler>) -> Box<dyn Scheduler> {
+        configured
+    }
 
     /// Whether its extensions protect the traffic, as padding does. The same data must then not
     /// travel over another transport unless the user allows that.

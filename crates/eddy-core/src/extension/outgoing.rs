@@ -22,6 +22,8 @@ pub struct Outgoing<'a, 'b> {
     pub(crate) tail: Option<StreamSpan>,
     pub(crate) closing: bool,
     pub(crate) may_elicit: bool,
+    /// For an observer, the length of the body of each frame added whose type Eddy does not know.
+    pub(crate) observed_lens: Option<Vec<usize>>,
 }
 
 impl Outgoing<'_, '_> {
@@ -68,7 +70,7 @@ impl Outgoing<'_, '_> {
             elicits |= match piece {
                 Piece::Known(frame) if !frame.is_allowed_in(self.kind()) => return Ok(false),
                 Piece::Known(frame) => frame.is_ack_eliciting(),
-                Piece::Plain(_) | Piece::Wrapped { .. } => ack_eliciting,
+                Piece::Plain { .. } | Piece::Wrapped { .. } => ack_eliciting,
             };
             len += piece.encoded_len();
         }
@@ -77,6 +79,9 @@ impl Outgoing<'_, '_> {
         }
         for piece in pieces(encoded, self.builder.is_reversed()).flatten() {
             self.builder.push_passive(&piece);
+            if let (Piece::Plain { body, .. }, Some(lens)) = (piece, &mut self.observed_lens) {
+                lens.push(body.len());
+            }
         }
         if elicits {
             self.builder.elicit();
@@ -89,7 +94,7 @@ impl Outgoing<'_, '_> {
 #[derive(Clone, Copy)]
 enum Piece<'a> {
     Known(Frame<'a>),
-    Plain(&'a [u8]),
+    Plain { whole: &'a [u8], body: &'a [u8] },
     Wrapped { ty: u64, body: &'a [u8] },
 }
 
@@ -105,7 +110,7 @@ fn pieces(encoded: &[u8], reversed: bool) -> impl Iterator<Item = Result<Piece<'
             return Ok(Some(Piece::Known(frame)));
         }
         let body = reader.take_rest()?;
-        Ok(Some(if reversed { Piece::Wrapped { ty, body } } else { Piece::Plain(whole) }))
+        Ok(Some(if reversed { Piece::Wrapped { ty, body } } else { Piece::Plain { whole, body } }))
     };
     std::iter::from_fn(move || next().transpose())
 }
@@ -118,7 +123,7 @@ impl Encode for Piece<'_> {
                 .step_by(ZEROS.len())
                 .for_each(|done| w.bytes(&ZEROS[..ZEROS.len().min(len - done)])),
             Self::Known(frame) => frame.encode(w),
-            Self::Plain(encoded) => w.bytes(encoded),
+            Self::Plain { whole, .. } => w.bytes(whole),
             Self::Wrapped { ty, body } => {
                 w.varint(ty);
                 w.counted(body);

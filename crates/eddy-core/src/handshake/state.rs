@@ -122,6 +122,11 @@ impl Handshake {
         self.session.live().is_ok_and(|live| live.add_parameter(encoded, &self.versions, side))
     }
 
+    /// `None` once the handshake is over.
+    pub(crate) fn own_params_encoded(&mut self) -> Option<Vec<u8>> {
+        Some(self.session.live().ok()?.encoded_params(&self.versions))
+    }
+
     /// Until the server has answered, a client has the remembered ones, if any.
     pub(crate) fn peer_params_encoded(&self) -> Option<&[u8]> {
         self.session.tls()?.peer_params()

@@ -167,6 +167,7 @@ impl<'a> PacketBuilder<'a> {
             reversed,
             frames: self.frames(),
             tail,
+            extension_lens: &[],
         }
     }
 

@@ -230,6 +230,7 @@ impl Path {
             rtt: recovery.rtt.smoothed(),
             min_rtt: recovery.rtt.min(),
             window: recovery.send_gate.window(),
+            congestion_state: recovery.send_gate.congestion_state(),
             in_flight: recovery.send_gate.in_flight(),
             mtu: recovery.mtu() as u16,
             ecn: recovery.has_ecn(),

@@ -33,8 +33,12 @@ struct CongestionRound {
 
 impl SendGate {
     pub(super) fn new(config: &TransportConfig, datagram_size: usize, now: Instant) -> Self {
+        let mut controller = config.congestion.controller(datagram_size as u64);
+        if let Some(extension) = &config.extension {
+            controller = extension.controller(controller, datagram_size as u64);
+        }
         Self {
-            controller: config.congestion.controller(datagram_size as u64),
+            controller,
             datagram_size,
             in_flight: 0,
             pacer: config.pacing.then(|| Pacer::new(now)),
@@ -49,6 +53,10 @@ impl SendGate {
 
     pub(crate) fn window(&self) -> u64 {
         self.controller.window().max(2 * self.datagram_size as u64)
+    }
+
+    pub(crate) fn congestion_state(&self) -> &'static str {
+        self.controller.state()
     }
 
     pub(crate) fn in_flight(&self) -> u64 {

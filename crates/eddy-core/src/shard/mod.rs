@@ -290,6 +290,13 @@ impl<C: ConnectionOwner> Shard<C> {
         self.update_all(|owner| owner.connection().close(now, code, reason));
     }
 
+    /// Like [`close`](Self::close), for a driver that can receive no more. The connections end with
+    /// [`SocketFailed`](crate::ConnectionError::SocketFailed).
+    pub fn handle_socket_failure(&mut self, now: Instant) {
+        self.update_all(|owner| owner.connection().handle_socket_failure(now));
+        self.close(now, VarInt::default(), b"");
+    }
+
     /// Whether every connection has ended, and every peer has been sent what it is owed.
     pub fn is_idle(&self) -> bool {
         self.active == 0 && self.responses.is_empty() && self.round.is_none()

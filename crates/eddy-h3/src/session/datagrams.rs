@@ -11,22 +11,27 @@ use crate::capsule::Capsule;
 use crate::settings::H3_DATAGRAM;
 use crate::{Code, Error, Role, varint};
 
-/// How many datagrams may wait for their tunnels to begin.
-const MAX_EARLY: usize = 64;
+/// The memory of the datagrams that may wait for their tunnels to begin.
+const MAX_EARLY: usize = 128 << 10;
 /// What a datagram costs beside its bytes, so that empty ones fill a queue too.
 const OVERHEAD: usize = 64;
 /// The context of UDP payloads, and the largest of them.
 const UDP_CONTEXT: u8 = 0;
 const MAX_UDP_PAYLOAD: usize = 65_527;
 /// A tunnel must carry this much for QUIC to run in it (RFC 9000 §14).
-const MIN_UDP_PAYLOAD: usize = 1200;
+pub(super) const MIN_UDP_PAYLOAD: usize = 1200;
+/// The largest first datagram that a QUIC stack is expected to send.
+const MAX_QUIC_HANDSHAKE: usize = 1500;
+/// RFC 8999 §5.1.
+const LONG_HEADER: u8 = 0x80;
 
 /// What the tunnels of a connection share.
 #[derive(Debug)]
 pub(super) struct Datagrams {
     is_offered: bool,
     early: VecDeque<(StreamId, Bytes)>,
-    /// The memory of those, and of every tunnel's queue.
+    early_memory: usize,
+    /// That, and the memory of every tunnel's queue.
     memory: usize,
 }
 
@@ -51,12 +56,12 @@ impl DatagramQueue {
 
 impl Datagrams {
     pub(super) fn new(is_offered: bool) -> Self {
-        Self { is_offered, early: VecDeque::new(), memory: 0 }
+        Self { is_offered, early: VecDeque::new(), early_memory: 0, memory: 0 }
     }
 
     #[cfg(any(test, fuzzing))]
     pub(super) fn holds_only_early(&self) -> bool {
-        self.memory == self.early.iter().map(|(_, datagram)| memory_of(datagram)).sum::<usize>()
+        self.memory == self.early_memory
     }
 
     /// Counts `added` bytes in place of `removed` ones, also towards the endpoint's limit.
@@ -87,8 +92,14 @@ impl Datagrams {
     }
 
     fn keep_early(&mut self, quic: &mut Quic, id: StreamId, datagram: Bytes) {
-        let oldest = (self.early.len() == MAX_EARLY).then(|| self.early.pop_front()).flatten();
-        self.account(quic, memory_of(&datagram), oldest.map_or(0, |(_, it)| memory_of(&it)));
+        let before = self.early_memory;
+        self.early_memory += memory_of(&datagram);
+        while self.early_memory > MAX_EARLY
+            && let Some((_, oldest)) = self.early.pop_front()
+        {
+            self.early_memory -= memory_of(&oldest);
+        }
+        self.account(quic, self.early_memory, before);
         self.early.push_back((id, datagram));
     }
 }
@@ -134,19 +145,26 @@ impl Session {
 
     /// Sends a UDP payload in a tunnel of CONNECT-UDP.
     ///
-    /// One of up to 1200 bytes that fits in no QUIC datagram goes in a capsule, so QUIC can run in
-    /// any tunnel. A larger one is `TooLarge`, which lets that QUIC find the tunnel's MTU
-    /// (RFC 9298 §6.1). If an end takes no datagrams, all go in capsules. After `Blocked` there
-    /// follows [`Event::DatagramSpace`] or [`Event::Writable`].
+    /// One that fits in no QUIC datagram goes in a capsule if QUIC in the tunnel depends on it: if it
+    /// has up to 1200 bytes, or as many as that QUIC's handshake has used. A larger one is `TooLarge`,
+    /// which lets that QUIC find the tunnel's MTU (RFC 9298 §6.1). If an end takes no datagrams, all go
+    /// in capsules. After `Blocked` there follows [`Event::DatagramSpace`] or [`Event::Writable`].
     pub fn send_udp(
         &mut self,
         quic: &mut Quic,
         id: StreamId,
         payload: &[u8],
     ) -> Result<(), SendDatagramError> {
+        let tunnel = self.tunnels.get_mut(&id).ok_or(SendDatagramError::Unsupported)?;
+        if payload.len() <= MAX_QUIC_HANDSHAKE
+            && payload.first().is_some_and(|it| it & LONG_HEADER != 0)
+        {
+            tunnel.min_udp_payload = tunnel.min_udp_payload.max(payload.len());
+        }
+        let least = tunnel.min_udp_payload;
         let limit = match self.encode_datagram(quic, id, &[UDP_CONTEXT], payload) {
-            Ok(datagram) => return quic.send_datagram(datagram),
-            Err(SendDatagramError::TooLarge(limit)) => limit.max(MIN_UDP_PAYLOAD),
+            Ok(datagram) => return quic.relay_datagram(datagram),
+            Err(SendDatagramError::TooLarge(limit)) => limit.max(least),
             Err(_) if self.can_send_in(id) => MAX_UDP_PAYLOAD,
             Err(error) => return Err(error),
         };
@@ -250,6 +268,7 @@ impl Session {
             std::mem::take(&mut self.datagrams.early).into_iter().partition(|early| early.0 == id);
         self.datagrams.early = others;
         for (_, datagram) in own {
+            self.datagrams.early_memory -= memory_of(&datagram);
             self.datagrams.account(quic, 0, memory_of(&datagram));
             self.queue_datagram(quic, id, datagram);
         }

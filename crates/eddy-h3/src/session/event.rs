@@ -36,7 +36,8 @@ pub enum Event {
     IncomingStream(StreamId),
     /// This tunnel [is to end soon](super::Session::is_draining).
     Draining(StreamId),
-    /// This tunnel has [ended](super::Session::tunnel_end).
+    /// This tunnel has [ended](super::Session::tunnel_end). If this end has closed it, the event comes
+    /// again when the peer has followed.
     TunnelClosed(StreamId),
     /// The peer is shutting down. A server processes no request with this stream ID or a higher one.
     GoAway(u64),
@@ -49,7 +50,7 @@ pub enum Event {
 #[non_exhaustive]
 pub enum TunnelEnd {
     /// The peer has closed it. Only WebTransport carries a code and a reason.
-    #[error("the peer closed the session with code {code} and the reason {reason:?}")]
+    #[error("closed by the peer, with code {code} and the reason {reason:?}")]
     PeerClosed {
         /// The application's error code, or 0.
         code: u32,
@@ -57,7 +58,7 @@ pub enum TunnelEnd {
         reason: String,
     },
     /// This end has closed it.
-    #[error("the session was closed")]
+    #[error("closed at this end")]
     LocallyClosed,
     /// Its request was aborted, broke a rule or lost its connection.
     #[error(transparent)]

@@ -17,6 +17,7 @@ mod event;
 mod peer_streams;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod raw_peer;
+pub mod record;
 mod recv;
 mod send;
 #[cfg(test)]
@@ -60,6 +61,8 @@ pub struct Session {
     events: VecDeque<Event>,
     /// Why this end closed the connection, if the peer was at fault.
     violation: Option<Error>,
+    /// The code and the reason of a close that waits for QUIC to take all that has been sent.
+    closing: Option<Box<(VarInt, Vec<u8>)>>,
     tunnels: FxHashMap<StreamId, Tunnel>,
     datagrams: Datagrams,
     webtransport: WebTransport,
@@ -92,6 +95,7 @@ impl Session {
         if quic.datagram_buffer() == 0 {
             (config.datagrams, config.webtransport) = (false, false);
         }
+        record::sent(quic, || record::Item::Settings(config.settings().collect()));
         let mut session = Self {
             h3: Connection::new(role, &config),
             critical: CriticalStreams::default(),
@@ -100,6 +104,7 @@ impl Session {
             awaiting_encoder: Vec::new(),
             events: VecDeque::new(),
             violation: None,
+            closing: None,
             tunnels: FxHashMap::default(),
             datagrams: Datagrams::new(config.offers_datagrams()),
             webtransport: WebTransport::default(),
@@ -168,6 +173,7 @@ impl Session {
         let has_more = self.read_peer_streams(quic, now) | self.read_tunnels(quic, now);
         self.reject_orphaned_streams(quic, now);
         self.flush_critical(quic);
+        self.close_if_unblocked(quic);
         has_more
     }
 
@@ -258,6 +264,19 @@ impl Session {
 
     /// Closes the connection without an error, once the peer has all that was sent.
     pub fn close(&mut self, quic: &mut Quic) {
-        quic.close_when_flushed(wire(Code::H3_NO_ERROR), b"");
+        self.close_with(quic, Code::H3_NO_ERROR, b"");
+    }
+
+    /// Like [`close`](Self::close), with any `code` and `reason`.
+    pub fn close_with(&mut self, quic: &mut Quic, code: Code, reason: &[u8]) {
+        self.closing = Some(Box::new((wire(code), reason.into())));
+        self.close_if_unblocked(quic);
+    }
+
+    /// QUIC knows nothing of what a blocked message has yet to give it.
+    fn close_if_unblocked(&mut self, quic: &mut Quic) {
+        if self.closing.is_some() && !self.requests.keys().any(|&id| self.is_blocked(id)) {
+            self.closing.take().into_iter().for_each(|it| quic.close_when_flushed(it.0, &it.1));
+        }
     }
 }

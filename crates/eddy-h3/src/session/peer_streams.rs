@@ -4,6 +4,7 @@ use std::time::Instant;
 
 use eddy_core::{Connection as Quic, ReadError, StreamId, VarInt};
 
+use super::record::{self, Item};
 use super::{Event, Session};
 use crate::webtransport::UNI_STREAM;
 use crate::{Connection, Error, Role, UniReader};
@@ -89,7 +90,8 @@ impl Session {
             false
         });
         of_webtransport.into_iter().for_each(|id| self.identify(quic, now, id, true));
-        if !had_settings && self.h3.control.settings.is_some() {
+        if let Some(settings) = self.h3.control.settings.as_ref().filter(|_| !had_settings) {
+            record::received(quic, || Item::Settings(settings.0.to_vec()));
             self.events.push_back(Event::Settings);
         }
         violation.into_iter().for_each(|error| self.fail(quic, now, error));

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use eddy_core::{Connection as Quic, ReadError, RecvStream, StreamId};
 use http::HeaderMap;
 
+use super::record::{self, Item};
 use super::{Event, RequestError, Session, Upgrade, wire};
 use crate::{Code, Connection, MessageReader, Part, Priority, Role};
 
@@ -45,6 +46,9 @@ impl Session {
             Some(limit) if awaits_response && u64::from(id) >= limit => Err(RequestError::Rejected),
             _ => next_part(reader, quic.recv_stream(id), &mut self.h3, len),
         };
+        if let Ok(Some(part)) = &result {
+            record::received(quic, || Item::of(id, part));
+        }
         match &result {
             Ok(Some(Part::Data(_))) => return result,
             Err(RequestError::Blocked) => match self.error(quic) {

@@ -4,6 +4,7 @@ use bytes::Bytes;
 use eddy_core::{Connection as Quic, Dir, StreamId, WriteError};
 use http::{HeaderMap, Method, request, response};
 
+use super::record::{self, Item};
 use super::{Event, RequestError, Session, Upgrade, wire};
 use crate::{Code, Connection, Error, MessageReader, MessageWriter, Role};
 
@@ -70,7 +71,7 @@ impl Session {
             quic.send_stream(id).reset(wire(Code::H3_REQUEST_CANCELLED));
             quic.recv_stream(id).stop(wire(Code::H3_REQUEST_CANCELLED));
         }
-        sent.map(|()| id)
+        sent.map(|()| record::sent(quic, || Item::request(id, head))).map(|()| id)
     }
 
     /// Sends the head of an interim or the final response.
@@ -83,7 +84,9 @@ impl Session {
         if !head.status.is_informational() {
             self.prioritize(quic, id, &head.headers);
         }
-        self.send_fields(quic, id, |writer, method, h3| writer.response(head, method, h3))
+        self.send_fields(quic, id, |writer, method, h3| writer.response(head, method, h3))?;
+        record::sent(quic, || Item::response(id, head));
+        Ok(())
     }
 
     /// Sends content, without copying it.
@@ -94,10 +97,11 @@ impl Session {
         data: Bytes,
     ) -> Result<(), RequestError> {
         let sending = self.sending(quic, id)?;
-        if !data.is_empty() {
+        if let len @ 1.. = data.len() {
             let chunks =
                 sending.writer.data_in_one_frame(data).map_err(RequestError::Unsendable)?;
             sending.backlog.extend(chunks.into_iter().filter(|chunk| !chunk.is_empty()));
+            record::sent(quic, || Item::Data(id, len));
         }
         self.flush(quic, id)
     }
@@ -109,7 +113,9 @@ impl Session {
         id: StreamId,
         trailers: &HeaderMap,
     ) -> Result<(), RequestError> {
-        self.send_fields(quic, id, |writer, _, h3| writer.trailers(trailers, h3))
+        self.send_fields(quic, id, |writer, _, h3| writer.trailers(trailers, h3))?;
+        record::sent(quic, || Item::trailers(id, trailers));
+        Ok(())
     }
 
     /// Ends this end's message.

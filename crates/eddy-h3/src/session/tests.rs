@@ -66,7 +66,8 @@ impl RawPeer {
 fn streams_and_datagrams_that_come_before_their_session_wait_within_limits() {
     let (mut pair, id) = RawPeer::server_with(|transport| transport.max_uni_streams = 400);
     let streams: Vec<_> = (0..300).map(|_| pair.open(Dir::Uni, UNI).unwrap()).collect();
-    (0..100).for_each(|index| pair.send_datagram(&[1, index]));
+    // With its overhead, each takes a KiB.
+    (0..200).for_each(|index| pair.send_datagram(&[&[1][..], &[index; 960]].concat()));
     assert_eq!(pair.stop_code(streams[256]), Some(Code::WT_BUFFERED_STREAM_REJECTED));
 
     // The request may even overtake the settings.
@@ -81,7 +82,7 @@ fn streams_and_datagrams_that_come_before_their_session_wait_within_limits() {
             .eq(streams[..256].iter().copied())
     );
     let datagrams = std::iter::from_fn(|| pair.session.recv_datagram(&mut pair.quic, id));
-    assert!(datagrams.map(|datagram| datagram[0]).eq(36..100));
+    assert!(datagrams.map(|datagram| datagram[0]).eq(72..200));
 }
 
 #[test]

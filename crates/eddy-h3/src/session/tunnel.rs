@@ -6,7 +6,7 @@ use bytes::Bytes;
 use eddy_core::{Connection as Quic, StreamId};
 use http::response;
 
-use super::datagrams::DatagramQueue;
+use super::datagrams::{DatagramQueue, MIN_UDP_PAYLOAD};
 use super::peer_streams::READ_BUDGET;
 use super::webtransport::SessionStreams;
 use super::{Event, RequestError, Session, TunnelEnd, Upgrade};
@@ -21,7 +21,10 @@ pub(super) struct Tunnel {
     /// Only WebTransport has them.
     pub(super) streams: Option<SessionStreams>,
     pub(super) end: Option<TunnelEnd>,
+    /// The size up to which it carries every UDP payload.
+    pub(super) min_udp_payload: usize,
     is_draining: bool,
+    has_sent_drain: bool,
     /// Whether the application has let go. The tunnel then stays until the peer ends its stream.
     is_released: bool,
 }
@@ -84,7 +87,8 @@ impl Session {
 
     /// Asks the peer to close a WebTransport session soon.
     pub fn drain_tunnel(&mut self, quic: &mut Quic, id: StreamId) {
-        if self.is_webtransport(id) && !self.is_blocked(id) {
+        let is_first = |it: &mut Tunnel| !std::mem::replace(&mut it.has_sent_drain, true);
+        if self.is_webtransport(id) && self.tunnels.get_mut(&id).is_some_and(is_first) {
             _ = self.send_data(quic, id, Capsule::DrainSession.encode());
         }
     }
@@ -96,6 +100,14 @@ impl Session {
             _ = self.send_data(quic, id, Capsule::close_session(code, reason).encode());
         }
         self.end_tunnel(quic, id, TunnelEnd::LocallyClosed);
+    }
+
+    /// Ends a tunnel that has failed at this end. The peer sees its request aborted with `code`.
+    pub fn abort_tunnel(&mut self, quic: &mut Quic, now: Instant, id: StreamId, code: Code) {
+        if self.tunnel_end(id).is_none() {
+            self.abort(quic, now, id, code);
+            self.end_tunnel(quic, id, TunnelEnd::LocallyClosed);
+        }
     }
 
     /// Closes a tunnel, and drops the datagrams and streams that the application has not taken.
@@ -131,6 +143,8 @@ impl Session {
             streams: is_webtransport.then(SessionStreams::default),
             end: None,
             is_draining: self.h3.is_shutting_down(),
+            min_udp_payload: MIN_UDP_PAYLOAD,
+            has_sent_drain: false,
             is_released: false,
         };
         self.tunnels.insert(id, tunnel);
@@ -202,6 +216,9 @@ impl Session {
             Err(RequestError::Blocked) => {}
             Err(error) => self.fail_tunnel(quic, now, id, error),
             Ok(()) => {
+                if self.tunnel_end(id) == Some(TunnelEnd::LocallyClosed) {
+                    self.events.push_back(Event::TunnelClosed(id));
+                }
                 self.end_tunnel(quic, id, TunnelEnd::PeerClosed { code: 0, reason: String::new() });
                 self.forget_if_done(id);
             }

@@ -1,4 +1,4 @@
-//! The five plugins, alone and together.
+//! The bundled plugins, alone and together.
 
 use std::fs;
 
@@ -89,7 +89,7 @@ fn a_server_takes_a_clients_word_with_care() {
 }
 
 #[test]
-fn all_five_work_together_under_loss() {
+fn all_work_together_under_loss() {
     let all = BUNDLED.iter().map(|(name, _)| bundled(name)).collect::<Vec<_>>();
     for (version, seed) in VERSIONS.into_iter().flat_map(|it| (0..8).map(move |seed| (it, seed))) {
         let mut lossy = link(ms(30));

@@ -133,7 +133,7 @@ fn a_window_can_be_set_under_every_controller_up_to_the_ceiling() {
             assert!(set(&mut world, server, RECOVERY, 15, asked));
             assert_eq!(world.sim.connection(server).paths()[0].window, expected, "{algorithm}");
         }
-        assert_eq!(set(&mut world, server, RECOVERY, 17, 0usize), algorithm != Algorithm::Bbr);
+        assert!(set(&mut world, server, RECOVERY, 17, 0usize));
         world.finish(client);
     }
 }

@@ -1,5 +1,6 @@
 //! Plugins on real connections, in the simulator.
 
+mod algorithms;
 #[path = "../../../eddy-plugin/tests/host/assembler.rs"]
 mod assembler;
 mod bundled;

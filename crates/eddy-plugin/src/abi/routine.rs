@@ -23,6 +23,16 @@ macro_rules! routines {
             Init,
             /// Takes a sample of the round-trip time.
             UpdateRtt,
+            /// As a congestion controller: learns that a burst has been sent.
+            CongestionOnSent,
+            /// As a congestion controller: learns that packets have been acknowledged.
+            CongestionOnAck,
+            /// As a congestion controller: learns that packets have been lost or marked.
+            CongestionOnLoss,
+            /// As a congestion controller: learns that the last losses were none.
+            CongestionOnSpuriousLoss,
+            /// As a path scheduler: chooses the path for a burst.
+            ChoosePath,
             $($(#[$doc])* $variant(u64),)*
             /// Anything else, for the application to call.
             Custom(CustomName),
@@ -35,6 +45,11 @@ macro_rules! routines {
                 match self {
                     Self::Init => f.write_str("init"),
                     Self::UpdateRtt => f.write_str("update_rtt"),
+                    Self::CongestionOnSent => f.write_str("congestion_on_sent"),
+                    Self::CongestionOnAck => f.write_str("congestion_on_ack"),
+                    Self::CongestionOnLoss => f.write_str("congestion_on_loss"),
+                    Self::CongestionOnSpuriousLoss => f.write_str("congestion_on_spurious_loss"),
+                    Self::ChoosePath => f.write_str("choose_path"),
                     $(Self::$variant(number) => write!(f, "{}{number:x}", $prefix),)*
                     Self::Custom(name) => name.fmt(f),
                 }
@@ -106,6 +121,11 @@ impl Routine {
         let routine = match (name, NUMBERED.iter().find(|(prefix, _)| name.starts_with(prefix))) {
             ("init", _) => Self::Init,
             ("update_rtt", _) => Self::UpdateRtt,
+            ("congestion_on_sent", _) => Self::CongestionOnSent,
+            ("congestion_on_ack", _) => Self::CongestionOnAck,
+            ("congestion_on_loss", _) => Self::CongestionOnLoss,
+            ("congestion_on_spurious_loss", _) => Self::CongestionOnSpuriousLoss,
+            ("choose_path", _) => Self::ChoosePath,
             (_, Some((_, make))) => make(u64::from_str_radix(name.rsplit('_').next()?, 16).ok()?),
             (_, None) => Self::Custom(CustomName::new(name)?),
         };
@@ -131,6 +151,19 @@ impl Routine {
         matches!(self, Self::ParseFrame(0x02 | 0x03 | 0x06..=0x0f | 0x18 | 0x1c | 0x1d))
     }
 
+    /// Whether it belongs to a congestion controller or a path scheduler.
+    pub fn is_of_algorithm(self) -> bool {
+        use Routine::*;
+        matches!(
+            self,
+            CongestionOnSent
+                | CongestionOnAck
+                | CongestionOnLoss
+                | CongestionOnSpuriousLoss
+                | ChoosePath
+        )
+    }
+
     /// Whether defining it decides what is sent.
     pub fn sends(self) -> bool {
         use Routine::*;
@@ -141,6 +174,7 @@ impl Routine {
                 | PrepareFrame(_)
                 | WireLen(_)
                 | WriteFrame(_)
+                | ChoosePath
         )
     }
 

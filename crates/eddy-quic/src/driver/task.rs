@@ -138,7 +138,7 @@ impl Driver {
         let mut shard = self.shard.lock();
         self.has_failed = shard.socket_changes.is_empty();
         if self.has_failed {
-            shard.core.close(self.shard.now(), VarInt::default(), b"the socket has failed");
+            shard.core.handle_socket_failure(self.shard.now());
             drop(shard);
             self.shard.changed.notify_waiters();
         }

@@ -30,6 +30,7 @@ mod identity;
 mod key_shares;
 mod secret_file;
 mod signatures;
+mod ticket_folder;
 mod trust;
 mod x509;
 
@@ -43,6 +44,7 @@ pub use files::{Error, holds_key};
 pub use fingerprint::{Fingerprint, InvalidFingerprint};
 pub use identity::Identity;
 pub use secret_file::{read_balancer_key, read_secrets, rotate_secrets};
+pub use ticket_folder::TicketFolder;
 pub use trust::Trust;
 
 /// How many tickets a server remembers, at two for each connection.

@@ -160,6 +160,6 @@ async fn an_endpoint_whose_only_socket_fails_is_closed() {
     let [lost, _] = channel(ADDRESSES);
     near.rebind_custom(lost).unwrap();
     assert!(far.accept().await.is_none());
-    assert_eq!(server.closed().await, eddy_quic::ConnectionError::LocallyClosed);
+    assert_eq!(server.closed().await, eddy_quic::ConnectionError::SocketFailed);
     assert!(start.elapsed() < Duration::from_secs(20));
 }

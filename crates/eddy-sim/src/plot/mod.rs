@@ -1,6 +1,7 @@
 //! Results as pictures.
 //!
-//! The module is not part of the API. It is public for the plugin bridge's tests, which draw with it.
+//! The module is not part of the API. It is public for `eddy sim` and the plugin bridge's tests, which
+//! draw with it.
 
 mod chart;
 
@@ -29,7 +30,7 @@ impl Report {
             Panel::lines("Smoothed RTT (ms)", sampled(|it| it.rtt.as_secs_f64() * 1e3)),
         ];
         let x = 0.0..self.elapsed.as_secs_f64();
-        Chart { title, labels, x_title: "Virtual time (s)", x, panels }.to_svg()
+        Chart::new(title, labels, ("Virtual time (s)", x), panels).to_svg()
     }
 }
 
@@ -37,21 +38,48 @@ impl Report {
 pub fn over_time(title: &str, labels: &[String], panels: Vec<Panel>) -> String {
     let points = panels.iter().flat_map(|panel| panel.lines.iter().flatten());
     let x = 0.0..points.map(|point| point.0).fold(0.0, f64::max);
-    Chart { title, labels, x_title: "Virtual time (s)", x, panels }.to_svg()
+    Chart::new(title, labels, ("Virtual time (s)", x), panels).to_svg()
 }
 
-/// An SVG plot of the cumulative distribution of each labelled list of values.
-pub(crate) fn cdf(title: &str, x_title: &'static str, series: Vec<(String, Vec<f64>)>) -> String {
-    let (labels, series): (Vec<_>, Vec<_>) = series.into_iter().unzip();
-    let values = || series.iter().flatten().copied();
-    let x = values().fold(f64::MAX, f64::min)..values().fold(0.0, f64::max);
-    let line = |mut values: Vec<f64>| {
+/// An SVG picture of `panels` whose x counts the `values` of a `setting`, from 0.
+pub fn over_values(
+    title: &str,
+    labels: &[String],
+    (setting, values): (&str, &[String]),
+    panels: Vec<Panel>,
+) -> String {
+    let x = -0.2..values.len() as f64 - 0.8;
+    Chart { x_names: values, ..Chart::new(title, labels, (setting, x), panels) }.to_svg()
+}
+
+/// A list of values, for a [`cdf`].
+#[derive(Debug)]
+pub struct Distribution {
+    /// Its name in the legend.
+    pub label: String,
+    /// The number of its colour and dashes. Sixteen differ.
+    pub style: usize,
+    /// In any order.
+    pub values: Vec<f64>,
+}
+
+/// An SVG plot of cumulative distributions.
+pub fn cdf(
+    title: &str,
+    [x_title, y_title]: [&'static str; 2],
+    series: Vec<Distribution>,
+) -> String {
+    let values = || series.iter().flat_map(|it| it.values.iter().copied());
+    let x = values().reduce(f64::min).unwrap_or(0.0)..values().fold(0.0, f64::max);
+    let (labels, styles): (Vec<_>, _) =
+        series.iter().map(|it| (it.label.clone(), it.style)).unzip();
+    let line = |Distribution { mut values, .. }| {
         values.sort_by(f64::total_cmp);
         let step = 100.0 / values.len() as f64;
         values.into_iter().zip(1..).map(|(value, rank)| (value, f64::from(rank) * step)).collect()
     };
-    let panel = Panel::lines("Share of networks (%)", series.into_iter().map(line).collect());
-    Chart { title, labels: &labels, x_title, x, panels: vec![panel] }.to_svg()
+    let panel = Panel::lines(y_title, series.into_iter().map(line).collect());
+    Chart { styles, ..Chart::new(title, &labels, (x_title, x), vec![panel]) }.to_svg()
 }
 
 /// The rate at which stream bytes arrived in the `bin` before each sample. A bin is at least a

@@ -2,7 +2,9 @@
 
 mod report;
 mod run;
+mod running;
 mod spec;
+mod user;
 
 pub use report::{FlowReport, Report, Sample};
-pub use spec::{Flow, Rebind, Scenario};
+pub use spec::{Flow, Path, Rebind, Scenario};

@@ -20,6 +20,8 @@ pub struct Report {
     pub down: LinkStats,
     /// The way back.
     pub up: LinkStats,
+    /// Those two for each of the scenario's `more_paths`.
+    pub more_paths: Vec<[LinkStats; 2]>,
 }
 
 impl Report {
@@ -46,6 +48,10 @@ pub struct FlowReport {
     pub end: Duration,
     /// How long after `start` the first byte of the response was read.
     pub first_byte: Option<Duration>,
+    /// How long after `start` all had arrived, or a video began to play.
+    pub latency: Option<Duration>,
+    /// The share of its viewer's time that a video stood still.
+    pub rebuffer_rate: Option<f64>,
     /// The bytes read and checked.
     pub received: u64,
     /// Whether those are all.
@@ -95,7 +101,8 @@ impl FlowReport {
     }
 }
 
-/// A flow at one moment. All but `received` and `arrived` is the sender's view.
+/// A flow at one moment. All but `received` and `arrived` is the sender's view, summed over its
+/// paths.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Sample {
@@ -109,7 +116,7 @@ pub struct Sample {
     pub window: u64,
     /// The bytes in flight.
     pub in_flight: u64,
-    /// The smoothed round-trip time.
+    /// The smoothed round-trip time, of the oldest path that works.
     pub rtt: Duration,
     /// The packets declared lost so far.
     pub lost: u64,

@@ -1,10 +1,13 @@
 //! What a scenario consists of.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use eddy_core::extension::ExtensionFactory;
 use eddy_core::{TransportConfig, Version};
 
 use crate::link::Link;
+use crate::workload::Workload;
 
 /// Downloads through one bottleneck, each between a client and a server of its own.
 #[derive(Clone, Debug)]
@@ -16,6 +19,9 @@ pub struct Scenario {
     pub down: Link,
     /// The way back.
     pub up: Link,
+    /// More ways between the same clients and servers, which every client opens as paths as soon as it
+    /// may. Default: none.
+    pub more_paths: Vec<Path>,
     /// The downloads. Default: none.
     pub flows: Vec<Flow>,
     /// When the NAT in front of the clients forgets its mappings. Default: never.
@@ -28,8 +34,18 @@ impl Scenario {
     /// A bottleneck that is `link` in both directions, without flows.
     pub fn new(link: Link) -> Self {
         let (up, duration) = (link.clone(), Duration::from_secs(3600));
-        Self { seed: 0, down: link, up, flows: Vec::new(), rebinds: Vec::new(), duration }
+        let (more_paths, flows, rebinds) = Default::default();
+        Self { seed: 0, down: link, up, more_paths, flows, rebinds, duration }
     }
+}
+
+/// A further bottleneck.
+#[derive(Clone, Debug)]
+pub struct Path {
+    /// From the servers to the clients.
+    pub down: Link,
+    /// The way back.
+    pub up: Link,
 }
 
 /// One download on one connection.
@@ -38,6 +54,8 @@ impl Scenario {
 pub struct Flow {
     /// Its bytes. With `u64::MAX` it lasts for the scenario's `duration`.
     pub size: u64,
+    /// What the client asks for. A video has no use for `size`. Default: one response.
+    pub workload: Workload,
     /// When the client connects. Default: at once.
     pub start: Duration,
     /// What this flow's round trip takes beyond the bottleneck's. Default: nothing.
@@ -46,6 +64,10 @@ pub struct Flow {
     pub version: Version,
     /// The settings of both ends.
     pub transport: TransportConfig,
+    /// The client's extension, in place of that of `transport`. Default: none.
+    pub client_extension: Option<Arc<dyn ExtensionFactory>>,
+    /// The same for the server.
+    pub server_extension: Option<Arc<dyn ExtensionFactory>>,
     /// Whether the client has met the server before, and asks in 0-RTT. Default: false.
     pub zero_rtt: bool,
     /// Whether the server asks new clients to prove their address first. Default: false.
@@ -64,6 +86,9 @@ impl Flow {
     pub fn new(size: u64) -> Self {
         Self {
             size,
+            workload: Workload::Download,
+            client_extension: None,
+            server_extension: None,
             start: Duration::ZERO,
             extra_rtt: Duration::ZERO,
             version: Version::Reverso,

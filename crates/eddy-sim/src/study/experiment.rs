@@ -6,6 +6,7 @@ use std::str::FromStr;
 use eddy_core::congestion::Algorithm::{self, Bbr, Cubic};
 use eddy_core::multipath::Numbering::{self, PerPath, Shared};
 
+use super::design::Design;
 use super::networks::{self, Network};
 use super::variant::{Mode, Receiver, Variant};
 
@@ -47,11 +48,11 @@ impl Experiment {
     /// Every one of them.
     pub const ALL: &[Self] = &[Self::Equal, Self::Unequal, Self::Three, Self::Defaults];
 
-    pub(super) fn networks(self, points: usize) -> Vec<Network> {
+    pub(super) fn networks(self, design: &Design, points: usize) -> Vec<Network> {
         match self {
-            Self::Equal => networks::equal(points),
-            Self::Unequal | Self::Defaults => networks::unequal(points),
-            Self::Three => networks::three(points),
+            Self::Equal => networks::equal(design, points),
+            Self::Unequal | Self::Defaults => networks::unequal(design, points),
+            Self::Three => networks::three(design, points),
         }
     }
 

@@ -4,9 +4,13 @@ use super::experiment::Experiment::{self, Defaults, Equal, Three, Unequal};
 use super::results::Results;
 use super::trial::Measures;
 use super::variant::{Mode, Variant};
-use crate::plot::cdf;
+use crate::plot::{Distribution, cdf};
 
-type Lines = Vec<(String, Vec<f64>)>;
+type Lines = Vec<Distribution>;
+
+fn line(variant: Variant, values: Vec<f64>) -> Distribution {
+    Distribution { label: variant.to_string(), style: variant.style(), values }
+}
 
 #[derive(Clone, Copy)]
 struct Metric(&'static str, &'static str, fn(&Measures) -> f64);
@@ -32,8 +36,9 @@ impl Results {
     pub fn plots(&self) -> Vec<(String, String)> {
         let mut plots = Vec::new();
         let mut add = |name: String, title, axis, mut lines: Lines| {
-            lines.retain(|(_, values)| !values.is_empty());
-            plots.extend((!lines.is_empty()).then(|| (name + ".svg", cdf(title, axis, lines))));
+            lines.retain(|line| !line.values.is_empty());
+            let axes = [axis, "Share of networks (%)"];
+            plots.extend((!lines.is_empty()).then(|| (name + ".svg", cdf(title, axes, lines))));
         };
         for (number, title, experiment, mode, metrics) in FIGURES {
             for &Metric(name, axis, measure) in metrics {
@@ -41,9 +46,7 @@ impl Results {
                     .variants()
                     .into_iter()
                     .filter(|it| it.mode().unwrap_or(mode) == mode);
-                let line = |it: Variant| {
-                    (it.to_string(), self.series(experiment, it, |_, it| measure(it)))
-                };
+                let line = |it| line(it, self.series(experiment, it, |_, it| measure(it)));
                 add(format!("figure-{number}-{name}"), title, axis, shown.map(line).collect());
             }
         }
@@ -52,10 +55,12 @@ impl Results {
         let over_ideal = self
             .series(Defaults, Variant::Defaults, |trial, it| it.seconds / trial.ideal_seconds());
         let lines = [
-            ("over the ideal", over_ideal),
-            ("over the better path alone", self.over_better_path()),
+            ("over the ideal", 0, over_ideal),
+            ("over the better path alone", 1, self.over_better_path()),
         ];
-        let lines = lines.map(|(label, values)| (label.into(), values)).into();
+        let lines = lines
+            .map(|(label, style, values)| Distribution { label: label.into(), style, values })
+            .into();
         add(
             "defaults".into(),
             "Two unequal paths, Eddy's defaults",
@@ -69,7 +74,7 @@ impl Results {
         let times = |variant| self.series(Unequal, variant, |_, it| it.seconds);
         let gains = |fixed: Variant| {
             let pairs = times(fixed.in_mode(Mode::Original)).into_iter().zip(times(fixed));
-            (fixed.to_string(), pairs.map(|(original, fixed)| original / fixed).collect())
+            line(fixed, pairs.map(|(original, fixed)| original / fixed).collect())
         };
         Unequal
             .variants()
@@ -77,5 +82,27 @@ impl Results {
             .filter(|it| it.mode() == Some(Mode::Fixed))
             .map(gains)
             .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_variants_of_a_figure_differ_in_style_and_each_keeps_its_own() {
+        for (number, _, experiment, mode, _) in FIGURES {
+            let shown =
+                experiment.variants().into_iter().filter(|it| it.mode().unwrap_or(mode) == mode);
+            let mut seen = Vec::new();
+            for variant in shown {
+                assert!(
+                    variant.style() < 16 && !seen.contains(&variant.style()),
+                    "{variant} in {number}"
+                );
+                assert_eq!(variant.style(), variant.in_mode(Mode::Duplicated).style());
+                seen.push(variant.style());
+            }
+        }
     }
 }

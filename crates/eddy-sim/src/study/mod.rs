@@ -11,6 +11,7 @@
 //! # Ok::<(), eddy_sim::Failure>(())
 //! ```
 
+mod design;
 mod experiment;
 mod figures;
 mod meter;
@@ -20,11 +21,9 @@ mod trial;
 mod variant;
 mod wsp;
 
-use std::num::NonZero;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::thread;
-
 use crate::failure::Failure;
+use crate::series::on_all_cores;
+pub use design::{BadDesign, Design};
 pub use experiment::{Experiment, UnknownExperiment};
 pub use results::Results;
 use trial::Trial;
@@ -37,20 +36,29 @@ pub struct Study {
     pub experiments: Vec<Experiment>,
     /// The number of networks in each set, up to 1000. Default: 95.
     pub points: usize,
+    /// Where the networks lie in each set. Default: Eddy's own points.
+    pub design: Design,
     /// The size of the download, in bytes. Default: 50 MB.
     pub size: u64,
 }
 
 impl Default for Study {
     fn default() -> Self {
-        Self { experiments: Experiment::ALL.to_vec(), points: 95, size: 50_000_000 }
+        Self {
+            experiments: Experiment::ALL.to_vec(),
+            points: 95,
+            design: Design::default(),
+            size: 50_000_000,
+        }
     }
 }
 
 impl Study {
     /// How many downloads it takes.
     pub fn runs(&self) -> usize {
-        self.chosen().map(|it| it.variants().len() * self.points.min(wsp::MAX_POINTS)).sum()
+        self.chosen()
+            .map(|it| it.variants().len() * self.points.min(self.design.max_points()))
+            .sum()
     }
 
     /// Runs it on all cores, and calls `on_run` after each download. The results are the same
@@ -59,24 +67,13 @@ impl Study {
     /// # Errors
     /// If a download fails, as on a wrong byte. One that is cut off after 180 s is in the results.
     pub fn run(&self, on_run: impl Fn() + Sync) -> Result<Results, Failure> {
-        let (trials, next) = (self.trials(), AtomicUsize::new(0));
-        let work = || {
-            let indices = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-            let mine = indices.map_while(|index| Some((index, trials.get(index)?)));
-            mine.map(|(index, trial)| (index, trial.run()))
-                .inspect(|_| on_run())
-                .collect::<Vec<_>>()
-        };
-        let mut measured: Vec<_> = thread::scope(|scope| {
-            let cores = thread::available_parallelism().map_or(1, NonZero::get);
-            let workers: Vec<_> = (0..cores).map(|_| scope.spawn(work)).collect();
-            let join = |it: thread::ScopedJoinHandle<'_, _>| {
-                it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-            };
-            workers.into_iter().flat_map(join).collect()
+        let trials = self.trials();
+        let measured = on_all_cores(trials.len(), |index| {
+            let measures = trials[index].run();
+            on_run();
+            measures
         });
-        measured.sort_unstable_by_key(|(index, _)| *index);
-        let rows = trials.into_iter().zip(measured).map(|(trial, (_, it))| Ok((trial, it?)));
+        let rows = trials.into_iter().zip(measured).map(|(trial, it)| Ok((trial, it?)));
         Ok(Results { rows: rows.collect::<Result<_, _>>()? })
     }
 
@@ -87,7 +84,7 @@ impl Study {
     fn trials(&self) -> Vec<Trial> {
         let mut trials = Vec::new();
         for experiment in self.chosen() {
-            let networks = experiment.networks(self.points);
+            let networks = experiment.networks(&self.design, self.points);
             for variant in experiment.variants() {
                 trials.extend(networks.iter().cloned().enumerate().map(|(point, network)| Trial {
                     experiment,

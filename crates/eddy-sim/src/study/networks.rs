@@ -1,8 +1,11 @@
 //! The paper's three sets of networks: its tables 1 to 3.
+//!
+//! The authors' scripts number a set's factors in the order of their names, the fixed ones included:
+//! `bandwidth`, its balance or weights, `delay`, and its balance or weights.
 
 use std::time::Duration;
 
-use super::wsp;
+use super::design::Design;
 use crate::link::Link;
 
 /// One path. It is the same in both directions, and loses packets only to its queue.
@@ -30,28 +33,28 @@ fn between(low: f64, high: f64, position: f64) -> f64 {
     ((low + (high - low) * position) * 100.0).round() / 100.0
 }
 
-pub(super) fn equal(points: usize) -> Vec<Network> {
+pub(super) fn equal(design: &Design, points: usize) -> Vec<Network> {
     let path = |[rate, delay]: [f64; 2]| PathSpec {
         mbps: between(2.5, 100.0, rate),
         rtt_ms: between(5.0, 100.0, delay),
     };
-    wsp::points(points).into_iter().map(|point| vec![path(point); 2]).collect()
+    design.points([0, 1], points).into_iter().map(|point| vec![path(point); 2]).collect()
 }
 
-pub(super) fn unequal(points: usize) -> Vec<Network> {
+pub(super) fn unequal(design: &Design, points: usize) -> Vec<Network> {
     let network = |point: [f64; 2]| {
         let [rate, delay] = point.map(|it| between(0.1, 0.9, it));
         shared_out(&[rate, 1.0 - rate], &[delay, 1.0 - delay], 200.0)
     };
-    wsp::points(points).into_iter().map(network).collect()
+    design.points([1, 3], points).into_iter().map(network).collect()
 }
 
-pub(super) fn three(points: usize) -> Vec<Network> {
+pub(super) fn three(design: &Design, points: usize) -> Vec<Network> {
     let network = |point: [f64; 6]| {
         let weights = point.map(|it| between(0.1, 0.9, it));
         shared_out(&weights[..3], &weights[3..], 300.0)
     };
-    wsp::points(points).into_iter().map(network).collect()
+    design.points([1, 2, 3, 5, 6, 7], points).into_iter().map(network).collect()
 }
 
 /// Shares 100 Mbit/s and a total RTT among paths, by weight.

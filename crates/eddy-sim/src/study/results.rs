@@ -24,11 +24,8 @@ struct Verdict {
     median_copied_percent: f64,
 }
 
-/// The value below which a `share` of the values lie.
-fn quantile(mut values: Vec<f64>, share: f64) -> f64 {
-    values.sort_by(f64::total_cmp);
-    let index = (share * values.len().saturating_sub(1) as f64).round() as usize;
-    values.get(index).copied().unwrap_or(f64::NAN)
+fn quantile(values: Vec<f64>, share: f64) -> f64 {
+    crate::series::quantile(values, share).unwrap_or(f64::NAN)
 }
 
 impl Results {

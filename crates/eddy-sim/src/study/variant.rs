@@ -81,6 +81,21 @@ impl Variant {
         }
     }
 
+    /// The number of its line's colour and dashes, in every figure and under every mode.
+    pub(super) fn style(self) -> usize {
+        let Self::Paper(numbering, algorithm, receiver) = self else { return 6 };
+        let (is_shared, is_bbr) =
+            (usize::from(numbering == Numbering::Shared), usize::from(algorithm == Algorithm::Bbr));
+        match receiver {
+            Receiver { ack_frequency: false, .. } => 4 + is_shared,
+            Receiver { horizon: Some(..=128), .. } => 10 + is_bbr,
+            Receiver { horizon: Some(_), .. } => 12 + is_bbr,
+            Receiver { ranges: ..=32, .. } => 8 + is_bbr,
+            Receiver { ranges: 34.., .. } => 14 + is_bbr,
+            _ => 2 * is_shared + is_bbr,
+        }
+    }
+
     /// The same with another `mode`.
     pub(super) fn in_mode(self, mode: Mode) -> Self {
         match self {

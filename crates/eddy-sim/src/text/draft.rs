@@ -1,20 +1,22 @@
 //! The parts of a scenario while their settings are still coming in.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use eddy_core::Window;
 use eddy_core::congestion::Algorithm;
+use eddy_core::multipath::Policy;
 
 use super::units::{self, BadSetting, Parsed, expected};
-use super::{clauses, mahimahi};
+use super::{clauses, mahimahi, workloads};
 use crate::link::{EcnPolicy, Link, Trace};
-use crate::scenario::Flow;
+use crate::scenario::{self, Flow};
 
 const MAX_QUEUE: u64 = 1_000_000_000;
 const MAX_SIZE: u64 = 1_000_000_000_000;
 const MAX_CROSS_SOURCES: usize = 16;
+const MAX_PLUGINS: usize = 32;
 pub(super) const MAX_FLOWS: u64 = 100;
 
 pub(super) fn unknown(name: &str) -> BadSetting {
@@ -107,6 +109,31 @@ impl LinkDraft {
     }
 }
 
+/// Both directions of a path.
+#[derive(Clone, Debug, Default)]
+pub(super) struct PathDraft {
+    pub(super) down: LinkDraft,
+    pub(super) up: LinkDraft,
+}
+
+impl PathDraft {
+    pub(super) fn set(&mut self, name: &str, value: &str, folder: &Path) -> Parsed<()> {
+        self.up.check_room(name)?;
+        self.down.set(name, value, folder)?;
+        match &self.down.link.trace {
+            // The file may be a pipe, which can be read only once.
+            Some(trace) if name == "trace" => self.up.replay(trace.clone()),
+            _ => self.up.set(name, value, folder)?,
+        }
+        Ok(())
+    }
+
+    pub(super) fn finish(&self) -> scenario::Path {
+        let rtt = self.down.link.delay + self.up.link.delay;
+        scenario::Path { down: self.down.finish(rtt), up: self.up.finish(rtt) }
+    }
+}
+
 /// A bare number could be packets or bytes, so it is refused.
 fn queue(text: &str) -> Parsed<Queue> {
     let has_unit = text.contains(char::is_alphabetic);
@@ -134,25 +161,66 @@ fn algorithm(name: &str) -> Parsed<Algorithm> {
     })
 }
 
+fn scheduler(name: &str) -> Parsed<Policy> {
+    name.parse().map_err(|_| {
+        let names: Vec<_> = Policy::ALL.iter().map(Policy::to_string).collect();
+        expected(format_args!("one of {}", names.join(", ")), name)
+    })
+}
+
+/// The plugins that a description names for a flow: files, or the names of bundled ones. The simulator
+/// loads none itself; they go in the [`Flow`]'s extensions.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct FlowPlugins {
+    /// The client's, in order.
+    pub client: Vec<PathBuf>,
+    /// The server's.
+    pub server: Vec<PathBuf>,
+}
+
+impl FlowPlugins {
+    /// A name with neither a dot nor a slash is a bundled plugin's. Any other starts from `folder`.
+    fn add(&mut self, setting: &str, name: &str, folder: &Path) -> Parsed<()> {
+        if name.is_empty() || self.client.len().max(self.server.len()) >= MAX_PLUGINS {
+            return Err(expected(
+                format_args!("up to {MAX_PLUGINS} plugins, each with a name"),
+                name,
+            ));
+        }
+        let path = if name.contains(['.', '/', '\\']) { folder.join(name) } else { name.into() };
+        self.client.extend((setting != "server_plugin").then(|| path.clone()));
+        self.server.extend((setting != "client_plugin").then_some(path));
+        Ok(())
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(super) struct FlowDraft {
     flow: Flow,
     size: Option<u64>,
+    /// The size that the workload has unless one is given.
+    workload_size: Option<u64>,
     pub(super) algorithm: Algorithm,
+    pub(super) plugins: FlowPlugins,
     pub(super) count: u64,
 }
 
 impl Default for FlowDraft {
     fn default() -> Self {
-        Self { flow: Flow::new(0), size: None, algorithm: Algorithm::default(), count: 1 }
+        let (size, workload_size, algorithm, plugins) = Default::default();
+        Self { flow: Flow::new(0), size, workload_size, algorithm, plugins, count: 1 }
     }
 }
 
 impl FlowDraft {
-    pub(super) fn set(&mut self, name: &str, value: &str) -> Parsed<()> {
+    /// A plugin's path starts from `folder`.
+    pub(super) fn set(&mut self, name: &str, value: &str, folder: &Path) -> Parsed<()> {
         let (flow, word) = (&mut self.flow, value.trim());
         match name {
             "size" => self.size = Some(units::size(value, 0..=MAX_SIZE)?),
+            "workload" => (flow.workload, self.workload_size) = workloads::parse(value)?,
+            "scheduler" => flow.transport.multipath.scheduler = Arc::new(scheduler(word)?),
+            "plugin" | "client_plugin" | "server_plugin" => self.plugins.add(name, word, folder)?,
             "earlier_size" => flow.earlier_size = Some(units::size(value, 0..=MAX_SIZE)?),
             "pause" => flow.pause = units::time(value)?,
             "flows" => self.count = units::whole(value, 1..=MAX_FLOWS)?,
@@ -183,8 +251,10 @@ impl FlowDraft {
         Ok(())
     }
 
-    pub(super) fn finish(&self, usual_size: u64) -> Flow {
-        let mut flow = Flow { size: self.size.unwrap_or(usual_size), ..self.flow.clone() };
+    pub(super) fn finish(&self, usual_size: u64, paths: u32) -> Flow {
+        let size = self.size.or(self.workload_size).unwrap_or(usual_size);
+        let mut flow = Flow { size, ..self.flow.clone() };
+        flow.transport.multipath.max_paths = flow.transport.multipath.max_paths.max(paths as _);
         flow.transport.congestion = Arc::new(self.algorithm);
         flow
     }

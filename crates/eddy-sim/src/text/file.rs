@@ -7,13 +7,13 @@ use std::path::Path;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::description::{Description, check_count};
-use super::draft::FlowDraft;
+use super::description::{Description, check_count, preset_path};
+use super::draft::{FlowDraft, PathDraft};
 use super::settings::{self, SETTINGS, Scope, Setting};
 use super::units::Parsed;
 
 /// The tables, in the order in which they apply.
-const TABLES: [&str; 4] = ["link", "down", "up", "flow"];
+const TABLES: [&str; 5] = ["link", "down", "up", "path", "flow"];
 /// The pairs of settings that cannot stand in one table.
 const RIVALS: [(&str, &str); 3] = [("rtt", "delay"), ("rate", "trace"), ("rate_change", "trace")];
 
@@ -47,8 +47,8 @@ impl Description {
         Self::from_toml_in(file, Path::new(""))
     }
 
-    /// The same for a file in `folder`, from where the paths of its traces then start instead of
-    /// from the working folder.
+    /// The same for a file in `folder`, from where the paths of its traces and plugins then start
+    /// instead of from the working folder.
     ///
     /// # Errors
     /// As for [`from_toml`](Self::from_toml).
@@ -74,28 +74,61 @@ impl Description {
         for name in TABLES {
             for (_, value) in root.iter().filter(|(key, _)| table_of(key) == Some(name)) {
                 match name {
-                    "link" => {
-                        apply(table(value)?, Scope::Link, |k, v| self.set_for_links(k, v, folder))
+                    "path" => {
+                        one_or_many(value).iter().try_for_each(|it| self.read_path(it, folder))
                     }
-                    "down" => apply(table(value)?, Scope::Link, |k, v| self.down.set(k, v, folder)),
-                    "up" => apply(table(value)?, Scope::Link, |k, v| self.up.set(k, v, folder)),
-                    _ => self.read_flows(value),
+                    "flow" => self.read_flows(value, folder),
+                    _ => read_links(&mut self.first_path, name, table(value)?, folder),
                 }?;
             }
         }
         Ok(())
     }
 
-    fn read_flows(&mut self, value: &Value<'_>) -> Result<(), Fault> {
+    /// A table has a preset, link settings, and the tables `down` and `up`. A string is as for the flag.
+    fn read_path(&mut self, entry: &Value<'_>, folder: &Path) -> Result<(), Fault> {
+        let in_path = |error| fault(entry, format_args!("path: {error}"));
+        if let DeValue::String(words) = entry.get_ref() {
+            return self.set_in("path", words, folder).map_err(in_path);
+        }
+        let own = |key: &Key<'_>| {
+            ["preset", "down", "up"].into_iter().find(|it| key.get_ref().eq_ignore_ascii_case(it))
+        };
+        let (entries, mut path) = (table(entry)?, PathDraft::default());
+        let named = |name| entries.iter().filter(move |(key, _)| own(key) == name);
+        apply(named(Some("preset")), Scope::Run, |_, name| preset_path(name).map(|it| path = it))?;
+        read_links(&mut path, "link", named(None), folder)?;
+        for name in ["down", "up"] {
+            named(Some(name))
+                .try_for_each(|(_, it)| read_links(&mut path, name, table(it)?, folder))?;
+        }
+        self.add_path(path).map_err(in_path)
+    }
+
+    fn read_flows(&mut self, value: &Value<'_>, folder: &Path) -> Result<(), Fault> {
         self.flows.clear();
         for entry in one_or_many(value) {
             let mut flow = FlowDraft::default();
-            apply(table(entry)?, Scope::Flow, |name, value| flow.set(name, value))?;
+            apply(table(entry)?, Scope::Flow, |name, value| flow.set(name, value, folder))?;
             self.flows.push(flow);
             check_count(&self.flows).map_err(|error| fault(entry, error))?;
         }
         if self.flows.is_empty() { Err(fault(value, "there must be a flow")) } else { Ok(()) }
     }
+}
+
+/// Applies the `entries` of the table `link`, `down` or `up`.
+fn read_links<'a, 'i: 'a>(
+    path: &mut PathDraft,
+    table: &str,
+    entries: impl IntoIterator<Item = (&'a Key<'i>, &'a Value<'i>)>,
+    folder: &Path,
+) -> Result<(), Fault> {
+    apply(entries, Scope::Link, |name, value| match table {
+        "down" => path.down.set(name, value, folder),
+        "up" => path.up.set(name, value, folder),
+        _ => path.set(name, value, folder),
+    })
 }
 
 /// What is not valid text becomes U+FFFD: harmless in a comment, and refused anywhere else.
@@ -159,8 +192,9 @@ fn apply<'a, 'i: 'a>(
 fn look_up(key: &Key<'_>, scope: Scope) -> Result<Setting, Fault> {
     let Some(&setting) = settings::find(key.get_ref()) else {
         let known = SETTINGS.iter().filter(|it| it.scope == scope).map(|it| it.name);
-        let tables =
-            ["[link]", "[down]", "[up]", "[[flow]]"].into_iter().filter(|_| scope == Scope::Run);
+        let tables = ["[link]", "[down]", "[up]", "[[path]]", "[[flow]]"]
+            .into_iter()
+            .filter(|_| scope == Scope::Run);
         let known = known.chain(tables).collect::<Vec<_>>().join(", ");
         let name: String = key.get_ref().chars().take(40).collect();
         return Err(fault(key, format_args!("unknown setting {name:?}: expected one of {known}")));

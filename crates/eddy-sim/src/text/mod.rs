@@ -18,8 +18,10 @@ mod mahimahi;
 mod presets;
 mod settings;
 mod units;
+mod workloads;
 
 pub use description::Description;
+pub use draft::FlowPlugins;
 pub use file::FileError;
 pub use presets::{PRESETS, Preset};
 pub use settings::{SETTINGS, Scope, Setting};

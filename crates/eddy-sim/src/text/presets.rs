@@ -1,6 +1,6 @@
 //! Typical networks.
 
-/// A named set of link settings, for both directions.
+/// A named set of link settings, for both directions, and any further path.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Preset {
@@ -36,5 +36,6 @@ pub const PRESETS: &[Preset] = &[
         name: "mobile",
         settings: &[("rate", "30Mbit"), ("rtt", "60ms"), ("jitter", "10ms"), ("queue", "300ms")],
     },
+    Preset { name: "wifi-mobile", settings: &[("preset", "wifi"), ("path", "mobile")] },
     Preset { name: "satellite", settings: &[("rate", "50Mbit"), ("rtt", "600ms")] },
 ];

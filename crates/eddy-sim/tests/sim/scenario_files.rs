@@ -117,16 +117,17 @@ fn the_presets_include_the_three_regions() {
 
 #[test]
 fn every_listed_setting_has_an_effect() {
-    let usual = format!("{:?}", Description::default().scenario());
+    let shown = |it: &Description| format!("{:?} {:?}", it.scenario(), it.plugins());
+    let usual = shown(&Description::default());
     for setting in SETTINGS {
         let values = ["7ms", "7%", "7Mbit", "7", "7000", "7s..8s", "true", "bbr", "v2", "usa"];
-        let values = [&values[..], &["7Mbit at 7s", "codel", TRACE]].concat();
+        let values = [&values[..], &["7Mbit at 7s", "codel", TRACE, "page", "redundant"]].concat();
         let mut description = Description::default();
         assert!(
             values.iter().any(|value| description.set(setting.name, value).is_ok()),
             "{setting:?}"
         );
-        assert_ne!(format!("{:?}", description.scenario()), usual, "{setting:?}");
+        assert_ne!(shown(&description), usual, "{setting:?}");
     }
 }
 
@@ -145,6 +146,13 @@ fn a_bad_file_gets_its_line_and_the_cause() {
         ("\nrate = '1Mbit'", 2, "rate belongs under [link]"),
         ("[link]\noutage = [\n'1s..2s',\n'2s..1s']", 4, "outage: expected a period"),
         ("[link]\nmtu = [1500]", 2, "expected one value, found array"),
+        ("[[path]]\nrtt = '1s'\nseed = 1", 3, "seed belongs at the top"),
+        ("[[path]]\npreset = 'wifi-mobile'", 2, "a preset with one path"),
+        ("path = ['usa', '']", 1, "path: expected one of south-korea"),
+        ("path = 'usa size=1MB'", 1, "path: expected a link's setting"),
+        ("path = 'rtt=1'", 1, "path: rtt: expected a time"),
+        ("[[flow]]\nworkload = 'page of 0'", 2, "workload: expected a whole number"),
+        ("[[flow]]\nworkload = 'video for'", 2, "workload: expected a time"),
         ("preset = 'mars'", 1, "one of south-korea, usa"),
         ("[[flow]]\n[[flow]]\ncc = 'vegas'", 3, "cubic, newreno, bbr, found \"vegas\""),
         ("[link]\nrate_change = '5s'", 2, "rate_change: expected a rate and a time"),
@@ -181,4 +189,50 @@ fn no_damage_to_a_file_panics() {
             Err(error) => assert!(error.line <= file.split(|&byte| byte == b'\n').count()),
         }
     }
+}
+
+#[test]
+fn a_path_is_the_same_as_a_table_and_in_words() {
+    let table = "[[path]]\nrtt = '80 ms'\npreset = 'mobile'\nrate_change = '1Mbit at 5s'";
+    let words = "path = 'mobile rtt=80 ms rate-change=1Mbit at 5s'";
+    let [table, words] = [table, words].map(|file| scenario(file).more_paths);
+    assert_eq!(format!("{table:?}"), format!("{words:?}"));
+    assert_eq!((table[0].up.delay, table[0].up.rate), (ms(40), Some(30_000_000)));
+}
+
+#[test]
+fn wifi_and_mobile_together_beat_wifi_under_a_scheduler_that_uses_both() {
+    let time = |file: &str| {
+        scenario(format!("{file}\nsize = '50MB'")).run().unwrap().flows[0].latency.unwrap()
+    };
+    let alone = time("preset = 'wifi'\n[[flow]]");
+    assert!(time("preset = 'wifi+mobile'\n[[flow]]") < alone.mul_f64(0.85));
+    assert!(
+        time("preset = 'wifi+mobile'\n[[flow]]\nscheduler = 'redundant'") > alone.mul_f64(0.85)
+    );
+}
+
+#[test]
+fn a_video_outlasts_one_of_two_paths_and_stalls_on_a_link_below_its_bitrate() {
+    let report = scenario(include_str!("../../scenarios/commute.toml")).run().unwrap();
+    let flow = &report.flows[0];
+    assert_eq!((flow.complete, flow.received, flow.rebuffer_rate), (true, 30_000_000, Some(0.0)));
+    assert!(report.more_paths[0][0].datagrams > 10_000 && flow.latency < Some(ms(1000)));
+
+    let slow =
+        scenario("[link]\nrate = '1Mbit'\n[[flow]]\nworkload = 'video 2Mbit'").run().unwrap();
+    assert!((0.45..0.55).contains(&slow.flows[0].rebuffer_rate.unwrap()));
+}
+
+#[test]
+fn a_page_takes_a_round_trip_more_than_its_document_and_a_returning_client_one_less() {
+    let round_trips = |flow: &str| {
+        let report =
+            scenario(format!("[link]\nrtt = '1s'\n[[flow]]\nsize = '4kB'\n{flow}")).run().unwrap();
+        assert_eq!(report.flows[0].received, 4000);
+        report.flows[0].latency.unwrap().as_secs()
+    };
+    let flows =
+        ["workload = 'search'", "workload = 'search'\nzero_rtt = true", "workload = 'page of 9'"];
+    assert_eq!(flows.map(round_trips), [2, 1, 3]);
 }

@@ -94,6 +94,10 @@ impl Controller for Bbr {
     }
 
     /// The pace follows from the new window, until the model takes over both again.
+    fn state(&self) -> &'static str {
+        self.running.as_ref().map_or("startup", |(_, machine)| machine.phase.name())
+    }
+
     fn set_window(&mut self, bytes: u64) -> bool {
         let Some((_, machine)) = &mut self.running else { return false };
         (machine.output.window, machine.output.pacing_rate) = (bytes, 0);

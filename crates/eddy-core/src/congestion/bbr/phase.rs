@@ -23,6 +23,18 @@ pub(super) enum Phase {
 }
 
 impl Phase {
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Startup => "startup",
+            Self::Drain => "drain",
+            Self::Down => "probe_bw_down",
+            Self::Cruise => "probe_bw_cruise",
+            Self::Refill => "probe_bw_refill",
+            Self::Up => "probe_bw_up",
+            Self::ProbeRtt => "probe_rtt",
+        }
+    }
+
     pub(super) fn pacing_gain(self) -> f64 {
         match self {
             Self::Startup => 2.77,

@@ -208,6 +208,15 @@ impl Controller for Eddy {
         self.datagram = size as f64;
     }
 
+    fn state(&self) -> &'static str {
+        match self.phase {
+            Phase::Startup(_) => "startup",
+            Phase::Probe => "probe",
+            Phase::Drain(_) => "drain",
+            Phase::Compete => "compete",
+        }
+    }
+
     fn threshold(&self) -> Option<u64> {
         Some(if self.in_startup() { self.threshold } else { self.nominal_window() } as u64)
     }

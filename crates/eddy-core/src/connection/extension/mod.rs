@@ -9,8 +9,8 @@ use super::state::State;
 use crate::error::ConnectionError;
 use crate::extension::{Extension, ExtensionError, Interest, View};
 use crate::io::Transmit;
+use crate::observe::Parameters;
 use crate::packet::record::SentFrame;
-use crate::wire::cursor::{Forward, Reader};
 
 pub(super) fn interest(state: &State) -> Interest {
     state.extension.as_ref().map(|it| it.interest()).unwrap_or_default()
@@ -63,9 +63,7 @@ pub(super) fn start(state: &mut State, now: Instant) {
 pub(super) fn on_peer_parameters(state: &mut State, now: Instant) {
     let encoded = state.extension.as_ref().and(state.handshake.peer_params_encoded());
     let Some(encoded) = encoded.map(Vec::from) else { return };
-    let mut reader = Forward::new(&encoded);
-    let all: Vec<_> =
-        std::iter::from_fn(|| reader.varint().ok().zip(reader.counted().ok())).collect();
+    let all: Vec<_> = Parameters { sender: !state.side(), encoded: &encoded }.iter().collect();
     call_on_primary(state, now, |extension, view| extension.on_peer_parameters(view, &all));
 }
 

@@ -94,6 +94,7 @@ impl FrameHandler<'_> {
         let len = self.hook(|it, view| it.on_unknown_frame(view, packet, ty, rest)).flatten();
         let len =
             len.ok_or_else(|| ErrorCode::FRAME_ENCODING_ERROR.because("unknown frame type"))?;
+        self.state.hook.add_extension_frames([len]);
         (self.summary.ack_eliciting, self.summary.non_probing) = (true, true);
         match R::REVERSED {
             true => (len == rest.len()).then_some(()).ok_or(Malformed),

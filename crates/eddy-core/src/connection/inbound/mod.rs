@@ -243,8 +243,9 @@ impl<'a> Inbound<'a> {
         if opened.kind == PacketKind::OneRtt {
             self.received_end = self.received_end.max(number + 1);
         }
-        let State { hook, paths, .. } = self.state;
-        hook.emit(self.now, || Observation::PacketReceived(opened.observed(paths[self.path].id)));
+        if self.state.hook.is_set() {
+            self.observe_before_frames(&opened);
+        }
         let summary = self.handle_frames(&opened)?;
         self.new_keys |= summary.new_keys;
         // What comes after the close is not acted on, so the close must not acknowledge it.
@@ -257,6 +258,17 @@ impl<'a> Inbound<'a> {
             self.follow_client();
         }
         Ok(())
+    }
+
+    /// A packet that only the extension can take apart is reported once it has done that.
+    #[cold]
+    fn observe_before_frames(&mut self, opened: &Opened<'_>) {
+        let State { hook, paths, extension, .. } = self.state;
+        let packet = opened.observed(paths[self.path].id);
+        if !(extension.as_ref().is_some_and(|it| it.takes_receiving()) && packet.needs_extension())
+        {
+            hook.emit(self.now, || Observation::PacketReceived(packet));
+        }
     }
 
     /// A path's newest packet has come over another route (RFC 9000 §9.3).
@@ -307,11 +319,17 @@ impl<'a> Inbound<'a> {
     fn handle_extended(&mut self, opened: &Opened<'_>) -> Result<Summary, TransportError> {
         let (Plaintext { placed, frames }, header) =
             (opened.plaintext, (opened.header.first, opened.number));
+        self.state.hook.begin_extended_packet();
+        let packet = opened.observed(self.state.paths[self.path].id);
         let handler = self.handler(opened.kind, Summary::default());
-        match opened.version.is_reversed() {
+        let summary = match opened.version.is_reversed() {
             true => handler.handle_extended::<Backward<'_>>(header, placed, frames),
             false => handler.handle_extended::<Forward<'_>>(header, placed, frames),
+        };
+        if self.state.hook.is_set() && packet.needs_extension() {
+            self.state.hook.emit_packet(self.now, false, || packet);
         }
+        summary
     }
 
     #[inline(always)]

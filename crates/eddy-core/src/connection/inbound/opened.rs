@@ -49,6 +49,7 @@ impl Opened<'_> {
             reversed: self.version.is_reversed(),
             frames,
             tail: placed,
+            extension_lens: &[],
         }
     }
 }

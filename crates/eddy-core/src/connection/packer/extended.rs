@@ -31,7 +31,8 @@ pub(super) fn fill(
     contents: Contents<'_>,
     is_optional: bool,
 ) -> bool {
-    let State { paths, path_ids, streams, extension_frames, .. } = &mut *packet.state;
+    let State { paths, path_ids, streams, extension_frames, hook, .. } = &mut *packet.state;
+    hook.begin_extended_packet();
     let path = &paths[packet.context.path];
     let send_gate = &path.recovery.send_gate;
     let may_elicit = match contents {
@@ -174,7 +175,10 @@ impl HookedPacket<'_, '_, '_> {
     ) -> Option<T> {
         let OpenPacket { state, context, builder, tail } = self.packet;
         let (closing, may_elicit) = (self.closing, self.may_elicit);
-        let mut packet = Outgoing { builder, tail: *tail, closing, may_elicit };
-        call(state, context.path, context.now, |it, view| hook(it, view, &mut packet))
+        let observed_lens = state.hook.is_set().then(Vec::new);
+        let mut packet = Outgoing { builder, tail: *tail, closing, may_elicit, observed_lens };
+        let result = call(state, context.path, context.now, |it, view| hook(it, view, &mut packet));
+        state.hook.add_extension_frames(packet.observed_lens.unwrap_or_default());
+        result
     }
 }

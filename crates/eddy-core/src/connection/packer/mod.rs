@@ -11,7 +11,6 @@ use super::lifecycle::CloseFrame;
 use super::state::State;
 use crate::crypto::keys::PacketId;
 use crate::multipath::{PathState, Repeat};
-use crate::observe::Observation;
 use crate::packet::builder::PacketBuilder;
 use crate::packet::record::SentFrame;
 use crate::recovery::log::SentPacket;
@@ -296,7 +295,7 @@ impl OpenPacket<'_, '_> {
         let ack_eliciting = builder.is_ack_eliciting() || span.is_some();
         padding.apply(&mut builder, span, streams.needs_quiceh_compat());
         let path = paths[context.path].id;
-        hook.emit(context.now, || Observation::PacketSent(builder.observed(path, span)));
+        hook.emit_packet(context.now, true, || builder.observed(path, span));
         let tail = span.and_then(|span| streams.send_streams.tail(span));
         Some(Packed { len: builder.seal(keys, tail), ack_eliciting })
     }

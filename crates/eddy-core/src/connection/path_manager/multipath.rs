@@ -103,7 +103,7 @@ impl PathManager<'_> {
     pub(in crate::connection) fn commit_path(&mut self, index: usize) {
         let (id, route) = (self.paths[index].id, self.paths[index].route());
         self.path_ids.begin_using(id, self.registration);
-        self.scheduler.get_or_insert_with(|| PathScheduler::new(&self.config.multipath));
+        self.scheduler.get_or_insert_with(|| PathScheduler::new(self.config));
         self.hook.emit(self.now, || Observation::RouteChosen(id, route));
     }
 

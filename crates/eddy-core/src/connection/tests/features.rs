@@ -183,3 +183,28 @@ fn datagrams_that_do_not_fill_their_packets_leave_in_one_burst() {
         assert_eq!(pair.client().stats().datagram_bytes_sent, 8 * len as u64);
     }
 }
+
+#[test]
+fn a_full_queue_of_the_largest_datagrams_leaves_streams_every_fourth_packet() {
+    for version in VERSIONS {
+        let mut pair = Configs::only(version).transport(|t| t.pacing = false).connect();
+        let datagram = content(pair.client().max_datagram_size().unwrap());
+        while pair.client().send_datagram(datagram.clone()).is_ok() {}
+        pair.open_with(Side::Client, Dir::Uni, &content(100_000));
+        let packets = pair.collect(Side::Client).len() as u64;
+        let sent = pair.client().stats();
+        let of_streams = packets - sent.datagram_bytes_sent / datagram.len() as u64;
+        assert!(packets >= 8 && of_streams == packets / 4, "{of_streams} of {packets}");
+        assert!(sent.stream_bytes_sent > 1000 * of_streams);
+    }
+}
+
+#[test]
+fn relayed_datagrams_queue_for_no_more_than_a_window() {
+    let mut pair = Configs::only(Version::V1).connect();
+    let queued = (0..).find(|_| pair.client().relay_datagram(content(1000)).is_err());
+    assert_eq!(queued, Some(31));
+    pair.collect(Side::Client);
+    assert!(pair.end(Side::Client).events.contains(&Event::DatagramSpace));
+    assert_eq!(pair.client().relay_datagram(content(1000)), Ok(()));
+}

@@ -81,7 +81,8 @@ impl Session {
         self.tunnels.get_mut(&session)?.streams.as_mut()?.accept(dir)
     }
 
-    /// Whether the peer has yet to acknowledge, or stop, a finished stream of a `session`.
+    /// Whether the peer has yet to acknowledge, or stop, a finished stream of a `session`. If the
+    /// session ends before that, this stays true.
     pub fn is_delivering(&self, quic: &mut Quic, session: StreamId) -> bool {
         let streams = self.tunnels.get(&session).and_then(|tunnel| tunnel.streams.as_ref());
         streams.is_some_and(|streams| streams.is_delivering(quic))

@@ -18,6 +18,8 @@ pub(in crate::session) struct SessionStreams {
     pruned_to: usize,
     /// The peer's that the application has yet to accept, by [`Dir`].
     incoming: [VecDeque<StreamId>; 2],
+    /// Whether the session's end has aborted a finished stream before its delivery.
+    has_cut_delivery: bool,
 }
 
 /// Ends a stream that the application does not know of.
@@ -53,11 +55,12 @@ impl SessionStreams {
     }
 
     pub(super) fn is_delivering(&self, quic: &mut Quic) -> bool {
-        self.all.iter().any(|&id| quic.send_stream(id).is_delivering())
+        self.has_cut_delivery || self.all.iter().any(|&id| quic.send_stream(id).is_delivering())
     }
 
     /// The session has ended (§6). A stream that has arrived whole can still be accepted and read.
     pub(in crate::session) fn abort(&mut self, quic: &mut Quic) {
+        self.has_cut_delivery = self.is_delivering(quic);
         for id in std::mem::take(&mut self.all) {
             quic.abort_stream(id, wire(Code::WT_SESSION_GONE));
         }

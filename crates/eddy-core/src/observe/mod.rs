@@ -1,5 +1,9 @@
 //! Watching a connection packet by packet, for logs and metrics.
 
+mod hook;
+mod packet;
+
+use std::any::Any;
 use std::fmt;
 use std::time::Instant;
 
@@ -8,9 +12,12 @@ use crate::stats::PathStats;
 use crate::types::{ConnectionId, PacketKind, PathId, Route, Side};
 use crate::version::Version;
 pub use crate::wire::ack::{Ack, EcnCounts};
-use crate::wire::cursor::{Backward, Forward, Reader};
+use crate::wire::cursor::{Forward, Reader};
 pub use crate::wire::frame::{AckFrequency, Frame, StreamSpan};
 pub use crate::wire::path_frame::PathFrame;
+pub(crate) use hook::Hook;
+pub(crate) use packet::decode_frames;
+pub use packet::{AnyFrame, Packet};
 
 /// Watches one connection. Without one, each hook costs a predictable branch.
 ///
@@ -46,6 +53,10 @@ pub use crate::wire::path_frame::PathFrame;
 pub trait Observer: Send {
     /// Called as things happen, with the connection locked: it should be quick.
     fn observe(&mut self, now: Instant, observation: &Observation<'_>);
+
+    /// Called with what the application's protocol [reports](crate::Connection::observe), such as
+    /// the messages of an HTTP/3 session.
+    fn observe_application(&mut self, _record: &dyn Any) {}
 }
 
 /// Makes an [`Observer`] for each connection.
@@ -61,7 +72,8 @@ pub trait ObserverFactory: Send + Sync + fmt::Debug {
 pub enum Observation<'a> {
     /// A packet is about to be sealed.
     PacketSent(Packet<'a>),
-    /// An authentic, new packet is about to be processed.
+    /// An authentic, new packet is about to be processed. One with an extension's frames may be
+    /// reported just after that, since only the extension knows where they end.
     PacketReceived(Packet<'a>),
     /// A packet was declared lost.
     #[non_exhaustive]
@@ -85,6 +97,8 @@ pub enum Observation<'a> {
     PathUpdated(&'a PathStats),
     /// A path now runs between these addresses. Also reported when it begins.
     RouteChosen(PathId, Route),
+    /// An end's transport parameters have been written or read.
+    Parameters(Parameters<'a>),
     /// The handshake is complete.
     #[non_exhaustive]
     Connected {
@@ -99,64 +113,19 @@ pub enum Observation<'a> {
     Closed(&'a ConnectionError),
 }
 
-/// A packet, in the clear.
+/// The transport parameters of one end.
 #[derive(Debug)]
 #[non_exhaustive]
-pub struct Packet<'a> {
-    /// The path that carries it.
-    pub path: PathId,
-    /// Its kind.
-    pub kind: PacketKind,
-    /// Its packet number.
-    pub number: u64,
-    /// Its size on the wire.
-    pub size: usize,
-    pub(crate) reversed: bool,
-    pub(crate) frames: &'a [u8],
-    /// A STREAM frame that follows `frames` and whose data lies elsewhere.
-    pub(crate) tail: Option<StreamSpan>,
+pub struct Parameters<'a> {
+    /// The end that sends them.
+    pub sender: Side,
+    pub(crate) encoded: &'a [u8],
 }
 
-impl<'a> Packet<'a> {
-    /// A 1-RTT packet with nothing but one STREAM frame.
-    pub(crate) fn of_train(path: PathId, number: u64, size: usize, span: StreamSpan) -> Self {
-        let (kind, tail) = (PacketKind::OneRtt, Some(span));
-        Self { path, kind, number, size, reversed: false, frames: &[], tail }
-    }
-
-    /// Its frames, up to the first that is malformed or an [extension's](crate::extension) own.
-    pub fn frames(&self) -> impl Iterator<Item = Frame<'a>> + use<'a> {
-        decode_frames(self.frames, self.reversed, self.tail)
-    }
-}
-
-pub(crate) fn decode_frames<'a>(
-    mut rest: &'a [u8],
-    reversed: bool,
-    tail: Option<StreamSpan>,
-) -> impl Iterator<Item = Frame<'a>> {
-    fn next<'a, R: Reader<'a>>(rest: &mut &'a [u8]) -> Option<Frame<'a>> {
-        let mut reader = R::new(rest);
-        let frame = Frame::decode(&mut reader).ok()?;
-        *rest = reader.rest();
-        Some(frame)
-    }
-    let next = if reversed { next::<Backward<'a>> } else { next::<Forward<'a>> };
-    std::iter::from_fn(move || next(&mut rest)).chain(tail.map(|span| Frame::Stream(span, &[])))
-}
-
-/// A connection's observer, if it has one.
-pub(crate) struct Hook(pub(crate) Option<Box<dyn Observer>>);
-
-impl Hook {
-    pub(crate) fn is_set(&self) -> bool {
-        self.0.is_some()
-    }
-
-    #[inline]
-    pub(crate) fn emit<'a>(&mut self, now: Instant, make: impl FnOnce() -> Observation<'a>) {
-        if let Some(observer) = &mut self.0 {
-            observer.observe(now, &make());
-        }
+impl<'a> Parameters<'a> {
+    /// Their IDs and values. A server's include its stateless reset token.
+    pub fn iter(&self) -> impl Iterator<Item = (u64, &'a [u8])> + use<'a> {
+        let mut reader = Forward::new(self.encoded);
+        std::iter::from_fn(move || reader.varint().ok().zip(reader.counted().ok()))
     }
 }
