@@ -266,6 +266,37 @@ static void http3_has_heads_content_and_trailers(void) {
     assert(await(client, EDDY_EVENT_CLOSED).code == EDDY_H3_NO_ERROR);
 }
 
+// Both are larger than the window of a stream that is not being read.
+static void nothing_is_lost_to_a_reader_that_pauses(void) {
+    static const uint8_t large[4 << 20];
+    uint64_t stream;
+    connect_with("raw");
+    OK(eddy_stream_open(client, near, false, &stream));
+    OK(eddy_stream_write(client, near, stream, large, sizeof large, &len));
+    size_t unread = len;
+    assert(unread < sizeof large);
+    await(server, EDDY_EVENT_STREAM);
+    for (; unread; unread -= len) UNTIL(EDDY_OK, eddy_stream_read(server, far, stream, &data, &len));
+    assert(await(client, EDDY_EVENT_WRITABLE).id == stream);
+
+    connect_with("h3");
+    IS(EDDY_ERR_INVALID, eddy_datagram_send(client, near, large, 1));
+    OK(eddy_send_request(client, near, "PUT", "https://a/", NULL, 0, &stream));
+    OK(eddy_stream_write_lent(client, near, stream, large, sizeof large, NULL, NULL, &len));
+    OK(eddy_stream_finish(client, near, stream));
+    OK(eddy_close_when_flushed(client, near, EDDY_H3_NO_ERROR, ""));
+    await(server, EDDY_EVENT_HEADERS);
+    eddy_event event;
+    for (int round = 0; round < 1000; round++) carry(), eddy_poll_event(client, &event);
+    for (unread = sizeof large; unread; unread -= len) {
+        eddy_status status;
+        while ((status = eddy_stream_read(server, far, stream, &data, &len)) == EDDY_AGAIN)
+            carry(), eddy_poll_event(client, &event);
+        OK(status);
+    }
+    assert(await(server, EDDY_EVENT_CLOSED).code == EDDY_H3_NO_ERROR);
+}
+
 int main(int argc, char **argv) {
     assert(argc == 3);
     arguments = argv;
@@ -276,6 +307,7 @@ int main(int argc, char **argv) {
     resets_and_stops_carry_their_codes();
     datagrams_move_to_a_second_path();
     http3_has_heads_content_and_trailers();
+    nothing_is_lost_to_a_reader_that_pauses();
     eddy_endpoint_free(client), eddy_endpoint_free(server);
     assert(releases == 2);
     return 0;

@@ -114,7 +114,7 @@ typedef enum {
   EDDY_EVENT_OPENABLE,
   // The stream `id` may have data, or its end. Read it until the result is not `EDDY_OK`.
   EDDY_EVENT_READABLE,
-  // The stream `id`, on which a write gave `EDDY_AGAIN`, may take more.
+  // The stream `id`, on which a write was short or gave `EDDY_AGAIN`, may take more.
   EDDY_EVENT_WRITABLE,
   // The peer has acknowledged all of the stream `id`, or its reset.
   EDDY_EVENT_FINISHED,
@@ -153,7 +153,7 @@ typedef struct eddy_config eddy_config;
 // A client or a server, with any number of connections.
 typedef struct eddy_endpoint eddy_endpoint;
 
-// A local and a remote address, each a `sockaddr_in` or a `sockaddr_in6`.
+// A local and a remote address, each a `sockaddr_in` or a `sockaddr_in6`. Zero the rest.
 typedef struct {
   struct sockaddr_storage local;
   struct sockaddr_storage remote;
@@ -320,6 +320,7 @@ eddy_status eddy_close_when_flushed(eddy_endpoint *endpoint,
 eddy_status eddy_get_stats(eddy_endpoint *endpoint, uint64_t connection, eddy_stats *stats);
 
 // Queues a copy of an unreliable datagram, or gives `EDDY_AGAIN` until `EDDY_EVENT_DATAGRAM_SPACE`.
+// Not on HTTP/3.
 eddy_status eddy_datagram_send(eddy_endpoint *endpoint,
                                uint64_t connection,
                                const uint8_t *data,
@@ -358,7 +359,7 @@ eddy_status eddy_endpoint_check_idle(eddy_endpoint *endpoint);
 // this function on the endpoint.
 eddy_status eddy_poll_event(eddy_endpoint *endpoint, eddy_event *event);
 
-// Starts a request for a whole `https` URL. Its content, if any, and `eddy_stream_finish` follow on
+// Starts a request for a whole URL. Its content, if any, and `eddy_stream_finish` follow on
 // `*stream`. It gives `EDDY_AGAIN` until `EDDY_EVENT_CONNECTED` or `EDDY_EVENT_OPENABLE`.
 //
 // `EDDY_EVENT_HEADERS` or `EDDY_EVENT_REQUEST_FAILED` follows.
@@ -403,7 +404,7 @@ eddy_status eddy_receive(eddy_endpoint *endpoint,
 
 // Runs the timers and the handshakes that are due, and writes the next burst of up to
 // `max_datagrams` to your `buffer`, end to end as GSO takes them. Call it until it gives
-// `EDDY_AGAIN`. The buffer should hold 64 KiB, and must hold 1200 bytes.
+// `EDDY_AGAIN`. The buffer should hold 64 KiB. It must hold 1200 bytes, and have been initialised once.
 eddy_status eddy_poll_transmit(eddy_endpoint *endpoint,
                                uint8_t *buffer,
                                size_t capacity,
@@ -460,7 +461,8 @@ eddy_status eddy_stream_read(eddy_endpoint *endpoint,
                              size_t *len);
 
 // Like `eddy_stream_read`, but it takes exactly `wanted` bytes in one piece, or fewer if the stream
-// ends first. Those that arrive after the first call are decrypted where you will read them.
+// ends first. Those that arrive after the first call are decrypted where you will read them, unless
+// they span HTTP/3's DATA frames.
 //
 // This may allocate `wanted` bytes at once, so check a length that came from the peer.
 eddy_status eddy_stream_read_contiguous(eddy_endpoint *endpoint,
@@ -471,7 +473,7 @@ eddy_status eddy_stream_read_contiguous(eddy_endpoint *endpoint,
                                         size_t *len);
 
 // Copies as much of `data` as there is room for, and sets `*written`. Without any room it gives
-// `EDDY_AGAIN` until `EDDY_EVENT_WRITABLE`.
+// `EDDY_AGAIN`. After that, or a short write, wait for `EDDY_EVENT_WRITABLE`.
 eddy_status eddy_stream_write(eddy_endpoint *endpoint,
                               uint64_t connection,
                               uint64_t stream,

@@ -16,6 +16,18 @@ use crate::status::{Error, Result, Status};
 /// The most that one write copies on HTTP/3, whose session takes all that it is given.
 const MAX_COPY: usize = 256 << 10;
 
+/// Repeats a `write`, which is told how much is done, until that is `len` or the stream is blocked.
+/// Only a write that has been blocked is followed by an event.
+fn until_blocked(len: usize, mut write: impl FnMut(usize) -> Result<usize>) -> Result<usize> {
+    let mut done = write(0)?;
+    while done < len
+        && let Ok(more @ 1..) = write(done)
+    {
+        done += more;
+    }
+    Ok(done)
+}
+
 #[derive(Debug)]
 pub(crate) struct Connection {
     pub(crate) id: u64,
@@ -125,23 +137,43 @@ impl Connection {
     /// Copies as much of `data` as there is room for.
     pub(crate) fn write(&mut self, id: StreamId, data: &[u8]) -> Result<usize> {
         self.check_open()?;
-        match &self.http3 {
-            Some(http3) if http3.session.is_blocked(id) => Err(Error::AGAIN),
-            Some(_) => {
-                self.write_chunk(id, Bytes::copy_from_slice(&data[..data.len().min(MAX_COPY)]))
+        until_blocked(data.len(), |done| match (&self.http3, &data[done..]) {
+            (Some(http3), _) if http3.session.is_blocked(id) => Err(Error::AGAIN),
+            (Some(_), rest) => {
+                self.write_chunk(id, Bytes::copy_from_slice(&rest[..rest.len().min(MAX_COPY)]))
             }
-            None => Ok(self.quic.send_stream(id).write(data)?),
-        }
+            (None, rest) => Ok(self.quic.send_stream(id).write(rest)?),
+        })
     }
 
     pub(crate) fn write_chunk(&mut self, id: StreamId, chunk: Bytes) -> Result<usize> {
         self.check_open()?;
-        let len = chunk.len();
+        let (len, mut chunks) = (chunk.len(), [chunk]);
         match &mut self.http3 {
             Some(http3) if http3.session.is_blocked(id) => Err(Error::AGAIN),
-            Some(http3) => Ok(http3.session.send_data(&mut self.quic, id, chunk).map(|()| len)?),
-            None => Ok(self.quic.send_stream(id).write_chunks(&mut [chunk])?),
+            Some(http3) => {
+                let [chunk] = chunks;
+                Ok(http3.session.send_data(&mut self.quic, id, chunk).map(|()| len)?)
+            }
+            None => {
+                until_blocked(len, |_| Ok(self.quic.send_stream(id).write_chunks(&mut chunks)?))
+            }
         }
+    }
+
+    pub(crate) fn close_when_flushed(&mut self, code: VarInt, reason: &[u8]) {
+        match &mut self.http3 {
+            Some(http3) => http3.session.close_with(&mut self.quic, Code(code.into()), reason),
+            None => self.quic.close_when_flushed(code, reason),
+        }
+    }
+
+    pub(crate) fn send_datagram(&mut self, data: &[u8]) -> Result {
+        if self.is_http3 {
+            return Err(Error::invalid("on HTTP/3, datagrams belong to tunnels"));
+        }
+        self.check_open()?;
+        Ok(self.quic.send_datagram(Bytes::copy_from_slice(data))?)
     }
 
     pub(crate) fn finish(&mut self, id: StreamId) -> Result {

@@ -24,7 +24,7 @@ pub enum EventKind {
     EddyEventOpenable,
     /// The stream `id` may have data, or its end. Read it until the result is not `EDDY_OK`.
     EddyEventReadable,
-    /// The stream `id`, on which a write gave `EDDY_AGAIN`, may take more.
+    /// The stream `id`, on which a write was short or gave `EDDY_AGAIN`, may take more.
     EddyEventWritable,
     /// The peer has acknowledged all of the stream `id`, or its reset.
     EddyEventFinished,

@@ -2,7 +2,7 @@
 //!
 //! ```sh
 //! udp_tunnel proxy 127.0.0.1:4433 127.0.0.53/32 53    # prints its certificate's fingerprint
-//! udp_tunnel forward 127.0.0.1:5353 https://127.0.0.1:4433 127.0.0.53 53 FINGERPRINT
+//! udp_tunnel forward 127.0.0.1:5300 https://127.0.0.1:4433 127.0.0.53 53 FINGERPRINT
 //! ```
 
 use std::net::SocketAddr;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use eddy_h3::Code;
 use eddy_h3::session::{RequestError, Session, TunnelEnd};
 use eddy_quic::proto::{self, Connection as Quic};
 use eddy_quic::{Connection, StreamId};
@@ -94,6 +95,23 @@ impl Tunnel {
         }
     }
 
+    /// Ends it so that the peer sees a failure.
+    pub(crate) fn abort(&self, code: Code) {
+        let now = self.stream.handle.now();
+        self.with(|session, quic| session.abort_tunnel(quic, now, self.id(), code));
+    }
+
+    /// Waits until the peer has ended its side of the stream too, or has gone.
+    pub(crate) async fn peer_finished(&self) {
+        loop {
+            let signalled = self.signals.state.notified();
+            if self.with(|it, quic| !it.is_receiving(self.id()) || quic.error().is_some()) {
+                return;
+            }
+            signalled.await;
+        }
+    }
+
     /// Waits until the peer has acknowledged that this end has closed the tunnel, or has gone.
     pub(crate) async fn close_acknowledged(&self) {
         loop {
@@ -126,6 +144,9 @@ async fn next<T>(
 
 impl Drop for Tunnel {
     fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.abort(Code::H3_INTERNAL_ERROR);
+        }
         self.with(|session, quic| session.release_tunnel(quic, self.stream.id));
     }
 }

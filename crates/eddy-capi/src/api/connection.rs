@@ -90,7 +90,7 @@ pub unsafe extern "C" fn eddy_close_when_flushed(
 ) -> Status {
     on_connection(endpoint, connection, |connection, _| {
         // SAFETY: it is a string.
-        connection.quic.close_when_flushed(error_code(code)?, unsafe { c_bytes(reason) }?);
+        connection.close_when_flushed(error_code(code)?, unsafe { c_bytes(reason) }?);
         Ok(())
     })
 }

@@ -2,7 +2,6 @@
 
 use std::mem::MaybeUninit;
 
-use bytes::Bytes;
 use eddy_core::SendDatagramError;
 
 use super::pointers::{set, slice};
@@ -12,6 +11,7 @@ use crate::endpoint::Endpoint;
 use crate::status::{Error, Status};
 
 /// Queues a copy of an unreliable datagram, or gives `EDDY_AGAIN` until `EDDY_EVENT_DATAGRAM_SPACE`.
+/// Not on HTTP/3.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn eddy_datagram_send(
     endpoint: Option<&mut Endpoint>,
@@ -21,9 +21,7 @@ pub unsafe extern "C" fn eddy_datagram_send(
 ) -> Status {
     on_connection(endpoint, connection, |connection, _| {
         // SAFETY: it has `len` bytes.
-        let data = unsafe { slice(data, len) }?;
-        connection.check_open()?;
-        Ok(connection.quic.send_datagram(Bytes::copy_from_slice(data))?)
+        connection.send_datagram(unsafe { slice(data, len) }?)
     })
 }
 

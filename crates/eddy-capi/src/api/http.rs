@@ -27,7 +27,7 @@ unsafe fn header_map(headers: *const Header, count: usize) -> Result<HeaderMap> 
     Ok(map)
 }
 
-/// Starts a request for a whole `https` URL. Its content, if any, and `eddy_stream_finish` follow on
+/// Starts a request for a whole URL. Its content, if any, and `eddy_stream_finish` follow on
 /// `*stream`. It gives `EDDY_AGAIN` until `EDDY_EVENT_CONNECTED` or `EDDY_EVENT_OPENABLE`.
 ///
 /// `EDDY_EVENT_HEADERS` or `EDDY_EVENT_REQUEST_FAILED` follows.

@@ -13,7 +13,7 @@ use crate::status::{Error, Result, Status};
 
 const MIN_BUFFER: usize = 1200;
 
-/// A local and a remote address, each a `sockaddr_in` or a `sockaddr_in6`.
+/// A local and a remote address, each a `sockaddr_in` or a `sockaddr_in6`. Zero the rest.
 #[repr(C)]
 #[derive(Debug)]
 pub struct Route {
@@ -80,7 +80,7 @@ pub unsafe extern "C" fn eddy_receive(
 
 /// Runs the timers and the handshakes that are due, and writes the next burst of up to
 /// `max_datagrams` to your `buffer`, end to end as GSO takes them. Call it until it gives
-/// `EDDY_AGAIN`. The buffer should hold 64 KiB, and must hold 1200 bytes.
+/// `EDDY_AGAIN`. The buffer should hold 64 KiB. It must hold 1200 bytes, and have been initialised once.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn eddy_poll_transmit(
     endpoint: Option<&mut Endpoint>,

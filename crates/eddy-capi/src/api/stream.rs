@@ -16,7 +16,8 @@ pub type Release = Option<unsafe extern "C" fn(context: *mut c_void)>;
 
 /// C's memory, which is given back when this is dropped.
 struct Lent {
-    data: &'static [u8],
+    /// No reference, since `release` may free the memory while this is still an argument.
+    data: *const [u8],
     release: Release,
     context: *mut c_void,
 }
@@ -26,7 +27,8 @@ unsafe impl Send for Lent {}
 
 impl AsRef<[u8]> for Lent {
     fn as_ref(&self) -> &[u8] {
-        self.data
+        // SAFETY: C keeps the bytes unchanged until this is dropped.
+        unsafe { &*self.data }
     }
 }
 
@@ -90,7 +92,8 @@ pub extern "C" fn eddy_stream_read(
 }
 
 /// Like `eddy_stream_read`, but it takes exactly `wanted` bytes in one piece, or fewer if the stream
-/// ends first. Those that arrive after the first call are decrypted where you will read them.
+/// ends first. Those that arrive after the first call are decrypted where you will read them, unless
+/// they span HTTP/3's DATA frames.
 ///
 /// This may allocate `wanted` bytes at once, so check a length that came from the peer.
 #[unsafe(no_mangle)]
@@ -111,7 +114,7 @@ pub extern "C" fn eddy_stream_read_contiguous(
 }
 
 /// Copies as much of `data` as there is room for, and sets `*written`. Without any room it gives
-/// `EDDY_AGAIN` until `EDDY_EVENT_WRITABLE`.
+/// `EDDY_AGAIN`. After that, or a short write, wait for `EDDY_EVENT_WRITABLE`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn eddy_stream_write(
     endpoint: Option<&mut Endpoint>,
@@ -143,7 +146,7 @@ pub unsafe extern "C" fn eddy_stream_write_lent(
     context: *mut c_void,
     written: Option<&mut MaybeUninit<usize>>,
 ) -> Status {
-    let mut lent = Lent { data: &[], release, context };
+    let mut lent = Lent { data: &[] as &[u8], release, context };
     on_connection(endpoint, connection, move |connection, _| {
         // SAFETY: it has `len` bytes, which stay until `lent` is dropped.
         lent.data = unsafe { slice(data, len) }?;

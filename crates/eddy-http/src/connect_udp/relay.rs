@@ -7,6 +7,7 @@ use std::io::{self, ErrorKind, IoSliceMut};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::task::{Context, Poll, ready};
 
+use eddy_h3::Code;
 use quinn_udp::{RecvMeta, Transmit, UdpSocketState};
 use socket2::SockRef;
 use tokio::io::Interest;
@@ -22,6 +23,8 @@ const RECEIVE_BUFFER: usize = 1 << 20;
 const MAX_BATCH: usize = 1 << 16;
 /// How many batches go each way before other tasks get their turn.
 const BATCHES_PER_TURN: usize = 16;
+/// A turn also ends with so many bytes for the client, so that they leave before their queue is full.
+const INWARD_PER_TURN: usize = 16 << 10;
 
 // All tunnels share them, so that an idle one holds no buffer.
 thread_local! {
@@ -60,6 +63,7 @@ impl TargetSocket {
             Err(error) = self.icmp_error() => error,
         };
         tracing::debug!(target = %self.target, %error, "a tunnel has ended");
+        payloads.tunnel.abort(Code::H3_CONNECT_ERROR);
     }
 
     fn poll_turn(
@@ -67,11 +71,16 @@ impl TargetSocket {
         cx: &mut Context<'_>,
         payloads: &mut Payloads,
     ) -> Poll<Result<Infallible, BoxError>> {
+        let mut queued = 0;
         for _ in 0..BATCHES_PER_TURN {
             let (outward, inward) =
                 (self.poll_outward(cx, payloads)?, self.poll_inward(cx, payloads)?);
             if outward.is_pending() && inward.is_pending() {
                 return Poll::Pending;
+            }
+            queued += if let Poll::Ready(len) = inward { len } else { 0 };
+            if queued >= INWARD_PER_TURN {
+                break;
             }
         }
         cx.waker().wake_by_ref();
@@ -111,8 +120,12 @@ impl TargetSocket {
     }
 
     /// Sends a batch from the target to the client. What the tunnel has no room for is dropped, as a
-    /// router would drop it.
-    fn poll_inward(&self, cx: &mut Context<'_>, payloads: &Payloads) -> Poll<Result<(), BoxError>> {
+    /// router would drop it. Returns the batch's size.
+    fn poll_inward(
+        &self,
+        cx: &mut Context<'_>,
+        payloads: &Payloads,
+    ) -> Poll<Result<usize, BoxError>> {
         ready!(self.socket.poll_recv_ready(cx))?;
         INWARD.with_borrow_mut(|batch| {
             let mut meta = [RecvMeta::default()];
@@ -125,7 +138,7 @@ impl TargetSocket {
             {
                 payloads.send_or_drop(&batch[..len], stride);
             }
-            Poll::Ready(Ok(()))
+            Poll::Ready(Ok(len))
         })
     }
 }

@@ -95,7 +95,8 @@ impl UdpTunnel {
     ///
     /// # Errors
     ///
-    /// Once the tunnel has ended. A proxy ends it when it learns that the target's port is closed.
+    /// Once the tunnel has ended. Eddy's proxy aborts it with `H3_CONNECT_ERROR` when it learns that the
+    /// target's port is closed.
     pub async fn recv(&self) -> Result<Bytes, TunnelEnd> {
         let (tunnel, handle) = (self.tunnel(), &self.tunnel().stream.handle);
         tunnel

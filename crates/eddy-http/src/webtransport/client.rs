@@ -27,14 +27,23 @@ impl Session {
     ) -> Result<Self, TunnelError> {
         let mut connector = connector.clone();
         connector.http.webtransport = true;
-        Self::open(&connector.connect_for_tunnel(request.uri()).await?, request).await
+        Self::request(&connector.connect_for_tunnel(request.uri()).await?, request, true).await
     }
 
     /// Opens a session on a connection whose [`Config`](crate::Config) has `webtransport`. It can
-    /// carry other requests meanwhile, but only one session at a time.
+    /// carry other requests meanwhile, but only one session at a time, so [close](Self::close) the last one
+    /// first. An idle session needs a [keep-alive](eddy_quic::TransportConfig::keep_alive) on it.
     pub async fn open(
         connection: &ClientConnection,
         request: Request<()>,
+    ) -> Result<Self, TunnelError> {
+        Self::request(connection, request, false).await
+    }
+
+    async fn request(
+        connection: &ClientConnection,
+        request: Request<()>,
+        owns_connection: bool,
     ) -> Result<Self, TunnelError> {
         let (mut head, ()) = request.into_parts();
         let draft =
@@ -48,6 +57,9 @@ impl Session {
         });
         let (tunnel, response, protocol) = opened.await?;
         let (peer_headers, connection) = (response.headers, Some(connection.clone()));
-        Ok(Self::new(tunnel, Handshake { draft, protocol, peer_headers, connection }))
+        Ok(Self::new(
+            tunnel,
+            Handshake { draft, protocol, peer_headers, connection, owns_connection },
+        ))
     }
 }

@@ -52,6 +52,8 @@ pub(super) struct Handshake {
     pub(super) protocol: Option<String>,
     pub(super) peer_headers: HeaderMap,
     pub(super) connection: Option<ClientConnection>,
+    /// Whether that connection was made for this session.
+    pub(super) owns_connection: bool,
 }
 
 #[derive(Debug)]
@@ -66,7 +68,8 @@ struct Shared {
 impl Drop for Shared {
     fn drop(&mut self) {
         let (tunnel, connection) = (self.tunnel.clone(), self.handshake.connection.take());
-        if *self.has_sent.get_mut() && tunnel.with(|it, _| it.tunnel_end(tunnel.id()).is_none()) {
+        let may_linger = *self.has_sent.get_mut() && !std::thread::panicking();
+        if may_linger && tunnel.with(|it, _| it.tunnel_end(tunnel.id()).is_none()) {
             self.runtime.spawn(async move {
                 _ = timeout(LINGER, delivered(&tunnel)).await;
                 _ = timeout(READING_TIME, tunnel.closed()).await;
@@ -78,9 +81,9 @@ impl Drop for Shared {
 
 async fn delivered(tunnel: &Tunnel) -> Result<(), TunnelEnd> {
     let id = tunnel.id();
-    // The end of a session resets its streams, and so must not look like their delivery.
     let is_done = |it: &mut eddy_h3::session::Session, quic: &mut _| {
-        (it.tunnel_end(id).is_none() && !it.is_delivering(quic, id)).then_some(())
+        let has_failed = matches!(it.tunnel_end(id), Some(TunnelEnd::Failed(_)));
+        (!has_failed && !it.is_delivering(quic, id)).then_some(())
     };
     tunnel.next(&tunnel.signals.delivered, is_done).await
 }
@@ -202,11 +205,19 @@ impl Session {
     }
 
     /// Closes the session once its finished streams are [delivered](Self::delivered), and waits until
-    /// the peer has been told, so that the program can exit. It fails if the session ends first.
+    /// the peer has been told, so that the program can exit. A connection that
+    /// [`connect`](Self::connect) has made is closed too. It fails if the session ends before the delivery.
     pub async fn close_gracefully(&self, code: u32, reason: &str) -> Result<(), TunnelEnd> {
         self.delivered().await?;
         self.close(code, reason);
         self.tunnel().close_acknowledged().await;
+        if let Handshake { connection: Some(connection), owns_connection: true, .. } =
+            &self.0.handshake
+        {
+            // The server may not have read the close yet, and would lose it with the connection.
+            _ = timeout(READING_TIME, self.tunnel().peer_finished()).await;
+            connection.close().await;
+        }
         Ok(())
     }
 

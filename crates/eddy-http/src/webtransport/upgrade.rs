@@ -73,7 +73,7 @@ impl Upgrade {
     }
 
     /// The response that accepts the session. Once the service has returned it, `handler` runs in a
-    /// task of its own, and its output is dropped.
+    /// task of its own, and its output is dropped. If it panics, the client sees the session fail.
     ///
     /// If the origin is not allowed, the response has status 403 and the handler never runs.
     #[must_use = "the service must return the response"]
@@ -96,7 +96,8 @@ impl Upgrade {
             headers.insert("sec-webtransport-http3-draft", HeaderValue::from_static("draft02"));
         }
         let protocol = protocol.filter(|protocol| choose_protocol(headers, protocol).is_ok());
-        let handshake = Handshake { draft, protocol, peer_headers, connection: None };
+        let handshake =
+            Handshake { draft, protocol, peer_headers, connection: None, owns_connection: false };
         on_upgrade.spawn(|tunnel| handler(Session::new(tunnel, handshake)));
         response
     }

@@ -69,6 +69,12 @@ fn payloads_of_any_size_up_to_1200_bytes_pass_even_the_narrowest_path() {
         let lengths = [0, 0, 1, 700, 700, 700, 300, 700, 1200, 1200, 0, 900];
         tokio::join!(check_echo(&first, &lengths), check_echo(&second, &lengths[3..]));
         assert_eq!(first.send(&[0; 1201]).await, Err(SendDatagramError::TooLarge(1200)));
+
+        // quic-go begins with 1280 bytes, and never sends less than it began with.
+        first.send(&[0xc0; 1280]).await.unwrap();
+        assert_eq!(first.recv().await.unwrap().len(), 1280);
+        check_echo(&first, &[1280]).await;
+        assert_eq!(first.send(&[0; 1281]).await, Err(SendDatagramError::TooLarge(1280)));
     });
 }
 
@@ -153,7 +159,11 @@ fn a_closed_port_ends_the_tunnel_and_a_stranger_is_not_heard() {
         // A socket that is connected elsewhere keeps the port, and answers as a closed one does.
         target.connect(stranger.local_addr().unwrap()).await.unwrap();
         tunnel.send(b"ping").await.unwrap();
-        assert!(matches!(tunnel.recv().await, Err(TunnelEnd::PeerClosed { .. })));
+        let end = tunnel.recv().await.unwrap_err();
+        assert!(
+            matches!(end, TunnelEnd::Failed(_)) && end.to_string().contains("CONNECT_ERROR"),
+            "{end}"
+        );
     });
 }
 
@@ -182,6 +192,6 @@ fn http3_runs_inside_a_tunnel_whose_connection_has_two_paths() {
         assert!(inner.quic().stats().paths[0].mtu > 1200);
 
         outer.close().await;
-        inner.quic().closed().await;
+        assert_eq!(inner.quic().closed().await, eddy_quic::ConnectionError::SocketFailed);
     });
 }

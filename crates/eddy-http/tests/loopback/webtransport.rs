@@ -44,6 +44,15 @@ impl Lobby {
         (client, self.sessions.recv().await.unwrap())
     }
 
+    /// The same on a connection that outlasts the session.
+    async fn pair_on_own_connection(&mut self) -> (Session, Session) {
+        let mut connector = self.site.connector();
+        connector.http.webtransport = true;
+        let connection = connector.resume("localhost", self.site.address).await.unwrap();
+        let request = Request::get(self.site.url("/")).body(()).unwrap();
+        (Session::open(&connection, request).await.unwrap(), self.sessions.recv().await.unwrap())
+    }
+
     async fn status(&self, path: &str, origin: Option<&str>) -> u16 {
         let request =
             origin.into_iter().fold(Request::get(self.site.url(path)), |request, origin| {
@@ -142,7 +151,7 @@ fn a_close_tells_its_reason_and_ends_the_streams_at_both_ends() {
     run(async {
         let mut lobby = Lobby::new();
         for client_closes in [true, false] {
-            let (client, server) = lobby.pair().await;
+            let (client, server) = lobby.pair_on_own_connection().await;
             let (near, far) = if client_closes { (client, server) } else { (server, client) };
             let (mut near_send, mut near_recv) = near.open_bi().await.unwrap();
             let (mut far_send, mut far_recv) = far.accept_bi().await.unwrap();
@@ -208,7 +217,7 @@ fn only_allowed_origins_and_willing_routes_get_a_session() {
 fn a_connection_has_one_session_at_a_time_beside_its_requests() {
     run(async {
         let mut lobby = Lobby::new();
-        let (first, _server) = lobby.pair().await;
+        let (first, _server) = lobby.pair_on_own_connection().await;
         let connection = first.connection().unwrap();
         let request = |path| Request::get(lobby.site.url(path)).body(()).unwrap();
         let page = connection.send(request("/page").map(|()| String::new())).await;
@@ -259,5 +268,36 @@ fn a_server_without_webtransport_is_named_as_the_cause() {
         let site = Site::serving(crate::setup::echo());
         let error = Session::connect(&site.connector(), site.url("/")).await.unwrap_err();
         assert_eq!(error.to_string(), "WebTransport is not enabled on both ends");
+    });
+}
+
+#[test]
+fn both_ends_of_an_exchange_close_gracefully_and_the_client_ends_its_connection() {
+    run(async {
+        let mut lobby = Lobby::new();
+        let (client, server) = lobby.pair().await;
+        server.open_uni().await.unwrap().finish_with(&mut [data(9)]).await.unwrap();
+        client.accept_uni().await.unwrap().read_to_end(9).await.unwrap();
+        assert_eq!(client.close_gracefully(1, "done").await, Ok(()));
+        assert_eq!(server.close_gracefully(0, "").await, Ok(()));
+        assert_eq!(server.closed().await, peer_closed(1, "done"));
+        assert!(matches!(
+            server.quic().closed().await,
+            eddy_quic::ConnectionError::PeerApplication { .. }
+        ));
+    });
+}
+
+#[test]
+fn a_handler_that_panics_fails_its_session() {
+    run(async {
+        let mut lobby = Lobby::new();
+        let (client, server) = lobby.pair().await;
+        let handler = tokio::spawn(async move {
+            let session = server;
+            panic!("on purpose, with session {}", session.id());
+        });
+        assert!(handler.await.is_err());
+        assert!(client.closed().await.to_string().contains("INTERNAL_ERROR"));
     });
 }
