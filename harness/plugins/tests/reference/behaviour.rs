@@ -193,11 +193,13 @@ fn compare(files: &[PathBuf], folders: [&Path; 2]) {
 fn the_bundled_plugins_and_fresh_builds_of_them_behave_alike_on_both_hosts() {
     let [copies, ours, theirs] = [(); 3].map(|()| tempfile::tempdir().unwrap());
     std::env::set_current_dir(&theirs).unwrap();
-    let bundled = BUNDLED.iter().map(|(name, wasm)| {
+    // pluginop has no routines for controllers and schedulers.
+    let portable = || BUNDLED.iter().filter(|(name, _)| !["newreno", "round-robin"].contains(name));
+    let bundled = portable().map(|(name, wasm)| {
         let path = copies.path().join(name);
         fs::write(&path, wasm).map(|()| path).unwrap()
     });
-    let fresh = BUNDLED.iter().map(|(name, _)| built(name));
+    let fresh = portable().map(|(name, _)| built(name));
     for files in [bundled.collect::<Vec<_>>(), fresh.collect()] {
         compare(&files, [ours.path(), theirs.path()]);
     }
