@@ -85,6 +85,7 @@ fn measure(options: &Options) -> Result<()> {
             Part::Multipath => multipath::run(options, report),
             Part::Simulated => simulated::run(options, report),
             Part::Copy => copy::run(options, report),
+            Part::Deployment => network::deployment::run(options, report),
             Part::Network => network::run(options, report),
         };
         report

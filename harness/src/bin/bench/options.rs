@@ -8,7 +8,7 @@ use crate::contender::{Contender, Server};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// The parts to run [default: all but multipath, simulated, network and copy]
+    /// The parts to run [default: all but multipath, simulated, network, deployment and copy]
     #[arg(long, value_delimiter = ',')]
     parts: Vec<Part>,
     /// The contenders in the pipe and on loopback [default: all]
@@ -51,7 +51,7 @@ pub struct Options {
     /// How many lossy links `simulated` draws at random
     #[arg(long, default_value_t = 12, value_parser = clap::value_parser!(u64).range(..=10_000))]
     pub drawn: u64,
-    #[command(flatten, next_help_heading = "The part `network`")]
+    #[command(flatten, next_help_heading = "The parts `network` and `deployment`")]
     pub network: crate::network::Selection,
     #[command(flatten, next_help_heading = "The part `copy`")]
     pub copy: crate::copy::Selection,
@@ -95,6 +95,8 @@ pub enum Part {
     Simulated,
     /// Real programs across emulated links, beside Linux's TCP; needs root, and runs only if named
     Network,
+    /// Searches, pages and videos in three countries, beside HTTP/2; needs root, and runs only if named
+    Deployment,
     /// `eddy cp` beside rsync and scp, through sshd; needs root, and runs only if named
     Copy,
 }
@@ -102,7 +104,8 @@ pub enum Part {
 impl Options {
     pub fn parts(&self) -> Vec<Part> {
         let mut parts = chosen(Part::value_variants(), &self.parts);
-        let only_if_named = [Part::Multipath, Part::Simulated, Part::Network, Part::Copy];
+        let only_if_named =
+            [Part::Multipath, Part::Simulated, Part::Network, Part::Deployment, Part::Copy];
         parts.retain(|part| !only_if_named.contains(part) || !self.parts.is_empty());
         parts
     }

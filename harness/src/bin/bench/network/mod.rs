@@ -1,5 +1,7 @@
 //! Real programs across emulated links, beside Linux's TCP.
 
+mod controller;
+pub mod deployment;
 mod download;
 mod link;
 mod peer;
@@ -29,6 +31,7 @@ pub fn run(options: &Options, report: &mut Report) -> Result<()> {
             Table::Times => times::run(options, &mut runner, report),
             Table::Shares => shares::run(options, &mut runner, report),
             Table::Processor => processor::run(options, &mut runner, report),
+            Table::Controller => controller::run(options, &mut runner, report),
         }?;
     }
     let failures = runner.failures();

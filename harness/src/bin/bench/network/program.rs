@@ -32,10 +32,15 @@ pub enum Program {
     Quinn,
     /// quiche with its BBRv2
     Quiche,
+    /// Eddy with its built-in NewReno
+    EddyNewreno,
+    /// Eddy with NewReno as a plugin
+    EddyPlugin,
 }
 
 impl Program {
-    pub const ALL: &[Self] =
+    /// Each stack with its usual settings.
+    pub const STACKS: &[Self] =
         &[Self::Eddy, Self::LinuxBbr, Self::LinuxCubic, Self::Quinn, Self::Quiche];
 
     /// Should `eddy get` fall back to TCP, it gets the kernel's usual controller.
@@ -56,6 +61,10 @@ impl Site {
         fs::create_dir(folder.path().join("files"))?;
         let servers = (0..MAX_FLOWS).map(|flow| Host::Server.address(flow).to_string());
         Ok(Self { credentials: Credentials::generate_for(folder.path(), servers)?, folder })
+    }
+
+    pub fn credentials(&self) -> &Credentials {
+        &self.credentials
     }
 
     fn files(&self) -> PathBuf {
@@ -81,19 +90,28 @@ pub struct Flow<'a> {
 impl Flow<'_> {
     /// Starts the server in this thread's namespace, and returns when it listens.
     pub fn serve(&self) -> Result<(Process, SocketAddr)> {
+        match self.program {
+            Program::EddyNewreno => self.serve_with(&["--cc=newreno".into()], ""),
+            Program::EddyPlugin => self.serve_with(&["--plugin=newreno".into()], ""),
+            _ => self.serve_with(&[], ""),
+        }
+    }
+
+    /// The same with more `flags` for Eddy, or more `directives` for nginx.
+    pub fn serve_with(&self, flags: &[String], directives: &str) -> Result<(Process, SocketAddr)> {
         let address = SocketAddr::from((Host::Server.address(self.index), PORT));
         let (files, credentials) = (self.site.files(), &self.site.credentials);
         match self.program {
-            Program::Eddy => {
+            Program::Eddy | Program::EddyNewreno | Program::EddyPlugin => {
                 let mut command = self.confine(Command::new(programs::eddy()?));
                 command.arg("serve").arg(files).args(["--listen", &address.to_string()]);
                 command.arg("--cert").arg(&credentials.cert).arg("--key").arg(&credentials.key);
-                let mut server = Process::start(&mut command)?;
+                let mut server = Process::start(command.args(flags))?;
                 server.line(|line| line.contains(&format!("https://{address}")))?;
                 Ok((server, address))
             }
             Program::LinuxBbr | Program::LinuxCubic => {
-                let server = format!("listen {address} ssl; root {files:?};");
+                let server = format!("listen {address} ssl; root {files:?}; {directives}");
                 let command = programs::nginx_command(self.home, credentials, &server)?;
                 Ok((programs::start_nginx(&mut self.confine(command))?, address))
             }
@@ -109,7 +127,7 @@ impl Flow<'_> {
     pub fn client(&self, server: SocketAddr) -> Result<Command> {
         let mut command;
         match self.program {
-            Program::Eddy => {
+            Program::Eddy | Program::EddyNewreno | Program::EddyPlugin => {
                 command = self.confine(Command::new(programs::eddy()?));
                 command.arg("get");
             }

@@ -13,7 +13,7 @@ use super::program::Site;
 use super::trial::{Outcome, Trial};
 
 /// Between the starts of two trials, so that their processes do not all start at once.
-const STAGGER: Duration = Duration::from_millis(100);
+pub const STAGGER: Duration = Duration::from_millis(100);
 
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
@@ -23,7 +23,7 @@ pub fn check_interrupt() -> Result<()> {
 }
 
 /// Turns SIGINT and SIGTERM into an error, so that the large files are removed.
-fn catch_interrupts() -> Result<()> {
+pub fn catch_interrupts() -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let (mut interrupt, mut terminate) = {
         let _context = runtime.enter();

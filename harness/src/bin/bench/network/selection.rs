@@ -22,6 +22,8 @@ pub enum Table {
     Shares,
     /// The processor time for each GB
     Processor,
+    /// NewReno as a plugin beside the built-in one
+    Controller,
 }
 
 #[derive(clap::Args)]
@@ -39,7 +41,8 @@ pub struct Selection {
     /// How long a run for throughput or shares lasts [default: from 10 to 20, by the link]
     #[arg(long, value_parser = clap::value_parser!(u64).range(1..=50))]
     seconds: Option<u64>,
-    /// How many downloads each median and percentile of the times is taken over [default: 20]
+    /// How many downloads each median and percentile of the times is taken over, or how many visits
+    /// of each kind `deployment` makes [default: 20; from 20 to 100]
     #[arg(long, value_parser = clap::value_parser!(u64).range(1..=1000))]
     pub downloads: Option<u64>,
     /// The sum of the rates of the links that run at once [default: 300 for each core]
@@ -58,7 +61,10 @@ impl Selection {
     }
 
     pub(super) fn programs_or(&self, usual: &[Program]) -> Vec<Program> {
-        chosen(if self.programs.is_empty() { usual } else { Program::ALL }, &self.programs)
+        chosen(
+            if self.programs.is_empty() { usual } else { Program::value_variants() },
+            &self.programs,
+        )
     }
 
     pub(super) fn duration_or(&self, usual_seconds: u64) -> Duration {

@@ -49,7 +49,7 @@ pub fn run(options: &Options, runner: &mut Runner, report: &mut Report) -> Resul
             // Without loss a seed changes nothing, and only the target's two sides are repeated.
             let is_due =
                 |it: &Program| seed == 0 || link.is_lossy() || [Eddy, LinuxBbr].contains(it);
-            let programs = selection.programs_or(Program::ALL).into_iter().filter(is_due);
+            let programs = selection.programs_or(Program::STACKS).into_iter().filter(is_due);
             trials.extend(programs.map(|it| Trial::endless(link, vec![it], seed, duration)));
         }
     }
