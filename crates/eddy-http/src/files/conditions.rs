@@ -82,7 +82,8 @@ fn date(fields: &HeaderMap, name: HeaderName) -> Option<HttpDate> {
 fn is_same_version(fields: &HeaderMap, file: &Representation) -> bool {
     let Some(validator) = fields.get(header::IF_RANGE) else { return true };
     match date(fields, header::IF_RANGE) {
-        Some(date) => file.tag.is_some() && file.changed == date,
+        // The compressed forms of a file may all have its date.
+        Some(date) => file.tag.is_some() && file.changed == date && !file.varies,
         None => file.tag.as_ref() == Some(validator),
     }
 }

@@ -2,6 +2,7 @@
 
 mod body;
 mod conditions;
+mod find;
 mod folder_view;
 mod holes;
 mod listing;
@@ -11,6 +12,7 @@ mod open;
 mod open_files;
 mod path_watch;
 mod pool;
+mod precompressed;
 mod representation;
 mod respond;
 mod root;
@@ -70,6 +72,8 @@ pub struct ServeFiles {
     recent: Arc<names::Recent>,
     listing: bool,
     owner_only: bool,
+    fallback: Option<Arc<str>>,
+    not_found_page: Option<Arc<str>>,
 }
 
 impl ServeFiles {
@@ -89,6 +93,8 @@ impl ServeFiles {
             recent: Arc::default(),
             listing: false,
             owner_only: false,
+            fallback: None,
+            not_found_page: None,
         })
     }
 
@@ -112,6 +118,28 @@ impl ServeFiles {
     #[must_use]
     pub fn listing(self, listing: bool) -> Self {
         Self { listing, ..self }
+    }
+
+    /// Whether a client that accepts the coding gets `NAME.br`, `NAME.zst` or `NAME.gz` for `NAME`.
+    /// The original must exist, and be at most 2 s newer. The default is false.
+    #[must_use]
+    pub fn precompressed(mut self, serve: bool) -> Self {
+        Arc::make_mut(&mut self.root).precompressed = serve;
+        self.open_files = Arc::default();
+        self
+    }
+
+    /// Answers with this file of the folder, and status 200, where a page is not found, as a
+    /// single-page application needs. A path with a dot gets it only if `accept` has `text/html`.
+    #[must_use]
+    pub fn fallback(self, path: &str) -> Self {
+        Self { fallback: Some(path.into()), ..self }
+    }
+
+    /// Sends this file of the folder with status 404, whenever that file exists.
+    #[must_use]
+    pub fn not_found_page(self, path: &str) -> Self {
+        Self { not_found_page: Some(path.into()), ..self }
     }
 
     /// Never serves or lists this file, or anything in this folder, and nor does any clone.

@@ -94,6 +94,7 @@ impl OpenFiles {
         let suits = found.is_plain
             && found.sample.is_whole
             && representation.is_lasting
+            && !representation.varies
             && path.len() <= MAX_PATH
             && root.is_plainly_visible(&found.target);
         let has_room = || self.len() < MAX_FILES && is_below(budget, ADD_BELOW);
@@ -114,7 +115,7 @@ impl OpenFiles {
             descriptor: Account::new(budget.clone(), false).reserve(Resource::Files, 1),
         };
         // It may have changed before the watch began.
-        if !file.is_at_its_path() {
+        if !file.is_at_its_path(root) {
             return;
         }
         let mut table = self.write();
@@ -151,14 +152,18 @@ impl OpenFile {
         let is_same = root.is_plainly_visible(&self.target)
             && self.reader.fill(&self.file, &mut content, 0)
             && FxBuildHasher.hash_one(&content) == self.checksum
-            && self.watch.as_ref().map_or_else(|| self.is_at_its_path(), PathWatch::is_unchanged);
+            && self
+                .watch
+                .as_ref()
+                .map_or_else(|| self.is_at_its_path(root), PathWatch::is_unchanged);
         is_same.then_some(content)
     }
 
     /// No call waits for a disk, since the open descriptor holds these names in the kernel's cache.
-    fn is_at_its_path(&self) -> bool {
+    fn is_at_its_path(&self, root: &Root) -> bool {
         self.target.ancestors().skip(1).take(self.depth).all(Root::is_public_folder)
             && self.target.symlink_metadata().is_ok_and(|now| Version::from(&now) == self.version)
+            && !root.has_compressed_form(&self.target)
     }
 
     fn is_worth_keeping(&self) -> bool {

@@ -9,6 +9,7 @@ pub(super) use system::{PathWatch, prepare};
 #[cfg(target_os = "linux")]
 mod system {
     use std::collections::HashMap;
+    use std::ffi::CStr;
     use std::fs::File;
     use std::mem::MaybeUninit;
     use std::os::fd::OwnedFd;
@@ -20,6 +21,7 @@ mod system {
     use rustix::event::{PollFd, PollFlags, Timespec, poll};
     use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 
+    use crate::files::precompressed;
     use crate::sync::lock;
 
     /// One for the process, since a user may have only 128.
@@ -80,7 +82,9 @@ mod system {
                     self.everywhere.fetch_add(1, SeqCst);
                 }
                 // An event with a name is about something else in a watched folder.
-                let inode = inodes.get(&event.wd()).filter(|_| event.file_name().is_none());
+                let matters = |name: &CStr| precompressed::could_be_named(name.to_bytes());
+                let inode =
+                    inodes.get(&event.wd()).filter(|_| event.file_name().is_none_or(matters));
                 changed.extend(inode.and_then(Weak::upgrade));
             }
             changed.iter().for_each(|inode| _ = inode.changes.fetch_add(1, SeqCst));
@@ -92,8 +96,8 @@ mod system {
         /// With the inode comes its count of changes so far.
         fn watch(&self, path: &Path, kinds: WatchFlags) -> Option<(Arc<Inode>, u64)> {
             let _registering = lock(&self.registering);
-            let kinds =
-                kinds | WatchFlags::ATTRIB | WatchFlags::MOVE_SELF | WatchFlags::DONT_FOLLOW;
+            let always = WatchFlags::ATTRIB | WatchFlags::MOVE_SELF;
+            let kinds = kinds | always | WatchFlags::DONT_FOLLOW | WatchFlags::MASK_ADD;
             let number = inotify::add_watch(&self.inotify, path, kinds).ok()?;
             let mut inodes = lock(&self.inodes);
             let known = inodes.get(&number).and_then(Weak::upgrade);
@@ -138,13 +142,20 @@ mod system {
             let everywhere = events.everywhere.load(SeqCst);
             // From the top, so that the move of a folder shows whenever it happens.
             let paths = Vec::from_iter(file.ancestors()).into_iter().rev();
-            let kinds = |path| if path == file { WatchFlags::MODIFY } else { WatchFlags::ONLYDIR };
+            let kinds = |path| match path {
+                _ if path == file => WatchFlags::MODIFY,
+                _ if Some(path) == file.parent() => {
+                    WatchFlags::ONLYDIR | WatchFlags::CREATE | WatchFlags::MOVED_TO
+                }
+                _ => WatchFlags::ONLYDIR,
+            };
             let inodes =
                 paths.map(|path| events.watch(path, kinds(path))).collect::<Option<_>>()?;
             Some(Self { inodes, everywhere })
         }
 
-        /// Whether none of them has been moved, replaced, written to or given other rights.
+        /// Whether none of them has been moved, replaced, written to or given other rights, and no
+        /// compressed file has appeared.
         pub(crate) fn is_unchanged(&self) -> bool {
             EVENTS
                 .as_ref()

@@ -51,11 +51,15 @@ pub(super) struct Representation {
     pub(super) changed: HttpDate,
     /// Whether all of this holds for as long as the file's version stays the same.
     pub(super) is_lasting: bool,
+    /// Its content coding.
+    pub(super) coding: Option<&'static str>,
+    /// Whether another `accept-encoding` could get another representation.
+    pub(super) varies: bool,
 }
 
 impl Representation {
-    /// `now` is from before the file was opened.
-    pub(super) fn new(name: &Path, sample: &Sample, now: SystemTime) -> Self {
+    /// `sample` is of the `original`, or of a compressed form of it. `now` is from before those were opened.
+    pub(super) fn new(name: &Path, original: &Sample, sample: &Sample, now: SystemTime) -> Self {
         let Version { length, modified, changed, .. } = sample.version;
         // RFC 9110 §8.8.2.1: no date lies in the future.
         let latest = SystemTime::now().max(SystemTime::UNIX_EPOCH);
@@ -71,11 +75,12 @@ impl Representation {
             true => Some(entity_tag(&sample.bytes)),
             false => sample.version.is_settled(now).then(|| entity_tag(&sample.version.to_bytes())),
         };
-        let content_type = content_type(name, &sample.bytes);
+        let content_type = content_type(name, &original.bytes);
         let last_modified =
             httpdate::fmt_http_date(shown).try_into().expect("it is printable ASCII");
         let is_lasting = !is_recent && sample.version.is_settled(now);
-        Self { length, content_type, tag, last_modified, changed: changed.into(), is_lasting }
+        let (changed, coding, varies) = (changed.into(), None, false);
+        Self { length, content_type, tag, last_modified, changed, is_lasting, coding, varies }
     }
 
     /// The fields that a 304 has too (RFC 9110 §15.4.5).
@@ -86,6 +91,9 @@ impl Representation {
             headers.insert(header::ETAG, tag.clone());
         }
         headers.insert(header::LAST_MODIFIED, self.last_modified.clone());
+        if self.varies {
+            headers.insert(header::VARY, HeaderValue::from_static("accept-encoding"));
+        }
         headers
     }
 
@@ -95,6 +103,9 @@ impl Representation {
         headers.insert(header::CONTENT_TYPE, self.content_type.clone());
         headers.insert(header::ACCEPT_RANGES, HeaderValue::from_static("bytes"));
         headers.insert(header::CONTENT_LENGTH, length.into());
+        if let Some(coding) = self.coding {
+            headers.insert(header::CONTENT_ENCODING, HeaderValue::from_static(coding));
+        }
         headers
     }
 }

@@ -1,39 +1,27 @@
 //! From a request's path to its response, on a blocking thread where the file system is asked.
 
 use std::io::{self, ErrorKind};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use http::{HeaderMap, HeaderValue, Method, Response, StatusCode, Uri, header, request};
 use percent_encoding::percent_decode_str;
 use tokio::sync::Semaphore;
 
+use super::find::{Described, Target, find};
 use super::listing::Listing;
-use super::representation::{Representation, SAMPLE};
-use super::root::{Audience, Entry, Found, View, Withheld};
+use super::precompressed::Accepted;
+use super::representation::SAMPLE;
+use super::root::{Audience, Withheld};
 use super::source::{Held, Source};
 use super::{FileBody, ServeFiles, conditions, version};
 use crate::blocking::Blocking;
 use crate::budget::{Account, MIN_PIECE, Resource, is_shortage};
+use crate::hop;
 use crate::server::{account_of, unavailable};
 
 /// How many folders are read at a time, so that listings leave most threads to files.
 static LISTING_TURNS: Semaphore = Semaphore::const_new(2);
-
-/// What a path leads to.
-enum Target {
-    File(Box<Described>),
-    /// A folder that was named without the slash at the end.
-    Redirect,
-    /// A folder without `index.html`.
-    Folder(PathBuf),
-}
-
-struct Described {
-    found: Found,
-    representation: Representation,
-}
 
 /// The response, if the request is for a small file that is still open.
 pub(super) fn at_once(files: &ServeFiles, request: &request::Parts) -> Option<Response<FileBody>> {
@@ -61,12 +49,15 @@ impl Lookup {
         Self { account: account_of(&request.extensions), files, request, audience }
     }
 
-    pub(super) async fn respond(self) -> Response<FileBody> {
+    pub(super) async fn respond(mut self) -> Response<FileBody> {
         if !matches!(self.request.method, Method::GET | Method::HEAD) {
             let allow = [(header::ALLOW, HeaderValue::from_static("GET, HEAD"))];
             return empty(StatusCode::METHOD_NOT_ALLOWED, allow.into_iter().collect());
         }
         let mut response = self.try_respond().await.unwrap_or_else(|error| self.explain(&error));
+        if response.status() == StatusCode::NOT_FOUND {
+            response = self.substitute().await;
+        }
         if self.request.method == Method::HEAD {
             *response.body_mut() = FileBody::default();
         }
@@ -76,36 +67,84 @@ impl Lookup {
     async fn try_respond(&self) -> io::Result<Response<FileBody>> {
         let path = percent_decode_str(self.request.uri.path()).decode_utf8();
         let path: Arc<str> = path.or(Err(ErrorKind::NotFound))?.into();
-        let _first_pieces = self.account.reserve(Resource::Buffers, 2 * MIN_PIECE);
-        let descriptor =
-            self.account.reserve_file().await.ok_or_else(|| short_of("descriptors"))?;
-        let mut target = self.find(path.clone()).await?;
-        if matches!(&target, Target::File(file) if file.representation.tag.is_none()) {
-            drop(target);
-            tokio::time::sleep(version::TICK).await;
-            target = self.find(path.clone()).await?;
-        }
-        match target {
-            Target::File(file) => Ok(self.send_file(*file, Held { descriptor, _first_pieces })),
-            Target::Redirect => Ok(redirect(&self.request.uri)),
-            Target::Folder(folder) if self.files.listing => {
-                drop(descriptor);
+        match self.open(path.clone(), Some(&self.request.uri)).await? {
+            (Target::File(file), held) => Ok(self.send_file(*file, held)),
+            (Target::Redirect, _) => Ok(redirect(&self.request.uri)),
+            (Target::Folder(folder), held) if self.files.listing => {
+                drop(held.descriptor);
                 self.list(folder, path).await
             }
-            Target::Folder(_) => Err(ErrorKind::NotFound.into()),
+            (Target::Folder(_), _) => Err(ErrorKind::NotFound.into()),
         }
     }
 
-    fn find(&self, path: Arc<str>) -> Blocking<Target> {
+    /// The answer for a path that is not found. A missing script or picture must not get the
+    /// fallback, so a path with a dot gets that only if the request asks for HTML.
+    async fn substitute(&mut self) -> Response<FileBody> {
+        let (fallback, has_dot) =
+            (self.files.fallback.clone(), self.request.uri.path().contains('.'));
+        let wants_html = hop::members(&self.request.headers, header::ACCEPT)
+            .any(|member| member.starts_with(b"text/html"));
+        let mut response =
+            match self.page(fallback.clone().filter(|_| wants_html || !has_dot)).await {
+                Some(response) => response,
+                None => self.not_found().await,
+            };
+        if fallback.is_some() && has_dot {
+            response.headers_mut().append(header::VARY, HeaderValue::from_static("accept"));
+        }
+        response
+    }
+
+    /// Preconditions and ranges do not apply to an error (RFC 9110 §13.2.1).
+    async fn not_found(&mut self) -> Response<FileBody> {
+        let fields = std::mem::take(&mut self.request.headers);
+        let codings = fields.get_all(header::ACCEPT_ENCODING).into_iter();
+        self.request.headers.extend(codings.map(|it| (header::ACCEPT_ENCODING, it.clone())));
+        let mut response = self.page(self.files.not_found_page.clone()).await.unwrap_or_default();
+        if response.status() == StatusCode::OK {
+            *response.status_mut() = StatusCode::NOT_FOUND;
+        }
+        for name in [header::ETAG, header::LAST_MODIFIED, header::ACCEPT_RANGES] {
+            response.headers_mut().remove(name);
+        }
+        response
+    }
+
+    /// The response with another file than the request names, if that exists.
+    async fn page(&self, path: Option<Arc<str>>) -> Option<Response<FileBody>> {
+        match self.open(path?, None).await {
+            Ok((Target::File(file), held)) => Some(self.send_file(*file, held)),
+            Err(error) if is_shortage(&error) => Some(self.explain(&error)),
+            _ => None,
+        }
+    }
+
+    /// A small file may stay open for further requests for `uri`.
+    async fn open(&self, path: Arc<str>, uri: Option<&Uri>) -> io::Result<(Target, Held)> {
+        let _first_pieces = self.account.reserve(Resource::Buffers, 2 * MIN_PIECE);
+        let descriptor =
+            self.account.reserve_file().await.ok_or_else(|| short_of("descriptors"))?;
+        let mut target = self.find(path.clone(), uri.cloned()).await?;
+        if matches!(&target, Target::File(file) if file.representation.tag.is_none()) {
+            drop(target);
+            tokio::time::sleep(version::TICK).await;
+            target = self.find(path, uri.cloned()).await?;
+        }
+        Ok((target, Held { descriptor, _first_pieces }))
+    }
+
+    fn find(&self, path: Arc<str>, uri: Option<Uri>) -> Blocking<Target> {
         let (files, audience, account) = (self.files.clone(), self.audience, self.account.clone());
-        let (uri, runtime) = (self.request.uri.clone(), tokio::runtime::Handle::try_current());
+        let (accepted, runtime) =
+            (Accepted::by(&self.request.headers), tokio::runtime::Handle::try_current());
         Blocking::spawn(move || {
-            let mut target = find(&files.root.view(audience), &path)?;
+            let mut target = find(&files.root.view(audience), &path, &accepted)?;
             let Target::File(file) = &mut target else { return Ok(target) };
             // The result may wait for a busy worker, so it keeps only what is going to be sent.
             if file.representation.length > SAMPLE.min(account.budget.piece_size() as u64) {
                 file.found.stream();
-            } else if let Ok(runtime) = &runtime {
+            } else if let (Some(uri), Ok(runtime)) = (uri, &runtime) {
                 let file = (&file.found, &file.representation);
                 files.open_files.keep(uri.path(), file, &files.root, (&account.budget, runtime));
             }
@@ -172,28 +211,6 @@ impl Lookup {
             }
         };
         empty(status, HeaderMap::new())
-    }
-}
-
-/// This blocks.
-fn find(view: &View<'_>, path: &str) -> io::Result<Target> {
-    let (relative, opened_at) = (Path::new(path.trim_start_matches('/')), SystemTime::now());
-    let describe = |name: &Path, found: Found| {
-        let representation = Representation::new(name, &found.sample, opened_at);
-        Target::File(Box::new(Described { found, representation }))
-    };
-    match (view.open(relative)?, path.ends_with('/')) {
-        (Entry::File(found), false) => Ok(describe(relative, found)),
-        (Entry::File(_), true) => Err(ErrorKind::NotFound.into()),
-        (Entry::Folder(_), false) => Ok(Target::Redirect),
-        (Entry::Folder(folder), true) => {
-            let index = relative.join("index.html");
-            match view.open(&index) {
-                Ok(Entry::File(found)) => Ok(describe(&index, found)),
-                Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
-                _ => Ok(Target::Folder(folder)),
-            }
-        }
     }
 }
 

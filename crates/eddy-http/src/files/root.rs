@@ -9,9 +9,9 @@ use std::sync::{Arc, PoisonError, RwLock};
 use super::holes::Extent;
 use super::open::{self, Opened, Opener};
 use super::representation::Sample;
-use super::secrets;
 use super::version::Version;
 use super::watch::Watch;
+use super::{precompressed, secrets};
 
 /// RFC 8615 §3.
 const WELL_KNOWN: &str = ".well-known";
@@ -22,6 +22,7 @@ pub(super) struct Root {
     pub(super) folder: PathBuf,
     hidden: Arc<RwLock<Hidden>>,
     pub(super) dot_files: bool,
+    pub(super) precompressed: bool,
     pub(super) opener: Opener,
 }
 
@@ -87,7 +88,8 @@ impl Root {
         if !folder.is_dir() {
             return Err(ErrorKind::NotADirectory.into());
         }
-        Ok(Self { folder, hidden: Arc::default(), dot_files: false, opener: open::NATIVE })
+        let (hidden, opener) = (Arc::default(), open::NATIVE);
+        Ok(Self { folder, hidden, dot_files: false, precompressed: false, opener })
     }
 
     pub(super) fn hide(&self, path: &Path) -> io::Result<()> {
@@ -117,6 +119,12 @@ impl Root {
         hidden.names.is_empty() && !hidden.targets.iter().any(may_cover)
     }
 
+    /// Whether the answer for a file depends on `accept-encoding`. The path is relative to the folder,
+    /// or absolute. This blocks.
+    pub(super) fn has_compressed_form(&self, path: &Path) -> bool {
+        self.precompressed && precompressed::exists_for(&self.folder.join(path))
+    }
+
     /// Whether `path` is a folder that anybody may enter, and no link.
     pub(super) fn is_public_folder(path: &Path) -> bool {
         path.symlink_metadata().is_ok_and(|it| it.is_dir() && !is_owner_only(&it))
@@ -131,7 +139,7 @@ impl Root {
 }
 
 pub(super) struct View<'a> {
-    root: &'a Root,
+    pub(super) root: &'a Root,
     pub(super) audience: Audience,
     hidden: Vec<PathBuf>,
 }

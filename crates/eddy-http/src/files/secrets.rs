@@ -7,6 +7,8 @@ use std::net::IpAddr;
 use eddy_quic::rustls::pki_types::PrivateKeyDer;
 use memchr::memmem;
 
+use crate::server::access_log::JSON_START;
+
 /// A key's first line has 64 characters or more. Text that merely mentions the marker has none such.
 const MIN_KEY_LINE: usize = 60;
 /// How far after the marker that line must end. Encrypted keys have header lines before it.
@@ -122,7 +124,8 @@ fn has_traffic_secrets(text: &[u8]) -> bool {
     text.split(|&byte| byte == b'\n').take(8).any(is_entry)
 }
 
-/// The Combined Log Format, with the duration that [`AccessRecord`](crate::AccessRecord) adds.
+/// The Combined Log Format, with the duration that [`AccessRecord`](crate::AccessRecord) adds, or
+/// its JSON.
 fn is_access_log(text: &[u8]) -> bool {
     let entry = |line: &[u8]| {
         let (client, rest) =
@@ -131,8 +134,8 @@ fn is_access_log(text: &[u8]) -> bool {
         Some((client.parse::<IpAddr>().ok()?, duration.parse::<f64>().ok()?))
     };
     let has_banner = text.starts_with(b"Serving ") || text.starts_with(b"eddy: ");
-    let lines = text.split(|&byte| byte == b'\n').take(if has_banner { LOG_SEARCH } else { 1 });
-    lines.filter_map(entry).next().is_some()
+    let mut lines = text.split(|&byte| byte == b'\n').take(if has_banner { LOG_SEARCH } else { 1 });
+    lines.any(|line| entry(line).is_some() || line.starts_with(JSON_START.as_bytes()))
 }
 
 /// The qlog of one of Eddy's servers, which has its client's address.

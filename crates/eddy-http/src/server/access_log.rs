@@ -6,12 +6,16 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use eddy_quic::Arm;
+use http::uri::Authority;
 use http::{HeaderValue, Method, StatusCode, Uri, Version, header, request};
 
+use super::exchange::authority;
 use super::peer::Peer;
 
 /// The most bytes of one piece of the client's text in a line.
 const MAX_TEXT: usize = 2048;
+/// How each line of JSON begins. The version changes if a field goes away or changes its meaning.
+pub(crate) const JSON_START: &str = r#"{"format":"eddy-access 1","#;
 
 /// One request, for [`Server::access_log`](super::Server::access_log).
 ///
@@ -27,6 +31,8 @@ pub struct AccessRecord {
     pub client: SocketAddr,
     /// The request's method.
     pub method: Method,
+    /// The host and the port that the request names, if it names exactly one.
+    pub host: Option<Authority>,
     /// The request's target.
     pub uri: Uri,
     /// The version of HTTP.
@@ -45,14 +51,64 @@ pub struct AccessRecord {
     pub arm: Option<String>,
 }
 
+impl AccessRecord {
+    /// Displays as a JSON object on one line of printable ASCII, which also has the host. What is
+    /// missing is `null`, and a text is cut at 2048 bytes.
+    pub fn json(&self) -> impl fmt::Display {
+        Json(self)
+    }
+
+    fn target(&self) -> &str {
+        let authority = self.uri.authority().map_or("-", |authority| authority.as_str());
+        self.uri.path_and_query().map_or(authority, |path| path.as_str())
+    }
+}
+
+struct Json<'a>(&'a AccessRecord);
+
+impl fmt::Display for Json<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (it, time) = (self.0, time::OffsetDateTime::from(self.0.time));
+        let (hour, minute, second, milli) = time.to_hms_milli();
+        write!(f, r#"{JSON_START}"time":"{}T{hour:02}:{minute:02}:{second:02}"#, time.date())?;
+        write!(f, r#".{milli:03}Z","client":"{}","protocol":"{:?}""#, it.client.ip(), it.version)?;
+        for (key, text) in [
+            ("method", Some(it.method.as_str().as_bytes())),
+            ("host", it.host.as_ref().map(|host| host.as_str().as_bytes())),
+            ("target", Some(it.target().as_bytes())),
+            ("referer", it.referer.as_ref().map(HeaderValue::as_bytes)),
+            ("user_agent", it.user_agent.as_ref().map(HeaderValue::as_bytes)),
+            ("arm", it.arm.as_deref().map(str::as_bytes)),
+        ] {
+            write!(f, r#","{key}":"#)?;
+            write_json_text(f, text)?;
+        }
+        let status = it.status.as_ref().map_or("null", StatusCode::as_str);
+        let (bytes, seconds) = (it.bytes, it.duration.as_secs_f64());
+        write!(f, r#","status":{status},"bytes":{bytes},"seconds":{seconds:.3}}}"#)
+    }
+}
+
+/// JSON would allow control characters above ASCII, which can steer a terminal.
+fn write_json_text(f: &mut fmt::Formatter<'_>, text: Option<&[u8]>) -> fmt::Result {
+    let Some(text) = text else { return f.write_str("null") };
+    f.write_char('"')?;
+    for unit in String::from_utf8_lossy(&text[..text.len().min(MAX_TEXT)]).encode_utf16() {
+        match u8::try_from(unit) {
+            Ok(byte @ b' '..=b'~') if !matches!(byte, b'"' | b'\\') => f.write_char(byte.into())?,
+            _ => write!(f, "\\u{unit:04x}")?,
+        }
+    }
+    f.write_char('"')
+}
+
 impl fmt::Display for AccessRecord {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         // "Sun, 06 Nov 1994 08:49:37 GMT"
         let date = httpdate::fmt_http_date(self.time);
         let (day, month, year, time) = (&date[5..7], &date[8..11], &date[12..16], &date[17..25]);
-        let authority = self.uri.authority().map_or("-", |authority| authority.as_str());
-        let target = self.uri.path_and_query().map_or(authority, |path| path.as_str());
-        let [method, target] = [self.method.as_str(), target].map(|text| Escaped(text.as_bytes()));
+        let [method, target] =
+            [self.method.as_str(), self.target()].map(|text| Escaped(text.as_bytes()));
         let [referer, agent] = [&self.referer, &self.user_agent]
             .map(|value| Escaped(value.as_ref().map_or(b"-", HeaderValue::as_bytes)));
         write!(f, "{} - - [{day}/{month}/{year}:{time} +0000] ", self.client.ip())?;
@@ -86,6 +142,7 @@ impl AccessLog {
             time: SystemTime::now(),
             client: peer.address(),
             method: request.method.clone(),
+            host: authority(request),
             uri: request.uri.clone(),
             version: request.version,
             referer: request.headers.get(header::REFERER).cloned(),
@@ -138,6 +195,15 @@ mod tests {
             concat!(
                 r#"::1 - - [06/Nov/1994:08:49:37 +0000] "GET /\xC3\xA4?b=%0a HTTP/3.0" 000 0 "#,
                 r#""rrr..." "x\x22 200\x09\x5C\xE2\x80\xA8\x85" 0.000"#
+            )
+        );
+        assert_eq!(
+            entry.record.json().to_string().replace(&"r".repeat(MAX_TEXT), "rrr"),
+            concat!(
+                r#"{"format":"eddy-access 1","time":"1994-11-06T08:49:37.000Z","client":"::1","#,
+                r#""protocol":"HTTP/3.0","method":"GET","host":"a.test","target":"/\u00e4?b=%0a","#,
+                r#""referer":"rrr","user_agent":"x\u0022 200\u0009\u005c\u2028\ufffd","arm":null,"#,
+                r#""status":null,"bytes":0,"seconds":0.000}"#
             )
         );
     }

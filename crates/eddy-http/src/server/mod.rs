@@ -2,7 +2,7 @@
 //!
 //! `http3`, `http2` and `http1` move messages. Whatever they have in common is in `exchange`.
 
-mod access_log;
+pub(crate) mod access_log;
 mod bind;
 mod cached_headers;
 mod eviction;

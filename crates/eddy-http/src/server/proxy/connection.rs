@@ -2,64 +2,61 @@
 
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use http::uri::Authority;
-use hyper::client::conn::http1::{Builder, SendRequest};
-use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
-use tokio::task::AbortHandle;
 use tokio::time::timeout;
 
 use super::link::Link;
-use super::upload::Upload;
+use super::sender::Sender;
+use super::upstream::Upstream;
 use crate::blocking::Blocking;
 use crate::budget::{Account, Reservation, Resource};
-use crate::http1;
 use crate::server::socket::limit_unsent;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Debug)]
 pub(super) struct Connection {
-    pub(super) sender: SendRequest<Upload>,
+    pub(super) sender: Sender,
     /// How many responses it has carried.
     pub(super) responses: u32,
     descriptor: Reservation,
-    /// hyper's task would go on writing an upload that nobody waits for.
-    task: AbortHandle,
 }
 
 impl Connection {
     /// `stall_timeout` is how long the application may take nothing of a request.
     pub(super) async fn open(
-        upstream: &Authority,
+        upstream: &Upstream,
         stall_timeout: Duration,
         account: &Arc<Account>,
     ) -> io::Result<Self> {
         let shortage =
             || io::Error::new(ErrorKind::WouldBlock, "the server is short of descriptors");
         let descriptor = account.reserve_file().await.ok_or_else(shortage)?;
-        let stream = connect(upstream).await?;
+        if let Some(path) = &upstream.socket {
+            let stream = connect_to_socket(path).await?;
+            return Self::over(stream, upstream, stall_timeout, descriptor).await;
+        }
+        let stream = connect(&upstream.authority).await?;
         _ = stream.set_nodelay(true);
         limit_unsent(&stream);
-        Self::over(stream, stall_timeout, descriptor).await
+        Self::over(stream, upstream, stall_timeout, descriptor).await
     }
 
     pub(super) async fn over(
         stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+        upstream: &Upstream,
         stall_timeout: Duration,
         descriptor: Reservation,
     ) -> io::Result<Self> {
         let link = Link::new(stream, stall_timeout, descriptor.account().budget.clone());
-        let mut builder = Builder::new();
-        http1::accept_common_responses(&mut builder);
-        let (sender, task) =
-            builder.handshake(TokioIo::new(link)).await.map_err(io::Error::other)?;
-        let task = tokio::spawn(task.with_upgrades()).abort_handle();
-        Ok(Self { sender, responses: 0, descriptor, task })
+        let sender = Sender::handshake(link, upstream.is_http2).await.map_err(io::Error::other)?;
+        Ok(Self { sender, responses: 0, descriptor })
     }
 
     pub(super) fn account(&self) -> &Arc<Account> {
@@ -72,10 +69,24 @@ impl Connection {
     }
 }
 
-impl Drop for Connection {
-    fn drop(&mut self) {
-        self.task.abort();
-    }
+/// A Unix socket whose backlog is full refuses at once, where TCP would try again.
+#[cfg(unix)]
+async fn connect_to_socket(path: &Path) -> io::Result<tokio::net::UnixStream> {
+    let attempts = async {
+        loop {
+            match tokio::net::UnixStream::connect(path).await {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+                result => return result,
+            }
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    };
+    timeout(CONNECT_TIMEOUT, attempts).await?
+}
+
+#[cfg(not(unix))]
+async fn connect_to_socket(_: &Path) -> io::Result<TcpStream> {
+    Err(io::Error::new(ErrorKind::Unsupported, "this system has no Unix sockets"))
 }
 
 /// Tries the addresses in turn, each for its share of the time.

@@ -2,8 +2,10 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use http::uri::Authority;
-use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Version, header, request};
+use http::uri::{Authority, Scheme};
+use http::{
+    HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode, Version, header, request,
+};
 
 use crate::hop;
 use crate::server::exchange::authority;
@@ -23,8 +25,7 @@ pub(super) fn for_upstream(
     let had_length = headers.remove(header::CONTENT_LENGTH).is_some();
     hop::remove_fields(&mut headers);
     headers.remove(header::EXPECT);
-    let forged: Vec<_> = headers.keys().filter(|name| is_reserved(name)).cloned().collect();
-    forged.into_iter().for_each(|name| _ = headers.remove(name));
+    remove_forged(&mut headers);
     join_cookies(&mut headers);
 
     let mut set = |name: &'static str, value: &str| {
@@ -55,6 +56,36 @@ pub(super) fn for_upstream(
     }
     _ = headers.try_append(header::VIA, via(head.version));
     headers
+}
+
+/// RFC 9110 §10.1.4.
+pub(super) fn takes_trailers(headers: &HeaderMap) -> bool {
+    hop::members(headers, header::TE).any(|it| it.eq_ignore_ascii_case(b"trailers"))
+}
+
+/// Moves the host into the target (RFC 9113 §8.3.1), and drops the framing of HTTP/1.1.
+pub(super) fn adapt_to_http2(head: &mut Request<()>, takes_trailers: bool) {
+    let mut target = std::mem::take(head.uri_mut()).into_parts();
+    let headers = head.headers_mut();
+    headers.remove(header::TRANSFER_ENCODING);
+    if takes_trailers {
+        _ = headers.try_insert(header::TE, HeaderValue::from_static("trailers"));
+    }
+    target.authority = headers.remove(header::HOST).and_then(|it| it.as_bytes().try_into().ok());
+    target.scheme = Some(Scheme::HTTP);
+    *head.uri_mut() = target.try_into().unwrap_or_default();
+}
+
+/// An application might take a request's trailers for header fields.
+pub(super) fn clean_trailers(trailers: &mut HeaderMap) {
+    hop::remove_framing(trailers);
+    trailers.remove(header::HOST);
+    remove_forged(trailers);
+}
+
+fn remove_forged(fields: &mut HeaderMap) {
+    let forged: Vec<_> = fields.keys().filter(|name| is_reserved(name)).cloned().collect();
+    forged.into_iter().for_each(|name| _ = fields.remove(name));
 }
 
 /// Leaves at most one `content-length`, with one number, as HTTP/2 and HTTP/3 need (RFC 9110 §8.6).

@@ -16,6 +16,7 @@ use super::body::Lease;
 use super::connection::Connection;
 use super::read_ahead::ReadAhead;
 use super::response::{self, Answer};
+use super::sender::HTTP2_WINDOW;
 use super::spool::Spool;
 use super::upload::{BATCH, Content, MAX_QUEUED, Upload};
 use super::{Proxy, fields, link};
@@ -80,7 +81,8 @@ impl<'a> Forward<'a> {
         }
         fields::count_forward(&mut head)?;
         let websocket = head.extensions.remove::<OnUpgrade>();
-        let websocket = websocket.filter(|_| response::is_websocket(&head.headers));
+        let websocket =
+            websocket.filter(|_| response::is_websocket(&head.headers) && !proxy.upstream.is_http2);
         let content = content(proxy, &head, body, &account).await?;
         let mut forward = Self::new(proxy, head, &content, account);
         if websocket.is_some() {
@@ -104,8 +106,11 @@ impl<'a> Forward<'a> {
         // The client of a spooled upload has been told to go on already.
         let expects =
             expects_continue(&client) && !matches!(content, Content::Empty | Content::Spooled(_));
-        *head.headers_mut() = fields::for_upstream(client, content.length(), &proxy.upstream);
-        if expects {
+        let takes_trailers = fields::takes_trailers(&client.headers);
+        *head.headers_mut() = fields::for_upstream(client, content.length(), proxy.upstream());
+        if proxy.upstream.is_http2 {
+            fields::adapt_to_http2(&mut head, takes_trailers);
+        } else if expects {
             head.headers_mut().insert(header::EXPECT, HeaderValue::from_static("100-continue"));
         }
         Self { proxy, head, interim, account }
@@ -132,7 +137,8 @@ impl<'a> Forward<'a> {
         mut connection: Connection,
         content: Content,
     ) -> Result<(Response<Incoming>, Lease), Failure> {
-        let memory = self.account.reserve(Resource::Buffers, 3 * MIN_PIECE);
+        let window = if connection.sender.is_http2() { HTTP2_WINDOW as usize } else { 0 };
+        let memory = self.account.reserve(Resource::Buffers, 3 * MIN_PIECE + window);
         let (mut upload, mut uploaded) = Upload::new(content, &self.account);
         let expects = self.head.headers().contains_key(header::EXPECT);
         let permission = expects.then(|| upload.await_permission());
@@ -167,6 +173,10 @@ async fn content(
     body: RequestBody,
     account: &Arc<Account>,
 ) -> Result<Content, StatusCode> {
+    // A gRPC client may wait for the response before it sends anything, so nothing is read ahead.
+    if proxy.upstream.is_http2 {
+        return Ok(if body.is_end_stream() { Content::Empty } else { Content::WithTrailers(body) });
+    }
     let content = match (body.size_hint().exact(), &proxy.spool) {
         (None, Some(space)) => Content::Spooled(Spool::fill(body, space, account).await?),
         (None, None) if !expects_continue(head) => {
@@ -188,11 +198,7 @@ fn explain(proxy: &Proxy, failure: &Failure) -> StatusCode {
     if causes().any(|cause| cause.is::<RequestBodyError>()) {
         return StatusCode::BAD_REQUEST;
     }
-    tracing::warn!(
-        "no answer from http://{}: {}",
-        proxy.upstream,
-        causes().last().unwrap_or(error)
-    );
+    tracing::warn!("no answer from {proxy}: {}", causes().last().unwrap_or(error));
     match failure {
         Failure::Connect(error) if is_shortage(error) => StatusCode::SERVICE_UNAVAILABLE,
         Failure::TimedOut => StatusCode::GATEWAY_TIMEOUT,
@@ -206,7 +212,8 @@ fn explain(proxy: &Proxy, failure: &Failure) -> StatusCode {
 pub(crate) async fn relay_from(stream: tokio::io::DuplexStream, head: request::Parts) -> Answer {
     let (proxy, account) = (Proxy::new("127.0.0.1:1").unwrap(), account_of(&head.extensions));
     let descriptor = account.reserve(Resource::Files, 0);
-    let connection = Connection::over(stream, proxy.timeout, descriptor).await.unwrap();
+    let connection =
+        Connection::over(stream, &proxy.upstream, proxy.timeout, descriptor).await.unwrap();
     let forward = Forward::new(&proxy, head, &Content::Empty, account);
     let sent = forward.send_on(connection, Content::Empty).await.map_err(|it| explain(&proxy, &it));
     let relay = |(response, lease)| response::relay(response, lease, None, proxy.timeout);

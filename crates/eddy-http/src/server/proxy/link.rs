@@ -1,4 +1,4 @@
-//! A TCP connection to an application that may stop reading, or close, in the middle of a request.
+//! A connection to an application that may stop reading, or close, in the middle of a request.
 
 use std::error::Error;
 use std::io::{self, ErrorKind, IoSlice};

@@ -1,4 +1,4 @@
-//! A reverse proxy for one application that speaks HTTP/1.1.
+//! A reverse proxy for one application that speaks HTTP/1.1 or HTTP/2.
 
 mod body;
 mod connection;
@@ -8,17 +8,20 @@ mod link;
 mod pool;
 mod read_ahead;
 mod response;
+mod sender;
 mod spool;
 mod upload;
+mod upstream;
 
 use std::convert::Infallible;
+use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use http::uri::{Authority, Scheme};
-use http::{Request, Uri};
+use http::Request;
+use http::uri::Authority;
 use tower_service::Service;
 
 use super::limits::YEAR;
@@ -28,37 +31,38 @@ use forward::Forward;
 use pool::Pool;
 use response::Answer;
 use spool::SpoolSpace;
+pub use upstream::InvalidUpstream;
+use upstream::Upstream;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
 const DEFAULT_SPOOL: u64 = 8 << 30;
 
-/// A service that forwards every request to one application over HTTP/1.1, without TLS.
+/// A service that forwards every request to one application, without TLS. It displays as that
+/// application's URL.
 ///
-/// Bodies stream both ways, except that an upload of unknown length is [spooled](Self::spool) first.
+/// Bodies stream both ways, except that for HTTP/1.1 an upload of unknown length is
+/// [spooled](Self::spool) first.
 /// The application sees the client's `host`, and learns the rest from
 /// `x-forwarded-for`, `x-forwarded-host`, `x-forwarded-proto`, `client-cert` (RFC 9440) and
 /// `early-data` (RFC 8470). A client cannot forge these.
 #[derive(Clone, Debug)]
 pub struct Proxy {
-    upstream: Authority,
+    upstream: Upstream,
     timeout: Duration,
     spool: Option<Arc<SpoolSpace>>,
     pool: Arc<Pool>,
 }
 
-/// Why a URL cannot be a [`Proxy`]'s target.
-#[derive(Clone, Copy, Debug, thiserror::Error)]
-#[error("{0}, as in http://127.0.0.1:8080")]
-pub struct InvalidUpstream(&'static str);
-
 impl Proxy {
     /// Forwards to `http://HOST:PORT`. The scheme can be left out, and `:PORT` is on localhost.
+    /// `h2c://HOST:PORT` speaks HTTP/2, with trailers both ways, as gRPC needs. `unix:PATH` and
+    /// `h2c+unix:PATH` name a Unix socket.
     ///
     /// # Errors
     ///
     /// If `upstream` has another scheme, a path, a query or a user name, or no host.
     pub fn new(upstream: &str) -> Result<Self, InvalidUpstream> {
-        let (upstream, spool) = (parse(upstream)?, Some(SpoolSpace::new(DEFAULT_SPOOL)));
+        let (upstream, spool) = (Upstream::parse(upstream)?, Some(SpoolSpace::new(DEFAULT_SPOOL)));
         // Without a thread only spooling and names fail, and only until the system has one.
         _ = crate::blocking::prepare();
         Ok(Self { upstream, timeout: DEFAULT_TIMEOUT, spool, pool: Arc::default() })
@@ -82,9 +86,21 @@ impl Proxy {
         Self { spool: limit.map(SpoolSpace::new), ..self }
     }
 
-    /// The application's host and port.
+    /// Takes the [spool](Self::spool) of `other`, so that one limit holds for both.
+    #[must_use]
+    pub fn share_spool(self, other: &Self) -> Self {
+        Self { spool: other.spool.clone(), ..self }
+    }
+
+    /// The application's host and port, which for a Unix socket is `localhost`.
     pub fn upstream(&self) -> &Authority {
-        &self.upstream
+        &self.upstream.authority
+    }
+}
+
+impl fmt::Display for Proxy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.upstream.fmt(f)
     }
 }
 
@@ -102,50 +118,5 @@ impl Service<Request<RequestBody>> for Proxy {
         Box::pin(async move {
             Ok(Forward::answer(&proxy, request).await.unwrap_or_else(response::page))
         })
-    }
-}
-
-fn parse(url: &str) -> Result<Authority, InvalidUpstream> {
-    const NO_URL: InvalidUpstream = InvalidUpstream("give the application's host and port");
-    let url = match url {
-        _ if url.contains("://") => url.to_owned(),
-        _ if url.starts_with(':') => format!("http://localhost{url}"),
-        _ => format!("http://{url}"),
-    };
-    let uri: Uri = url.parse().or(Err(NO_URL))?;
-    let authority = uri.authority().ok_or(NO_URL)?;
-    let host = authority.host();
-    if uri.scheme() != Some(&Scheme::HTTP) {
-        Err(InvalidUpstream("the application must speak HTTP without TLS"))
-    } else if uri.path() != "/" || uri.query().is_some() || authority.as_str().contains('@') {
-        Err(InvalidUpstream("give no path, query or user name"))
-    } else if host.bytes().all(|byte| byte.is_ascii_digit())
-        || (authority.port().is_none() && authority.as_str() != host)
-    {
-        // A port alone would be taken for an IPv4 address, and a bad port for 80.
-        Err(NO_URL)
-    } else {
-        Ok(authority.clone())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_upstream_is_a_host_and_a_port() {
-        for (url, authority) in [
-            ("http://127.0.0.1:8080/", "127.0.0.1:8080"),
-            ("localhost:3000", "localhost:3000"),
-            (":8080", "localhost:8080"),
-            ("HTTP://app", "app"),
-            ("[::1]:80", "[::1]:80"),
-        ] {
-            assert_eq!(parse(url).unwrap(), authority);
-        }
-        for url in ["", "8080", ":", "::1", "a:99999", "a b", "https://a", "a/b", "a?b", "user@a"] {
-            assert!(parse(url).is_err(), "{url}");
-        }
     }
 }

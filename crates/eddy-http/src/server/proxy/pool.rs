@@ -32,6 +32,8 @@ impl Pool {
         let connections = &mut lock(&self.0).connections;
         let suits = |(since, connection): &(Instant, Connection)| match is_repeatable {
             true => since.elapsed() < KEEP_ALIVE,
+            // HTTP/2 announces a close with GOAWAY, and its servers keep connections for minutes.
+            false if connection.sender.is_http2() => since.elapsed() < KEEP_ALIVE,
             false => since.elapsed() < WARM && connection.responses > 1,
         };
         let index = connections.iter().rposition(|it| suits(it) && it.1.sender.is_ready())?;

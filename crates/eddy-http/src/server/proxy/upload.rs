@@ -11,6 +11,7 @@ use http_body_util::BodyExt;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 
+use super::fields;
 use super::read_ahead::ReadAhead;
 use super::spool::Spool;
 use crate::budget::{Account, Reservation, Resource};
@@ -28,7 +29,12 @@ pub(super) const MAX_QUEUED: usize = BATCH + (256 << 10);
 #[derive(Debug)]
 pub(super) enum Content {
     Empty,
-    Streamed { first: Option<Bytes>, rest: RequestBody },
+    Streamed {
+        first: Option<Bytes>,
+        rest: RequestBody,
+    },
+    /// For an application on HTTP/2.
+    WithTrailers(RequestBody),
     ReadAhead(ReadAhead),
     Spooled(Spool),
 }
@@ -46,7 +52,7 @@ impl Content {
         match self {
             Self::Empty => Some(0),
             Self::Streamed { first: Some(_), .. } => None,
-            Self::Streamed { rest, .. } => rest.size_hint().exact(),
+            Self::Streamed { rest, .. } | Self::WithTrailers(rest) => rest.size_hint().exact(),
             Self::ReadAhead(body) => Some(body.remaining()),
             Self::Spooled(spool) => Some(spool.remaining()),
         }
@@ -127,6 +133,15 @@ impl Body for Upload {
             Content::Streamed { rest, .. } => {
                 ready!(Pin::new(rest).poll_frame(cx)?).and_then(|it| it.into_data().ok())
             }
+            Content::WithTrailers(body) => {
+                match ready!(Pin::new(body).poll_frame(cx)?).map(Frame::into_data).transpose() {
+                    Ok(data) => data,
+                    Err(mut trailers) => {
+                        trailers.trailers_mut().into_iter().for_each(fields::clean_trailers);
+                        return Poll::Ready(Some(Ok(trailers)));
+                    }
+                }
+            }
             Content::ReadAhead(body) => ready!(body.poll_piece(cx)?),
         };
         if !matches!(this.content, Content::Spooled(_)) {
@@ -137,7 +152,10 @@ impl Body for Upload {
     }
 
     fn is_end_stream(&self) -> bool {
-        self.content.length() == Some(0)
+        match &self.content {
+            Content::WithTrailers(body) => body.is_end_stream(),
+            content => content.length() == Some(0),
+        }
     }
 
     fn size_hint(&self) -> SizeHint {
