@@ -54,7 +54,7 @@ enum Command {
     #[command(hide = true)]
     FarEnd(copy::far_end::Args),
     /// Serve a folder or an application over HTTP/3, HTTP/2 and HTTP/1.1
-    Serve(serve::Args),
+    Serve(serve::Flags),
     /// Download or upload over HTTP/3, or over TCP where QUIC is blocked
     Get(get::Args),
     /// Put load on an HTTP/3 server, and measure its throughput and latency
@@ -84,19 +84,21 @@ fn run() -> Result<(), Failure> {
     // This comes first, since SIGHUP may arrive at any moment.
     let hangups = serve::catch_hangups(&words);
     os::survive_size_limit();
-    let config = serve::Config::read(Cli::command(), words)?;
-    let Cli { command, verbose } = match Cli::try_parse_from(config.words()) {
+    let Cli { command, verbose } = match Cli::try_parse_from(words) {
         Ok(cli) => cli,
         Err(mistake) if mistake.use_stderr() => mistake.exit(),
         // clap would not tell if the help or the version could not be printed.
         Err(help) => return help.print().map_err(Failure::stdout),
     };
-    log::start(verbose);
+    // A server's configuration file has a say in that.
+    if !matches!(command, Command::Serve(_)) {
+        log::start(verbose);
+    }
     match command {
         Command::Cp(args) => copy::cp::run(args),
         Command::Send(args) => copy::send::run(args),
         Command::FarEnd(args) => copy::far_end::run(args),
-        Command::Serve(args) => serve::run(args, config, hangups),
+        Command::Serve(flags) => serve::run(flags, hangups),
         Command::Get(args) => get::run(args),
         Command::Bench(args) => bench::run(args),
         Command::Secret(args) => secret::run(args),

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use clap::builder::RangedI64ValueParser;
 use eddy_qlog::Qlog;
 use eddy_quic::TransportConfig;
 use eddy_quic::congestion::Algorithm;
@@ -11,12 +10,13 @@ use eddy_quic::multipath::Policy;
 
 use crate::failure::{Exit, Failure};
 use crate::plugin::PluginArgs;
+use crate::serve::{Keys, Value};
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Network")]
 pub(crate) struct NetworkArgs {
     /// The largest UDP payload to send
-    #[arg(long, value_name = "BYTES", value_parser = udp_payload())]
+    #[arg(long, value_name = "BYTES", value_parser = udp_payload)]
     max_udp_payload: Option<u16>,
     /// Do not use segmentation offload, which merges packets in captures
     #[arg(long)]
@@ -35,8 +35,9 @@ pub(crate) struct NetworkArgs {
     pub(crate) plugins: PluginArgs,
 }
 
-pub(crate) fn udp_payload() -> RangedI64ValueParser<u16> {
-    clap::value_parser!(u16).range(1200..=65507)
+pub(crate) fn udp_payload(text: &str) -> Result<u16, &'static str> {
+    let size = text.parse().ok().filter(|size| (1200..=65507).contains(size));
+    size.ok_or("expected a number in 1200..=65507")
 }
 
 /// The settings that can differ between the connections of one endpoint.
@@ -54,6 +55,20 @@ impl Tuning {
         transport.congestion = Arc::new(self.cc);
         transport.multipath.scheduler = Arc::new(self.scheduler);
         transport.extension = self.plugins.clone();
+    }
+}
+
+impl Keys for NetworkArgs {
+    fn set(&mut self, value: Value<'_>) -> Result<bool, Failure> {
+        match value.key() {
+            "max-udp-payload" => self.max_udp_payload = Some(value.parse(udp_payload)?),
+            "no-gso" => self.no_gso = value.flag()?,
+            "cc" => self.cc = value.parse(str::parse)?,
+            "no-careful-resume" => self.no_careful_resume = value.flag()?,
+            "scheduler" => self.scheduler = value.parse(str::parse)?,
+            _ => return self.plugins.set(value),
+        }
+        Ok(true)
     }
 }
 

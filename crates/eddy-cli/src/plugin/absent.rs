@@ -6,13 +6,22 @@ use std::sync::Arc;
 use eddy_quic::extension::ExtensionFactory;
 
 use crate::failure::{Exit, Failure};
+use crate::serve::{Keys, Value};
 
 type Factory = Option<Arc<dyn ExtensionFactory>>;
 
-#[derive(Clone, Debug, clap::Args)]
+#[derive(Clone, Debug, Default, clap::Args)]
 pub(crate) struct PluginArgs {}
 
+impl Keys for PluginArgs {
+    fn set(&mut self, _: Value<'_>) -> Result<bool, Failure> {
+        Ok(false)
+    }
+}
+
 impl PluginArgs {
+    pub(crate) const KEYS: &[&str] = &[];
+
     pub(crate) fn factory(&self) -> Result<Factory, Failure> {
         Ok(None)
     }
@@ -48,8 +57,4 @@ impl Simulated {
     ) -> Result<Factory, Failure> {
         Ok(None)
     }
-}
-
-pub(crate) fn is_bundled(_name: &str) -> bool {
-    false
 }

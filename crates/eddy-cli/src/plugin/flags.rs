@@ -7,12 +7,13 @@ use std::sync::{Arc, OnceLock};
 use clap::ValueEnum;
 use eddy_quic::extension::ExtensionFactory;
 use eddy_quic::plugin::abi::{Routine, Timestamp, Value};
-use eddy_quic::plugin::{Limits, Plugin, PluginSet, Plugins};
+use eddy_quic::plugin::{BUNDLED, Limits, Plugin, PluginSet, Plugins};
 
 use crate::failure::{Exit, Failure, note};
+use crate::serve::{self, Keys};
 use crate::units;
 
-#[derive(Clone, Debug, clap::Args)]
+#[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Plugins")]
 pub(crate) struct PluginArgs {
     /// Run a Core QUIC plugin on each connection: a .wasm file, or ack-logger, bdp-frame,
@@ -74,7 +75,38 @@ fn parse_control(text: &str) -> Result<(u64, Vec<Value>), String> {
 
 type Factory = Option<Arc<dyn ExtensionFactory>>;
 
+impl Keys for PluginArgs {
+    fn set(&mut self, value: serve::Value<'_>) -> Result<bool, Failure> {
+        let plugin = |item: serve::Value<'_>| match item.text()? {
+            name if is_bundled(&name) => Ok(name.into()),
+            _ => item.path(),
+        };
+        let denial = |item: serve::Value<'_>| {
+            let mut denial = item.parse(parse_denial)?;
+            let name = denial.plugin.as_deref().and_then(Path::to_str).filter(|it| !is_bundled(it));
+            denial.plugin = name.map(|path| item.resolve(path)).or(denial.plugin);
+            Ok(denial)
+        };
+        match value.key() {
+            "plugin" => self.plugins = value.list(plugin)?,
+            "plugin-dir" => self.plugin_dir = Some(value.path()?),
+            "plugin-deny" => self.plugin_deny = value.list(denial)?,
+            "plugin-max-window" => self.plugin_max_window = Some(value.parse(units::size)?),
+            "plugin-control" => self.plugin_control = value.list(|it| it.parse(parse_control))?,
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+}
+
+fn is_bundled(name: &str) -> bool {
+    BUNDLED.iter().any(|&(bundled, _)| bundled == name)
+}
+
 impl PluginArgs {
+    pub(crate) const KEYS: &[&str] =
+        &["plugin", "plugin-dir", "plugin-deny", "plugin-max-window", "plugin-control"];
+
     /// What goes in the transport settings.
     pub(crate) fn factory(&self) -> Result<Factory, Failure> {
         let loaded = match (self.loaded.get(), self.plugins.is_empty()) {

@@ -5,7 +5,7 @@ mod inspect;
 
 use std::path::PathBuf;
 
-use eddy_quic::plugin::{BUNDLED, LoadError, Plugin};
+use eddy_quic::plugin::{LoadError, Plugin};
 
 use crate::failure::{Exit, Failure};
 use crate::files;
@@ -28,10 +28,6 @@ pub(crate) enum Command {
 
 pub(crate) fn run(Command::Inspect { plugin }: Command) -> Result<(), Failure> {
     files::print(inspect::render(&Plugin::load(plugin)?))
-}
-
-pub(crate) fn is_bundled(name: &str) -> bool {
-    BUNDLED.iter().any(|&(bundled, _)| bundled == name)
 }
 
 impl From<LoadError> for Failure {

@@ -26,6 +26,24 @@ pub(super) fn keyword(word: &str) -> Option<Option<&'static Path>> {
     }
 }
 
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Format {
+    Combined,
+    Json,
+}
+
+impl std::str::FromStr for Format {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match &*text.to_ascii_lowercase() {
+            "combined" => Ok(Self::Combined),
+            "json" => Ok(Self::Json),
+            _ => Err("expected combined or json"),
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(super) struct AccessLog(Arc<Shared>);
 
@@ -80,10 +98,11 @@ impl AccessLog {
         self.0.path.as_deref()
     }
 
-    pub(super) fn write(&self, record: &AccessRecord) {
-        self.0.queue(|batch| match batch.lines.len() < MAX_QUEUED {
-            true => _ = writeln!(batch.lines, "{record}"),
-            false => batch.dropped += 1,
+    pub(super) fn write(&self, record: &AccessRecord, format: Format) {
+        self.0.queue(|batch| match format {
+            _ if batch.lines.len() >= MAX_QUEUED => batch.dropped += 1,
+            Format::Combined => _ = writeln!(batch.lines, "{record}"),
+            Format::Json => _ = writeln!(batch.lines, "{}", record.json()),
         });
     }
 

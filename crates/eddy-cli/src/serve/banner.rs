@@ -10,6 +10,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::listen::{self, Transports};
 use super::site::Site;
+use super::sites::Sites;
 use crate::files::print;
 use crate::shell::{program, quote};
 
@@ -19,7 +20,11 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'
 const MAX_ENTRIES: usize = 1000;
 
 pub(super) struct Banner<'a> {
-    pub(super) site: &'a Site,
+    pub(super) sites: &'a Sites,
+    /// The names that get their certificates from ACME.
+    pub(super) obtained: &'a [String],
+    /// Where plain HTTP is redirected.
+    pub(super) plain: &'a [SocketAddr],
     pub(super) transports: Transports,
     /// The self-signed certificate, if that is in use.
     pub(super) cacert: Option<&'a Path>,
@@ -39,21 +44,34 @@ impl Banner<'_> {
             })
             .map(|address| format!("https://{}/", SocketAddr::from(address)))
             .collect();
-        let what = match self.site {
-            Site::Files(folder, _) => folder.display().to_string(),
-            Site::Proxy(proxy) => format!("the application on {}", proxy.upstream()),
+        let what = match self.sites {
+            Sites::One(site) => format!("{site} "),
+            Sites::Named(_) => String::new(),
         };
         let versions = match self.transports {
             Transports { no_tcp: true, .. } => "HTTP/3",
             Transports { no_quic: true, .. } => "HTTP/2 and HTTP/1.1",
             _ => "HTTP/3, HTTP/2 and HTTP/1.1",
         };
-        let mut text = format!("Serving {what} over {versions} at\n");
+        let mut text = format!("Serving {what}over {versions} at\n");
         origins.iter().for_each(|origin| text += &format!("  {origin}\n"));
+        if let (Sites::Named(named), Some(first)) = (self.sites, bound.first()) {
+            text += "The sites are\n";
+            for (name, site) in named {
+                text += &format!("  {}  {site}\n", url_of(name, first.port()));
+            }
+        }
+        self.plain.iter().for_each(|at| text += &format!("http://{at}/ redirects to https\n"));
         text.extend(self.metrics.map(|at| format!("The metrics are at http://{at}/metrics\n")));
         text.extend(self.arms.as_ref().map(|shares| format!("The arms are {shares}\n")));
         if let (Some(cacert), Some(origin)) = (self.cacert, origins.first()) {
-            text += &self.commands(cacert, origin);
+            text += &match self.sites {
+                Sites::One(site) => self.commands(site, cacert, origin),
+                Sites::Named(named) => {
+                    let name = named.keys().find(|name| !self.obtained.contains(name));
+                    name.map(|name| command_for(name, cacert, bound[0])).unwrap_or_default()
+                }
+            };
         }
         text.extend(
             self.token_file.zip(origins.first()).map(|(file, origin)| self.upload(file, origin)),
@@ -73,13 +91,13 @@ impl Banner<'_> {
         )
     }
 
-    fn commands(&self, cacert: &Path, origin: &str) -> String {
-        let (advice, target) = match self.site {
-            Site::Files(folder, files) => match example(folder, files.files()) {
+    fn commands(&self, site: &Site, cacert: &Path, origin: &str) -> String {
+        let (advice, target) = match &site.files {
+            Some((folder, files)) => match example(folder, files.files()) {
                 Some(file) => ("Try", fetch_arguments(origin, folder, &file)),
                 None => ("Put an index.html into the folder, then try", quote(origin)),
             },
-            Site::Proxy(_) => ("Try", quote(origin)),
+            None => ("Try", quote(origin)),
         };
         let arguments = format!("--cacert {} {target}", quote(&cacert.to_string_lossy()));
         let mut text = format!(
@@ -95,6 +113,22 @@ impl Banner<'_> {
         }
         text
     }
+}
+
+fn url_of(name: &str, port: u16) -> String {
+    let host = if name.contains(':') { format!("[{name}]") } else { name.into() };
+    if port == 443 { format!("https://{host}/") } else { format!("https://{host}:{port}/") }
+}
+
+/// It works before the name leads to this machine.
+fn command_for(name: &str, cacert: &Path, bound: SocketAddr) -> String {
+    let own = SocketAddr::new(listen::reachable(bound.ip())[0], bound.port());
+    let arguments = [&cacert.to_string_lossy(), &*format!("::{own}"), &url_of(name, own.port())];
+    let [cacert, route, url] = arguments.map(quote);
+    format!(
+        "\nThe certificate for {name} is self-signed, so clients need its file. Try:\n  \
+         curl --cacert {cacert} --connect-to {route} {url}\n"
+    )
 }
 
 fn fetch_arguments(origin: &str, folder: &Path, file: &str) -> String {

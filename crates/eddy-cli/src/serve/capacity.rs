@@ -4,9 +4,9 @@ use std::num::NonZero;
 use std::sync::Arc;
 use std::thread;
 
-use clap::builder::RangedU64ValueParser;
 use eddy_quic::{ServerConfig, Workers};
 
+use super::config::{Keys, Value};
 use crate::failure::{Exit, Failure};
 use crate::units::size;
 
@@ -17,13 +17,13 @@ pub(super) struct CapacityArgs {
     #[arg(long, value_name = "N", value_parser = workers, default_value = "auto")]
     workers: WorkerCount,
     /// Refuse clients beyond this many connections, on QUIC and on TCP each [default: 100000]
-    #[arg(long, value_name = "N", value_parser = count_up_to(u32::MAX.into()))]
+    #[arg(long, value_name = "N", value_parser = count)]
     max_connections: Option<usize>,
     /// The same for one address, or one IPv6 /64 [default: three quarters of --max-connections]
-    #[arg(long, value_name = "N", value_parser = count_up_to(u32::MAX.into()))]
+    #[arg(long, value_name = "N", value_parser = count)]
     max_connections_per_address: Option<usize>,
     /// Refuse clients beyond this many QUIC handshakes under way [default: 4096]
-    #[arg(long, value_name = "N", value_parser = count_up_to(u32::MAX.into()))]
+    #[arg(long, value_name = "N", value_parser = count)]
     max_handshakes: Option<usize>,
     /// The memory for all that clients make the server hold; beyond it they wait or get 503
     /// [default: 1GiB, or 40KiB for each of --max-connections if that is given and comes to more]
@@ -43,6 +43,22 @@ const UPLOADS_AT_ONCE: u64 = 256;
 const MIN_STREAM_WINDOW: u64 = 64 << 10;
 /// Enough for an idle connection on either transport, below the mark at which those are closed.
 const MEMORY_PER_CONNECTION: usize = 40 << 10;
+
+impl Keys for CapacityArgs {
+    fn set(&mut self, value: Value<'_>) -> Result<bool, Failure> {
+        match value.key() {
+            "workers" => self.workers = value.parse(workers)?,
+            "max-connections" => self.max_connections = Some(value.parse(count)?),
+            "max-connections-per-address" => {
+                self.max_connections_per_address = Some(value.parse(count)?)
+            }
+            "max-handshakes" => self.max_handshakes = Some(value.parse(count)?),
+            "max-buffer-memory" => self.max_buffer_memory = Some(value.parse(memory)?),
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+}
 
 impl CapacityArgs {
     pub(super) fn apply(&self, config: &mut ServerConfig) {
@@ -81,8 +97,9 @@ fn workers(text: &str) -> Result<WorkerCount, String> {
     }
 }
 
-fn count_up_to(most: u64) -> RangedU64ValueParser<usize> {
-    RangedU64ValueParser::new().range(1..=most)
+fn count(text: &str) -> Result<usize, &'static str> {
+    let count = text.parse::<NonZero<u32>>().or(Err("expected a number in 1..=4294967295"))?;
+    Ok(count.get() as usize)
 }
 
 fn memory(text: &str) -> Result<usize, &'static str> {

@@ -22,6 +22,13 @@ use crate::os;
 
 const ADVICE: &str = "set XDG_DATA_HOME to a folder that you can write, or give --cert and --key";
 
+/// What a generated certificate must cover, and the names that get theirs from ACME instead.
+#[derive(Debug)]
+pub(super) struct Names {
+    pub(super) names: Vec<String>,
+    pub(super) others: Vec<String>,
+}
+
 /// The folder with the certificate and its key.
 #[derive(Debug)]
 pub(super) struct Store(PathBuf);
@@ -45,18 +52,20 @@ impl Store {
         self.0
     }
 
-    /// A kept identity that clients would accept for all `names`, or else a new one.
-    pub(super) fn identity(&self, names: &[String]) -> Result<Identity, Failure> {
+    /// A kept identity that clients would accept for all `names` and for none of the `others`, or else a
+    /// new one.
+    pub(super) fn identity(&self, Names { names, others }: &Names) -> Result<Identity, Failure> {
         let failed = |error| Failure::file("keep a certificate in", &self.0, error).advise(ADVICE);
         let _lock = self.lock().map_err(failed)?;
         let mut kept = self.read();
-        if let Some(index) = kept.iter().position(|it| is_accepted(it, names)) {
+        let has_other = |it: &Identity| others.chunks(1).any(|name| is_accepted(it, name));
+        if let Some(index) = kept.iter().position(|it| is_accepted(it, names) && !has_other(it)) {
             return Ok(kept.swap_remove(index));
         }
         kept.retain(|it| is_accepted(it, &["localhost".into()]));
         if !kept.is_empty() {
             note(
-                "cert.pem gains a certificate for this server's addresses, so its clients need a new copy",
+                "cert.pem gains a certificate for this server's addresses and names, so its clients need a new copy",
             );
         } else if self.certificate().exists() {
             note("the kept certificate has expired or is damaged, so clients need the new one");

@@ -18,8 +18,9 @@ pub(super) fn run(args: &Args, config: &Config) -> Result<(), Failure> {
 
 /// Whether the files that `args` name can be used, apart from plugins. This blocks.
 pub(super) fn files(args: &Args, config: &Config) -> Result<(), Failure> {
-    args.open_site(config)?;
+    args.open_sites(config)?;
     args.credentials.check()?;
+    args.acme.check()?;
     args.fleet.load(&[])?;
     args.access_log().map_or(Ok(()), AccessLog::check)
 }

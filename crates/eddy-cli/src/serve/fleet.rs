@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use eddy_quic::{EndpointConfig, QuicLb, Secrets, tls};
 
+use super::config::{Keys, Value};
 use crate::failure::{Exit, Failure};
 use crate::secret;
 
@@ -19,13 +20,13 @@ pub(super) struct FleetArgs {
     #[arg(long, value_name = "HEX", value_parser = server_id)]
     server_id: Option<ServerId>,
     /// The ID of the balancer's configuration, from 0 to 6 [default: 0]
-    #[arg(long, value_name = "N", requires = "server_id")]
+    #[arg(long, value_name = "N")]
     lb_config_id: Option<u8>,
     /// The length of the nonce that follows the server's ID [default: 8]
-    #[arg(long, value_name = "BYTES", requires = "server_id")]
+    #[arg(long, value_name = "BYTES")]
     lb_nonce_length: Option<usize>,
     /// Encrypt the server's ID with the key in this file: 32 hexadecimal digits
-    #[arg(long, value_name = "FILE", requires = "server_id")]
+    #[arg(long, value_name = "FILE")]
     lb_key_file: Option<PathBuf>,
 }
 
@@ -35,6 +36,26 @@ struct ServerId(Vec<u8>);
 fn server_id(text: &str) -> Result<ServerId, &'static str> {
     let bytes = hex::decode(text.replace(':', ""));
     bytes.map(ServerId).or(Err("expected two hexadecimal digits for each byte, such as 0a01"))
+}
+
+impl Keys for FleetArgs {
+    fn set(&mut self, value: Value<'_>) -> Result<bool, Failure> {
+        match value.key() {
+            "secret-file" => self.secret_file = Some(value.path()?),
+            // TOML would have made 4660 of 0x1234.
+            "server-id" if !value.is_string() => {
+                return Err(
+                    value.refuse(r#"expected hexadecimal digits in quotes, such as "0a01""#)
+                );
+            }
+            "server-id" => self.server_id = Some(value.parse(server_id)?),
+            "lb-config-id" => self.lb_config_id = Some(value.parse(str::parse)?),
+            "lb-nonce-length" => self.lb_nonce_length = Some(value.parse(str::parse)?),
+            "lb-key-file" => self.lb_key_file = Some(value.path()?),
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
 }
 
 impl FleetArgs {

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use eddy_http::{Config, Limits, Server};
 
+use super::config::{Keys, Value};
+use crate::failure::Failure;
 use crate::units::{seconds_or_never, size, size_or_unlimited};
 
 #[derive(Debug, clap::Args)]
@@ -33,6 +35,23 @@ pub(super) struct LimitArgs {
     /// How much may be written to QLOGDIR in one run
     #[arg(long, value_name = "SIZE", value_parser = size_or_unlimited, default_value = "1GiB")]
     pub(super) max_qlog: u64,
+}
+
+impl Keys for LimitArgs {
+    fn set(&mut self, value: Value<'_>) -> Result<bool, Failure> {
+        match value.key() {
+            "max-body" => self.max_body = Some(value.parse(size_or_unlimited)?),
+            "max-head" => self.max_head = Some(value.parse(head_size)?),
+            "head-timeout" => self.head_timeout = Some(value.parse(seconds_or_never)?),
+            "body-timeout" => self.body_timeout = Some(value.parse(seconds_or_never)?),
+            "send-timeout" => self.send_timeout = Some(value.parse(seconds_or_never)?),
+            "idle-timeout" => self.idle_timeout = Some(value.parse(seconds_or_never)?),
+            "drain-timeout" => self.drain_timeout = Some(value.parse(seconds_or_never)?),
+            "max-qlog" => self.max_qlog = value.parse(size_or_unlimited)?,
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
 }
 
 impl LimitArgs {

@@ -6,6 +6,7 @@ use std::str::FromStr;
 
 use eddy_quic::rustls::pki_types::DnsName;
 
+use super::config::{Keys, Value};
 use crate::failure::{Exit, Failure};
 
 const DEFAULT_PORT: u16 = 4433;
@@ -21,6 +22,18 @@ pub(crate) struct Transports {
     /// Serve requests on TCP even with a plugin that protects the traffic, such as privacy-padding
     #[arg(long)]
     pub(super) unprotected_tcp: bool,
+}
+
+impl Keys for Transports {
+    fn set(&mut self, value: Value<'_>) -> Result<bool, Failure> {
+        match value.key() {
+            "no-tcp" => self.no_tcp = value.flag()?,
+            "no-quic" => self.no_quic = value.flag()?,
+            "unprotected-tcp" => self.unprotected_tcp = value.flag()?,
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
 }
 
 /// The addresses of one `--listen`.

@@ -1,38 +1,28 @@
-//! `--metrics`: serves Prometheus from a thread of its own, so that a scrape holds up no packet.
+//! `--metrics`: serves Prometheus.
 
-use std::collections::VecDeque;
-use std::convert::Infallible;
-use std::future::ready;
+use std::collections::BTreeSet;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use eddy_quic::Endpoint;
 use http::{HeaderValue, Method, Request, Response, StatusCode, header};
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
-use hyper_util::rt::TokioIo;
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
-use tokio::net::{TcpListener, TcpStream};
-use tokio::task::JoinHandle;
-use tokio::time::{interval, sleep, timeout};
+use tokio::time::sleep;
 
+use super::plain_http::{self, PlainHttp};
 use crate::failure::{Exit, Failure};
 
-/// One more ends the oldest, so that idle clients cannot lock Prometheus out.
 const MAX_CONNECTIONS: usize = 16;
-const MAX_HEAD: usize = 16 << 10;
-const SCRAPE_TIMEOUT: Duration = Duration::from_secs(10);
 /// How often the samples of histograms are sorted into buckets. Until then they take memory.
 const UPKEEP: Duration = Duration::from_secs(1);
-/// The pause after a failure to accept. A lack of file descriptors would otherwise spin.
-const PAUSE: Duration = Duration::from_millis(100);
 /// Every histogram is of seconds.
 const BUCKETS: [f64; 17] = [
     0.0005, 0.001, 0.0025, 0.005, 0.01, 0.02, 0.035, 0.05, 0.075, 0.1, 0.15, 0.25, 0.5, 1.0, 2.5,
     10.0, 60.0,
 ];
 const RELOADS: &str = "eddy_reloads_total";
+const EXPIRY: &str = "eddy_certificate_expiry_timestamp_seconds";
 
 pub(super) fn address(text: &str) -> Result<SocketAddr, &'static str> {
     if let Ok(port) = text.strip_prefix("localhost:").unwrap_or(text).parse() {
@@ -52,23 +42,41 @@ pub(super) fn start(address: SocketAddr) -> Result<SocketAddr, Failure> {
 }
 
 fn try_start(address: SocketAddr) -> io::Result<SocketAddr> {
-    let listener = std::net::TcpListener::bind(address)?;
-    listener.set_nonblocking(true)?;
-    let bound = listener.local_addr()?;
     let recorder = PrometheusBuilder::new().set_buckets(&BUCKETS);
     let recorder =
         recorder.and_then(PrometheusBuilder::install_recorder).map_err(io::Error::other)?;
     metrics::describe_counter!(RELOADS, "Reloads of the configuration");
     [true, false].into_iter().for_each(|is_applied| reloads(is_applied).increment(0));
+    metrics::describe_gauge!(EXPIRY, "When a certificate expires, in seconds since 1970");
 
-    let thread = std::thread::Builder::new().name("metrics".into());
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let listener = {
-        let _inside = runtime.enter();
-        TcpListener::from_std(listener)?
+    let scraped = recorder.clone();
+    let server = PlainHttp::new(MAX_CONNECTIONS, move |request| answer(request, &scraped))?;
+    let bound = server.listen(address)?;
+    let upkeep = async move {
+        loop {
+            sleep(UPKEEP).await;
+            recorder.run_upkeep();
+        }
     };
-    thread.spawn(move || runtime.block_on(serve(listener, recorder)))?;
-    Ok(bound)
+    server.start("metrics", upkeep).map(|()| bound)
+}
+
+/// The certificates that have been reported.
+#[derive(Debug, Default)]
+pub(super) struct Expiries(BTreeSet<String>);
+
+impl Expiries {
+    /// A series cannot be removed, so a certificate that is no longer in use gets NaN, which sets off
+    /// no alert.
+    pub(super) fn report(&mut self, in_use: impl Iterator<Item = (String, SystemTime)>) {
+        let gauge = |name: &String| metrics::gauge!(EXPIRY, "certificate" => name.clone());
+        let earlier = std::mem::take(&mut self.0);
+        for (name, expiry) in in_use {
+            gauge(&name).set(expiry.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default());
+            self.0.insert(name);
+        }
+        earlier.difference(&self.0).for_each(|name| gauge(name).set(f64::NAN));
+    }
 }
 
 fn reloads(is_applied: bool) -> metrics::Counter {
@@ -109,43 +117,13 @@ pub(super) async fn follow(endpoint: Endpoint) {
     }
 }
 
-async fn serve(listener: TcpListener, recorder: PrometheusHandle) {
-    let (mut scrapes, mut upkeep) = (VecDeque::<JoinHandle<()>>::new(), interval(UPKEEP));
-    loop {
-        tokio::select! {
-            _ = upkeep.tick() => recorder.run_upkeep(),
-            accepted = listener.accept() => {
-                let Ok((stream, _)) = accepted else {
-                    sleep(PAUSE).await;
-                    continue;
-                };
-                scrapes.retain(|scrape| !scrape.is_finished());
-                if scrapes.len() == MAX_CONNECTIONS {
-                    scrapes.drain(..1).for_each(|oldest| oldest.abort());
-                }
-                scrapes.push_back(tokio::spawn(scrape(stream, recorder.clone())));
-                // The oldest is closed, and this one read, before the next is accepted.
-                tokio::task::yield_now().await;
-            }
-        }
-    }
-}
-
-async fn scrape(stream: TcpStream, recorder: PrometheusHandle) {
-    let service = service_fn(|request| ready(Ok::<_, Infallible>(answer(&request, &recorder))));
-    let mut http = http1::Builder::new();
-    http.keep_alive(false).half_close(true).max_buf_size(MAX_HEAD);
-    _ = timeout(SCRAPE_TIMEOUT, http.serve_connection(TokioIo::new(stream), service)).await;
-}
-
 fn answer<B>(request: &Request<B>, recorder: &PrometheusHandle) -> Response<String> {
     let (status, text) = match (request.uri().path(), request.method()) {
         ("/metrics", &Method::GET | &Method::HEAD) => (StatusCode::OK, recorder.render()),
         ("/metrics", _) => (StatusCode::METHOD_NOT_ALLOWED, String::new()),
         _ => (StatusCode::NOT_FOUND, "The metrics are at /metrics\n".into()),
     };
-    let mut response = Response::new(text);
-    *response.status_mut() = status;
+    let mut response = plain_http::text(status, text);
     response.headers_mut().extend([
         (
             header::CONTENT_TYPE,

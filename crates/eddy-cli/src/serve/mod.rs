@@ -1,23 +1,29 @@
 //! `eddy serve`.
 
 mod access_log;
+mod acme;
 mod args;
 mod banner;
 mod capacity;
 mod certificate;
 mod check;
 mod config;
+mod credential_args;
 mod credentials;
 mod experiment;
 mod fleet;
 mod heap;
 mod limits;
 pub(crate) mod listen;
-mod live_site;
 mod metrics;
+mod plain_http;
+mod prefix;
+mod redirect;
 mod reload;
+mod router;
 mod service_manager;
 mod site;
+mod sites;
 mod upload;
 
 use std::net::SocketAddr;
@@ -36,17 +42,21 @@ use tokio::time::timeout;
 use crate::failure::{Exit, Failure, note};
 use crate::{log, network, os};
 use access_log::AccessLog;
-pub(crate) use args::Args;
+use acme::Acme;
+use args::Args;
 use banner::Banner;
-pub(crate) use config::Config;
+use config::Config;
+pub(crate) use config::{Flags, Keys, Value};
 use credentials::Credentials;
 use heap::Heap;
-use live_site::LiveSite;
 use reload::Reloader;
+use router::Router;
 use service_manager::Hangups;
 pub(crate) use service_manager::catch_hangups;
 
-pub(crate) fn run(args: Args, config: Config, hangups: Option<Hangups>) -> Result<(), Failure> {
+pub(crate) fn run(flags: Flags, hangups: Option<Hangups>) -> Result<(), Failure> {
+    let (args, config) = Config::read(flags)?;
+    log::start(config.verbose);
     if args.check {
         return check::run(&args, &config);
     }
@@ -62,9 +72,12 @@ fn start(args: &Args, config: &Arc<Config>, hangups: Option<Hangups>) -> Result<
     os::allow_many_files();
     heap::configure();
     // The mistakes in the flags come before anything is created.
-    args.open_site(config)?;
-    let addresses = listen::addresses(&args.listen);
-    let credentials = Credentials::load(&args.credentials, &addresses)?;
+    args.open_sites(config)?;
+    let [addresses, plain] = args.addresses();
+    let names = reload::names(config, &addresses, args.acme.is_on());
+    let credentials = Credentials::load(&args.credentials, &names)?;
+    let acme = args.acme.is_on().then(|| Acme::new(&args.acme, &credentials)).transpose()?;
+    acme.as_ref().inspect(|acme| acme.manage(names.others.clone()));
     let mut fleet = args.fleet.load(&addresses)?;
     let settings = server_config(&credentials, fleet.secrets.as_ref(), args)?;
     if !config.arms.is_empty() {
@@ -72,16 +85,18 @@ fn start(args: &Args, config: &Arc<Config>, hangups: Option<Hangups>) -> Result<
     }
     args.upload.generate_token(args.credentials.has_client_ca())?;
     let token_file = args.upload.token_file(args.credentials.has_client_ca())?;
-    let site = LiveSite::new(args.open_site(config)?);
+    let router = Router::new(args.open_sites(config)?);
     let log = args.access_log().map(AccessLog::open).transpose()?;
     let metrics = args.metrics.map(metrics::start).transpose()?;
     let reloader = Reloader {
         config: config.clone(),
-        values: reload::with_contents(config.parse::<Args>()?.1),
+        values: reload::values(args, config),
         credentials: credentials.clone(),
         experiment: settings.experiment.clone(),
         secrets: fleet.secrets.clone(),
-        site: site.clone(),
+        router: router.clone(),
+        addresses: addresses.clone(),
+        acme: acme.clone(),
         log: log.clone(),
         serves_tcp: experiment::may_serve_tcp(config, args)?,
     };
@@ -98,17 +113,22 @@ fn start(args: &Args, config: &Arc<Config>, hangups: Option<Hangups>) -> Result<
         let mut server = bind(settings, fleet, &addresses, args)?.tcp_requests(serves_tcp);
         _ = send_heap.send(Heap::new(server.memory()));
         if let Some(log) = log.clone() {
-            server = server.access_log(move |record| log.write(record));
+            let format = args.access_log_format;
+            server = server.access_log(move |record| log.write(record, format));
         }
         if let Some(endpoint) = metrics.and(server.endpoint()) {
             tokio::spawn(metrics::follow(endpoint.clone()));
         }
+        let port = server.local_addrs().first().map_or(443, SocketAddr::port);
+        let plain = redirect::start(&plain, port, router.clone(), acme)?;
         let (cacert, arms) = (credentials.cacert(), experiment::shares(config));
         let mut transports = args.transports;
         transports.no_tcp |= !serves_tcp;
         let interrupted = os::interrupted();
         Banner {
-            site: &site.current(),
+            sites: &router.sites(),
+            obtained: &names.others,
+            plain: &plain,
             transports,
             cacert,
             token_file: token_file.as_deref(),
@@ -117,7 +137,7 @@ fn start(args: &Args, config: &Arc<Config>, hangups: Option<Hangups>) -> Result<
         }
         .print(&server.local_addrs());
         service_manager::announce_ready();
-        serve(server, site, interrupted).await;
+        serve(server, router, interrupted).await;
         Ok(())
     });
     log.inspect(AccessLog::flush);
@@ -177,7 +197,7 @@ fn bind(
 }
 
 /// The first signal lets requests finish. A second one cuts them off.
-async fn serve(server: Server, site: LiveSite, interrupted: impl Future<Output = ()>) {
+async fn serve(server: Server, router: Router, interrupted: impl Future<Output = ()>) {
     let endpoint = server.endpoint().cloned();
     let (begin_drain, draining) = tokio::sync::oneshot::channel();
     let cut_off = async {
@@ -194,7 +214,7 @@ async fn serve(server: Server, site: LiveSite, interrupted: impl Future<Output =
         }
     };
     tokio::select! {
-        () = server.serve_until(site, async { _ = draining.await }) => {}
+        () = server.serve_until(router, async { _ = draining.await }) => {}
         () = cut_off => {}
     }
 }

@@ -2,41 +2,57 @@
 
 use std::fs;
 use std::hash::{DefaultHasher, Hasher};
-use std::path::Path;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use eddy_quic::{Experiment, Secrets};
 
 use super::access_log::AccessLog;
+use super::acme::{self, Acme};
 use super::args::Args;
+use super::certificate::Names;
 use super::config::{self, Config, Values};
 use super::credentials::Credentials;
 use super::heap::{self, Heap};
-use super::live_site::LiveSite;
+use super::metrics::Expiries;
+use super::router::Router;
 use super::service_manager::Hangups;
-use super::site::SiteArgs;
-use super::{check, experiment};
+use super::site::{Folder, SiteArgs};
+use super::{check, experiment, listen};
 use crate::failure::{Exit, Failure, note};
 use crate::os;
 
 /// How often to look whether a certificate has been renewed, and whether memory can go back.
 const INTERVAL: Duration = Duration::from_secs(2);
-/// The keys whose files are read only at the start.
-const READ_ONCE: [&str; 2] = ["client-ca", "lb-key-file"];
 
-/// Adds a digest of what those files hold, so that an edit shows as a change that needs a restart.
-/// An operator who has removed an authority must not believe that it is gone.
-pub(super) fn with_contents(mut values: Values) -> Values {
-    for (_, value) in values.iter_mut().filter(|(key, _)| READ_ONCE.contains(&key.as_str())) {
-        let file = value.first().map(Path::new).filter(|path| path.is_file());
-        if let Some(contents) = file.and_then(|path| fs::read(path).ok()) {
+/// What each key says. For a file that is read only at the start, that includes a digest of what it
+/// holds: an operator who has removed an authority must not believe that it is gone.
+pub(super) fn values(args: &Args, config: &Config) -> Values {
+    let mut values = config.values();
+    let read_once =
+        [("client-ca", args.credentials.client_ca()), ("lb-key-file", args.fleet.balancer_key())];
+    for (key, file) in read_once {
+        if let Some(contents) =
+            file.filter(|path| path.is_file()).and_then(|path| fs::read(path).ok())
+        {
             let mut digest = DefaultHasher::new();
             digest.write(&contents);
-            value.push(digest.finish().to_string().into());
+            values.entry(key.into()).or_default().push(digest.finish().to_string());
         }
     }
     values
+}
+
+/// The names for the generated certificate and for ACME, of a server on these `addresses`.
+pub(super) fn names(config: &Config, addresses: &[SocketAddr], has_acme: bool) -> Names {
+    let is_obtained = |name: &String| has_acme && acme::is_public(name);
+    let (others, mut names): (_, Vec<_>) = config.names().into_iter().partition(is_obtained);
+    names.extend(listen::names(addresses));
+    names.retain(|name| !others.contains(name));
+    names.sort();
+    names.dedup();
+    Names { names, others }
 }
 
 pub(super) struct Reloader {
@@ -46,7 +62,9 @@ pub(super) struct Reloader {
     pub(super) credentials: Credentials,
     pub(super) experiment: Experiment,
     pub(super) secrets: Option<Secrets>,
-    pub(super) site: LiveSite,
+    pub(super) router: Router,
+    pub(super) addresses: Vec<SocketAddr>,
+    pub(super) acme: Option<Acme>,
     pub(super) log: Option<AccessLog>,
     /// Whether requests on TCP are served.
     pub(super) serves_tcp: bool,
@@ -56,7 +74,9 @@ impl Reloader {
     /// Runs on a thread of its own, since all of this blocks.
     pub(super) fn run(self, mut hangups: Option<Hangups>, mut heap: Heap) -> ! {
         let (mut is_due, mut complaint) = (false, None);
+        let mut expiries = Expiries::default();
         loop {
+            expiries.report(self.credentials.expiries().into_iter());
             let has_hung_up = match &mut hangups {
                 Some(hangups) => hangups.wait(INTERVAL),
                 None => {
@@ -110,42 +130,46 @@ impl Reloader {
 
     /// Changes nothing unless it changes all.
     fn reload(&self) -> Result<String, Failure> {
-        let config = self.config.read_again()?;
-        let (args, values) = config.parse::<Args>()?;
+        let (args, config) = self.config.read_again()?;
         check::files(&args, &config).map_err(|failure| config.locate(failure))?;
         let arms = experiment::arms(&config, &args.network)?;
         let secrets = args.fleet.secrets().map_err(|failure| config.locate(failure))?;
         args.upload.generate_token(args.credentials.has_client_ca())?;
-        let site = args.open_site(&config).map_err(|failure| config.locate(failure))?;
+        let sites = args.open_sites(&config).map_err(|failure| config.locate(failure))?;
         // The log stays where it is until a restart.
-        site.keep_outside("--access-log", self.log.as_ref().and_then(AccessLog::path))?;
+        let log = self.log.as_ref().and_then(AccessLog::path);
+        sites.iter().try_for_each(|site| site.keep_outside("--access-log", log))?;
         if self.serves_tcp && !experiment::may_serve_tcp(&config, &args)? {
             let cause = "a plugin that protects the traffic cannot be added while TCP is served";
             return Err(Exit::Usage.with(cause).advise("restart, or set unprotected-tcp"));
         }
-        let mut applied = config::arm_keys();
-        applied.extend(SiteArgs::KEYS.map(String::from));
-        applied.extend(super::upload::UploadArgs::KEYS.map(String::from));
+        let mut applied =
+            Vec::from_iter(config::arm_keys().chain(SiteArgs::KEYS).chain(Folder::KEYS));
+        applied.extend(super::upload::UploadArgs::KEYS);
         // This is the last step that can fail, and the first with an effect.
+        let names = names(&config, &self.addresses, self.acme.is_some());
         if self.credentials.cacert().is_none() && args.credentials.has_certificates() {
             self.credentials.replace(&args.credentials).map_err(|it| config.locate(it))?;
-            applied.extend(["cert", "key"].map(String::from));
+            applied.extend(["cert", "key"]);
+        } else if self.credentials.cacert().is_some() && !config.sites.is_empty() {
+            self.credentials.regenerate(&names)?;
         }
-        self.site.replace(site);
+        self.acme.as_ref().inspect(|acme| acme.manage(names.others));
+        self.router.replace(sites);
         self.experiment.replace(arms);
         if let Some((running, new)) = self.secrets.as_ref().zip(secrets) {
             running.replace(&new);
-            applied.push("secret-file".into());
+            applied.push("secret-file");
         }
 
         let mut report = String::from("reloaded the configuration");
         if let Some(shares) = experiment::shares(&config) {
             report += &format!("; the arms are {shares}");
         }
-        let values = with_contents(values);
+        let values = values(&args, &config);
         let changed = values.iter().filter(|&(key, value)| self.values.get(key) != Some(value));
         let waiting: Vec<_> =
-            changed.map(|(key, _)| key.clone()).filter(|key| !applied.contains(key)).collect();
+            changed.map(|(key, _)| key.as_str()).filter(|key| !applied.contains(key)).collect();
         if !waiting.is_empty() {
             report += &format!("; these changes need a restart: {}", waiting.join(", "));
         }

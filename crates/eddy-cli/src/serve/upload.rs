@@ -7,6 +7,7 @@ use eddy_transfer::copy::{Token, Uploaders};
 use eddy_transfer::fs::durable;
 
 use super::certificate::Store;
+use super::config::{Keys, Value};
 use crate::failure::{Exit, Failure};
 use crate::{files, os};
 
@@ -19,8 +20,19 @@ pub(super) struct UploadArgs {
     #[arg(long, conflicts_with = "proxy")]
     upload: bool,
     /// The file with that token [default: a generated one, kept between runs]
-    #[arg(long, value_name = "FILE", requires = "upload")]
+    #[arg(long, value_name = "FILE")]
     upload_token_file: Option<PathBuf>,
+}
+
+impl Keys for UploadArgs {
+    fn set(&mut self, value: Value<'_>) -> Result<bool, Failure> {
+        match value.key() {
+            "upload" => self.upload = value.flag()?,
+            "upload-token-file" => self.upload_token_file = Some(value.path()?),
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
 }
 
 impl UploadArgs {

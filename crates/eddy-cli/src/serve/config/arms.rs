@@ -1,14 +1,10 @@
 //! The `[arm.NAME]` tables.
 
-use clap::{CommandFactory, Parser};
 use eddy_quic::congestion::Algorithm;
 use eddy_quic::multipath::Policy;
-use toml::Spanned;
-use toml::de::DeValue;
 
-use super::file::ConfigFile;
-use super::keys::{Entry, Keys, Pair};
-use super::rules;
+use super::value::{Entry, Keys, Value};
+use super::{Config, rules};
 use crate::failure::Failure;
 use crate::network::udp_payload;
 use crate::plugin::PluginArgs;
@@ -17,22 +13,34 @@ use crate::plugin::PluginArgs;
 const MAX_ARMS: usize = 32;
 const MAX_NAME: usize = 32;
 
-/// The keys of an arm. They are never flags, but are read in the same way.
-#[derive(Debug, Parser)]
-#[command(no_binary_name = true)]
+/// The keys of an arm.
+#[derive(Debug, Default)]
 pub(crate) struct ArmArgs {
-    #[arg(long, default_value_t)]
     pub(crate) weight: u32,
-    #[arg(long)]
     pub(crate) cc: Option<Algorithm>,
-    #[arg(long)]
     pub(crate) scheduler: Option<Policy>,
-    #[arg(long, value_parser = udp_payload())]
     pub(crate) max_udp_payload: Option<u16>,
-    #[arg(long)]
     pub(crate) reverso: Option<bool>,
-    #[command(flatten)]
     pub(crate) plugins: PluginArgs,
+}
+
+pub(crate) fn keys() -> impl Iterator<Item = &'static str> {
+    let own = ["weight", "cc", "scheduler", "max-udp-payload", "reverso"];
+    own.into_iter().chain(PluginArgs::KEYS.iter().copied())
+}
+
+impl Keys for ArmArgs {
+    fn set(&mut self, value: Value<'_>) -> Result<bool, Failure> {
+        match value.key() {
+            "weight" => self.weight = value.parse(str::parse)?,
+            "cc" => self.cc = Some(value.parse(str::parse)?),
+            "scheduler" => self.scheduler = Some(value.parse(str::parse)?),
+            "max-udp-payload" => self.max_udp_payload = Some(value.parse(udp_payload)?),
+            "reverso" => self.reverso = Some(value.parse(str::parse)?),
+            _ => return self.plugins.set(value),
+        }
+        Ok(true)
+    }
 }
 
 #[derive(Debug)]
@@ -50,50 +58,39 @@ impl ArmTable {
     }
 }
 
-pub(super) fn keys() -> Keys {
-    Keys::of(ArmArgs::command())
-}
-
 /// Reads the value of the key `arm`.
-pub(super) fn read(
-    file: &ConfigFile,
-    arms: &Spanned<DeValue<'_>>,
-    server: &Keys,
-) -> Result<Vec<ArmTable>, Failure> {
-    let line = file.line(arms.span().start);
-    let arms = arms.get_ref().as_table().ok_or_else(|| not_a_table(file, line))?;
-    if arms.len() > MAX_ARMS {
-        return Err(file.refuse(line, format_args!("there can be at most {MAX_ARMS} arms")));
+pub(super) fn read(arms: Value<'_>, config: &Config) -> Result<Vec<ArmTable>, Failure> {
+    let mut tables = table(arms)?;
+    if tables.len() > MAX_ARMS {
+        return Err(arms.refuse_key(format_args!("there can be at most {MAX_ARMS} arms")));
     }
-    arms.iter().map(|arm| read_one(file, arm, server)).collect()
+    tables.sort_by_key(|arm| arm.key());
+    tables.into_iter().map(|arm| read_one(arm, config)).collect()
 }
 
-fn not_a_table(file: &ConfigFile, line: usize) -> Failure {
-    file.refuse(line, "an arm is a table with a name, such as [arm.control]")
+fn table(value: Value<'_>) -> Result<Vec<Value<'_>>, Failure> {
+    let mistake = || value.refuse_key("an arm is a table with a name, such as [arm.control]");
+    value.table().ok_or_else(mistake)
 }
 
-fn read_one(file: &ConfigFile, (name, table): Pair, server: &Keys) -> Result<ArmTable, Failure> {
-    let (line, name) = (file.line(name.span().start), name.get_ref().to_string());
-    let table = table.get_ref().as_table().ok_or_else(|| not_a_table(file, line))?;
+fn read_one(arm: Value<'_>, config: &Config) -> Result<ArmTable, Failure> {
+    let (name, values, mut args) = (arm.key(), table(arm)?, ArmArgs::default());
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
     if !(1..=MAX_NAME).contains(&name.len()) || !name.chars().all(is_plain) {
         let cause = format!("an arm's name has 1 to {MAX_NAME} ASCII letters, digits, - and _");
-        return Err(file.refuse(line, cause));
+        return Err(arm.refuse_key(cause));
     }
-    let (keys, mut entries) = (keys(), Vec::new());
-    for pair @ (key, _) in table {
-        if keys.find(key.get_ref()).is_none() && server.find(key.get_ref()).is_some() {
-            let cause = format!("{key} is for the whole server; move it above the first arm");
-            return Err(file.refuse(file.line(key.span().start), cause));
+    for &value in &values {
+        if !args.set(value)? {
+            return Err(config.unknown_below("arm", value, keys()));
         }
-        entries.push(keys.read(file, pair, &[])?);
     }
-    if !entries.iter().any(|entry| entry.key == "weight") {
-        return Err(file.refuse(line, format_args!("the arm {name} needs a weight")));
+    if !values.iter().any(|value| value.key() == "weight") {
+        return Err(arm.refuse_key(format_args!("the arm {name} needs a weight")));
     }
-    entries.sort_by_key(|entry| entry.line);
-    let parse = |entries: &[Entry]| ArmArgs::try_parse_from(entries.iter().flat_map(|e| &e.words));
-    rules::check(file, &entries, parse)?;
-    let args = parse(&entries).map_err(|error| file.refuse(line, error.kind()))?;
-    Ok(ArmTable { name, args, line, entries })
+    let set = values.iter().filter(|value| value.is_set());
+    let settings: Vec<_> = set.map(|value| (value.key(), Some(value.line()))).collect();
+    rules::check(&settings, |_, _| false).map_err(|broken| config.refuse(broken))?;
+    let entries = values.into_iter().map(Entry::from).collect();
+    Ok(ArmTable { name: name.into(), args, line: arm.line(), entries })
 }

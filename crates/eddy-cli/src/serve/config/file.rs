@@ -12,7 +12,7 @@ pub(super) const BACKSLASHES: &str = r"put a path with backslashes in single quo
 
 #[derive(Debug)]
 pub(super) struct ConfigFile {
-    pub(super) path: PathBuf,
+    path: PathBuf,
     text: String,
     /// The offset of each line.
     starts: Vec<usize>,
@@ -59,8 +59,7 @@ impl ConfigFile {
     pub(super) fn resolve(&self, path: &str) -> PathBuf {
         let folder = self.path.parent().unwrap_or(Path::new(""));
         let path = folder.join(path.replace('\\', MAIN_SEPARATOR_STR));
-        // As an argument it must not look like a flag.
-        let is_dashed = path.as_os_str().as_encoded_bytes().starts_with(b"-");
-        if is_dashed { Path::new(".").join(path) } else { path }
+        // A file named `-` is not standard input.
+        if files::is_standard(&path) { Path::new(".").join(path) } else { path }
     }
 }

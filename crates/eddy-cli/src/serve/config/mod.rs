@@ -1,140 +1,159 @@
-//! `--config`: a TOML file whose keys are the flags.
-//!
-//! The file is turned into arguments, which clap parses together with the command line. So a new
-//! flag is a key at once, with the same checks. If its value is a `PathBuf`, or has a path's
-//! `value_hint`, it is resolved from the file's folder.
+//! `--config`: a TOML file that fills the same structures as the flags, and has sites and arms besides.
 
 mod arms;
 mod file;
-mod keys;
+mod flags;
 mod rules;
+mod sites;
+mod value;
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use clap::parser::ValueSource;
-use clap::{ArgMatches, Command, FromArgMatches};
-
+use super::args::Args;
 use crate::failure::{Exit, Failure};
-pub(super) use arms::ArmTable;
+pub(super) use arms::{ArmTable, keys as arm_keys};
 use file::ConfigFile;
-use keys::{Entry, Keys, key_of};
+pub(crate) use flags::Flags;
+use flags::{ACTIONS, key_of};
+pub(super) use sites::SiteTable;
+use value::Entry;
+pub(crate) use value::{Keys, Value};
 
-const SUBCOMMAND: &str = "serve";
 const FORMAT_VERSION: &str = "1";
 
-/// What each key comes to, from a flag, the file or its default.
-pub(super) type Values = BTreeMap<String, Vec<OsString>>;
+/// The text of each key in the file, or else of its default.
+pub(super) type Values = BTreeMap<String, Vec<String>>;
 
-/// The command line, and what the file that it names said when it was read.
+/// What the command line and the file said when that was read, apart from the [`Args`].
 #[derive(Debug)]
-pub(crate) struct Config {
-    program: Command,
-    command_line: Vec<OsString>,
-    file: Option<ConfigFile>,
+pub(super) struct Config {
+    flags: Flags,
+    path: Option<PathBuf>,
     /// In the file's order, without those that a flag overrides.
     entries: Vec<Entry>,
+    pub(super) verbose: u8,
+    pub(super) sites: Vec<SiteTable>,
     pub(super) arms: Vec<ArmTable>,
 }
 
 impl Config {
-    /// Mistakes on the command line are not reported here, but by parsing [`words`](Self::words).
-    pub(crate) fn read(program: Command, command_line: Vec<OsString>) -> Result<Self, Failure> {
-        // A flag may need another that only the file has.
-        let flags = program.clone().ignore_errors(true).try_get_matches_from(&command_line).ok();
-        let mut config = Self { program, command_line, file: None, entries: vec![], arms: vec![] };
-        if let Some(flags) = flags.as_ref().and_then(|all| all.subcommand_matches(SUBCOMMAND))
-            && let Some(path) = flags.get_one::<PathBuf>("config")
-        {
-            let file = ConfigFile::read(path)?;
-            config.take_in(&file, flags)?;
-            config.file = Some(file);
+    pub(super) fn read(flags: Flags) -> Result<(Args, Self), Failure> {
+        let (mut args, verbose) = (flags.args(), flags.verbose());
+        let (path, entries, sites, arms) = (args.config.clone(), vec![], vec![], vec![]);
+        let mut config = Self { flags, path: path.clone(), entries, verbose, sites, arms };
+        if let Some(path) = &path {
+            config.take_in(&ConfigFile::read(path)?, &mut args)?;
         }
-        Ok(config)
+        let keys = config.entries.iter().filter(|entry| entry.is_set);
+        let keys = keys.map(|entry| (entry.key.as_str(), Some(entry.line)));
+        let settings: Vec<_> = config.flags.given().map(|key| (key, None)).chain(keys).collect();
+        let broken = rules::check(&settings, |one, other| config.flags.exclude(one, other));
+        broken.map_err(|broken| config.refuse(broken))?;
+        // The working folder of a service is `/`, and a file that is being saved may be empty.
+        if path.is_some() && !settings.iter().any(|it| ["dir", "proxy", "site"].contains(&it.0)) {
+            let cause = "there is nothing to serve; add a [[site]], or the key dir or proxy";
+            return Err(config.refuse((Some(1), cause.into())));
+        }
+        Ok((args, config))
     }
 
-    pub(super) fn read_again(&self) -> Result<Self, Failure> {
+    pub(super) fn read_again(&self) -> Result<(Args, Self), Failure> {
         // A pipe would give nothing, or wait for ever and hold up the renewal of certificates.
         if let Some(path) = self.path().filter(|path| path.exists() && !path.is_file()) {
             return Err(Failure::file("reload", path, "it is not a regular file"));
         }
-        Self::read(self.program.clone(), self.command_line.clone())
+        Self::read(self.flags.clone())
     }
 
-    fn take_in(&mut self, file: &ConfigFile, flags: &ArgMatches) -> Result<(), Failure> {
-        let (keys, table) = (self.keys(), file.parse()?);
+    fn take_in(&mut self, file: &ConfigFile, args: &mut Args) -> Result<(), Failure> {
+        let table = file.parse()?;
+        let values = Value::all(file, &table);
         // First, since another version may have other keys.
-        if let Some(version) = table.get("version")
-            && keys::text(version.get_ref()).as_deref() != Ok(FORMAT_VERSION)
+        if let Some(version) = values.iter().find(|value| value.key() == "version")
+            && version.text().ok().as_deref() != Some(FORMAT_VERSION)
         {
             let cause = format!("this eddy reads only version {FORMAT_VERSION} of the format");
-            return Err(file.refuse(file.line(version.span().start), cause));
+            return Err(version.refuse_key(cause));
         }
-        let mut pairs: Vec<_> = table.iter().collect();
-        pairs.sort_by_key(|(key, _)| key.span().start);
-        for pair @ (key, value) in pairs {
-            match &**key.get_ref() {
+        // A key that a flag overrides is still checked.
+        let mut overridden = self.flags.args();
+        for value in values {
+            let key = value.key();
+            let loses = self.flags.given().any(|flag| flag == key || self.flags.exclude(flag, key));
+            match key {
                 "version" => {}
-                "arm" => self.arms = arms::read(file, value, &keys)?,
-                name if keys.find(name).is_none() && arms::keys().find(name).is_some() => {
-                    let cause = format!("{name} is for an arm; put it below [arm.NAME]");
-                    return Err(file.refuse(file.line(key.span().start), cause));
+                "verbose" => {
+                    self.verbose =
+                        Some(self.verbose).filter(|&it| it > 0).unwrap_or(verbose(value)?)
                 }
-                _ => self.entries.push(keys.read(file, pair, &["version", "arm"])?),
+                "arm" => self.arms = arms::read(value, self)?,
+                "site" => self.sites = sites::read(value, self)?,
+                _ if (if loses { &mut overridden } else { &mut *args }).set(value)? => {}
+                _ => return Err(self.unknown(value)),
             }
-        }
-        let is_given = |id: &str| flags.value_source(id) == Some(ValueSource::CommandLine);
-        for flag in keys.args().filter(|arg| is_given(arg.get_id().as_str())) {
-            self.entries.retain(|it| keys.find(&it.key).is_some_and(|it| !keys.exclude(flag, it)));
-        }
-        rules::check(file, &self.entries, |entries| self.matches(entries))?;
-        // The working folder of a service is `/`, and a file that is being saved may be empty.
-        let names_site = |key| is_given(key) || self.entries.iter().any(|it| it.key == key);
-        if !["dir", "proxy"].into_iter().any(names_site) {
-            return Err(file.refuse(1, "there is nothing to serve; add the key dir or proxy"));
+            self.entries.extend((!loses).then(|| value.into()));
         }
         Ok(())
     }
 
-    fn keys(&self) -> Keys {
-        // This hands the global flags down.
-        let mut program = self.program.clone();
-        program.build();
-        Keys::of(program.find_subcommand(SUBCOMMAND).cloned().unwrap_or_default())
+    fn keys(&self) -> impl Iterator<Item = &str> {
+        self.flags.keys().map(key_of).chain(["verbose", "version"])
     }
 
-    /// The command line that says all of this, except for the arms.
-    pub(crate) fn words(&self) -> impl Iterator<Item = &OsString> {
-        self.words_with(&self.entries)
+    fn unknown(&self, value: Value<'_>) -> Failure {
+        let key = value.key();
+        if ACTIONS.contains(&key) {
+            value.refuse_key(format_args!("--{key} works only on the command line"))
+        } else if arms::keys().any(|it| it == key) {
+            value.refuse_key(format_args!("{key} is for an arm; put it below [arm.NAME]"))
+        } else if sites::KEYS.contains(&key) {
+            value.refuse_key(format_args!("{key} is for a site; put it below [[site]]"))
+        } else {
+            let advice = "`eddy serve --help` lists the flags, which are the keys";
+            value.unknown(self.keys().chain(["arm", "site"]), advice)
+        }
     }
 
-    fn words_with<'a>(&'a self, entries: &'a [Entry]) -> impl Iterator<Item = &'a OsString> {
-        let subcommand = self.command_line.iter().skip(1).position(|word| word == SUBCOMMAND);
-        let (before, after) = self.command_line.split_at(subcommand.map_or(0, |at| at + 2));
-        before.iter().chain(entries.iter().flat_map(|entry| &entry.words)).chain(after)
+    /// The error for a key in a `table` that has only these `keys`.
+    fn unknown_below(
+        &self,
+        table: &str,
+        value: Value<'_>,
+        keys: impl Iterator<Item = &'static str>,
+    ) -> Failure {
+        let (key, keys) = (value.key(), Vec::from_iter(keys));
+        if self.keys().any(|it| it == key) {
+            let cause = format!("{key} is for the whole server; move it above the first {table}");
+            return value.refuse_key(cause);
+        }
+        value.unknown(keys.iter().copied(), &format!("the keys here are {}", keys.join(", ")))
     }
 
-    fn matches(&self, entries: &[Entry]) -> Result<ArgMatches, clap::Error> {
-        let mut all = self.program.clone().try_get_matches_from(self.words_with(entries))?;
-        Ok(all.remove_subcommand().map(|(_, matches)| matches).unwrap_or_default())
+    fn refuse(&self, (line, cause): (Option<usize>, String)) -> Failure {
+        self.place(Exit::Usage.with(cause), line)
     }
 
-    pub(super) fn parse<A: FromArgMatches>(&self) -> Result<(A, Values), Failure> {
-        let refuse = |error: clap::Error| {
-            let message = error.to_string();
-            let words = message.split("\n\n").take(1).flat_map(str::split_whitespace);
-            Exit::Usage.with(words.skip(1).collect::<Vec<_>>().join(" "))
+    pub(super) fn values(&self) -> Values {
+        let default = |arg: &clap::Arg| {
+            arg.get_default_values().iter().map(|it| it.to_string_lossy().into()).collect()
         };
-        let matches = self.matches(&self.entries).map_err(refuse)?;
-        let raw = |id| matches.get_raw(id).into_iter().flatten().map(OsString::from).collect();
-        let keys = self.keys();
-        let values = keys.args().map(|arg| (key_of(arg).into(), raw(arg.get_id().as_str())));
-        Ok((A::from_arg_matches(&matches).map_err(refuse)?, values.collect()))
+        let defaults = self.flags.keys().map(|arg| (key_of(arg).into(), default(arg)));
+        let mut values: Values = defaults.collect();
+        for entry in &self.entries {
+            values.get_mut(&entry.key).into_iter().for_each(|it| it.clone_from(&entry.texts));
+        }
+        values.insert("verbose".into(), vec![self.verbose.to_string()]);
+        values
     }
 
     pub(super) fn path(&self) -> Option<&Path> {
-        self.file.as_ref().map(|file| file.path.as_path())
+        self.path.as_deref()
+    }
+
+    /// The names of all sites.
+    pub(super) fn names(&self) -> Vec<String> {
+        self.sites.iter().flat_map(|site| site.names.iter().cloned()).collect()
     }
 
     /// Adds the line that names the file or the flag that `failure` is about, if one does.
@@ -148,6 +167,10 @@ impl Config {
         self.place(failure, line)
     }
 
+    pub(super) fn locate_site(&self, site: &SiteTable, failure: Failure) -> Failure {
+        self.place(failure, Some(site.line))
+    }
+
     fn place(&self, failure: Failure, line: Option<usize>) -> Failure {
         match self.path().zip(line) {
             Some((path, line)) => failure.at(path, line),
@@ -156,9 +179,9 @@ impl Config {
     }
 }
 
-/// The keys that an arm can have.
-pub(super) fn arm_keys() -> Vec<String> {
-    arms::keys().args().map(|arg| key_of(arg).into()).collect()
+fn verbose(value: Value<'_>) -> Result<u8, Failure> {
+    let count = |text: &str| text.parse().or(Err("expected a count, such as 1"));
+    value.flag().map(u8::from).or_else(|_| value.parse(count))
 }
 
 fn line_of(failure: &Failure, entries: &[Entry]) -> Option<usize> {
@@ -169,4 +192,25 @@ fn line_of(failure: &Failure, entries: &[Entry]) -> Option<usize> {
         paths.chain(find(&format!("--{}", entry.key))).min().map(|at| (at, entry.line))
     };
     entries.iter().filter_map(mention).min().map(|(_, line)| line)
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::{Args as _, Command, FromArgMatches};
+
+    use super::*;
+
+    #[test]
+    fn every_flag_is_a_key() {
+        let command = Flags::augment_args(Command::new("serve"));
+        let flags = Flags::from_arg_matches(&command.get_matches_from(["serve"])).unwrap();
+        let folder = tempfile::tempdir().unwrap();
+        for key in flags.keys().map(key_of) {
+            std::fs::write(folder.path().join("eddy.toml"), format!("{key} = {{}}")).unwrap();
+            let file = ConfigFile::read(&folder.path().join("eddy.toml")).unwrap();
+            let failure =
+                flags.args().set(Value::all(&file, &file.parse().unwrap())[0]).unwrap_err();
+            assert!(failure.to_string().contains(&format!(":1: {key}: expected")), "{failure}");
+        }
+    }
 }

@@ -1,52 +1,61 @@
-//! Finds the line that breaks a rule between flags, such as that two exclude each other.
+//! The rules between settings, whether those come from flags or from the file.
 
-use clap::error::{ContextKind, ContextValue, ErrorKind};
+/// The first needs one of the others.
+const NEEDS: &[(&str, &[&str])] = &[
+    ("upload-token-file", &["upload"]),
+    ("ticket-dir", &["early-data"]),
+    ("lb-config-id", &["server-id"]),
+    ("lb-nonce-length", &["server-id"]),
+    ("lb-key-file", &["server-id"]),
+    ("plugin-dir", &["plugin"]),
+    ("plugin-deny", &["plugin"]),
+    ("plugin-max-window", &["plugin"]),
+    ("plugin-control", &["plugin"]),
+    ("acme", &["site"]),
+    ("acme-email", &["site"]),
+    ("acme-directory", &["acme-email", "acme"]),
+    ("acme-cacert", &["acme-email", "acme"]),
+];
 
-use super::file::ConfigFile;
-use super::keys::Entry;
-use crate::failure::Failure;
+/// The first is refused with any of the others. Unlike in clap's conflicts, a flag does not replace the key.
+const REFUSED: &[(&str, &[&str])] = &[
+    ("ticket-dir", &["client-ca"]),
+    ("site", &["dir", "proxy", "fallback", "listing", "dot-files", "upload", "copy-folders"]),
+];
 
-/// Blames the first entry with which `parse` fails as it does with all. An error that needs no
-/// entry is the command line's, and is left for clap to report.
-pub(super) fn check<T>(
-    file: &ConfigFile,
-    entries: &[Entry],
-    parse: impl Fn(&[Entry]) -> Result<T, clap::Error>,
-) -> Result<(), Failure> {
-    let Err(error) = parse(entries) else { return Ok(()) };
-    let Some(subject) = named(&error, ContextKind::InvalidArg).into_iter().next() else {
-        return Ok(());
-    };
-    let is_same = |other: &clap::Error| {
-        other.kind() == error.kind() && named(other, ContextKind::InvalidArg).contains(&subject)
-    };
-    let fails = |count| Some((count, parse(&entries[..count]).err().filter(is_same)?));
-    let Some((count @ 1.., first)) = (0..=entries.len()).find_map(fails) else { return Ok(()) };
-    let Entry { key, line, .. } = &entries[count - 1];
-    let cause = match first.kind() {
-        ErrorKind::MissingRequiredArgument => format!("{key} needs {subject}"),
-        ErrorKind::ArgumentConflict if *key != subject => {
-            format!("{key} cannot be used with {subject}")
+/// A setting that is in force: its key, and its line unless it is a flag.
+pub(super) type Setting<'a> = (&'a str, Option<usize>);
+
+/// Gives the line to blame, if there is one, and the cause. `exclude` tells of clap's conflicts.
+pub(super) fn check(
+    settings: &[Setting<'_>],
+    exclude: impl Fn(&str, &str) -> bool,
+) -> Result<(), (Option<usize>, String)> {
+    let is_refused =
+        |a: &str, b: &str| REFUSED.iter().any(|(first, rest)| *first == a && rest.contains(&b));
+    for (index, &(key, line)) in settings.iter().enumerate() {
+        let clashes =
+            |it: &&Setting| exclude(key, it.0) || is_refused(key, it.0) || is_refused(it.0, key);
+        if let Some(&other) = settings[..index].iter().find(clashes) {
+            return Err((
+                line,
+                format!("{} cannot be used with {}", name((key, line)), name(other)),
+            ));
         }
-        ErrorKind::ArgumentConflict => {
-            let others = named(&first, ContextKind::PriorArg).join(" or ");
-            format!("{key} cannot be used with {others}")
+        if let Some((_, needed)) = NEEDS.iter().find(|(first, _)| *first == key)
+            && !settings.iter().any(|it| needed.contains(&it.0))
+        {
+            return Err((line, format!("{} needs {}", name((key, line)), name((needed[0], line)))));
         }
-        kind => format!("{key}: {kind}"),
-    };
-    Err(file.refuse(*line, cause))
+    }
+    Ok(())
 }
 
-/// The keys of the flags that clap shows as `--proxy <URL>` or `[DIR]`.
-fn named(error: &clap::Error, role: ContextKind) -> Vec<String> {
-    let shown = match error.get(role) {
-        Some(ContextValue::String(one)) => std::slice::from_ref(one),
-        Some(ContextValue::Strings(several)) => several,
-        _ => &[],
-    };
-    let name = |shown: &String| {
-        let first = shown.split(' ').next().unwrap_or_default();
-        first.trim_matches(['-', '[', ']', '<', '>']).to_lowercase()
-    };
-    shown.iter().map(name).collect()
+fn name(setting: Setting<'_>) -> String {
+    match setting {
+        ("site", _) => "[[site]] tables in a configuration file".into(),
+        ("dir", None) => "a folder on the command line".into(),
+        (key, None) => format!("--{key}"),
+        (key, Some(_)) => key.into(),
+    }
 }

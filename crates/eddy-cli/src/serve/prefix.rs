@@ -1,0 +1,71 @@
+//! Path prefixes, which choose an upstream.
+
+use percent_encoding::percent_decode_str;
+
+/// Whole segments, percent-decoded. Without any it matches every request.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Prefix(Vec<Vec<u8>>);
+
+impl Prefix {
+    /// `/api`, `/api/` and `/api/*` are the same.
+    pub(super) fn parse(text: &str) -> Result<Self, &'static str> {
+        let path = text.strip_suffix("/*").unwrap_or(text).trim_end_matches('/');
+        if !text.starts_with('/') || path.contains(['*', '?', '#', '\\']) || path.contains("//") {
+            return Err(r#"expected the start of a path, such as "/api""#);
+        }
+        if has_dot_segment(path) {
+            return Err("a prefix cannot have . or .. as a segment");
+        }
+        Ok(Self(path.split('/').skip(1).map(|it| percent_decode_str(it).collect()).collect()))
+    }
+
+    pub(super) fn segments(&self) -> usize {
+        self.0.len()
+    }
+
+    /// `%2F` does not end a segment (RFC 3986 §2.2).
+    pub(super) fn matches(&self, path: &str) -> bool {
+        let mut segments = path.split('/').skip(1).map(percent_decode_str);
+        self.0.iter().all(|own| segments.next().is_some_and(|it| it.eq(own.iter().copied())))
+    }
+}
+
+/// Whether some application could take a segment for `.` or `..`, and so leave its prefix. Some decode
+/// `%2F` first, some take `\` for a slash, and servlets drop what follows `;`. Browsers send none such.
+pub(super) fn has_dot_segment(path: &str) -> bool {
+    let decoded = std::borrow::Cow::from(percent_decode_str(path));
+    let mut segments = decoded.split(|&byte| byte == b'/' || byte == b'\\');
+    segments
+        .any(|it| matches!(it, [b'.'] | [b'.', b'.'] | [b'.', b';', ..] | [b'.', b'.', b';', ..]))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_prefix_is_whole_segments() {
+        for text in ["/api", "/api/", "/api/*", "/%61pi"] {
+            let prefix = Prefix::parse(text).unwrap();
+            assert!(["/api", "/api/", "/api/x", "/%61pi/x"].iter().all(|it| prefix.matches(it)));
+            let others = ["/", "/apix", "/api%2fx", "//api", "/API", "/x/api", "/api;x", "*", ""];
+            assert!(!others.iter().any(|it| prefix.matches(it)), "{text}");
+        }
+        assert!(["/", "/*"].iter().all(|it| Prefix::parse(it) == Ok(Prefix::default())));
+        assert!(
+            ["", "api", "/a*", "/a//b", "/a/..", "/a?b"]
+                .iter()
+                .all(|it| Prefix::parse(it).is_err())
+        );
+    }
+
+    #[test]
+    fn a_dot_segment_is_found_in_every_spelling() {
+        let spellings =
+            ["/a/..", "/a/./b", "/a/%2e%2E/b", "/a%2f..", "/a/..%5cb", "/a/..;x/b", "/a\\.."];
+        assert!(spellings.into_iter().all(has_dot_segment));
+        assert!(
+            !["/", "/a..", "/...", "/.well-known/a", "/a/..b"].into_iter().any(has_dot_segment)
+        );
+    }
+}
