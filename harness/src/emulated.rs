@@ -45,6 +45,13 @@ impl Namespace {
         })
     }
 
+    /// One that has nothing but loopback.
+    pub fn isolated() -> Result<Self> {
+        let (namespace, mut up) = (Self::new()?, Command::new("ip"));
+        namespace.enter(|| Process::start(up.args(["link", "set", "lo", "up"]))?.wait(PATIENCE))?;
+        Ok(namespace)
+    }
+
     /// Does `work` in the namespace. The sockets and processes that it makes stay there.
     pub fn enter<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         visit(|| {

@@ -188,6 +188,15 @@ impl Process {
         })
     }
 
+    /// Waits until `wanted` accepts all that the process has printed.
+    pub fn log_within(&mut self, limit: Duration, wanted: impl Fn(&str) -> bool) -> Result<()> {
+        self.poll(
+            limit,
+            "did not print what was expected",
+            |it| Ok(wanted(&it.log()).then_some(())),
+        )
+    }
+
     /// Waits until the process has bound a UDP port. Letting a server choose leaves no race for it.
     pub fn udp_address(&mut self) -> Result<SocketAddr> {
         self.udp_address_on(LOOPBACK.ip())
@@ -257,14 +266,14 @@ impl Drop for Process {
 /// The port of the process's UDP socket on `ip`, found by its inode.
 fn udp_port(pid: u32, ip: IpAddr) -> Option<u16> {
     let (table, octets) = match ip {
-        IpAddr::V4(ip) => ("/proc/net/udp", ip.octets().to_vec()),
-        IpAddr::V6(ip) => ("/proc/net/udp6", ip.octets().to_vec()),
+        IpAddr::V4(ip) => ("udp", ip.octets().to_vec()),
+        IpAddr::V6(ip) => ("udp6", ip.octets().to_vec()),
     };
     let words = octets.as_chunks().0.iter().map(|&word| u32::from_ne_bytes(word));
     let ip: String = words.map(|word| format!("{word:08X}")).collect();
     let descriptors = fs::read_dir(format!("/proc/{pid}/fd")).ok()?;
     let open: Vec<_> = descriptors.filter_map(|fd| fs::read_link(fd.ok()?.path()).ok()).collect();
-    fs::read_to_string(table).ok()?.lines().find_map(|row| {
+    fs::read_to_string(format!("/proc/{pid}/net/{table}")).ok()?.lines().find_map(|row| {
         let columns: Vec<_> = row.split_whitespace().collect();
         let socket = format!("socket:[{}]", columns.get(9)?);
         open.iter().find(|target| *target == OsStr::new(&socket))?;

@@ -19,5 +19,6 @@ mod peers;
 mod qlog;
 mod qpack;
 mod serve;
+mod sites;
 mod streams;
 mod webtransport;

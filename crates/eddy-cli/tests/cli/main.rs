@@ -31,6 +31,7 @@ mod serve;
 mod service;
 mod setup;
 mod sim;
+mod sites;
 mod transfer;
 mod transport;
 mod trust;

@@ -129,3 +129,15 @@ async fn a_file_that_nobody_asks_for_is_closed() {
     tokio::time::sleep(Duration::from_secs(5)).await;
     assert!(!is_open(&folder.root.join(&PATH[1..])));
 }
+
+#[tokio::test]
+async fn a_new_file_is_hidden_neither_by_its_open_original_nor_by_the_fallback() {
+    let mut folder = Folder::new();
+    folder.service = folder.service.precompressed(true).fallback(PATH);
+    folder.keep_open().await;
+    assert_eq!(folder.summary("/new", &[]).await, "200 <p>");
+    fs::write(folder.root.join("new"), "new").unwrap();
+    assert_eq!(folder.summary("/new", &[]).await, "200 new");
+    fs::write(folder.root.join("sub/index.html.gz"), "small").unwrap();
+    assert_eq!(folder.summary(PATH, &[("accept-encoding", "gzip")]).await, "200 small");
+}

@@ -4,6 +4,7 @@
 #[cfg(target_os = "linux")]
 mod kept_open;
 mod privacy;
+mod substitutes;
 mod versions;
 
 use std::fs;

@@ -7,6 +7,8 @@ mod limits;
 mod messages;
 mod priorities;
 mod proxy;
+#[cfg(unix)]
+mod proxy_http2;
 mod proxy_uploads;
 mod shutdown;
 mod sockets;
