@@ -1,7 +1,7 @@
 //! The plugins that new connections get.
 
 use std::fmt;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use eddy_core::multipath::Scheduler;
 use eddy_plugin::abi::{Timestamp, Value};
 use eddy_plugin::{Plugin, PluginSet};
 
-use crate::algorithms::{PluginController, PluginScheduler, Roles};
+use crate::algorithms::{Instance, PluginController, PluginScheduler, Roles};
 use crate::attached::{Attached, Setup};
 use crate::fields::Printer;
 
@@ -22,6 +22,7 @@ pub struct Plugins {
     roles: RwLock<Roles>,
     controls: Vec<(u64, Vec<Value>)>,
     printer: Printer,
+    fallbacks: Arc<AtomicU64>,
     /// The first connection's time of day, and how many have begun.
     simulated: Option<(Timestamp, AtomicU32)>,
 }
@@ -30,7 +31,8 @@ impl Plugins {
     /// What the plugins print goes to `tracing`, at the info level.
     pub fn new(set: PluginSet) -> Self {
         let printer = Arc::new(|plugin: &str, text: &str| tracing::info!(plugin, "{text}"));
-        Self { roles: RwLock::new(Roles::of(set)), controls: Vec::new(), printer, simulated: None }
+        let (roles, fallbacks) = (RwLock::new(Roles::of(set)), Arc::default());
+        Self { roles, controls: Vec::new(), printer, fallbacks, simulated: None }
     }
 
     /// Has each connection call `plugin_control_<id>` once, as soon as its plugin is enabled.
@@ -49,6 +51,15 @@ impl Plugins {
     /// other's a second later, so that plugins that draw random numbers from it draw different ones.
     pub fn with_simulated_clock(self, origin: Timestamp) -> Self {
         Self { simulated: Some((origin, AtomicU32::new(0))), ..self }
+    }
+
+    /// How often a controller or a scheduler has failed, so that the configured one took over.
+    pub fn fallbacks(&self) -> u64 {
+        self.fallbacks.load(Ordering::Relaxed)
+    }
+
+    fn instance(&self, plugin: PluginSet) -> Instance {
+        Instance::new(plugin, self.fallbacks.clone())
     }
 
     /// The plugins of one role, if there are any.
@@ -86,12 +97,17 @@ impl ExtensionFactory for Plugins {
         datagram_size: u64,
     ) -> Box<dyn Controller> {
         let Some(plugin) = self.current(|it| &it.controller) else { return configured };
-        Box::new(PluginController::new(plugin, configured, datagram_size, self.surroundings()))
+        Box::new(PluginController::new(
+            self.instance(plugin),
+            configured,
+            datagram_size,
+            self.surroundings(),
+        ))
     }
 
     fn scheduler(&self, configured: Box<dyn Scheduler>) -> Box<dyn Scheduler> {
         let Some(plugin) = self.current(|it| &it.scheduler) else { return configured };
-        Box::new(PluginScheduler::new(plugin, configured, self.surroundings()))
+        Box::new(PluginScheduler::new(self.instance(plugin), configured, self.surroundings()))
     }
 
     fn protects_traffic(&self) -> bool {

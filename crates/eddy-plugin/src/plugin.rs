@@ -76,6 +76,13 @@ impl Plugin {
         self.entry_points().iter().any(|it| (it.anchor, it.routine) == (Anchor::Define, routine))
     }
 
+    /// Whether it defines any routine of a congestion controller.
+    pub fn is_controller(&self) -> bool {
+        self.entry_points()
+            .iter()
+            .any(|it| it.routine.is_of_controller() && self.defines(it.routine))
+    }
+
     /// Whether traffic should not go round it: it sends PADDING frames, or says so by exporting a
     /// routine named `protects_traffic`, which is never called.
     pub fn protects_traffic(&self) -> bool {

@@ -50,6 +50,12 @@ impl PluginSet {
         Self::new(plugins, self.roster.limits.clone()).expect("a part of a set fits together too")
     }
 
+    /// The same plugins for a host that runs no timers. One that sets a timer gets an error code.
+    pub fn without_timers(&self) -> Self {
+        let limits = Limits { timers: 0, ..self.roster.limits.clone() };
+        Self::new(self.plugins.iter().cloned(), limits).expect("they have fitted together before")
+    }
+
     /// Instantiates the plugins for a connection, and runs their `init`. Do that before the
     /// connection's transport parameters are encoded.
     ///

@@ -88,6 +88,8 @@ const DEFAULT_LIMITS: Limits = Limits { file: 4 << 30, total: 8 << 30 };
 pub struct Qlog {
     folder: Arc<Folder>,
     limits: Limits,
+    /// Empty, or ends with a hyphen.
+    label: String,
 }
 
 impl Qlog {
@@ -100,7 +102,7 @@ impl Qlog {
         let folder = Folder::create(dir).map_err(|error| {
             io::Error::new(error.kind(), format!("cannot use {dir:?} for qlog files: {error}"))
         })?;
-        Ok(Self { folder: Arc::new(folder), limits: DEFAULT_LIMITS })
+        Ok(Self { folder: Arc::new(folder), limits: DEFAULT_LIMITS, label: String::new() })
     }
 
     /// Logs into the folder that `QLOGDIR` names. `None` if it is unset or empty.
@@ -109,6 +111,15 @@ impl Qlog {
     /// As for [`new`](Self::new).
     pub fn from_env() -> io::Result<Option<Self>> {
         std::env::var_os("QLOGDIR").filter(|dir| !dir.is_empty()).map(Self::new).transpose()
+    }
+
+    /// Puts up to 64 characters into the files' names, ahead of the side. Any but ASCII letters, digits, `.`
+    /// and `%` become hyphens.
+    #[must_use]
+    pub fn with_label(self, label: &str) -> Self {
+        let plain =
+            |it: char| if it.is_ascii_alphanumeric() || ".%".contains(it) { it } else { '-' };
+        Self { label: label.chars().take(64).map(plain).chain(['-']).collect(), ..self }
     }
 
     /// Limits each file to so many `bytes`, or to 1 KiB if that is more. The default is 4 GiB.
@@ -132,7 +143,8 @@ impl Qlog {
 
 impl ObserverFactory for Qlog {
     fn observer(&self, side: Side, id: ConnectionId, now: Instant) -> Option<Box<dyn Observer>> {
-        let file = self.folder.new_file(event::side_name(side), self.limits)?;
+        let file =
+            self.folder.new_file(&(self.label.clone() + event::side_name(side)), self.limits)?;
         Some(Box::new(Trace::new(file, side, id, now)))
     }
 }

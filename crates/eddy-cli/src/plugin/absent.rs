@@ -49,12 +49,21 @@ impl PluginArgs {
 pub(crate) struct Simulated;
 
 impl Simulated {
-    pub(crate) fn factory(
-        &self,
-        _own: &[PathBuf],
-        _seed: u64,
-        _number: u64,
-    ) -> Result<Factory, Failure> {
-        Ok(None)
+    pub(crate) fn end(&self, _own: &[PathBuf], _seed: u64, _number: u64) -> Result<End, Failure> {
+        Ok(End { controller: None })
+    }
+}
+
+pub(crate) struct End {
+    pub(crate) controller: Option<String>,
+}
+
+impl End {
+    pub(crate) fn factory(&self) -> Factory {
+        None
+    }
+
+    pub(crate) fn has_fallen_back(&self) -> bool {
+        false
     }
 }

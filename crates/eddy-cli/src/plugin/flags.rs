@@ -231,21 +231,39 @@ pub(crate) struct Simulated {
 impl Simulated {
     /// For an end that has its `own` plugins after those of the flags. Its time of day depends only on
     /// the run's `seed` and the end's `number`.
-    pub(crate) fn factory(
-        &self,
-        own: &[PathBuf],
-        seed: u64,
-        number: u64,
-    ) -> Result<Factory, Failure> {
+    pub(crate) fn end(&self, own: &[PathBuf], seed: u64, number: u64) -> Result<End, Failure> {
         let names =
             self.args.plugins.iter().chain(own.iter().filter(|it| !self.args.plugins.contains(it)));
         let plugins: Vec<_> = names.filter_map(|name| self.compiled.get(name).cloned()).collect();
         if plugins.is_empty() {
-            return Ok(None);
+            return Ok(End::default());
         }
+        let controller = plugins.iter().find(|it| it.is_controller()).map(|it| it.name().into());
         let origin =
             std::time::Duration::new(1_700_000_000 + 10 * number, (seed % 1_000_000_000) as u32);
         let plugins = self.args.with_controls(self.args.set_of(plugins)?);
-        Ok(Some(Arc::new(plugins.with_simulated_clock(Timestamp(origin)))))
+        Ok(End {
+            plugins: Some(plugins.with_simulated_clock(Timestamp(origin)).into()),
+            controller,
+        })
+    }
+}
+
+/// The plugins of one end of a flow in one run.
+#[derive(Default)]
+pub(crate) struct End {
+    plugins: Option<Arc<Plugins>>,
+    /// The name of the one that is its congestion controller.
+    pub(crate) controller: Option<String>,
+}
+
+impl End {
+    pub(crate) fn factory(&self) -> Factory {
+        self.plugins.clone().map(|it| it as _)
+    }
+
+    /// Whether a built-in controller or scheduler has taken over from a plugin.
+    pub(crate) fn has_fallen_back(&self) -> bool {
+        self.plugins.as_ref().is_some_and(|it| it.fallbacks() > 0)
     }
 }

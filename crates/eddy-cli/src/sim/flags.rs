@@ -11,6 +11,10 @@ use crate::failure::{Exit, Failure};
 pub(super) struct Flags(Vec<(&'static str, String)>);
 
 impl Flags {
+    pub(super) fn has(&self, name: &str) -> bool {
+        self.0.iter().any(|it| it.0 == name)
+    }
+
     pub(super) fn apply(&self, description: &mut Description) -> Result<(), Failure> {
         self.0.iter().try_for_each(|(name, value)| {
             let set = description.set(name, value);

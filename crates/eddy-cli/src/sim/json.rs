@@ -2,19 +2,18 @@
 
 use std::time::Duration;
 
-use eddy_sim::quic::congestion::Algorithm;
 use eddy_sim::quic::{PathStats, ZeroRtt};
 use eddy_sim::{FlowReport, LinkStats, Sample};
 use serde_json::{Value, json};
 
-use super::Outcome;
+use super::{Controller, Outcome};
 
-pub(super) fn render(Outcome { algorithms, report, .. }: &Outcome) -> Value {
+pub(super) fn render(Outcome { controllers, report, .. }: &Outcome) -> Value {
     json!({
         "seed": report.seed,
         "seconds": report.elapsed.as_secs_f64(),
         "fairness": report.fairness(),
-        "flows": report.flows.iter().zip(algorithms).map(flow).collect::<Value>(),
+        "flows": report.flows.iter().zip(controllers).map(flow).collect::<Value>(),
         "down": link(&report.down),
         "up": link(&report.up),
         "more_paths": report.more_paths.iter().map(path).collect::<Value>(),
@@ -29,11 +28,13 @@ fn millis(time: Duration) -> f64 {
     time.as_nanos() as f64 / 1e6
 }
 
-fn flow((flow, algorithm): (&FlowReport, &Algorithm)) -> Value {
+fn flow((flow, controller): (&FlowReport, &Controller)) -> Value {
     let path = flow.server.paths.first();
     let packets = |count: fn(&PathStats) -> u64| flow.server.paths.iter().map(count).sum::<u64>();
     json!({
-        "cc": algorithm.to_string(),
+        "cc": controller.cc.to_string(),
+        "cc_plugin": controller.plugin,
+        "plugin_failed": controller.has_fallen_back,
         "quic_version": flow.version.to_string(),
         "complete": flow.complete,
         "error": flow.error.as_ref().map(ToString::to_string),

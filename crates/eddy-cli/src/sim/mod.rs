@@ -68,21 +68,33 @@ enum Command {
 /// What was asked and what came of it.
 struct Outcome {
     scenario: Scenario,
-    algorithms: Vec<Algorithm>,
+    controllers: Vec<Controller>,
     report: Report,
+}
+
+/// The congestion controller of a flow's server.
+struct Controller {
+    cc: Algorithm,
+    /// The plugin that runs in its place.
+    plugin: Option<String>,
+    /// Whether a controller or a scheduler of either end was a plugin and has failed.
+    has_fallen_back: bool,
 }
 
 pub(crate) fn run(args: Args) -> Result<(), Failure> {
     if let Some(Command::Study(paper)) = args.command {
         return study::run(paper);
     }
-    let mut description = args.scenario.as_deref().map(load).transpose()?.unwrap_or_default();
+    let base = args.scenario.as_deref().map(load).transpose()?.unwrap_or_default();
+    let mut description = base.clone();
     args.flags.apply(&mut description)?;
     let stats_json = args.stats_json.as_deref().or(args.json.then_some(Path::new("-")));
     if args.series.is_wanted() {
-        return args.series.run(&description, &args.plugins, stats_json, args.plot.as_deref());
+        let has_links = args.scenario.is_some() || args.flags.has("preset");
+        let descriptions = args.series.descriptions(&base, &args.flags, has_links)?;
+        return args.series.run(&descriptions, &args.plugins, stats_json, args.plot.as_deref());
     }
-    let outcome = Runner::new(&args.plugins, [&description])?.run(&description, 0)?;
+    let outcome = Runner::new(&args.plugins, [&description])?.run(&description, 0, "")?;
     let reported = files::report(&summary::render(&outcome), stats_json, json::render(&outcome));
     if let Some(path) = &args.plot {
         let title = summary::headline(&outcome.scenario);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use eddy_qlog::Qlog;
 use eddy_sim::text::Description;
 
-use super::Outcome;
+use super::{Controller, Outcome};
 use crate::failure::{Exit, Failure};
 use crate::network;
 use crate::plugin::{PluginArgs, Simulated};
@@ -27,18 +27,34 @@ impl Runner {
         Ok(Self { plugins: plugins.for_simulation(&named)?, qlog: network::qlog()? })
     }
 
-    /// Runs one of them, with the seed that is so many `later` than its own.
-    pub(super) fn run(&self, description: &Description, later: u64) -> Result<Outcome, Failure> {
-        let mut scenario = description.scenario();
-        scenario.seed = scenario.seed.wrapping_add(later);
-        for ((flow, named), end) in
-            scenario.flows.iter_mut().zip(description.plugins()).zip((0..).step_by(2))
+    /// Runs one of them, with the seed that is so many `later` than its own. The `value` of a sweep goes
+    /// into the names of its qlog files.
+    pub(super) fn run(
+        &self,
+        description: &Description,
+        later: u64,
+        value: &str,
+    ) -> Result<Outcome, Failure> {
+        let (mut scenario, mut ends) = (description.scenario(), Vec::new());
+        let seed = scenario.seed.wrapping_add(later);
+        scenario.seed = seed;
+        for ((flow, named), index) in scenario.flows.iter_mut().zip(description.plugins()).zip(0..)
         {
-            flow.client_extension = self.plugins.factory(&named.client, scenario.seed, end)?;
-            flow.server_extension = self.plugins.factory(&named.server, scenario.seed, end + 1)?;
-            flow.transport.observer = self.qlog.clone().map(|qlog| Arc::new(qlog) as _);
+            let client = self.plugins.end(&named.client, seed, 2 * index)?;
+            let server = self.plugins.end(&named.server, seed, 2 * index + 1)?;
+            (flow.client_extension, flow.server_extension) = (client.factory(), server.factory());
+            let label = format!("{value} seed{seed} flow{}", index + 1);
+            let qlog = self.qlog.clone().map(|qlog| qlog.with_label(label.trim()));
+            flow.transport.observer = qlog.map(|qlog| Arc::new(qlog) as _);
+            ends.push([client, server]);
         }
         let report = scenario.run().map_err(|failure| Exit::Transfer.with(failure))?;
-        Ok(Outcome { scenario, algorithms: description.algorithms(), report })
+        let controllers =
+            description.algorithms().into_iter().zip(ends).map(|(cc, ends)| Controller {
+                has_fallen_back: ends.iter().any(|end| end.has_fallen_back()),
+                plugin: ends[1].controller.clone(),
+                cc,
+            });
+        Ok(Outcome { scenario, controllers: controllers.collect(), report })
     }
 }

@@ -48,6 +48,9 @@ fn download_size(text: &str) -> Result<u64, &'static str> {
 }
 
 pub(super) fn run(Paper::Multipath(args): Paper) -> Result<(), Failure> {
+    if std::env::var_os("QLOGDIR").is_some_and(|folder| !folder.is_empty()) {
+        note("a study writes no qlog, since it makes thousands of downloads");
+    }
     let mut study = Study::default();
     (study.points, study.size) = (args.points.into(), args.size);
     if let Some(path) = &args.design {

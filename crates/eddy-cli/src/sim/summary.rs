@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use eddy_sim::{FlowReport, Link, LinkStats, Scenario};
 
-use super::Outcome;
+use super::{Controller, Outcome};
+use crate::failure::one_line;
 
 const COLUMNS: [&str; 9] =
     ["flow", "received", "time", "goodput", "first byte", "mean RTT", "lost", "copied", "outcome"];
@@ -63,8 +64,13 @@ pub(super) fn lost_percent(flow: &FlowReport) -> f64 {
 }
 
 pub(super) fn labels(outcome: &Outcome) -> Vec<String> {
-    let flows = (1..).zip(&outcome.algorithms).zip(&outcome.report.flows);
-    flows.map(|((number, cc), flow)| format!("{number}: {cc}, {}", flow.version)).collect()
+    let label = |((number, controller), flow): ((u32, &Controller), &FlowReport)| {
+        let Controller { cc, plugin, has_fallen_back } = controller;
+        let name = plugin.as_ref().map_or(cc.to_string(), |it| format!("plugin {}", one_line(it)));
+        let failure = if *has_fallen_back { " (a plugin failed)" } else { "" };
+        format!("{number}: {name}, {}{failure}", flow.version)
+    };
+    (1..).zip(&outcome.controllers).zip(&outcome.report.flows).map(label).collect()
 }
 
 fn row(label: String, flow: &FlowReport) -> [String; COLUMNS.len()] {

@@ -107,7 +107,61 @@ fn a_sweep_gives_a_table_a_line_for_each_run_and_a_plot() {
         (13, "latency_ms", &["1", "rtt", "200ms", "2", "2", "true"][..])
     );
     assert!((400.0..500.0).contains(&lines[12][6].parse::<f64>().unwrap()), "{csv}");
-    assert!(String::from_utf8(home.read("rtt.svg")).unwrap().contains("200ms"));
+    assert!(String::from_utf8(home.read("rtt.svg")).unwrap().contains("rtt (ms)"));
     fails(home.run("sim --sweep rtt=20ms,7"), 2, &["--sweep: expected a time"]);
     fails(home.run("sim --sweep speed=1"), 2, &["the name of a setting"]);
+}
+
+#[test]
+fn a_run_that_is_cut_off_counts_as_the_slowest() {
+    let run = "sim --preset india --workload search --seeds 10 --duration 1.3s --json";
+    let json: serde_json::Value = serde_json::from_slice(&succeeds(Home::new().run(run))).unwrap();
+    let (series, latency) = (&json["series"][0], &json["series"][0]["latency_ms"]);
+    assert!((1..10).contains(&series["incomplete"].as_u64().unwrap()), "{json}");
+    assert!(latency["runs"] == 10 && latency["p1"].is_f64() && latency["p99"].is_null(), "{json}");
+}
+
+#[test]
+fn a_sweep_of_presets_keeps_the_flags_and_names_its_logs() {
+    let home = Home::new();
+    let mut sweep = home.eddy("sim --size 5kB --rtt 300ms --sweep preset=lan,wifi --csv -");
+    let csv = String::from_utf8(succeeds(sweep.env("QLOGDIR", "logs").output().unwrap())).unwrap();
+    let latencies = csv.lines().skip(1).map(|line| line.split(',').nth(6).unwrap().parse::<f64>());
+    assert_eq!(latencies.filter(|it| it.as_ref().is_ok_and(|&ms| ms > 600.0)).count(), 2, "{csv}");
+    let mut logs = home.path("logs").read_dir().unwrap().map(|it| it.unwrap().file_name());
+    assert!(logs.any(|name| name.to_string_lossy().ends_with("-wifi-seed0-flow1-server.sqlog")));
+    fails(home.run("sim --preset usa --sweep preset=lan"), 2, &["would replace the links"]);
+}
+
+#[cfg(feature = "plugins")]
+#[test]
+fn a_controller_that_is_a_plugin_is_named_and_so_is_its_failure() {
+    let home = Home::new();
+    home.write(
+        "bad.wasm",
+        crate::plugin::assembler::assemble(&[("congestion_on_ack", "unreachable")]),
+    );
+    let text = |run| String::from_utf8(succeeds(home.run(run))).unwrap();
+    assert!(
+        text("sim --size 5kB --plugin bad.wasm")
+            .contains("1: plugin bad.wasm, reverso (a plugin failed)")
+    );
+    assert!(text("sim --size 5kB --plugin bad.wasm --csv -").ends_with(",true\n"));
+    let sweep = home.run("sim --size 5kB --plugin bad.wasm --sweep cc=bbr");
+    assert!(
+        String::from_utf8_lossy(&sweep.stderr).contains("cc has no effect")
+            && !sweep.status.success()
+    );
+}
+
+#[test]
+fn a_short_study_writes_its_table_and_its_plots() {
+    let home = Home::new();
+    let table = succeeds(home.run("sim study multipath --only defaults --points 1 --size 1MB"));
+    assert!(String::from_utf8(table).unwrap().contains("times the ideal"));
+    assert!(
+        ["results.csv", "defaults.svg"]
+            .iter()
+            .all(|it| home.path("multipath-study").join(it).exists())
+    );
 }

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use eddy_core::congestion::{Acked, Cause, Congestion, Controller, Rtt};
 use eddy_plugin::abi::{Field, RecoveryField, Routine, Timestamp, Value};
-use eddy_plugin::{PluginSet, Reading, Stack};
+use eddy_plugin::{Reading, Stack};
 
 use super::Instance;
 use crate::clock::Clock;
@@ -39,7 +39,7 @@ struct PathFields {
 
 impl PluginController {
     pub(crate) fn new(
-        plugin: PluginSet,
+        instance: Instance,
         fallback: Box<dyn Controller>,
         datagram_size: u64,
         (now, printer): (Timestamp, Printer),
@@ -55,7 +55,7 @@ impl PluginController {
             now,
             printer,
         };
-        Self { instance: Instance::Unstarted(plugin), path, pacing_rate: None, fallback }
+        Self { instance, path, pacing_rate: None, fallback }
     }
 
     /// Moves the fields on to an event, and gives the clock.

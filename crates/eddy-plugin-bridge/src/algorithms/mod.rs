@@ -7,6 +7,8 @@ mod controller;
 mod scheduler;
 
 use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use eddy_plugin::abi::{Routine, Value};
 use eddy_plugin::{CallError, Plugin, PluginSet, Session, Stack};
@@ -31,23 +33,35 @@ impl Roles {
         };
         Self {
             extension: all.subset(|it| !is_only_algorithm(it)),
-            controller: all.subset(|it| it.defines(Routine::CongestionOnAck)),
-            scheduler: all.subset(|it| it.defines(Routine::ChoosePath) && it.permissions.send),
+            controller: all.subset(Plugin::is_controller).without_timers(),
+            scheduler: all
+                .subset(|it| it.defines(Routine::ChoosePath) && it.permissions.send)
+                .without_timers(),
             all,
         }
     }
 }
 
 /// One plugin, which is instantiated at its first call.
-enum Instance {
+pub(crate) struct Instance {
+    state: State,
+    /// Its failure is counted there.
+    fallbacks: Arc<AtomicU64>,
+}
+
+enum State {
     Unstarted(PluginSet),
     Running(Session),
     Failed,
 }
 
 impl Instance {
+    pub(crate) fn new(plugin: PluginSet, fallbacks: Arc<AtomicU64>) -> Self {
+        Self { state: State::Unstarted(plugin), fallbacks }
+    }
+
     fn has_failed(&self) -> bool {
-        matches!(self, Self::Failed)
+        matches!(self.state, State::Failed)
     }
 
     /// Runs a routine, and has `read` judge its first output. `None` if the plugin lacks the routine
@@ -59,13 +73,13 @@ impl Instance {
         inputs: impl IntoIterator<Item = Value>,
         read: impl FnOnce(Option<Value>) -> Result<T, &'static str>,
     ) -> Option<T> {
-        if let Self::Unstarted(set) = self {
+        if let State::Unstarted(set) = &self.state {
             match set.attach(stack) {
-                Ok(session) => *self = Self::Running(session),
+                Ok(session) => self.state = State::Running(session),
                 Err(fault) => self.fail(fault),
             }
         }
-        let Self::Running(session) = self else { return None };
+        let State::Running(session) = &mut self.state else { return None };
         let is_defined = session.exports(routine);
         let output = session.call(stack, routine, |it| it.extend(inputs));
         let fault = match output.map(|all| read(all.first().copied())) {
@@ -86,16 +100,17 @@ impl Instance {
 
     fn fail(&mut self, fault: impl fmt::Display) {
         tracing::warn!("{fault}; the built-in algorithm takes over");
-        *self = Self::Failed;
+        self.fallbacks.fetch_add(1, Ordering::Relaxed);
+        self.state = State::Failed;
     }
 }
 
 impl fmt::Debug for Instance {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Unstarted(set) => set.plugins().fmt(f),
-            Self::Running(session) => session.fmt(f),
-            Self::Failed => f.write_str("Failed"),
+        match &self.state {
+            State::Unstarted(set) => set.plugins().fmt(f),
+            State::Running(session) => session.fmt(f),
+            State::Failed => f.write_str("Failed"),
         }
     }
 }

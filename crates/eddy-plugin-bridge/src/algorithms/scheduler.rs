@@ -4,7 +4,7 @@ use std::fmt;
 
 use eddy_core::multipath::{Candidate, Repeat, Scheduler};
 use eddy_plugin::abi::{Field, Routine, Timestamp, Value};
-use eddy_plugin::{PluginSet, Reading, Stack};
+use eddy_plugin::{Reading, Stack};
 
 use super::Instance;
 use crate::fields::{Printer, size};
@@ -20,11 +20,11 @@ struct NoFields(Timestamp, Printer);
 
 impl PluginScheduler {
     pub(crate) fn new(
-        plugin: PluginSet,
+        instance: Instance,
         fallback: Box<dyn Scheduler>,
         (now, printer): (Timestamp, Printer),
     ) -> Self {
-        Self { instance: Instance::Unstarted(plugin), stack: NoFields(now, printer), fallback }
+        Self { instance, stack: NoFields(now, printer), fallback }
     }
 }
 

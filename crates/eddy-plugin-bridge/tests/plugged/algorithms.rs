@@ -39,6 +39,13 @@ fn the_bundled_controller_is_as_fast_as_its_native_twin() {
 }
 
 #[test]
+fn any_routine_of_a_controller_makes_a_plugin_one() {
+    let fixed = plugin(&[("congestion_on_sent", "(call $save_output <04 a0 c2 1e>)")]);
+    let (time, _) = download(link(ms(4)), 1_000_000, Algorithm::Eddy, &[fixed]);
+    assert!(time > ms(2000), "{time:?}");
+}
+
+#[test]
 fn a_controller_sets_the_window_and_the_pacing_rate() {
     // A window of 1 MiB, and a U64 of 500,000 bytes a second.
     let body = "(drop (call $set_recovery <0f> <07 80 80 40>)) (call $save_output <04 a0 c2 1e>)";

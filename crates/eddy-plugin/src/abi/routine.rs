@@ -151,17 +151,18 @@ impl Routine {
         matches!(self, Self::ParseFrame(0x02 | 0x03 | 0x06..=0x0f | 0x18 | 0x1c | 0x1d))
     }
 
-    /// Whether it belongs to a congestion controller or a path scheduler.
-    pub fn is_of_algorithm(self) -> bool {
+    /// Whether it belongs to a congestion controller.
+    pub fn is_of_controller(self) -> bool {
         use Routine::*;
         matches!(
             self,
-            CongestionOnSent
-                | CongestionOnAck
-                | CongestionOnLoss
-                | CongestionOnSpuriousLoss
-                | ChoosePath
+            CongestionOnSent | CongestionOnAck | CongestionOnLoss | CongestionOnSpuriousLoss
         )
+    }
+
+    /// Whether it belongs to a congestion controller or a path scheduler.
+    pub fn is_of_algorithm(self) -> bool {
+        self.is_of_controller() || self == Self::ChoosePath
     }
 
     /// Whether defining it decides what is sent.

@@ -5,6 +5,8 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
+#[cfg(unix)]
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -45,12 +47,17 @@ impl TicketFolder {
         std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
         builder.recursive(true).create(&path)?;
         #[cfg(unix)]
-        if std::os::unix::fs::MetadataExt::mode(&path.metadata()?) & 0o077 != 0 {
+        if MetadataExt::mode(&path.metadata()?) & 0o077 != 0 {
             return Err(io::Error::other("other users have access to it; `chmod 700` ends that"));
         }
         let folder = Self { path, is_failing: AtomicBool::new(false) };
         let probe = folder.unique_name()?;
-        File::create_new(&probe).and_then(|_| fs::remove_file(&probe))?;
+        let _own = File::create_new(&probe)?.metadata();
+        fs::remove_file(&probe)?;
+        #[cfg(unix)]
+        if MetadataExt::uid(&_own?) != MetadataExt::uid(&folder.path.metadata()?) {
+            return Err(io::Error::other("it belongs to another user"));
+        }
         Ok(folder)
     }
 

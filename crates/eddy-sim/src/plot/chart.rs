@@ -29,7 +29,9 @@ pub type Point = (f64, f64);
 pub struct Panel {
     title: &'static str,
     pub(super) lines: Vec<Vec<Point>>,
-    joined: bool,
+    pub(super) joined: bool,
+    /// The y axis reaches at least this.
+    pub(super) least_height: f64,
 }
 
 pub(super) struct Chart<'a> {
@@ -96,7 +98,11 @@ impl<'a> Chart<'a> {
         let Range { start, end } = self.x;
         for (panel, area) in self.panels.iter().zip(plots.split_evenly((self.panels.len(), 1))) {
             match start > 0.0 && end > 8.0 * start {
-                true => panel.draw(&area, self, (start..end).log_scale())?,
+                true => panel.draw(
+                    &area,
+                    self,
+                    (start..end).log_scale().with_key_points(ticks(start, end)),
+                )?,
                 false => panel.draw(&area, self, start..end.max(start + 1e-3))?,
             }
         }
@@ -107,12 +113,12 @@ impl<'a> Chart<'a> {
 impl Panel {
     /// Draws each series as a line.
     pub fn lines(title: &'static str, series: Vec<Vec<Point>>) -> Self {
-        Self { title, lines: series, joined: true }
+        Self { title, lines: series, joined: true, least_height: 1e-3 }
     }
 
     /// Draws each point by itself.
     pub fn dots(title: &'static str, series: Vec<Vec<Point>>) -> Self {
-        Self { title, lines: series, joined: false }
+        Self { joined: false, ..Self::lines(title, series) }
     }
 
     fn draw<X>(&self, area: &Area<'_>, picture: &Chart<'_>, x: X) -> Drawn
@@ -125,7 +131,7 @@ impl Panel {
             .flatten()
             .map(|it| it.1)
             .filter(|y| y.is_finite())
-            .fold(1e-3, f64::max);
+            .fold(self.least_height, f64::max);
         let mut builder = ChartBuilder::on(area);
         builder.margin(10).x_label_area_size(36).y_label_area_size(60);
         let mut chart = builder.build_cartesian_2d(x, 0.0..1.04 * max)?;
@@ -150,10 +156,11 @@ impl Panel {
             let columns =
                 line.chunk_by(|a, b| chart.backend_coord(a).0 == chart.backend_coord(b).0);
             let points: Vec<_> = columns.flat_map(extremes).collect();
-            let number = picture.style_of(index);
-            if !self.joined || !picture.x_names.is_empty() {
+            let (number, radius) =
+                (picture.style_of(index), if picture.x_names.is_empty() { 2 } else { 5 });
+            if !self.joined {
                 chart.draw_series(
-                    points.iter().map(|&it| Circle::new(it, 2, style(number).color.filled())),
+                    points.iter().map(|&it| Circle::new(it, radius, style(number).color.filled())),
                 )?;
             }
             match (self.joined, is_dashed(number)) {
@@ -171,6 +178,14 @@ impl Panel {
         }
         Ok(())
     }
+}
+
+/// The multiples of 1, 2 and 5 for a logarithmic axis, or only the powers of ten on a long one.
+fn ticks(start: f64, end: f64) -> Vec<f64> {
+    let steps = if end > 1e4 * start { &[1.0][..] } else { &[1.0, 2.0, 5.0] };
+    let powers = start.log10().floor() as i32..=end.log10() as i32;
+    let all = powers.flat_map(|power| steps.iter().map(move |step| step * 10f64.powi(power)));
+    all.filter(|tick| (start..=end).contains(tick)).collect()
 }
 
 fn style(index: usize) -> ShapeStyle {

@@ -41,15 +41,36 @@ pub fn over_time(title: &str, labels: &[String], panels: Vec<Panel>) -> String {
     Chart::new(title, labels, ("Virtual time (s)", x), panels).to_svg()
 }
 
-/// An SVG picture of `panels` whose x counts the `values` of a `setting`, from 0.
+/// An SVG picture of `panels` whose x counts the `values` of a `setting`, from 0. Numbers with one unit
+/// are drawn to scale. Any others stand side by side, and are not joined by lines.
 pub fn over_values(
     title: &str,
     labels: &[String],
     (setting, values): (&str, &[String]),
-    panels: Vec<Panel>,
+    mut panels: Vec<Panel>,
 ) -> String {
-    let x = -0.2..values.len() as f64 - 0.8;
-    Chart { x_names: values, ..Chart::new(title, labels, (setting, x), panels) }.to_svg()
+    let Some((numbers, unit)) = numbers_of(values) else {
+        panels.iter_mut().for_each(|panel| panel.joined = false);
+        let x = -0.2..values.len() as f64 - 0.8;
+        return Chart { x_names: values, ..Chart::new(title, labels, (setting, x), panels) }
+            .to_svg();
+    };
+    for line in panels.iter_mut().flat_map(|panel| &mut panel.lines) {
+        line.iter_mut().for_each(|point| point.0 = numbers[point.0 as usize]);
+        line.sort_by(|a, b| a.0.total_cmp(&b.0));
+    }
+    let x =
+        numbers.iter().copied().fold(f64::MAX, f64::min)..numbers.into_iter().fold(0.0, f64::max);
+    let x_title = if unit.is_empty() { setting.into() } else { format!("{setting} ({unit})") };
+    Chart::new(title, labels, (&x_title, x), panels).to_svg()
+}
+
+/// Two or more numbers, and the unit that they all have.
+fn numbers_of(values: &[String]) -> Option<(Vec<f64>, &str)> {
+    let unit = values.get(1)?.trim_start_matches(|it: char| it.is_ascii_digit() || it == '.');
+    let number =
+        |value: &String| value.strip_suffix(unit)?.parse().ok().filter(|it: &f64| it.is_finite());
+    Some((values.iter().map(number).collect::<Option<_>>()?, unit.trim()))
 }
 
 /// A list of values, for a [`cdf`].
@@ -59,7 +80,7 @@ pub struct Distribution {
     pub label: String,
     /// The number of its colour and dashes. Sixteen differ.
     pub style: usize,
-    /// In any order.
+    /// In any order. An infinite one counts, but the line ends before it.
     pub values: Vec<f64>,
 }
 
@@ -69,16 +90,19 @@ pub fn cdf(
     [x_title, y_title]: [&'static str; 2],
     series: Vec<Distribution>,
 ) -> String {
-    let values = || series.iter().flat_map(|it| it.values.iter().copied());
+    let values =
+        || series.iter().flat_map(|it| it.values.iter().copied()).filter(|it| it.is_finite());
     let x = values().reduce(f64::min).unwrap_or(0.0)..values().fold(0.0, f64::max);
     let (labels, styles): (Vec<_>, _) =
         series.iter().map(|it| (it.label.clone(), it.style)).unzip();
     let line = |Distribution { mut values, .. }| {
         values.sort_by(f64::total_cmp);
         let step = 100.0 / values.len() as f64;
-        values.into_iter().zip(1..).map(|(value, rank)| (value, f64::from(rank) * step)).collect()
+        let finite = values.into_iter().take_while(|it| it.is_finite());
+        finite.zip(1..).map(|(value, rank)| (value, f64::from(rank) * step)).collect()
     };
-    let panel = Panel::lines(y_title, series.into_iter().map(line).collect());
+    let mut panel = Panel::lines(y_title, series.into_iter().map(line).collect());
+    panel.least_height = 100.0;
     Chart { styles, ..Chart::new(title, &labels, (x_title, x), vec![panel]) }.to_svg()
 }
 

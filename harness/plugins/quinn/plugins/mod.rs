@@ -12,7 +12,7 @@ mod sending;
 use std::sync::Arc;
 
 use eddy_plugin::abi::{Routine, Timestamp, Value};
-use eddy_plugin::{Fault, PluginSet, Session};
+use eddy_plugin::{Fault, Plugin, PluginSet, Session};
 
 use self::fields::{Clock, Fields};
 pub(crate) use self::parameters::UnknownParameters;
@@ -32,7 +32,7 @@ pub(crate) struct Config {
 impl TransportConfig {
     /// Runs plugins on each connection. Each of the `controls` is called once its plugin is enabled.
     pub fn plugins(&mut self, set: PluginSet, controls: Vec<(u64, Vec<Value>)>) -> &mut Self {
-        let controller = set.subset(|it| it.defines(Routine::CongestionOnAck));
+        let controller = set.subset(Plugin::is_controller).without_timers();
         if !controller.plugins().is_empty() {
             let fallback = self.congestion_controller_factory.clone();
             self.congestion_controller_factory(Arc::new(controller::Factory(controller, fallback)));

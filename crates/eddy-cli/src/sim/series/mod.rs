@@ -2,6 +2,7 @@
 
 mod output;
 
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use eddy_sim::series::on_all_cores;
@@ -9,8 +10,9 @@ use eddy_sim::text::Description;
 use eddy_sim::{FlowReport, Scenario};
 use indicatif::ProgressBar;
 
+use super::flags::Flags;
 use super::runner::Runner;
-use super::{check, summary};
+use super::{Controller, Outcome, check, summary};
 use crate::failure::{Exit, Failure};
 use crate::files;
 use crate::plugin::PluginArgs;
@@ -54,6 +56,7 @@ fn parse_sweep(text: &str) -> Result<Sweep, String> {
 struct Run {
     seed: u64,
     complete: bool,
+    plugin_failed: bool,
     /// In the order of [`MEASURES`].
     values: [Option<f64>; MEASURES.len()],
 }
@@ -96,7 +99,6 @@ struct Group {
 
 struct Results {
     title: String,
-    /// Without one, it has no setting and one empty value.
     sweep: Sweep,
     groups: Vec<Group>,
 }
@@ -106,19 +108,42 @@ impl Args {
         self.seeds.is_some() || self.sweep.is_some() || self.csv.is_some()
     }
 
-    fn descriptions(&self, base: &Description) -> Result<Vec<Description>, Failure> {
-        let Some(Sweep { setting, values }) = &self.sweep else { return Ok(vec![base.clone()]) };
+    /// One for each value of the sweep. A preset replaces all links, so the flags come after it, and a
+    /// scenario that `has_links` of its own can take none.
+    pub(super) fn descriptions(
+        &self,
+        base: &Description,
+        flags: &Flags,
+        has_links: bool,
+    ) -> Result<Vec<Description>, Failure> {
+        let refuse = |cause: &dyn Display| Exit::Usage.with(format_args!("--sweep: {cause}"));
+        let Sweep { setting, values } = self.sweep();
+        let is_preset = setting.eq_ignore_ascii_case("preset");
+        if is_preset && has_links {
+            return Err(refuse(&"a preset would replace the links of the file or of --preset"));
+        }
         let with = |value: &String| {
             let mut description = base.clone();
-            let set = description.set(setting, value).map(|()| description);
-            set.map_err(|error| Exit::Usage.with(format_args!("--sweep: {error}")))
+            if is_preset {
+                description.set(&setting, value).map_err(|error| refuse(&error))?;
+            }
+            flags.apply(&mut description)?;
+            if !is_preset && self.sweep.is_some() {
+                description.set(&setting, value).map_err(|error| refuse(&error))?;
+            }
+            Ok(description)
         };
         values.iter().map(with).collect()
     }
 
+    /// Without one, it has no setting and one empty value.
+    fn sweep(&self) -> Sweep {
+        self.sweep.clone().unwrap_or(Sweep { values: vec![String::new()], ..Sweep::default() })
+    }
+
     pub(super) fn run(
         &self,
-        base: &Description,
+        descriptions: &[Description],
         plugins: &PluginArgs,
         stats_json: Option<&Path>,
         plot: Option<&Path>,
@@ -129,7 +154,7 @@ impl Args {
                 Exit::Usage.with("only one of the CSV and the JSON can go to standard output")
             );
         }
-        let (results, failure) = self.measure(base, plugins)?;
+        let (results, failure) = self.measure(descriptions, plugins)?;
         let text = if prints_csv { String::new() } else { results.to_text() };
         let reported = files::report(&text, stats_json, results.to_json());
         let csv = self
@@ -143,25 +168,35 @@ impl Args {
     /// The results, and the failure of the first flow whose connection died.
     fn measure(
         &self,
-        base: &Description,
+        descriptions: &[Description],
         plugins: &PluginArgs,
     ) -> Result<(Results, Result<(), Failure>), Failure> {
-        let (descriptions, seeds) = (self.descriptions(base)?, self.seeds.unwrap_or(1) as usize);
+        let (sweep, seeds) = (self.sweep(), self.seeds.unwrap_or(1) as usize);
         if descriptions.iter().map(|it| seeds * it.algorithms().len()).sum::<usize>() > MAX_RESULTS
         {
             return Err(Exit::Usage.with("seeds times values times flows may be at most a million"));
         }
-        let (runner, count) = (Runner::new(plugins, &descriptions)?, descriptions.len() * seeds);
+        let (runner, count) = (Runner::new(plugins, descriptions)?, descriptions.len() * seeds);
         let progress = ProgressBar::new(count as u64);
         let runs = on_all_cores(count, |index| {
-            let report = runner.run(&descriptions[index / seeds], (index % seeds) as u64)?.report;
+            let (value, later) = (index / seeds, (index % seeds) as u64);
+            let Outcome { report, controllers, .. } =
+                runner.run(&descriptions[value], later, &sweep.values[value])?;
             progress.inc(1);
-            let run = |flow: &FlowReport| Run {
+            if sweep.setting.eq_ignore_ascii_case("cc")
+                && controllers.iter().all(|it| it.plugin.is_some())
+            {
+                return Err(
+                    Exit::Usage.with("--sweep: cc has no effect, since a plugin is the controller")
+                );
+            }
+            let run = |(flow, controller): (&FlowReport, Controller)| Run {
                 seed: report.seed,
                 complete: flow.complete,
+                plugin_failed: controller.has_fallen_back,
                 values: MEASURES.map(|it| (it.of)(flow)),
             };
-            Ok::<_, Failure>((report.flows.iter().map(run).collect::<Vec<_>>(), check(&report)))
+            Ok((report.flows.iter().zip(controllers).map(run).collect::<Vec<_>>(), check(&report)))
         });
         progress.finish_and_clear();
         let (mut groups, mut failure) = (Vec::<Group>::new(), Ok(()));
@@ -181,9 +216,8 @@ impl Args {
                 .for_each(|(group, run)| group.runs.push(run));
             failure = failure.and(checked);
         }
-        let sweep =
-            self.sweep.clone().unwrap_or(Sweep { values: vec![String::new()], ..Sweep::default() });
-        Ok((Results { title: title(&base.scenario(), &sweep, seeds), sweep, groups }, failure))
+        let title = title(&descriptions[0].scenario(), &sweep, seeds);
+        Ok((Results { title, sweep, groups }, failure))
     }
 }
 

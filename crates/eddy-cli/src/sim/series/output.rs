@@ -16,9 +16,14 @@ const GOODPUT: usize = 1;
 const PLOTTED: usize = 3;
 
 impl Group {
-    /// A run without the measure is left out.
+    /// A run without the measure is left out. But one that did not finish while others did is the slowest
+    /// of all, and its latency counts as infinite.
     fn values(&self, measure: usize) -> impl Iterator<Item = f64> {
-        self.runs.iter().filter_map(move |run| run.values[measure])
+        let counts =
+            measure == LATENCY && self.runs.iter().any(|run| run.values[LATENCY].is_some());
+        self.runs
+            .iter()
+            .filter_map(move |run| run.values[measure].or(counts.then_some(f64::INFINITY)))
     }
 
     fn percentile(&self, measure: usize, percent: u8) -> Option<f64> {
@@ -38,6 +43,14 @@ impl Group {
     fn incomplete(&self) -> usize {
         self.runs.iter().filter(|run| !run.complete).count()
     }
+
+    fn plugin_failures(&self) -> usize {
+        self.runs.iter().filter(|run| run.plugin_failed).count()
+    }
+}
+
+fn shown(value: f64) -> String {
+    if value.is_finite() { short(value) } else { "unfinished".into() }
 }
 
 /// RFC 4180 §2.
@@ -65,12 +78,17 @@ impl Results {
             let mut rows =
                 vec![head.chain(PERCENTILES.map(|percent| format!("{percent} %"))).collect()];
             rows.extend(group.spreads().map(|(measure, count, mean, percentiles)| {
-                let start = [MEASURES[measure].title.into(), count.to_string(), short(mean)];
-                start.into_iter().chain(percentiles.map(short)).collect::<Vec<_>>()
+                let start = [MEASURES[measure].title.into(), count.to_string(), shown(mean)];
+                start.into_iter().chain(percentiles.map(shown)).collect::<Vec<_>>()
             }));
             text += &format!("\n{}", table(&rows, false));
             if let count @ 1.. = group.incomplete() {
                 text += &format!("{count} of {} runs did not complete.\n", group.runs.len());
+            }
+            if let count @ 1.. = group.plugin_failures() {
+                text += &format!(
+                    "In {count} of them a plugin failed, and the built-in algorithm took over.\n"
+                );
             }
         }
         text
@@ -85,6 +103,7 @@ impl Results {
                 "flow": group.flow,
                 "runs": group.runs.len(),
                 "incomplete": group.incomplete(),
+                "plugin_failures": group.plugin_failures(),
             });
             for (measure, count, mean, percentiles) in group.spreads() {
                 let all = PERCENTILES
@@ -103,7 +122,7 @@ impl Results {
 
     pub(super) fn to_csv(&self) -> String {
         let mut csv = format!(
-            "format,setting,value,seed,flow,complete,{}\n",
+            "format,setting,value,seed,flow,complete,{},plugin_failed\n",
             MEASURES.map(|it| it.key).join(",")
         );
         for group in &self.groups {
@@ -115,8 +134,8 @@ impl Results {
                     .map(|it| it.map(|it| format!("{it:.4}")).unwrap_or_default())
                     .join(",");
                 csv += &format!(
-                    "{CSV_FORMAT},{setting},{value},{},{},{},{values}\n",
-                    run.seed, group.flow, run.complete
+                    "{CSV_FORMAT},{setting},{value},{},{},{},{values},{}\n",
+                    run.seed, group.flow, run.complete, run.plugin_failed
                 );
             }
         }
@@ -151,6 +170,7 @@ impl Results {
             let line = |(flow, &(percent, _))| {
                 let own = self.groups.iter().filter(|group| group.flow == flow);
                 own.filter_map(|it| Some((it.value as f64, it.percentile(measure, percent)?)))
+                    .filter(|point| point.1.is_finite())
                     .collect()
             };
             let lines: Vec<Vec<_>> = series().map(line).collect();
