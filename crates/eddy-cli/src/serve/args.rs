@@ -90,6 +90,11 @@ impl Keys for Args {
     fn set(&mut self, value: Value<'_>) -> Result<bool, Failure> {
         match value.key() {
             "listen" => self.listen = value.list(|item| item.parse(str::parse))?,
+            "listen-http" if !value.is_set() => {
+                return Err(value.refuse(
+                    "give an address; without the key, only ACME has one, which it needs",
+                ));
+            }
             "listen-http" => self.listen_http = value.list(|item| item.parse(str::parse))?,
             "access-log" => {
                 let word = Some(value.text()?).filter(|it| access_log::keyword(it).is_some());

@@ -4,7 +4,7 @@ use super::access_log::AccessLog;
 use super::args::Args;
 use super::config::Config;
 use super::experiment;
-use crate::failure::Failure;
+use crate::failure::{Exit, Failure};
 use crate::files::print;
 
 pub(super) fn run(args: &Args, config: &Config) -> Result<(), Failure> {
@@ -21,6 +21,13 @@ pub(super) fn files(args: &Args, config: &Config) -> Result<(), Failure> {
     args.open_sites(config)?;
     args.credentials.check()?;
     args.acme.check()?;
+    let [https, plain] = args.addresses();
+    if let Some(both) =
+        plain.iter().find(|it| it.port() != 0 && https.contains(it) && !args.transports.no_tcp)
+    {
+        return Err(Exit::Usage
+            .with(format_args!("--listen-http cannot have {both}, where https is served")));
+    }
     args.fleet.load(&[])?;
     args.access_log().map_or(Ok(()), AccessLog::check)
 }

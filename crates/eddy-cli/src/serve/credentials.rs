@@ -29,8 +29,8 @@ pub(super) struct Credentials {
 #[derive(Debug)]
 struct Held {
     files: Files,
-    /// From ACME, by name.
-    obtained: BTreeMap<String, Identity>,
+    /// The names for ACME, each with its certificate if it has one yet.
+    obtained: BTreeMap<String, Option<Identity>>,
 }
 
 #[derive(Debug)]
@@ -114,12 +114,7 @@ impl Credentials {
 
     /// Whether a certificate that the operator has given is for this name.
     pub(super) fn has_file_for(&self, name: &str) -> bool {
-        let covers = |identity: &Identity| {
-            let own = ParsedCertificate::try_from(&identity.certificates()[0]).ok();
-            own.zip(name.try_into().ok())
-                .is_some_and(|(own, name)| verify_server_name(&own, &name).is_ok())
-        };
-        self.cacert.is_none() && self.held().files.identities.iter().any(covers)
+        self.cacert.is_none() && self.held().files.identities.iter().any(|it| covers(it, name))
     }
 
     /// Keeps those from ACME only for these `names`. A name without one gets what is `stored`.
@@ -131,39 +126,46 @@ impl Credentials {
         let mut held = self.held();
         let mut earlier = std::mem::take(&mut held.obtained);
         let keep =
-            |name: &String| Some((name.clone(), earlier.remove(name).or_else(|| stored(name))?));
-        held.obtained = names.iter().filter_map(keep).collect();
+            |name: &String| (name.clone(), earlier.remove(name).flatten().or_else(|| stored(name)));
+        held.obtained = names.iter().map(keep).collect();
         self.install(&held);
     }
 
     pub(super) fn add_obtained(&self, name: &str, identity: Identity) {
         let mut held = self.held();
-        held.obtained.insert(name.into(), identity);
-        self.install(&held);
+        if let Some(own) = held.obtained.get_mut(name) {
+            *own = Some(identity);
+            self.install(&held);
+        }
     }
 
     pub(super) fn validity_of_obtained(&self, name: &str) -> Option<RangeInclusive<SystemTime>> {
-        self.held().obtained.get(name).map(Identity::validity)
+        self.held().obtained.get(name)?.as_ref().map(Identity::validity)
     }
 
-    /// When each expires, by its file or its name.
+    /// When each expires, by its file or its name. For a name that has none yet, that was in 1970.
     pub(super) fn expiries(&self) -> Vec<(String, SystemTime)> {
-        let Held { files, obtained } = &*self.held();
+        let (Held { files, obtained }, end) = (&*self.held(), |it: &Identity| *it.validity().end());
         let paths = files.args.cert.iter().chain(&self.cacert).map(|it| it.display().to_string());
-        let all = paths
-            .zip(&files.identities)
-            .chain(obtained.iter().map(|(name, it)| (name.clone(), it)));
-        all.map(|(name, identity)| (name, *identity.validity().end())).collect()
+        let by_name = obtained
+            .iter()
+            .map(|(name, it)| (name.clone(), it.as_ref().map_or(SystemTime::UNIX_EPOCH, end)));
+        paths.zip(files.identities.iter().map(end)).chain(by_name).collect()
     }
 
     /// A client that sends no name, or an unknown one, gets the first, which so is never one from ACME.
     /// The first for a name wins, so the generated one must not have those names.
     fn install(&self, Held { files, obtained }: &Held) {
-        let all = files.identities.iter().chain(obtained.values());
+        let all = files.identities.iter().chain(obtained.values().flatten());
         self.certificates.replace(all).unwrap_or_else(note);
     }
 
     fn held(&self) -> MutexGuard<'_, Held> {
         self.held.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+pub(super) fn covers(identity: &Identity, name: &str) -> bool {
+    let own = ParsedCertificate::try_from(&identity.certificates()[0]).ok();
+    own.zip(name.try_into().ok()).is_some_and(|(own, name)| verify_server_name(&own, &name).is_ok())
 }

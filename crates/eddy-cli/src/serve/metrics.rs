@@ -50,7 +50,7 @@ fn try_start(address: SocketAddr) -> io::Result<SocketAddr> {
     metrics::describe_gauge!(EXPIRY, "When a certificate expires, in seconds since 1970");
 
     let scraped = recorder.clone();
-    let server = PlainHttp::new(MAX_CONNECTIONS, move |request| answer(request, &scraped))?;
+    let mut server = PlainHttp::new(MAX_CONNECTIONS, move |request| answer(request, &scraped));
     let bound = server.listen(address)?;
     let upkeep = async move {
         loop {

@@ -77,7 +77,7 @@ fn start(args: &Args, config: &Arc<Config>, hangups: Option<Hangups>) -> Result<
     let names = reload::names(config, &addresses, args.acme.is_on());
     let credentials = Credentials::load(&args.credentials, &names)?;
     let acme = args.acme.is_on().then(|| Acme::new(&args.acme, &credentials)).transpose()?;
-    acme.as_ref().inspect(|acme| acme.manage(names.others.clone()));
+    acme.as_ref().inspect(|acme| acme.manage(names.others.clone(), true));
     let mut fleet = args.fleet.load(&addresses)?;
     let settings = server_config(&credentials, fleet.secrets.as_ref(), args)?;
     if !config.arms.is_empty() {

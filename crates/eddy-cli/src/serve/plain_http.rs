@@ -26,7 +26,7 @@ const PAUSE: Duration = Duration::from_millis(100);
 type Answer = Arc<dyn Fn(&Request<Incoming>) -> Response<String> + Send + Sync>;
 
 pub(super) struct PlainHttp {
-    runtime: tokio::runtime::Runtime,
+    listeners: Vec<std::net::TcpListener>,
     /// For each address. One more ends the oldest, so that idle clients lock nobody out.
     max_connections: usize,
     answer: Answer,
@@ -36,32 +36,47 @@ impl PlainHttp {
     pub(super) fn new(
         max_connections: usize,
         answer: impl Fn(&Request<Incoming>) -> Response<String> + Send + Sync + 'static,
-    ) -> io::Result<Self> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        Ok(Self { runtime, max_connections, answer: Arc::new(answer) })
+    ) -> Self {
+        Self { listeners: Vec::new(), max_connections, answer: Arc::new(answer) }
     }
 
-    pub(super) fn listen(&self, address: SocketAddr) -> io::Result<SocketAddr> {
-        let (listener, _inside) = (std::net::TcpListener::bind(address)?, self.runtime.enter());
-        listener.set_nonblocking(true)?;
-        let bound = listener.local_addr()?;
-        tokio::spawn(accept(
-            TcpListener::from_std(listener)?,
-            self.max_connections,
-            self.answer.clone(),
-        ));
-        Ok(bound)
+    pub(super) fn listen(&mut self, address: SocketAddr) -> io::Result<SocketAddr> {
+        let listener = std::net::TcpListener::bind(address)?;
+        let bound = listener.set_nonblocking(true).and_then(|()| listener.local_addr());
+        self.listeners.push(listener);
+        bound
     }
 
-    /// Begins to answer, with `work` beside that.
+    /// Begins to answer, with `work` beside that. The runtime is made on the new thread, since the caller
+    /// may be in another one.
     pub(super) fn start(
         self,
         name: &str,
         work: impl Future<Output = ()> + Send + 'static,
     ) -> io::Result<()> {
-        self.runtime.spawn(work);
-        let run = move || self.runtime.block_on(std::future::pending::<()>());
-        std::thread::Builder::new().name(name.into()).spawn(run).map(drop)
+        let (report, started) = std::sync::mpsc::channel();
+        std::thread::Builder::new().name(name.into()).spawn(move || match self.into_runtime() {
+            Ok(runtime) => runtime.block_on(async {
+                _ = report.send(Ok(()));
+                work.await;
+                std::future::pending().await
+            }),
+            Err(error) => _ = report.send(Err(error)),
+        })?;
+        started.recv().map_err(io::Error::other)?
+    }
+
+    fn into_runtime(self) -> io::Result<tokio::runtime::Runtime> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        for listener in self.listeners {
+            let _inside = runtime.enter();
+            tokio::spawn(accept(
+                TcpListener::from_std(listener)?,
+                self.max_connections,
+                self.answer.clone(),
+            ));
+        }
+        Ok(runtime)
     }
 }
 

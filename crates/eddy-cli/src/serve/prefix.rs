@@ -28,14 +28,34 @@ impl Prefix {
         let mut segments = path.split('/').skip(1).map(percent_decode_str);
         self.0.iter().all(|own| segments.next().is_some_and(|it| it.eq(own.iter().copied())))
     }
+
+    /// Whether the path is under this prefix only in a loose reading, as `//api/x` and `/api%2fx` are. Such
+    /// a path would reach a file or another application in place of this prefix's.
+    pub(super) fn is_evaded_by(&self, path: &str) -> bool {
+        let decoded = std::borrow::Cow::from(percent_decode_str(path));
+        !self.matches(path)
+            && loose_segments(&decoded).take(self.0.len()).eq(self.0.iter().map(Vec::as_slice))
+    }
+}
+
+impl std::fmt::Display for Prefix {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let segments =
+            self.0.iter().map(|it| String::from_utf8_lossy(it).escape_debug().to_string());
+        write!(f, "/{}", segments.collect::<Vec<_>>().join("/"))
+    }
+}
+
+/// The segments of a decoded path as a file system sees them, on Windows too.
+fn loose_segments(decoded: &[u8]) -> impl Iterator<Item = &[u8]> {
+    decoded.split(|&byte| byte == b'/' || byte == b'\\').filter(|segment| !segment.is_empty())
 }
 
 /// Whether some application could take a segment for `.` or `..`, and so leave its prefix. Some decode
 /// `%2F` first, some take `\` for a slash, and servlets drop what follows `;`. Browsers send none such.
 pub(super) fn has_dot_segment(path: &str) -> bool {
     let decoded = std::borrow::Cow::from(percent_decode_str(path));
-    let mut segments = decoded.split(|&byte| byte == b'/' || byte == b'\\');
-    segments
+    loose_segments(&decoded)
         .any(|it| matches!(it, [b'.'] | [b'.', b'.'] | [b'.', b';', ..] | [b'.', b'.', b';', ..]))
 }
 

@@ -23,13 +23,12 @@ pub(super) fn start(
         return Ok(Vec::new());
     }
     let challenges = acme.as_ref().map(Acme::challenges).unwrap_or_default();
-    let server =
+    let mut server =
         PlainHttp::new(MAX_CONNECTIONS, move |it| answer(it, https_port, &router, &challenges));
-    let server = server.map_err(no_thread)?;
     let listen = |&address| {
         server.listen(address).map_err(|error| {
             let failure = Exit::Local.with(format_args!("cannot listen on {address}: {error}"));
-            failure.advise("choose another address for plain HTTP with --listen-http")
+            failure.advise("free the port, run with the right to bind it, or change --listen-http")
         })
     };
     let bound = addresses.iter().map(listen).collect::<Result<_, _>>()?;

@@ -154,7 +154,7 @@ impl Reloader {
         } else if self.credentials.cacert().is_some() && !config.sites.is_empty() {
             self.credentials.regenerate(&names)?;
         }
-        self.acme.as_ref().inspect(|acme| acme.manage(names.others));
+        self.acme.as_ref().inspect(|acme| acme.manage(names.others, args.acme.is_on()));
         self.router.replace(sites);
         self.experiment.replace(arms);
         if let Some((running, new)) = self.secrets.as_ref().zip(secrets) {

@@ -66,8 +66,12 @@ impl Service<Request<RequestBody>> for Router {
 
 fn answer(site: &Site, request: Request<RequestBody>) -> Answer {
     let path = request.uri().path();
-    // An application that has only a part of a site must not be asked for the rest.
-    if site.upstreams.iter().any(|(prefix, _)| prefix.segments() > 0) && has_dot_segment(path) {
+    let mut prefixes =
+        site.upstreams.iter().map(|(prefix, _)| prefix).filter(|it| it.segments() > 0);
+    // Whoever gets the request must not be able to read the path as that of another part of the site.
+    if prefixes.clone().next().is_some()
+        && (has_dot_segment(path) || prefixes.any(|it| it.is_evaded_by(path)))
+    {
         return refuse(StatusCode::BAD_REQUEST);
     }
     match (site.upstreams.iter().find(|(prefix, _)| prefix.matches(path)), &site.files) {

@@ -68,7 +68,7 @@ impl Folder {
 impl Keys for Folder {
     fn set(&mut self, value: Value<'_>) -> Result<bool, Failure> {
         match value.key() {
-            "fallback" => self.fallback = Some(value.text()?.replace('\\', "/")),
+            "fallback" => self.fallback = Some(value.no_boolean()?.text()?.replace('\\', "/")),
             "listing" => self.listing = value.flag()?,
             "dot-files" => self.dot_files = value.flag()?,
             _ => return Ok(false),
@@ -84,6 +84,9 @@ impl Keys for SiteArgs {
             "copy-folders" => self.copy_folders = value.flag()?,
             "owner-only-files" => self.owner_only_files = value.flag()?,
             "no-precompressed" => self.no_precompressed = value.flag()?,
+            "proxy" if value.table().is_some() => {
+                return Err(value.refuse("expected one URL; prefixes go into a [[site]]"));
+            }
             "proxy" => self.proxy = Some(upstream(value)?),
             "proxy-timeout" => self.proxy_timeout = Some(value.parse(seconds_or_never)?),
             "proxy-max-spool" => self.proxy_max_spool = Some(value.parse(size_or_unlimited)?),
@@ -96,7 +99,7 @@ impl Keys for SiteArgs {
 
 /// The path of a socket starts from the file's folder, as any other does.
 pub(super) fn upstream(value: Value<'_>) -> Result<Proxy, Failure> {
-    let proxy = value.parse(Proxy::new)?;
+    let proxy = value.no_boolean()?.parse(Proxy::new)?;
     match proxy.to_string().split_once(':').filter(|(scheme, _)| scheme.ends_with("unix")) {
         Some((scheme, path)) => {
             value.parse(|_| Proxy::new(&format!("{scheme}:{}", value.resolve(path).display())))
@@ -157,10 +160,11 @@ impl SiteArgs {
         let Some(page) = folder.fallback.as_deref().map(|it| it.trim_start_matches('/')) else {
             return Ok(ServeCopies::new(files));
         };
-        if !dir.join(page).is_file() {
-            let failure =
-                Failure::file("find the fallback", &dir.join(page), "there is no such file");
-            return Err(failure.advise("its path starts from the folder that is served"));
+        if !dir.join(page).is_file() || !files.serves(page) {
+            let cause = format!("--fallback {page} is no file that is served");
+            return Err(Exit::Local.with(cause).advise(
+                "its path starts from the site's folder, and others must be able to read it",
+            ));
         }
         Ok(ServeCopies::new(files.fallback(page)))
     }
@@ -186,7 +190,10 @@ pub(super) struct Site {
 impl fmt::Display for Site {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let folder = self.files.iter().map(|(folder, _)| folder.display().to_string());
-        let proxies = self.upstreams.iter().map(|(_, proxy)| format!("the application on {proxy}"));
+        let proxies = self.upstreams.iter().map(|(prefix, proxy)| match prefix.segments() {
+            0 => format!("the application on {proxy}"),
+            _ => format!("{prefix} from {proxy}"),
+        });
         f.write_str(&folder.chain(proxies).collect::<Vec<_>>().join(" and "))
     }
 }

@@ -17,7 +17,9 @@ const SITES: &str = r#"
 names = ["A.test.", "bücher.test"]
 dir = "www"
 fallback = "hello.txt"
-headers = { cache-control = "max-age=9", link = ["<a>", "<b>"] }
+headers = { cache-control = "max-age=9", link = ["<a>", """
+    <b>
+"""] }
 proxy = { "/api" = "unix:api.sock", "/api/v2/" = "unix:v2.sock" }
 
 [[site]]
@@ -80,7 +82,10 @@ fn a_name_and_a_path_reach_only_what_they_should() {
         ("a.test", "/api/v2x?a=/../b", "200 api /api/v2x?a=/../b"),
         ("a.test", "/api/v2/x", "200 v2 /api/v2/x"),
         ("a.test", "/apix", "200 hello"),
-        ("a.test", "/api%2fx", "200 hello"),
+        ("a.test", "/api%2fx", "400 "),
+        ("a.test", "//api/x", "400 "),
+        ("a.test", "/api//v2/x", "400 "),
+        ("a.test", "/api/a%2fb//c", "200 api /api/a%2fb//c"),
         ("a.test", "/api/../secret.txt", "400 "),
         ("a.test", "/api/%2e%2e/secret", "400 "),
         ("a.test", "/api/v2/..;/secret", "400 "),
@@ -131,7 +136,7 @@ fn a_reload_adds_and_removes_names_and_the_certificate_follows() {
 
 #[test]
 fn plain_http_is_redirected_for_the_sites_names() {
-    let (_home, server) = start("listen-http = '127.0.0.1:0'");
+    let (home, server) = start("listen-http = '127.0.0.1:0'");
     let plain = server.banner.split_once("http://").unwrap().1.split('/').next().unwrap();
     let head = |host| exchange(TcpStream::connect(plain).unwrap(), host, "//a/b?c").0;
     let location = format!(
@@ -140,6 +145,8 @@ fn plain_http_is_redirected_for_the_sites_names() {
     );
     assert!(head("b.test:80").contains(" 308 ") && head("b.test:80").contains(&location));
     assert!(head("c.test").contains(" 421 ") && !head("c.test").contains("location"));
+    let second = home.run(&format!("serve www --listen 0 --listen-http {plain}"));
+    fails(second, 1, &["cannot listen on", "--listen-http"]);
 }
 
 #[test]
@@ -182,7 +189,7 @@ fn a_mistake_in_a_site_is_named_with_its_line() {
         (site("acme-email = 'a@b'"), 2, ":4: acme-email is for the whole server"),
         (site("headers = { content-length = 1 }"), 2, ":4: content-length: the server sets"),
         (site("headers = { 'a b' = 1 }"), 2, ":4: a b: this is no name"),
-        (site("headers = { a = \"b\\r\\nc: d\" }"), 2, "has a control character"),
+        (site("headers = { a = \"b\\u0001\" }"), 2, "has a control character"),
         (site("proxy = { api = ':1' }"), 2, ":4: api: expected the start of a path"),
         (site("proxy = { '/a' = ':1', '/a/' = ':2' }"), 2, "has an upstream already"),
         (
@@ -191,7 +198,12 @@ fn a_mistake_in_a_site_is_named_with_its_line() {
             ":4: /a: \"http://b/c\" is not valid: give no path",
         ),
         (site("proxy = ':1'"), 2, "no request would reach dir"),
-        (site("fallback = 'www/hello.txt'"), 1, "its path starts from the folder"),
+        (site("fallback = 'www/hello.txt'"), 1, ":4: --fallback www/hello.txt is no file"),
+        (site("fallback = '../eddy.toml'"), 1, ":4: --fallback ../eddy.toml is no file"),
+        (site("headers = { a = false }"), 2, ":4: a: expected a text"),
+        ("dir = 'www'\nproxy = false".into(), 2, ":2: proxy: expected a text"),
+        ("proxy = { '/a' = ':1' }".into(), 2, "prefixes go into a [[site]]"),
+        ("dir = 'www'\nlisten = 8443\nlisten-http = 8443".into(), 2, ":3: --listen-http cannot"),
         (
             format!("dir = 'www'\n{}", site("")),
             2,

@@ -18,6 +18,7 @@ mod respond;
 mod root;
 mod secrets;
 mod source;
+mod verified;
 mod version;
 mod watch;
 
@@ -121,7 +122,8 @@ impl ServeFiles {
     }
 
     /// Whether a client that accepts the coding gets `NAME.br`, `NAME.zst` or `NAME.gz` for `NAME`.
-    /// The original must exist, and be at most 2 s newer. The default is false.
+    /// Each version of such a file is first decompressed and compared with `NAME`, which may have up to
+    /// 64 MiB. The default is false.
     #[must_use]
     pub fn precompressed(mut self, serve: bool) -> Self {
         Arc::make_mut(&mut self.root).precompressed = serve;

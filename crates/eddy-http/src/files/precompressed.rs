@@ -1,7 +1,6 @@
 //! Files that were compressed ahead of time, and lie beside their original (RFC 9110 §12.5.3).
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use http::{HeaderMap, header};
 
@@ -10,9 +9,6 @@ use crate::hop;
 
 /// Each coding with the end of its files' names, in the order in which they are preferred.
 const CODINGS: [(&str, &str); 3] = [("br", ".br"), ("zstd", ".zst"), ("gzip", ".gz")];
-/// A file that is older than its original by more than this is of an earlier version. A copy or a
-/// checkout writes the two in any order, and some file systems keep only even seconds.
-const TOLERANCE: Duration = Duration::from_secs(2);
 
 /// The codings that a client accepts, the best first.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -36,11 +32,9 @@ impl Accepted {
         name: &Path,
         original: &Found,
     ) -> Option<(&'static str, Found)> {
-        let oldest = original.sample.version.modified.and_then(|it| it.checked_sub(TOLERANCE));
         self.0.iter().find_map(|&(coding, end)| match view.open(&with_end(name, end)) {
             Ok(Entry::File(found)) => {
-                let version = found.sample.version;
-                (version.length > 0 && version.modified >= oldest).then_some((coding, found))
+                view.root.verified.is_same(original, coding, &found).then_some((coding, found))
             }
             _ => None,
         })

@@ -138,6 +138,7 @@ async fn a_new_file_is_hidden_neither_by_its_open_original_nor_by_the_fallback()
     assert_eq!(folder.summary("/new", &[]).await, "200 <p>");
     fs::write(folder.root.join("new"), "new").unwrap();
     assert_eq!(folder.summary("/new", &[]).await, "200 new");
-    fs::write(folder.root.join("sub/index.html.gz"), "small").unwrap();
-    assert_eq!(folder.summary(PATH, &[("accept-encoding", "gzip")]).await, "200 small");
+    let gzip = b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\x03\xb3\x29\xb0\x03\x00\xbb\xa1\x6e\x3c\x03\x00\x00\x00";
+    fs::write(folder.root.join("sub/index.html.gz"), gzip).unwrap();
+    assert_eq!(folder.get(PATH, &[("accept-encoding", "gzip")]).await.1, gzip[..]);
 }

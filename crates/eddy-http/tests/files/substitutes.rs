@@ -1,17 +1,23 @@
 //! Answers with another file than was asked for: a compressed one, the fallback, or the page for 404.
 
 use std::fs::{self, File};
-use std::time::{Duration, SystemTime};
 
 use crate::Folder;
 
 const ALL: (&str, &str) = ("accept-encoding", "gzip, deflate, br, zstd");
 
+/// What brotli, zstd and gzip make of the ten digits.
+const CODED: [(&str, &str, &[u8]); 3] = [
+    ("br", "br", b"\x8f\x04\x80\x30\x31\x32\x33\x34\x35\x36\x37\x38\x39\x03"),
+    ("zstd", "zst", b"\x28\xb5\x2f\xfd\x04\x58\x51\x00\x00\x30\x31\x32\x33\x34\x35\x36\x37\x38\x39\xe7\x67\x18\xa8"),
+    ("gzip", "gz", b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\x03\x33\x30\x34\x32\x36\x31\x35\x33\xb7\xb0\x04\x00\xc6\xc7\x84\xa6\x0a\x00\x00\x00"),
+];
+
 fn compressed() -> Folder {
     let mut folder = Folder::new();
     folder.service = folder.service.precompressed(true);
-    for (end, text) in [("br", "as br"), ("zst", "as zstd"), ("gz", "as gzip")] {
-        fs::write(folder.root.join(format!("digits.txt.{end}")), text).unwrap();
+    for (_, end, bytes) in CODED {
+        fs::write(folder.root.join(format!("digits.txt.{end}")), bytes).unwrap();
     }
     folder
 }
@@ -19,18 +25,18 @@ fn compressed() -> Folder {
 #[tokio::test]
 async fn each_coding_is_a_representation_of_its_own() {
     let (folder, mut tags) = (compressed(), Vec::new());
-    for coding in ["br", "zstd", "gzip"] {
+    for (coding, _, bytes) in CODED {
         let accept = ("accept-encoding", coding);
         let (head, body) = folder.get("/digits.txt", &[accept]).await;
-        assert_eq!(body, format!("as {coding}"));
+        assert_eq!(body, bytes);
         let fields = ["content-encoding", "content-type", "vary"].map(|it| &head.headers[it]);
         assert_eq!(fields, [coding, "text/plain; charset=utf-8", "accept-encoding"]);
 
         let (tag, range) = (head.headers["etag"].to_str().unwrap(), ("range", "bytes=3-"));
         let (known, _) = folder.get("/digits.txt", &[accept, ("if-none-match", tag)]).await;
         assert!(known.status == 304 && known.headers["vary"] == "accept-encoding");
-        let part = folder.summary("/digits.txt", &[accept, range, ("if-range", tag)]).await;
-        assert_eq!(part, format!("206 {coding}"));
+        let (part, rest) = folder.get("/digits.txt", &[accept, range, ("if-range", tag)]).await;
+        assert!(part.status == 206 && rest == bytes[3..]);
         let date = ("if-range", head.headers["last-modified"].to_str().unwrap());
         for stale in [("if-range", tag), date, ("if-none-match", tag)] {
             let range = (stale.0 == "if-range").then_some(range);
@@ -54,13 +60,19 @@ async fn each_coding_is_a_representation_of_its_own() {
 }
 
 #[tokio::test]
-async fn a_compressed_file_counts_only_if_it_is_fresh_and_its_original_is_served() {
+async fn a_compressed_file_counts_only_if_it_has_its_originals_content() {
     let folder = compressed();
-    let old = File::options().write(true).open(folder.root.join("digits.txt.br")).unwrap();
-    old.set_modified(SystemTime::now() - Duration::from_secs(60)).unwrap();
-    fs::remove_file(folder.root.join("digits.txt.zst")).unwrap();
-    std::os::unix::fs::symlink("../root-secret/key", folder.root.join("digits.txt.zst")).unwrap();
-    assert_eq!(folder.summary("/digits.txt", &[ALL]).await, "200 as gzip");
+    let (original, gzip) = (folder.root.join("digits.txt"), CODED[2].2);
+    let date = original.metadata().unwrap().modified().unwrap();
+    for text in ["0123456789", "012345678", "0123456789a", "9123456789", "", "0123456789"] {
+        fs::write(&original, text).unwrap();
+        File::open(&original).unwrap().set_modified(date).unwrap();
+        let expected = if text == "0123456789" { CODED[0].2 } else { text.as_bytes() };
+        assert_eq!(folder.get("/digits.txt", &[ALL]).await.1, expected);
+    }
+    fs::write(folder.root.join("digits.txt.br"), &CODED[0].2[..9]).unwrap();
+    fs::write(folder.root.join("digits.txt.zst"), CODED[1].2.repeat(2)).unwrap();
+    assert_eq!(folder.get("/digits.txt", &[ALL]).await.1, gzip);
 
     let key = eddy_quic::tls::Identity::self_signed(&["a"]).unwrap().key_pem();
     fs::write(folder.root.join("digits.txt"), key).unwrap();

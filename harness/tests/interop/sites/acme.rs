@@ -95,7 +95,11 @@ fn a_certificate_is_obtained_renewed_and_kept_through_a_failure_and_a_restart() 
         let server = serve(home, CONFIG)?;
         assert_eq!(curl(home, "--cacert root.pem --http3-only https://site.example/")?, "hello");
         let metric = r#"eddy_certificate_expiry_timestamp_seconds{certificate="site.example"} "#;
-        assert!(curl(home, "http://127.0.0.1:9464/metrics")?.contains(metric));
+        let metrics = curl(home, "http://127.0.0.1:9464/metrics")?;
+        assert!(
+            metrics.contains(metric) && metrics.contains("\"blocked.example\"} 0\n"),
+            "{metrics}"
+        );
         assert!(!server.log().contains("for site.example"), "{}", server.log());
         Ok(())
     })

@@ -13,6 +13,7 @@ use std::time::{Duration, SystemTime};
 use eddy_quic::tls::{self, Trust};
 use http::Uri;
 use tokio::sync::watch;
+use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use self::order::Authority;
@@ -27,7 +28,6 @@ const LETS_ENCRYPT: &str = "https://acme-v02.api.letsencrypt.org/directory";
 const RETRIES: [Duration; 2] = [Duration::from_secs(5), Duration::from_secs(3 * 3600)];
 /// Certificates age by the system's clock, which may jump, so no sleep is longer.
 const MAX_SLEEP: Duration = Duration::from_secs(60);
-const ORDER_TIMEOUT: Duration = Duration::from_secs(180);
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Certificates by ACME, for the sites of a configuration file")]
@@ -44,13 +44,16 @@ pub(super) struct AcmeArgs {
     /// Trust the certificates in FILE for that URL, instead of the system's
     #[arg(long, value_name = "FILE")]
     acme_cacert: Option<PathBuf>,
+    /// Whether the file says `acme = false`.
+    #[arg(skip)]
+    is_off: bool,
 }
 
 impl Keys for AcmeArgs {
     fn set(&mut self, value: Value<'_>) -> Result<bool, Failure> {
         match value.key() {
             "acme-email" => self.acme_email = Some(value.parse(email)?),
-            "acme" => self.acme = value.flag()?,
+            "acme" => (self.acme, self.is_off) = (value.flag()?, !value.flag()?),
             "acme-directory" => self.acme_directory = value.parse(eddy_http::parse_url)?,
             "acme-cacert" => self.acme_cacert = Some(value.path()?),
             _ => return Ok(false),
@@ -61,7 +64,8 @@ impl Keys for AcmeArgs {
 
 fn email(text: &str) -> Result<String, &'static str> {
     let address = text.trim().trim_start_matches("mailto:");
-    let is_one = address.matches('@').count() == 1 && !address.contains([' ', ',', ';', '<']);
+    let is_one = matches!(Vec::from_iter(address.split('@'))[..], [user, host] if !user.is_empty() && !host.is_empty())
+        && !address.contains([' ', ',', ';', '<']);
     is_one.then(|| address.into()).ok_or("expected one e-mail address, such as you@example.org")
 }
 
@@ -74,11 +78,15 @@ pub(super) fn is_public(name: &str) -> bool {
 
 impl AcmeArgs {
     pub(super) fn is_on(&self) -> bool {
-        self.acme || self.acme_email.is_some()
+        self.acme || self.acme_email.is_some() && !self.is_off
     }
 
     pub(super) fn check(&self) -> Result<(), Failure> {
-        self.is_on().then(|| self.authority()).transpose().map(drop)
+        if self.is_on() {
+            self.authority()?;
+            AcmeStore::of(&self.acme_directory)?.check()?;
+        }
+        Ok(())
     }
 
     fn authority(&self) -> Result<Authority, Failure> {
@@ -99,16 +107,10 @@ pub(super) struct Acme {
     names: watch::Sender<Vec<String>>,
 }
 
-/// When a name may be ordered again, and how long the wait before that is.
-#[derive(Clone, Copy)]
-struct Pause {
-    until: SystemTime,
-    after_failure: Duration,
-}
-
 impl Acme {
     pub(super) fn new(args: &AcmeArgs, credentials: &Credentials) -> Result<Self, Failure> {
-        let (authority, store) = (args.authority()?.into(), AcmeStore::open(&args.acme_directory)?);
+        let (authority, store) = (args.authority()?.into(), AcmeStore::of(&args.acme_directory)?);
+        store.check()?;
         Ok(Self {
             authority,
             store,
@@ -122,66 +124,90 @@ impl Acme {
     }
 
     /// Keeps certificates for these names from now on, unless a file has one. Those that are stored are
-    /// in use when this returns. This blocks.
-    pub(super) fn manage(&self, mut names: Vec<String>) {
-        names.retain(|name| !self.credentials.has_file_for(name));
+    /// in use when this returns. Without the operator's agreement it takes on no new name. This blocks.
+    pub(super) fn manage(&self, mut names: Vec<String>, is_agreed: bool) {
+        names.retain(|name| {
+            !self.credentials.has_file_for(name)
+                && (is_agreed || self.names.borrow().contains(name))
+        });
         self.credentials.keep_obtained(&names, |name| self.store.certificate(name));
         self.names.send_replace(names);
     }
 
-    /// A reload lets every name be tried at once.
+    /// Runs a task for each name.
     pub(super) async fn run(self) {
-        let (mut names, mut pauses) = (self.names.subscribe(), HashMap::new());
+        let (mut names, mut tasks) = (self.names.subscribe(), HashMap::<_, JoinSet<()>>::new());
         loop {
-            let (mut next, current) =
-                (SystemTime::now() + MAX_SLEEP, names.borrow_and_update().clone());
+            let current = names.borrow_and_update().clone();
+            tasks.retain(|name, _| current.contains(name));
             for name in current {
-                if self.due(&name, pauses.get(&name)) <= SystemTime::now() {
-                    let pause = self.renew(&name, pauses.get(&name).copied()).await;
-                    pauses.insert(name.clone(), pause);
-                }
-                next = next.min(self.due(&name, pauses.get(&name)));
+                tasks
+                    .entry(name.clone())
+                    .or_insert_with(|| JoinSet::from_iter([self.clone().keep(name)]));
             }
-            let sleep = next.duration_since(SystemTime::now()).unwrap_or_default();
-            if timeout(sleep, names.changed()).await.is_ok() {
-                pauses.clear();
-            }
+            _ = names.changed().await;
         }
     }
 
-    fn due(&self, name: &str, pause: Option<&Pause>) -> SystemTime {
-        let renewal =
-            self.credentials.validity_of_obtained(name).map(|it| *it.end() - third_of(&it));
-        renewal.max(pause.map(|pause| pause.until)).unwrap_or(SystemTime::UNIX_EPOCH)
+    async fn keep(self, name: String) {
+        let (mut reloads, mut retry) = (self.names.subscribe(), RETRIES[0]);
+        loop {
+            if self.is_due(&name) {
+                self.adopt_stored(&name);
+            }
+            let wait = if !self.is_due(&name) {
+                self.time_to_renewal(&name).min(MAX_SLEEP)
+            } else if self.renew(&name, retry).await {
+                retry = RETRIES[0];
+                // With a wrong clock the new one could seem due at once.
+                if self.is_due(&name) { RETRIES[1] } else { Duration::ZERO }
+            } else {
+                let longer = RETRIES[1].min(4 * retry);
+                std::mem::replace(&mut retry, longer)
+            };
+            _ = timeout(wait, reloads.changed()).await;
+        }
     }
 
-    async fn renew(&self, name: &str, last: Option<Pause>) -> Pause {
-        let ordered = timeout(ORDER_TIMEOUT, self.authority.order(name, &self.store)).await;
-        let (wait, after_failure) = match ordered
-            .unwrap_or_else(|_| Err("the authority is too slow".into()))
+    /// Another server with the same store may have renewed the certificate.
+    fn adopt_stored(&self, name: &str) {
+        let own = self.credentials.validity_of_obtained(name).map(|it| *it.end());
+        if let Some(stored) =
+            self.store.certificate(name).filter(|it| Some(*it.validity().end()) > own)
         {
+            self.credentials.add_obtained(name, stored);
+        }
+    }
+
+    fn time_to_renewal(&self, name: &str) -> Duration {
+        let renewal =
+            self.credentials.validity_of_obtained(name).map(|it| *it.end() - third_of(&it));
+        renewal.and_then(|it| it.duration_since(SystemTime::now()).ok()).unwrap_or_default()
+    }
+
+    fn is_due(&self, name: &str) -> bool {
+        self.time_to_renewal(name).is_zero()
+    }
+
+    /// Returns whether there is a new certificate, and says so.
+    async fn renew(&self, name: &str, retry: Duration) -> bool {
+        match self.authority.order(name, &self.store).await {
             Ok(identity) => {
-                let validity = identity.validity();
+                let end = httpdate::fmt_http_date(*identity.validity().end());
                 self.store.save_certificate(name, &identity).unwrap_or_else(note);
                 self.credentials.add_obtained(name, identity);
-                let end = httpdate::fmt_http_date(*validity.end());
                 note(format_args!("obtained a certificate for {name}, which expires on {end}"));
-                // With a wrong clock the new one could seem due at once.
-                (RETRIES[0].max(third_of(&validity)), RETRIES[0])
+                true
             }
             Err(cause) => {
-                let wait = last.map_or(RETRIES[0], |last| last.after_failure);
-                let has_old = self.credentials.validity_of_obtained(name).is_some();
-                let verb = if has_old {
-                    "renew the certificate, which stays in use,"
-                } else {
-                    "obtain a certificate"
+                let verb = match self.credentials.validity_of_obtained(name) {
+                    Some(_) => "renew the certificate, which stays in use,",
+                    None => "obtain a certificate",
                 };
-                note(format_args!("cannot {verb} for {name}: {cause}; trying again in {wait:?}"));
-                (wait, RETRIES[1].min(4 * wait))
+                note(format_args!("cannot {verb} for {name}: {cause}; trying again in {retry:?}"));
+                false
             }
-        };
-        Pause { until: SystemTime::now() + wait, after_failure }
+        }
     }
 }
 

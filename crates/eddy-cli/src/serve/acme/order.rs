@@ -1,6 +1,7 @@
 //! One order: the account, the http-01 challenge (RFC 8555 §8.3) and the certificate.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -15,26 +16,42 @@ use instant_acme::{
     Identifier, NewAccount, NewOrder, Order, OrderStatus, RetryPolicy,
 };
 
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+
 use super::store::{AcmeStore, StoredAccount};
 
+const ORDERS_AT_ONCE: usize = 16;
+const TIMEOUT: Duration = Duration::from_secs(120);
 const MAX_RESPONSE: usize = 1 << 20;
 const POLLING: RetryPolicy = RetryPolicy::new().backoff(1.5).timeout(Duration::from_secs(80));
 /// RFC 8555 §6.7.
 const UNKNOWN_ACCOUNT: &str = "urn:ietf:params:acme:error:accountDoesNotExist";
 
-/// The token of the last challenge, and its key authorization. Orders run one after another.
+/// The key authorization of each challenge under way, by its token.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Challenges(Arc<Mutex<Option<(String, String)>>>);
+pub(crate) struct Challenges(Arc<Mutex<HashMap<String, Weak<str>>>>);
 
 impl Challenges {
     pub(crate) fn answer(&self, path: &str) -> Option<String> {
-        let asked = path.strip_prefix("/.well-known/acme-challenge/")?;
-        let current = self.0.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        current.filter(|(token, _)| token == asked).map(|(_, proof)| proof)
+        let token = path.strip_prefix("/.well-known/acme-challenge/")?;
+        Some(
+            self.0
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .get(token)?
+                .upgrade()?
+                .to_string(),
+        )
     }
 
-    fn set(&self, token: &str, proof: &str) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some((token.into(), proof.into()));
+    /// The challenge is answered for as long as the result is held.
+    fn add(&self, token: &str, proof: &str) -> Arc<str> {
+        let (proof, mut all) =
+            (proof.into(), self.0.lock().unwrap_or_else(PoisonError::into_inner));
+        all.retain(|_, it| it.strong_count() > 0);
+        all.insert(token.into(), Arc::downgrade(&proof));
+        proof
     }
 }
 
@@ -43,6 +60,9 @@ pub(super) struct Authority {
     tls: Arc<rustls::ClientConfig>,
     contacts: Vec<String>,
     pub(super) challenges: Challenges,
+    orders: Semaphore,
+    /// Held while an order begins, so that only one makes an account.
+    account: tokio::sync::Mutex<()>,
 }
 
 struct Http(Client);
@@ -70,14 +90,25 @@ impl HttpClient for Http {
 
 impl Authority {
     pub(super) fn new(directory: String, tls: rustls::ClientConfig, contacts: Vec<String>) -> Self {
-        Self { directory, tls: tls.into(), contacts, challenges: Challenges::default() }
+        let ((challenges, account), orders) = (Default::default(), Semaphore::new(ORDERS_AT_ONCE));
+        Self { directory, tls: tls.into(), contacts, challenges, orders, account }
     }
 
     pub(super) async fn order(&self, name: &str, store: &AcmeStore) -> Result<Identity, BoxError> {
-        let mut order = match self.begin(name, store.account()?, store).await {
-            Err(error) if is_unknown_account(&error) => self.begin(name, None, store).await?,
-            begun => begun?,
+        let (_turn, account) = (self.orders.acquire().await?, self.account.lock().await);
+        let begin = async {
+            match self.begin(name, store.account()?, store).await {
+                Err(error) if is_unknown_account(&error) => self.begin(name, None, store).await,
+                begun => begun,
+            }
         };
+        let too_slow = "the authority is too slow";
+        let order = timeout(TIMEOUT, begin).await.or(Err(too_slow))??;
+        drop(account);
+        timeout(2 * TIMEOUT, self.finish(name, order)).await.or(Err(too_slow))?
+    }
+
+    async fn finish(&self, name: &str, mut order: Order) -> Result<Identity, BoxError> {
         self.prove_control(&mut order).await?;
         // rcgen's own choice is P-384, which makes every handshake slower.
         let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
@@ -126,11 +157,12 @@ impl Authority {
         let mut authorizations = order.authorizations();
         let mut authorization =
             authorizations.next().await.ok_or("the order has no authorization")??;
+        let _proof;
         if authorization.status == AuthorizationStatus::Pending {
             let mut challenge = authorization
                 .challenge(ChallengeType::Http01)
                 .ok_or("the authority does not offer http-01")?;
-            self.challenges.set(&challenge.token, challenge.key_authorization().as_str());
+            _proof = self.challenges.add(&challenge.token, challenge.key_authorization().as_str());
             challenge.set_ready().await?;
         }
         let problem = match order.poll_ready(&POLLING).await {

@@ -10,9 +10,10 @@ use http::Uri;
 use instant_acme::AccountCredentials;
 use serde::{Deserialize, Serialize};
 
-use crate::failure::{Exit, Failure};
+use crate::failure::{Exit, Failure, note};
 use crate::os;
 use crate::serve::certificate::Store;
+use crate::serve::credentials::covers;
 
 /// The first line of a certificate's file, which a reader of PEM skips. The chain and the key follow,
 /// so that one rename replaces both.
@@ -31,7 +32,7 @@ pub(super) struct AcmeStore(PathBuf);
 
 impl AcmeStore {
     /// Each `directory` has its own, so that a certificate from a trial does not stay in use.
-    pub(super) fn open(directory: &Uri) -> Result<Self, Failure> {
+    pub(super) fn of(directory: &Uri) -> Result<Self, Failure> {
         let homeless =
             || Exit::Local.with("there is no home folder to keep certificates in").advise(ADVICE);
         let data = Store::in_data_directory().ok_or_else(homeless)?.into_folder();
@@ -39,13 +40,17 @@ impl AcmeStore {
         let folder = data
             .join("acme")
             .join(name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "-"));
-        // A certificate that cannot be kept would be ordered at every start, and run into the authority's limits.
-        let writable =
-            os::create_private_folder(&folder).and_then(|()| tempfile::tempfile_in(&folder));
-        writable.map_err(|error| {
-            Failure::file("keep certificates in", &folder, error).advise(ADVICE)
-        })?;
         Ok(Self(folder))
+    }
+
+    /// Whether it can be used, as far as that shows without creating it. A certificate that cannot be kept
+    /// would be ordered at every start, and run into the authority's limits.
+    pub(super) fn check(&self) -> Result<(), Failure> {
+        let nearest = self.0.ancestors().find(|it| it.exists()).unwrap_or(&self.0);
+        tempfile::tempfile_in(nearest).map_err(|error| {
+            Failure::file("keep certificates in", &self.0, error).advise(ADVICE)
+        })?;
+        self.account().map(drop).map_err(|cause| Exit::Local.with(cause))
     }
 
     fn certificate_file(&self, name: &str) -> PathBuf {
@@ -54,7 +59,12 @@ impl AcmeStore {
 
     /// One that is damaged is ordered again.
     pub(super) fn certificate(&self, name: &str) -> Option<Identity> {
-        Identity::from_files(self.certificate_file(name), self.certificate_file(name)).ok()
+        let path = Some(self.certificate_file(name)).filter(|it| it.exists())?;
+        let identity = Identity::from_files(&path, &path).ok().filter(|it| covers(it, name));
+        if identity.is_none() {
+            note(format_args!("{} holds no usable certificate for {name}", path.display()));
+        }
+        identity
     }
 
     pub(super) fn save_certificate(&self, name: &str, identity: &Identity) -> Result<(), String> {
@@ -89,6 +99,7 @@ impl AcmeStore {
 }
 
 fn save(path: PathBuf, bytes: &[u8]) -> Result<(), String> {
-    let saved = durable::replace(&path, bytes, Access::Owner);
+    let folder = os::create_private_folder(durable::folder_of(&path));
+    let saved = folder.and_then(|()| durable::replace(&path, bytes, Access::Owner));
     saved.map_err(|error| Failure::file("write", &path, error).to_string())
 }

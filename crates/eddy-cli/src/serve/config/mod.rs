@@ -168,7 +168,8 @@ impl Config {
     }
 
     pub(super) fn locate_site(&self, site: &SiteTable, failure: Failure) -> Failure {
-        self.place(failure, Some(site.line))
+        let line = line_of(&failure, &site.entries).or(Some(site.line));
+        self.place(failure, line)
     }
 
     fn place(&self, failure: Failure, line: Option<usize>) -> Failure {

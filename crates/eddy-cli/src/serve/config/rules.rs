@@ -2,6 +2,10 @@
 
 /// The first needs one of the others.
 const NEEDS: &[(&str, &[&str])] = &[
+    // A file that has had a proxy may keep these beside a folder.
+    ("proxy-timeout", &["proxy", "site", "dir"]),
+    ("proxy-max-spool", &["proxy", "site", "dir"]),
+    ("proxy-stream-uploads", &["proxy", "site", "dir"]),
     ("upload-token-file", &["upload"]),
     ("ticket-dir", &["early-data"]),
     ("lb-config-id", &["server-id"]),

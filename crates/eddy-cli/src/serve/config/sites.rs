@@ -8,7 +8,7 @@ use eddy_quic::rustls::pki_types::ServerName;
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 use super::Config;
-use super::value::{Keys, Value};
+use super::value::{Entry, Keys, Value};
 use crate::failure::Failure;
 use crate::serve::prefix::Prefix;
 use crate::serve::site::{Folder, upstream};
@@ -29,15 +29,15 @@ pub(crate) struct SiteTable {
     pub(crate) folder: Folder,
     pub(crate) headers: HeaderMap,
     pub(crate) upstreams: Vec<(Prefix, Proxy)>,
-    /// That of `dir`, or else of the table.
     pub(super) line: usize,
+    pub(super) entries: Vec<Entry>,
 }
 
 impl Keys for SiteTable {
     fn set(&mut self, value: Value<'_>) -> Result<bool, Failure> {
         match value.key() {
-            "names" => self.names = value.list(|item| item.parse(name))?,
-            "dir" => (self.dir, self.line) = (Some(value.path()?), value.line()),
+            "names" => self.names = value.list(|item| item.no_boolean()?.parse(name))?,
+            "dir" => self.dir = Some(value.path()?),
             "headers" => self.headers = headers(value)?,
             "proxy" => self.upstreams = upstreams(value)?,
             _ => return self.folder.set(value),
@@ -65,7 +65,8 @@ pub(super) fn read(sites: Value<'_>, config: &Config) -> Result<Vec<SiteTable>, 
 
 fn read_one(table: Value<'_>, config: &Config) -> Result<SiteTable, Failure> {
     let values = table.table().ok_or_else(|| table.refuse_key("a site begins with [[site]]"))?;
-    let mut site = SiteTable { line: table.line(), ..SiteTable::default() };
+    let entries = values.iter().copied().map(Entry::from).collect();
+    let mut site = SiteTable { line: table.line(), entries, ..SiteTable::default() };
     for &value in &values {
         if !site.set(value)? {
             return Err(config.unknown_below("site", value, KEYS.into_iter()));
@@ -108,7 +109,9 @@ fn headers(table: Value<'_>) -> Result<HeaderMap, Failure> {
         if OWN_FIELDS.split(' ').any(|own| name == own) {
             return Err(field.refuse("the server sets this field for each response"));
         }
-        for value in field.list(|item| item.parse(|text| HeaderValue::try_from(text.trim())))? {
+        for text in field.list(Value::unfolded)? {
+            let value = HeaderValue::try_from(text)
+                .map_err(|_| field.refuse("this has a control character"))?;
             headers.try_append(&name, value).map_err(|_| table.refuse("there are too many"))?;
         }
     }

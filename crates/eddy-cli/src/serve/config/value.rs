@@ -75,7 +75,7 @@ impl<'a> Value<'a> {
     }
 
     /// Whether it asks for anything, unlike `false` and an empty list.
-    pub(super) fn is_set(self) -> bool {
+    pub(crate) fn is_set(self) -> bool {
         self.item.get_ref().as_bool().unwrap_or(!self.items().is_empty())
     }
 
@@ -100,6 +100,23 @@ impl<'a> Value<'a> {
             }
         };
         text.map_err(|cause| self.refuse(cause))
+    }
+
+    /// For a key that takes any text, so that `false` would pass for one.
+    pub(crate) fn no_boolean(self) -> Result<Self, Failure> {
+        match self.item.get_ref().is_bool() {
+            true => Err(self.refuse("expected a text in quotes; leave the key out to turn it off")),
+            false => Ok(self),
+        }
+    }
+
+    /// The text with a space for each line break, as a long header field is written.
+    pub(super) fn unfolded(self) -> Result<String, Failure> {
+        let text =
+            self.item.get_ref().as_str().filter(|it| !it.contains(char::REPLACEMENT_CHARACTER));
+        let unfold =
+            |text: &str| text.lines().map(str::trim).collect::<Vec<_>>().join(" ").trim().into();
+        text.map(unfold).map_or_else(|| self.no_boolean()?.text(), Ok)
     }
 
     /// Reads it with the function that reads its flag.
@@ -137,7 +154,7 @@ impl<'a> Value<'a> {
         self.items().into_iter().map(read).collect()
     }
 
-    pub(super) fn table(self) -> Option<Vec<Self>> {
+    pub(crate) fn table(self) -> Option<Vec<Self>> {
         Some(Self::all(self.file, self.item.get_ref().as_table()?))
     }
 }

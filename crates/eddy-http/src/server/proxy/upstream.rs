@@ -38,6 +38,10 @@ impl Upstream {
         if path.is_empty() {
             return Err(InvalidUpstream("give the path of the socket"));
         }
+        #[cfg(unix)]
+        if std::os::unix::net::SocketAddr::from_pathname(path).is_err() {
+            return Err(InvalidUpstream("give a shorter path for the socket"));
+        }
         let (authority, socket) = (Authority::from_static("localhost"), Path::new(path).into());
         Ok(Self { authority, socket: Some(socket), is_http2 })
     }
