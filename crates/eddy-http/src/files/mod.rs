@@ -10,7 +10,6 @@ mod names;
 mod nowait;
 mod open;
 mod open_files;
-mod path_watch;
 mod pool;
 mod precompressed;
 mod representation;
@@ -86,7 +85,6 @@ impl ServeFiles {
     pub fn new(folder: impl AsRef<Path>) -> io::Result<Self> {
         crate::blocking::prepare()?;
         watch::prepare();
-        path_watch::prepare();
         Ok(Self {
             root: Arc::new(Root::new(folder.as_ref())?),
             pool: Arc::default(),

@@ -16,10 +16,10 @@ use rustc_hash::FxBuildHasher;
 use tokio::runtime::Handle;
 
 use super::nowait;
-use super::path_watch::PathWatch;
 use super::representation::Representation;
 use super::root::{Found, Root};
 use super::version::Version;
+use super::watch::PathWatch;
 use crate::budget::{Account, Budget, Reservation, Resource, part};
 
 /// A file is closed once nobody has asked for it during a whole such interval.
@@ -54,7 +54,7 @@ pub(super) struct OpenFile {
     /// How many folders lie between the root and the file.
     depth: usize,
     version: Version,
-    /// Without it, each request looks at the file's name and at those folders.
+    /// Without it or its answer, a request looks at the file's name and at those folders.
     watch: Option<PathWatch>,
     /// A write through a memory mapping need not change the version.
     checksum: u64,
@@ -152,10 +152,8 @@ impl OpenFile {
         let is_same = root.is_plainly_visible(&self.target)
             && self.reader.fill(&self.file, &mut content, 0)
             && FxBuildHasher.hash_one(&content) == self.checksum
-            && self
-                .watch
-                .as_ref()
-                .map_or_else(|| self.is_at_its_path(root), PathWatch::is_unchanged);
+            && (self.watch.as_ref().and_then(PathWatch::is_unchanged))
+                .unwrap_or_else(|| self.is_at_its_path(root));
         is_same.then_some(content)
     }
 
