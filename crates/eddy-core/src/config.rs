@@ -101,8 +101,8 @@ pub struct ServerConfig {
     /// With this many connections from one address, or from one IPv6 /64, that address is refused.
     /// Default: none, which stands for three quarters of `max_connections`.
     pub max_connections_per_address: Option<usize>,
-    /// With this many bytes in the buffers of all connections and [in the application's], clients
-    /// are refused, and connections that hold more than their share unread are closed. From three
+    /// With this many bytes in the buffers of all connections and [in the application's], new
+    /// clients wait, and connections that hold more than their share unread are closed. From three
     /// quarters of it clients get a Retry first, and send buffers shrink so as to stay below that.
     /// Windows and send buffers that grow for a long path come out of the first half.
     /// Default: 1 GiB.

@@ -101,7 +101,10 @@ pub(super) async fn follow(endpoint: Endpoint) {
     let handshakes = gauge("eddy_endpoint_handshakes", "Handshakes under way");
     let buffers = gauge("eddy_endpoint_buffer_bytes", "Memory in QUIC's buffers");
     let retries = counter("eddy_endpoint_retries_total", "Retry packets sent");
-    let refusals = counter("eddy_endpoint_refusals_total", "Packets answered with a refusal");
+    let refusals = counter(
+        "eddy_endpoint_refusals_total",
+        "First packets refused, or ignored for lack of memory",
+    );
     let forwarded = counter("eddy_endpoint_forwarded_total", "Datagrams passed between workers");
     let dropped = counter("eddy_endpoint_dropped_total", "Datagrams dropped at a full queue");
     loop {

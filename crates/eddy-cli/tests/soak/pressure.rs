@@ -137,15 +137,7 @@ async fn endure(server: &Server, waves: &[Wave], length: Duration) -> Result {
     }
 }
 
-/// A burst of uploads can reach the memory limit, where QUIC clients are refused until the server has
-/// closed some connections. TCP clients wait in the backlog then, so this one tries again.
 async fn visit(server: SocketAddr, protocols: Protocols) -> Result {
-    loop {
-        let request = Request::get(format!("https://{server}/hello.txt")).body(String::new())?;
-        match hogs::client(protocols)?.send(request).await {
-            Err(error) if error.to_string().contains("CONNECTION_REFUSED") => {}
-            response => return files::check(response?, b"hello").await,
-        }
-        sleep(Duration::from_millis(250)).await;
-    }
+    let request = Request::get(format!("https://{server}/hello.txt")).body(String::new())?;
+    files::check(hogs::client(protocols)?.send(request).await?, b"hello").await
 }

@@ -21,6 +21,8 @@ const USED_TOKENS: usize = 1 << 15;
 pub(super) enum Verdict {
     Admit(InitialPacketInfo),
     Answer(Vec<u8>),
+    /// The client will send its packet again (RFC 9002 §6.2), as one that finds TCP's backlog full does.
+    Ignore,
 }
 
 #[derive(Clone, Default)]
@@ -53,6 +55,10 @@ impl Admission {
         let load = &*registry.load;
         if self.is_draining || is_full(load, config) {
             return refuse(&contact, ErrorCode::CONNECTION_REFUSED);
+        }
+        if is_out_of_memory(load) {
+            registry.counters().refusals.fetch_add(1, Relaxed);
+            return Verdict::Ignore;
         }
         let token_context = setup::token_context(config, route, initial.version);
         let proof = token_context.map(|token_context| {
@@ -94,10 +100,14 @@ fn is_busy(load: &Load, config: &ServerConfig) -> bool {
 }
 
 fn is_full(load: &Load, config: &ServerConfig) -> bool {
-    let (counts, memory) = (load.stats(), load.exact_usage());
-    counts.handshakes >= config.max_handshakes
-        || counts.connections >= config.max_connections
-        || memory.buffers >= memory.buffer_limit()
+    let counts = load.stats();
+    counts.handshakes >= config.max_handshakes || counts.connections >= config.max_connections
+}
+
+/// This passes, since buffers drain and the connections that hold too much are closed.
+fn is_out_of_memory(load: &Load) -> bool {
+    let memory = load.exact_usage();
+    memory.buffers >= memory.buffer_limit()
 }
 
 fn has_its_share(client: IpAddr, load: &Load, config: &ServerConfig) -> bool {

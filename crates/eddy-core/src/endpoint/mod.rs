@@ -278,6 +278,7 @@ impl Endpoint {
         let keys = opened.filter(|opened| !opened.closes)?.keys;
         match self.admission.judge(registry, &config, &initial, datagram.route) {
             Verdict::Answer(packet) => Some(Dispatch::Respond(packet)),
+            Verdict::Ignore => None,
             Verdict::Admit(contact) => {
                 let incoming = Incoming::new(registry.clone(), config, contact, keys, now);
                 Some(Dispatch::Incoming(Box::new(incoming), datagram))

@@ -39,7 +39,7 @@ pub struct EndpointStats {
     pub buffer_memory: usize,
     /// Retry packets sent.
     pub retries: u64,
-    /// Packets answered with a refusal. One client may send several.
+    /// Packets answered with a refusal, or ignored for lack of memory. One client may send several.
     pub refusals: u64,
     /// Datagrams that reached one shard and were for another.
     pub forwarded_datagrams: u64,

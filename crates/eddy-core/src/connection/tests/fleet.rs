@@ -219,8 +219,8 @@ fn a_late_read_has_the_driver_count_again() {
 }
 
 #[test]
-fn full_buffers_bring_retry_and_then_refusal_and_are_given_back() {
-    for (unread, refused) in [(3_100_000, false), (4_000_000, true)] {
+fn full_buffers_bring_retry_and_then_a_wait_and_are_given_back() {
+    for (unread, waits) in [(3_100_000, false), (4_000_000, true)] {
         let mut configs = Configs::new().transport(|it| it.stream_window = Window::fixed(4 << 20));
         configs.server.max_buffer_memory = 4_000_000;
         let mut pair = configs.connect();
@@ -237,15 +237,18 @@ fn full_buffers_bring_retry_and_then_refusal_and_are_given_back() {
         let mut stranger =
             Configs { client: ClientConfig::new(configs.client.tls), ..configs }.start();
         std::mem::swap(&mut stranger.server.endpoint, &mut pair.server.endpoint);
-        stranger.settle();
-        assert_eq!(stranger.client().error().is_some(), refused);
-        assert_eq!(stranger.client().stats().retried, !refused);
+        stranger.run(Duration::from_secs(2));
+        assert_eq!(stranger.client().is_confirmed(), !waits);
+        assert_eq!(stranger.client().stats().retried, !waits);
         std::mem::swap(&mut stranger.server.endpoint, &mut pair.server.endpoint);
-        drop(stranger);
 
         while let Ok(Some(_)) = pair.server().recv_stream(id).read(usize::MAX) {}
         pair.run(Duration::from_secs(3));
         assert_eq!(pair.server.endpoint.stats().buffer_memory, 0);
+
+        std::mem::swap(&mut stranger.server.endpoint, &mut pair.server.endpoint);
+        stranger.run(Duration::from_secs(3));
+        assert!(stranger.client().is_confirmed() && stranger.client().error().is_none());
     }
 }
 
