@@ -394,6 +394,11 @@ impl Quiceh {
         })?;
         // This saves the sender a copy, but a transfer that loses packets then never ends.
         config.enable_hidden_copy_for_zc_sender(setup.purpose == Purpose::Pipe);
+        // Even with pacing off, quiceh records its pacer's stale time as a packet's, unless the rate
+        // is 0. In a small window its RTT estimate then feeds on itself, up to the idle timeout.
+        if !setup.is_benchmark() {
+            config.set_max_pacing_rate(0);
+        }
         Ok(config)
     }
 
