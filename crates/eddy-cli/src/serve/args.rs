@@ -142,8 +142,9 @@ impl Args {
 
     /// The sites, without the server's own files. This blocks.
     pub(super) fn open_sites(&self, config: &Config) -> Result<Sites, Failure> {
-        let uploaders = self.upload.uploaders(self.credentials.has_client_ca())?;
-        let sites = Sites::open(&self.site, uploaders, config)?;
+        let has_client_ca = self.credentials.has_client_ca();
+        let uploaders = self.upload.uploaders(has_client_ca)?;
+        let sites = Sites::open(&self.site, uploaders, has_client_ca, config)?;
         sites.iter().try_for_each(|site| self.protect(site, config))?;
         Ok(sites)
     }

@@ -46,17 +46,18 @@ impl std::fmt::Display for Prefix {
     }
 }
 
-/// The segments of a decoded path as a file system sees them, on Windows too.
+/// The segments of a decoded path in the loosest reading. Some applications merge slashes or take `\` for
+/// one, and servlets drop what follows `;`.
 fn loose_segments(decoded: &[u8]) -> impl Iterator<Item = &[u8]> {
-    decoded.split(|&byte| byte == b'/' || byte == b'\\').filter(|segment| !segment.is_empty())
+    let segments = decoded.split(|&byte| byte == b'/' || byte == b'\\');
+    segments.filter_map(|it| it.split(|&byte| byte == b';').next()).filter(|it| !it.is_empty())
 }
 
-/// Whether some application could take a segment for `.` or `..`, and so leave its prefix. Some decode
-/// `%2F` first, some take `\` for a slash, and servlets drop what follows `;`. Browsers send none such.
+/// Whether some application could take a segment for `.` or `..`, and so leave its prefix. Browsers send
+/// none such.
 pub(super) fn has_dot_segment(path: &str) -> bool {
     let decoded = std::borrow::Cow::from(percent_decode_str(path));
-    loose_segments(&decoded)
-        .any(|it| matches!(it, [b'.'] | [b'.', b'.'] | [b'.', b';', ..] | [b'.', b'.', b';', ..]))
+    loose_segments(&decoded).any(|it| matches!(it, b"." | b".."))
 }
 
 #[cfg(test)]

@@ -121,12 +121,18 @@ impl SiteArgs {
     ];
 
     /// The site of a server without `[[site]]` tables.
-    pub(super) fn open(&self, uploaders: Option<Uploaders>) -> Result<Site, Failure> {
+    pub(super) fn open(
+        &self,
+        uploaders: Option<Uploaders>,
+        has_client_ca: bool,
+    ) -> Result<Site, Failure> {
         if let Some(proxy) = &self.proxy {
             let upstreams = vec![(Prefix::default(), self.tune(proxy, &mut None))];
             return Ok(Site { upstreams, ..Site::default() });
         }
-        let copies = self.open_folder(&self.dir, &self.folder)?.copy_folders(self.copy_folders);
+        let copies = self
+            .open_folder(&self.dir, &self.folder, has_client_ca)?
+            .copy_folders(self.copy_folders);
         let copies = uploaders.into_iter().fold(copies, ServeCopies::uploads);
         Ok(Site { files: Some((self.dir.clone(), copies)), ..Site::default() })
     }
@@ -135,9 +141,12 @@ impl SiteArgs {
     pub(super) fn open_table(
         &self,
         table: &SiteTable,
+        has_client_ca: bool,
         first: &mut Option<Proxy>,
     ) -> Result<Site, Failure> {
-        let open = |dir: &PathBuf| self.open_folder(dir, &table.folder).map(|it| (dir.clone(), it));
+        let open = |dir: &PathBuf| {
+            self.open_folder(dir, &table.folder, has_client_ca).map(|it| (dir.clone(), it))
+        };
         let tune = |(prefix, proxy): &(Prefix, Proxy)| (prefix.clone(), self.tune(proxy, first));
         let mut upstreams: Vec<_> = table.upstreams.iter().map(tune).collect();
         upstreams.sort_by_key(|(prefix, _)| Reverse(prefix.segments()));
@@ -150,7 +159,12 @@ impl SiteArgs {
         Ok(Site { files: table.dir.as_ref().map(open).transpose()?, upstreams, headers })
     }
 
-    fn open_folder(&self, dir: &Path, folder: &Folder) -> Result<ServeCopies, Failure> {
+    fn open_folder(
+        &self,
+        dir: &Path,
+        folder: &Folder,
+        has_client_ca: bool,
+    ) -> Result<ServeCopies, Failure> {
         let files = ServeFiles::new(dir).map_err(|error| {
             Failure::file("serve", dir, error).advise("name a folder that you can read")
         })?;
@@ -160,7 +174,9 @@ impl SiteArgs {
         let Some(page) = folder.fallback.as_deref().map(|it| it.trim_start_matches('/')) else {
             return Ok(ServeCopies::new(files));
         };
-        if !dir.join(page).is_file() || !files.serves(page) {
+        let for_its_clients =
+            files.clone().owner_only_files(self.owner_only_files || has_client_ca);
+        if !dir.join(page).is_file() || !for_its_clients.serves(page) {
             let cause = format!("--fallback {page} is no file that is served");
             return Err(Exit::Local.with(cause).advise(
                 "its path starts from the site's folder, and others must be able to read it",

@@ -24,14 +24,15 @@ impl Sites {
     pub(super) fn open(
         args: &SiteArgs,
         uploaders: Option<Uploaders>,
+        has_client_ca: bool,
         config: &Config,
     ) -> Result<Self, Failure> {
         if config.sites.is_empty() {
-            return Ok(Self::One(args.open(uploaders)?.into()));
+            return Ok(Self::One(args.open(uploaders, has_client_ca)?.into()));
         }
         let (mut named, mut first_proxy) = (BTreeMap::new(), None);
         for table in &config.sites {
-            let site = args.open_table(table, &mut first_proxy);
+            let site = args.open_table(table, has_client_ca, &mut first_proxy);
             let site = Arc::new(site.map_err(|failure| config.locate_site(table, failure))?);
             named.extend(table.names.iter().map(|name| (name.clone(), site.clone())));
         }

@@ -85,6 +85,8 @@ fn a_name_and_a_path_reach_only_what_they_should() {
         ("a.test", "/api%2fx", "400 "),
         ("a.test", "//api/x", "400 "),
         ("a.test", "/api//v2/x", "400 "),
+        ("a.test", "/api/v2;a/x", "400 "),
+        ("a.test", "/api/x;a=b", "200 api /api/x;a=b"),
         ("a.test", "/api/a%2fb//c", "200 api /api/a%2fb//c"),
         ("a.test", "/api/../secret.txt", "400 "),
         ("a.test", "/api/%2e%2e/secret", "400 "),
@@ -204,6 +206,7 @@ fn a_mistake_in_a_site_is_named_with_its_line() {
         ("dir = 'www'\nproxy = false".into(), 2, ":2: proxy: expected a text"),
         ("proxy = { '/a' = ':1' }".into(), 2, "prefixes go into a [[site]]"),
         ("dir = 'www'\nlisten = 8443\nlisten-http = 8443".into(), 2, ":3: --listen-http cannot"),
+        ("dir = 'www'\nlisten = ':8443'\nlisten-http = '127.0.0.1:8443'".into(), 2, "-http cannot"),
         (
             format!("dir = 'www'\n{}", site("")),
             2,
@@ -218,6 +221,18 @@ fn a_mistake_in_a_site_is_named_with_its_line() {
     home.write("eddy.toml", format!("acme-email = 'a@b'\naccess-log = 'www/log'\n{}", site("")));
     fails(home.run("serve --config eddy.toml --check"), 2, &["is inside the folder"]);
     assert!(!home.path(DATA).exists());
+}
+
+#[cfg(unix)]
+#[test]
+fn a_fallback_for_its_owner_alone_needs_clients_with_certificates() {
+    use std::os::unix::fs::PermissionsExt;
+    let home = Home::new();
+    home.identity("ca", "a.test");
+    std::fs::set_permissions(home.path("www/hello.txt"), PermissionsExt::from_mode(0o600)).unwrap();
+    let check = "serve www --fallback hello.txt --check";
+    fails(home.run(check), 1, &["others must be able to read it"]);
+    assert!(home.run(&format!("{check} --client-ca ca.crt")).status.success());
 }
 
 #[test]

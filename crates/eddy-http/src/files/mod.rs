@@ -2,6 +2,7 @@
 
 mod body;
 mod conditions;
+mod decoding;
 mod find;
 mod folder_view;
 mod holes;

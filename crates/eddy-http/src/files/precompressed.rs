@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use http::{HeaderMap, header};
 
 use super::root::{Entry, Found, View};
+use super::verified;
 use crate::hop;
 
 /// Each coding with the end of its files' names, in the order in which they are preferred.
@@ -34,7 +35,7 @@ impl Accepted {
     ) -> Option<(&'static str, Found)> {
         self.0.iter().find_map(|&(coding, end)| match view.open(&with_end(name, end)) {
             Ok(Entry::File(found)) => {
-                view.root.verified.is_same(original, coding, &found).then_some((coding, found))
+                verified::is_same(original, coding, &found).then_some((coding, found))
             }
             _ => None,
         })

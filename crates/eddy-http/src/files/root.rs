@@ -9,7 +9,6 @@ use std::sync::{Arc, PoisonError, RwLock};
 use super::holes::Extent;
 use super::open::{self, Opened, Opener};
 use super::representation::Sample;
-use super::verified::Verified;
 use super::version::Version;
 use super::watch::Watch;
 use super::{precompressed, secrets};
@@ -24,7 +23,6 @@ pub(super) struct Root {
     hidden: Arc<RwLock<Hidden>>,
     pub(super) dot_files: bool,
     pub(super) precompressed: bool,
-    pub(super) verified: Arc<Verified>,
     pub(super) opener: Opener,
 }
 
@@ -90,8 +88,8 @@ impl Root {
         if !folder.is_dir() {
             return Err(ErrorKind::NotADirectory.into());
         }
-        let ((hidden, verified), opener) = (Default::default(), open::NATIVE);
-        Ok(Self { folder, hidden, dot_files: false, precompressed: false, verified, opener })
+        let (hidden, opener) = (Default::default(), open::NATIVE);
+        Ok(Self { folder, hidden, dot_files: false, precompressed: false, opener })
     }
 
     pub(super) fn hide(&self, path: &Path) -> io::Result<()> {

@@ -82,6 +82,27 @@ async fn a_compressed_file_counts_only_if_it_has_its_originals_content() {
 }
 
 #[tokio::test]
+async fn a_compressed_file_that_some_client_cannot_decode_is_not_sent() {
+    let [brotli, zstd, gzip] = CODED.map(|it| it.2);
+    for (coding, end, bytes) in [
+        ("br", "br", b"\x11\x1e\x12\x00\x020123456789\x03".to_vec()), // --large_window=30
+        ("br", "br", [brotli, b"more"].concat()),
+        ("zstd", "zst", [&zstd[..5], b"\x69", &zstd[6..]].concat()), // a window of 9 MiB
+        ("zstd", "zst", [&zstd[..zstd.len() - 4], b"abcd"].concat()),
+        ("gzip", "gz", [&gzip[..gzip.len() - 8], b"abcd\x0a\0\0\0"].concat()),
+        ("gzip", "gz", [gzip, b"more"].concat()),
+    ] {
+        let folder = compressed();
+        fs::write(folder.root.join(format!("digits.txt.{end}")), &bytes).unwrap();
+        let summary = folder.summary("/digits.txt", &[("accept-encoding", coding)]).await;
+        assert_eq!(summary, "200 0123456789", "{bytes:x?}");
+    }
+    let (folder, window_of_8_mib) = (compressed(), [&zstd[..5], b"\x68", &zstd[6..]].concat());
+    fs::write(folder.root.join("digits.txt.zst"), &window_of_8_mib).unwrap();
+    assert_eq!(folder.get("/digits.txt", &[("accept-encoding", "zstd")]).await.1, window_of_8_mib);
+}
+
+#[tokio::test]
 async fn a_page_gets_the_fallback_and_a_missing_script_gets_404() {
     let mut folder = Folder::new();
     folder.service = folder.service.fallback("sub/index.html").not_found_page("digits.txt");
