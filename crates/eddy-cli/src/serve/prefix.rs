@@ -1,5 +1,7 @@
 //! Path prefixes, which choose an upstream.
 
+use std::borrow::Cow;
+
 use percent_encoding::percent_decode_str;
 
 /// Whole segments, percent-decoded. Without any it matches every request.
@@ -13,7 +15,7 @@ impl Prefix {
         if !text.starts_with('/') || path.contains(['*', '?', '#', '\\']) || path.contains("//") {
             return Err(r#"expected the start of a path, such as "/api""#);
         }
-        if has_dot_segment(path) {
+        if has_dot_segment(&Cow::from(percent_decode_str(path))) {
             return Err("a prefix cannot have . or .. as a segment");
         }
         Ok(Self(path.split('/').skip(1).map(|it| percent_decode_str(it).collect()).collect()))
@@ -27,14 +29,6 @@ impl Prefix {
     pub(super) fn matches(&self, path: &str) -> bool {
         let mut segments = path.split('/').skip(1).map(percent_decode_str);
         self.0.iter().all(|own| segments.next().is_some_and(|it| it.eq(own.iter().copied())))
-    }
-
-    /// Whether the path is under this prefix only in a loose reading, as `//api/x` and `/api%2fx` are. Such
-    /// a path would reach a file or another application in place of this prefix's.
-    pub(super) fn is_evaded_by(&self, path: &str) -> bool {
-        let decoded = std::borrow::Cow::from(percent_decode_str(path));
-        !self.matches(path)
-            && loose_segments(&decoded).take(self.0.len()).eq(self.0.iter().map(Vec::as_slice))
     }
 }
 
@@ -55,9 +49,23 @@ fn loose_segments(decoded: &[u8]) -> impl Iterator<Item = &[u8]> {
 
 /// Whether some application could take a segment for `.` or `..`, and so leave its prefix. Browsers send
 /// none such.
-pub(super) fn has_dot_segment(path: &str) -> bool {
-    let decoded = std::borrow::Cow::from(percent_decode_str(path));
-    loose_segments(&decoded).any(|it| matches!(it, b"." | b".."))
+fn has_dot_segment(decoded: &[u8]) -> bool {
+    loose_segments(decoded).any(|it| matches!(it, b"." | b".."))
+}
+
+/// Whether whoever gets the request could read its path as that of another part of the site. It could
+/// if the path has a dot segment, or is under a prefix only in a loose reading, as `//api/x` is.
+pub(super) fn is_ambiguous<'a>(path: &str, prefixes: impl Iterator<Item = &'a Prefix>) -> bool {
+    let mut prefixes = prefixes.filter(|it| it.segments() > 0).peekable();
+    if prefixes.peek().is_none() {
+        return false;
+    }
+    let decoded = Cow::from(percent_decode_str(path));
+    let is_evaded = |prefix: &Prefix| {
+        let start = loose_segments(&decoded).take(prefix.segments());
+        start.eq(prefix.0.iter().map(Vec::as_slice)) && !prefix.matches(path)
+    };
+    has_dot_segment(&decoded) || prefixes.any(is_evaded)
 }
 
 #[cfg(test)]
@@ -84,9 +92,9 @@ mod tests {
     fn a_dot_segment_is_found_in_every_spelling() {
         let spellings =
             ["/a/..", "/a/./b", "/a/%2e%2E/b", "/a%2f..", "/a/..%5cb", "/a/..;x/b", "/a\\.."];
-        assert!(spellings.into_iter().all(has_dot_segment));
-        assert!(
-            !["/", "/a..", "/...", "/.well-known/a", "/a/..b"].into_iter().any(has_dot_segment)
-        );
+        let prefixes = [Prefix::parse("/api").unwrap()];
+        let is_found = |path| is_ambiguous(path, prefixes.iter());
+        assert!(spellings.into_iter().all(is_found));
+        assert!(!["/", "/a..", "/...", "/.well-known/a", "/a/..b"].into_iter().any(is_found));
     }
 }

@@ -15,7 +15,7 @@ use http_body_util::Either::{self, Left, Right};
 use http_body_util::Empty;
 use tower_service::Service;
 
-use super::prefix::has_dot_segment;
+use super::prefix::is_ambiguous;
 use super::site::Site;
 use super::sites::Sites;
 
@@ -66,12 +66,7 @@ impl Service<Request<RequestBody>> for Router {
 
 fn answer(site: &Site, request: Request<RequestBody>) -> Answer {
     let path = request.uri().path();
-    let mut prefixes =
-        site.upstreams.iter().map(|(prefix, _)| prefix).filter(|it| it.segments() > 0);
-    // Whoever gets the request must not be able to read the path as that of another part of the site.
-    if prefixes.clone().next().is_some()
-        && (has_dot_segment(path) || prefixes.any(|it| it.is_evaded_by(path)))
-    {
+    if is_ambiguous(path, site.upstreams.iter().map(|(prefix, _)| prefix)) {
         return refuse(StatusCode::BAD_REQUEST);
     }
     match (site.upstreams.iter().find(|(prefix, _)| prefix.matches(path)), &site.files) {

@@ -104,7 +104,7 @@ fn is_full(load: &Load, config: &ServerConfig) -> bool {
     counts.handshakes >= config.max_handshakes || counts.connections >= config.max_connections
 }
 
-/// This passes, since buffers drain and the connections that hold too much are closed.
+/// The shortage is temporary: buffers drain, and connections that hold more than their share are closed.
 fn is_out_of_memory(load: &Load) -> bool {
     let memory = load.exact_usage();
     memory.buffers >= memory.buffer_limit()

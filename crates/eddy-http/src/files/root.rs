@@ -88,7 +88,7 @@ impl Root {
         if !folder.is_dir() {
             return Err(ErrorKind::NotADirectory.into());
         }
-        let (hidden, opener) = (Default::default(), open::NATIVE);
+        let (hidden, opener) = (Arc::default(), open::NATIVE);
         Ok(Self { folder, hidden, dot_files: false, precompressed: false, opener })
     }
 

@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 pub(super) const TICK: Duration = Duration::from_millis(20);
 const COARSE_TICK: Duration = Duration::from_secs(2);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Version {
     pub(super) length: u64,
     /// Anybody who can write the file can set this, as `cp -p` and reproducible builds do.

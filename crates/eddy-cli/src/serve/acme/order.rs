@@ -15,7 +15,6 @@ use instant_acme::{
     Account, AuthorizationStatus, BodyWrapper, BytesResponse, ChallengeType, Error, HttpClient,
     Identifier, NewAccount, NewOrder, Order, OrderStatus, RetryPolicy,
 };
-
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
@@ -35,20 +34,14 @@ pub(crate) struct Challenges(Arc<Mutex<HashMap<String, Weak<str>>>>);
 impl Challenges {
     pub(crate) fn answer(&self, path: &str) -> Option<String> {
         let token = path.strip_prefix("/.well-known/acme-challenge/")?;
-        Some(
-            self.0
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .get(token)?
-                .upgrade()?
-                .to_string(),
-        )
+        let all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        Some(all.get(token)?.upgrade()?.to_string())
     }
 
     /// The challenge is answered for as long as the result is held.
     fn add(&self, token: &str, proof: &str) -> Arc<str> {
-        let (proof, mut all) =
-            (proof.into(), self.0.lock().unwrap_or_else(PoisonError::into_inner));
+        let proof = Arc::from(proof);
+        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         all.retain(|_, it| it.strong_count() > 0);
         all.insert(token.into(), Arc::downgrade(&proof));
         proof
@@ -90,8 +83,14 @@ impl HttpClient for Http {
 
 impl Authority {
     pub(super) fn new(directory: String, tls: rustls::ClientConfig, contacts: Vec<String>) -> Self {
-        let ((challenges, account), orders) = (Default::default(), Semaphore::new(ORDERS_AT_ONCE));
-        Self { directory, tls: tls.into(), contacts, challenges, orders, account }
+        Self {
+            directory,
+            tls: tls.into(),
+            contacts,
+            challenges: Challenges::default(),
+            orders: Semaphore::new(ORDERS_AT_ONCE),
+            account: tokio::sync::Mutex::new(()),
+        }
     }
 
     pub(super) async fn order(&self, name: &str, store: &AcmeStore) -> Result<Identity, BoxError> {
